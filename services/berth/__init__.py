@@ -1,0 +1,1 @@
+"""berth: a Kubernetes scheduler, autoscaler estimator and rebalancer on one engine."""

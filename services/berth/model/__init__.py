@@ -1,0 +1,1 @@
+"""Typed objects, quantities, selectors and configuration. Imports nothing else of berth."""

@@ -1,0 +1,25 @@
+"""The one error for input that berth cannot use."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class BadInput(ValueError):
+    """Input that berth cannot use. Each layer that it passes through adds where it was: file, object, field."""
+
+    def __init__(self, problem: str, *where: str) -> None:
+        super().__init__(": ".join([*where, problem]))
+        self.problem = problem
+        self.where = where
+
+    def within(self, *outer: str) -> BadInput:
+        return BadInput(self.problem, *outer, *self.where)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """`; did you mean "x"?` for the known word nearest to this one, or nothing if none is near."""
+    by_lowercase = {each.lower(): each for each in known}
+    near = difflib.get_close_matches(word.lower(), by_lowercase, n=1)
+    return f'; did you mean "{by_lowercase[near[0]]}"?' if near else ""

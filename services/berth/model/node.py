@@ -1,0 +1,29 @@
+"""Nodes and their taints."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from berth.model.objects import Object, Value
+
+Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: Effect
+    value: str = ""
+
+
+class Node(Object, frozen=True, kw_only=True):
+    """It has no version and no heartbeat, so two reports of a node are equal unless something that matters changed."""
+
+    labels: dict[str, str] = {}
+    allocatable: dict[str, int] = {}  # CPU in millicores; all else in whole units
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    images: dict[str, int] = {}  # each name of each image, and its size in bytes
+    annotations: dict[str, str] = {}  # only those that a scheduler, autoscaler or descheduler reads
+    ready: bool = True
+    terminating: bool = False
+    created: float = 0.0

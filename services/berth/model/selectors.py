@@ -1,0 +1,76 @@
+"""Label selectors, and the node and pod selectors made of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from berth.model.objects import Value
+
+Labels = Mapping[str, str]
+Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class Requirement(Value, frozen=True):
+    key: str
+    operator: Operator
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label with this value meets the requirement. None stands for a missing label."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        if value is None or len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, *self.values))):
+            return False
+        return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
+
+
+class Selector(Value, frozen=True):
+    """Matches labels that meet every requirement, so an empty one matches all."""
+
+    requirements: tuple[Requirement, ...] = ()
+
+    @classmethod
+    def of(cls, labels: Labels) -> Selector:
+        return cls(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
+
+    def matches(self, labels: Labels) -> bool:
+        for requirement in self.requirements:  # noqa: SIM110 - a generator would double the cost of this hot loop
+            if not requirement.accepts(labels.get(requirement.key)):
+                return False
+        return True
+
+    def __and__(self, other: Selector) -> Selector:
+        return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))
+
+
+# What an absent selector means. No label has an empty key.
+NOTHING = Selector((Requirement("", "In", ()),))
+
+
+class NodeTerm(Value, frozen=True):
+    """A `nodeSelectorTerm`: requirements on a node's labels and on its name. An empty term matches no node."""
+
+    labels: tuple[Requirement, ...] = ()
+    names: tuple[Requirement, ...] = ()
+
+
+class PodSelector(Value, frozen=True):
+    """Pods with certain labels, in the listed namespaces or in those whose labels `namespace_selector` matches."""
+
+    labels: Selector
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None

@@ -1,0 +1,52 @@
+"""The objects that own or select pods."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.model.selectors import Selector
+
+
+class Service(Object, frozen=True, kw_only=True):
+    """Pods without spread rules of their own are spread by the Services that select them."""
+
+    selector: Selector | None = None
+
+
+class Controller(Object, frozen=True, kw_only=True):
+    """Pods without spread rules of their own are also spread by their controller's selector."""
+
+    selector: Selector
+
+
+class ReplicaSet(Controller, frozen=True):
+    pass
+
+
+class StatefulSet(Controller, frozen=True):
+    pass
+
+
+class ReplicationController(Controller, frozen=True):
+    pass
+
+
+class DaemonSet(Object, frozen=True, kw_only=True):
+    template: Pod  # with the tolerations that the DaemonSet controller adds
+
+
+class DisruptionBudget(Object, frozen=True, kw_only=True):
+    selector: Selector
+    allowed: int = 0  # status.disruptionsAllowed
+    disrupted: tuple[str, ...] = ()  # names of the pods that `allowed` already accounts for
+    unhealthy_policy: Literal["IfHealthyBudget", "AlwaysAllow"] = "IfHealthyBudget"
+
+
+class PodGroup(Object, frozen=True, kw_only=True):
+    """The size of a gang, from any of the PodGroup kinds."""
+
+    min_members: int
+    timeout: float = 0.0  # seconds for which room gathers; 0: the default
+    topology_key: str = ""
