@@ -1,0 +1,4 @@
+protos:
+	.venv/bin/python tools/protos.py
+
+.PHONY: protos

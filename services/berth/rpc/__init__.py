@@ -1,0 +1,1 @@
+"""gRPC plumbing that every service shares: settings, servers, channels and limits."""

@@ -1,0 +1,59 @@
+"""Turns what a servicer raises into a status code, so that servicers need not."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import grpc
+
+from berth.model.errors import BadInput
+
+log = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext[Any, Any]
+_LONGEST_DETAILS = 2000  # details travel in a header, which clients cap at 8 kB
+
+
+class StatusCodes(grpc.aio.ServerInterceptor):
+    """BadInput is INVALID_ARGUMENT. Anything unforeseen is INTERNAL, and its text goes to the log alone."""
+
+    async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any) -> Any:
+        handler = await continuation(handler_call_details)
+        if handler is None:
+            return None
+        arity = "_".join(
+            "stream" if each else "unary" for each in (handler.request_streaming, handler.response_streaming)
+        )
+        return handler._replace(**{arity: _guarded(getattr(handler, arity), handler_call_details.method)})
+
+
+def _guarded(behaviour: Any, method: str) -> Any:
+    async def call(request: Any, context: Context) -> Any:
+        async with _translating(context, method):
+            return await behaviour(request, context)
+
+    async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
+        async with _translating(context, method), contextlib.aclosing(behaviour(request, context)) as replies:
+            async for reply in replies:
+                yield reply
+
+    if inspect.isasyncgenfunction(behaviour):
+        return stream
+    return call if inspect.iscoroutinefunction(behaviour) else behaviour
+
+
+@contextlib.asynccontextmanager
+async def _translating(context: Context, method: str) -> AsyncIterator[None]:
+    try:
+        yield
+    except grpc.aio.BaseError:
+        raise  # gRPC's own: the servicer aborted, or the caller has left
+    except BadInput as error:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:_LONGEST_DETAILS])
+    except Exception:
+        log.exception("a call failed", extra={"method": method})
+        await context.abort(grpc.StatusCode.INTERNAL, "internal error; see the service's log")

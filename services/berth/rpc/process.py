@@ -1,0 +1,56 @@
+"""The life of a service's process: telemetry, event loop, signals, exit status."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import importlib
+import logging
+import os
+import signal
+
+import uvloop
+
+from berth.model.errors import BadInput
+from berth.rpc.runtime import Run, Runtime, host
+from berth.rpc.services import module_of
+from berth.rpc.settings import Settings
+from berth.telemetry import logs, tracing
+
+log = logging.getLogger(__name__)
+
+BAD_INPUT = 2
+
+
+def run_service(name: str, settings: Settings, lifeline: int | None = None) -> int:
+    """Run until told to stop, and return the exit status.
+
+    Under a supervisor, `lifeline` is a pipe that closes if it dies, and Ctrl-C is left to it: it stops us in order.
+    """
+    logs.configure(name, settings.log_level)
+    tracing.configure(name)
+    try:
+        run = importlib.import_module(module_of(name)).run
+        # A service keeps many long-lived objects and makes few cycles, so frequent collections only cost.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+        uvloop.run(_main(name, run, settings, lifeline))
+    except BadInput as error:
+        log.error("%s", error)
+        return BAD_INPUT
+    except Exception:
+        log.exception("stopped by an error")
+        return 1
+    finally:
+        tracing.shutdown()
+    return 0
+
+
+async def _main(name: str, run: Run, settings: Settings, lifeline: int | None) -> None:
+    runtime, loop = Runtime(name, settings), asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGTERM, runtime.stopping.set)
+    if lifeline is None:
+        loop.add_signal_handler(signal.SIGINT, runtime.stopping.set)
+    else:
+        loop.add_reader(lifeline, os._exit, 1)
+    await host(run, runtime)

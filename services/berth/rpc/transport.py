@@ -1,0 +1,88 @@
+"""gRPC servers and channels, set up alike at both ends."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from berth.model.errors import BadInput
+from berth.rpc.limits import MAX_MESSAGE_BYTES
+
+_BOTH_ENDS: list[tuple[str, Any]] = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 60_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+_SERVER = [
+    *_BOTH_ENDS,
+    ("grpc.so_reuseport", 0),  # or two servers would share a port unnoticed
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.max_connection_age_ms", 300_000),  # clients look up DNS again, and so find new replicas
+]
+CHANNEL_OPTIONS = [
+    *_BOTH_ENDS,
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1_000),
+]
+
+
+def new_server(interceptors: Sequence[grpc.aio.ServerInterceptor] = ()) -> grpc.aio.Server:
+    return grpc.aio.server(interceptors=interceptors, options=_SERVER)
+
+
+def listen(server: grpc.aio.Server, address: str, tls: Path | None, *, mutual: bool) -> int:
+    """Bind the server to the address, and return the port."""
+    credentials = _server_credentials(tls, mutual) if tls else None
+    try:
+        return server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
+    except RuntimeError:
+        raise BadInput(f"cannot listen on {address}: it is in use, or not an address of this machine") from None
+
+
+def peer_channel(address: str, tls: Path | None) -> grpc.aio.Channel:
+    """A channel that spreads its calls over the replicas behind the address."""
+    options = [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin"), ("grpc.enable_http_proxy", 0)]
+    if tls is None:
+        return grpc.aio.insecure_channel(address, options)
+    key, certificate = read_key_pair(tls)
+    credentials = grpc.ssl_channel_credentials(_read(tls / "ca.crt"), key, certificate)
+    return grpc.aio.secure_channel(address, credentials, options)
+
+
+def read_key_pair(folder: Path) -> tuple[bytes, bytes]:
+    """The key and certificate in the folder, checked here because gRPC would only say that it failed to bind."""
+    pair = _read(folder / "tls.key"), _read(folder / "tls.crt")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(folder / "tls.crt", folder / "tls.key", password="")
+    except OSError as error:
+        raise BadInput(f"tls.crt and tls.key are not a certificate and its key ({error})", str(folder)) from None
+    return pair
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BadInput(error.strerror or str(error), str(path)) from None
+
+
+def _server_credentials(folder: Path, mutual: bool) -> grpc.ServerCredentials:
+    """Credentials that follow the files, so that a renewed certificate needs no restart."""
+
+    def load() -> grpc.ServerCertificateConfiguration:
+        authority = _read(folder / "ca.crt") if mutual else None
+        return grpc.ssl_server_certificate_configuration([read_key_pair(folder)], authority)
+
+    def reload() -> Any:
+        try:
+            return load()
+        except BadInput:
+            return None  # caught in the middle of a renewal: keep the certificate that we have
+
+    return grpc.dynamic_ssl_server_credentials(load(), reload, require_client_authentication=mutual)

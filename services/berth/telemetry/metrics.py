@@ -1,0 +1,31 @@
+"""The metrics that dashboards for kube-scheduler expect, under its names, labels and buckets.
+
+berth's own metrics are named `berth_*`, and are declared beside the code that moves them.
+"""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+
+def doubling(first: float, count: int) -> list[float]:
+    return [first * 2**step for step in range(count)]
+
+
+# result is scheduled, unschedulable or error.
+SCHEDULE_ATTEMPTS = Counter("scheduler_schedule_attempts", "Attempts to schedule pods.", ["result", "profile"])
+ATTEMPT_DURATION = Histogram(
+    "scheduler_scheduling_attempt_duration_seconds",
+    "Time that one attempt took.",
+    ["result", "profile"],
+    buckets=doubling(0.001, 15),
+)
+# queue is active, backoff, unschedulable or gated.
+PENDING_PODS = Gauge("scheduler_pending_pods", "Pods that wait, by queue.", ["queue"])
+POD_SCHEDULING_DURATION = Histogram(
+    "scheduler_pod_scheduling_sli_duration_seconds",
+    "Time from entering the queue to being bound.",
+    ["attempts"],
+    buckets=doubling(0.01, 20),
+)
+PREEMPTION_ATTEMPTS = Counter("scheduler_preemption_attempts", "Attempts to make room by preemption.")
+PREEMPTION_VICTIMS = Histogram("scheduler_preemption_victims", "Victims of one preemption.", buckets=doubling(1, 7))
+API_REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method"])
