@@ -1,0 +1,200 @@
+"""A lean client for the Kubernetes API: JSON bytes in and out, over connections that stay open."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import logging
+import ssl
+import time
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+from yarl import URL
+
+from berth.cluster.credentials import Credentials, Source, source_for
+from berth.cluster.replies import Outcome, Reply, read_error
+from berth.model.errors import BadInput
+from berth.telemetry.metrics import API_REQUESTS
+
+log = logging.getLogger(__name__)
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+Query = Mapping[str, str]
+
+_CONNECT_SECONDS = 5
+_LONGEST_RETRY_AFTER = 60
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+
+
+class ReadOnly(Exception):
+    """A write was asked of a client that may only read."""
+
+
+def resource_path(api_version: str, plural: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return "/".join(filter(None, (root + scope, plural, quote(name, safe=""), subresource)))
+
+
+def connect(kubeconfig: Path | None, *, read_only: bool = False) -> ApiClient:
+    """A client for the kubeconfig's cluster, or with None for the one that this pod runs in. Use `async with`."""
+    return ApiClient(source_for(kubeconfig), read_only=read_only)
+
+
+class ApiClient:
+    def __init__(self, source: Source, *, read_only: bool = False) -> None:
+        self.read_only = read_only
+        self._source = source
+        self._renewing = asyncio.Lock()
+        self._quiet_until = 0.0
+        self._credentials = Credentials("")
+        self._use(source())
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # callers bound what they have in flight
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=2**20,
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    @property
+    def server(self) -> str:
+        return self._credentials.server
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        *,
+        query: Query | None = None,
+        content_type: str = JSON,
+        headers: Mapping[str, str] | None = None,
+        seconds: float = 30,
+    ) -> Reply:
+        """Make a request, and say what came of it. Failures are outcomes, not exceptions.
+
+        It is repeated only while the server says that it did not look at it: after a 429, when Retry-After allows and
+        for up to `seconds`, and after a 401 if the credentials have changed since.
+        """
+        give_up = time.monotonic() + seconds
+        headers = {"Content-Type": content_type, **(headers or {})}
+        while True:
+            if self._quiet_until > give_up:
+                return Reply(Outcome.DEFERRED, 429, b"the API server has asked us to wait")
+            used = self._credentials
+            try:
+                async with await self._open(method, path, query, body, headers, seconds) as response:
+                    reply = await self._finish(response)
+            except (aiohttp.ClientError, OSError) as error:
+                return _no_answer(method, error)
+            if reply.outcome is not Outcome.DEFERRED or (reply.status == 401 and self._credentials == used):
+                return reply
+
+    async def get(self, path: str, query: Query | None = None, *, seconds: float = 60) -> bytes:
+        """The body, or ApiError."""
+        reply = await self.send("GET", path, query=query, seconds=seconds)
+        if not reply.ok:
+            raise read_error(path, reply)
+        return reply.body
+
+    @contextlib.asynccontextmanager
+    async def stream(self, path: str, query: Query, *, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
+        """The body as it comes, or ApiError. The time limit covers all of it, which catches a half-open connection."""
+        try:
+            async with await self._open("GET", path, query, None, {}, seconds) as response:
+                if response.status != 200:
+                    raise read_error(path, await self._finish(response))
+                _requests(200, "GET").inc()
+                yield response.content
+        except (aiohttp.ClientError, OSError) as error:
+            raise read_error(path, _no_answer("GET", error)) from None
+
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        seconds: float,
+    ) -> aiohttp.ClientResponse:
+        if self.read_only and method != "GET":
+            raise ReadOnly(f"{method} {path}")
+        now = time.monotonic()
+        if now < self._quiet_until:
+            await asyncio.sleep(self._quiet_until - now)
+        if now > self._read_at + self._credentials.good_for:
+            await self._renew()
+        url = URL(f"{self.server}{path}?{urlencode(query)}" if query else self.server + path, encoded=True)
+        return await self._session.request(
+            method, url, data=body, headers={**self._headers, **headers}, timeout=_timeout(seconds), **self._options
+        )
+
+    async def _finish(self, response: aiohttp.ClientResponse) -> Reply:
+        reply = Reply.of(response.status, await response.read())
+        _requests(reply.status, response.method).inc()
+        if reply.status == 401:
+            await self._renew()
+        elif reply.outcome is Outcome.DEFERRED:
+            # Every request waits, not only this one: it is the client that the server wants less of.
+            asked = response.headers.get("Retry-After", "")
+            wait = min(max(int(asked), 0.1), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 1
+            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+        return reply
+
+    async def _renew(self) -> None:
+        async with self._renewing:
+            if time.monotonic() < self._read_at + 1:
+                return  # another request has just done it
+            try:
+                self._use(await asyncio.to_thread(self._source))
+            except BadInput as error:
+                self._read_at = time.monotonic()
+                log.warning("keeping the credentials that we have: %s", error)
+
+    def _use(self, credentials: Credentials) -> None:
+        if credentials != self._credentials:
+            try:
+                tls = credentials.tls() if credentials.server.startswith("https") else True
+            except ssl.SSLError as error:
+                raise BadInput(f"cannot use the certificates for {credentials.server}: {error}") from None
+            self._options: dict[str, Any] = {
+                "ssl": tls,
+                "server_hostname": credentials.server_name or None,
+                "proxy": credentials.proxy or None,
+                "allow_redirects": False,
+            }
+            # Compression costs the API server more than it saves inside a cluster.
+            self._headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "berth"}
+            if credentials.authorization:
+                self._headers["Authorization"] = credentials.authorization
+        self._credentials, self._read_at = credentials, time.monotonic()
+
+
+def _no_answer(method: str, error: Exception) -> Reply:
+    _requests("<error>", method).inc()
+    outcome = Outcome.DEFERRED if isinstance(error, _NEVER_SENT) else Outcome.UNKNOWN
+    return Reply(outcome, 0, (str(error) or type(error).__name__).encode())
+
+
+@functools.lru_cache(maxsize=64)
+def _timeout(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
+
+
+@functools.lru_cache(maxsize=256)
+def _requests(code: int | str, method: str) -> Any:
+    return API_REQUESTS.labels(str(code), method)

@@ -1,0 +1,115 @@
+"""List, watch and discovery. Objects stay raw JSON, so that each is decoded once, by whoever needs it."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import AsyncGenerator
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from berth.cluster.client import ApiClient, Query, resource_path
+from berth.cluster.replies import ApiError, Outcome, Reply, Status, read_error
+
+T = TypeVar("T")
+
+PAGE_SIZE = 2500
+
+
+class Event(msgspec.Struct, gc=False):
+    type: str  # ADDED, MODIFIED or DELETED
+    object: msgspec.Raw
+
+
+class Page(NamedTuple):
+    items: list[msgspec.Raw]
+    version: str  # the same on every page of a list
+
+
+class Changes(NamedTuple):
+    events: list[Event]  # empty if only the version moved on
+    version: str  # where to go on from
+
+
+class _Metadata(msgspec.Struct):
+    version: str = msgspec.field(default="", name="resourceVersion")
+    more: str = msgspec.field(default="", name="continue")
+
+
+class _Versioned(msgspec.Struct):
+    metadata: _Metadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Resource(msgspec.Struct):
+    name: str
+
+
+class _Resources(msgspec.Struct):
+    resources: list[_Resource] | None = None
+
+
+_EVENTS = msgspec.json.Decoder(Event)
+
+
+async def pages(api: ApiClient, path: str, query: Query | None = None, size: int = PAGE_SIZE) -> AsyncGenerator[Page]:
+    """A consistent list. Raises Expired if it has to start over, and ApiError for anything else."""
+    query = {**(query or {}), "limit": str(size)}
+    while True:
+        page = _decode(path, await api.get(path, query), _Versioned)
+        yield Page(page.items or [], page.metadata.version)
+        if not page.metadata.more:
+            return
+        query["continue"] = page.metadata.more
+
+
+async def list_all(api: ApiClient, path: str, query: Query | None = None) -> Page:
+    whole = [page async for page in pages(api, path, query)]
+    return Page([item for page in whole for item in page.items], whole[-1].version)
+
+
+async def watch(
+    api: ApiClient, path: str, version: str, query: Query | None = None, seconds: int = 45
+) -> AsyncGenerator[Changes]:
+    """What happens after the version, in batches of whatever has arrived. It ends when the server ends the watch,
+    after at most `seconds`: call again with the last version. Raises Expired, or ApiError for anything else.
+    """
+    lasts = random.randint((2 * seconds + 2) // 3, seconds)  # so that watches do not all end together
+    asked = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": str(lasts)}
+    async with api.stream(path, {**(query or {}), **asked}, seconds=lasts * 1.25 + 1) as body:
+        unfinished = b""
+        async for chunk in body.iter_any():
+            lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+            try:
+                events = _EVENTS.decode_lines(lines)
+            except msgspec.DecodeError as error:
+                raise _garbled(path, error) from None
+            failure = events.pop() if events and events[-1].type == "ERROR" else None
+            if events:
+                version = _decode(path, events[-1].object, _Versioned).metadata.version
+                yield Changes([event for event in events if event.type != "BOOKMARK"], version)
+            if failure:
+                code = _decode(path, failure.object, Status).code or 500
+                raise read_error(path, Reply.of(code, bytes(failure.object)))
+
+
+async def served(api: ApiClient, api_version: str) -> frozenset[str]:
+    """The plurals that the server has in a group and version; none if, say, its CRDs are not installed."""
+    path = resource_path(api_version, "")
+    try:
+        return frozenset(each.name for each in _decode(path, await api.get(path), _Resources).resources or ())
+    except ApiError as error:
+        if error.reply.status == 404:
+            return frozenset()
+        raise
+
+
+def _decode(path: str, body: bytes | msgspec.Raw, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=into)
+    except msgspec.DecodeError as error:
+        raise _garbled(path, error) from None
+
+
+def _garbled(path: str, error: Exception) -> ApiError:
+    return ApiError(path, Reply(Outcome.UNKNOWN, 200, f"not what an API server sends: {error}".encode()))

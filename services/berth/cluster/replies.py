@@ -1,0 +1,83 @@
+"""What came of a request to the API server."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+import msgspec
+
+
+class Outcome(Enum):
+    DONE = "done"
+    # The server judged the request and did not act on it: a 4xx.
+    REFUSED = "refused"
+    # The request was never judged, and cannot land later: no connection, throttled, or not signed in. Try again.
+    DEFERRED = "deferred"
+    # It may have landed, or may yet: a timeout, a cut connection or a 5xx.
+    UNKNOWN = "unknown"
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] = []
+
+
+class Status(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+    details: _Details | None = None
+
+
+class Reply(NamedTuple):
+    outcome: Outcome
+    status: int  # 0 if no answer came; the body then says why
+    body: bytes
+
+    @classmethod
+    def of(cls, status: int, body: bytes) -> Reply:
+        if 200 <= status < 300:
+            return cls(Outcome.DONE, status, body)
+        if status >= 500 or status == 408:
+            return cls(Outcome.UNKNOWN, status, body)
+        refusal = cls(Outcome.REFUSED, status, body)
+        throttled = status == 429 and "DisruptionBudget" not in refusal.causes
+        return cls(Outcome.DEFERRED, status, body) if throttled or status == 401 else refusal
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome is Outcome.DONE
+
+    @property
+    def message(self) -> str:
+        return self._status().message or self.body[:300].decode(errors="replace").strip()
+
+    @property
+    def causes(self) -> list[str]:
+        details = self._status().details
+        return [cause.reason for cause in details.causes] if details else []
+
+    def _status(self) -> Status:
+        try:
+            return msgspec.json.decode(self.body, type=Status)
+        except msgspec.DecodeError:
+            return Status()
+
+
+class ApiError(Exception):
+    """A read that failed."""
+
+    def __init__(self, path: str, reply: Reply) -> None:
+        super().__init__(f"GET {path}: {reply.status or 'no answer'}: {reply.message}")
+        self.reply = reply
+
+
+class Expired(ApiError):
+    """The server no longer has the version that a list or watch goes on from. List again."""
+
+
+def read_error(path: str, reply: Reply) -> ApiError:
+    return Expired(path, reply) if reply.status == 410 else ApiError(path, reply)
