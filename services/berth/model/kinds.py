@@ -1,0 +1,122 @@
+"""Every kind of object that berth keeps: where it comes from, and how it is written to the log."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from berth.model.node import Node
+from berth.model.objects import Namespace, Object
+from berth.model.pod import Pod
+from berth.model.reservation import Reservation
+from berth.model.wire import workloads
+from berth.model.wire.base import Json
+from berth.model.wire.demand import intern_demand
+from berth.model.wire.node import parse_namespace, parse_node
+from berth.model.wire.pod import intern_owner, parse_pod
+from berth.model.wire.shapes import intern_shape
+from berth.model.workloads import (
+    DaemonSet,
+    DisruptionBudget,
+    PodGroup,
+    ReplicaSet,
+    ReplicationController,
+    Service,
+    StatefulSet,
+)
+
+
+class Source(NamedTuple):
+    """A Kubernetes resource from which objects of one kind are made."""
+
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    parse: Callable[[Json], Object]  # raises BadInput
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+
+class Kind(NamedTuple):
+    type: type[Object]
+    sources: tuple[Source, ...] = ()  # none for berth's own objects
+
+
+def _kind(model: type[Object], *sources: Source) -> tuple[str, Kind]:
+    return model.__name__, Kind(model, sources)
+
+
+_POD_GROUP_VERSIONS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1", "scheduling.k8s.io/v1alpha2")
+
+# fmt: off
+KINDS: dict[str, Kind] = dict([
+    _kind(Namespace, Source("v1", "Namespace", "namespaces", False, parse_namespace)),
+    _kind(Node, Source("v1", "Node", "nodes", False, parse_node)),
+    _kind(Service, Source("v1", "Service", "services", True, workloads.parse_service)),
+    _kind(ReplicaSet, Source("apps/v1", "ReplicaSet", "replicasets", True, workloads.controller_parser(ReplicaSet))),
+    _kind(StatefulSet, Source(
+        "apps/v1", "StatefulSet", "statefulsets", True, workloads.controller_parser(StatefulSet))),
+    _kind(ReplicationController, Source(
+        "v1", "ReplicationController", "replicationcontrollers", True, workloads.parse_replication_controller)),
+    _kind(DaemonSet, Source("apps/v1", "DaemonSet", "daemonsets", True, workloads.parse_daemon_set)),
+    _kind(DisruptionBudget, Source(
+        "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True, workloads.parse_budget)),
+    _kind(PodGroup, *(
+        Source(version, "PodGroup", "podgroups", True, workloads.parse_pod_group) for version in _POD_GROUP_VERSIONS)),
+    _kind(Pod, Source("v1", "Pod", "pods", True, parse_pod)),
+    _kind(Reservation),
+])
+# fmt: on
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def kind_name(obj: Object) -> str:
+    return type(obj).__name__
+
+
+def source_for(api_version: str, kind: str) -> Source | None:
+    """The source with this kind in this API group, whatever its version."""
+    group = api_version.rpartition("/")[0]
+    sources = (source for each in KINDS.values() for source in each.sources)
+    return next((source for source in sources if source.kind == kind and source.group == group), None)
+
+
+def encode(obj: Object) -> bytes:
+    return _encode(obj)
+
+
+def decode(kind: str, data: Json) -> Object:
+    """The inverse of `encode`, given the object's `kind_name`."""
+    obj = _decoder(kind)(data)
+    if isinstance(obj, Pod):
+        share_parts(obj)
+    elif isinstance(obj, Reservation):
+        share_parts(obj.pod)
+    elif isinstance(obj, DaemonSet):
+        share_parts(obj.template)
+    elif isinstance(obj, Node):
+        force_setattr(obj, "images", {sys.intern(name): size for name, size in obj.images.items()})
+    return obj
+
+
+def share_parts(pod: Pod) -> Pod:
+    """Swap a freshly decoded pod's shape, demand and owner for the equal objects that other pods already have."""
+    force_setattr(pod, "shape", intern_shape(pod.shape))
+    force_setattr(pod, "demand", intern_demand(pod.demand))
+    if pod.owner:
+        force_setattr(pod, "owner", intern_owner(pod.owner))
+    return pod
+
+
+@cache
+def _decoder(kind: str) -> Callable[[Json], Object]:
+    return msgspec.msgpack.Decoder(KINDS[kind].type).decode

@@ -1,0 +1,1 @@
+"""Kubernetes objects as they are written in JSON, and their conversion to the model."""

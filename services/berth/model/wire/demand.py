@@ -1,0 +1,146 @@
+"""A pod's effective requests, by kube-scheduler's arithmetic.
+
+Sums are kept in thousandths and rounded once at the end, so two requests of half a byte make one byte.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from berth.model.bulk import interner
+from berth.model.errors import BadInput, suggestion
+from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Demand
+from berth.model.quantity import Quantity, from_millis, millis
+from berth.model.wire.pod_schema import Container, PodSpec, PodStatus, Resources
+
+Millis = dict[str, int]
+
+_SCORED_IF_MISSING = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+_STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
+
+intern_demand = interner(Demand, 16_384)
+
+
+def demand_of(spec: PodSpec, status: PodStatus | None) -> Demand:
+    running = status is not None and status.container_statuses
+    if running or len(spec.containers) > 1 or spec.init_containers or spec.resources or spec.overhead:
+        return _any_pod(spec, status)
+    resources = spec.containers[0].resources
+    try:
+        return _one_container(*(resources.limits | resources.requests).items())
+    except BadInput:
+        return _any_pod(spec, status)  # which names the field
+
+
+@lru_cache(maxsize=4096)
+def _one_container(*requests: tuple[str, Quantity]) -> Demand:
+    """What `_any_pod` gives for the commonest pod, in a fifth of the time."""
+    cpu, memory, asked = 100, 200 * 2**20, []
+    for resource, quantity in sorted(requests):
+        units = from_millis(resource, millis(quantity))
+        if resource == CPU:
+            cpu = units
+        elif resource == MEMORY:
+            memory = units
+        else:
+            _check_name(resource)
+        if units:
+            asked.append((resource, units))
+    return intern_demand(Demand(tuple(asked), cpu, memory))
+
+
+def _any_pod(spec: PodSpec, status: PodStatus | None) -> Demand:
+    containers = _requests(spec.containers, "spec.containers")
+    inits = _requests(spec.init_containers, "spec.initContainers")
+    sidecars = [each.sidecar for each in spec.init_containers]
+    pod_level = _pod_level(spec.resources, _together(containers, inits, sidecars, {})) if spec.resources else {}
+    overhead = _millis(spec.overhead or {}, "spec.overhead")
+    if status:
+        containers = [_resized(each, asked, status) for each, asked in zip(spec.containers, containers, strict=True)]
+        inits = [
+            _resized(each, asked, status) if each.sidecar else asked
+            for each, asked in zip(spec.init_containers, inits, strict=True)
+        ]
+
+    def total(if_missing: Millis) -> Millis:
+        return _sum(_together(containers, inits, sidecars, if_missing) | pod_level, overhead)
+
+    real = total({})
+    scored = total({name: each for name, each in _SCORED_IF_MISSING.items() if not (pod_level and name in real)})
+    requests = tuple((name, from_millis(name, each)) for name, each in sorted(real.items()) if each)
+    return intern_demand(Demand(requests, from_millis(CPU, scored[CPU]), from_millis(MEMORY, scored[MEMORY])))
+
+
+def _together(containers: list[Millis], inits: list[Millis], sidecars: list[bool], if_missing: Millis) -> Millis:
+    """The most that the containers need at one time. An init container runs beside the sidecars started before it."""
+    started: Millis = {}
+    peak: Millis = {}
+    for asked, sidecar in zip(inits, sidecars, strict=True):
+        in_use = _sum(started, if_missing | asked)
+        peak = _max(peak, in_use)
+        if sidecar:
+            started = in_use
+    return _max(peak, _sum(started, *(if_missing | asked for asked in containers)))
+
+
+def _pod_level(resources: Resources, of_containers: Millis) -> Millis:
+    """Pod-level requests. With pod-level limits they default to the containers' requests, or else to those limits."""
+    defaults = _millis(resources.limits, "spec.resources.limits")
+    if defaults:
+        defaults |= {name: of_containers[name] for name in (CPU, MEMORY) if name in of_containers}
+    requests = defaults | _millis(resources.requests, "spec.resources.requests")
+    return {name: each for name, each in requests.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
+
+
+def _resized(container: Container, asked: Millis, status: PodStatus) -> Millis:
+    """During a resize a container is charged the most that it has or wants, unless the node has refused the wish."""
+    for actual in status.container_statuses + status.init_container_statuses:
+        if actual.name == container.name and actual.resources:
+            refused = any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions)
+            held = (_millis(each, "status") for each in (actual.resources.requests, actual.allocated_resources))
+            return _max({} if refused else asked, *held)
+    return asked
+
+
+def _requests(containers: Iterable[Container], path: str) -> list[Millis]:
+    """Each container's requests, which default to its limits."""
+    return [
+        _millis(each.resources.limits, f"{path}[{index}].resources.limits")
+        | _millis(each.resources.requests, f"{path}[{index}].resources.requests")
+        for index, each in enumerate(containers)
+    ]
+
+
+def _millis(quantities: Mapping[str, Quantity], path: str) -> Millis:
+    parsed = {}
+    for resource, quantity in quantities.items():
+        try:
+            _check_name(resource)
+            parsed[resource] = millis(quantity)
+        except BadInput as error:
+            raise error.within(f"{path}.{resource}") from None
+    return parsed
+
+
+def _check_name(resource: str) -> None:
+    if resource not in _STANDARD and "/" not in resource and not resource.startswith("hugepages-"):
+        hint = suggestion(resource, _STANDARD) or "; an extended resource has a domain, as in nvidia.com/gpu"
+        raise BadInput(f'unknown resource "{resource}"{hint}')
+
+
+def _sum(first: Millis, *others: Millis) -> Millis:
+    total = first.copy()
+    for other in others:
+        for name, each in other.items():
+            total[name] = total.get(name, 0) + each
+    return total
+
+
+def _max(first: Millis, *others: Millis) -> Millis:
+    most = first.copy()
+    for other in others:
+        for name, each in other.items():
+            if each >= most.get(name, 0):
+                most[name] = each
+    return most

@@ -1,0 +1,85 @@
+"""Nodes and namespaces."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from berth.model.errors import BadInput
+from berth.model.node import Effect, Node, Taint
+from berth.model.objects import Namespace
+from berth.model.quantity import Quantity, amounts
+from berth.model.wire.base import Condition, Parser, Resource, Wire, kept_annotations, seconds
+from berth.model.wire.selectors import Name
+
+
+class TaintJson(Wire):
+    unread = "timeAdded"
+
+    key: Name
+    effect: Effect
+    value: str = ""
+
+    def taint(self) -> Taint:
+        return Taint(self.key, self.effect, self.value)
+
+
+class NodeSpec(Wire):
+    unread = "podCIDR podCIDRs providerID configSource externalID"
+
+    unschedulable: bool = False
+    taints: tuple[TaintJson, ...] = ()
+
+
+class Image(Wire):
+    names: tuple[str, ...] = ()
+    size_bytes: Annotated[int, Meta(ge=-1, le=2**63 - 1)] = 0
+
+
+class NodeStatus(Wire):
+    unread = """phase addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config runtimeHandlers features
+        declaredFeatures"""
+
+    capacity: dict[str, Quantity] = {}
+    allocatable: dict[str, Quantity] = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
+class NodeJson(Resource):
+    unread = ""
+
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+def build_node(written: NodeJson) -> Node:
+    metadata, status = written.metadata, written.status
+    try:
+        allocatable = amounts(status.allocatable or status.capacity)
+    except BadInput as error:
+        raise error.within("status.allocatable" if status.allocatable else "status.capacity") from None
+    return Node(
+        name=metadata.name,
+        labels=metadata.labels,
+        allocatable=allocatable,
+        taints=tuple(each.taint() for each in written.spec.taints),
+        cordoned=written.spec.unschedulable,
+        # Thousands of nodes list the same long names.
+        images={sys.intern(name): image.size_bytes for image in status.images for name in image.names},
+        annotations=kept_annotations(metadata.annotations),
+        ready=all(each.status == "True" for each in status.conditions if each.type == "Ready"),
+        terminating=metadata.deletion_timestamp is not None,
+        created=seconds(metadata.creation_timestamp),
+    )
+
+
+def build_namespace(written: Resource) -> Namespace:
+    name = written.metadata.name
+    return Namespace(name=name, labels=written.metadata.labels | {"kubernetes.io/metadata.name": name})
+
+
+parse_node = Parser(NodeJson, build_node)
+parse_namespace = Parser(Resource, build_namespace)

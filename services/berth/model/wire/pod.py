@@ -1,0 +1,151 @@
+"""From a Pod's JSON to the model. Each part that a pod lacks costs one test, since this runs for every pod."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from berth.model.bulk import interner
+from berth.model.duration import parse_duration
+from berth.model.errors import BadInput
+from berth.model.pod import Gang, Owner, Pod
+from berth.model.wire.base import Metadata, Parser, kept_annotations, seconds
+from berth.model.wire.demand import demand_of
+from berth.model.wire.pod_schema import ContainerStatus, PodJson, PodSpec, PodStatus
+from berth.model.wire.shapes import shape_of
+
+GANG_LABEL = "scheduling.x-k8s.io/pod-group"
+VOLCANO_GANG = "scheduling.k8s.io/group-name"
+MIN_MEMBERS = "berth.dev/min-members"
+GANG_TOPOLOGY = "berth.dev/gang-topology"
+COUNT_FINISHED = "berth.dev/count-finished"
+
+Fields = dict[str, Any]  # keyword arguments of Pod
+
+intern_owner = interner(Owner, 16_384)
+
+
+def build_pod(written: PodJson) -> Pod:
+    metadata, spec, status = written.metadata, written.spec, written.status
+    namespace = metadata.namespace or "default"
+    more: Fields = {}
+    if metadata.creation_timestamp or metadata.owner_references or metadata.deletion_timestamp:
+        _add_history(more, metadata)
+    if spec.volumes:
+        _add_volumes(more, spec, metadata.name)
+    if spec.scheduling_gates:
+        more["gates"] = tuple(gate.name for gate in spec.scheduling_gates)
+    if (spec.resource_claims or spec.tolerations) and (reasons := tuple(_unsupported(spec))):
+        more["unsupported"] = reasons
+    if metadata.annotations or spec.scheduling_group or GANG_LABEL in metadata.labels:
+        _add_requests_to_berth(more, metadata, spec)
+    if status:
+        _add_status(more, status)
+    return Pod(
+        name=metadata.name,
+        namespace=namespace,
+        uid=metadata.uid or f"{namespace}/{metadata.name}",
+        version=metadata.resource_version,
+        labels=metadata.labels,
+        shape=shape_of(spec, namespace, metadata.labels),
+        demand=demand_of(spec, status),
+        scheduler_name=spec.scheduler_name or "default-scheduler",
+        priority=spec.priority or 0,
+        priority_class=spec.priority_class_name,
+        preempts=spec.preemption_policy != "Never",
+        node_name=spec.node_name,
+        **more,
+    )
+
+
+parse_pod = Parser(PodJson, build_pod)
+
+
+def _add_history(fields: Fields, metadata: Metadata) -> None:
+    fields["created"] = seconds(metadata.creation_timestamp)
+    fields["terminating"] = metadata.deletion_timestamp is not None
+    if metadata.owner_references and (owner := metadata.controller):
+        fields["owner"] = intern_owner(Owner(owner.kind, owner.name, owner.uid))
+
+
+def _add_volumes(fields: Fields, spec: PodSpec, pod_name: str) -> None:
+    fields["claims"] = tuple(claim for volume in spec.volumes if (claim := volume.claim(pod_name)))
+    fields["disks"] = tuple(disk for volume in spec.volumes for disk in volume.disks())
+    fields["local_storage"] = any(volume.local for volume in spec.volumes)
+
+
+def _unsupported(spec: PodSpec) -> Iterator[str]:
+    if spec.resource_claims:
+        yield "spec.resourceClaims: berth does not support dynamic resource allocation"
+    for toleration in spec.tolerations:
+        if toleration.compares:
+            yield f"spec.tolerations: berth does not support the operator {toleration.operator}"
+
+
+def _add_requests_to_berth(fields: Fields, metadata: Metadata, spec: PodSpec) -> None:
+    fields["annotations"] = annotations = kept_annotations(metadata.annotations)
+    fields["mirror"] = "kubernetes.io/config.mirror" in annotations
+    try:
+        fields["gang"] = _gang(metadata, spec, annotations)
+        fields["count_finished"] = _count_finished(annotations)
+    except BadInput as error:
+        # The API server accepts any annotation, and a pod that is running takes room however wrong this one is.
+        fields["unsupported"] = (*fields.get("unsupported", ()), str(error.within("metadata.annotations")))
+
+
+def _gang(metadata: Metadata, spec: PodSpec, annotations: dict[str, str]) -> Gang | None:
+    native = spec.scheduling_group.pod_group_name if spec.scheduling_group else ""
+    name = native or metadata.labels.get(GANG_LABEL) or annotations.get(VOLCANO_GANG)
+    size = annotations.get(MIN_MEMBERS)
+    if size is not None and not (size.isascii() and size.isdigit() and len(size) < 10 and int(size)):
+        raise BadInput(f'"{size}" is not a positive whole number', MIN_MEMBERS)
+    if name:
+        return Gang(name, int(size or 0), annotations.get(GANG_TOPOLOGY, ""))
+    for key in (MIN_MEMBERS, GANG_TOPOLOGY):
+        if key in annotations:
+            raise BadInput(f"the pod is in no gang; give it the label {GANG_LABEL}", key)
+    return None
+
+
+def _count_finished(annotations: dict[str, str]) -> float:
+    try:
+        return parse_duration(annotations[COUNT_FINISHED]) if COUNT_FINISHED in annotations else 0.0
+    except BadInput as error:
+        raise error.within(COUNT_FINISHED) from None
+
+
+def _add_status(fields: Fields, status: PodStatus) -> None:
+    fields["phase"] = status.phase or "Pending"
+    fields["nominated_node"] = status.nominated_node_name
+    fields["started"] = seconds(status.start_time)
+    for condition in status.conditions:
+        match condition.type, condition.status:
+            case "Ready", "True":
+                fields["ready"] = True
+            case "PodScheduled", "False":
+                fields["condition"] = condition.reason, condition.message
+            case "DisruptionTarget", "True":
+                fields["preempted"] = condition.reason == "PreemptionByScheduler"
+    if status.container_statuses or status.reason:
+        fields["restarts"], reasons, fields["exit_codes"] = _outcomes(status.container_statuses)
+        fields["reasons"] = (status.reason, *reasons) if status.reason else reasons
+    if inits := status.init_container_statuses:
+        fields["init_restarts"], fields["init_reasons"], fields["init_exit_codes"] = _outcomes(inits)
+    if status.phase in ("Succeeded", "Failed"):
+        fields["finished_at"] = _finished_at(status)
+
+
+def _outcomes(statuses: tuple[ContainerStatus, ...]) -> tuple[int, tuple[str, ...], tuple[int, ...]]:
+    """The containers' restarts, their reasons for waiting or ending, and their exit codes."""
+    details = [detail for each in statuses if (detail := each.state.waiting or each.state.terminated)]
+    return (
+        sum(each.restart_count for each in statuses),
+        tuple(detail.reason for detail in details if detail.reason),
+        tuple(each.state.terminated.exit_code for each in statuses if each.state.terminated),
+    )
+
+
+def _finished_at(status: PodStatus) -> float:
+    states = (each.state for each in status.container_statuses + status.init_container_statuses)
+    ended = max((seconds(state.terminated.finished_at) for state in states if state.terminated), default=0.0)
+    return ended or max((seconds(each.last_transition_time) for each in status.conditions), default=0.0)

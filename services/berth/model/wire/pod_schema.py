@@ -1,0 +1,130 @@
+"""A Pod's fields. Commands, arguments and environment values are never decoded."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from berth.model.quantity import Quantity
+from berth.model.wire.base import Condition, Metadata, Resource, Wire
+from berth.model.wire.pod_volumes import Volume
+from berth.model.wire.rules import Affinity, SpreadConstraint, Toleration
+
+Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+PortNumber = Annotated[int, Meta(ge=0, le=65535)]
+PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
+
+
+class Resources(Wire):
+    unread = "claims"
+
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Port(Wire):
+    unread = "name"
+
+    container_port: PortNumber = 0
+    host_port: PortNumber = 0
+    protocol: Literal["", "TCP", "UDP", "SCTP"] = ""
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Container(Wire):
+    unread = """command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts volumeDevices
+        livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy
+        imagePullPolicy securityContext stdin stdinOnce tty"""
+
+    name: str = ""
+    image: str = ""
+    resources: Resources = field(default_factory=Resources)
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def sidecar(self) -> bool:
+        """Whether, as an init container, it keeps running."""
+        return self.restart_policy == "Always"
+
+
+class Named(Wire):
+    name: str
+
+
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
+class PodSpec(Wire):
+    unread = """ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy
+        serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC shareProcessNamespace
+        securityContext imagePullSecrets hostname subdomain hostAliases dnsConfig readinessGates enableServiceLinks
+        setHostnameAsFQDN os hostUsers hostnameOverride"""
+
+    containers: Annotated[tuple[Container, ...], Meta(min_length=1)]
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] | None = None
+    runtime_class_name: str = ""
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+    host_network: bool = False
+
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+
+    scheduler_name: str = ""
+    priority: Int32 | None = None
+    priority_class_name: str = ""
+    preemption_policy: PreemptionPolicy | None = None
+    scheduling_gates: tuple[Named, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
+
+
+class StateDetail(Wire):
+    reason: str = ""
+    exit_code: int = 0
+    finished_at: datetime | None = None
+
+
+class ContainerState(Wire):
+    waiting: StateDetail | None = None
+    terminated: StateDetail | None = None
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    restart_count: int = 0
+    state: ContainerState = field(default_factory=ContainerState)
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
+
+
+class PodStatus(Wire):
+    phase: Literal["", "Pending", "Running", "Succeeded", "Failed", "Unknown"] = ""
+    reason: str = ""
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodJson(Resource, kw_only=True):
+    unread = ""
+
+    spec: PodSpec
+    status: PodStatus | None = None
+
+
+class PodTemplate(Wire):
+    unread = ""
+
+    spec: PodSpec
+    metadata: Metadata = field(default_factory=Metadata)

@@ -1,0 +1,178 @@
+"""The objects that own or select pods."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, TypeVar
+
+from msgspec import Meta, field, structs
+
+from berth.model.errors import BadInput
+from berth.model.selectors import Selector
+from berth.model.wire.base import Metadata, OwnerReference, Parser, Resource, Wire
+from berth.model.wire.pod import GANG_TOPOLOGY, build_pod
+from berth.model.wire.pod_schema import PodJson, PodTemplate
+from berth.model.wire.rules import Toleration
+from berth.model.wire.selectors import LabelSelector, selector
+from berth.model.workloads import (
+    Controller,
+    DaemonSet,
+    DisruptionBudget,
+    PodGroup,
+    ReplicationController,
+    Service,
+)
+
+C = TypeVar("C", bound=Controller)
+Natural = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+def namespace_of(written: Resource) -> str:
+    return written.metadata.namespace or "default"
+
+
+class PlainSelectorSpec(Wire):
+    selector: dict[str, str] = {}
+
+
+class ServiceJson(Resource):
+    spec: PlainSelectorSpec = field(default_factory=PlainSelectorSpec)
+
+
+def build_service(written: ServiceJson) -> Service:
+    chosen = Selector.of(written.spec.selector) if written.spec.selector else None
+    return Service(name=written.metadata.name, namespace=namespace_of(written), selector=chosen)
+
+
+class TemplateLabels(Wire):
+    metadata: Metadata = field(default_factory=Metadata)
+
+
+class ReplicationControllerSpec(PlainSelectorSpec):
+    template: TemplateLabels = field(default_factory=TemplateLabels)
+
+
+class ReplicationControllerJson(Resource, kw_only=True):
+    spec: ReplicationControllerSpec
+
+
+def build_replication_controller(written: ReplicationControllerJson) -> ReplicationController:
+    chosen = Selector.of(written.spec.selector or written.spec.template.metadata.labels)
+    return ReplicationController(name=written.metadata.name, namespace=namespace_of(written), selector=chosen)
+
+
+class ControllerSpec(Wire):
+    selector: LabelSelector
+
+
+class ControllerJson(Resource, kw_only=True):
+    spec: ControllerSpec
+
+
+def controller_parser(kind: type[C]) -> Parser[ControllerJson]:
+    def build(written: ControllerJson) -> C:
+        chosen = selector(written.spec.selector)
+        return kind(name=written.metadata.name, namespace=namespace_of(written), selector=chosen)
+
+    return Parser(ControllerJson, build)
+
+
+class DaemonSetSpec(Wire):
+    unread = "selector updateStrategy minReadySeconds revisionHistoryLimit"
+
+    template: PodTemplate
+
+
+class DaemonSetJson(Resource, kw_only=True):
+    unread = "status"
+
+    spec: DaemonSetSpec
+
+
+def build_daemon_set(written: DaemonSetJson) -> DaemonSet:
+    name, namespace, template = written.metadata.name, namespace_of(written), written.spec.template
+    conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
+    conditions += ["network-unavailable"] if template.spec.host_network else []
+    added = [
+        Toleration(f"node.kubernetes.io/{each}", "Exists", "", "NoExecute") for each in ("not-ready", "unreachable")
+    ]
+    added += [Toleration(f"node.kubernetes.io/{each}", "Exists", "", "NoSchedule") for each in conditions]
+    owner = OwnerReference("apps/v1", "DaemonSet", name, written.metadata.uid, controller=True)
+    metadata = structs.replace(template.metadata, name=name, namespace=namespace, owner_references=(owner,))
+    spec = structs.replace(template.spec, tolerations=(*template.spec.tolerations, *added))
+    try:
+        return DaemonSet(name=name, namespace=namespace, template=build_pod(PodJson(metadata, spec=spec)))
+    except BadInput as error:
+        raise error.within("spec.template") from None
+
+
+class BudgetSpec(Wire):
+    unread = ""
+
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: Literal["IfHealthyBudget", "AlwaysAllow"] = "IfHealthyBudget"
+
+
+class BudgetStatus(Wire):
+    disruptions_allowed: int | None = None
+    disrupted_pods: dict[str, str] = {}
+
+
+class BudgetJson(Resource):
+    unread = ""
+
+    spec: BudgetSpec = field(default_factory=BudgetSpec)
+    status: BudgetStatus = field(default_factory=BudgetStatus)
+
+
+def build_budget(written: BudgetJson) -> DisruptionBudget:
+    return DisruptionBudget(
+        name=written.metadata.name,
+        namespace=namespace_of(written),
+        selector=selector(written.spec.selector),
+        allowed=written.status.disruptions_allowed or 0,
+        disrupted=tuple(sorted(written.status.disrupted_pods)),
+        unhealthy_policy=written.spec.unhealthy_pod_eviction_policy,
+    )
+
+
+class GangPolicy(Wire):
+    min_count: Natural = 1
+
+
+class SchedulingPolicy(Wire):
+    gang: GangPolicy | None = None
+
+
+class PodGroupSpec(Wire):
+    """The union of the forms of scheduler-plugins, Volcano and Kubernetes."""
+
+    unread = """minResources minTaskMember queue priorityClassName networkTopology subGroupPolicy podGroupTemplateRef
+        schedulingConstraints"""
+
+    min_member: Natural = 1
+    schedule_timeout_seconds: Natural = 0
+    scheduling_policy: SchedulingPolicy = field(default_factory=SchedulingPolicy)
+
+
+class PodGroupJson(Resource):
+    spec: PodGroupSpec = field(default_factory=PodGroupSpec)
+
+
+def build_pod_group(written: PodGroupJson) -> PodGroup:
+    gang = written.spec.scheduling_policy.gang
+    return PodGroup(
+        name=written.metadata.name,
+        namespace=namespace_of(written),
+        min_members=max(1, gang.min_count if gang else written.spec.min_member),
+        timeout=float(written.spec.schedule_timeout_seconds),
+        topology_key=(written.metadata.annotations or {}).get(GANG_TOPOLOGY, ""),
+    )
+
+
+parse_service = Parser(ServiceJson, build_service)
+parse_replication_controller = Parser(ReplicationControllerJson, build_replication_controller)
+parse_daemon_set = Parser(DaemonSetJson, build_daemon_set)
+parse_budget = Parser(BudgetJson, build_budget)
+parse_pod_group = Parser(PodGroupJson, build_pod_group)

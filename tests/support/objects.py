@@ -1,0 +1,152 @@
+"""Short ways to write Kubernetes objects.
+
+`node`, `pod` and `replicas` give model objects, through the real parser. `node_json`, `pod_json` and the other
+builders give the JSON; `parse` turns any of that into the model. Extra keywords go into `spec` as they are:
+
+    pod("web-0", cpu="500m", labels={"app": "web"}, on="a", affinity=apart("web"), priority=10)
+"""
+
+import json
+
+from berth.model.kinds import source_for
+from berth.model.selectors import HOSTNAME, ZONE
+
+GPU = "example.com/gpu"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def parse(written):
+    return source_for(written["apiVersion"], written["kind"]).parse(json.dumps(written).encode())
+
+
+def resource(api_version, kind, name, namespace=None, labels=None, metadata=None, **body):
+    given = {"name": name, "namespace": namespace, "labels": labels, **(metadata or {})}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in given.items() if v}, **body}
+
+
+def node_json(name, cpu=4, memory="16Gi", *, pods=110, zone=None, labels=None, extra=None, metadata=None, **spec):
+    """`extra` is more allocatable resources."""
+    labels = {HOSTNAME: name, **({ZONE: zone} if zone else {}), **(labels or {})}
+    room = {key: str(value) for key, value in {"cpu": cpu, "memory": memory, "pods": pods, **(extra or {})}.items()}
+    status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    return resource("v1", "Node", name, labels=labels, metadata=metadata, spec=spec, status=status)
+
+
+def container(name="main", requests=None, limits=None, **fields):
+    resources = {key: value for key, value in (("requests", requests), ("limits", limits)) if value}
+    return {"name": name, "image": "registry.example/app:1", "resources": resources, **fields}
+
+
+def pod_json(
+    name,
+    cpu="100m",
+    memory="128Mi",
+    *,
+    namespace="default",
+    labels=None,
+    annotations=None,
+    extra=None,
+    on=None,
+    owner=None,
+    metadata=None,
+    status=None,
+    **spec,
+):
+    """`extra` is more requests, `on` the node where it runs, and `owner` is "NAME" of a ReplicaSet or "Kind/NAME"."""
+    extra = {key: str(value) for key, value in (extra or {}).items()}
+    requests = {key: str(value) for key, value in (("cpu", cpu), ("memory", memory)) if value is not None}
+    spec = {"containers": [container("main", requests | extra, extra)], **({"nodeName": on} if on else {}), **spec}
+    metadata = {"annotations": annotations, "ownerReferences": owner and [_controller(owner)], **(metadata or {})}
+    if on:
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], **(status or {})}
+    return resource("v1", "Pod", name, namespace, labels, metadata, spec=spec, **({"status": status} if status else {}))
+
+
+def _controller(owner):
+    kind, _, name = owner.rpartition("/")
+    version = "batch/v1" if kind == "Job" else "apps/v1"
+    return {"apiVersion": version, "kind": kind or "ReplicaSet", "name": name, "uid": f"uid-{name}", "controller": True}
+
+
+def replicas_json(count, app="web", *, on=(), labels=None, **fields):
+    """Pods APP-0, APP-1, ... of one ReplicaSet, with the label `app`. The first few run on the nodes in `on`."""
+    homes = [*on, *[None] * count]
+    fields = {"labels": {"app": app, **(labels or {})}, "owner": app, **fields}
+    return [pod_json(f"{app}-{index}", on=homes[index], **fields) for index in range(count)]
+
+
+def workload_json(kind, name, template=None, namespace="default", **spec):
+    """A Deployment, ReplicaSet, StatefulSet, DaemonSet or Job whose pods are like `template`, a `pod_json`."""
+    template = template or pod_json(name)
+    metadata = {"labels": {"app": name, **template["metadata"].get("labels", {})}}
+    metadata |= {"annotations": template["metadata"]["annotations"]} if "annotations" in template["metadata"] else {}
+    spec = {"template": {"metadata": metadata, "spec": template["spec"]}, **spec}
+    if kind == "Job":
+        return resource("batch/v1", kind, name, namespace, spec=spec)
+    return resource("apps/v1", kind, name, namespace, spec={"selector": app_selector(name), **spec})
+
+
+def budget_json(app, allowed=None, namespace="default", **spec):
+    status = {} if allowed is None else {"status": {"disruptionsAllowed": allowed}}
+    spec = {"selector": app_selector(app), **(spec or {"maxUnavailable": 1})}
+    return resource("policy/v1", "PodDisruptionBudget", app, namespace, spec=spec, **status)
+
+
+def node(*args, **kwargs):
+    return parse(node_json(*args, **kwargs))
+
+
+def pod(*args, **kwargs):
+    return parse(pod_json(*args, **kwargs))
+
+
+def replicas(*args, **kwargs):
+    return [parse(each) for each in replicas_json(*args, **kwargs)]
+
+
+def zones(*names, nodes_each=1, **fields):
+    """Nodes a0, a1, ..., b0, ... in the zones a, b, ..."""
+    return [node(f"{zone}{index}", zone=zone, **fields) for zone in names for index in range(nodes_each)]
+
+
+def app_selector(app):
+    return {"matchLabels": {"app": app}}
+
+
+def spread(app="web", key=ZONE, max_skew=1, hard=True, **fields):
+    """One of a pod's `topologySpreadConstraints`."""
+    when = "DoNotSchedule" if hard else "ScheduleAnyway"
+    rule = {"topologyKey": key, "maxSkew": max_skew, "whenUnsatisfiable": when, "labelSelector": app_selector(app)}
+    return rule | fields
+
+
+def near(app, key=HOSTNAME, weight=None, **fields):
+    """A pod's `affinity`, for pods of the app: required, or preferred if it has a weight. Combine them with `|`."""
+    return {"podAffinity": _pod_terms(app, key, weight, fields)}
+
+
+def apart(app, key=HOSTNAME, weight=None, **fields):
+    """Like `near`, for anti-affinity."""
+    return {"podAntiAffinity": _pod_terms(app, key, weight, fields)}
+
+
+def _pod_terms(app, key, weight, fields):
+    term = {"topologyKey": key, "labelSelector": app_selector(app), **fields}
+    return {PREFERRED: [{"weight": weight, "podAffinityTerm": term}]} if weight else {REQUIRED: [term]}
+
+
+def node_affinity(key, *values, operator="In", weight=None):
+    """A pod's `affinity` for one node label: required, or preferred if it has a weight."""
+    term = {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
+    if weight:
+        return {"nodeAffinity": {PREFERRED: [{"weight": weight, "preference": term}]}}
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
+
+
+def taint(key, value="", effect="NoSchedule"):
+    return {"key": key, "value": value, "effect": effect}
+
+
+def toleration(key):
+    return {"key": key, "operator": "Exists"}
