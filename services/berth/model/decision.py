@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+from enum import IntFlag
+
 from msgspec import Struct
 
 from berth.model.pod import Pod
 from berth.model.reservation import Hold, Reservation
 
 
+class Wake(IntFlag):
+    """The changes that are worth another try for a pod that was not placed."""
+
+    NODES = 1  # a node came, went or changed
+    DEPARTURES = 2  # a pod left a node, shrank or was relabelled, or a reservation ended
+    ARRIVALS = 4  # a pod came to a node
+    OBJECTS = 8  # any other object changed
+    TIME = 16  # nothing need change: try again after the backoff
+    ANYTHING = NODES | DEPARTURES | ARRIVALS | OBJECTS
+
+
 class Preemption(Struct, frozen=True):
     node: str
     victims: tuple[Pod, ...]
+
+
+class Account(Struct, frozen=True, array_like=True, gc=False):
+    """The record of a choice."""
+
+    nodes: int
+    feasible: int
+    plugins: tuple[str, ...]
+    leaders: tuple[tuple[str, tuple[int, ...]], ...]  # the chosen node, then the runners-up, with each plugin's score
 
 
 class Placed(Struct, frozen=True, gc=False):
@@ -20,25 +42,31 @@ class Placed(Struct, frozen=True, gc=False):
     node: str
     holds: tuple[Hold, ...] = ()
     ends: tuple[str, ...] = ()  # names of the reservations that it used or took
+    victims: tuple[Pod, ...] = ()  # only in a plan in which victims leave at once
+    account: Account | None = None
 
 
-class Unschedulable(Struct, frozen=True):
+class Unschedulable(Struct, frozen=True, gc=False):
     """No node fits. More nodes might, so autoscalers should hear of it."""
 
     pod: Pod
     message: str  # in kube-scheduler's words
-    plugins: frozenset[str] = frozenset()  # those that rejected a node, which says what changes should wake the pod
-    preemption: Preemption | None = None  # victims to delete, once the reservation is committed
-    reservation: Reservation | None = None  # room now held for the pod
+    wake: Wake = Wake.ANYTHING
+    reservation: Reservation | None = None  # room now held for the pod; delete its victims once it is committed
     ends: tuple[str, ...] = ()
 
+    @property
+    def reason(self) -> str:
+        return "Unschedulable"
 
-class Waiting(Struct, frozen=True):
+
+class Waiting(Struct, frozen=True, gc=False):
     """The pod is held for a reason that more nodes would not mend."""
 
     pod: Pod
     reason: str  # for the PodScheduled condition: SchedulingGated, WaitingForGang, OverQuota, SchedulerError, ...
     message: str
+    wake: Wake = Wake.ANYTHING
 
 
 Decision = Placed | Unschedulable | Waiting
@@ -47,6 +75,9 @@ Decision = Placed | Unschedulable | Waiting
 class Advice(Struct, frozen=True):
     """What extenders said about one pod. The engine does no I/O, so the caller asks them first."""
 
+    asked: frozenset[str] | None = None  # the nodes that their filters saw; None if none of them filters
     rejected: dict[str, tuple[str, str]] = {}  # node: (extender, reason)
     unresolvable: frozenset[str] = frozenset()  # rejected nodes on which preemption would not help
     scores: dict[str, dict[str, int]] = {}  # extender: node: weighted score
+    victims: dict[str, tuple[str, ...]] | None = None  # the only nodes to preempt on, with the UIDs to evict there
+    notes: tuple[str, ...] = ()  # about ignorable extenders that failed

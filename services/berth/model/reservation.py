@@ -21,6 +21,7 @@ class Reservation(Object, frozen=True, kw_only=True):
     node: str
     purpose: Purpose
     expires: float
+    victims: tuple[Pod, ...] = ()  # to be preempted for it
 
 
 class Hold(Value, frozen=True):

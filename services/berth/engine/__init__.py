@@ -1,0 +1,1 @@
+"""Columnar cluster state, the plugin framework and the scheduling cycle. No I/O, no clock, no global state."""

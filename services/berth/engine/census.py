@@ -1,0 +1,157 @@
+"""Counts of pods by node and by domain, kept up to date as pods come and go."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+
+from berth.engine.indexes import NamespaceLabels, PodIndex, SelectorIndex, selects
+from berth.engine.nodes import Nodes
+from berth.engine.resident import Resident
+from berth.engine.topology import Counts, Topology
+from berth.model.objects import Value
+from berth.model.pod import Pod
+from berth.model.selectors import PodSelector
+from berth.model.shape import PodTerm
+
+_FEWEST_TO_SWEEP = 2048
+_MOST_QUERIES = 200_000
+
+
+class Query(Value, frozen=True):
+    """The pods that match all the selectors."""
+
+    selectors: tuple[PodSelector, ...]
+    terminating: bool = True  # whether those count
+    reserved: bool = True
+
+
+class Tally:
+    """How many of some pods each node has."""
+
+    __slots__ = "_generation", "_views", "by_node", "query"
+
+    def __init__(self, query: Query | None = None) -> None:
+        self.query = query
+        self.by_node: dict[str, int] = {}
+        self._views: dict[Topology, Counts] = {}
+        self._generation = -1
+
+    def add(self, node: str, row: int | None, pods: int, generation: int) -> None:
+        if total := self.by_node.get(node, 0) + pods:
+            self.by_node[node] = total
+        else:
+            del self.by_node[node]
+        if row is not None and generation == self._generation:
+            for counts in self._views.values():
+                counts.add(row, pods)
+
+    def over(self, topology: Topology, nodes: Nodes) -> Counts:
+        if self._generation != nodes.generation:
+            self._views, self._generation = {}, nodes.generation
+        counts = self._views.get(topology)
+        if counts is None:
+            counts = self._views[topology] = Counts(topology)
+            for node, pods in self.by_node.items():
+                if node in nodes.rows:
+                    counts.add(nodes.rows[node], pods)
+        return counts
+
+
+# A term that residents have: required affinity, required anti-affinity or a preference.
+ATTRACTS, REPELS, PREFERS = "attracts", "repels", "prefers"
+Stance = tuple[str, PodTerm]
+
+
+class Census:
+    def __init__(self, nodes: Nodes, namespace_labels: NamespaceLabels) -> None:
+        self.residents = PodIndex()
+        self.marks: dict[Hashable, Tally] = {}  # see `_marks_of`
+        self._nodes = nodes
+        self._namespace_labels = namespace_labels
+        self._stances: SelectorIndex[Stance] = SelectorIndex(namespace_labels)
+        self.forget_queries()
+
+    def forget_queries(self) -> None:
+        self._tallies: dict[Query, Tally] = {}
+        self._queries: SelectorIndex[Tally] = SelectorIndex(self._namespace_labels)
+        self._sweep_at = _FEWEST_TO_SWEEP
+
+    def count(self, resident: Resident, row: int | None, sign: int) -> None:
+        pod, generation = resident.pod, self._nodes.generation
+        if sign > 0:
+            self.residents.add(resident)
+        else:
+            self.residents.remove(resident)
+        if self._tallies:
+            for tally in self._queries.matching(pod):
+                query: Query = tally.query  # type: ignore[assignment]
+                plain = len(query.selectors) == 1 and not (pod.terminating or resident.reserved)
+                if plain or self.answers(query, resident):
+                    tally.add(resident.node, row, sign, generation)
+        shape = pod.shape
+        for term in shape.anti_affinity:
+            self._take_stance((REPELS, term), resident.node, row, sign)
+        for term in shape.pod_preferences:
+            self._take_stance((PREFERS, term), resident.node, row, sign)
+        for term in shape.affinity:
+            self._take_stance((ATTRACTS, term), resident.node, row, sign)
+        if shape.host_ports or pod.claims or pod.disks or pod.gang:
+            for mark in _marks_of(resident):
+                self._mark(mark, resident.node, row, sign)
+
+    def _take_stance(self, stance: Stance, node: str, row: int | None, sign: int) -> None:
+        if self._mark(stance, node, row, sign):
+            (self._stances.add if sign > 0 else self._stances.remove)(stance[1].pods, stance)
+
+    def _mark(self, mark: Hashable, node: str, row: int | None, sign: int) -> bool:
+        """Whether this was the mark's first bearer, or its last."""
+        known = self.marks.get(mark)
+        tally = known or self.marks.setdefault(mark, Tally())
+        tally.add(node, row, sign, self._nodes.generation)
+        if not tally.by_node:
+            del self.marks[mark]
+        return known is None or not tally.by_node
+
+    def stances_toward(self, pod: Pod) -> list[Stance]:
+        """The residents' terms that select the pod. `marks` has the tally of each one's bearers."""
+        return self._stances.matching(pod) if self.marks else []
+
+    def answers(self, query: Query, resident: Resident) -> bool:
+        if (resident.pod.terminating and not query.terminating) or (resident.reserved and not query.reserved):
+            return False
+        return all(selects(selector, resident.pod, self._namespace_labels) for selector in query.selectors)
+
+    def tally(self, query: Query) -> Tally:
+        tally = self._tallies.get(query)
+        if tally is None:
+            if len(self._tallies) >= self._sweep_at:
+                self._sweep()
+            tally = self._tallies[query] = Tally(query)
+            self._queries.add(query.selectors[0], tally)
+            for resident in self.residents.candidates(query.selectors[0].labels):
+                if self.answers(query, resident):
+                    tally.add(resident.node, None, 1, 0)
+        return tally
+
+    def _sweep(self) -> None:
+        """Stop counting for workloads that have gone."""
+        alive = {query: tally for query, tally in self._tallies.items() if tally.by_node}
+        self.forget_queries()
+        if len(alive) < _MOST_QUERIES:
+            self._tallies, self._sweep_at = alive, max(_FEWEST_TO_SWEEP, 2 * len(alive))
+            for query, tally in alive.items():
+                self._queries.add(query.selectors[0], tally)
+
+
+def _marks_of(resident: Resident) -> Iterator[Hashable]:
+    """The things that a pod uses or belongs to, under which plugins look for it."""
+    pod = resident.pod
+    for port in pod.shape.host_ports:
+        yield "port", port.protocol, port.port
+        yield "port", port.protocol, port.port, port.address
+    for claim in pod.claims:
+        yield "claim", pod.namespace, claim.name
+    for disk in pod.disks:
+        yield "disk", disk.source, disk.identity, disk.read_only
+    if pod.gang and not (resident.reserved or pod.terminating):
+        yield "gang", pod.namespace, pod.gang.name

@@ -1,0 +1,37 @@
+"""Pods that have lately finished or been deleted, for `berth.dev/count-finished`."""
+
+from __future__ import annotations
+
+import math
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from berth.engine.indexes import PodIndex
+from berth.engine.resident import Resident
+from berth.model.selectors import Selector
+
+REMEMBERED = 20_000
+
+
+class Finished:
+    def __init__(self) -> None:
+        self._index = PodIndex()
+        self._ended: OrderedDict[str, float] = OrderedDict()
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._ended
+
+    def add(self, resident: Resident, when: float) -> None:
+        """With a time of 0, which is unknown, the pod counts for as long as it is remembered."""
+        self._index.add(resident)
+        self._ended[resident.key] = when or math.inf
+        if len(self._ended) > REMEMBERED:
+            self.remove(next(iter(self._ended)))
+
+    def remove(self, uid: str) -> None:
+        if self._ended.pop(uid, None) is not None:
+            self._index.remove(self._index.all[uid])
+
+    def since(self, moment: float, selector: Selector) -> Iterator[Resident]:
+        """Those that the selector matches, and perhaps others."""
+        return (each for each in self._index.candidates(selector) if self._ended[each.key] >= moment)

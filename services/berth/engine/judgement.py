@@ -1,0 +1,192 @@
+"""One pod against every node: filters first, and scores when they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.engine.arrays import Mask
+from berth.engine.kernels import kernels
+from berth.engine.plugin import Cycle, Plugin, PluginFailed
+from berth.engine.profile import Profile
+from berth.engine.shape_view import ShapeView, scaled
+from berth.engine.verdict import EVERYWHERE, Rejection, Stage, Verdict
+from berth.model.decision import Account, Advice, Wake
+
+
+class Outsider(Plugin):
+    """Speaks for a rejection that no plugin of the profile made."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Judgement:
+    """It reads shared columns, so it is valid only until the cluster changes."""
+
+    __slots__ = "_advice", "_names", "_uniform", "_view", "_weighted", "cycle", "feasible", "profile", "verdicts"
+
+    def __init__(self, cycle: Cycle, profile: Profile, advice: Advice | None = None) -> None:
+        self.cycle, self.profile, self._advice = cycle, profile, advice
+        self._view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape)
+        cycle.cluster.usage.refresh()
+        self._weighted: list[tuple[Any, int]] | None = None
+        self.verdicts = verdicts = view.verdicts.copy()
+        feasible = view.passes
+        plugin: Any = None
+        try:
+            for plugin in profile.pre_filter:
+                if reason := plugin.pre_filter(cycle):
+                    verdicts.append((plugin, Verdict.refuse_pod(cycle.nodes.all, reason)))
+                    self.feasible: Mask = ~cycle.nodes.all
+                    return
+            for plugin in view.filters:
+                verdict = plugin.filter(cycle)
+                if verdict is not EVERYWHERE and verdict.passes is not None:
+                    verdicts.append((plugin, verdict))
+                    feasible = feasible & verdict.passes
+        except Exception as error:
+            raise PluginFailed(plugin.name, error) from error
+        self.feasible = feasible
+        if advice:
+            self._heed(advice)
+
+    def again(self) -> Judgement:
+        """The same question, of the cluster as it is now."""
+        return Judgement(Cycle(self.cycle.pod, self.cycle.cluster, self.cycle.now), self.profile, self._advice)
+
+    def restrict(self, who: str, verdict: Verdict) -> None:
+        self.verdicts.append((Outsider(who), verdict))
+        if verdict.passes is not None:
+            self.feasible = self.feasible & verdict.passes
+
+    def _heed(self, advice: Advice) -> None:
+        nodes, by_reason = self.cycle.nodes, dict[tuple[str, str], list[str]]()
+        for node, why in advice.rejected.items():
+            by_reason.setdefault(why, []).append(node)
+        resolvable = ~nodes.named(advice.unresolvable)
+        for (extender, reason), names in by_reason.items():
+            self.restrict(extender, Verdict.of(Rejection(nodes.named(names), reason, resolvable)))
+        if advice.asked is not None:
+            unasked = ~nodes.named(advice.asked)
+            self.restrict("extenders", Verdict.reject(unasked, "node(s) were not yet shown to the extenders"))
+
+    def allows(self, node: str) -> bool:
+        row = self.cycle.nodes.rows.get(node)
+        return row is not None and bool(self.feasible[row])
+
+    def best(self) -> str | None:
+        """The feasible node with the highest total; of several, the first."""
+        if not np.count_nonzero(self.feasible):
+            return None
+        row = self._best_row(self.feasible)
+        return self.cycle.nodes.names[row]
+
+    def _best_row(self, among: Mask) -> int:
+        weighted = self._weighted or self._score()
+        if self._advice and self._advice.scores:
+            return int(np.where(among, self.totals(), np.iinfo(np.int64).min).argmax())
+        return kernels.best(among, weighted)
+
+    def _score(self) -> list[tuple[Any, int]]:
+        cycle, feasible, view = self.cycle, self.feasible, self._view
+        weighted: list[tuple[Any, int]] = []
+        names: list[str] = []
+        plugin: Any = None
+        try:
+            for plugin in self.profile.pre_score:
+                plugin.pre_score(cycle, feasible)
+            for plugin, weight in view.scorers:
+                scores = plugin.score(cycle, feasible)
+                if scores is not None:
+                    weighted.append((scores, weight))
+                    names.append(plugin.name)
+            for plugin, raw in view.raw_scores:
+                weighted.append((scaled(cycle.nodes, plugin, raw, feasible), self.profile.weights[plugin.name]))
+                names.append(plugin.name)
+        except Exception as error:
+            raise PluginFailed(plugin.name, error) from error
+        self._weighted, self._names = weighted, names
+        return weighted
+
+    def scores(self) -> dict[str, NDArray[np.int64]]:
+        """Each plugin's normalised and weighted scores. They mean nothing for nodes that are not feasible."""
+        nodes, weights = self.cycle.nodes, self.profile.weights
+        if not self.feasible.any():
+            return {}
+        weighted = self._score() if self._weighted is None else self._weighted
+        found = {name: np.full(len(nodes), score * weights[name]) for name, score in self._view.fixed_scores}
+        for name, (column, weight) in zip(self._names, weighted, strict=True):
+            found[name] = column.astype(np.int64) * weight
+        for extender, by_node in self._advice.scores.items() if self._advice else ():
+            found[extender] = np.array([by_node.get(name, 0) for name in nodes.names], np.int64)
+        return found
+
+    def totals(self) -> NDArray[np.int64]:
+        return sum(self.scores().values(), np.zeros(len(self.feasible), np.int64))
+
+    def account(self, chosen: str, runners_up: int = 2) -> Account:
+        """The scores of the chosen node and of the best others, to keep as the record of a decision."""
+        nodes, among = self.cycle.nodes, self.feasible.copy()
+        weighted = self._score() if self._weighted is None else self._weighted
+        feasible, row = int(np.count_nonzero(among)), nodes.rows[chosen]
+        fixed, advised = self._view.fixed_scores, self._advice.scores if self._advice else {}
+        uniform = [score * self.profile.weights[name] for name, score in fixed]
+        leaders = []
+        for left in range(min(feasible - 1, runners_up), -1, -1):
+            name, among[row] = nodes.names[row], False
+            scores = uniform + [column.item(row) * weight for column, weight in weighted]
+            leaders.append((name, (*scores, *[each.get(name, 0) for each in advised.values()])))
+            row = self._best_row(among) if left else -1
+        return Account(len(among), feasible, (*[name for name, _ in fixed], *self._names, *advised), tuple(leaders))
+
+    def blockers(self) -> list[tuple[Plugin, Rejection]]:
+        """Every plugin's every rejection, in kube-scheduler's order."""
+        order = {plugin.name: place for place, plugin in enumerate((*self.profile.pre_filter, *self.profile.filter))}
+        found = [(plugin, rejection) for plugin, verdict in self.verdicts for rejection in verdict.rejections()]
+        return sorted(found, key=lambda each: (each[1].stage, order.get(each[0].name, len(order))))
+
+    def funnel(self) -> Iterator[tuple[Plugin, Rejection]]:
+        """Like `blockers`, but a node stays only with the first plugin to reject it."""
+        left = after = self.cycle.nodes.all
+        speaker = None
+        for plugin, rejection in self.blockers():
+            if speaker != (plugin, rejection.stage):
+                speaker, left = (plugin, rejection.stage), after
+            if (nodes := rejection.nodes & left).any():
+                after = after & ~nodes
+                yield plugin, rejection._replace(nodes=nodes)
+
+    def resolvable(self) -> Mask:
+        """The rejected nodes on which removing pods might help."""
+        hopeless = self.feasible
+        for _, rejection in self.funnel():
+            hopeless = hopeless | (rejection.nodes & np.logical_not(rejection.preemption_helps))
+        return ~hopeless
+
+    def message(self) -> str:
+        """Why no node is feasible, in kube-scheduler's words."""
+        if not self.cycle.nodes:
+            return "no nodes available to schedule pods"
+        return availability(len(self.cycle.nodes), [rejection for _, rejection in self.funnel()])
+
+    def wake(self) -> Wake:
+        """What, besides a change to a node, could make a node feasible."""
+        wake = Wake.NODES
+        for plugin, rejection in self.funnel():
+            freeable = (rejection.nodes & rejection.preemption_helps).any()
+            wake |= plugin.wakes_on if freeable or plugin.wakes_on != Wake.DEPARTURES else Wake.NODES
+        return wake
+
+
+def availability(nodes: int, rejections: list[Rejection]) -> str:
+    if rejections and rejections[0].stage is Stage.POD:
+        return f"0/{nodes} nodes are available: {rejections[0].reason}."
+    counts: dict[str, int] = {}
+    for each in rejections:
+        counts[each.reason] = counts.get(each.reason, 0) + int(np.count_nonzero(each.nodes))
+    parts = sorted(f"{count} {reason}" for reason, count in counts.items() if count)
+    return f"0/{nodes} nodes are available: {', '.join(parts)}."

@@ -1,0 +1,212 @@
+"""The scheduling cycle for one pod."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from berth.engine.cluster import Cluster
+from berth.engine.judgement import Judgement
+from berth.engine.plugin import Cycle, PluginFailed
+from berth.engine.profile import Profile, Profiles
+from berth.engine.reservations import Reservations
+from berth.engine.verdict import Verdict
+from berth.model.decision import Advice, Decision, Placed, Preemption, Unschedulable, Waiting, Wake
+from berth.model.pod import Pod
+from berth.model.reservation import Hold, Reservation
+
+PREEMPTION_HOLD_SECONDS = 600.0  # renewed at each try, for as long as victims are leaving
+
+Confinement = tuple[str, Verdict]  # who keeps the pod to some nodes, and to which
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    advice: Mapping[str, Advice] = field(default_factory=dict)  # by UID
+    hints: Mapping[str, str] = field(default_factory=dict)  # by UID: a node to take if it is feasible
+    preempt: bool = True
+    victims_leave: bool = False  # at once, as in a simulation; otherwise their room is reserved
+    accounts: bool = False  # keep the record of each choice
+
+
+class Placer:
+    def __init__(self, cluster: Cluster, profiles: Profiles, now: float, options: Options) -> None:
+        self.cluster, self.profiles, self.now, self.options = cluster, profiles, now, options
+        self.reservations = Reservations(cluster)
+        self._refusals: dict[Hashable, Unschedulable] = {}
+        self._refused_at = -1
+
+    def varied(self, options: Options) -> Placer:
+        twin = Placer.__new__(Placer)
+        vars(twin).update(vars(self), options=options, _refusals={})
+        return twin
+
+    def judge(self, pod: Pod, profile: Profile, confinement: Confinement | None = None) -> Judgement:
+        judgement = Judgement(Cycle(pod, self.cluster, self.now), profile, self.options.advice.get(pod.uid))
+        if confinement:
+            judgement.restrict(*confinement)
+        return judgement
+
+    def hindrance(self, pod: Pod, profile: Profile) -> Waiting | None:
+        """What holds the pod back before any node is looked at."""
+        if gate := profile.gate(pod):
+            return Waiting(pod, "SchedulingGated", gate, Wake(0))
+        if pod.unsupported:
+            return Waiting(pod, "Unsupported", "; ".join(pod.unsupported), Wake(0))
+        if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):
+            return Waiting(pod, "OverQuota", objection, Wake.DEPARTURES | Wake.OBJECTS)
+        return None
+
+    def place(self, pod: Pod, confinement: Confinement | None = None) -> Decision:
+        profile = self.profiles.of(pod)
+        if waiting := self.hindrance(pod, profile):
+            return waiting
+        try:
+            if self.cluster.reservations:
+                with self.cluster.what_if() as trial:  # so that a plugin that fails cannot lose a reservation
+                    decision = self._place_among_reservations(pod, profile, confinement)
+                    trial.keep()
+                return decision
+            return self._place(pod, profile, confinement, None)
+        except PluginFailed as failure:
+            return Waiting(pod, "SchedulerError", str(failure), Wake.TIME)
+
+    def _place(self, pod: Pod, profile: Profile, confinement: Confinement | None, own: Reservation | None) -> Decision:
+        ordinary = not (confinement or own)
+        if ordinary and self._refused_at == self.cluster.revision:
+            refusal = self._refusals.get(self._likeness(pod, profile))
+            if refusal:
+                return Unschedulable(pod, refusal.message, refusal.wake)
+        judgement = self.judge(pod, profile, confinement)
+        wished = own.node if own else self.options.hints.get(pod.uid) or pod.nominated_node
+        node = wished if wished and judgement.allows(wished) else judgement.best()
+        if node is not None:
+            return self._assume(judgement, node)
+        decision = self._make_room(judgement, confinement, own)
+        if ordinary and isinstance(decision, Unschedulable) and not decision.reservation:
+            self._remember(decision, profile)
+        return decision
+
+    def _likeness(self, pod: Pod, profile: Profile) -> Hashable:
+        """Equal for pods that must be refused alike, so that a thousand hopeless replicas cost one judgement."""
+        if pod.claims or pod.nominated_node or pod.uid in self.options.advice or not profile.only_own_filters:
+            return pod.uid
+        rules = pod.shape, pod.demand, pod.disks, pod.owner, pod.count_finished, pod.priority, pod.preempts
+        return profile, pod.namespace, rules, *pod.labels.items()
+
+    def _remember(self, refusal: Unschedulable, profile: Profile) -> None:
+        if self._refused_at != self.cluster.revision:
+            self._refusals, self._refused_at = {}, self.cluster.revision
+        self._refusals[self._likeness(refusal.pod, profile)] = refusal
+
+    def _place_among_reservations(self, pod: Pod, profile: Profile, confinement: Confinement | None) -> Decision:
+        own = self.reservations.own(pod)
+        if own:
+            self.reservations.lift([own])
+        decision = self._place(pod, profile, confinement, own)
+        if own is None:
+            return decision
+        if isinstance(decision, Placed) or (isinstance(decision, Unschedulable) and decision.reservation):
+            return replace(decision, ends=(own.name, *decision.ends))
+        if own.purpose == "preemption" and isinstance(decision, Unschedulable):
+            return replace(decision, ends=(own.name,))  # its victims have gone, and still it does not fit
+        self.reservations.add(own)
+        return decision
+
+    def _assume(self, judgement: Judgement, node: str) -> Placed | Waiting:
+        cycle, profile = judgement.cycle, judgement.profile
+        holds: tuple[Hold, ...] = ()
+        name = ""
+        try:
+            for reserver in profile.reserve:
+                name = reserver.name
+                holds += tuple(reserver.reserve(cycle, node))
+            for permit in profile.permit:
+                name = permit.name
+                if reason := permit.permit(cycle, node):
+                    return Waiting(cycle.pod, "NotPermitted", f"{name}: {reason}", Wake.TIME)
+        except Exception as error:
+            raise PluginFailed(name, error) from error
+        account = judgement.account(node) if self.options.accounts else None
+        self.cluster.assume(cycle.pod, node, holds)
+        return Placed(cycle.pod, node, holds, (), (), account)
+
+    def _make_room(self, judgement: Judgement, confinement: Confinement | None, own: Reservation | None) -> Decision:
+        """For a pod that fits nowhere: take room that is only reserved, or else preempt."""
+        pod, profile = judgement.cycle.pod, judgement.profile
+        message, wake = judgement.message(), judgement.wake()
+        if pod.count_finished:
+            wake |= Wake.TIME
+        if not self.options.victims_leave and (awaited := self._awaited(pod, own)):
+            self.reservations.add(awaited)
+            message += " preemption: not eligible due to a terminating pod on the nominated node."
+            return Unschedulable(pod, message, wake | Wake.DEPARTURES, awaited)
+        outranked = self.reservations.outranked_by(pod)
+        if not outranked:
+            room = self._preemption(judgement)
+        else:
+            with self.cluster.what_if():
+                self.reservations.lift(outranked)
+                judgement = self.judge(pod, profile, confinement)
+                room = Preemption(node, ()) if (node := judgement.best()) else self._preemption(judgement)
+        if isinstance(room, str):
+            return Unschedulable(pod, f"{message} preemption: {room}" if room else message, wake)
+        return self._take(pod, profile, room, outranked, message)
+
+    def _awaited(self, pod: Pod, own: Reservation | None) -> Reservation | None:
+        """The pod's reservation, renewed, if victims that were chosen for it have not gone yet."""
+        if own and own.purpose == "preemption":
+            node, residents = own.node, self.cluster.residents
+            victims = [residents[each.uid].pod for each in own.victims if each.uid in residents]
+        else:  # Redis may have been lost since
+            node = pod.nominated_node
+            lower = (each for each in self.cluster.pods_on(node) if each.priority < pod.priority)
+            victims = [each for each in lower if each.terminating and each.preempted]
+        return self.nomination(pod, node, tuple(victims)) if victims and node in self.cluster.nodes.rows else None
+
+    def nomination(self, pod: Pod, node: str, victims: tuple[Pod, ...]) -> Reservation:
+        expires = self.now + PREEMPTION_HOLD_SECONDS
+        return Reservation(name=pod.uid, pod=pod, node=node, purpose="preemption", expires=expires, victims=victims)
+
+    def _preemption(self, judgement: Judgement) -> Preemption | str:
+        return preemption(judgement) if self.options.preempt else ""
+
+    def _take(self, pod: Pod, profile: Profile, room: Preemption, lower: list[Reservation], message: str) -> Decision:
+        at_once = self.options.victims_leave or not room.victims
+        with self.cluster.what_if() as trial:
+            for victim in room.victims:
+                self.cluster.remove_pod(victim.uid)
+            self.reservations.lift(lower)
+            taken = tuple(self.reservations.restore(lower, lambda: self.judge(pod, profile).allows(room.node)))
+            if at_once:
+                judgement = self.judge(pod, profile)
+                if not judgement.allows(room.node):  # an extender or a PostFilter plugin chose too few victims
+                    return Unschedulable(pod, message)
+                decision = self._assume(judgement, room.node)
+                if isinstance(decision, Waiting):
+                    return decision
+                trial.keep()
+                return replace(decision, ends=taken, victims=room.victims)
+        self.reservations.lift([self.cluster.reservations[name] for name in taken])
+        reservation = self.nomination(pod, room.node, room.victims)
+        self.reservations.add(reservation)
+        message += f" preemption: found a potential placement for pod on node {room.node},"
+        return Unschedulable(pod, f"{message} preempting {len(room.victims)} victims", Wake.ANYTHING, reservation, taken)
+
+
+def preemption(judgement: Judgement) -> Preemption | str:
+    """The first PostFilter plugin's room for a pod that fits nowhere, or why there is none."""
+    reasons = []
+    for plugin in judgement.profile.post_filter if judgement.cycle.nodes else ():
+        try:
+            answer = plugin.post_filter(judgement)
+        except PluginFailed:
+            raise
+        except Exception as error:
+            raise PluginFailed(plugin.name, error) from error
+        if isinstance(answer, Preemption):
+            return answer
+        reasons.append(answer)
+    return " ".join(reasons)

@@ -1,0 +1,174 @@
+"""The extension points. A plugin inherits from each one that it serves.
+
+Nothing here needs NumPy at run time, so the queue and the binder can load their plugins without it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from berth.model.decision import Preemption, Wake
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.reservation import Hold
+from berth.model.shape import Shape
+from berth.model.strict import Strict
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from berth.engine.arrays import Floats, Mask
+    from berth.engine.cluster import Cluster
+    from berth.engine.judgement import Judgement
+    from berth.engine.nodes import Nodes
+    from berth.engine.verdict import Verdict
+
+
+class Cycle:
+    """One attempt to place one pod. `state` is for what a plugin's earlier step tells its later ones."""
+
+    __slots__ = "cluster", "nodes", "now", "pod", "state"
+
+    def __init__(self, pod: Pod, cluster: Cluster, now: float) -> None:
+        self.pod = pod
+        self.cluster = cluster
+        self.nodes = cluster.nodes
+        self.now = now
+        self.state: dict[str, Any] = {}
+
+
+class PluginFailed(Exception):
+    def __init__(self, plugin: str, error: Exception) -> None:
+        super().__init__(f"plugin {plugin} failed: {type(error).__name__}: {error}")
+
+
+class Plugin(ABC):  # noqa: B024 - the extension points have the abstract methods
+    Args: ClassVar[type[Strict]] = Strict  # the fields of its `pluginConfig`
+    wakes_on: ClassVar[Wake] = Wake.ANYTHING  # what, besides a change to a node, can help a pod that it rejected
+
+    def __init__(self, args: Any) -> None:
+        self.args = args
+        self.name = type(self).__name__
+
+
+class PreEnqueue(Plugin):
+    @abstractmethod
+    def pre_enqueue(self, pod: Pod) -> str | None:
+        """A reason to leave the pod alone until it changes, or None."""
+
+
+class QueueSort(Plugin):
+    @abstractmethod
+    def sort_key(self, pod: Pod) -> Any:
+        """Lower goes first."""
+
+
+class PreFilter(Plugin):
+    @abstractmethod
+    def pre_filter(self, cycle: Cycle) -> str | None:
+        """A reason why the pod can run nowhere, or None."""
+
+
+class Filter(Plugin):
+    @abstractmethod
+    def filter(self, cycle: Cycle) -> Verdict:
+        """Judge all nodes at once."""
+
+
+class ShapeFilter(Plugin):
+    @abstractmethod
+    def filter(self, shape: Shape, nodes: Nodes) -> Verdict:
+        """Judge all nodes at once. The verdict is reused for each pod of the shape, until a node changes."""
+
+
+class NodeFilter(Plugin):
+    @abstractmethod
+    def filter(self, pod: Pod, node: Node, cycle: Cycle) -> str | None:
+        """Why the pod must not run on the node, or None."""
+
+
+class PostFilter(Plugin):
+    @abstractmethod
+    def post_filter(self, judgement: Judgement) -> Preemption | str:
+        """For a pod that fits nowhere: the room to make, or why none can be made."""
+
+
+class PreScore(Plugin):
+    @abstractmethod
+    def pre_score(self, cycle: Cycle, feasible: Mask) -> None: ...
+
+
+class NormalizeScore(Plugin):
+    @abstractmethod
+    def normalize(self, cycle: Cycle, scores: Floats, feasible: Mask) -> ArrayLike:
+        """Bring the feasible nodes' scores between 0 and 100."""
+
+
+class Score(Plugin):
+    @abstractmethod
+    def score(self, cycle: Cycle, feasible: Mask) -> ArrayLike | None:
+        """A score from 0 to 100 for each node, one number for all, or None for no opinion."""
+
+
+class ShapeScore(Plugin):
+    @abstractmethod
+    def score(self, shape: Shape, nodes: Nodes) -> Floats | int | None:
+        """Like `Score.score`, but reused for each pod of the shape until a node changes."""
+
+    def scale(self, scores: Floats, highest: float) -> Floats:
+        """Bring the scores between 0 and 100, given the highest among the feasible nodes."""
+        return scores
+
+
+class NodeScore(Plugin):
+    @abstractmethod
+    def score(self, pod: Pod, node: Node, cycle: Cycle) -> float:
+        """From 0 to 100. It is asked only about feasible nodes."""
+
+
+class Reserve(Plugin):
+    @abstractmethod
+    def reserve(self, cycle: Cycle, node: str) -> Iterable[Hold]:
+        """What else the placement takes. Holds are in `cluster.holds` for as long as the pod has its room."""
+
+
+class Permit(Plugin):
+    @abstractmethod
+    def permit(self, cycle: Cycle, node: str) -> str | None:
+        """A reason not to place the pod yet, or None. The pod is tried again later, and takes no room meanwhile."""
+
+
+class PreBind(Plugin):
+    @abstractmethod
+    async def pre_bind(self, pod: Pod, node: str, holds: tuple[Hold, ...]) -> None:
+        """Runs in the binder, and may do I/O. It may run twice. If it raises, the pod is planned again."""
+
+
+class Bind(Plugin):
+    @abstractmethod
+    async def bind(self, pod: Pod, node: str) -> bool:
+        """Whether it bound the pod. It must give the pod's UID and version as preconditions."""
+
+
+class PostBind(Plugin):
+    @abstractmethod
+    async def post_bind(self, pod: Pod, node: str) -> None: ...
+
+
+# Each point's name in the configuration, and the classes that serve it.
+POINTS: dict[str, tuple[type[Plugin], ...]] = {
+    "pre_enqueue": (PreEnqueue,),
+    "queue_sort": (QueueSort,),
+    "pre_filter": (PreFilter,),
+    "filter": (Filter, ShapeFilter, NodeFilter),
+    "post_filter": (PostFilter,),
+    "pre_score": (PreScore,),
+    "score": (Score, ShapeScore, NodeScore),
+    "reserve": (Reserve,),
+    "permit": (Permit,),
+    "pre_bind": (PreBind,),
+    "bind": (Bind,),
+    "post_bind": (PostBind,),
+}

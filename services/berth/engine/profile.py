@@ -1,0 +1,49 @@
+"""A scheduler name's plugins, in the order in which they run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from berth.engine import plugin as points
+from berth.engine.plugin import PluginFailed
+from berth.model.pod import Pod
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Profile:
+    name: str
+    pre_enqueue: Sequence[points.PreEnqueue] = ()
+    queue_sort: Sequence[points.QueueSort] = ()
+    pre_filter: Sequence[points.PreFilter] = ()
+    filter: Sequence[points.Filter | points.ShapeFilter] = ()
+    post_filter: Sequence[points.PostFilter] = ()
+    pre_score: Sequence[points.PreScore] = ()
+    score: Sequence[points.Score | points.ShapeScore] = ()
+    reserve: Sequence[points.Reserve] = ()
+    permit: Sequence[points.Permit] = ()
+    pre_bind: Sequence[points.PreBind] = ()
+    bind: Sequence[points.Bind] = ()
+    post_bind: Sequence[points.PostBind] = ()
+    weights: Mapping[str, int] = field(default_factory=dict)
+    # With none but berth's own filters, pods that look alike get the same answer, and short cuts are safe.
+    only_own_filters: bool = True
+
+    def gate(self, pod: Pod) -> str | None:
+        for plugin in self.pre_enqueue:
+            try:
+                if reason := plugin.pre_enqueue(pod):
+                    return reason
+            except Exception as error:
+                return str(PluginFailed(plugin.name, error))
+        return None
+
+
+class Profiles:
+    def __init__(self, profiles: Sequence[Profile], warnings: Sequence[str] = ()) -> None:
+        self.by_name = {profile.name: profile for profile in profiles}
+        self.first = profiles[0]
+        self.warnings = list(warnings)
+
+    def of(self, pod: Pod) -> Profile:
+        return self.by_name.get(pod.scheduler_name, self.first)

@@ -1,0 +1,69 @@
+"""The work that depends only on a shape and on the nodes, done once for all pods of the shape."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
+from berth.engine.kernels import kernels
+from berth.engine.nodes import Nodes
+from berth.engine.plugin import Filter, Plugin, Score, ShapeFilter, ShapeScore
+from berth.engine.profile import Profile
+from berth.engine.verdict import Verdict
+from berth.model.shape import Shape
+
+
+class _Same:
+    """Makes a column a key, by identity. Plugins share columns between shapes, so what follows from them is shared too."""
+
+    __slots__ = ("column",)
+
+    def __init__(self, column: Mask | Floats) -> None:
+        self.column = column
+
+    def __hash__(self) -> int:
+        return id(self.column)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.column is self.column
+
+
+class ShapeView:
+    __slots__ = "filters", "fixed_scores", "passes", "raw_scores", "scorers", "verdicts"
+
+    def __init__(self, nodes: Nodes, profile: Profile, shape: Shape) -> None:
+        self.filters, self.scorers, shape_filters, shape_scorers = nodes.remember(_sorted_out, profile)
+        self.verdicts: list[tuple[Plugin, Verdict]] = [(each, each.filter(shape, nodes)) for each in shape_filters]
+        masks = [_Same(verdict.passes) for _, verdict in self.verdicts if verdict.passes is not None]
+        self.passes = nodes.remember(_all_of, *masks)
+        self.fixed_scores: list[tuple[str, int]] = []
+        self.raw_scores: list[tuple[ShapeScore, Floats]] = []
+        for scorer in shape_scorers:
+            raw = scorer.score(shape, nodes)
+            if isinstance(raw, int):
+                self.fixed_scores.append((scorer.name, raw))
+            elif raw is not None:
+                self.raw_scores.append((scorer, raw))
+
+
+def scaled(nodes: Nodes, scorer: ShapeScore, raw: Floats, feasible: Mask) -> Scores:
+    return nodes.remember(_scaled, scorer, _Same(raw), kernels.highest(raw, feasible))
+
+
+def _scaled(nodes: Nodes, scorer: ShapeScore, raw: _Same, highest: float) -> Scores:
+    return np.asarray(np.clip(scorer.scale(np.asarray(raw.column, np.float64), highest), 0, MAX_SCORE), np.uint8)
+
+
+def _all_of(nodes: Nodes, *masks: _Same) -> Mask:
+    return np.asarray(np.logical_and.reduce([nodes.all, *(each.column for each in masks)]))
+
+
+def _sorted_out(
+    nodes: Nodes, profile: Profile
+) -> tuple[list[Filter], list[tuple[Score, int]], list[ShapeFilter], list[ShapeScore]]:
+    return (
+        [each for each in profile.filter if isinstance(each, Filter)],
+        [(each, profile.weights[each.name]) for each in profile.score if isinstance(each, Score)],
+        [each for each in profile.filter if isinstance(each, ShapeFilter)],
+        [each for each in profile.score if isinstance(each, ShapeScore)],
+    )

@@ -1,0 +1,62 @@
+"""What each fair queue uses of the cluster. Needs no NumPy, since the queue service keeps this account too."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from berth.model.errors import suggestion
+from berth.model.node import Node
+from berth.model.pod import PODS, Pod
+from berth.model.quantity import spell
+from berth.model.queues import DEFAULT_QUEUE, QUEUE_LABEL, FairQueue
+
+
+class Shares:
+    def __init__(self) -> None:
+        self.queues: dict[str, FairQueue] = {}
+        self._of_namespace: dict[str, str] = {}
+        self._capacity: defaultdict[str, int] = defaultdict(int)
+        self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def set_queues(self, queues: Iterable[FairQueue], placed: Iterable[Pod]) -> None:
+        self.queues = {queue.name: queue for queue in sorted(queues, key=lambda queue: queue.name)}
+        self._of_namespace = {each: queue.name for queue in self.queues.values() for each in queue.namespaces}
+        self._used.clear()
+        for pod in placed if self.queues else ():
+            self.charge(pod, 1)
+
+    def replace_node(self, old: Node | None, new: Node | None) -> None:
+        for node, sign in ((old, -1), (new, 1)):
+            for resource, amount in node.allocatable.items() if node else ():
+                self._capacity[resource] += sign * amount
+
+    def queue_of(self, pod: Pod) -> str:
+        """A namespace's queue comes before the label, so that a pod cannot step out of its quota."""
+        if not self.queues:
+            return DEFAULT_QUEUE
+        return self._of_namespace.get(pod.namespace) or pod.labels.get(QUEUE_LABEL, DEFAULT_QUEUE)
+
+    def charge(self, pod: Pod, sign: int) -> None:
+        used = self._used[self.queue_of(pod)]
+        for resource, amount in (*pod.demand.requests, (PODS, 1)):
+            used[resource] += sign * amount
+
+    def dominant_share(self, name: str) -> float:
+        """The queue's largest share of any one resource, for each unit of its weight."""
+        shares = (used / self._capacity[each] for each, used in self._used[name].items() if self._capacity[each])
+        return max(shares, default=0.0) / (self.queues[name].weight if name in self.queues else 1)
+
+    def objection(self, pod: Pod) -> str:
+        """Why the pod's queue holds it back, if it does."""
+        name = self.queue_of(pod)
+        if name not in self.queues:
+            return "" if name == DEFAULT_QUEUE else f'there is no Queue "{name}"{suggestion(name, self.queues)}'
+        for resource, most in self.queues[name].quota.items():
+            asked, used = 1 if resource == PODS else pod.demand.of(resource), self._used[name][resource]
+            if asked and used + asked > most:
+                spelt = [spell(resource, each) for each in (most, used, asked)]
+                return 'Queue "{}" has a quota of {} {}: {} is in use, and the pod asks for {}'.format(
+                    name, spelt[0], resource, *spelt[1:]
+                )
+        return ""
