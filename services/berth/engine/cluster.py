@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
+from berth.engine.arrays import Mask
 from berth.engine.census import Census, Query
 from berth.engine.finished import Finished
 from berth.engine.nodes import Nodes
@@ -47,10 +48,11 @@ class Cluster:
 
     def derived(self, make: Callable[[Cluster], T], *kinds: type[Object]) -> T:
         """`make(cluster)`, worked out once until an object of one of the kinds changes."""
-        if not all(make in self._derived[kind] for kind in kinds):
-            made = make(self)
-            for kind in kinds:
-                self._derived[kind][make] = made
+        for changeable in kinds:
+            if make not in self._derived[changeable]:
+                made = make(self)
+                for kind in kinds:
+                    self._derived[kind][make] = made
         known: T = self._derived[kinds[0]][make]
         return known
 
@@ -82,6 +84,10 @@ class Cluster:
         """How many pods on each node bear one of the census's marks."""
         tally = self.census.marks.get(mark)
         return tally.by_node if tally else {}
+
+    def unmarked(self, *mark: Hashable) -> Mask:
+        tally = self.census.marks.get(mark)
+        return tally.over(self.nodes.each, self.nodes).at_most(0) if tally else self.nodes.all
 
     def load(self, objects: Iterable[Object]) -> Self:
         for each in objects:

@@ -27,13 +27,14 @@ class Outsider(Plugin):
 class Judgement:
     """It reads shared columns, so it is valid only until the cluster changes."""
 
-    __slots__ = "_advice", "_names", "_uniform", "_view", "_weighted", "cycle", "feasible", "profile", "verdicts"
+    __slots__ = "_names", "_outside", "_view", "_weighted", "advice", "cycle", "feasible", "profile", "verdicts"
 
     def __init__(self, cycle: Cycle, profile: Profile, advice: Advice | None = None) -> None:
-        self.cycle, self.profile, self._advice = cycle, profile, advice
+        self.cycle, self.profile, self.advice = cycle, profile, advice
         self._view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape)
         cycle.cluster.usage.refresh()
         self._weighted: list[tuple[Any, int]] | None = None
+        self._outside: tuple[tuple[str, Verdict], ...] = ()
         self.verdicts = verdicts = view.verdicts.copy()
         feasible = view.passes
         plugin: Any = None
@@ -56,9 +57,13 @@ class Judgement:
 
     def again(self) -> Judgement:
         """The same question, of the cluster as it is now."""
-        return Judgement(Cycle(self.cycle.pod, self.cycle.cluster, self.cycle.now), self.profile, self._advice)
+        fresh = Judgement(Cycle(self.cycle.pod, self.cycle.cluster, self.cycle.now), self.profile)
+        for plugin, verdict in self._outside:
+            fresh.restrict(plugin, verdict)
+        return fresh
 
     def restrict(self, who: str, verdict: Verdict) -> None:
+        self._outside += ((who, verdict),)
         self.verdicts.append((Outsider(who), verdict))
         if verdict.passes is not None:
             self.feasible = self.feasible & verdict.passes
@@ -87,7 +92,7 @@ class Judgement:
 
     def _best_row(self, among: Mask) -> int:
         weighted = self._weighted or self._score()
-        if self._advice and self._advice.scores:
+        if self.advice and self.advice.scores:
             return int(np.where(among, self.totals(), np.iinfo(np.int64).min).argmax())
         return kernels.best(among, weighted)
 
@@ -121,7 +126,7 @@ class Judgement:
         found = {name: np.full(len(nodes), score * weights[name]) for name, score in self._view.fixed_scores}
         for name, (column, weight) in zip(self._names, weighted, strict=True):
             found[name] = column.astype(np.int64) * weight
-        for extender, by_node in self._advice.scores.items() if self._advice else ():
+        for extender, by_node in self.advice.scores.items() if self.advice else ():
             found[extender] = np.array([by_node.get(name, 0) for name in nodes.names], np.int64)
         return found
 
@@ -133,7 +138,7 @@ class Judgement:
         nodes, among = self.cycle.nodes, self.feasible.copy()
         weighted = self._score() if self._weighted is None else self._weighted
         feasible, row = int(np.count_nonzero(among)), nodes.rows[chosen]
-        fixed, advised = self._view.fixed_scores, self._advice.scores if self._advice else {}
+        fixed, advised = self._view.fixed_scores, self.advice.scores if self.advice else {}
         uniform = [score * self.profile.weights[name] for name, score in fixed]
         leaders = []
         for left in range(min(feasible - 1, runners_up), -1, -1):

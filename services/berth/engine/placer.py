@@ -193,7 +193,9 @@ class Placer:
         reservation = self.nomination(pod, room.node, room.victims)
         self.reservations.add(reservation)
         message += f" preemption: found a potential placement for pod on node {room.node},"
-        return Unschedulable(pod, f"{message} preempting {len(room.victims)} victims", Wake.ANYTHING, reservation, taken)
+        return Unschedulable(
+            pod, f"{message} preempting {len(room.victims)} victims", Wake.ANYTHING, reservation, taken
+        )
 
 
 def preemption(judgement: Judgement) -> Preemption | str:

@@ -29,13 +29,14 @@ if TYPE_CHECKING:
 class Cycle:
     """One attempt to place one pod. `state` is for what a plugin's earlier step tells its later ones."""
 
-    __slots__ = "cluster", "nodes", "now", "pod", "state"
+    __slots__ = "cluster", "finished_since", "nodes", "now", "pod", "state"
 
     def __init__(self, pod: Pod, cluster: Cluster, now: float) -> None:
         self.pod = pod
         self.cluster = cluster
         self.nodes = cluster.nodes
         self.now = now
+        self.finished_since = now - pod.count_finished if pod.count_finished else None
         self.state: dict[str, Any] = {}
 
 

@@ -43,7 +43,7 @@ class Usage:
         self.mark = 0  # how far the journal has come; see `changed_since`
         self._nodes = nodes
         self._generation = -1
-        self._lines: dict[str, int] = {}
+        self.lines: dict[str, int] = {}  # a resource that is not here has line 0
         self._cells: dict[str, Any] = {}
         self._journal = array("i")
 
@@ -81,18 +81,34 @@ class Usage:
         room = [[node.allocatable.get(_ROOM_OF.get(each, each), 0) for node in nodes] for each in resources]
         self.room = np.array(room, np.float64)
         self.used = np.array([[total.get(each, 0) for total in totals] for each in resources], np.float64)
-        self._lines = {resource: line for line, resource in enumerate(resources)}
-        self._cells = {resource: memoryview(self.used[line]) for resource, line in self._lines.items()}
+        self.lines = {resource: line for line, resource in enumerate(resources)}
+        self._cells = {resource: memoryview(self.used[line]) for resource, line in self.lines.items()}
         self._generation, self._journal = nodes.generation, array("i")
         self.mark += 1
 
-    def line(self, resource: str) -> int:
-        return self._lines.get(resource, 0)
+    def of(self, resource: str) -> tuple[Floats, Floats]:
+        """What each node has of the resource, and what is in use."""
+        line = self.lines.get(resource, 0)
+        return self.room[line], self.used[line]
 
-    def changed_since(self, mark: int) -> array[int] | None:
-        """The rows whose pods have changed since `mark` was read, or None if it is better to go through all."""
+    def changed_since(self, mark: int, at_most: int = 2**31) -> array[int] | None:
+        """The rows whose pods have changed since `mark` was read, or None if there are too many to say."""
         behind, kept = self.mark - mark, len(self._journal)
-        return self._journal[kept - behind :] if behind <= kept and behind * 8 <= len(self._nodes.names) + 64 else None
+        return self._journal[kept - behind :] if behind <= kept and behind <= at_most else None
+
+
+class Follower:
+    """Tells what must be redone of a table that has something for each node's pods."""
+
+    def __init__(self) -> None:
+        self._mark = -1
+        self._basis: object = None
+
+    def stale_rows(self, usage: Usage, basis: object) -> set[int] | None:
+        """None: all of it. `basis` is an object that is replaced whenever the table's other inputs change."""
+        rows = usage.changed_since(self._mark) if basis is self._basis else None
+        self._mark, self._basis = usage.mark, basis
+        return None if rows is None else set(rows)
 
 
 Kernel = Callable[[NDArray[S], Floats, Floats, Asks, "array[int] | None"], None]
@@ -106,7 +122,7 @@ class _Kept(Generic[S]):
 
 
 class DemandColumns(Generic[S]):
-    """A kernel's column for each recent demand. Between two pods of one size few nodes change, so only those are redone."""
+    """A kernel's column for each recent demand. Few nodes change between two pods of a size; only those are redone."""
 
     _KEPT = 64
 
@@ -117,7 +133,7 @@ class DemandColumns(Generic[S]):
     def get(self, demand: Demand, usage: Usage) -> NDArray[S] | None:
         """None if the demand asks for nothing that matters here. The column is valid until the next call."""
         kept = self._kept.get(demand)
-        rows = usage.changed_since(kept.mark) if kept else None
+        rows = usage.changed_since(kept.mark, len(kept.column) // 16 + 8) if kept else None
         if kept is None or rows is None:
             if len(self._kept) >= self._KEPT:
                 self._kept.clear()

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import force_setattr
 
+from berth.model import storage
+from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
 from berth.model.pod import Pod
+from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
-from berth.model.wire import workloads
+from berth.model.telemetry import Metric, TelemetryPolicy
+from berth.model.wire import groups, policies, volumes, workloads
 from berth.model.wire.base import Json
 from berth.model.wire.demand import intern_demand
 from berth.model.wire.node import parse_namespace, parse_node
@@ -36,7 +40,7 @@ class Source(NamedTuple):
 
     api_version: str
     kind: str
-    plural: str
+    plural: str  # empty for a kind that no API server has
     namespaced: bool
     parse: Callable[[Json], Object]  # raises BadInput
 
@@ -54,6 +58,7 @@ def _kind(model: type[Object], *sources: Source) -> tuple[str, Kind]:
     return model.__name__, Kind(model, sources)
 
 
+_STORAGE = "storage.k8s.io/v1"
 _POD_GROUP_VERSIONS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1", "scheduling.k8s.io/v1alpha2")
 
 # fmt: off
@@ -71,6 +76,22 @@ KINDS: dict[str, Kind] = dict([
         "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True, workloads.parse_budget)),
     _kind(PodGroup, *(
         Source(version, "PodGroup", "podgroups", True, workloads.parse_pod_group) for version in _POD_GROUP_VERSIONS)),
+    _kind(storage.Volume, Source("v1", "PersistentVolume", "persistentvolumes", False, volumes.parse_volume)),
+    _kind(storage.VolumeClaim, Source(
+        "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, volumes.parse_claim)),
+    _kind(storage.StorageClass, Source(_STORAGE, "StorageClass", "storageclasses", False, volumes.parse_class)),
+    _kind(storage.AttachLimits, Source(_STORAGE, "CSINode", "csinodes", False, volumes.parse_limits)),
+    _kind(storage.Driver, Source(_STORAGE, "CSIDriver", "csidrivers", False, volumes.parse_driver)),
+    _kind(storage.Capacity, Source(
+        _STORAGE, "CSIStorageCapacity", "csistoragecapacities", True, volumes.parse_capacity)),
+    _kind(storage.Attachment, Source(
+        _STORAGE, "VolumeAttachment", "volumeattachments", False, volumes.parse_attachment)),
+    _kind(FairQueue, Source("berth.dev/v1", "Queue", "queues", False, policies.parse_queue)),
+    _kind(TelemetryPolicy, Source(
+        "telemetry.intel.com/v1alpha1", "TASPolicy", "taspolicies", True, policies.parse_telemetry_policy)),
+    _kind(Metric, Source("berth.dev/v1", "Metric", "", False, policies.parse_metric)),
+    _kind(NodeGroup, Source("berth.dev/v1", "NodeGroup", "nodegroups", False, groups.parse_node_group), Source(
+        "cluster.x-k8s.io/v1beta1", "MachineDeployment", "machinedeployments", True, groups.parse_machine_deployment)),
     _kind(Pod, Source("v1", "Pod", "pods", True, parse_pod)),
     _kind(Reservation),
 ])
@@ -83,6 +104,7 @@ def kind_name(obj: Object) -> str:
     return type(obj).__name__
 
 
+@lru_cache(maxsize=256)
 def source_for(api_version: str, kind: str) -> Source | None:
     """The source with this kind in this API group, whatever its version."""
     group = api_version.rpartition("/")[0]

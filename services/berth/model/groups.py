@@ -1,0 +1,29 @@
+"""Node groups: sets of like nodes that can be grown and shrunk."""
+
+from __future__ import annotations
+
+from berth.model.node import Node
+from berth.model.objects import Object
+from berth.model.selectors import Selector
+
+# Cluster API puts these on a node. The second names its MachineSet, which is named after the MachineDeployment.
+_MACHINE_NAMESPACE, _MACHINE_OWNER = "cluster.x-k8s.io/cluster-namespace", "cluster.x-k8s.io/owner-name"
+
+
+class NodeGroup(Object, frozen=True, kw_only=True):
+    min_size: int = 0
+    max_size: int = 0
+    price: float | None = None  # of one node, for an hour
+    priority: int = 0
+    selector: Selector | None = None  # None for a MachineDeployment
+    template: Node | None = None
+    target_size: int = 0
+    failure: str = ""  # why it lately failed to grow
+    scalable: bool = True  # False for a MachineDeployment that is not marked for autoscaling
+    version: str = ""
+
+    def owns(self, node: Node) -> bool:
+        if self.selector is not None:
+            return self.selector.matches(node.labels)
+        owner = node.annotations.get(_MACHINE_OWNER, "")
+        return node.annotations.get(_MACHINE_NAMESPACE) == self.namespace and owner.rpartition("-")[0] == self.name

@@ -1,0 +1,67 @@
+"""Plugins by name: berth's own, and those that other packages offer under the entry point group `berth.plugins`."""
+
+from __future__ import annotations
+
+import importlib
+import re
+
+from berth.engine.plugin import Plugin
+from berth.model.errors import BadInput, suggestion
+
+ENTRY_POINTS = "berth.plugins"
+
+# On unless a profile says otherwise, in kube-scheduler's order, with the weights of their scores.
+DEFAULTS = {
+    "SchedulingGates": 0,
+    "PrioritySort": 0,
+    "NodeUnschedulable": 0,
+    "NodeName": 0,
+    "TaintToleration": 3,
+    "NodeAffinity": 2,
+    "NodePorts": 0,
+    "NodeResourcesFit": 1,
+    "VolumeRestrictions": 0,
+    "NodeVolumeLimits": 0,
+    "VolumeBinding": 0,
+    "VolumeZone": 0,
+    "PodTopologySpread": 2,
+    "InterPodAffinity": 2,
+    "TelemetryAware": 10,
+    "DefaultPreemption": 0,
+    "NodeResourcesBalancedAllocation": 1,
+    "ImageLocality": 1,
+    "DefaultBinder": 0,
+}
+VECTORISED = frozenset({*DEFAULTS, "LoadAware"})  # berth's own, whose results need no checking
+WITHOUT_NUMPY = frozenset({"SchedulingGates", "PrioritySort", "DefaultBinder"})
+
+# Names that kube-scheduler's configurations may hold, and what berth does instead.
+WITHOUT_EFFECT = {
+    "DynamicResources": "pods with resource claims stay pending, and say so",
+    "Coscheduling": "gangs are built in",
+    **dict.fromkeys(("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"), "NodeVolumeLimits covers it"),
+}
+
+
+def plugin_class(name: str) -> type[Plugin]:
+    found: object
+    if name in VECTORISED or name == "NodeNumber":
+        module = re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+        found = getattr(importlib.import_module(f"berth.plugins.{module}"), name)
+    else:
+        found = _from_entry_point(name)
+    if not (isinstance(found, type) and issubclass(found, Plugin)):
+        raise BadInput(f'"{name}" is not a subclass of one of berth.plugin\'s extension points')
+    return found
+
+
+def _from_entry_point(name: str) -> object:
+    from importlib.metadata import entry_points  # slow to import, and most configurations never get here
+
+    offered = entry_points(group=ENTRY_POINTS)
+    if name not in offered.names:
+        raise BadInput(f'unknown plugin "{name}"{suggestion(name, [*VECTORISED, "NodeNumber", *offered.names])}')
+    try:
+        return offered[name].load()
+    except Exception as error:
+        raise BadInput(f'plugin "{name}" cannot be loaded: {type(error).__name__}: {error}') from error

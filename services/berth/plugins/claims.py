@@ -1,0 +1,30 @@
+"""What the volume plugins share: a pod's claims."""
+
+from __future__ import annotations
+
+from berth.engine.cluster import Cluster
+from berth.model.pod import Pod
+from berth.model.storage import VolumeClaim
+
+
+def claims_of(pod: Pod, cluster: Cluster) -> list[VolumeClaim]:
+    """Those that exist."""
+    known = cluster.objects(VolumeClaim)
+    keys = dict.fromkeys(f"{pod.namespace}/{claim.name}" for claim in pod.claims)
+    return [known[key] for key in keys if key in known]
+
+
+def unusable_claim(pod: Pod, cluster: Cluster) -> str | None:
+    for name, ephemeral in ((each.name, each.ephemeral) for each in pod.claims):
+        claim = cluster.objects(VolumeClaim).get(f"{pod.namespace}/{name}")
+        if claim is None and ephemeral:
+            return f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'
+        if claim is None:
+            return f'persistentvolumeclaim "{name}" not found'
+        if claim.lost:
+            return f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{claim.volume}"'
+        if claim.terminating:
+            return f'persistentvolumeclaim "{name}" is being deleted'
+        if ephemeral and claim.owner_uid != pod.uid:
+            return f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)"
+    return None

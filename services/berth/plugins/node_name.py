@@ -1,0 +1,17 @@
+from __future__ import annotations
+
+from berth.engine.plugin import Cycle, Filter
+from berth.engine.verdict import EVERYWHERE, Verdict
+from berth.model.decision import Wake
+
+
+class NodeName(Filter):
+    """Keeps a pod that names a node to that node."""
+
+    wakes_on = Wake.NODES
+
+    def filter(self, cycle: Cycle) -> Verdict:
+        if not cycle.pod.node_name:
+            return EVERYWHERE
+        named = cycle.nodes.named([cycle.pod.node_name])
+        return Verdict.allow(named, "node(s) didn't match the requested node name", preemption_helps=False)

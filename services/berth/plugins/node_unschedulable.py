@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from berth.engine.nodes import Nodes
+from berth.engine.plugin import ShapeFilter
+from berth.engine.verdict import Verdict
+from berth.model.decision import Wake
+from berth.model.node import Taint
+from berth.model.shape import Shape
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+class NodeUnschedulable(ShapeFilter):
+    """Keeps pods off cordoned nodes, unless they tolerate the cordon."""
+
+    wakes_on = Wake.NODES
+
+    def filter(self, shape: Shape, nodes: Nodes) -> Verdict:
+        return Verdict.everywhere() if shape.tolerates(CORDON) else nodes.remember(_cordons)
+
+
+def _cordons(nodes: Nodes) -> Verdict:
+    return Verdict.reject(nodes.cordoned, "node(s) were unschedulable", preemption_helps=False)

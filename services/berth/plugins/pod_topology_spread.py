@@ -1,0 +1,185 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from berth.engine.arrays import Mask, Scores
+from berth.engine.census import Query
+from berth.engine.cluster import Cluster
+from berth.engine.indexes import SelectorIndex
+from berth.engine.kernels import kernels
+from berth.engine.nodes import Nodes
+from berth.engine.plugin import Cycle, Filter, Score
+from berth.engine.topology import Topology
+from berth.engine.verdict import EVERYWHERE, Rejection, Verdict, first_only
+from berth.model.decision import Wake
+from berth.model.errors import BadInput
+from berth.model.selectors import HOSTNAME, ZONE, PodSelector, Selector
+from berth.model.shape import Shape, SpreadRule
+from berth.model.strict import Strict
+from berth.model.wire.rules import SpreadConstraint
+from berth.model.workloads import Controller, ReplicaSet, ReplicationController, Service, StatefulSet
+
+_SKEWED = "node(s) didn't match pod topology spread constraints"
+_SYSTEM_RULES = SpreadRule(HOSTNAME, 3, Selector(), hard=False), SpreadRule(ZONE, 5, Selector(), hard=False)
+_CONTROLLERS: dict[str, type[Controller]] = {
+    each.__name__: each for each in (ReplicaSet, StatefulSet, ReplicationController)
+}
+
+
+class SpreadArgs(Strict, frozen=True):
+    default_constraints: tuple[SpreadConstraint, ...] = ()
+    defaulting_type: Literal["System", "List"] = "System"
+
+    def __post_init__(self) -> None:
+        if self.default_constraints and self.defaulting_type == "System":
+            raise BadInput("defaultConstraints need defaultingType: List")
+        if any(each.label_selector is not None for each in self.default_constraints):
+            raise BadInput("a default constraint takes no labelSelector: it selects the pod's own workload")
+
+
+class Counted(NamedTuple):
+    """A rule, with what it counts and where."""
+
+    rule: SpreadRule
+    pods: Query
+    topology: Topology  # of all nodes
+    counted: Topology  # of the nodes whose pods count
+
+
+class Rules(NamedTuple):
+    hard: list[Counted]
+    soft: list[Counted]
+    scored: Mask | None  # the nodes that have the keys of the soft rules, if that is needed and some do not
+
+
+class PodTopologySpread(Filter, Score):
+    """Spreads a workload's pods evenly over the domains of a topology."""
+
+    Args = SpreadArgs
+    wakes_on = Wake.ANYTHING
+
+    def __init__(self, args: SpreadArgs) -> None:
+        super().__init__(args)
+        self._by_system = args.defaulting_type == "System"
+        self._defaults = _SYSTEM_RULES if self._by_system else tuple(each.rule({}) for each in args.default_constraints)
+        self._hard_defaults = any(each.hard for each in self._defaults)
+
+    def filter(self, cycle: Cycle) -> Verdict:
+        if not (cycle.pod.shape.spread or self._hard_defaults) or not (rules := self._rules(cycle)) or not rules.hard:
+            return EVERYWHERE
+        even = [self._within_skew(cycle, each) for each in rules.hard]
+        passes = even[0]
+        for each, mask in zip(rules.hard, even, strict=True):
+            passes = passes if mask is passes else passes & mask
+            passes = passes if each.topology.complete else passes & each.topology.labelled
+        return Verdict(passes, partial(_rejections, rules.hard, even))
+
+    def _within_skew(self, cycle: Cycle, counted: Counted) -> Mask:
+        rule, pod = counted.rule, cycle.pod
+        allowed = rule.max_skew - rule.selector.matches(pod.labels)
+
+        def within(pods: Query) -> Mask:
+            counts = cycle.cluster.count(pods, counted.counted, cycle.finished_since)
+            return counts.at_most(allowed + (counts.fewest() if counted.counted.size >= rule.min_domains else 0))
+
+        # A reservation may be used or may lapse, and the rule must hold either way.
+        if cycle.cluster.reservations:
+            return within(counted.pods) & within(replace(counted.pods, reserved=False))
+        return within(counted.pods)
+
+    def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
+        if not (rules := self._rules(cycle)) or not rules.soft:
+            return None
+        among = feasible if rules.scored is None else feasible & rules.scored
+        crowding = np.zeros(len(feasible))
+        for rule, pods, topology, counted in rules.soft:
+            domains = np.count_nonzero(among) if rule.topology_key == HOSTNAME else topology.domains_among(among)
+            cycle.cluster.count(pods, counted, cycle.finished_since).add_to(crowding, math.log(domains + 2))
+            if rule.max_skew > 1:
+                crowding += (rule.max_skew - 1) * (1 if topology.complete else topology.labelled)
+        scores = np.empty(len(feasible), np.uint8)
+        kernels.invert(scores, crowding, among)
+        return scores
+
+    def _rules(self, cycle: Cycle) -> Rules | None:
+        pod = cycle.pod
+        if pod.shape.spread:
+            return cycle.nodes.remember(_prepared, pod.shape.spread, pod.shape, pod.namespace, True)
+        selectors = workload_selectors(cycle) if pod.owner or cycle.cluster.objects(Service) else None
+        return cycle.nodes.remember(self._defaulted, selectors, pod.shape, pod.namespace) if selectors else None
+
+    def _defaulted(self, nodes: Nodes, selectors: tuple[Selector, ...], shape: Shape, namespace: str) -> Rules | None:
+        if not (selector := Selector(tuple(each for one in selectors for each in one.requirements))).requirements:
+            return None
+        rules = tuple(replace(rule, selector=selector) for rule in self._defaults)
+        return _prepared(nodes, rules, shape, namespace, not self._by_system)
+
+
+def workload_selectors(cycle: Cycle) -> tuple[Selector, ...]:
+    """Those of the pod's Services and of its controller."""
+    pod, cluster = cycle.pod, cycle.cluster
+    found = [selector for _, selector in cluster.derived(_services, Service).matching(pod)]
+    if pod.owner and (kind := _CONTROLLERS.get(pod.owner.kind)):
+        controller = cluster.objects(kind).get(f"{pod.namespace}/{pod.owner.name}")
+        found += [controller.selector] if controller else []
+    return tuple(found)
+
+
+def _services(cluster: Cluster) -> SelectorIndex[tuple[str, Selector]]:
+    index: SelectorIndex[tuple[str, Selector]] = SelectorIndex(cluster.namespace_labels)
+    for key, service in cluster.objects(Service).items():
+        if service.selector:
+            index.add(PodSelector(service.selector, (service.namespace,)), (key, service.selector))
+    return index
+
+
+def _prepared(nodes: Nodes, rules: tuple[SpreadRule, ...], shape: Shape, namespace: str, need_all_keys: bool) -> Rules:
+    keys = {
+        hard: tuple(each.topology_key for each in rules if each.hard == hard and need_all_keys)
+        for hard in (True, False)
+    }
+    prepared = Rules([], [], None if (scored := nodes.remember(_with_keys, keys[False])).all() else scored)
+    for rule in rules:
+        limits = Shape(
+            node_selector=shape.node_selector if rule.honour_affinity else Selector(),
+            node_terms=shape.node_terms if rule.honour_affinity else None,
+            tolerations=shape.tolerations if rule.honour_taints else (),
+        )
+        if rule.topology_key == HOSTNAME and not rule.hard:
+            counted = nodes.remember(_each_labelled_node)
+        else:
+            counted = nodes.remember(_counted, rule.topology_key, keys[rule.hard], limits, rule.honour_taints)
+        pods = Query((PodSelector(rule.selector, (namespace,)),), terminating=False)
+        (prepared.hard if rule.hard else prepared.soft).append(
+            Counted(rule, pods, nodes.topology(rule.topology_key), counted)
+        )
+    return prepared
+
+
+def _with_keys(nodes: Nodes, keys: tuple[str, ...]) -> Mask:
+    return np.asarray(np.logical_and.reduce([nodes.all, *(nodes.topology(key).labelled for key in keys)]))
+
+
+def _each_labelled_node(nodes: Nodes) -> Topology:
+    return nodes.each.counting_only(nodes.topology(HOSTNAME).labelled)
+
+
+def _counted(nodes: Nodes, key: str, needed_keys: tuple[str, ...], limits: Shape, honour_taints: bool) -> Topology:
+    eligible = nodes.remember(_with_keys, needed_keys) & nodes.wanted_by(limits)
+    return nodes.topology(key).counting_only(eligible & nodes.tolerated_by(limits) if honour_taints else eligible)
+
+
+def _rejections(rules: list[Counted], even: list[Mask]) -> Iterator[Rejection]:
+    found = []
+    for each, mask in zip(rules, even, strict=True):
+        found += [
+            Rejection(~each.topology.labelled, f"{_SKEWED} (missing required label)", False),
+            Rejection(~mask, _SKEWED),
+        ]
+    yield from first_only(found)

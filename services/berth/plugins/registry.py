@@ -1,0 +1,148 @@
+"""From a KubeSchedulerConfiguration to profiles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from berth.engine.plugin import POINTS, Plugin
+from berth.engine.profile import Profile, Profiles
+from berth.model.config import Config, PluginRef, PluginSet, ProfileConfig
+from berth.model.errors import BadInput
+from berth.model.strict import convert
+from berth.plugins.catalogue import DEFAULTS, VECTORISED, WITHOUT_EFFECT, WITHOUT_NUMPY, plugin_class
+
+if TYPE_CHECKING:
+    from berth.engine.engine import Engine
+
+Lookup = Callable[[str], type[Plugin]]
+
+# kube-scheduler's plugins prepare in PreFilter and PreScore and write in PreBind. berth's need no such steps, but a
+# configuration may still name them there.
+_IMPLIED = ("pre_filter", "pre_score", "pre_bind")
+
+
+def build_engine(config: Config | None = None, lookup: Lookup = plugin_class) -> Engine:
+    from berth.engine.engine import Engine
+
+    return Engine(build_profiles(config or Config(), lookup))
+
+
+def build_profiles(config: Config, lookup: Lookup = plugin_class, *, judging: bool = True) -> Profiles:
+    """Without `judging`, the plugins that look at nodes are left out, and NumPy with them."""
+    warnings, profiles = config.warnings, []
+    for index, written in enumerate(config.profiles):
+        try:
+            builder = _Builder(written, config, lookup, judging)
+            profiles.append(builder.profile())
+        except BadInput as error:
+            raise error.within(f"profiles[{index}]") from None
+        warnings += builder.warnings
+    if len({each.queue_sort[0].name for each in profiles}) > 1:
+        raise BadInput("all profiles share one queue, so they need the same queueSort plugin", "profiles")
+    return Profiles(profiles, list(dict.fromkeys(warnings)))
+
+
+class _Builder:
+    def __init__(self, written: ProfileConfig, config: Config, lookup: Lookup, judging: bool) -> None:
+        self._written, self._lookup = written, lookup
+        self._left_out = {*WITHOUT_EFFECT, *(() if judging else VECTORISED - WITHOUT_NUMPY)}
+        self._plugins: dict[str, Plugin] = {}
+        self._args = {each.name: each.args for each in written.plugin_config}
+        if len(self._args) < len(written.plugin_config):
+            raise BadInput("a plugin is configured twice", "pluginConfig")
+        if ignored := config.ignored_resources:
+            fit = self._args["NodeResourcesFit"] = dict(self._args.get("NodeResourcesFit", {}))
+            if isinstance(listed := fit.get("ignoredResources") or [], list):
+                fit["ignoredResources"] = [*listed, *sorted(ignored)]
+        self.warnings: list[str] = []
+
+    def profile(self) -> Profile:
+        for name in self._usable(self._args):
+            self._plugin(name)
+        multi = self._multi_point()
+        chosen = {point: self._at(point, multi) for point in POINTS}
+        for point in ("queue_sort", "bind"):
+            if not chosen[point] or (point == "queue_sort" and len(chosen[point]) > 1):
+                raise BadInput(
+                    "exactly one plugin is needed" if point == "queue_sort" else "a plugin is needed", _field(point)
+                )
+        plugins: dict[str, Any] = {
+            point: [self._adapted(point, name) for name in names] for point, names in chosen.items()
+        }
+        return Profile(
+            name=self._written.scheduler_name,
+            weights=chosen["score"],
+            only_own_filters=VECTORISED.issuperset([*chosen["pre_filter"], *chosen["filter"], *chosen["post_filter"]]),
+            **plugins,
+        )
+
+    def _usable(self, names: Iterable[str]) -> list[str]:
+        self.warnings += [f"{name} has no effect: {WITHOUT_EFFECT[name]}" for name in names if name in WITHOUT_EFFECT]
+        return [name for name in names if name not in self._left_out]
+
+    def _weights(self, refs: tuple[PluginRef, ...], point: str) -> dict[str, int]:
+        weights = {each.name: each.weight for each in refs}
+        if len(weights) < len(refs):
+            raise BadInput("a plugin is enabled twice", _field(point))
+        return {name: weights[name] for name in self._usable(weights)}
+
+    def _inherited(self, from_: dict[str, int], written: PluginSet, point: str) -> dict[str, int]:
+        disabled = {each.name for each in written.disabled}
+        for name in sorted(disabled - {"*", *self._left_out}):
+            self._class(name, point)
+        return {} if "*" in disabled else {name: weight for name, weight in from_.items() if name not in disabled}
+
+    def _multi_point(self) -> dict[str, int]:
+        written = self._written.plugins.multi_point
+        defaults = {name: weight for name, weight in DEFAULTS.items() if name not in self._left_out}
+        return self._inherited(defaults, written, "multi_point") | self._weights(written.enabled, "multi_point")
+
+    def _at(self, point: str, multi: dict[str, int]) -> dict[str, int]:
+        """As in kube-scheduler: plugins named both here and in multiPoint, then multiPoint's, then the rest."""
+        written: PluginSet = getattr(self._written.plugins, point)
+        serving = {
+            name: weight
+            for name, weight in multi.items()
+            if issubclass(self._class(name, "multi_point"), POINTS[point])
+        }
+        inherited, own = self._inherited(serving, written, point), self._weights(written.enabled, point)
+        for name in [name for name in own if not issubclass(self._class(name, point), POINTS[point])]:
+            if name not in VECTORISED or not (point in _IMPLIED or (name, point) == ("VolumeBinding", "score")):
+                raise BadInput(f'plugin "{name}" does not serve this extension point', _field(point))
+            del own[name]
+        order = [*(name for name in own if name in inherited), *inherited, *own]
+        return {name: own.get(name, inherited.get(name)) or 1 for name in order}
+
+    def _class(self, name: str, point: str) -> type[Plugin]:
+        try:
+            return self._lookup(name)
+        except BadInput as error:
+            raise error.within(_field(point)) from None
+
+    def _plugin(self, name: str) -> Plugin:
+        if name not in self._plugins:
+            args = {key: value for key, value in self._args.get(name, {}).items() if key not in ("apiVersion", "kind")}
+            try:
+                kind = self._lookup(name)
+                plugin = self._plugins[name] = kind(convert(args, kind.Args))
+            except BadInput as error:
+                raise error.within("pluginConfig", name) from None
+            except Exception as error:
+                raise BadInput(f"cannot be made: {type(error).__name__}: {error}", name) from error
+            plugin.name = name
+            self.warnings += [f"{name}: {each}" for each in getattr(plugin.args, "warnings", ())]
+        return self._plugins[name]
+
+    def _adapted(self, point: str, name: str) -> Plugin:
+        plugin = self._plugin(name)
+        if name in VECTORISED or point not in ("filter", "score"):
+            return plugin
+        from berth.engine.adapters import CheckedFilter, CheckedScore
+
+        return CheckedFilter(plugin) if point == "filter" else CheckedScore(plugin)
+
+
+def _field(point: str) -> str:
+    first, *rest = point.split("_")
+    return f"plugins.{first}{''.join(word.title() for word in rest)}"

@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+import numpy as np
+
+from berth.engine.arrays import MAX_SCORE, Floats
+from berth.engine.nodes import Nodes
+from berth.engine.plugin import ShapeFilter, ShapeScore
+from berth.engine.verdict import Verdict
+from berth.model.decision import Wake
+from berth.model.shape import Shape, Toleration
+
+
+class TaintToleration(ShapeFilter, ShapeScore):
+    """Keeps pods off nodes with taints that they do not tolerate, and prefers fewer PreferNoSchedule taints."""
+
+    wakes_on = Wake.NODES
+
+    def filter(self, shape: Shape, nodes: Nodes) -> Verdict:
+        return Verdict.allow(nodes.tolerated_by(shape), "node(s) had untolerated taint(s)", preemption_helps=False)
+
+    def score(self, shape: Shape, nodes: Nodes) -> Floats | int:
+        return nodes.remember(_objections, shape.tolerations)
+
+    def scale(self, scores: Floats, highest: float) -> Floats:
+        return MAX_SCORE - MAX_SCORE * scores // max(highest, 1)
+
+
+def _objections(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Floats | int:
+    counts = np.zeros(len(nodes))
+    for taint, rows in nodes.taints.items():
+        if taint.effect == "PreferNoSchedule" and not any(each.tolerates(taint) for each in tolerations):
+            counts[rows] += 1
+    return counts if counts.any() else MAX_SCORE
