@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import Any
 
 import click
@@ -10,10 +11,25 @@ import click
 from berth.cli.text import harmless
 from berth.model.errors import BadInput
 
-# Each name's click command, as "module:attribute", and its line in `berth --help`.
+# The module of this package that has each command, and its line in `berth --help`.
 COMMANDS: dict[str, tuple[str, str]] = {
-    "explain": ("berth.cli.explain:explain", "Judge each pending pod against every node."),
-    "simulate": ("berth.cli.simulate:simulate", "Place the pending pods, or try a drain, an outage or a rollout."),
+    "why": ("questions", "Say why a pod is pending and what would help, or why it is where it is."),
+    "explain": ("questions", "Judge each pending pod against every node."),
+    "simulate": ("questions", "Place the pending pods, or try a drain, an outage or a rollout."),
+    "capacity": ("questions", "Say how many more replicas fit."),
+    "estimate": ("questions", "Find the cheapest nodes to add, or those to drain."),
+    "rebalance": ("questions", "Plan evictions that have a better home."),
+    "snapshot": ("snapshot", "Save what matters for scheduling, without secrets."),
+    "doctor": ("doctor", "List what berth does not support here, and missing permissions."),
+    "demo": ("demo", "Start the platform, schedule a sample cluster and show the result."),
+    "up": ("up", "Run every service."),
+    "serve": ("serve", "Run one service."),
+    "apply": ("control", "Give objects to a standalone berth."),
+    "delete": ("control", "Take objects from a standalone berth."),
+    "pause": ("control", "Stop binds, preemption, evictions or scaling."),
+    "resume": ("control", "Undo a pause."),
+    "shadow": ("control", "Report how berth would have judged another scheduler's binds."),
+    "completion": ("completion", "Print the completion script for a shell."),
 }
 
 EXIT_BAD_INPUT = 2
@@ -26,8 +42,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module, _, attribute = COMMANDS[cmd_name][0].partition(":")
-        command: click.Command = getattr(importlib.import_module(module), attribute)
+        command: click.Command = getattr(importlib.import_module(f"berth.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -49,4 +64,6 @@ def berth() -> None:
 
 
 def main() -> None:
+    # berth does no linear algebra, and NumPy's idle threads would spin in every process.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     berth(prog_name="berth")

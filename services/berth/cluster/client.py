@@ -54,7 +54,7 @@ class ApiClient:
         self.read_only = read_only
         self._source = source
         self._renewing = asyncio.Lock()
-        self._quiet_until = 0.0
+        self._quiet_until = self._read_at = 0.0
         self._credentials = Credentials("")
         self._use(source())
 

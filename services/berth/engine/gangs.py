@@ -14,7 +14,7 @@ from berth.model.pod import Gang, Pod
 from berth.model.reservation import Reservation
 from berth.model.workloads import PodGroup
 
-# A gang that does not fit alternates between resting and gathering room, so that it can neither starve nor block for ever.
+# A gang that does not fit alternates between resting and gathering room, so it neither starves nor blocks for ever.
 REST_SECONDS = 60.0
 GATHER_SECONDS = 600.0
 _ABOVE_ALL = 2_000_000_000  # but for the system's critical pods

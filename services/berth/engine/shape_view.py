@@ -14,7 +14,7 @@ from berth.model.shape import Shape
 
 
 class _Same:
-    """Makes a column a key, by identity. Plugins share columns between shapes, so what follows from them is shared too."""
+    """Makes a column a key, by identity. Shapes share columns, so they share what follows from those too."""
 
     __slots__ = ("column",)
 

@@ -17,7 +17,7 @@ class Topology:
     def __init__(self, values: Sequence[str | None], ids: Ids, whole: Topology | None = None) -> None:
         self.values = values  # of each domain; None for domain 0
         self.ids = ids
-        self.domain_of = memoryview(ids)  # quicker than NumPy for one row
+        self.domain_of = ids.data  # quicker than NumPy for one row
         self.labelled: Mask = ids != 0
         self.complete = bool(self.labelled.all())
         self.size = int(np.count_nonzero(np.bincount(ids)[1:]))

@@ -52,11 +52,11 @@ class Usage:
         totals, demand = load.totals, resident.pod.demand
         charges = (*demand.requests, (PODS, 1), (SCORED_CPU, demand.scored_cpu), (SCORED_MEMORY, demand.scored_memory))
         mirrored = row is not None and self._generation == self._nodes.generation
-        cells = self._cells if mirrored else ()
+        cells = self._cells if mirrored else {}
         for resource, amount in charges:
             totals[resource] = total = totals[resource] + sign * amount
             if resource in cells:
-                cells[resource][row] = total  # type: ignore[index]
+                cells[resource][row] = total
         if mirrored:
             self.mark += 1
             self._journal.append(row)  # type: ignore[arg-type]
@@ -82,7 +82,7 @@ class Usage:
         self.room = np.array(room, np.float64)
         self.used = np.array([[total.get(each, 0) for total in totals] for each in resources], np.float64)
         self.lines = {resource: line for line, resource in enumerate(resources)}
-        self._cells = {resource: memoryview(self.used[line]) for resource, line in self.lines.items()}
+        self._cells = {resource: self.used[line].data for resource, line in self.lines.items()}
         self._generation, self._journal = nodes.generation, array("i")
         self.mark += 1
 

@@ -18,8 +18,12 @@ class BadInput(ValueError):
         return BadInput(self.problem, *outer, *self.where)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """`; did you mean "x"?` for the known word nearest to this one, or nothing if none is near."""
     by_lowercase = {each.lower(): each for each in known}
-    near = difflib.get_close_matches(word.lower(), by_lowercase, n=1)
+    near = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=cutoff)
     return f'; did you mean "{by_lowercase[near[0]]}"?' if near else ""
+
+
+class NotFound(BadInput):
+    """The input names something that does not exist."""

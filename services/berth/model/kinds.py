@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -19,7 +19,7 @@ from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
 from berth.model.telemetry import Metric, TelemetryPolicy
 from berth.model.wire import groups, policies, volumes, workloads
-from berth.model.wire.base import Json
+from berth.model.wire.base import Json, Parser
 from berth.model.wire.demand import intern_demand
 from berth.model.wire.node import parse_namespace, parse_node
 from berth.model.wire.pod import intern_owner, parse_pod
@@ -42,7 +42,7 @@ class Source(NamedTuple):
     kind: str
     plural: str  # empty for a kind that no API server has
     namespaced: bool
-    parse: Callable[[Json], Object]  # raises BadInput
+    parse: Parser[Any]  # raises BadInput
 
     @property
     def group(self) -> str:
@@ -118,7 +118,11 @@ def encode(obj: Object) -> bytes:
 
 def decode(kind: str, data: Json) -> Object:
     """The inverse of `encode`, given the object's `kind_name`."""
-    obj = _decoder(kind)(data)
+    return shared(_decoder(kind)(data))
+
+
+def shared(obj: Object) -> Object:
+    """A freshly decoded object, made to share its common parts with those that are already there."""
     if isinstance(obj, Pod):
         share_parts(obj)
     elif isinstance(obj, Reservation):

@@ -12,9 +12,9 @@ Quantity = str | int | float  # YAML leaves `cpu: 2` and `cpu: 0.5` as numbers
 
 MAX_INT64 = 2**63 - 1
 
-_BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", start=1)}
+_BINARY: dict[str, int] = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", start=1)}
 _EXPONENTS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_MILLIS_IN = {suffix: 1000 * factor for suffix, factor in _BINARY.items()}
+_MILLIS_IN: dict[str, int] = {suffix: 1000 * factor for suffix, factor in _BINARY.items()}
 _MILLIS_IN |= {suffix: 10 ** (exponent + 3) for suffix, exponent in _EXPONENTS.items() if exponent >= -3}
 _SPELLING = re.compile(
     r"([+-]?)(?=\.?[0-9])([0-9]{0,64})(?:\.([0-9]{0,64}))?(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?[0-9]{1,9}))"

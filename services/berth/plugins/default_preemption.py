@@ -28,8 +28,8 @@ class PreemptionArgs(Strict, frozen=True):
 class DefaultPreemption(PostFilter):
     """Finds the node on which evicting pods of lower priority does the least harm.
 
-    Where only resources are short, all nodes are tried at once. Where other rules are in the way, nodes are tried one by
-    one through the filters, the most promising first, until as many candidates are found as kube-scheduler looks for.
+    Where only resources are short, all nodes are tried at once. Where other rules are in the way, nodes go one by one
+    through the filters, the most promising first, until there are as many candidates as kube-scheduler looks for.
     """
 
     Args = PreemptionArgs

@@ -36,7 +36,7 @@ class Counted(NamedTuple):
 
 
 class InterPodAffinity(Filter, Score):
-    """Keeps pods near to, or apart from, other pods: by the pod's own terms, and by the terms of those already there."""
+    """Keeps pods near to, or apart from, other pods: by the pod's own terms, and by those of the pods there."""
 
     Args = AffinityArgs
     wakes_on = Wake.ANYTHING

@@ -67,4 +67,4 @@ def _only_names(terms: Terms) -> set[str] | None:
 
 
 def _weights(nodes: Nodes, preferences: tuple[NodePreference, ...]) -> Floats:
-    return sum((each.weight * nodes.matching((each.term,)) for each in preferences), np.zeros(len(nodes)))
+    return sum((float(each.weight) * nodes.matching((each.term,)) for each in preferences), np.zeros(len(nodes)))

@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 
 from berth.model.errors import BadInput
-from berth.rpc.limits import MAX_MESSAGE_BYTES
+from berth.model.limits import MAX_MESSAGE_BYTES
 
 _BOTH_ENDS: list[tuple[str, Any]] = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),

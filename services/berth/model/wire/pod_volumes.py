@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from msgspec import field
 
 from berth.model.pod import Claim, Disk
+from berth.model.quantity import Quantity
 from berth.model.wire.base import Wire
+from berth.model.wire.selectors import LabelSelector
 
 
 class ClaimSource(Wire):
@@ -42,6 +44,30 @@ class RbdSource(Wire):
     read_only: bool = False
 
 
+class ClaimResources(Wire):
+    requests: dict[str, Quantity] = {}
+
+
+class ClaimSpec(Wire):
+    unread = "dataSource dataSourceRef"
+
+    access_modes: tuple[str, ...] = ()
+    resources: ClaimResources = field(default_factory=ClaimResources)
+    selector: LabelSelector | None = None
+    volume_name: str = ""
+    volume_mode: str = ""
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str = ""
+
+
+class ClaimTemplate(Wire):
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+
+
+class EphemeralSource(Wire):
+    volume_claim_template: ClaimTemplate = field(default_factory=ClaimTemplate)
+
+
 class Present(Wire):
     """A source of which only the presence matters."""
 
@@ -52,7 +78,7 @@ class Volume(Wire):
 
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Present | None = None
+    ephemeral: EphemeralSource | None = None
     empty_dir: Present | None = None
     host_path: Present | None = None
     image: ImageSource | None = None

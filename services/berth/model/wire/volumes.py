@@ -11,7 +11,7 @@ from berth.model.errors import BadInput
 from berth.model.quantity import Quantity, amount
 from berth.model.selectors import NodeTerm, Requirement, Selector
 from berth.model.wire.base import Parser, Resource, Wire
-from berth.model.wire.pod_volumes import Volume
+from berth.model.wire.pod_volumes import ClaimSpec, Volume
 from berth.model.wire.selectors import LabelSelector, NodeSelector, selector
 from berth.model.wire.workloads import namespace_of
 
@@ -95,22 +95,6 @@ def build_volume(written: VolumeJson) -> storage.Volume:
         driver=csi.driver,
         handle=csi.volume_handle,
     )
-
-
-class ClaimResources(Wire):
-    requests: dict[str, Quantity] = {}
-
-
-class ClaimSpec(Wire):
-    unread = "dataSource dataSourceRef"
-
-    access_modes: tuple[str, ...] = ()
-    resources: ClaimResources = field(default_factory=ClaimResources)
-    selector: LabelSelector | None = None
-    volume_name: str = ""
-    volume_mode: str = ""
-    storage_class_name: str | None = None
-    volume_attributes_class_name: str = ""
 
 
 class ClaimJson(Resource):

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeVar
 from msgspec import Meta, field, structs
 
 from berth.model.errors import BadInput
+from berth.model.pod import Pod
 from berth.model.selectors import Selector
 from berth.model.wire.base import Metadata, OwnerReference, Parser, Resource, Wire
 from berth.model.wire.pod import GANG_TOPOLOGY, build_pod
@@ -24,6 +25,14 @@ from berth.model.workloads import (
 
 C = TypeVar("C", bound=Controller)
 Natural = Annotated[int, Meta(ge=0, lt=2**31)]
+CountOrShare = Natural | Annotated[str, Meta(pattern="^[0-9]{1,3}%$")]
+
+
+def count_of(written: CountOrShare, total: int, *, round_up: bool) -> int:
+    if isinstance(written, int):
+        return written
+    hundredths = int(written[:-1]) * total
+    return -(-hundredths // 100) if round_up else hundredths // 100
 
 
 def namespace_of(written: Resource) -> str:
@@ -109,9 +118,15 @@ class BudgetSpec(Wire):
     unread = ""
 
     selector: LabelSelector | None = None
-    min_available: int | str | None = None
-    max_unavailable: int | str | None = None
+    min_available: CountOrShare | None = None
+    max_unavailable: CountOrShare | None = None
     unhealthy_pod_eviction_policy: Literal["IfHealthyBudget", "AlwaysAllow"] = "IfHealthyBudget"
+
+    def allows(self, pods: list[Pod]) -> int:
+        healthy = sum(bool(pod.node_name) and not pod.terminating for pod in pods)
+        if self.max_unavailable is not None:
+            return max(0, healthy - len(pods) + count_of(self.max_unavailable, len(pods), round_up=True))
+        return max(0, healthy - count_of(self.min_available or 0, len(pods), round_up=True))
 
 
 class BudgetStatus(Wire):

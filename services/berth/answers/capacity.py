@@ -1,0 +1,42 @@
+"""How many more replicas fit, and what stops the next."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from berth.answers.lookup import find_sample
+from berth.answers.question import Answer
+from berth.answers.what_if import replacement
+from berth.answers.world import World
+from berth.engine.placer import Options
+from berth.model.decision import Placed
+
+MOST_REPLICAS = 1_000_000
+
+
+def capacity(world: World) -> Answer:
+    name, sample = find_sample(world, world.question.pod)
+    # Pods that wait already come first. Nobody is preempted, since that would be no spare capacity.
+    options = Options(preempt=False, advice=world.advice([*world.pending, sample]))
+    world.engine.plan([pod for pod in world.pending if pod.uid != sample.uid], world.now, options)
+    if sample.claims:
+        world.warnings.append("the replicas are taken to share the pod's volume claims")
+    copy = replace(replacement(sample), gang=None, gates=(), claims=tuple(x for x in sample.claims if not x.ephemeral))
+    advice = dict(options.advice)
+    placer, homes, stopped_by = (
+        world.engine.placer(world.now, Options(preempt=False, advice=advice)),
+        Counter[str](),
+        "",
+    )
+    for number in range(MOST_REPLICAS):
+        pod = replace(copy, uid=f"replica {number}")
+        if sample.uid in advice:
+            advice[pod.uid] = advice[sample.uid]
+        if not isinstance(decision := placer.place(pod), Placed):
+            stopped_by = decision.message
+            break
+        homes[decision.node] += 1
+    nodes = [{"node": node, "replicas": count} for node, count in homes.most_common()]
+    return world.answer(of=name, replicas=homes.total(), stoppedBy=stopped_by or "berth counts no further", nodes=nodes)

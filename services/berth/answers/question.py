@@ -1,0 +1,31 @@
+"""What may be asked, besides the objects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from berth.model.quantity import Quantity
+from berth.model.strict import Strict
+
+Answer = dict[str, Any]
+
+
+class Question(Strict, frozen=True):
+    at: float = 0.0  # the time to answer for; 0: now
+    call_extenders: bool = False
+    pod: str = ""  # for why and capacity
+    node: str = ""
+
+    # What if.
+    drain: tuple[str, ...] = ()
+    lose: tuple[str, ...] = ()
+    lose_each: str = ""
+
+    # For estimate.
+    scale_down: bool = False
+    limits: dict[str, Quantity] = {}
+    prefer_priority: bool = False
+    solver_seconds: float = 0.0
+
+    # For rebalance.
+    other_schedulers: bool = False

@@ -1,0 +1,51 @@
+"""The cluster that a question is about, loaded into an engine."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from berth.answers.question import Answer, Question
+from berth.engine.placer import Options
+from berth.manifests.assembly import assemble
+from berth.manifests.reader import Reader
+from berth.model.config import Config
+from berth.model.decision import Advice
+from berth.model.pod import Pod
+from berth.plugins.registry import build_engine
+
+
+class World:
+    def __init__(self, reader: Reader, config: Config, question: Question) -> None:
+        self.reader, self.config, self.question = reader, config, question
+        self.now = question.at or reader.taken_at or time.time()
+        self.input = given = assemble(reader)
+        self.engine = build_engine(config)
+        self.cluster = self.engine.cluster.load(given.objects)
+        self.pending: list[Pod] = []
+        for pod in given.pods:
+            if pod.pending:
+                self.pending.append(pod)
+            else:
+                self.cluster.apply(pod)
+        self.pending += given.made
+        self.warnings = [*self.engine.profiles.warnings, *given.warnings]
+        if lost := sorted(self.cluster.usage.loads.keys() - self.cluster.nodes.rows.keys()):
+            self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
+        if not question.call_extenders:
+            asked = [each for each in config.extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
+            self.warnings += [f"{len(asked)} extender(s) were not asked: use --call-extenders"] if asked else []
+
+    def advice(self, pods: Sequence[Pod]) -> dict[str, Advice]:
+        if not (self.question.call_extenders and self.config.extenders):
+            return {}
+        from berth.answers.consult import consult  # aiohttp is slow to import
+
+        return consult(self, pods)
+
+    def options(self, pods: Sequence[Pod]) -> Options:
+        return Options(advice=self.advice(pods), victims_leave=True)
+
+    def answer(self, **fields: object) -> Answer:
+        unsupported = [f"{pod.key}: {reason}" for pod in self.pending for reason in pod.unsupported]
+        return {**fields, "warnings": list(dict.fromkeys([*self.warnings, *unsupported]))}

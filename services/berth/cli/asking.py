@@ -1,0 +1,141 @@
+"""What the commands that answer a question share: their options, their input and their output."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from berth.answers.question import Answer, Question
+from berth.cli.options import Connection, Decorator, connection_options, output_option, stacked
+from berth.cli.output import show
+from berth.manifests.reader import Reader
+from berth.manifests.settings_files import read_config
+from berth.model.config import Config
+from berth.model.errors import BadInput
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Where each question is answered. The function has the verb's name.
+ANSWERERS = {
+    "explain": "berth.answers.explain",
+    "simulate": "berth.answers.simulate",
+    "why": "berth.answers.why",
+    "capacity": "berth.answers.capacity",
+    "estimate": "berth.estimator.answer",
+    "rebalance": "berth.rebalancer.answer",
+}
+EXIT_FAILED_ON = 1
+
+source_options: Decorator = stacked(
+    click.option(
+        "-f",
+        "--filename",
+        "files",
+        multiple=True,
+        type=click.Path(path_type=Path, allow_dash=True),
+        help="Objects: a file, a folder or -. Repeatable.",
+    ),
+    click.option("--kubeconfig", type=click.Path(path_type=Path), help="Read the objects of this cluster."),
+    connection_options(required=False),
+    click.option("--config", type=click.Path(path_type=Path), help="A KubeSchedulerConfiguration."),
+)
+question_options: Decorator = stacked(
+    source_options,
+    click.option("--call-extenders", is_flag=True, help="Ask the configuration's extenders."),
+    click.option(
+        "--at",
+        type=click.DateTime(["%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%d"]),
+        metavar="TIME",
+        help="Answer as of this time, not now.",
+    ),
+    output_option,
+)
+what_if_options: Decorator = stacked(
+    click.option("--drain", multiple=True, metavar="NODE", help="Cordon the node and evict its pods first."),
+    click.option("--lose", multiple=True, metavar="LABEL=VALUE", help="Let the nodes with this label fail first."),
+    click.option(
+        "--lose-each", default="", metavar="LABEL", help="Answer once more for the loss of each value of the label."
+    ),
+    click.option(
+        "--fail-on",
+        type=click.Choice(["unschedulable", "new-unschedulable"]),
+        help="Exit with 1 if there are such pods.",
+    ),
+)
+
+
+def answer(verb: str, reader: Reader, config: Config, question: Question) -> Answer:
+    from berth.answers.world import World
+
+    found: Answer = getattr(importlib.import_module(ANSWERERS[verb]), verb)(World(reader, config, question))
+    return found
+
+
+def gather(flags: dict[str, Any]) -> tuple[Reader, Config, Connection | None]:
+    """Read what `source_options` name, and take those out of the flags."""
+    gc.disable()  # nearly all that is made from here on lives until the end
+    files, kubeconfig, path = flags.pop("files"), flags.pop("kubeconfig"), flags.pop("config")
+    server, reader, config = Connection.from_flags(flags), Reader(), read_config(path)
+    if kubeconfig and server:
+        raise BadInput("give --kubeconfig or --server, not both")
+    if not (files or kubeconfig or server):
+        kubeconfig = _kubectl_config()
+    if kubeconfig:
+        from berth.cli.live_cluster import read_cluster
+
+        read_cluster(reader, kubeconfig)
+    elif server:
+        from berth.cli.remote import read_server
+
+        served = read_server(reader, server)
+        config = config if path else served
+    for file in files:
+        reader.read_path(file)
+    return reader, config, server
+
+
+def _kubectl_config() -> Path:
+    """As `kubectl berth`, the cluster is kubectl's."""
+    if not Path(sys.argv[0]).name.startswith("kubectl-"):
+        raise BadInput("give the objects with -f, --kubeconfig or --server")
+    from berth.cli.live_cluster import default_kubeconfig
+
+    return default_kubeconfig()
+
+
+def ask(verb: str, flags: dict[str, Any], extend: Callable[[Answer, Connection], None] | None = None) -> None:
+    output, fail_on, at = flags.pop("output"), flags.pop("fail_on", None), flags.pop("at")
+    with progress("Reading") as say:
+        reader, config, server = gather(flags)
+        say(f"Working on {len(reader):,} objects")
+        found = answer(verb, reader, config, Question(at=_seconds(at), **flags))
+        if server and extend:
+            extend(found, server)
+    show(verb, found, output)
+    stuck = [pod for each in (found, *found.get("outages", ())) for pod in each.get("unschedulable", ())]
+    if fail_on and any(fail_on == "unschedulable" or pod["new"] for pod in stuck):
+        raise SystemExit(EXIT_FAILED_ON)
+
+
+def _seconds(moment: datetime | None) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() if moment else 0.0
+
+
+@contextlib.contextmanager
+def progress(first: str) -> Iterator[Callable[[str], None]]:
+    """A spinner, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(first) as status:
+        yield status.update

@@ -1,0 +1,60 @@
+"""Options that several commands have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from berth.model.errors import BadInput
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+DEFAULT_ADDRESS = "127.0.0.1:7070"
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, decorator: decorator(inner), reversed(decorators), command)
+
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["text", "json", "yaml"]), default="text", help="The format."
+)
+
+
+def connection_options(*, required: bool) -> Decorator:
+    default: dict[str, Any] = (
+        {"default": DEFAULT_ADDRESS, "envvar": "BERTH_SERVER", "show_default": True} if required else {}
+    )
+    return stacked(
+        click.option("--server", metavar="HOST:PORT", help="A running berth's gateway.", **default),
+        click.option(
+            "--token-file", type=click.Path(path_type=Path), envvar="BERTH_TOKEN_FILE", help="A token for --server."
+        ),
+        click.option(
+            "--ca-file",
+            type=click.Path(path_type=Path),
+            envvar="BERTH_CA_FILE",
+            help="Reach --server over TLS, trusting this.",
+        ),
+    )
+
+
+class Connection(NamedTuple):
+    server: str
+    token: str
+    authority: bytes | None
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> Connection | None:
+        server, token, authority = (flags.pop(name) for name in ("server", "token_file", "ca_file"))
+        if not server:
+            return None
+        try:
+            return cls(
+                server, token.read_text().strip() if token else "", authority.read_bytes() if authority else None
+            )
+        except OSError as error:
+            raise BadInput(error.strerror or str(error), str(error.filename)) from None

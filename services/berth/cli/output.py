@@ -1,0 +1,24 @@
+"""Printing an answer."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import msgspec
+
+
+def show(verb: str, answer: dict[str, Any], output: str) -> None:
+    if output == "json":
+        sys.stdout.buffer.write(
+            msgspec.json.format(msgspec.json.encode(answer), indent=2 * sys.stdout.isatty()) + b"\n"
+        )
+    elif output == "yaml":
+        import yaml
+
+        yaml.dump(msgspec.to_builtins(answer), sys.stdout, yaml.CSafeDumper, sort_keys=False)
+    else:
+        from berth.cli.views import render
+
+        render(verb, answer)
+    sys.stdout.flush()

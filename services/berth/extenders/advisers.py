@@ -1,0 +1,106 @@
+"""Asks a pod's extenders in turn, and sums up their answers for the engine."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import aiohttp
+from msgspec.structs import replace
+
+from berth.engine.engine import Engine
+from berth.engine.placer import preemption
+from berth.engine.verdict import Rejection, Stage, Verdict
+from berth.extenders.client import ExtenderClient, ExtenderFailed
+from berth.model.config import Extender
+from berth.model.decision import Advice, Preemption
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+_PREEMPTIONS_OFFERED = 8
+
+
+class Brief(NamedTuple):
+    """What the engine has to tell the extenders about a pod."""
+
+    pod: Pod
+    nodes: list[Node]  # the feasible ones; if there are none, those on which preemption might help
+    feasible: bool
+    victims: dict[str, Sequence[Pod]]
+
+
+class Advisers:
+    def __init__(self, extenders: Sequence[Extender]) -> None:
+        self._extenders = [each for each in extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+        )
+        self._clients = [ExtenderClient(each, self._session) for each in self._extenders]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    def concerned(self, pod: Pod) -> list[ExtenderClient]:
+        return [each for each in self._clients if each.manages(pod)]
+
+    def brief(self, engine: Engine, pod: Pod, now: float) -> Brief:
+        nodes = engine.cluster.nodes
+        with engine.cluster.what_if():
+            placer = engine.placer(now)
+            own = placer.reservations.own(pod)
+            placer.reservations.lift(
+                [*([own] if own else []), *(x for x in placer.reservations.outranked_by(pod) if x != own)]
+            )
+            judgement = engine.judge(pod, now)
+            feasible = bool(judgement.feasible.any())
+            shown = judgement.feasible if feasible else judgement.resolvable()
+            victims: dict[str, Sequence[Pod]] = {}
+            wanted = not feasible and any(each.config.preempt_verb for each in self.concerned(pod))
+            while (
+                wanted and len(victims) < _PREEMPTIONS_OFFERED and isinstance(room := preemption(judgement), Preemption)
+            ):
+                victims[room.node] = room.victims
+                judgement = judgement.again()
+                judgement.restrict(
+                    "", Verdict.of(Rejection(nodes.named([room.node]), "offered already", False, Stage.PRE_FILTER))
+                )
+            return Brief(
+                pod, [node for node, chosen in zip(nodes, shown.tolist(), strict=True) if chosen], feasible, victims
+            )
+
+    async def ask(self, brief: Brief, written: object) -> Advice:
+        """Raises ExtenderFailed if one that is not ignorable fails."""
+        pod, nodes, clients = brief.pod, brief.nodes, self.concerned(brief.pod)
+        advice = Advice(
+            asked=frozenset(each.name for each in nodes) if any(x.config.filter_verb for x in clients) else None
+        )
+        victims = brief.victims
+        for client in clients:
+            try:
+                if client.config.filter_verb and nodes:
+                    rejected, hopeless = await client.filter(pod, written, nodes)
+                    advice.rejected.update({node: (client.name, reason) for node, reason in rejected.items()})
+                    advice = replace(advice, unresolvable=advice.unresolvable | hopeless)
+                    nodes = [each for each in nodes if each.name not in rejected]
+                if client.config.preempt_verb and victims:
+                    agreed = await client.preempt(pod, written, victims)
+                    victims = {node: pods for node, pods in victims.items() if node in agreed}
+                    advice = replace(advice, victims={node: tuple(agreed[node]) for node in victims})
+            except ExtenderFailed as failure:
+                if not client.config.ignorable:
+                    raise
+                advice = replace(advice, notes=(*advice.notes, f"{failure}, and was passed over"))
+        scorers = [each for each in clients if each.config.prioritize_verb] if brief.feasible and nodes else []
+        answers = await asyncio.gather(
+            *(each.prioritize(pod, written, nodes) for each in scorers), return_exceptions=True
+        )
+        for client, answer in zip(scorers, answers, strict=True):
+            if isinstance(answer, BaseException):
+                advice = replace(advice, notes=(*advice.notes, f"{answer}, and gave no scores"))
+            else:
+                advice.scores[client.name] = answer
+        return advice

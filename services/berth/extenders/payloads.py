@@ -1,0 +1,34 @@
+"""Kubernetes JSON from the model, for extenders, where the original is not at hand."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.quantity import spell
+
+
+def node_json(node: Node) -> dict[str, Any]:
+    room = {resource: spell(resource, amount) for resource, amount in node.allocatable.items()}
+    taints = [{"key": each.key, "value": each.value, "effect": each.effect} for each in node.taints]
+    return {
+        "metadata": {"name": node.name, "labels": node.labels, "annotations": node.annotations},
+        "spec": {"unschedulable": node.cordoned, "taints": taints},
+        "status": {"allocatable": room, "capacity": room},
+    }
+
+
+def pod_json(pod: Pod) -> dict[str, Any]:
+    asked = {resource: spell(resource, amount) for resource, amount in pod.demand.requests}
+    identity = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+    return {
+        "metadata": {**identity, "labels": pod.labels, "annotations": pod.annotations},
+        "spec": {
+            "schedulerName": pod.scheduler_name,
+            "priority": pod.priority,
+            "nodeName": pod.node_name,
+            "containers": [{"name": "all", "resources": {"requests": asked, "limits": asked}}],
+            "volumes": [{"name": each.name, "persistentVolumeClaim": {"claimName": each.name}} for each in pod.claims],
+        },
+    }

@@ -1,0 +1,113 @@
+"""What the API server's admission plugins would add to a pod: priority, overhead and default requests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import field
+from msgspec.structs import replace
+
+from berth.model.quantity import Quantity
+from berth.model.wire.base import Resource, Wire
+from berth.model.wire.pod_schema import Container, Int32, PodSpec, PreemptionPolicy, Resources
+from berth.model.wire.rules import Toleration
+from berth.model.wire.workloads import namespace_of
+
+_BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+class PriorityClassJson(Resource):
+    unread = "description"
+
+    value: Int32 = 0
+    global_default: bool = False
+    preemption_policy: PreemptionPolicy | None = None
+
+
+class Overhead(Wire):
+    pod_fixed: dict[str, Quantity] | None = None
+
+
+class Scheduling(Wire):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class RuntimeClassJson(Resource):
+    unread = "handler"
+
+    overhead: Overhead = field(default_factory=Overhead)
+    scheduling: Scheduling = field(default_factory=Scheduling)
+
+
+class Limit(Wire):
+    unread = "maxLimitRequestRatio"
+
+    type: str = ""
+    max: dict[str, Quantity] = {}
+    min: dict[str, Quantity] = {}
+    default: dict[str, Quantity] = {}
+    default_request: dict[str, Quantity] = {}
+
+
+class LimitRangeSpec(Wire):
+    limits: tuple[Limit, ...] = ()
+
+
+class LimitRangeJson(Resource):
+    spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
+
+
+class Admission:
+    def __init__(self, objects: Iterable[Any], warnings: list[str]) -> None:
+        self._warnings = warnings
+        self._priorities: dict[str, PriorityClassJson] = {}
+        self._runtimes: dict[str, RuntimeClassJson] = {}
+        self._requests: dict[str, dict[str, Quantity]] = {}
+        for each in objects:
+            if isinstance(each, PriorityClassJson):
+                self._priorities[each.metadata.name] = each
+            elif isinstance(each, RuntimeClassJson):
+                self._runtimes[each.metadata.name] = each
+            elif isinstance(each, LimitRangeJson):
+                for limit in (limit for limit in each.spec.limits if limit.type == "Container"):
+                    defaults = limit.min | limit.max | limit.default | limit.default_request
+                    self._requests[namespace_of(each)] = defaults | self._requests.get(namespace_of(each), {})
+        if defaults_ := [each for each in self._priorities.values() if each.global_default]:
+            self._priorities[""] = min(defaults_, key=lambda each: each.value)
+        self._affects_all = "" in self._priorities or bool(self._requests)
+
+    def admit(self, spec: PodSpec, namespace: str) -> PodSpec:
+        """A pod that has a priority has been through admission already."""
+        if spec.priority is not None or not (self._affects_all or spec.priority_class_name or spec.runtime_class_name):
+            return spec
+        spec = self._with_runtime(self._with_priority(spec))
+        if (defaults := self._requests.get(namespace)) and not spec.node_name:
+            spec.containers = tuple(_with_requests(each, defaults) for each in spec.containers)
+            spec.init_containers = tuple(_with_requests(each, defaults) for each in spec.init_containers)
+        return spec
+
+    def _with_priority(self, spec: PodSpec) -> PodSpec:
+        name = spec.priority_class_name
+        if known := self._priorities.get(name):
+            return replace(spec, priority=known.value, preemption_policy=known.preemption_policy)
+        if name and name not in _BUILT_IN:
+            self._warnings.append(f'PriorityClass "{name}" is not in the input, so its pods have priority 0')
+        return replace(spec, priority=_BUILT_IN.get(name, 0))
+
+    def _with_runtime(self, spec: PodSpec) -> PodSpec:
+        if runtime := self._runtimes.get(spec.runtime_class_name):
+            spec.overhead = spec.overhead or runtime.overhead.pod_fixed
+            spec.node_selector = (spec.node_selector or {}) | runtime.scheduling.node_selector
+            spec.tolerations += runtime.scheduling.tolerations
+        elif spec.runtime_class_name and not spec.overhead:
+            self._warnings.append(
+                f'RuntimeClass "{spec.runtime_class_name}" is not in the input, so it adds no overhead'
+            )
+        return spec
+
+
+def _with_requests(container: Container, defaults: dict[str, Quantity]) -> Container:
+    written = container.resources
+    return replace(container, resources=Resources(defaults | written.limits | written.requests, written.limits))

@@ -1,0 +1,253 @@
+"""Turns what a Reader has collected into the model, with the pods that workloads stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from berth.engine.indexes import SelectorIndex
+from berth.manifests.admission import Admission
+from berth.manifests.reader import EXTRAS, Found, Reader
+from berth.manifests.workload_schema import WorkloadJson
+from berth.manifests.workloads import Rollout, Workload
+from berth.model.errors import BadInput
+from berth.model.kinds import source_for
+from berth.model.limits import MAX_MADE_PODS
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.model.storage import StorageClass, VolumeClaim
+from berth.model.strict import convert
+from berth.model.wire.base import decode_loosely, kept_annotations
+from berth.model.wire.pod import build_pod
+from berth.model.wire.volumes import ClaimJson, ClassJson, build_claim
+from berth.model.wire.workloads import BudgetJson
+from berth.model.workloads import DisruptionBudget, ReplicaSet, StatefulSet
+
+
+@dataclass
+class Input:
+    objects: list[Object] = field(default_factory=list)  # all but pods
+    pods: list[Pod] = field(default_factory=list)  # those that are written out
+    made: list[Pod] = field(default_factory=list)  # those that workloads stand for
+    rollouts: list[Rollout] = field(default_factory=list)
+    samples: dict[str, Pod] = field(default_factory=dict)  # a pod of each workload, by "kind/namespace/name"
+    warnings: list[str] = field(default_factory=list)
+
+
+def assemble(reader: Reader) -> Input:
+    return _Assembly(reader).result
+
+
+@contextmanager
+def _located(found: Found, key: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise error.within(found.origin, f"{found.written.kind} {key}") from None
+
+
+class _Assembly:
+    def __init__(self, reader: Reader) -> None:
+        self._found = reader.found
+        self.result = result = Input(warnings=reader.warnings)
+        self._admission = Admission(
+            (each.written for kind in EXTRAS for each in self._of(kind).values()), result.warnings
+        )
+        self._add_pods()
+        for kind, of_kind in self._found.items():
+            for key, found in of_kind.items() if kind != "Pod" else ():
+                self._add_object(key, found)
+        self._add_workloads()
+        self._add_budget_status()
+
+    def _of(self, kind: str) -> dict[str, Found]:
+        return self._found.get(kind, {})
+
+    def _refuse(self, error: BadInput, key: str, found: Found) -> None:
+        if not found.existing:
+            raise error.within(found.origin, f"{found.written.kind or 'Pod'} {key}") from None
+        self.result.warnings.append(f"left out {found.written.kind} {key}: {error}")
+
+    def _add_pods(self) -> None:
+        pods, admit = self.result.pods, self._admission.admit
+        for key, found in self._of("Pod").items():
+            written = found.written
+            if type(written) is Pod:
+                pods.append(written)
+                continue
+            try:
+                written.spec = admit(written.spec, written.metadata.namespace or "default")
+                pods.append(build_pod(written))
+            except BadInput as error:
+                self._refuse(error, key, found)
+
+    def _add_object(self, key: str, found: Found) -> None:
+        written = found.written
+        try:
+            if isinstance(written, Object):
+                self.result.objects.append(written)
+            elif source := source_for(written.api_version, written.kind):
+                if written.kind == "DaemonSet":
+                    template = written.spec.template
+                    template.spec = self._admission.admit(template.spec, written.metadata.namespace or "default")
+                self.result.objects.append(source.parse.build(written))
+        except BadInput as error:
+            self._refuse(error, key, found)
+
+    def _add_workloads(self) -> None:
+        workloads: list[tuple[Workload, Found]] = []
+        for kind in ("Deployment", ReplicaSet.__name__, StatefulSet.__name__, "Job"):
+            for key, found in self._of(kind).items():
+                if isinstance(found.written, WorkloadJson) and self._stands_alone(found):
+                    with _located(found, key):
+                        workloads.append((Workload(found.written, self._admission), found))
+        if not workloads:
+            return
+        index: SelectorIndex[Workload] = SelectorIndex(lambda _: {})
+        jobs = {(each.namespace, each.name): each for each, _ in workloads if each.kind == "Job"}
+        for workload, _ in workloads:
+            if workload.kind != "Job":
+                index.add(workload.selects, workload)
+        for pod in self.result.pods:
+            job = pod.owner.name if pod.owner and pod.owner.kind == "Job" else pod.labels.get("job-name", "")
+            for workload in [jobs[pod.namespace, job]] if (pod.namespace, job) in jobs else index.matching(pod):
+                workload.pods.append(pod)
+        taken = {pod.key for pod in self.result.pods}
+        for workload, found in workloads:
+            with _located(found, f"{workload.namespace}/{workload.name}"):
+                self._expand(workload, found, taken)
+
+    def _stands_alone(self, found: Found) -> bool:
+        """Not a ReplicaSet whose Deployment speaks for it, nor one that is only there for its selector."""
+        metadata = found.written.metadata
+        owner, namespace = metadata.controller, metadata.namespace or "default"
+        if owner and owner.kind == "Deployment" and f"{namespace}/{owner.name}" in self._of("Deployment"):
+            return False
+        return found.written.spec.template is not None or found.written.kind in ("Deployment", "Job")
+
+    def _expand(self, workload: Workload, found: Found, taken: set[str]) -> None:
+        result, live = self.result, workload.live
+        rolls = self._is_rollout(workload, found)
+        sample = workload.sample(None if rolls or not live else live[-1])
+        result.samples[f"{workload.kind.lower()}/{workload.namespace}/{workload.name}"] = sample
+        if found.existing:
+            return  # its controller has made what it can
+        if len(result.made) + workload.wanted > MAX_MADE_PODS:
+            raise BadInput(f"the workloads stand for more than {MAX_MADE_PODS:,} pods", "spec.replicas")
+        if controller := workload.controller(sample):
+            result.objects.append(controller)
+        if rolls and workload.kind == "StatefulSet":
+            taken -= {pod.key for pod in live}
+        made = workload.make(sample, workload.wanted if rolls else max(0, workload.wanted - len(live)), taken)
+        pods = self._with_claims(workload, list(made))
+        if rolls:
+            result.rollouts.append(workload.rollout(pods))
+            superseded = {pod.uid for pod in live if pod.pending}
+            result.pods = [pod for pod in result.pods if pod.uid not in superseded] if superseded else result.pods
+        elif sample.node_name:
+            result.pods += pods
+        else:
+            result.made += pods
+
+    def _is_rollout(self, workload: Workload, found: Found) -> bool:
+        earlier, live = found.earlier, workload.live
+        if found.existing or not live:
+            return False
+        if earlier is None or not isinstance(earlier.written, WorkloadJson) or not earlier.written.spec.template:
+            # A running berth keeps no templates, so its pods must tell.
+            new = workload.sample()
+            from_berth = all(
+                type(self._of("Pod")[pod.key].written) is Pod for pod in live if pod.key in self._of("Pod")
+            )
+            return from_berth and not any(
+                (pod.demand, pod.shape.images) == (new.demand, new.shape.images) for pod in live
+            )
+        if not (earlier.existing or earlier.written.metadata.uid):
+            return bool(_template(earlier) != _template(found))
+        # The API server has filled in defaults, so only what berth reads can be compared.
+        before, after = (
+            replace(each.sample(), labels={}, owner=None)
+            for each in (Workload(earlier.written, self._admission), workload)
+        )
+        return before != after
+
+    def _with_claims(self, workload: Workload, pods: list[Pod]) -> list[Pod]:
+        """Make the claims that controllers would. One that would be bound before its pod is scheduled is left out."""
+        if not pods or not pods[0].claims:
+            return pods
+        templates = {each.metadata.name: each for each in workload.written.spec.volume_claim_templates}
+        volumes = workload.written.spec.template.spec.volumes if workload.written.spec.template else ()
+        ephemeral = {each.name: each.ephemeral.volume_claim_template for each in volumes if each.ephemeral}
+        waiting = {each.name for each in self.result.objects if isinstance(each, StorageClass) and each.waits_for_pod}
+        for index, pod in enumerate(pods):
+            for claim in pod.claims:
+                name = (
+                    claim.name.removeprefix(f"{pod.name}-")
+                    if claim.ephemeral
+                    else claim.name.removesuffix(f"-{pod.name}")
+                )
+                template = ephemeral.get(name) if claim.ephemeral else templates.get(name)
+                if template is None or f"{pod.namespace}/{claim.name}" in self._of(VolumeClaim.__name__):
+                    continue
+                made = build_claim(ClaimJson(replace(workload.written.metadata, annotations=None), spec=template.spec))
+                storage_class = (
+                    self._default_class() if template.spec.storage_class_name is None else made.storage_class
+                )
+                if storage_class in waiting:
+                    self.result.objects.append(
+                        replace(made, name=claim.name, storage_class=storage_class, owner_uid=pod.uid)
+                    )
+                else:
+                    pods[index] = replace(pods[index], claims=tuple(x for x in pods[index].claims if x != claim))
+                    self.result.warnings.append(
+                        f'{workload.kind} {workload.name}: the volumes of "{name}" are taken to be reachable from any node'
+                    )
+        return pods
+
+    def _default_class(self) -> str:
+        classes = (
+            each.written for each in self._of(StorageClass.__name__).values() if isinstance(each.written, ClassJson)
+        )
+        marked = (
+            x
+            for x in classes
+            if (x.metadata.annotations or {}).get("storageclass.kubernetes.io/is-default-class") == "true"
+        )
+        return next((each.metadata.name for each in marked), "")
+
+    def _add_budget_status(self) -> None:
+        """A budget that no controller has seen yet allows what one would work out."""
+        for index, budget in enumerate(self.result.objects):
+            if isinstance(budget, DisruptionBudget):
+                written = self._of(DisruptionBudget.__name__)[budget.key].written
+                if isinstance(written, BudgetJson) and written.status.disruptions_allowed is None:
+                    pods = [
+                        x
+                        for x in self.result.pods
+                        if x.namespace == budget.namespace and budget.selector.matches(x.labels)
+                    ]
+                    self.result.objects[index] = replace(
+                        budget, allowed=written.spec.allows([x for x in pods if not x.finished])
+                    )
+
+
+def _template(found: Found) -> Any:
+    return decode_loosely(found.raw)["spec"]["template"]
+
+
+def extras_to_save(reader: Reader) -> list[Any]:
+    """The objects that a snapshot needs beside the model's, decoded again so that only the fields that berth reads remain."""
+    saved = []
+    for kind, extra in EXTRAS.items():
+        for found in reader.found.get(kind, {}).values() if extra.plural else ():
+            clean: Any = convert(decode_loosely(found.raw), extra.schema)
+            clean.api_version, clean.kind = extra.api_version, kind
+            template = clean.spec.template if isinstance(clean, WorkloadJson) else None
+            for metadata in (clean.metadata, *([template.metadata] if template else [])):
+                metadata.annotations = kept_annotations(metadata.annotations) or None
+            saved.append(clean)
+    return saved

@@ -1,0 +1,211 @@
+"""Collects objects from documents. A later object replaces an earlier one of the same kind and name."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from berth.manifests.admission import LimitRangeJson, PriorityClassJson, RuntimeClassJson
+from berth.manifests.snapshot import read_snapshot
+from berth.manifests.spelling import check_spelling, strict_decoder
+from berth.manifests.text import documents
+from berth.manifests.workload_schema import WorkloadJson
+from berth.model.errors import BadInput, suggestion
+from berth.model.kinds import KINDS, Source, kind_name, source_for
+from berth.model.limits import MAX_NESTING
+from berth.model.objects import Object
+from berth.model.strict import convert
+from berth.model.wire.base import Json, decode_loosely
+from berth.model.wire.pod_schema import PodJson
+
+
+class Extra(NamedTuple):
+    """A kind that matters only for the pods that it makes or changes."""
+
+    api_version: str
+    plural: str
+    namespaced: bool
+    schema: type
+
+
+EXTRAS = {
+    "Deployment": Extra("apps/v1", "deployments", True, WorkloadJson),
+    "ReplicaSet": Extra("apps/v1", "", True, WorkloadJson),
+    "StatefulSet": Extra("apps/v1", "", True, WorkloadJson),
+    "Job": Extra("batch/v1", "", True, WorkloadJson),
+    "PriorityClass": Extra("scheduling.k8s.io/v1", "priorityclasses", False, PriorityClassJson),
+    "RuntimeClass": Extra("node.k8s.io/v1", "runtimeclasses", False, RuntimeClassJson),
+    "LimitRange": Extra("v1", "limitranges", True, LimitRangeJson),
+}
+_NOT_COUNTED = {
+    "CronJob": "the pods of CronJobs that have not started are not counted",
+    "ResourceQuota": "ResourceQuotas are not applied to the pods of workloads",
+    "KubeSchedulerConfiguration": "a KubeSchedulerConfiguration among the objects is not used: give it with --config",
+}
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class _Head(msgspec.Struct, rename="camel"):
+    api_version: str | None = None
+    kind: str | None = None
+    items: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Found(NamedTuple):
+    written: Any  # a wire struct, or a model object from a snapshot
+    raw: Json
+    origin: str
+    existing: bool  # it came from a cluster, not from a file
+    earlier: Found | None = None
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+_decode_items = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.found: dict[str, dict[str, Found]] = {}  # by kind and key
+        self.policies: list[tuple[str, Any]] = []  # DeschedulerPolicies, each with its origin
+        self.warnings: list[str] = []
+        self.taken_at = 0.0  # of a snapshot
+        self._origin, self._existing = "", False
+
+    def __len__(self) -> int:
+        return sum(map(len, self.found.values()))
+
+    def read_path(self, path: Path) -> None:
+        if str(path) == "-":
+            self.read(sys.stdin.buffer.read(), "standard input")
+            return
+        try:
+            files = (
+                sorted(x for x in path.rglob("*") if x.suffix.lower() in _SUFFIXES and x.is_file())
+                if path.is_dir()
+                else [path]
+            )
+            if not files:
+                raise BadInput(f"the folder has no file that ends in {', '.join(_SUFFIXES)}", str(path))
+            for file in files:
+                self.read(file.read_bytes(), str(file))
+        except OSError as error:
+            raise BadInput(error.strerror or str(error), str(error.filename or path)) from None
+
+    def read(self, data: bytes, origin: str, *, existing: bool = False) -> None:
+        self._origin, self._existing = origin, existing
+        try:
+            for number, document in enumerate(documents(data), 1):
+                self._add(document, "", "", f"document {number}", 0)
+        except BadInput as error:
+            raise error.within(origin) from None
+
+    def add_existing(self, items: list[msgspec.Raw], api_version: str, kind: str, origin: str) -> None:
+        """One odd object of a live cluster does not stop the others."""
+        self._origin, self._existing = origin, True
+        for item in items:
+            try:
+                self._add_object(item, api_version, kind, "an object")
+            except BadInput as error:
+                self.warnings.append(f"left out {error}")
+
+    def add_model(self, objects: Iterator[Object], origin: str) -> None:
+        for each in objects:
+            self.found.setdefault(kind_name(each), {})[each.key] = Found(each, b"", origin, True)
+
+    def _add(self, raw: Json, api_version: str, kind: str, place: str, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise BadInput(f"lists are nested more than {MAX_NESTING} deep")
+        try:
+            is_array = memoryview(raw)[:1] == b"["
+            head = _Head(kind="List", items=msgspec.Raw(raw)) if is_array else _decode_head(raw)
+            api_version, kind = head.api_version or api_version, head.kind or kind
+            items = _decode_items(head.items) if kind.endswith("List") else None
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise BadInput(f"not a Kubernetes object: {error}", place) from None
+        if not kind:
+            raise BadInput('not a Kubernetes object: it has no "kind"', place)
+        if kind == "Snapshot" and api_version.startswith("berth.dev/"):
+            self._add_snapshot(raw)
+        elif kind.endswith("List"):
+            self._add_items(items or [], api_version, kind.removesuffix("List"), depth)
+        else:
+            self._add_object(raw, api_version, kind, place)
+
+    def _add_items(self, items: list[msgspec.Raw], api_version: str, kind: str, depth: int) -> None:
+        decode, pods, expect_pod = strict_decoder(PodJson), self.found.setdefault("Pod", {}), False
+        origin, existing = self._origin, self._existing
+        for index, item in enumerate(items):
+            if expect_pod:  # most items are pods that follow a pod, and those are decoded in one go
+                try:
+                    pod = decode(item)
+                    if (pod.kind or kind) == "Pod" and (metadata := pod.metadata).name:
+                        pods[f"{metadata.namespace or 'default'}/{metadata.name}"] = Found(pod, item, origin, existing)
+                        continue
+                except (ValueError, RecursionError):
+                    pass
+            before = len(pods)
+            self._add(item, api_version, kind, f"items[{index}]", depth + 1)
+            expect_pod = len(pods) > before
+
+    def _add_snapshot(self, raw: Json) -> None:
+        snapshot, existing = read_snapshot(raw), self._existing
+        self.taken_at = snapshot.taken_at.timestamp() if snapshot.taken_at else 0.0
+        self.add_model(snapshot.contents(), self._origin)
+        self._existing = True
+        self._add_items(snapshot.items, "", "", 0)
+        self._existing = existing
+
+    def _add_object(self, raw: Json, api_version: str, kind: str, place: str) -> None:
+        source, extra = source_for(api_version, kind), EXTRAS.get(kind)
+        if extra and extra.api_version.rpartition("/")[0] != api_version.rpartition("/")[0]:
+            extra = None
+        if not (known := extra or source):
+            self._pass_over(raw, api_version, kind, place)
+            return
+        schema = extra.schema if extra else source.parse.schema  # type: ignore[union-attr]
+        written = self._decode(raw, schema, kind, place)
+        written.api_version, written.kind, metadata = api_version, kind, written.metadata
+        of_kind = self.found.setdefault(_model_name(source) if source else kind, {})
+        if not metadata.name:
+            if not metadata.generate_name:
+                raise BadInput("a name is required", f"{kind} at {place}", "metadata.name")
+            metadata.name = f"{metadata.generate_name}{len(of_kind)}"
+        key = f"{metadata.namespace or 'default'}/{metadata.name}" if known.namespaced else metadata.name
+        earlier = of_kind.get(key) if extra else None
+        of_kind[key] = Found(written, raw, self._origin, self._existing, earlier and (earlier.earlier or earlier))
+
+    def _decode(self, raw: Json, schema: type, kind: str, place: str) -> Any:
+        try:
+            return strict_decoder(schema)(raw)
+        except (ValueError, RecursionError):
+            loose = decode_loosely(raw)
+        try:
+            self.warnings += [] if self._existing else [f"{kind}: {each}" for each in check_spelling(raw, schema)]
+            return convert(loose, schema)
+        except BadInput as error:
+            metadata = loose.get("metadata") if isinstance(loose.get("metadata"), dict) else {}
+            name = "/".join(str(metadata[each]) for each in ("namespace", "name") if metadata.get(each))
+            raise error.within(f"{kind} {name or f'at {place}'}") from None
+
+    def _pass_over(self, raw: Json, api_version: str, kind: str, place: str) -> None:
+        sources = (source for each in KINDS.values() for source in each.sources)
+        versions = {source.kind: source.api_version for source in sources} | {
+            k: v.api_version for k, v in EXTRAS.items()
+        }
+        built_in = "." not in api_version.rpartition("/")[0] or api_version.startswith("berth.dev/")
+        if kind == "DeschedulerPolicy":
+            self.policies.append((self._origin, decode_loosely(raw)))
+        elif kind in _NOT_COUNTED:
+            self.warnings.append(_NOT_COUNTED[kind])
+        elif built_in and kind in versions:
+            raise BadInput(f'expected {versions[kind]}, got "{api_version}"', f"{kind} at {place}", "apiVersion")
+        elif built_in and (hint := suggestion(kind, versions, cutoff=0.85)):
+            raise BadInput(f'unknown kind "{kind}"{hint}', place)
+
+
+def _model_name(source: Source) -> str:
+    return next(name for name, kind in KINDS.items() if source in kind.sources)

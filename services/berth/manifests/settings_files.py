@@ -1,0 +1,33 @@
+"""Files that hold one document of settings."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from berth.manifests.text import documents
+from berth.model.config import Config, parse_config
+from berth.model.errors import BadInput
+from berth.model.wire.base import decode_loosely
+
+
+def read_document(path: Path) -> Any:
+    try:
+        found = [decode_loosely(each) for each in documents(path.read_bytes())]
+        if len(found) != 1:
+            raise BadInput(f"expected one document, found {len(found)}")
+    except OSError as error:
+        raise BadInput(error.strerror or str(error), str(path)) from None
+    except BadInput as error:
+        raise error.within(str(path)) from None
+    return found[0]
+
+
+def read_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    document = read_document(path)
+    try:
+        return parse_config(document)
+    except BadInput as error:
+        raise error.within(str(path)) from None

@@ -1,0 +1,59 @@
+"""The saved form of a cluster: the model's objects, which hold no secret, as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from berth.model.errors import BadInput
+from berth.model.kinds import KINDS, kind_name, shared
+from berth.model.objects import Object
+from berth.model.wire.base import Json
+
+FORMAT = 1
+
+
+class Snapshot(msgspec.Struct, rename="camel"):
+    api_version: str = "berth.dev/v1"
+    kind: str = "Snapshot"
+    format: int = FORMAT
+    taken_at: datetime | None = None
+    objects: dict[str, msgspec.Raw] = {}  # lists, by kind
+    items: list[msgspec.Raw] = []  # workloads and admission rules, with only the fields that berth reads
+
+    def contents(self) -> Iterator[Object]:
+        for kind, raw in self.objects.items():
+            if kind not in KINDS:
+                raise BadInput(f'unknown kind "{kind}"', "objects")
+            try:
+                yield from map(shared, msgspec.json.decode(raw, type=list[KINDS[kind].type]))  # type: ignore[name-defined]
+            except msgspec.ValidationError as error:
+                raise BadInput(str(error), f"objects.{kind}") from None
+
+
+def write_snapshot(objects: Iterable[Object], taken_at: float, items: Sequence[Any] = ()) -> bytes:
+    by_kind: dict[str, list[Object]] = {}
+    for each in objects:
+        by_kind.setdefault(kind_name(each), []).append(each)
+    encode = msgspec.json.encode
+    lists = {kind: msgspec.Raw(encode(found)) for kind, found in by_kind.items()}
+    return encode(
+        Snapshot(
+            taken_at=datetime.fromtimestamp(taken_at, UTC), objects=lists, items=[msgspec.Raw(encode(x)) for x in items]
+        )
+    )
+
+
+def read_snapshot(raw: Json) -> Snapshot:
+    try:
+        snapshot = msgspec.json.decode(raw, type=Snapshot)
+    except msgspec.ValidationError as error:
+        raise BadInput(str(error), "Snapshot") from None
+    if snapshot.format > FORMAT:
+        raise BadInput(
+            f"this snapshot has format {snapshot.format}, and this berth reads up to {FORMAT}: upgrade berth"
+        )
+    return snapshot
