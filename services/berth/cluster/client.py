@@ -19,7 +19,7 @@ from yarl import URL
 from berth.cluster.credentials import Credentials, Source, source_for
 from berth.cluster.replies import Outcome, Reply, read_error
 from berth.model.errors import BadInput
-from berth.telemetry.metrics import API_REQUESTS
+from berth.telemetry.metrics import API_REQUESTS, labelled
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ class ApiClient:
             async with await self._open("GET", path, query, None, {}, seconds) as response:
                 if response.status != 200:
                     raise read_error(path, await self._finish(response))
-                _requests(200, "GET").inc()
+                labelled(API_REQUESTS, "200", "GET").inc()
                 yield response.content
         except (aiohttp.ClientError, OSError) as error:
             raise read_error(path, _no_answer("GET", error)) from None
@@ -145,7 +145,7 @@ class ApiClient:
 
     async def _finish(self, response: aiohttp.ClientResponse) -> Reply:
         reply = Reply.of(response.status, await response.read())
-        _requests(reply.status, response.method).inc()
+        labelled(API_REQUESTS, str(reply.status), response.method).inc()
         if reply.status == 401:
             await self._renew()
         elif reply.outcome is Outcome.DEFERRED:
@@ -185,7 +185,7 @@ class ApiClient:
 
 
 def _no_answer(method: str, error: Exception) -> Reply:
-    _requests("<error>", method).inc()
+    labelled(API_REQUESTS, "<error>", method).inc()
     outcome = Outcome.DEFERRED if isinstance(error, _NEVER_SENT) else Outcome.UNKNOWN
     return Reply(outcome, 0, (str(error) or type(error).__name__).encode())
 
@@ -193,8 +193,3 @@ def _no_answer(method: str, error: Exception) -> Reply:
 @functools.lru_cache(maxsize=64)
 def _timeout(seconds: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
-
-
-@functools.lru_cache(maxsize=256)
-def _requests(code: int | str, method: str) -> Any:
-    return API_REQUESTS.labels(str(code), method)

@@ -41,14 +41,6 @@ class _Versioned(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
-class _Resource(msgspec.Struct):
-    name: str
-
-
-class _Resources(msgspec.Struct):
-    resources: list[_Resource] | None = None
-
-
 _EVENTS = msgspec.json.Decoder(Event)
 
 
@@ -91,17 +83,6 @@ async def watch(
             if failure:
                 code = _decode(path, failure.object, Status).code or 500
                 raise read_error(path, Reply.of(code, bytes(failure.object)))
-
-
-async def served(api: ApiClient, api_version: str) -> frozenset[str]:
-    """The plurals that the server has in a group and version; none if, say, its CRDs are not installed."""
-    path = resource_path(api_version, "")
-    try:
-        return frozenset(each.name for each in _decode(path, await api.get(path), _Resources).resources or ())
-    except ApiError as error:
-        if error.reply.status == 404:
-            return frozenset()
-        raise
 
 
 def _decode(path: str, body: bytes | msgspec.Raw, into: type[T]) -> T:

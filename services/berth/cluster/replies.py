@@ -68,10 +68,10 @@ class Reply(NamedTuple):
 
 
 class ApiError(Exception):
-    """A read that failed."""
+    """A request that failed, where the caller cannot go on without it."""
 
-    def __init__(self, path: str, reply: Reply) -> None:
-        super().__init__(f"GET {path}: {reply.status or 'no answer'}: {reply.message}")
+    def __init__(self, path: str, reply: Reply, verb: str = "read") -> None:
+        super().__init__(f"cannot {verb} {path}: {reply.status or 'no answer'}: {reply.message}")
         self.reply = reply
 
 

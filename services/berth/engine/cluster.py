@@ -104,7 +104,7 @@ class Cluster:
         if node and obj.finished:
             self._finish(Resident(obj.uid, obj, node), obj.finished_at or now)
         elif node:
-            self.assume(obj, node, before.holds if before else ())
+            self.assume(obj, node, before.holds if before and not obj.node_name else ())
 
     def delete(self, kind: type[Object], key: str) -> None:
         self._set(kind, key, None)

@@ -180,7 +180,7 @@ class Judgement:
 
     def wake(self) -> Wake:
         """What, besides a change to a node, could make a node feasible."""
-        wake = Wake.NODES
+        wake = Wake.NODES | Wake.ARRIVALS if self.cycle.pod.shape.affinity else Wake.NODES
         for plugin, rejection in self.funnel():
             freeable = (rejection.nodes & rejection.preemption_helps).any()
             wake |= plugin.wakes_on if freeable or plugin.wakes_on != Wake.DEPARTURES else Wake.NODES

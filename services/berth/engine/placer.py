@@ -129,7 +129,9 @@ class Placer:
                     return Waiting(cycle.pod, "NotPermitted", f"{name}: {reason}", Wake.TIME)
         except Exception as error:
             raise PluginFailed(name, error) from error
-        account = judgement.account(node) if self.options.accounts else None
+        # A hinted node was scored when it was first chosen.
+        scored = self.options.accounts and (node != self.options.hints.get(cycle.pod.uid) or cycle.pod.gang)
+        account = judgement.account(node) if scored else None
         self.cluster.assume(cycle.pod, node, holds)
         return Placed(cycle.pod, node, holds, (), (), account)
 

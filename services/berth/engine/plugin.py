@@ -132,7 +132,7 @@ class NodeScore(Plugin):
 class Reserve(Plugin):
     @abstractmethod
     def reserve(self, cycle: Cycle, node: str) -> Iterable[Hold]:
-        """What else the placement takes. Holds are in `cluster.holds` for as long as the pod has its room."""
+        """What else the placement takes. Holds are in `cluster.holds` until the bind is confirmed."""
 
 
 class Permit(Plugin):

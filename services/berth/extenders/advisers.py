@@ -34,6 +34,9 @@ class Advisers:
     def __init__(self, extenders: Sequence[Extender]) -> None:
         self._extenders = [each for each in extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
 
+    def __bool__(self) -> bool:
+        return bool(self._extenders)
+
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()

@@ -29,9 +29,9 @@ _SCORE_SCALE = 10  # extenders score from 0 to 10
 
 
 class ExtenderFailed(Exception):
-    def __init__(self, name: str, problem: str, *, sent: bool = True) -> None:
+    def __init__(self, name: str, problem: str, *, answered: bool = False) -> None:
         super().__init__(f"extender {name} {problem}")
-        self.sent = sent
+        self.answered = answered
 
 
 class _Reply(msgspec.Struct, rename=lambda name: name.replace("_", "")):
@@ -141,7 +141,7 @@ class ExtenderClient:
     async def bind(self, pod: Pod, node: str) -> None:
         body = {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": node}
         if error := (await self._call(self.config.bind_verb, pod, body, _Bound)).error:
-            raise ExtenderFailed(self.name, f"said: {error}", sent=False)  # it has answered, so nothing can land later
+            raise ExtenderFailed(self.name, f"said: {error}", answered=True)
 
     def _about(self, written: object, nodes: Sequence[Node]) -> dict[str, object]:
         if self.config.node_cache_capable:
@@ -152,7 +152,7 @@ class ExtenderClient:
         if self._failures >= FAILURES_TO_TRIP:
             if time.monotonic() < self._tripped_until:
                 raise ExtenderFailed(
-                    self.name, f"is not being called, after {self._failures} failures in a row", sent=False
+                    self.name, f"is not being called, after {self._failures} failures in a row"
                 )
             self._tripped_until = time.monotonic() + TRIPPED_SECONDS  # this one call finds out whether it is back
         try:
@@ -165,7 +165,7 @@ class ExtenderClient:
                 if isinstance(error, TimeoutError)
                 else f"failed: {error}"
             )
-            raise ExtenderFailed(self.name, problem, sent=not isinstance(error, aiohttp.ClientConnectorError)) from None
+            raise ExtenderFailed(self.name, problem) from None
         self._failures = 0
         return answer
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType, field
+from msgspec.structs import replace
 
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
@@ -120,6 +121,11 @@ class Config(Strict, frozen=True):
         """Resources that an extender accounts for in the scheduler's place."""
         managed = (resource for extender in self.extenders for resource in extender.managed_resources)
         return frozenset(resource.name for resource in managed if resource.ignored_by_scheduler)
+
+    def without_secrets(self) -> Config:
+        """What a client needs in order to answer as the server would, short of calling its extenders."""
+        hidden = (replace(each, url_prefix="hidden", tls_config=None) for each in self.extenders)
+        return replace(self, extenders=tuple(hidden))
 
     @property
     def warnings(self) -> list[str]:

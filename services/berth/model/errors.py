@@ -1,4 +1,4 @@
-"""The one error for input that berth cannot use."""
+"""The errors that reach a user."""
 
 from __future__ import annotations
 
@@ -27,3 +27,14 @@ def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
 
 class NotFound(BadInput):
     """The input names something that does not exist."""
+
+
+class Unavailable(Exception):
+    """It cannot be done now, but may work later."""
+
+
+def status_of(error: BadInput | Unavailable) -> str:
+    """The name of the gRPC status code."""
+    if isinstance(error, Unavailable):
+        return "UNAVAILABLE"
+    return "NOT_FOUND" if isinstance(error, NotFound) else "INVALID_ARGUMENT"

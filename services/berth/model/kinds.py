@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from berth.model import storage
+from berth.model.controls import Controls
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
@@ -47,6 +48,11 @@ class Source(NamedTuple):
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    @property
+    def built_in(self) -> bool:
+        """Whether every cluster has it."""
+        return self.group in ("", "apps", "policy", "storage.k8s.io")
 
 
 class Kind(NamedTuple):
@@ -94,10 +100,10 @@ KINDS: dict[str, Kind] = dict([
         "cluster.x-k8s.io/v1beta1", "MachineDeployment", "machinedeployments", True, groups.parse_machine_deployment)),
     _kind(Pod, Source("v1", "Pod", "pods", True, parse_pod)),
     _kind(Reservation),
+    _kind(Controls),
 ])
 # fmt: on
 
-_encode = msgspec.msgpack.Encoder().encode
 
 
 def kind_name(obj: Object) -> str:
@@ -112,12 +118,8 @@ def source_for(api_version: str, kind: str) -> Source | None:
     return next((source for source in sources if source.kind == kind and source.group == group), None)
 
 
-def encode(obj: Object) -> bytes:
-    return _encode(obj)
-
-
 def decode(kind: str, data: Json) -> Object:
-    """The inverse of `encode`, given the object's `kind_name`."""
+    """An object from MessagePack, given its `kind_name`."""
     return shared(_decoder(kind)(data))
 
 

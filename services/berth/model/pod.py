@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from berth.model.objects import Object, Value
 from berth.model.shape import Shape
 
@@ -104,3 +106,11 @@ class Pod(Object, frozen=True, kw_only=True):
     @property
     def pending(self) -> bool:
         return not self.node_name and not self.finished
+
+    @property
+    def claim_on_node(self) -> tuple[object, ...]:
+        """Everything about the pod, but for its node, that bears on where it and others fit."""
+        return self.labels, self.demand, self.shape, self.terminating, self.finished, self.gang, self.gates, self.unsupported, self.count_finished
+
+    def at_version(self, version: str) -> Pod:
+        return replace(self, version=version)

@@ -39,7 +39,7 @@ class InterPodAffinity(Filter, Score):
     """Keeps pods near to, or apart from, other pods: by the pod's own terms, and by those of the pods there."""
 
     Args = AffinityArgs
-    wakes_on = Wake.ANYTHING
+    wakes_on = Wake.DEPARTURES | Wake.OBJECTS
 
     def filter(self, cycle: Cycle) -> Verdict:
         shape, cluster, nodes = cycle.pod.shape, cycle.cluster, cycle.nodes

@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from berth.model.errors import BadInput
+from berth.model.errors import BadInput, Unavailable, status_of
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _LONGEST_DETAILS = 2000  # details travel in a header, which clients cap at 8 kB
 
 
 class StatusCodes(grpc.aio.ServerInterceptor):
-    """BadInput is INVALID_ARGUMENT. Anything unforeseen is INTERNAL, and its text goes to the log alone."""
+    """Anything unforeseen is INTERNAL, and its text goes to the log alone."""
 
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any) -> Any:
         handler = await continuation(handler_call_details)
@@ -52,8 +52,8 @@ async def _translating(context: Context, method: str) -> AsyncIterator[None]:
         yield
     except grpc.aio.BaseError:
         raise  # gRPC's own: the servicer aborted, or the caller has left
-    except BadInput as error:
-        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:_LONGEST_DETAILS])
+    except (BadInput, Unavailable) as error:
+        await context.abort(grpc.StatusCode[status_of(error)], str(error)[:_LONGEST_DETAILS])
     except Exception:
         log.exception("a call failed", extra={"method": method})
         await context.abort(grpc.StatusCode.INTERNAL, "internal error; see the service's log")

@@ -70,7 +70,7 @@ class Runtime:
     async def set_ready(self, ready: bool) -> None:
         """Say whether calls would be answered well. A standby replica is ready too."""
         self.ready = ready
-        for service in ("", *(f"berth.v1.{each}" for each in SERVICES[self.name].answers)):
+        for service in {"", SERVICES[self.name] and f"berth.v1.{SERVICES[self.name]}"}:
             await self.set_health(service, ready)
 
     async def set_health(self, service: str, serving: bool) -> None:

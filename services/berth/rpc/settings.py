@@ -15,6 +15,7 @@ class Settings:
     redis_url: str = field(default="redis://127.0.0.1:6379", repr=False)
     redis_password_file: Path | None = None
     cluster_name: str = "default"
+    private_redis: bool = False  # it ends with this run
 
     # Which cluster. With neither, berth is standalone.
     kubeconfig: Path | None = None
@@ -23,14 +24,21 @@ class Settings:
 
     # What to schedule, and how.
     config: Config = field(default_factory=Config)
-    node_selector: str = ""
     shadow: bool = False
     node_groups: Path | None = None
+    provider: str = ""
+    limits: Mapping[str, str] = field(default_factory=dict)
     policy: Path | None = None
+    evict: bool = False
+    other_schedulers: bool = False
+    metrics_source: str = ""
+    plan_seconds: float = 10.0
+    reconcile_seconds: float = 600.0
 
     # Addresses are HOST:PORT or unix:PATH.
     listen: str = "127.0.0.1:0"
     metrics_listen: str = ""
+    console: str = ""
     peers: Mapping[str, str] = field(default_factory=dict)
     # Under `berth up`, the sockets of the other processes, whose metrics the gateway shows with its own.
     sibling_metrics: Mapping[str, Path] = field(default_factory=dict)

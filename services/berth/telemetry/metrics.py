@@ -3,6 +3,9 @@
 berth's own metrics are named `berth_*`, and are declared beside the code that moves them.
 """
 
+from functools import lru_cache
+from typing import Any
+
 from prometheus_client import Counter, Gauge, Histogram
 
 
@@ -29,3 +32,9 @@ POD_SCHEDULING_DURATION = Histogram(
 PREEMPTION_ATTEMPTS = Counter("scheduler_preemption_attempts", "Attempts to make room by preemption.")
 PREEMPTION_VICTIMS = Histogram("scheduler_preemption_victims", "Victims of one preemption.", buckets=doubling(1, 7))
 API_REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method"])
+
+
+@lru_cache(maxsize=1024)
+def labelled(metric: Counter | Histogram, *values: str) -> Any:
+    """`metric.labels(...)`, for paths that every pod takes."""
+    return metric.labels(*values)

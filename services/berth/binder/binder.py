@@ -1,0 +1,99 @@
+"""A binder: it follows the log, and acts on the pods that fall to it among the binders that are alive."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import zlib
+from collections.abc import Coroutine
+from typing import Any
+
+from prometheus_client import Gauge
+
+from berth.binder.binding import Binding
+from berth.binder.reporting import Reporting
+from berth.binder.steps import Steps
+from berth.binder.watchers import Watchers
+from berth.cluster.events import EventQueue
+from berth.cluster.port import ClusterPort
+from berth.extenders.client import ExtenderClient
+from berth.model.config import Config
+from berth.model.pod import Pod
+from berth.model.reservation import Reservation
+from berth.model.storage import Volume, VolumeClaim
+from berth.plugins.registry import build_profiles
+from berth.store.changes import Assumed, Refused
+from berth.store.follower import Follower
+from berth.store.leadership import LEASE_SECONDS
+from berth.store.link import StoreDown
+from berth.store.replica import Listener, Replica
+from berth.store.store import Actor, Store
+
+ASSUMPTIONS = Gauge("berth_assumptions", "Pods that have room, and whose bind is not confirmed.")
+
+_BEAT_SECONDS = 0.5
+_DRAIN_SECONDS = 5
+
+
+class Binder(Listener):
+    def __init__(self, store: Store, identity: str) -> None:
+        self._actor = Actor(identity, "binder")
+        self._members: list[str] = []
+        self.follower = Follower(store, self, (Reservation, Volume, VolumeClaim))
+        self.watchers = Watchers()
+        ASSUMPTIONS.set_function(lambda: len(self.follower.replica.assumptions))
+
+    def connect(self, config: Config, cluster: ClusterPort, extender: ExtenderClient | None) -> None:
+        self._events = EventQueue(cluster, self._busy)
+        steps = Steps(config, build_profiles(config, judging=False), cluster, self.follower, extender)
+        self.binding = Binding(self.follower, cluster, steps, self._events, self._mine)
+        self._reporting = Reporting(self.follower, cluster, self._events, self._mine, self._busy)
+
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
+        chores = self.binding.fast, self.binding.slow, self._reporting.conditions, self._reporting.preemptions
+        return [self._events.run(), *(each.run() for each in chores)]
+
+    def _busy(self) -> bool:
+        return len(self.binding.fast) > 0
+
+    def _mine(self, uid: str) -> bool:
+        members = self._members
+        return bool(members) and members[zlib.crc32(uid.encode()) % len(members)] == self._actor.holder
+
+    async def attend(self) -> None:
+        while True:
+            with contextlib.suppress(StoreDown):
+                self._members = await self.follower.store.attend(self._actor, LEASE_SECONDS)
+                self._review()
+            await asyncio.sleep(_BEAT_SECONDS)
+
+    async def leave(self) -> None:
+        """Hand our share to the others at once, and finish what is on its way."""
+        self._members = []
+        self.binding.fast.clear()
+        with contextlib.suppress(StoreDown, TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                await self.follower.store.attend(self._actor, 0)
+                while self._busy() or self._events:
+                    await (self._events.send_some() if self._events else asyncio.sleep(0.01))
+
+    def _review(self) -> None:
+        if self.follower.current:
+            self.binding.review()
+            self._reporting.review()
+
+    def reset(self, replica: Replica) -> None:
+        self.watchers.abort()
+        self._review()
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.node_name and not (old and old.node_name):
+            self.watchers.tell(new)
+        elif new and new.uid in self.follower.replica.refusals:
+            self._reporting.offer(new.uid)
+
+    def assumed(self, pod: Pod, assumption: Assumed) -> None:
+        self.binding.offer(pod.uid)
+
+    def refused(self, pod: Pod, refusal: Refused) -> None:
+        self._reporting.offer(pod.uid)

@@ -1,0 +1,44 @@
+"""The callers of WatchBindings."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+from berth.model.pod import Pod
+
+_MOST_BEHIND = 200_000
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self.unsent: list[Pod] = []
+        self.missed_some = False
+        self.stirred = asyncio.Event()
+
+
+class Watchers:
+    def __init__(self) -> None:
+        self._all: set[Watcher] = set()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[Watcher]:
+        self._all.add(watcher := Watcher())
+        try:
+            yield watcher
+        finally:
+            self._all.remove(watcher)
+
+    def tell(self, pod: Pod) -> None:
+        for each in self._all:
+            if len(each.unsent) < _MOST_BEHIND:
+                each.unsent.append(pod)
+            else:
+                each.missed_some = True
+            each.stirred.set()
+
+    def abort(self) -> None:
+        for each in self._all:
+            each.missed_some = True
+            each.stirred.set()

@@ -1,0 +1,127 @@
+"""The cluster port, on the Kubernetes API."""
+
+from __future__ import annotations
+
+import os
+import time
+from datetime import UTC, datetime
+
+import msgspec
+
+from berth.cluster.client import MERGE_PATCH, STRATEGIC_PATCH, ApiClient, resource_path
+from berth.cluster.port import Event, Sight
+from berth.cluster.replies import Reply
+from berth.model.pod import Pod
+from berth.model.record import SUMMARY_ANNOTATION
+from berth.model.storage import SELECTED_NODE, Volume, VolumeClaim
+from berth.model.wire.base import Metadata, Wire
+from berth.telemetry import tracing
+
+FENCE_ANNOTATION = "berth.dev/fence"
+_PATIENCE_SECONDS = 10
+_NOTE_BYTES = 1000
+
+_json = msgspec.json.encode
+
+
+class _Spec(Wire):
+    node_name: str = ""
+
+
+class _Seen(Wire):
+    metadata: Metadata
+    spec: _Spec
+
+
+def pod_path(pod: Pod, subresource: str = "") -> str:
+    return resource_path("v1", "pods", pod.namespace, pod.name, subresource)
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Kubernetes:
+    binds_at_once = 32
+
+    def __init__(self, api: ApiClient, identity: str) -> None:
+        self.api, self._identity = api, identity
+
+    async def _send(self, method: str, path: str, body: object, content_type: str = "application/json") -> Reply:
+        return await self.api.send(method, path, _json(body), content_type=content_type, seconds=_PATIENCE_SECONDS)
+
+    async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
+        metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": version, "annotations": {SUMMARY_ANNOTATION: summary}}
+        body = _json({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}})
+        return await self.api.send("POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_PATIENCE_SECONDS)
+
+    async def look(self, pod: Pod) -> Sight | None:
+        return _sight(pod, await self.api.send("GET", pod_path(pod), seconds=_PATIENCE_SECONDS))
+
+    async def fence(self, pod: Pod) -> Sight | None:
+        patch = {"metadata": {"uid": pod.uid, "annotations": {FENCE_ANNOTATION: os.urandom(8).hex()}}}
+        reply = await self._send("PATCH", pod_path(pod, "status"), patch, MERGE_PATCH)
+        if reply.ok:
+            return _sight(pod, reply)
+        seen = await self.look(pod)
+        return seen if seen and (seen.gone or seen.node) else None
+
+    async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
+        condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+        condition |= {} if pod.condition else {"lastTransitionTime": _now()}
+        status = {"conditions": [condition], "nominatedNodeName": nominated or None}
+        patch = {"metadata": {"uid": pod.uid, "resourceVersion": pod.version}, "status": status}
+        return await self._send("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
+
+    async def preempt(self, victim: Pod, by: Pod) -> Reply:
+        condition = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "lastTransitionTime": _now()}
+        condition["message"] = f"{by.scheduler_name}: preempting to accommodate a higher priority pod"
+        patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
+        marked = await self._send("PATCH", pod_path(victim, "status"), patch, STRATEGIC_PATCH)
+        return await self._send("DELETE", pod_path(victim), {"preconditions": {"uid": victim.uid}}) if marked.ok else marked
+
+    async def evict(self, pod: Pod) -> Reply:
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name, "namespace": pod.namespace}}
+        return await self._send("POST", pod_path(pod, "eviction"), {**body, "deleteOptions": {"preconditions": {"uid": pod.uid}}})
+
+    async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
+        if volume is None:
+            path = resource_path("v1", "persistentvolumeclaims", claim.namespace, claim.name)
+            metadata = {"resourceVersion": claim.version, "annotations": {SELECTED_NODE: node}}
+            return await self._send("PATCH", path, {"metadata": metadata}, MERGE_PATCH)
+        metadata = {"resourceVersion": volume.version, "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
+        reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name}
+        patch = {"metadata": metadata, "spec": {"claimRef": {**reference, "uid": claim.uid}}}
+        return await self._send("PATCH", resource_path("v1", "persistentvolumes", name=volume.name), patch, MERGE_PATCH)
+
+    async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply:
+        return await self._send("PATCH", resource_path("v1", "nodes", name=name), {"metadata": {"labels": labels}}, MERGE_PATCH)
+
+    async def emit(self, event: Event) -> Reply:
+        pod = event.pod
+        body = {
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{time.time_ns():x}"},
+            "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "reportingController": pod.scheduler_name,
+            "reportingInstance": self._identity[-128:],
+            "action": event.action,
+            "reason": event.reason,
+            "type": "Warning" if event.warning else "Normal",
+            "note": event.note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
+            "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+        }
+        return await self._send("POST", resource_path("events.k8s.io/v1", "events", pod.namespace), body)
+
+
+def _sight(pod: Pod, reply: Reply) -> Sight | None:
+    if reply.status == 404:
+        return Sight(gone=True)
+    try:
+        seen = msgspec.json.decode(reply.body, type=_Seen) if reply.ok else None
+    except msgspec.DecodeError:
+        return None
+    if seen is None or seen.metadata.uid != pod.uid:
+        return seen and Sight(gone=True)
+    return Sight(seen.metadata.resource_version, seen.spec.node_name, False, seen.metadata.deletion_timestamp is not None)

@@ -1,0 +1,53 @@
+"""What berth does to a cluster. One adapter speaks to Kubernetes, and the other to the standalone registry."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from berth.cluster.replies import Reply
+from berth.model.pod import Pod
+from berth.model.storage import Volume, VolumeClaim
+
+
+class Sight(NamedTuple):
+    """A pod as the cluster has it at this moment."""
+
+    version: str = ""
+    node: str = ""
+    gone: bool = False
+    terminating: bool = False
+
+
+class Event(NamedTuple):
+    pod: Pod
+    reason: str
+    action: str
+    note: str
+    warning: bool = False
+
+
+class ClusterPort(Protocol):
+    binds_at_once: int
+
+    async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
+        """It lands only if the pod still has this UID and version."""
+
+    async def look(self, pod: Pod) -> Sight | None:
+        """None if there was no answer."""
+
+    async def fence(self, pod: Pod) -> Sight | None:
+        """Write to the pod, so that no bind made with an earlier version can land."""
+
+    async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
+        """Set the PodScheduled condition, if the pod still has this version."""
+
+    async def preempt(self, victim: Pod, by: Pod) -> Reply: ...
+
+    async def evict(self, pod: Pod) -> Reply: ...
+
+    async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
+        """Promise the volume to the claim, or ask for one to be made for the node."""
+
+    async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply: ...
+
+    async def emit(self, event: Event) -> Reply: ...

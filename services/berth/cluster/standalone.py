@@ -1,0 +1,98 @@
+"""The cluster port without Kubernetes: requests go, in batches, to the registry that the watcher keeps."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Literal
+
+import grpc
+import msgspec
+
+from berth.cluster.port import Event, Sight
+from berth.cluster.replies import Outcome, Reply
+from berth.model.pod import Pod
+from berth.model.storage import Volume, VolumeClaim
+from berth.v1.cluster_pb2 import WriteRequest
+from berth.v1.cluster_pb2_grpc import ClusterServiceStub
+
+Verb = Literal["bind", "look", "fence", "report", "delete", "claim", "label"]
+
+
+class Request(msgspec.Struct, array_like=True, gc=False):
+    verb: Verb
+    key: str  # a pod's UID, a claim's key or a node's name
+    version: str = ""
+    words: tuple[str, ...] = ()
+    labels: dict[str, str | None] | None = None
+
+
+Response = tuple[int, Sight]  # an HTTP status, as the API server would give it
+
+decode_requests = msgspec.msgpack.Decoder(list[Request]).decode
+_decode_responses = msgspec.msgpack.Decoder(list[Response]).decode
+_DONE = Reply(Outcome.DONE, 200, b"")
+
+
+class Standalone:
+    binds_at_once = 1024
+
+    def __init__(self, channel: grpc.aio.Channel, epoch: Callable[[], str]) -> None:
+        self._stub, self._epoch = ClusterServiceStub(channel), epoch
+        self._waiting: list[tuple[Request, asyncio.Future[Response]]] = []
+        self._sender: asyncio.Task[None] | None = None
+
+    def _ask(self, request: Request) -> asyncio.Future[Response]:
+        response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
+        self._waiting.append((request, response))
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send())
+        return response
+
+    async def _send(self) -> None:
+        while batch := [each for each in self._waiting if not each[1].done()]:
+            self._waiting = []
+            call = WriteRequest(epoch=self._epoch(), requests=msgspec.msgpack.encode([request for request, _ in batch]))
+            try:
+                responses = _decode_responses((await self._stub.Write(call, timeout=10, wait_for_ready=True)).responses)
+            except grpc.aio.AioRpcError:
+                responses = [(503, Sight())] * len(batch)
+            for (_, future), response in zip(batch, responses, strict=True):
+                if not future.done():
+                    future.set_result(response)
+
+    async def _reply(self, request: Request) -> Reply:
+        status, _ = await self._ask(request)
+        return _DONE if status == 200 else Reply.of(status, f"the registry answered {status}".encode())
+
+    async def _sight(self, request: Request) -> Sight | None:
+        status, sight = await self._ask(request)
+        return sight if status < 500 else None
+
+    async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
+        return await self._reply(Request("bind", pod.uid, version, (node,)))
+
+    async def look(self, pod: Pod) -> Sight | None:
+        return await self._sight(Request("look", pod.uid))
+
+    async def fence(self, pod: Pod) -> Sight | None:
+        return await self._sight(Request("fence", pod.uid))
+
+    async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
+        return await self._reply(Request("report", pod.uid, pod.version, (reason, message, nominated)))
+
+    async def preempt(self, victim: Pod, by: Pod) -> Reply:
+        return await self.evict(victim)
+
+    async def evict(self, pod: Pod) -> Reply:
+        return await self._reply(Request("delete", pod.uid))
+
+    async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
+        return await self._reply(Request("claim", claim.key, words=(volume.name if volume else "", node)))
+
+    async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply:
+        return await self._reply(Request("label", name, labels=labels))
+
+    async def emit(self, event: Event) -> Reply:
+        """There is nowhere to keep events; the pod's condition and the decision record say the same."""
+        return _DONE

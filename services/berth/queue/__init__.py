@@ -1,0 +1,1 @@
+"""The queue: which pods are tried next."""

@@ -1,0 +1,197 @@
+"""Where each pending pod stands. All of it follows from the log, so a queue that dies loses nothing.
+
+    gated ◀─▶ active ──lease──▶ leased ──commit──▶ assumed ──▶ bound
+                ▲                │   │                │ release
+                │      undecided │   └─▶ unschedulable ◀┘
+                └─── backoff ◀───┴──────────┘ a change that might help, or five minutes
+
+A refusal is in the log, behind every change that its worker had not seen, so no wake-up can slip past a leased pod.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from berth.engine.backlog import Backlog
+from berth.engine.profile import Profiles
+from berth.engine.shares import Shares
+from berth.model.config import Config
+from berth.model.controls import BINDS
+from berth.model.decision import Wake
+from berth.model.node import Node
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.model.queues import FairQueue
+from berth.model.reservation import Reservation
+from berth.store.changes import Assumed, Refused
+from berth.store.replica import Listener, Replica
+
+ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED = "active", "backoff", "unschedulable", "gated", "leased", "assumed"
+KINDS = Node, FairQueue, Reservation
+LEASE_SECONDS = 60.0
+LONGEST_PARK_SECONDS = 300.0
+
+
+@dataclass(slots=True, eq=False)
+class Waiter:
+    pod: Pod
+    entered: float
+    since: float  # in this state
+    state: str = ""
+    attempts: int = 0
+    due: float = 0.0  # when its state runs out
+    wake: int = 0
+    holder: str = ""
+
+
+class QueueCore(Listener):
+    def __init__(self, config: Config, profiles: Profiles, clock: Callable[[], float], on_bound: Callable[[Waiter], None]) -> None:
+        self._config, self._profiles, self._clock, self._on_bound = config, profiles, clock, on_bound
+        self.reset(Replica(kinds=KINDS))
+
+    def reset(self, replica: Replica) -> None:
+        self.replica, self.shares = replica, Shares()
+        self.waiters: dict[str, Waiter] = {}
+        self.counts: Counter[str] = Counter()
+        self._backlog = Backlog(self._profiles.first.queue_sort[0].sort_key, self.shares)
+        self._parked: dict[int, dict[str, Waiter]] = {}  # by what wakes them
+        self._timers: list[tuple[float, str]] = []
+        self._charged: dict[str, Pod] = {}
+        for node in replica.of(Node).values():
+            self.shares.replace_node(None, node)
+        self._read_queues()
+        for pod in sorted((each for each in replica.pods.values() if each.pending), key=lambda pod: pod.name):
+            self.pod_changed(None, pod)
+
+    @property
+    def has_work(self) -> bool:
+        return len(self._backlog) > 0 and not self.replica.paused(BINDS)
+
+    def lease(self, holder: str, most: int) -> list[tuple[Pod, float]]:
+        """The next pods, each with the time since which it has been ready."""
+        leased = []
+        while self._backlog and len(leased) < most:
+            waiter = self.waiters[self._backlog.pop().uid]
+            leased.append((waiter.pod, waiter.since))
+            waiter.attempts, waiter.holder = waiter.attempts + 1, holder
+            self._move(waiter, LEASED, self._clock() + LEASE_SECONDS)
+        return leased
+
+    def take_back(self, holder: str, uids: Iterable[str] | None = None) -> None:
+        """The holder could not decide on these pods; without `uids`, it has gone."""
+        for uid in list(self.waiters) if uids is None else uids:
+            if (waiter := self.waiters.get(uid)) and waiter.state == LEASED and waiter.holder == holder:
+                self._move(waiter, BACKOFF, self._clock() + 0.1)
+
+    def tick(self) -> None:
+        now = self._clock()
+        while self._timers and self._timers[0][0] <= now:
+            due, uid = heapq.heappop(self._timers)
+            if (waiter := self.waiters.get(uid)) and waiter.due == due:
+                self._move(waiter, ACTIVE)
+
+    def expired_reservations(self) -> list[str]:
+        return [name for name, each in self.replica.of(Reservation).items() if each.expires <= self._clock()]
+
+    def stirred(self, wake: int) -> None:
+        for mask in [mask for mask in self._parked if mask & wake]:
+            for waiter in list(self._parked[mask].values()):
+                self._back_off(waiter)
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        uid = (new or old).uid  # type: ignore[union-attr]
+        waiter = self.waiters.get(uid)
+        if not (new and new.pending and not new.terminating and new.scheduler_name in self._profiles.by_name):
+            if waiter:
+                self._move(waiter, "")
+                del self.waiters[uid]
+                if new and new.node_name:
+                    self._on_bound(waiter)
+        elif waiter is None:
+            waiter = self.waiters[uid] = Waiter(new, self._clock(), self._clock())
+            self._move(waiter, ASSUMED if uid in self.replica.assumptions else ACTIVE)
+        else:
+            before, waiter.pod = waiter.pod, new
+            if waiter.state == GATED or (waiter.state not in (LEASED, ASSUMED) and before.claim_on_node != new.claim_on_node):
+                self._move(waiter, ACTIVE)
+        self._charge(uid)
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old or new, Node):
+            self.shares.replace_node(old, new)  # type: ignore[arg-type]
+        elif isinstance(old or new, FairQueue):
+            self._read_queues()
+        elif isinstance(new, Reservation) and new.purpose == "scale-up":
+            if (waiter := self.waiters.get(new.name)) and waiter.state in (PARKED, BACKOFF):
+                self._move(waiter, ACTIVE)
+
+    def assumed(self, pod: Pod, assumption: Assumed) -> None:
+        if waiter := self.waiters.get(pod.uid):
+            self._move(waiter, ASSUMED)
+
+    def refused(self, pod: Pod, refusal: Refused) -> None:
+        if waiter := self.waiters.get(pod.uid):
+            self._move(waiter, PARKED, self._clock() + LONGEST_PARK_SECONDS, refusal.wake)
+            if refusal.wake & Wake.TIME:
+                self._back_off(waiter)
+
+    def _back_off(self, waiter: Waiter) -> None:
+        """The backoff counts from the refusal. It does not grow for a pod whose room is already promised."""
+        doublings = 0 if waiter.pod.uid in self.replica.of(Reservation) and not waiter.wake & Wake.TIME else waiter.attempts - 1
+        seconds = self._config.pod_initial_backoff_seconds * 2 ** min(max(doublings, 0), 30)
+        due = waiter.since + min(seconds, self._config.pod_max_backoff_seconds)
+        self._move(waiter, *((BACKOFF, due) if due > self._clock() else (ACTIVE, 0.0)))
+
+    def _move(self, waiter: Waiter, state: str, due: float = 0.0, wake: int = 0) -> None:
+        uid = waiter.pod.uid
+        if waiter.state == ACTIVE:
+            self._backlog.discard(uid)
+        elif waiter.state == PARKED:
+            del self._parked[waiter.wake][uid]
+        if state == ACTIVE and self._profiles.of(waiter.pod).gate(waiter.pod):
+            state = GATED
+        self.counts[waiter.state] -= 1
+        self.counts[state] += 1
+        waiter.state, waiter.since, waiter.due, waiter.wake = state, self._clock(), due, wake
+        if state == ACTIVE:
+            self._backlog.push(waiter.pod)
+        elif state == PARKED:
+            self._parked.setdefault(wake, {})[uid] = waiter
+        if due:
+            self._set_timer(due, uid)
+        self._charge(uid)
+
+    def _set_timer(self, due: float, uid: str) -> None:
+        heapq.heappush(self._timers, (due, uid))
+        if len(self._timers) > 2 * len(self.waiters) + 4096:  # most were overtaken by events
+            self._timers = sorted((each.due, key) for key, each in self.waiters.items() if each.due)
+
+    def _read_queues(self) -> None:
+        self._charged = {}
+        self.shares.set_queues(self.replica.of(FairQueue).values(), ())
+        self._backlog.regroup()
+        for uid in self.replica.pods if self.shares.queues else ():
+            self._charge(uid)
+
+    def _charge(self, uid: str) -> None:
+        """A leased pod counts toward its queue's share already, or one queue would fill a whole batch."""
+        if not self.shares.queues:
+            return
+        if before := self._charged.pop(uid, None):
+            self.shares.charge(before, -1)
+        pod, waiter = self.replica.pods.get(uid), self.waiters.get(uid)
+        if pod and not pod.finished and (pod.node_name or (waiter and waiter.state in (LEASED, ASSUMED))):
+            self._charged[uid] = pod
+            self.shares.charge(pod, 1)
+
+    def waiting(self) -> Iterator[tuple[Waiter, str, str]]:
+        """Each pod that has no room yet, with a reason and a message."""
+        for uid, waiter in self.waiters.items():
+            if waiter.state == GATED:
+                yield waiter, "SchedulingGated", self._profiles.of(waiter.pod).gate(waiter.pod) or ""
+            elif waiter.state != ASSUMED:
+                refusal = self.replica.refusals.get(uid)
+                yield (waiter, refusal.reason, refusal.message) if refusal else (waiter, "", "")

@@ -1,0 +1,80 @@
+"""QueueService."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import AsyncIterator
+
+from berth.plugins.registry import build_profiles
+from berth.queue.core import ACTIVE, ASSUMED, BACKOFF, GATED, KINDS, LEASED, PARKED, QueueCore, Waiter
+from berth.rpc.errors import Context
+from berth.rpc.runtime import Runtime
+from berth.store.follower import Follower
+from berth.store.link import StoreDown
+from berth.store.opening import open_store
+from berth.store.store import Actor, Proposal
+from berth.telemetry import tracing
+from berth.telemetry.metrics import PENDING_PODS, POD_SCHEDULING_DURATION, labelled
+from berth.v1 import queue_pb2 as pb
+from berth.v1.queue_pb2_grpc import QueueServiceServicer, add_QueueServiceServicer_to_server
+
+_TICK_SECONDS = 0.1
+
+
+class Servicer(QueueServiceServicer):
+    def __init__(self, core: QueueCore, follower: Follower) -> None:
+        self._core, self._follower = core, follower
+        self._streams = itertools.count()
+
+    async def Lease(self, request_iterator: AsyncIterator[pb.LeaseRequest], context: Context) -> AsyncIterator[pb.LeaseResponse]:
+        core, holder = self._core, str(next(self._streams))
+        try:
+            async for request in request_iterator:
+                core.take_back(holder, request.undecided)
+                await self._follower.until(lambda: core.has_work)
+                leased = core.lease(holder, max(1, request.most))
+                for pod, since in leased if tracing.enabled() else ():
+                    tracing.record("wait in queue", [pod], since)
+                replica = core.replica
+                yield pb.LeaseResponse(uids=[pod.uid for pod, _ in leased], epoch=replica.epoch, position=replica.position)
+        finally:
+            core.take_back(holder)
+
+    async def ListWaiting(self, request: pb.ListWaitingRequest, context: Context) -> pb.ListWaitingResponse:
+        core = self._core
+        wanted = (each for each in core.waiting() if request.namespace in ("", each[0].pod.namespace))
+        pods = [
+            pb.WaitingPod(pod=x.pod.key, state=x.state, reason=reason, message=message, attempts=x.attempts, queue=core.shares.queue_of(x.pod))
+            for x, reason, message in itertools.islice(wanted, request.limit if request.limit > 0 else 1000)
+        ]
+        return pb.ListWaitingResponse(pods=pods, counts={x: core.counts[x] for x in (ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED)})
+
+
+def _on_bound(waiter: Waiter) -> None:
+    labelled(POD_SCHEDULING_DURATION, str(min(waiter.attempts, 15))).observe(time.time() - waiter.entered)
+    tracing.record("schedule pod", [waiter.pod], waiter.entered, attributes={"berth.attempts": waiter.attempts}, root=True)
+
+
+async def _keep_time(core: QueueCore, follower: Follower, actor: Actor) -> None:
+    for tick in itertools.count():
+        await asyncio.sleep(_TICK_SECONDS)
+        core.tick()
+        follower.signal()
+        if tick % 10 == 0 and (expired := core.expired_reservations()):
+            with contextlib.suppress(StoreDown):  # after that, or a conflict, the next second will do
+                await follower.store.commit(actor, core.replica.epoch, core.replica.position, Proposal(ends=expired))
+
+
+async def run(runtime: Runtime) -> None:
+    config = runtime.settings.config
+    core = QueueCore(config, build_profiles(config, judging=False), time.time, _on_bound)
+    for state in (ACTIVE, BACKOFF, PARKED, GATED):
+        PENDING_PODS.labels(state).set_function(lambda state=state: core.counts[state])  # type: ignore[misc]
+    async with open_store(runtime.settings) as store:
+        follower = Follower(store, core, KINDS)
+        add_QueueServiceServicer_to_server(Servicer(core, follower), runtime.server)
+        await runtime.start()
+        await runtime.until_stopped(follower.run(runtime.set_ready), _keep_time(core, follower, Actor(runtime.identity)))

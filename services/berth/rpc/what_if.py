@@ -1,0 +1,61 @@
+"""Questions are answered in a process of their own, at low priority, so that none can delay a bind or outlast its limit."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import pickle
+import sys
+from typing import NamedTuple, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from berth.model.limits import WHAT_IF_SECONDS, WHAT_IFS_AT_ONCE
+from berth.rpc.errors import Context
+from berth.rpc.settings import Settings
+
+M = TypeVar("M", bound=Message)
+
+
+class Job(NamedTuple):
+    verb: str
+    request: Message
+    response: type[Message]
+    settings: Settings
+
+
+class WhatIfs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._running = 0
+
+    async def ask(self, verb: str, request: Message, response: type[M], context: Context) -> M:
+        if self._running >= WHAT_IFS_AT_ONCE:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{WHAT_IFS_AT_ONCE} questions are being answered; try again")
+        self._running += 1
+        try:
+            async with asyncio.timeout(WHAT_IF_SECONDS):
+                code, body = await _answered(Job(verb, request, response, self._settings))
+        except TimeoutError:
+            code, body = "DEADLINE_EXCEEDED", f"a question may take {WHAT_IF_SECONDS} s; ask this one with the CLI".encode()
+        finally:
+            self._running -= 1
+        if code != "OK":
+            await context.abort(grpc.StatusCode[code], body.decode()[:2000])
+        return response.FromString(body)
+
+
+async def _answered(job: Job) -> tuple[str, bytes]:
+    """The child reads the job, and writes a status code's name, a newline, and the response or the error's text."""
+    pipe = asyncio.subprocess.PIPE
+    child = await asyncio.create_subprocess_exec(sys.executable, "-m", "berth.cli.answer_call", stdin=pipe, stdout=pipe)
+    try:
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+        code, _, body = (await child.communicate(pickle.dumps(job)))[0].partition(b"\n")
+    finally:
+        if child.returncode is None:
+            child.kill()
+    return (code.decode(), body) if child.returncode == 0 else ("INTERNAL", b"internal error; see the service's log")

@@ -1,0 +1,1 @@
+"""The only code that knows Redis: the objects, the change log and the assume-cache."""

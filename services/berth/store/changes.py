@@ -1,0 +1,83 @@
+"""What the log is made of. These are part of the Redis layout: add fields only at the end, with defaults."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from berth.model.decision import Account, Wake
+from berth.model.kinds import kind_name
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.model.reservation import Hold
+
+
+class _Change(Struct, frozen=True, array_like=True, gc=False, tag=str.lower):
+    pass
+
+
+class Put(_Change, frozen=True):
+    kind: str
+    body: msgspec.Raw
+
+
+class Gone(_Change, frozen=True):
+    kind: str
+    key: str
+
+
+class Assumed(_Change, frozen=True):
+    """The pod has room on the node. A bind may be tried only with this version of the pod."""
+
+    uid: str
+    node: str
+    version: str
+    token: str  # tells this assumption from a later one of the same pod
+    at: float
+    holds: tuple[Hold, ...] = ()
+    account: Account | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ticket(self) -> str:
+        return f"{self.token} {self.version} {self.node}"
+
+
+class Released(_Change, frozen=True):
+    uid: str
+
+
+class Refused(_Change, frozen=True):
+    """Why the pod was not placed at its last try."""
+
+    uid: str
+    reason: str
+    message: str
+    wake: int = Wake.ANYTHING
+    nominated: str = ""
+
+
+Change = Put | Gone | Assumed | Released | Refused
+
+
+class Entry(NamedTuple):
+    position: int
+    epoch: str
+    wake: int  # 0 if nothing in it affects fit
+    changes: bytes
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_change = msgspec.msgpack.Decoder(Change).decode
+decode_changes = msgspec.msgpack.Decoder(list[Change]).decode
+
+
+def put(obj: Object) -> bytes:
+    return encode(("put", kind_name(obj), obj))
+
+
+def key_of(obj: Object) -> str:
+    """A pod that is made again under its name is another pod."""
+    return obj.uid if isinstance(obj, Pod) else obj.key

@@ -1,0 +1,92 @@
+"""An engine that follows the log, and the loop that commits its plans."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from berth.engine.engine import Engine
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.store.changes import Assumed
+from berth.store.follower import Follower
+from berth.store.replica import Listener, Replica
+from berth.store.store import Actor, EpochOver, Proposal, Store
+
+_SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.25, 5.0
+
+
+class EngineView(Listener):
+    def __init__(self, store: Store, new_engine: Callable[[], Engine], clock: Callable[[], float] = time.time) -> None:
+        self._new_engine, self.clock = new_engine, clock
+        self.engine = new_engine()
+        self.follower = Follower(store, self)
+        self.gangs: dict[tuple[str, str], dict[str, None]] = {}  # the UIDs of each gang's pending members
+
+    @property
+    def replica(self) -> Replica:
+        return self.follower.replica
+
+    async def commit(self, actor: Actor, plan: Callable[[], Proposal]) -> int:
+        """Plan, and plan again after each conflict. What `plan` does to the engine stays only if it is committed.
+
+        Returns the number of conflicts. Raises StoreDown.
+        """
+        conflicts = 0
+        async with self.follower.lock:
+            while self.follower.current:
+                replica, started = self.replica, self.clock()
+                with self.engine.cluster.what_if() as trial:
+                    proposal = plan()
+                    if not any(proposal) and not conflicts:
+                        return 0
+                    turn = min(max(3 * (self.clock() - started), _SHORTEST_TURN_SECONDS), _LONGEST_TURN_SECONDS)
+                    outcome = await self.follower.store.commit(actor, replica.epoch, replica.position, proposal, turn)
+                    if outcome.committed:
+                        trial.keep()
+                self.follower.absorb(outcome.entries)
+                if outcome.committed:
+                    return conflicts
+                conflicts += 1
+                self.follower.current &= bool(outcome.entries)  # a conflict with nothing missed: the copy is wrong
+        raise EpochOver("the replica is being loaded")
+
+    def reset(self, replica: Replica) -> None:
+        self.engine, self.gangs = self._new_engine(), {}
+        cluster = self.engine.cluster
+        for kind, table in replica.tables.items():
+            cluster.load(table[key] for key in sorted(table) if kind != "Pod")
+        for pod in replica.pods.values():
+            cluster.apply(pod)
+            self._enrol(None, pod)
+        for uid, assumption in replica.assumptions.items():
+            self.assumed(replica.pods[uid], assumption)
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._enrol(old, new)
+        if new:
+            self.engine.cluster.apply(new, self.clock())
+        elif old:
+            self.engine.cluster.remove_pod(old.uid, self.clock() if old.node_name else None)
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if new:
+            self.engine.cluster.apply(new)
+        elif old:
+            self.engine.cluster.delete(type(old), old.key)
+
+    def assumed(self, pod: Pod, assumption: Assumed) -> None:
+        resident = self.engine.cluster.residents.get(pod.uid)
+        if resident is None or resident.node != assumption.node:  # or else it is this engine's own
+            self.engine.cluster.assume(pod, assumption.node, assumption.holds)
+
+    def released(self, pod: Pod) -> None:
+        self.engine.cluster.remove_pod(pod.uid)
+
+    def _enrol(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.gang and (members := self.gangs.get((old.namespace, old.gang.name))):
+            members.pop(old.uid, None)
+            if not members:
+                del self.gangs[old.namespace, old.gang.name]
+        if new and new.gang and new.pending:
+            self.gangs.setdefault((new.namespace, new.gang.name), {})[new.uid] = None

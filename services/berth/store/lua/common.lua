@@ -1,0 +1,91 @@
+-- Comes before every script. A script that fails half way is not rolled back, so each checks everything, then writes.
+--
+--   meta           layout, epoch, open, instance, position, fit (the last position that affected fit), log_bytes
+--   log            a stream whose ids are consecutive positions
+--   objects:KIND   key -> the change that put the object; pods are keyed by UID
+--   pending        the UIDs of the pods that have no node, assumed or not
+--   assumed        UID -> the change that assumed it;  tickets: UID -> "token version node" of that assumption
+--   refusals       UID -> why it was not placed;       decisions: UID -> its last assumption, kept as the record
+--   leaders, turn, members:ROLE, notes
+
+local LAYOUT = 1
+local LOG_BYTES = 16 * 1024 * 1024
+local DEPARTURES, ARRIVALS = 2, 4
+
+local meta = KEYS[1]
+local function key(name) return string.sub(meta, 1, -5) .. name end
+local function refuse(reason) error({ err = reason }) end
+
+local function instance() return string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') end
+
+local function milliseconds()
+  local now = redis.call('TIME')
+  return now[1] * 1000 + math.floor(now[2] / 1000)
+end
+
+local function read_state()
+  local values = redis.call('HMGET', meta, 'layout', 'epoch', 'open', 'instance', 'position', 'fit')
+  if (tonumber(values[1]) or 0) > LAYOUT then refuse('NEWER ' .. values[1]) end
+  return {
+    epoch = values[2] or '',
+    open = values[3] == '1',
+    current = values[4] == instance(), -- false after a restart or a failover: writes may have been lost
+    position = tonumber(values[5]) or 0,
+    fit = tonumber(values[6]) or 0,
+  }
+end
+
+local function state_in(epoch, may_be_closed)
+  local state = read_state()
+  if state.epoch ~= epoch or not state.current or not (state.open or may_be_closed) then refuse('OVER the epoch has ended') end
+  return state
+end
+
+local function require_leader(role, holder)
+  if role ~= '' and redis.call('HGET', key('leaders'), role) ~= holder then refuse('OVER another ' .. role .. ' leads') end
+end
+
+local function others_turn(holder)
+  local turn = redis.call('GET', key('turn'))
+  return turn and turn ~= holder
+end
+
+local entry = { changes = {}, wake = 0 }
+
+local function log(change, wake)
+  entry.changes[#entry.changes + 1] = change
+  entry.wake = bit.bor(entry.wake, wake)
+end
+
+-- The changes are MessagePack already, so an array of them is a header and the changes one after another.
+local function append(state)
+  if #entry.changes == 0 or not state.open then return end
+  local body = '\221' .. struct.pack('>I4', #entry.changes) .. table.concat(entry.changes)
+  state.position = state.position + 1
+  redis.call('XADD', key('log'), string.format('%d-0', state.position), 'epoch', state.epoch, 'wake', entry.wake, 'changes', body)
+  redis.call('HSET', meta, 'position', state.position, 'fit', entry.wake ~= 0 and state.position or state.fit)
+  local size = #body + 256
+  local kept, bytes = redis.call('RPUSH', key('log_sizes'), size), redis.call('HINCRBY', meta, 'log_bytes', size)
+  if bytes > LOG_BYTES then
+    while bytes > LOG_BYTES and kept > 1 do
+      kept, bytes = kept - 1, bytes - redis.call('LPOP', key('log_sizes'))
+    end
+    redis.call('HSET', meta, 'log_bytes', bytes)
+    redis.call('XTRIM', key('log'), 'MAXLEN', kept)
+  end
+end
+
+local function end_reservation(name)
+  if redis.call('HDEL', key('objects:Reservation'), name) == 1 then
+    log(cmsgpack.pack({ 'gone', 'Reservation', name }), DEPARTURES)
+  end
+end
+
+local function is_waiting(uid)
+  return redis.call('SISMEMBER', key('pending'), uid) == 1 and redis.call('HEXISTS', key('tickets'), uid) == 0
+end
+
+local function reserve(name, change)
+  local moved = redis.call('HSET', key('objects:Reservation'), name, change) == 0
+  log(change, moved and ARRIVALS + DEPARTURES or ARRIVALS)
+end

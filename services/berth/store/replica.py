@@ -1,0 +1,137 @@
+"""A service's own copy of the store."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from berth.model.controls import Controls
+from berth.model.kinds import KINDS, decode
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.store.changes import Assumed, Change, Entry, Gone, Put, Refused, Released, decode_changes, key_of
+from berth.store.store import EpochOver, Store
+
+K = TypeVar("K", bound=Object)
+
+
+class Listener:
+    """Hears of each change to a replica, after it has been made."""
+
+    def reset(self, replica: Replica) -> None:
+        """Forget everything: this is the state now."""
+
+    def stirred(self, wake: int) -> None:
+        """Comes before the changes of an entry that affects fit."""
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None: ...
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None: ...
+
+    def assumed(self, pod: Pod, assumption: Assumed) -> None: ...
+
+    def released(self, pod: Pod) -> None: ...
+
+    def refused(self, pod: Pod, refusal: Refused) -> None: ...
+
+
+_DEAF = Listener()
+
+
+class Replica:
+    def __init__(self, epoch: str = "", position: int = 0, kinds: Collection[type[Object]] | None = None) -> None:
+        """With `kinds`, only those are kept beside the pods."""
+        self.epoch, self.position = epoch, position
+        wanted = [name for name, kind in KINDS.items() if kinds is None or kind.type in (Pod, Controls, *kinds)]
+        self.tables: dict[str, dict[str, Any]] = {name: {} for name in wanted}
+        self.pods: dict[str, Pod] = self.tables["Pod"]
+        self.assumptions: dict[str, Assumed] = {}
+        self.refusals: dict[str, Refused] = {}
+
+    @classmethod
+    async def load(cls, store: Store, kinds: Collection[type[Object]] | None = None, *, closed: bool = False) -> Replica:
+        """The tables change while they are read. Replaying what was logged meanwhile makes the copy exact."""
+        before = await store.status()
+        if not (before.open or closed):
+            raise EpochOver("the store is not open yet")
+        replica = cls(before.epoch, before.position, kinds)
+        for table in (*(f"objects:{kind}" for kind in replica.tables), "refusals", "assumed"):
+            async for rows in store.scan(table):
+                replica.apply(rows, _DEAF)
+        after = await store.status()
+        if after[:2] != before[:2]:
+            raise EpochOver("the epoch has ended")
+        while replica.position < after.position:
+            if not (entries := await store.entries_after(replica.position)):
+                raise EpochOver("the log has been lost")
+            replica.absorb(entries, _DEAF)
+        return replica
+
+    def of(self, kind: type[K]) -> dict[str, K]:
+        return self.tables[kind.__name__]
+
+    def paused(self, what: str) -> bool:
+        return any(what in each.paused for each in self.of(Controls).values())
+
+    def waits(self, uid: str) -> bool:
+        """Whether the pod needs a node, and has none promised."""
+        pod = self.pods.get(uid)
+        return pod is not None and pod.pending and not pod.terminating and uid not in self.assumptions
+
+    def contents(self) -> Iterator[Object]:
+        """Every object, with each assumed pod shown on its node."""
+        for kind, table in self.tables.items():
+            yield from table.values() if kind != "Pod" else ()
+        for pod in sorted(self.pods.values(), key=lambda pod: (pod.created, pod.namespace, pod.name)):
+            yield replace(pod, node_name=self.assumptions[pod.uid].node) if pod.uid in self.assumptions else pod
+
+    def absorb(self, entries: Iterable[Entry], listener: Listener) -> None:
+        """Entries that it has had are passed over. Raises EpochOver if it has missed one."""
+        for entry in entries:
+            if entry.epoch != self.epoch or entry.position > self.position + 1:
+                raise EpochOver("the log has moved on too far")
+            if entry.position > self.position:
+                self.position = entry.position
+                if entry.wake:
+                    listener.stirred(entry.wake)
+                self.apply(decode_changes(entry.changes), listener)
+
+    def apply(self, changes: Iterable[Change], listener: Listener) -> None:
+        for change in changes:
+            if isinstance(change, Put | Gone):
+                if change.kind in self.tables:
+                    new = decode(change.kind, change.body) if isinstance(change, Put) else None
+                    self.set(change.kind, key_of(new) if new else change.key, new, listener)  # type: ignore[union-attr]
+            else:
+                self._decide(change, self.pods.get(change.uid), listener)
+
+    def set(self, kind: str, key: str, new: Any, listener: Listener = _DEAF) -> None:
+        table = self.tables[kind]
+        old = table.get(key) if new else table.pop(key, None)
+        if new:
+            table[key] = new
+        if kind != "Pod":
+            if old or new:
+                listener.object_changed(old, new)
+            return
+        if not (new and new.pending):
+            self.assumptions.pop(key, None)
+            self.refusals.pop(key, None)
+        if old or new:
+            listener.pod_changed(old, new)
+
+    def _decide(self, change: Assumed | Released | Refused, pod: Pod | None, listener: Listener) -> None:
+        if isinstance(change, Assumed):
+            self.assumptions[change.uid] = change
+            self.refusals.pop(change.uid, None)
+            if pod:
+                listener.assumed(pod, change)
+        elif isinstance(change, Released):
+            if self.assumptions.pop(change.uid, None) and pod:
+                listener.released(pod)
+        else:
+            self.refusals[change.uid] = change
+            if pod:
+                listener.refused(pod, change)

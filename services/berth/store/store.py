@@ -1,0 +1,176 @@
+"""berth's operations on Redis. Each script under lua/ says what it guarantees."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from berth.model.errors import BadInput
+from berth.model.kinds import KINDS
+from berth.model.reservation import Reservation
+from berth.store.changes import Assumed, Change, Entry, Refused, Released, decode_change, encode, put
+from berth.store.link import Link, Rejected, StoreDown
+
+_TURN_POLL_SECONDS = 0.002
+_ENTRIES_AT_ONCE = 256
+
+Sleep = Callable[[float], Awaitable[None]]
+# verb, kind, key, change, node, wake: see write.lua
+Write = tuple[str, str, str, bytes, str, int]
+
+
+class EpochOver(StoreDown):
+    """What the caller knows is out of date: Redis is not what it was, or another replica has the caller's role."""
+
+
+class Status(NamedTuple):
+    epoch: str
+    open: bool
+    position: int
+
+
+class Actor(NamedTuple):
+    """Who writes. With a role, the write is refused unless the holder leads it."""
+
+    holder: str
+    role: str = ""
+
+
+class Proposal(NamedTuple):
+    """What one commit does, in this order."""
+
+    ends: Sequence[str] = ()
+    reservations: Sequence[Reservation] = ()
+    assumptions: Sequence[Assumed] = ()
+    refusals: Sequence[Refused] = ()
+
+
+class Outcome(NamedTuple):
+    committed: bool
+    entries: list[Entry]
+
+
+def read_scripts() -> dict[str, str]:
+    sources = {each.name.removesuffix(".lua"): each.read_text() for each in (files("berth.store") / "lua").iterdir()}
+    common = sources.pop("common")
+    return {name: common + source for name, source in sources.items()}
+
+
+class Store:
+    def __init__(self, link: Link, cluster: str, scripts: Mapping[str, str] | None = None, sleep: Sleep = asyncio.sleep) -> None:
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?", cluster):
+            raise BadInput(f'"{cluster}" must be at most 50 lowercase letters, digits and dashes', "--cluster-name")
+        self.link, self.sleep = link, sleep
+        self._prefix = f"berth:{{{cluster}}}:"
+        self._scripts = scripts or read_scripts()
+        self._digests = {name: hashlib.sha1(text.encode()).hexdigest() for name, text in self._scripts.items()}
+
+    async def status(self) -> Status:
+        epoch, is_open, position = await self._run("status")
+        return Status(epoch.decode(), bool(is_open), position)
+
+    async def lead(self, actor: Actor, seconds: float) -> bool:
+        return bool(await self._run("lead", actor.role, actor.holder, int(seconds * 1000)))
+
+    async def attend(self, actor: Actor, seconds: float) -> list[str]:
+        return sorted(each.decode() for each in await self._run("attend", actor.role, actor.holder, int(seconds * 1000)))
+
+    async def begin_epoch(self, actor: Actor, epoch: str, *, keep_objects: bool) -> None:
+        record = [*(f"objects:{kind}" for kind in KINDS), "pending", "refusals", "decisions", "notes"]
+        await self._run("begin_epoch", actor.holder, epoch, *(() if keep_objects else record))
+
+    async def set_open(self, actor: Actor, epoch: str, is_open: bool) -> bool:
+        return bool(await self._run("set_open", actor.holder, epoch, int(is_open)))
+
+    async def write(self, actor: Actor, epoch: str, writes: Iterable[Write]) -> None:
+        arguments = [part for each in writes for part in each]
+        while not await self._run("write", epoch, actor.role, actor.holder, *arguments):
+            await self.sleep(_TURN_POLL_SECONDS)
+
+    async def commit(self, actor: Actor, epoch: str, seen: int, proposal: Proposal, turn_seconds: float = 0) -> Outcome:
+        """After a conflict, the actor has the log to itself for `turn_seconds`, or until it commits."""
+        steps: list[object] = []
+        for name in proposal.ends:
+            steps += "end", name, "", ""
+        for reservation in proposal.reservations:
+            steps += "reserve", reservation.name, put(reservation), ""
+        for assumption in proposal.assumptions:
+            steps += "assume", assumption.uid, encode(assumption), assumption.ticket
+        for refusal in proposal.refusals:
+            steps += "refuse", refusal.uid, encode(refusal), ""
+        while True:
+            outcome, found = await self._run("commit", epoch, actor.role, actor.holder, seen, int(turn_seconds * 1000), *steps)
+            if outcome != b"busy":
+                return Outcome(outcome == b"committed", [_entry(id_, *fields[1::2]) for id_, fields in found])
+            await self.sleep(_TURN_POLL_SECONDS)
+
+    async def rearm(self, epoch: str, assumption: Assumed, version: str) -> Assumed | None:
+        """The assumption with a newer version of its pod, or None if someone else has moved it on."""
+        newer = replace(assumption, version=version)
+        done = await self._run("settle", epoch, assumption.uid, assumption.ticket, newer.ticket, encode(newer), "")
+        return newer if done else None
+
+    async def release(self, epoch: str, assumption: Assumed, refusal: Refused) -> bool:
+        changes = encode(Released(assumption.uid)), encode(refusal)
+        return bool(await self._run("settle", epoch, assumption.uid, assumption.ticket, "", *changes))
+
+    async def entries_after(self, position: int, wait_seconds: float = 0) -> list[Entry]:
+        wait = ("BLOCK", int(wait_seconds * 1000)) if wait_seconds else ()
+        found = await self._call("XREAD", "COUNT", _ENTRIES_AT_ONCE, *wait, "STREAMS", f"{self._prefix}log", f"{position}-0")
+        return [_entry(id_, *fields.values()) for id_, fields in found[0][1]] if found else []
+
+    async def scan(self, table: str) -> AsyncIterator[list[Change]]:
+        """A table's rows, a few at a time, so that Redis is never held up. They may change meanwhile."""
+        cursor = 0
+        while True:
+            cursor, rows = await self._call("HSCAN", self._prefix + table, cursor, "COUNT", 2000)
+            yield list(map(decode_change, rows.values()))
+            if not cursor:
+                return
+
+    async def decision(self, uid: str) -> Assumed | None:
+        found = await self._call("HGET", f"{self._prefix}decisions", uid)
+        return change if found and isinstance(change := decode_change(found), Assumed) else None
+
+    async def note(self, name: str) -> bytes:
+        """Notes are small documents that one service leaves for others, outside the log."""
+        return await self._call("HGET", f"{self._prefix}notes", name) or b""
+
+    async def set_note(self, name: str, text: bytes) -> None:
+        await self._call("HSET", f"{self._prefix}notes", name, text)
+
+    async def swap_note(self, actor: Actor, name: str, expected: bytes, text: bytes) -> bool:
+        return bool(await self._run("swap_note", actor.role, actor.holder, name, expected, text))
+
+    async def _call(self, *command: object) -> Any:
+        try:
+            return await self.link.call(*command)
+        except Rejected as error:
+            raise _meaning(error) from None
+
+    async def _run(self, script: str, *arguments: object) -> Any:
+        try:
+            return await self.link.call("EVALSHA", self._digests[script], 1, f"{self._prefix}meta", *arguments)
+        except Rejected as error:
+            if str(error) != "NOSCRIPT":
+                raise _meaning(error) from None
+        return await self._call("EVAL", self._scripts[script], 1, f"{self._prefix}meta", *arguments)
+
+
+def _entry(id_: bytes, epoch: bytes, wake: bytes, changes: bytes) -> Entry:
+    return Entry(int(id_[:-2]), epoch.decode(), int(wake), changes)
+
+
+def _meaning(error: Rejected) -> Exception:
+    word, _, rest = str(error).partition(" script:")[0].partition(" ")
+    if word == "NEWER":
+        return BadInput(f"it holds layout {rest}, which a newer berth wrote: upgrade, or use another --cluster-name", "Redis")
+    if word == "EVICTS":
+        return BadInput("it may evict keys: set maxmemory-policy to noeviction", "Redis")
+    return EpochOver(rest) if word == "OVER" else StoreDown(str(error))

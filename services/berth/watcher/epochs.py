@@ -1,0 +1,62 @@
+"""How an epoch begins.
+
+When Redis is not what it was, binds may be on their way that it has forgotten. So, while the store stays closed, every
+pod that we might have been binding is fenced. Each such bind has then landed or never will, and a list taken afterwards
+shows all the room that is taken.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from prometheus_client import Counter
+
+from berth.cluster.epoch_lease import Remembered
+from berth.model.controls import Controls
+from berth.model.objects import Object
+from berth.store.replica import Replica
+from berth.store.store import Actor, Store
+from berth.watcher.mirror import Mirror
+
+log = logging.getLogger(__name__)
+
+EPOCHS = Counter("berth_epochs", "Times that the store was built anew.")
+
+
+class Origin(Protocol):
+    """The cluster, as far as an epoch needs it."""
+
+    async def remembered(self) -> Remembered: ...
+
+    async def remember(self, epoch: str) -> None: ...
+
+    async def fence_pending_pods(self) -> None: ...
+
+    async def list_everything(self) -> dict[str, Iterable[Object]]:
+        """By kind."""
+
+
+async def resume_or_begin(store: Store, actor: Actor, origin: Origin, new_epoch: str, clock: Callable[[], float]) -> Mirror:
+    """A mirror that has brought the store up to date with the cluster, in an open epoch."""
+    status, remembered = await store.status(), await origin.remembered()
+    resumes = status.open and status.epoch == remembered.epoch
+    if resumes:
+        known = await Replica.load(store)
+    else:
+        await store.begin_epoch(actor, new_epoch, keep_objects=False)
+        EPOCHS.inc()
+        log.info("a new epoch begins", extra={"epoch": new_epoch, "fencing": bool(remembered.epoch)})
+        if remembered.epoch:
+            await origin.fence_pending_pods()
+        await origin.remember(new_epoch)
+        known = Replica(new_epoch)
+    mirror = Mirror(store, actor, known, clock)
+    mirror.put(Controls(paused=remembered.paused))
+    for kind, objects in (await origin.list_everything()).items():
+        mirror.replace_all(kind, objects)
+    await mirror.flush()
+    if not resumes:
+        await store.set_open(actor, new_epoch, True)
+    return mirror

@@ -1,0 +1,103 @@
+"""Writes the differences between the cluster and the store."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from berth.model.decision import Wake
+from berth.model.kinds import kind_name
+from berth.model.node import Node
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.model.reservation import Reservation
+from berth.store import slots
+from berth.store.changes import Gone, encode, key_of, put
+from berth.store.replica import Replica
+from berth.store.store import Actor, Store, Write
+
+_WRITES_IN_AN_ENTRY = 500
+_NODES, _OBJECTS, _PODS = int(Wake.NODES), int(Wake.OBJECTS), int(Wake.DEPARTURES | Wake.ARRIVALS)
+
+
+class Mirror:
+    """`known` is what the store will hold once `flush` has returned. If that raises, begin again from the store."""
+
+    def __init__(self, store: Store, actor: Actor, known: Replica, clock: Callable[[], float]) -> None:
+        self.store, self.actor, self.known, self._clock = store, actor, known, clock
+        self.urgent = False  # whether a pod may be waiting for what is unwritten
+        self._unwritten: list[Write] = []
+        self._joined: dict[str, Node] = {}
+        self._flushing = asyncio.Lock()
+
+    def __len__(self) -> int:
+        return len(self._unwritten)
+
+    def put(self, new: Object) -> None:
+        kind, key = kind_name(new), key_of(new)
+        old = self.known.tables[kind].get(key)
+        if isinstance(new, Pod):
+            new = pod = as_stored(new)
+            verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
+            node, wake = "" if pod.finished else pod.node_name, _PODS if old and old.claim_on_node != pod.claim_on_node else 0
+            self.urgent |= not (old and verb == "settled")  # which is most often just the confirmation of our own bind
+        else:
+            verb, node, wake = "put", "", _NODES if isinstance(new, Node) else _OBJECTS
+            self.urgent = True
+            if isinstance(new, Node) and not old:
+                self._joined[key] = new
+        if new != old:
+            self.known.tables[kind][key] = new
+            self._unwritten.append((verb, kind, key, put(new), node, wake))
+
+    def remove(self, kind: str, key: str) -> bool:
+        if (old := self.known.tables[kind].pop(key, None)) is None:
+            return False
+        # Even a pending pod's end is a conflict for a plan that is being made: it might reserve room for the pod.
+        wake = int(Wake.DEPARTURES) if isinstance(old, Pod) else _NODES if isinstance(old, Node) else _OBJECTS
+        self._unwritten.append(("gone", kind, key, encode(Gone(kind, key)), "", wake))
+        self.urgent = True
+        return True
+
+    def replace_all(self, kind: str, objects: Iterable[Object], spared: Iterable[str] = ()) -> None:
+        """Room is freed last, so that at no point does the log show more of it than there was."""
+        unseen = self.known.tables[kind].keys() - spared
+        for each in objects:
+            unseen.discard(key_of(each))
+            self.put(each)
+        for key in sorted(unseen):
+            self.remove(kind, key)
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            writes, joined, self._unwritten, self._joined, self.urgent = self._unwritten, self._joined, [], {}, False
+            planned = await self._planned_room(joined) if joined else {}
+            entry: list[Write] = []
+            for write in writes:
+                entry.append(write)
+                if planned and write[1] == "Node":
+                    entry += planned.pop(write[2], ())  # in the same entry, before any worker can fill the node
+                if len(entry) >= _WRITES_IN_AN_ENTRY or write is writes[-1]:
+                    await self.store.write(self.actor, self.known.epoch, entry)
+                    entry = []
+
+    async def _planned_room(self, joined: dict[str, Node]) -> dict[str, list[Write]]:
+        """Give each new node the pods that a scale-up plan has for a node of its group."""
+        while note := await self.store.note(slots.NOTE):
+            groups, planned = slots.decode_slots(note), dict[str, list[Write]]()
+            for node in joined.values():
+                if group := next((each for each in groups if each.nodes and each.group.owns(node)), None):
+                    pods = [self.known.pods[uid] for uid in group.nodes.pop(0) if uid in self.known.pods]
+                    expires = self._clock() + slots.HOLD_SECONDS
+                    held = [Reservation(name=x.uid, pod=x, node=node.name, purpose="scale-up", expires=expires) for x in pods]
+                    planned[node.name] = [("reserve", "Reservation", each.name, put(each), "", 0) for each in held]
+            if await self.store.swap_note(self.actor, slots.NOTE, note, slots.encode_slots(groups)):
+                return planned
+        return {}
+
+
+def as_stored(pod: Pod) -> Pod:
+    """Only a pending pod's version matters. Without it, most updates of a running pod change nothing."""
+    return pod if pod.pending or not pod.version else replace(pod, version="")

@@ -1,0 +1,148 @@
+"""Standalone mode: the store is the record, and this plays the API server's part."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import os
+import time
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from berth.cluster.port import Sight
+from berth.cluster.standalone import Request, Response
+from berth.manifests.assembly import assemble, extras_to_save
+from berth.manifests.reader import Reader
+from berth.manifests.workload_schema import WorkloadJson
+from berth.model.controls import Controls
+from berth.model.errors import BadInput, suggestion
+from berth.model.kinds import KINDS
+from berth.model.limits import MAX_OBJECTS
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.storage import Volume, VolumeClaim
+from berth.store.link import StoreDown
+from berth.store.replica import Replica
+from berth.store.store import Actor, EpochOver, Store
+from berth.watcher.mirror import Mirror
+
+_ADMISSION_NOTE = "admission"  # the PriorityClasses, RuntimeClasses and LimitRanges that have been applied
+_MODEL_NAMES = {source.kind: name for name, kind in KINDS.items() for source in kind.sources}
+
+
+class Registry:
+    def __init__(self, store: Store, actor: Actor) -> None:
+        self._store, self._actor = store, actor
+        self._uids: dict[str, str] = {}  # of the pods, by key
+        self._admission = b""
+        self._serial = (f"{prefix}-{number:x}" for prefix in [os.urandom(6).hex()] for number in itertools.count())
+        self._failed = False
+        self.mirror: Mirror | None = None
+
+    async def run(self) -> None:
+        status = await self._store.status()
+        if not status.open:
+            await self._store.begin_epoch(self._actor, os.urandom(8).hex(), keep_objects=True)
+        known = await Replica.load(self._store, closed=True)
+        await self._store.set_open(self._actor, known.epoch, True)
+        self._uids, self._failed = {pod.key: uid for uid, pod in known.pods.items()}, False
+        self._admission = await self._store.note(_ADMISSION_NOTE)
+        self.mirror = Mirror(self._store, self._actor, known, time.time)
+        try:
+            while not self._failed and (await self._store.status())[:2] == (known.epoch, True):  # noqa: ASYNC110
+                await asyncio.sleep(0.25)
+        finally:
+            self.mirror = None
+        raise EpochOver("Redis is not the instance that it was, or a write was lost")
+
+    async def _flush(self, mirror: Mirror) -> None:
+        """A caller that leaves does not stop the write, since the mirror already counts on it."""
+
+        async def flush() -> None:
+            try:
+                await mirror.flush()
+            except StoreDown:
+                self._failed, self.mirror = True, None
+                raise
+
+        await asyncio.shield(flush())
+
+    async def pause(self, mirror: Mirror, paused: tuple[str, ...]) -> None:
+        mirror.put(Controls(paused=paused))
+        await self._flush(mirror)
+
+    async def apply(self, mirror: Mirror, documents: Sequence[bytes]) -> tuple[int, list[str]]:
+        reader = Reader()
+        for document in (self._admission, *documents):
+            reader.read(document, "objects")
+        if len(reader) > MAX_OBJECTS:
+            raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")
+        given, now = assemble(reader), time.time()
+        for each in given.objects:
+            mirror.put(each)
+        for pod in (*given.pods, *given.made):
+            mirror.put(self._admitted(pod, mirror.known.pods.get(self._uids.get(pod.key, "")), now))
+        await self._flush(mirror)
+        rules = [each for each in extras_to_save(reader) if not isinstance(each, WorkloadJson)]
+        if rules and (admission := msgspec.json.encode(rules)) != self._admission:
+            await self._store.set_note(_ADMISSION_NOTE, admission)
+            self._admission = admission
+        return len(given.objects) + len(given.pods) + len(given.made), given.warnings
+
+    def _admitted(self, pod: Pod, old: Pod | None, now: float) -> Pod:
+        """A pod that is applied again keeps its identity and its node."""
+        serial = next(self._serial)
+        if old is None:
+            self._uids[pod.key] = serial
+            return replace(pod, uid=serial, version=serial, created=pod.created or now)
+        pod = replace(pod, uid=old.uid, version=old.version, created=old.created, node_name=old.node_name or pod.node_name)
+        pod = replace(pod, condition=old.condition, nominated_node=old.nominated_node, phase=old.phase if old.finished else pod.phase)
+        return old if pod == old else replace(pod, version=serial)
+
+    async def delete(self, mirror: Mirror, references: Sequence[tuple[str, str]]) -> int:
+        for kind, _ in references:
+            if kind not in _MODEL_NAMES:
+                raise BadInput(f'berth keeps no objects of the kind "{kind}"{suggestion(kind, _MODEL_NAMES)}')
+        keys = [(_MODEL_NAMES[kind], self._uids.pop(key, "") if kind == "Pod" else key) for kind, key in references]
+        deleted = sum(mirror.remove(*each) for each in keys)
+        await self._flush(mirror)
+        return deleted
+
+    async def write(self, mirror: Mirror, requests: list[Request]) -> list[Response]:
+        responses = [self._to_pod(mirror, x) if x.verb not in ("claim", "label") else _to_other(mirror, x) for x in requests]
+        await self._flush(mirror)
+        return responses
+
+    def _to_pod(self, mirror: Mirror, request: Request) -> Response:
+        if (pod := mirror.known.pods.get(request.key)) is None:
+            return 404, Sight(gone=True)
+        if request.verb in ("bind", "report") and (pod.version != request.version or pod.node_name):
+            return 409, Sight()
+        if request.verb == "bind":
+            pod = replace(pod, version="", node_name=request.words[0], condition=None, nominated_node="")
+        elif request.verb == "report":
+            reason, message, nominated = request.words
+            pod = replace(pod, version=next(self._serial), condition=(reason, message), nominated_node=nominated)
+        elif request.verb == "fence":
+            pod = replace(pod, version=next(self._serial))
+        mirror.put(pod)
+        if request.verb == "delete":
+            mirror.remove("Pod", self._uids.pop(pod.key))
+        return 200, Sight(pod.version, pod.node_name, False, pod.terminating)
+
+
+def _to_other(mirror: Mirror, request: Request) -> Response:
+    if request.verb == "label" and (node := mirror.known.of(Node).get(request.key)):
+        labels = {**node.labels, **(request.labels or {})}
+        mirror.put(replace(node, labels={key: value for key, value in labels.items() if value is not None}))
+    elif request.verb == "claim" and (claim := mirror.known.of(VolumeClaim).get(request.key)):
+        if volume := mirror.known.of(Volume).get(request.words[0]):
+            mirror.put(replace(volume, claim=claim.key, available=False))
+            mirror.put(replace(claim, volume=volume.name, bound=True))
+        else:
+            mirror.put(replace(claim, selected_node=request.words[1]))
+    else:
+        return 404, Sight()
+    return 200, Sight()

@@ -1,0 +1,1 @@
+"""The workers: each follows the log into an engine, plans leased pods and commits the plan."""

@@ -1,0 +1,83 @@
+"""WorkerService."""
+
+from __future__ import annotations
+
+import contextlib
+from functools import partial
+
+import grpc
+import msgspec
+from google.protobuf.json_format import ParseDict
+
+from berth.cluster.client import ApiClient, connect
+from berth.cluster.kubernetes import pod_path
+from berth.extenders.advisers import Advisers
+from berth.extenders.payloads import pod_json
+from berth.model.errors import NotFound
+from berth.model.pod import Pod
+from berth.plugins.registry import build_engine
+from berth.rpc.errors import Context
+from berth.rpc.runtime import Runtime
+from berth.rpc.what_if import WhatIfs
+from berth.store.decisions import decision_json
+from berth.store.engine_view import EngineView
+from berth.store.opening import open_store
+from berth.v1 import worker_pb2 as pb
+from berth.v1.queue_pb2_grpc import QueueServiceStub
+from berth.v1.worker_pb2_grpc import WorkerServiceServicer, add_WorkerServiceServicer_to_server
+from berth.worker.leasing import Leasing
+from berth.worker.planner import Planner
+from berth.worker.shadow import Shadow
+
+
+class Servicer(WorkerServiceServicer):
+    def __init__(self, what_ifs: WhatIfs, view: EngineView) -> None:
+        self._ask, self._view = what_ifs.ask, view
+
+    async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
+        return await self._ask("explain", request, pb.ExplainResponse, context)
+
+    async def Simulate(self, request: pb.SimulateRequest, context: Context) -> pb.SimulateResponse:
+        return await self._ask("simulate", request, pb.SimulateResponse, context)
+
+    async def Why(self, request: pb.WhyRequest, context: Context) -> pb.WhyResponse:
+        return await self._ask("why", request, pb.WhyResponse, context)
+
+    async def Capacity(self, request: pb.CapacityRequest, context: Context) -> pb.CapacityResponse:
+        return await self._ask("capacity", request, pb.CapacityResponse, context)
+
+    async def Doctor(self, request: pb.DoctorRequest, context: Context) -> pb.DoctorResponse:
+        return await self._ask("doctor", request, pb.DoctorResponse, context)
+
+    async def GetDecision(self, request: pb.GetDecisionRequest, context: Context) -> pb.GetDecisionResponse:
+        if not (record := await decision_json(self._view.follower.store, request.uid)):
+            raise NotFound("berth has no record of placing a pod with this UID")
+        return ParseDict({"decision": record}, pb.GetDecisionResponse())
+
+    async def GetShadowReport(self, request: pb.GetShadowReportRequest, context: Context) -> pb.GetShadowReportResponse:
+        if not isinstance(self._view, Shadow):
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this berth does not run with --shadow")
+        return ParseDict(self._view.report(), pb.GetShadowReportResponse())
+
+
+async def _as_written(api: ApiClient | None, pod: Pod) -> object:
+    """An extender gets the whole pod, straight from the API server, since Redis never holds it."""
+    reply = await api.send("GET", pod_path(pod), seconds=5) if api else None
+    return msgspec.Raw(reply.body) if reply and reply.ok else pod_json(pod)
+
+
+async def run(runtime: Runtime) -> None:
+    settings = runtime.settings
+    async with contextlib.AsyncExitStack() as stack:
+        store = await stack.enter_async_context(open_store(settings))
+        view = (Shadow if settings.shadow else EngineView)(store, partial(build_engine, settings.config))
+        add_WorkerServiceServicer_to_server(Servicer(WhatIfs(settings), view), runtime.server)
+        await runtime.start()
+        loops = [view.follower.run(runtime.set_ready)]
+        if not settings.shadow:
+            advisers = await stack.enter_async_context(Advisers(settings.config.extenders))
+            needs_api = advisers and not settings.standalone
+            api = await stack.enter_async_context(connect(settings.kubeconfig, read_only=True)) if needs_api else None
+            leasing = Leasing(view, Planner(view, runtime.identity), advisers, partial(_as_written, api))
+            loops.append(leasing.run(QueueServiceStub(runtime.channel("queue"))))
+        await runtime.until_stopped(*loops)

@@ -1,0 +1,86 @@
+"""`--shadow`: judges each bind that another scheduler makes against the state just before it."""
+
+from __future__ import annotations
+
+import heapq
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from berth.answers.what_if import replacement
+from berth.engine.engine import Engine
+from berth.engine.plugin import PluginFailed
+from berth.model.pod import Pod
+from berth.store.engine_view import EngineView
+from berth.store.store import Store
+
+_KEPT = 100
+# A scheduler binds in parallel, so a bind can overtake one that was decided before it, and that it relied on.
+_OVERTAKING_SECONDS = 5.0
+
+
+class Suspect(NamedTuple):
+    pod: Pod
+    reason: str
+    since: float
+
+
+class Shadow(EngineView):
+    def __init__(self, store: Store, new_engine: Callable[[], Engine], **options: Any) -> None:
+        super().__init__(store, new_engine, **options)
+        self._counts = dict.fromkeys(("judged", "infeasible", "agreed", "reordered"), 0)
+        self._scored = self._gap_sum = 0
+        self._gaps: list[tuple[int, str, str, str]] = []
+        self._disagreements: deque[dict[str, str]] = deque(maxlen=_KEPT)
+        self._suspects: list[Suspect] = []
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        bound = new if old and old.pending and new and new.node_name else None
+        if bound:
+            self._judge(bound)
+        super().pod_changed(old, new)
+        if bound:
+            cleared = [x for x in self._suspects if x.pod is not bound and self._related(x.pod, bound) and self._fits(x.pod)]
+            self._suspects = [each for each in self._suspects if each not in cleared]
+            self._counts["reordered"] += len(cleared)
+
+    @staticmethod
+    def _related(suspect: Pod, bound: Pod) -> bool:
+        return bool(suspect.shape.affinity) or any(rule.selector.matches(bound.labels) for rule in suspect.shape.spread)
+
+    def _fits(self, pod: Pod) -> bool:
+        with self.engine.cluster.what_if():
+            self.engine.cluster.remove_pod(pod.uid)
+            return self.engine.judge(replacement(pod), self.clock()).allows(pod.node_name)
+
+    def _judge(self, pod: Pod) -> None:
+        self._counts["judged"] += 1
+        row = self.engine.cluster.nodes.rows.get(pod.node_name)
+        try:
+            judgement = self.engine.judge(replacement(pod), self.clock())
+            if row is None or not judgement.feasible[row]:
+                reasons = [each.reason for _, each in judgement.funnel() if row is not None and each.nodes[row]]
+                self._suspects.append(Suspect(pod, ", ".join(reasons) or "there is no such node", self.clock()))
+                return
+            best, totals = judgement.best() or "", judgement.totals()
+        except PluginFailed as failure:
+            self._suspects.append(Suspect(pod, str(failure), self.clock()))
+            return
+        gap = int(totals[self.engine.cluster.nodes.rows[best]] - totals[row])
+        self._counts["agreed"] += not gap
+        self._scored, self._gap_sum = self._scored + 1, self._gap_sum + gap
+        if gap:
+            (heapq.heappush if len(self._gaps) < _KEPT else heapq.heappushpop)(self._gaps, (gap, pod.key, pod.node_name, best))
+
+    def report(self) -> dict[str, Any]:
+        while self._suspects and self._suspects[0].since < self.clock() - _OVERTAKING_SECONDS:
+            pod, reason, _ = self._suspects.pop(0)
+            self._counts["infeasible"] += 1
+            self._disagreements.append({"pod": pod.key, "node": pod.node_name, "reason": reason})
+        return {
+            **self._counts,
+            "judged": self._counts["judged"] - len(self._suspects),
+            "meanGap": self._gap_sum / max(self._scored, 1),
+            "disagreements": list(self._disagreements),
+            "gaps": [dict(zip(("gap", "pod", "node", "best"), each, strict=True)) for each in sorted(self._gaps, reverse=True)],
+        }
