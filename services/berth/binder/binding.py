@@ -30,7 +30,9 @@ _CONFIRMATION_SECONDS = 30.0  # after which a bind that the watcher has not show
 class Binding:
     """Binds that need one request go in the fast lanes. All others move to the slow ones, so that they hold no one up."""
 
-    def __init__(self, follower: Follower, cluster: ClusterPort, steps: Steps, events: EventQueue, mine: Callable[[str], bool]) -> None:
+    def __init__(
+        self, follower: Follower, cluster: ClusterPort, steps: Steps, events: EventQueue, mine: Callable[[str], bool]
+    ) -> None:
         self._follower, self._cluster, self._steps, self._events, self._mine = follower, cluster, steps, events, mine
         self.fast, self.slow = Chores(self._try_once, cluster.binds_at_once), Chores(self._see_through, _SLOW_AT_ONCE)
         self._taken: dict[tuple[str, str], float] = {}  # by UID and token: until when it needs no new attention
@@ -57,7 +59,9 @@ class Binding:
 
         def wanted() -> bool:
             now = self._follower.replica
-            same = now.epoch == replica.epoch and (still := now.assumptions.get(uid)) and still.token == assumption.token
+            same = (
+                now.epoch == replica.epoch and (still := now.assumptions.get(uid)) and still.token == assumption.token
+            )
             return bool(same) and not now.paused(BINDS)
 
         if not wanted():
@@ -100,6 +104,8 @@ class Binding:
         self._taken[pod.uid, assumption.token] = time.monotonic() + (_CONFIRMATION_SECONDS if outcome == BOUND else 1.0)
         labelled(SETTLED, outcome).inc()
         if outcome == BOUND:
-            self._events.add(Event(pod, "Scheduled", "Binding", f"Successfully assigned {pod.key} to {assumption.node}"))
+            self._events.add(
+                Event(pod, "Scheduled", "Binding", f"Successfully assigned {pod.key} to {assumption.node}")
+            )
         else:
             log.info("assumption %s", outcome, extra={"pod": pod.key, "uid": pod.uid, "node": assumption.node})

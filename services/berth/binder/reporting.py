@@ -23,7 +23,14 @@ _RETRY_SECONDS = 1.0
 class Reporting:
     """Each step compares the pod with what the log says of it, so it can be repeated, or done by another binder."""
 
-    def __init__(self, follower: Follower, cluster: ClusterPort, events: EventQueue, mine: Callable[[str], bool], busy: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        follower: Follower,
+        cluster: ClusterPort,
+        events: EventQueue,
+        mine: Callable[[str], bool],
+        busy: Callable[[], bool],
+    ) -> None:
         self._follower, self._cluster, self._events, self._mine, self._busy = follower, cluster, events, mine, busy
         self.conditions, self.preemptions = Chores(self._write_condition, 8), Chores(self._preempt, 16)
         self._written: dict[str, str] = {}  # the version that each write replaced, until the log shows the next
@@ -37,7 +44,9 @@ class Reporting:
 
     def review(self) -> None:
         replica = self._follower.replica
-        self._written = {uid: old for uid, old in self._written.items() if uid in replica.pods and replica.pods[uid].version == old}
+        self._written = {
+            uid: old for uid, old in self._written.items() if uid in replica.pods and replica.pods[uid].version == old
+        }
         for uid in replica.refusals:
             self.offer(uid)
 
@@ -81,7 +90,9 @@ class Reporting:
         for victim in victims:
             reply = await self._cluster.preempt(victim, pod)
             if reply.ok:
-                self._events.add(Event(victim, "Preempted", "Preempting", f"Preempted by pod {pod.uid} on node {pod.nominated_node}"))
+                self._events.add(
+                    Event(victim, "Preempted", "Preempting", f"Preempted by pod {pod.uid} on node {pod.nominated_node}")
+                )
             elif reply.status != 404:
                 log.warning("cannot preempt %s: %s", victim.key, reply.message, extra={"pod": pod.key, "uid": uid})
         await asyncio.sleep(0.2)  # for the log to show it, before anything is tried again

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator
 
 import aiohttp
@@ -34,10 +33,14 @@ class Servicer(BinderServiceServicer):
     async def ListAssumptions(self, request: pb.ListAssumptionsRequest, context: Context) -> pb.ListAssumptionsResponse:
         replica, response = self._binder.follower.replica, pb.ListAssumptionsResponse()
         for uid, each in replica.assumptions.items():
-            response.assumptions.add(pod=replica.pods[uid].key, uid=uid, node=each.node).since.FromMilliseconds(int(each.at * 1000))
+            response.assumptions.add(pod=replica.pods[uid].key, uid=uid, node=each.node).since.FromMilliseconds(
+                int(each.at * 1000)
+            )
         return response
 
-    async def WatchBindings(self, request: pb.WatchBindingsRequest, context: Context) -> AsyncIterator[pb.WatchBindingsResponse]:
+    async def WatchBindings(
+        self, request: pb.WatchBindingsRequest, context: Context
+    ) -> AsyncIterator[pb.WatchBindingsResponse]:
         await self._binder.follower.until(lambda: True)
         with self._binder.watchers.watching() as watcher:
             if request.send_existing:
@@ -59,7 +62,9 @@ async def run(runtime: Runtime) -> None:
     async with open_store(settings) as store, aiohttp.ClientSession() as session:
         binder = Binder(store, runtime.identity)
         async with open_cluster(runtime, lambda: binder.follower.replica.epoch) as cluster:
-            extender = next((ExtenderClient(each, session) for each in settings.config.extenders if each.bind_verb), None)
+            extender = next(
+                (ExtenderClient(each, session) for each in settings.config.extenders if each.bind_verb), None
+            )
             binder.connect(settings.config, cluster, extender)
             add_BinderServiceServicer_to_server(Servicer(binder), runtime.server)
             await runtime.start()

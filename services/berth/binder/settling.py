@@ -28,7 +28,9 @@ Send = Callable[[Pod, Assumed], Awaitable[Reply]]
 class Settlement:
     """Its methods raise StoreDown. It is always safe to begin again."""
 
-    def __init__(self, pod: Pod, assumption: Assumed, epoch: str, cluster: ClusterPort, store: Store, wanted: Callable[[], bool]) -> None:
+    def __init__(
+        self, pod: Pod, assumption: Assumed, epoch: str, cluster: ClusterPort, store: Store, wanted: Callable[[], bool]
+    ) -> None:
         self.pod, self.assumption, self._epoch = pod, assumption, epoch
         self._cluster, self._store, self._wanted = cluster, store, wanted
 

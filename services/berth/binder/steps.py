@@ -25,10 +25,19 @@ _DEFAULT_BINDER = "DefaultBinder"
 
 
 class Steps:
-    def __init__(self, config: Config, profiles: Profiles, cluster: ClusterPort, follower: Follower, extender: ExtenderClient | None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        profiles: Profiles,
+        cluster: ClusterPort,
+        follower: Follower,
+        extender: ExtenderClient | None,
+    ) -> None:
         self._profiles, self._cluster, self._follower, self._extender = profiles, cluster, follower, extender
         self._volume_seconds = {
-            profile.scheduler_name: next((x.args.get("bindTimeoutSeconds", 600) for x in profile.plugin_config if x.name == VOLUMES), 600)
+            profile.scheduler_name: next(
+                (x.args.get("bindTimeoutSeconds", 600) for x in profile.plugin_config if x.name == VOLUMES), 600
+            )
             for profile in config.profiles
         }
 
@@ -36,7 +45,13 @@ class Steps:
         """Whether one quick request is all that it takes."""
         profile = self._profiles.of(pod)
         by_extender = self._extender and self._extender.manages(pod)
-        return not (assumption.holds or profile.pre_bind or profile.post_bind or by_extender or profile.bind[0].name != _DEFAULT_BINDER)
+        return not (
+            assumption.holds
+            or profile.pre_bind
+            or profile.post_bind
+            or by_extender
+            or profile.bind[0].name != _DEFAULT_BINDER
+        )
 
     async def before(self, pod: Pod, assumption: Assumed) -> str | None:
         """Why the pod cannot be bound after all, or None."""
@@ -44,7 +59,9 @@ class Steps:
             return f"binding volumes: {problem}"
         for plugin in self._profiles.of(pod).pre_bind:
             try:
-                await plugin.pre_bind(pod, assumption.node, tuple(x for x in assumption.holds if x.plugin == plugin.name))
+                await plugin.pre_bind(
+                    pod, assumption.node, tuple(x for x in assumption.holds if x.plugin == plugin.name)
+                )
             except Exception as error:
                 return str(PluginFailed(plugin.name, error))
         return None
@@ -109,7 +126,9 @@ class Steps:
 
         try:
             async with asyncio.timeout(self._volume_seconds.get(pod.scheduler_name, 600)):
-                await self._follower.until(lambda: pod.uid not in replica.assumptions or all([settled(x.key) for x in holds]))  # noqa: C419
+                await self._follower.until(
+                    lambda: pod.uid not in replica.assumptions or all([settled(x.key) for x in holds])
+                )
         except TimeoutError:
             return "the claims were not bound in time"
         for hold in holds:

@@ -29,6 +29,7 @@ ANSWERERS = {
     "simulate": "berth.answers.simulate",
     "why": "berth.answers.why",
     "capacity": "berth.answers.capacity",
+    "doctor": "berth.answers.doctor",
     "estimate": "berth.estimator.answer",
     "rebalance": "berth.rebalancer.answer",
 }

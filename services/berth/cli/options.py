@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from berth.model.errors import BadInput
+from berth.model.quantity import amounts
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 DEFAULT_ADDRESS = "127.0.0.1:7070"
@@ -58,3 +59,11 @@ class Connection(NamedTuple):
             )
         except OSError as error:
             raise BadInput(error.strerror or str(error), str(error.filename)) from None
+
+
+def parse_limits(pairs: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [each for each in pairs if "=" not in each]:
+        raise BadInput(f'expected RESOURCE=AMOUNT, got "{wrong[0]}"', "--limit")
+    limits = dict(each.split("=", 1) for each in pairs)
+    amounts(limits)
+    return limits

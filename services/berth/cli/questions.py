@@ -8,8 +8,7 @@ import click
 
 from berth.answers.question import Answer
 from berth.cli.asking import ask, question_options, what_if_options
-from berth.cli.options import Connection
-from berth.model.errors import BadInput
+from berth.cli.options import Connection, parse_limits
 
 
 @click.command()
@@ -93,9 +92,7 @@ def estimate(**flags: Any) -> None:
     berth estimate -f examples/cluster.yaml -f examples/node-groups.yaml
     berth estimate --kubeconfig ~/.kube/config --scale-down --limit cpu=2000
     """
-    if wrong := [each for each in flags["limits"] if "=" not in each]:
-        raise BadInput(f'expected RESOURCE=AMOUNT, got "{wrong[0]}"', "--limit")
-    ask("estimate", flags | {"limits": dict(each.split("=", 1) for each in flags["limits"])})
+    ask("estimate", flags | {"limits": parse_limits(flags["limits"])})
 
 
 @click.command()

@@ -51,9 +51,18 @@ class Kubernetes:
         return await self.api.send(method, path, _json(body), content_type=content_type, seconds=_PATIENCE_SECONDS)
 
     async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
-        metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": version, "annotations": {SUMMARY_ANNOTATION: summary}}
-        body = _json({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}})
-        return await self.api.send("POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_PATIENCE_SECONDS)
+        metadata = {
+            "name": pod.name,
+            "uid": pod.uid,
+            "resourceVersion": version,
+            "annotations": {SUMMARY_ANNOTATION: summary},
+        }
+        body = _json(
+            {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}}
+        )
+        return await self.api.send(
+            "POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_PATIENCE_SECONDS
+        )
 
     async def look(self, pod: Pod) -> Sight | None:
         return _sight(pod, await self.api.send("GET", pod_path(pod), seconds=_PATIENCE_SECONDS))
@@ -74,15 +83,30 @@ class Kubernetes:
         return await self._send("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
 
     async def preempt(self, victim: Pod, by: Pod) -> Reply:
-        condition = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "lastTransitionTime": _now()}
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "lastTransitionTime": _now(),
+        }
         condition["message"] = f"{by.scheduler_name}: preempting to accommodate a higher priority pod"
         patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
         marked = await self._send("PATCH", pod_path(victim, "status"), patch, STRATEGIC_PATCH)
-        return await self._send("DELETE", pod_path(victim), {"preconditions": {"uid": victim.uid}}) if marked.ok else marked
+        return (
+            await self._send("DELETE", pod_path(victim), {"preconditions": {"uid": victim.uid}})
+            if marked.ok
+            else marked
+        )
 
     async def evict(self, pod: Pod) -> Reply:
-        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name, "namespace": pod.namespace}}
-        return await self._send("POST", pod_path(pod, "eviction"), {**body, "deleteOptions": {"preconditions": {"uid": pod.uid}}})
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+        }
+        return await self._send(
+            "POST", pod_path(pod, "eviction"), {**body, "deleteOptions": {"preconditions": {"uid": pod.uid}}}
+        )
 
     async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
         if volume is None:
@@ -90,12 +114,19 @@ class Kubernetes:
             metadata = {"resourceVersion": claim.version, "annotations": {SELECTED_NODE: node}}
             return await self._send("PATCH", path, {"metadata": metadata}, MERGE_PATCH)
         metadata = {"resourceVersion": volume.version, "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
-        reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name}
+        reference = {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "namespace": claim.namespace,
+            "name": claim.name,
+        }
         patch = {"metadata": metadata, "spec": {"claimRef": {**reference, "uid": claim.uid}}}
         return await self._send("PATCH", resource_path("v1", "persistentvolumes", name=volume.name), patch, MERGE_PATCH)
 
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply:
-        return await self._send("PATCH", resource_path("v1", "nodes", name=name), {"metadata": {"labels": labels}}, MERGE_PATCH)
+        return await self._send(
+            "PATCH", resource_path("v1", "nodes", name=name), {"metadata": {"labels": labels}}, MERGE_PATCH
+        )
 
     async def emit(self, event: Event) -> Reply:
         pod = event.pod
@@ -110,7 +141,13 @@ class Kubernetes:
             "reason": event.reason,
             "type": "Warning" if event.warning else "Normal",
             "note": event.note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
-            "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "regarding": {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "namespace": pod.namespace,
+                "name": pod.name,
+                "uid": pod.uid,
+            },
         }
         return await self._send("POST", resource_path("events.k8s.io/v1", "events", pod.namespace), body)
 
@@ -124,4 +161,6 @@ def _sight(pod: Pod, reply: Reply) -> Sight | None:
         return None
     if seen is None or seen.metadata.uid != pod.uid:
         return seen and Sight(gone=True)
-    return Sight(seen.metadata.resource_version, seen.spec.node_name, False, seen.metadata.deletion_timestamp is not None)
+    return Sight(
+        seen.metadata.resource_version, seen.spec.node_name, False, seen.metadata.deletion_timestamp is not None
+    )

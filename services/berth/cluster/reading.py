@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from berth.cluster.client import ApiClient, Query, resource_path
+from berth.cluster.client import ApiClient, Query
 from berth.cluster.replies import ApiError, Outcome, Reply, Status, read_error
 
 T = TypeVar("T")

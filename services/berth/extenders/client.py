@@ -151,9 +151,7 @@ class ExtenderClient:
     async def _call(self, verb: str, pod: Pod, body: object, reply: type[T]) -> T:
         if self._failures >= FAILURES_TO_TRIP:
             if time.monotonic() < self._tripped_until:
-                raise ExtenderFailed(
-                    self.name, f"is not being called, after {self._failures} failures in a row"
-                )
+                raise ExtenderFailed(self.name, f"is not being called, after {self._failures} failures in a row")
             self._tripped_until = time.monotonic() + TRIPPED_SECONDS  # this one call finds out whether it is back
         try:
             with tracing.span(f"extender {verb}", [pod], {"berth.extender": self.name}):

@@ -71,6 +71,7 @@ class Reader:
     def __init__(self) -> None:
         self.found: dict[str, dict[str, Found]] = {}  # by kind and key
         self.policies: list[tuple[str, Any]] = []  # DeschedulerPolicies, each with its origin
+        self.documents: list[Json] = []
         self.warnings: list[str] = []
         self.taken_at = 0.0  # of a snapshot
         self._origin, self._existing = "", False
@@ -99,6 +100,7 @@ class Reader:
         self._origin, self._existing = origin, existing
         try:
             for number, document in enumerate(documents(data), 1):
+                self.documents.append(document)
                 self._add(document, "", "", f"document {number}", 0)
         except BadInput as error:
             raise error.within(origin) from None

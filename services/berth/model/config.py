@@ -122,6 +122,16 @@ class Config(Strict, frozen=True):
         managed = (resource for extender in self.extenders for resource in extender.managed_resources)
         return frozenset(resource.name for resource in managed if resource.ignored_by_scheduler)
 
+    def confined_to(self, selector: str) -> Config:
+        """With the NodePool plugin in every profile, unless the selector is empty."""
+
+        def confined(profile: ProfileConfig) -> ProfileConfig:
+            filters = replace(profile.plugins.filter, enabled=(*profile.plugins.filter.enabled, PluginRef("NodePool")))
+            args = (*profile.plugin_config, PluginConfig("NodePool", {"selector": selector}))
+            return replace(profile, plugins=replace(profile.plugins, filter=filters), plugin_config=args)
+
+        return replace(self, profiles=tuple(map(confined, self.profiles))) if selector else self
+
     def without_secrets(self) -> Config:
         """What a client needs in order to answer as the server would, short of calling its extenders."""
         hidden = (replace(each, url_prefix="hidden", tls_config=None) for each in self.extenders)

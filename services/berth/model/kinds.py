@@ -105,7 +105,6 @@ KINDS: dict[str, Kind] = dict([
 # fmt: on
 
 
-
 def kind_name(obj: Object) -> str:
     return type(obj).__name__
 

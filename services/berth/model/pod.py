@@ -110,7 +110,17 @@ class Pod(Object, frozen=True, kw_only=True):
     @property
     def claim_on_node(self) -> tuple[object, ...]:
         """Everything about the pod, but for its node, that bears on where it and others fit."""
-        return self.labels, self.demand, self.shape, self.terminating, self.finished, self.gang, self.gates, self.unsupported, self.count_finished
+        return (
+            self.labels,
+            self.demand,
+            self.shape,
+            self.terminating,
+            self.finished,
+            self.gang,
+            self.gates,
+            self.unsupported,
+            self.count_finished,
+        )
 
     def at_version(self, version: str) -> Pod:
         return replace(self, version=version)

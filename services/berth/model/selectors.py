@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
+from berth.model.errors import BadInput
 from berth.model.objects import Value
 
 Labels = Mapping[str, str]
@@ -74,3 +75,22 @@ class PodSelector(Value, frozen=True):
     labels: Selector
     namespaces: tuple[str, ...] = ()
     namespace_selector: Selector | None = None
+
+
+_CLAUSE = re.compile(r"\s*(!?)\s*([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*)|\s(in|notin)\s*\(([\w.,\s-]*)\))?\s*(?:,|$)")
+
+
+def parse_selector(text: str) -> Selector:
+    """A selector as kubectl's `-l` takes it: `a=b,c!=d,e,!f,g in (h,i)`."""
+    requirements, at = [], 0
+    while at < len(text):
+        if not (clause := _CLAUSE.match(text, at)) or (clause[1] and (clause[3] or clause[5])):
+            raise BadInput(f'"{text}" is not a label selector such as pool=batch,zone!=a')
+        negated, key, sign, value, word, values = clause.groups("")
+        if sign or word:
+            listed = (value,) if sign else tuple(each.strip() for each in values.split(","))
+            requirements.append(Requirement(key, "NotIn" if sign == "!=" or word == "notin" else "In", listed))
+        else:
+            requirements.append(Requirement(key, "DoesNotExist" if negated else "Exists"))
+        at = clause.end()
+    return Selector(tuple(requirements))

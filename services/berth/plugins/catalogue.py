@@ -32,7 +32,7 @@ DEFAULTS = {
     "ImageLocality": 1,
     "DefaultBinder": 0,
 }
-VECTORISED = frozenset({*DEFAULTS, "LoadAware"})  # berth's own, whose results need no checking
+VECTORISED = frozenset({*DEFAULTS, "LoadAware", "NodePool"})  # berth's own, whose results need no checking
 WITHOUT_NUMPY = frozenset({"SchedulingGates", "PrioritySort", "DefaultBinder"})
 
 # Names that kube-scheduler's configurations may hold, and what berth does instead.

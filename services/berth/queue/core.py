@@ -48,7 +48,9 @@ class Waiter:
 
 
 class QueueCore(Listener):
-    def __init__(self, config: Config, profiles: Profiles, clock: Callable[[], float], on_bound: Callable[[Waiter], None]) -> None:
+    def __init__(
+        self, config: Config, profiles: Profiles, clock: Callable[[], float], on_bound: Callable[[Waiter], None]
+    ) -> None:
         self._config, self._profiles, self._clock, self._on_bound = config, profiles, clock, on_bound
         self.reset(Replica(kinds=KINDS))
 
@@ -115,7 +117,9 @@ class QueueCore(Listener):
             self._move(waiter, ASSUMED if uid in self.replica.assumptions else ACTIVE)
         else:
             before, waiter.pod = waiter.pod, new
-            if waiter.state == GATED or (waiter.state not in (LEASED, ASSUMED) and before.claim_on_node != new.claim_on_node):
+            if waiter.state == GATED or (
+                waiter.state not in (LEASED, ASSUMED) and before.claim_on_node != new.claim_on_node
+            ):
                 self._move(waiter, ACTIVE)
         self._charge(uid)
 
@@ -140,7 +144,9 @@ class QueueCore(Listener):
 
     def _back_off(self, waiter: Waiter) -> None:
         """The backoff counts from the refusal. It does not grow for a pod whose room is already promised."""
-        doublings = 0 if waiter.pod.uid in self.replica.of(Reservation) and not waiter.wake & Wake.TIME else waiter.attempts - 1
+        doublings = (
+            0 if waiter.pod.uid in self.replica.of(Reservation) and not waiter.wake & Wake.TIME else waiter.attempts - 1
+        )
         seconds = self._config.pod_initial_backoff_seconds * 2 ** min(max(doublings, 0), 30)
         due = waiter.since + min(seconds, self._config.pod_max_backoff_seconds)
         self._move(waiter, *((BACKOFF, due) if due > self._clock() else (ACTIVE, 0.0)))

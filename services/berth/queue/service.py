@@ -29,7 +29,9 @@ class Servicer(QueueServiceServicer):
         self._core, self._follower = core, follower
         self._streams = itertools.count()
 
-    async def Lease(self, request_iterator: AsyncIterator[pb.LeaseRequest], context: Context) -> AsyncIterator[pb.LeaseResponse]:
+    async def Lease(
+        self, request_iterator: AsyncIterator[pb.LeaseRequest], context: Context
+    ) -> AsyncIterator[pb.LeaseResponse]:
         core, holder = self._core, str(next(self._streams))
         try:
             async for request in request_iterator:
@@ -39,7 +41,9 @@ class Servicer(QueueServiceServicer):
                 for pod, since in leased if tracing.enabled() else ():
                     tracing.record("wait in queue", [pod], since)
                 replica = core.replica
-                yield pb.LeaseResponse(uids=[pod.uid for pod, _ in leased], epoch=replica.epoch, position=replica.position)
+                yield pb.LeaseResponse(
+                    uids=[pod.uid for pod, _ in leased], epoch=replica.epoch, position=replica.position
+                )
         finally:
             core.take_back(holder)
 
@@ -47,15 +51,26 @@ class Servicer(QueueServiceServicer):
         core = self._core
         wanted = (each for each in core.waiting() if request.namespace in ("", each[0].pod.namespace))
         pods = [
-            pb.WaitingPod(pod=x.pod.key, state=x.state, reason=reason, message=message, attempts=x.attempts, queue=core.shares.queue_of(x.pod))
+            pb.WaitingPod(
+                pod=x.pod.key,
+                state=x.state,
+                reason=reason,
+                message=message,
+                attempts=x.attempts,
+                queue=core.shares.queue_of(x.pod),
+            )
             for x, reason, message in itertools.islice(wanted, request.limit if request.limit > 0 else 1000)
         ]
-        return pb.ListWaitingResponse(pods=pods, counts={x: core.counts[x] for x in (ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED)})
+        return pb.ListWaitingResponse(
+            pods=pods, counts={x: core.counts[x] for x in (ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED)}
+        )
 
 
 def _on_bound(waiter: Waiter) -> None:
     labelled(POD_SCHEDULING_DURATION, str(min(waiter.attempts, 15))).observe(time.time() - waiter.entered)
-    tracing.record("schedule pod", [waiter.pod], waiter.entered, attributes={"berth.attempts": waiter.attempts}, root=True)
+    tracing.record(
+        "schedule pod", [waiter.pod], waiter.entered, attributes={"berth.attempts": waiter.attempts}, root=True
+    )
 
 
 async def _keep_time(core: QueueCore, follower: Follower, actor: Actor) -> None:
@@ -77,4 +92,6 @@ async def run(runtime: Runtime) -> None:
         follower = Follower(store, core, KINDS)
         add_QueueServiceServicer_to_server(Servicer(core, follower), runtime.server)
         await runtime.start()
-        await runtime.until_stopped(follower.run(runtime.set_ready), _keep_time(core, follower, Actor(runtime.identity)))
+        await runtime.until_stopped(
+            follower.run(runtime.set_ready), _keep_time(core, follower, Actor(runtime.identity))
+        )

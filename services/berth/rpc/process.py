@@ -8,6 +8,7 @@ import importlib
 import logging
 import os
 import signal
+from collections.abc import Sequence
 
 import uvloop
 
@@ -22,13 +23,15 @@ log = logging.getLogger(__name__)
 BAD_INPUT = 2
 
 
-def run_service(name: str, settings: Settings, lifeline: int | None = None) -> int:
+def run_service(name: str, settings: Settings, lifeline: int | None = None, warnings: Sequence[str] = ()) -> int:
     """Run until told to stop, and return the exit status.
 
     Under a supervisor, `lifeline` is a pipe that closes if it dies, and Ctrl-C is left to it: it stops us in order.
     """
     logs.configure(name, settings.log_level)
     tracing.configure(name)
+    for warning in warnings:
+        log.warning("%s", warning)
     try:
         run = importlib.import_module(module_of(name)).run
         # A service keeps many long-lived objects and makes few cycles, so frequent collections only cost.

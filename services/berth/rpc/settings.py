@@ -12,7 +12,7 @@ from berth.model.config import Config
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     # Where the state lives. The URL may hold a password, so it stays out of repr.
-    redis_url: str = field(default="redis://127.0.0.1:6379", repr=False)
+    redis_url: str = field(default="", repr=False)
     redis_password_file: Path | None = None
     cluster_name: str = "default"
     private_redis: bool = False  # it ends with this run

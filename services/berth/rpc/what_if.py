@@ -33,13 +33,18 @@ class WhatIfs:
 
     async def ask(self, verb: str, request: Message, response: type[M], context: Context) -> M:
         if self._running >= WHAT_IFS_AT_ONCE:
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{WHAT_IFS_AT_ONCE} questions are being answered; try again")
+            await context.abort(
+                grpc.StatusCode.RESOURCE_EXHAUSTED, f"{WHAT_IFS_AT_ONCE} questions are being answered; try again"
+            )
         self._running += 1
         try:
             async with asyncio.timeout(WHAT_IF_SECONDS):
                 code, body = await _answered(Job(verb, request, response, self._settings))
         except TimeoutError:
-            code, body = "DEADLINE_EXCEEDED", f"a question may take {WHAT_IF_SECONDS} s; ask this one with the CLI".encode()
+            code, body = (
+                "DEADLINE_EXCEEDED",
+                f"a question may take {WHAT_IF_SECONDS} s; ask this one with the CLI".encode(),
+            )
         finally:
             self._running -= 1
         if code != "OK":

@@ -34,7 +34,12 @@ class RedisLink:
 
     def __init__(self, url: str, password_file: Path | None = None) -> None:
         # No retries: a script that ran twice would be told that it had lost to itself.
-        options: dict[str, Any] = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "socket_timeout": 5, "socket_connect_timeout": 2}
+        options: dict[str, Any] = {
+            "protocol": 2,
+            "retry": Retry(NoBackoff(), 0),
+            "socket_timeout": 5,
+            "socket_connect_timeout": 2,
+        }
         try:
             secret = {"password": password_file.read_text().strip()} if password_file else {}
             if "+sentinel://" in url:

@@ -51,7 +51,9 @@ class Replica:
         self.refusals: dict[str, Refused] = {}
 
     @classmethod
-    async def load(cls, store: Store, kinds: Collection[type[Object]] | None = None, *, closed: bool = False) -> Replica:
+    async def load(
+        cls, store: Store, kinds: Collection[type[Object]] | None = None, *, closed: bool = False
+    ) -> Replica:
         """The tables change while they are read. Replaying what was logged meanwhile makes the copy exact."""
         before = await store.status()
         if not (before.open or closed):

@@ -63,7 +63,9 @@ def read_scripts() -> dict[str, str]:
 
 
 class Store:
-    def __init__(self, link: Link, cluster: str, scripts: Mapping[str, str] | None = None, sleep: Sleep = asyncio.sleep) -> None:
+    def __init__(
+        self, link: Link, cluster: str, scripts: Mapping[str, str] | None = None, sleep: Sleep = asyncio.sleep
+    ) -> None:
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?", cluster):
             raise BadInput(f'"{cluster}" must be at most 50 lowercase letters, digits and dashes', "--cluster-name")
         self.link, self.sleep = link, sleep
@@ -79,7 +81,9 @@ class Store:
         return bool(await self._run("lead", actor.role, actor.holder, int(seconds * 1000)))
 
     async def attend(self, actor: Actor, seconds: float) -> list[str]:
-        return sorted(each.decode() for each in await self._run("attend", actor.role, actor.holder, int(seconds * 1000)))
+        return sorted(
+            each.decode() for each in await self._run("attend", actor.role, actor.holder, int(seconds * 1000))
+        )
 
     async def begin_epoch(self, actor: Actor, epoch: str, *, keep_objects: bool) -> None:
         record = [*(f"objects:{kind}" for kind in KINDS), "pending", "refusals", "decisions", "notes"]
@@ -105,7 +109,9 @@ class Store:
         for refusal in proposal.refusals:
             steps += "refuse", refusal.uid, encode(refusal), ""
         while True:
-            outcome, found = await self._run("commit", epoch, actor.role, actor.holder, seen, int(turn_seconds * 1000), *steps)
+            outcome, found = await self._run(
+                "commit", epoch, actor.role, actor.holder, seen, int(turn_seconds * 1000), *steps
+            )
             if outcome != b"busy":
                 return Outcome(outcome == b"committed", [_entry(id_, *fields[1::2]) for id_, fields in found])
             await self.sleep(_TURN_POLL_SECONDS)
@@ -122,7 +128,9 @@ class Store:
 
     async def entries_after(self, position: int, wait_seconds: float = 0) -> list[Entry]:
         wait = ("BLOCK", int(wait_seconds * 1000)) if wait_seconds else ()
-        found = await self._call("XREAD", "COUNT", _ENTRIES_AT_ONCE, *wait, "STREAMS", f"{self._prefix}log", f"{position}-0")
+        found = await self._call(
+            "XREAD", "COUNT", _ENTRIES_AT_ONCE, *wait, "STREAMS", f"{self._prefix}log", f"{position}-0"
+        )
         return [_entry(id_, *fields.values()) for id_, fields in found[0][1]] if found else []
 
     async def scan(self, table: str) -> AsyncIterator[list[Change]]:
@@ -170,7 +178,9 @@ def _entry(id_: bytes, epoch: bytes, wake: bytes, changes: bytes) -> Entry:
 def _meaning(error: Rejected) -> Exception:
     word, _, rest = str(error).partition(" script:")[0].partition(" ")
     if word == "NEWER":
-        return BadInput(f"it holds layout {rest}, which a newer berth wrote: upgrade, or use another --cluster-name", "Redis")
+        return BadInput(
+            f"it holds layout {rest}, which a newer berth wrote: upgrade, or use another --cluster-name", "Redis"
+        )
     if word == "EVICTS":
         return BadInput("it may evict keys: set maxmemory-policy to noeviction", "Redis")
     return EpochOver(rest) if word == "OVER" else StoreDown(str(error))

@@ -38,7 +38,9 @@ class Origin(Protocol):
         """By kind."""
 
 
-async def resume_or_begin(store: Store, actor: Actor, origin: Origin, new_epoch: str, clock: Callable[[], float]) -> Mirror:
+async def resume_or_begin(
+    store: Store, actor: Actor, origin: Origin, new_epoch: str, clock: Callable[[], float]
+) -> Mirror:
     """A mirror that has brought the store up to date with the cluster, in an open epoch."""
     status, remembered = await store.status(), await origin.remembered()
     resumes = status.open and status.epoch == remembered.epoch

@@ -146,7 +146,9 @@ class KubernetesWatcher:
             await asyncio.sleep(_CRD_POLL_SECONDS)
         objects, self._versions[source] = await self._list(source)
         kind, self._keys[source] = SOURCES[source], set(map(key_of, objects))
-        mirror.replace_all(kind, objects, (key for other in KINDS[kind].sources if other != source for key in self._keys[other]))
+        mirror.replace_all(
+            kind, objects, (key for other in KINDS[kind].sources if other != source for key in self._keys[other])
+        )
         await mirror.flush()
         return self._versions[source]
 
@@ -193,7 +195,9 @@ class KubernetesWatcher:
             for kind, (objects, _) in zip(SOURCES.values(), listed, strict=True):
                 truth[kind] |= {key_of(x): as_stored(x) if isinstance(x, Pod) else x for x in objects}
             drift = {
-                kind: sum(table.get(key) != stored.tables[kind].get(key) for key in {*table, *stored.tables[kind]} - touched)
+                kind: sum(
+                    table.get(key) != stored.tables[kind].get(key) for key in {*table, *stored.tables[kind]} - touched
+                )
                 for kind, table in truth.items()
             }
             if drifted := {kind: count for kind, count in drift.items() if count}:

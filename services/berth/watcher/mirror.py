@@ -41,7 +41,10 @@ class Mirror:
         if isinstance(new, Pod):
             new = pod = as_stored(new)
             verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
-            node, wake = "" if pod.finished else pod.node_name, _PODS if old and old.claim_on_node != pod.claim_on_node else 0
+            node, wake = (
+                "" if pod.finished else pod.node_name,
+                _PODS if old and old.claim_on_node != pod.claim_on_node else 0,
+            )
             self.urgent |= not (old and verb == "settled")  # which is most often just the confirmation of our own bind
         else:
             verb, node, wake = "put", "", _NODES if isinstance(new, Node) else _OBJECTS
@@ -91,7 +94,10 @@ class Mirror:
                 if group := next((each for each in groups if each.nodes and each.group.owns(node)), None):
                     pods = [self.known.pods[uid] for uid in group.nodes.pop(0) if uid in self.known.pods]
                     expires = self._clock() + slots.HOLD_SECONDS
-                    held = [Reservation(name=x.uid, pod=x, node=node.name, purpose="scale-up", expires=expires) for x in pods]
+                    held = [
+                        Reservation(name=x.uid, pod=x, node=node.name, purpose="scale-up", expires=expires)
+                        for x in pods
+                    ]
                     planned[node.name] = [("reserve", "Reservation", each.name, put(each), "", 0) for each in held]
             if await self.store.swap_note(self.actor, slots.NOTE, note, slots.encode_slots(groups)):
                 return planned

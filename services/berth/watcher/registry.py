@@ -33,8 +33,8 @@ _MODEL_NAMES = {source.kind: name for name, kind in KINDS.items() for source in 
 
 
 class Registry:
-    def __init__(self, store: Store, actor: Actor) -> None:
-        self._store, self._actor = store, actor
+    def __init__(self, store: Store, actor: Actor, scheduler_names: Sequence[str]) -> None:
+        self._store, self._actor, self._scheduler_names = store, actor, scheduler_names
         self._uids: dict[str, str] = {}  # of the pods, by key
         self._admission = b""
         self._serial = (f"{prefix}-{number:x}" for prefix in [os.urandom(6).hex()] for number in itertools.count())
@@ -92,13 +92,22 @@ class Registry:
         return len(given.objects) + len(given.pods) + len(given.made), given.warnings
 
     def _admitted(self, pod: Pod, old: Pod | None, now: float) -> Pod:
-        """A pod that is applied again keeps its identity and its node."""
+        """A pod that is applied again keeps its identity and its node. There is no other scheduler to leave it to."""
+        if pod.scheduler_name not in self._scheduler_names:
+            pod = replace(pod, scheduler_name=self._scheduler_names[0])
         serial = next(self._serial)
         if old is None:
             self._uids[pod.key] = serial
             return replace(pod, uid=serial, version=serial, created=pod.created or now)
-        pod = replace(pod, uid=old.uid, version=old.version, created=old.created, node_name=old.node_name or pod.node_name)
-        pod = replace(pod, condition=old.condition, nominated_node=old.nominated_node, phase=old.phase if old.finished else pod.phase)
+        pod = replace(
+            pod, uid=old.uid, version=old.version, created=old.created, node_name=old.node_name or pod.node_name
+        )
+        pod = replace(
+            pod,
+            condition=old.condition,
+            nominated_node=old.nominated_node,
+            phase=old.phase if old.finished else pod.phase,
+        )
         return old if pod == old else replace(pod, version=serial)
 
     async def delete(self, mirror: Mirror, references: Sequence[tuple[str, str]]) -> int:
@@ -111,7 +120,9 @@ class Registry:
         return deleted
 
     async def write(self, mirror: Mirror, requests: list[Request]) -> list[Response]:
-        responses = [self._to_pod(mirror, x) if x.verb not in ("claim", "label") else _to_other(mirror, x) for x in requests]
+        responses = [
+            self._to_pod(mirror, x) if x.verb not in ("claim", "label") else _to_other(mirror, x) for x in requests
+        ]
         await self._flush(mirror)
         return responses
 

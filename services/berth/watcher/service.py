@@ -52,12 +52,19 @@ class Servicer(ClusterServiceServicer):
 
     async def _registry(self, context: Context) -> Registry:
         if not isinstance(self._keeper, Registry):
-            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "this berth serves a Kubernetes cluster: use kubectl")
+            await context.abort(
+                grpc.StatusCode.FAILED_PRECONDITION, "this berth serves a Kubernetes cluster: use kubectl"
+            )
         return self._keeper
 
-    async def GetSnapshot(self, request: pb.GetSnapshotRequest, context: Context) -> AsyncIterator[pb.GetSnapshotResponse]:
+    async def GetSnapshot(
+        self, request: pb.GetSnapshotRequest, context: Context
+    ) -> AsyncIterator[pb.GetSnapshotResponse]:
         replica, taken_at = await Replica.load(self._store), time.time()
-        objects, config = list(replica.contents()), msgspec.json.encode(self._settings.config.without_secrets()).decode()
+        objects, config = (
+            list(replica.contents()),
+            msgspec.json.encode(self._settings.config.without_secrets()).decode(),
+        )
         for start in range(0, len(objects) or 1, _OBJECTS_IN_A_PART):
             document = write_snapshot(objects[start : start + _OBJECTS_IN_A_PART], taken_at).decode()
             part = pb.GetSnapshotResponse(document=document, config="" if start else config)
@@ -72,7 +79,9 @@ class Servicer(ClusterServiceServicer):
 
     async def Delete(self, request: pb.DeleteRequest, context: Context) -> pb.DeleteResponse:
         registry = await self._registry(context)
-        return pb.DeleteResponse(deleted=await registry.delete(await self._mirror(), [(x.kind, x.key) for x in request.objects]))
+        return pb.DeleteResponse(
+            deleted=await registry.delete(await self._mirror(), [(x.kind, x.key) for x in request.objects])
+        )
 
     async def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
         for name in (*request.pause, *request.resume):
@@ -92,14 +101,16 @@ class Servicer(ClusterServiceServicer):
         registry, mirror = await self._registry(context), await self._mirror()
         if request.epoch != mirror.known.epoch:
             raise Unavailable("the epoch has ended")
-        return pb.WriteResponse(responses=msgspec.msgpack.encode(await registry.write(mirror, decode_requests(request.requests))))
+        return pb.WriteResponse(
+            responses=msgspec.msgpack.encode(await registry.write(mirror, decode_requests(request.requests)))
+        )
 
 
 async def run(runtime: Runtime) -> None:
     settings, actor = runtime.settings, Actor(runtime.identity, "watcher")
     async with contextlib.AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings))
-        keeper: KubernetesWatcher | Registry = Registry(store, actor)
+        keeper: KubernetesWatcher | Registry = Registry(store, actor, settings.config.scheduler_names)
         if not settings.standalone:
             api = await stack.enter_async_context(connect(settings.kubeconfig, read_only=settings.shadow))
             keeper = KubernetesWatcher(api, store, actor, settings)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -38,7 +37,9 @@ _CONSULTATIONS_AT_ONCE = 64
 
 
 class Leasing:
-    def __init__(self, view: EngineView, planner: Planner, advisers: Advisers, as_written: Callable[[Pod], Awaitable[object]]) -> None:
+    def __init__(
+        self, view: EngineView, planner: Planner, advisers: Advisers, as_written: Callable[[Pod], Awaitable[object]]
+    ) -> None:
         self._view, self._planner, self._advisers, self._as_written = view, planner, advisers, as_written
         self._consulting: set[str] = set()
         self._slots = asyncio.Semaphore(_CONSULTATIONS_AT_ONCE)
@@ -66,7 +67,9 @@ class Leasing:
         view, uids, started = self._view, list(lease.uids), time.time()
         try:
             async with asyncio.timeout(2):
-                await view.follower.until(lambda: view.replica.epoch == lease.epoch and view.replica.position >= lease.position)
+                await view.follower.until(
+                    lambda: view.replica.epoch == lease.epoch and view.replica.position >= lease.position
+                )
             if self._advisers:
                 uids = self._set_aside(uids)
             _observe(await self._planner.decide(uids), started)
@@ -81,14 +84,18 @@ class Leasing:
                 self._consulting.update(each.uid for each in party)
                 self._aside.create_task(self._consult(party))
         pods = self._view.replica.pods
-        return [x for x in uids if x in pods and self._consulting.isdisjoint(y.uid for y in self._planner.pods_for([x]))]
+        return [
+            x for x in uids if x in pods and self._consulting.isdisjoint(y.uid for y in self._planner.pods_for([x]))
+        ]
 
     async def _consult(self, party: list[Pod]) -> None:
         started, uids = time.time(), [pod.uid for pod in party]
         try:
             try:
                 concerned = [pod for pod in party if self._advisers.concerned(pod)]
-                advice = dict(zip((x.uid for x in concerned), await asyncio.gather(*map(self._advice, concerned)), strict=True))
+                advice = dict(
+                    zip((x.uid for x in concerned), await asyncio.gather(*map(self._advice, concerned)), strict=True)
+                )
             except (ExtenderFailed, PluginFailed) as failure:
                 _observe(await self._planner.give_up(party, str(failure)), started)
             else:
@@ -116,12 +123,16 @@ def _observe(result: Result, started: float) -> None:
         CONFLICTS.inc(result.conflicts)
         REPLANNED.inc(result.replanned)
     for each in result.decisions:
-        outcome = "scheduled" if isinstance(each, Placed) else "error" if each.reason == "SchedulerError" else "unschedulable"
+        outcome = (
+            "scheduled" if isinstance(each, Placed) else "error" if each.reason == "SchedulerError" else "unschedulable"
+        )
         labelled(SCHEDULE_ATTEMPTS, outcome, each.pod.scheduler_name).inc()
         labelled(ATTEMPT_DURATION, outcome, each.pod.scheduler_name).observe((now - started) / len(result.decisions))
         if isinstance(each, Unschedulable) and each.reservation and each.reservation.victims:
             PREEMPTION_ATTEMPTS.inc()
         if tracing.trace_id(each.pod.uid):
             said = {"k8s.node.name": each.node} if isinstance(each, Placed) else {"berth.message": each.message}
-            tracing.record("plan", [each.pod], started, result.planned_at, {"berth.batch": len(result.decisions), **said})
+            tracing.record(
+                "plan", [each.pod], started, result.planned_at, {"berth.batch": len(result.decisions), **said}
+            )
             tracing.record("redis commit", [each.pod], result.planned_at, now, {"berth.conflicts": result.conflicts})

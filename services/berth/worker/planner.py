@@ -65,7 +65,9 @@ class Planner:
         conflicts = await self._view.commit(self._actor, lambda: self._proposal(decisions, {}, {}))
         return Result(decisions, conflicts, 0, self._view.clock())
 
-    def _proposal(self, decisions: list[Decision], first: Mapping[str, Placed], advice: Mapping[str, Advice]) -> Proposal:
+    def _proposal(
+        self, decisions: list[Decision], first: Mapping[str, Placed], advice: Mapping[str, Advice]
+    ) -> Proposal:
         held, now, token = self._view.engine.cluster.reservations, self._view.clock(), next(self._tokens)
         ends, reservations, assumptions, refusals = list[str](), [], [], []
         for each in decisions:

@@ -40,7 +40,9 @@ class Shadow(EngineView):
             self._judge(bound)
         super().pod_changed(old, new)
         if bound:
-            cleared = [x for x in self._suspects if x.pod is not bound and self._related(x.pod, bound) and self._fits(x.pod)]
+            cleared = [
+                x for x in self._suspects if x.pod is not bound and self._related(x.pod, bound) and self._fits(x.pod)
+            ]
             self._suspects = [each for each in self._suspects if each not in cleared]
             self._counts["reordered"] += len(cleared)
 
@@ -70,7 +72,9 @@ class Shadow(EngineView):
         self._counts["agreed"] += not gap
         self._scored, self._gap_sum = self._scored + 1, self._gap_sum + gap
         if gap:
-            (heapq.heappush if len(self._gaps) < _KEPT else heapq.heappushpop)(self._gaps, (gap, pod.key, pod.node_name, best))
+            (heapq.heappush if len(self._gaps) < _KEPT else heapq.heappushpop)(
+                self._gaps, (gap, pod.key, pod.node_name, best)
+            )
 
     def report(self) -> dict[str, Any]:
         while self._suspects and self._suspects[0].since < self.clock() - _OVERTAKING_SECONDS:
@@ -82,5 +86,8 @@ class Shadow(EngineView):
             "judged": self._counts["judged"] - len(self._suspects),
             "meanGap": self._gap_sum / max(self._scored, 1),
             "disagreements": list(self._disagreements),
-            "gaps": [dict(zip(("gap", "pod", "node", "best"), each, strict=True)) for each in sorted(self._gaps, reverse=True)],
+            "gaps": [
+                dict(zip(("gap", "pod", "node", "best"), each, strict=True))
+                for each in sorted(self._gaps, reverse=True)
+            ],
         }

@@ -1,0 +1,50 @@
+"""What berth does not support in a cluster and its configuration."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from berth.answers.question import Answer
+from berth.answers.world import World
+from berth.model.telemetry import POLICY_LABEL, TelemetryPolicy
+from berth.model.workloads import PodGroup
+
+_EXAMPLES = 20
+
+
+def doctor(world: World) -> Answer:
+    examples: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for about, problem, example in _findings(world):
+        examples[about, problem] += filter(None, [example])
+    findings = [
+        {"about": about, "problem": problem, "examples": found[:_EXAMPLES]}
+        for (about, problem), found in examples.items()
+    ]
+    return {"findings": findings, "warnings": []}
+
+
+def _findings(world: World) -> Iterator[tuple[str, str, str]]:
+    for warning in world.engine.profiles.warnings:
+        yield "configuration", warning, ""
+    for warning in world.input.warnings:
+        yield "objects", warning, ""
+    if "default-scheduler" in world.config.scheduler_names:
+        yield "configuration", "a profile is named default-scheduler: stop kube-scheduler, and give --take-over", ""
+    if any(each.bind_verb for each in world.config.extenders):
+        yield "configuration", "an extender binds, and berth cannot fence its binds", ""
+    cluster = world.cluster
+    for pod in (*world.input.pods, *world.input.made):
+        if pod.finished:
+            continue
+        for reason in pod.unsupported:
+            yield "pods", reason, pod.key
+        if (
+            pod.gang
+            and not pod.gang.min_members
+            and f"{pod.namespace}/{pod.gang.name}" not in cluster.objects(PodGroup)
+        ):
+            yield "pods", "their gang has neither a PodGroup nor berth.dev/min-members", pod.key
+        policy = pod.labels.get(POLICY_LABEL)
+        if policy and f"{pod.namespace}/{policy}" not in cluster.objects(TelemetryPolicy):
+            yield "pods", f'there is no TASPolicy "{policy}" in their namespace', pod.key

@@ -1,0 +1,97 @@
+"""The flags of `up` and `serve`. Each can also be set as BERTH_NAME in the environment."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from berth.cli.options import parse_limits, stacked
+from berth.manifests.settings_files import read_config
+from berth.model.errors import BadInput
+from berth.plugins.registry import build_profiles
+from berth.rpc.settings import Settings
+
+_PATH = click.Path(path_type=Path, resolve_path=True)
+
+
+def setting(flag: str, help: str, **more: Any) -> Any:
+    return click.option(flag, envvar="BERTH_" + flag[2:].upper().replace("-", "_"), help=help, **more)
+
+
+platform_options = stacked(
+    setting("--kubeconfig", "The cluster to serve. Without it or --in-cluster, berth is standalone.", type=_PATH),
+    setting("--in-cluster", "Serve the cluster that this pod runs in.", is_flag=True),
+    setting("--config", "A KubeSchedulerConfiguration.", type=_PATH),
+    setting("--node-selector", "Use only the nodes that this label selector matches.", default=""),
+    setting("--take-over", "Allow a profile named default-scheduler. Stop kube-scheduler first.", is_flag=True),
+    setting("--shadow", "Only read, and judge the binds of other schedulers.", is_flag=True),
+    setting(
+        "--redis", "redis://, rediss://, unix:// or redis+sentinel://HOST:PORT,.../MASTER", metavar="URL", default=""
+    ),
+    setting("--redis-password-file", "A file with the Redis password.", type=_PATH),
+    setting(
+        "--cluster-name", "Tells apart clusters that share a Redis, and berths that share a cluster.", default="default"
+    ),
+    setting(
+        "--lease-namespace", "Where the Lease that remembers the epoch is.", default="kube-system", show_default=True
+    ),
+    setting("--node-groups", "NodeGroups: plan scale-ups, and hold their room.", type=_PATH),
+    setting(
+        "--provider", "Carry out scale-ups.", type=click.Choice(["", "cluster-api"]), default="", metavar="cluster-api"
+    ),
+    setting("--limit", "The most that the cluster may grow to.", multiple=True, metavar="RESOURCE=AMOUNT"),
+    setting("--policy", "A DeschedulerPolicy: plan evictions.", type=_PATH),
+    setting("--evict", "Carry out the policy's evictions.", is_flag=True),
+    setting("--other-schedulers", "Let the policy move the pods of other schedulers too.", is_flag=True),
+    setting("--metrics-source", "For TASPolicies and LoadAware: a Prometheus URL, or `kubernetes`.", default=""),
+    setting(
+        "--plan-seconds",
+        "Between rounds of rebalancing and of metrics.",
+        type=click.FloatRange(0.1),
+        default=10.0,
+        show_default=True,
+    ),
+    setting(
+        "--reconcile-seconds",
+        "Between comparisons of Redis with the cluster.",
+        type=click.FloatRange(0.1),
+        default=600.0,
+        show_default=True,
+    ),
+    setting("--console", "Serve the console here.", metavar="HOST:PORT", default=""),
+    setting("--metrics-listen", "Serve /metrics, /healthz and /readyz here.", metavar="HOST:PORT", default=""),
+    setting("--tls", "A folder with the gateway's tls.crt and tls.key.", type=_PATH),
+    setting("--tokens", "A file of lines `read|plan|admin TOKEN`.", type=_PATH),
+    setting("--insecure", "Listen beyond loopback without TLS and tokens.", is_flag=True),
+    setting("--log-level", "", type=click.Choice(["debug", "info", "warning", "error"]), default="info"),
+)
+
+
+def settings_from(flags: dict[str, Any], *, judging: bool = True) -> tuple[Settings, list[str]]:
+    """The settings, checked as far as they can be before anything starts, and the configuration's warnings."""
+    path, take_over = flags.pop("config"), flags.pop("take_over")
+    config = read_config(path).confined_to(flags.pop("node_selector"))
+    try:
+        warnings = build_profiles(config, judging=judging).warnings
+    except BadInput as error:
+        raise error.within(str(path or "--node-selector")) from None
+    redis_url, limits = flags.pop("redis"), parse_limits(flags.pop("limit"))
+    settings = Settings(config=config, redis_url=redis_url, limits=limits, **flags)
+    conflicts = {
+        "a profile is named default-scheduler: stop kube-scheduler, then give --take-over": (
+            "default-scheduler" in config.scheduler_names and not (take_over or settings.shadow or settings.standalone)
+        ),
+        "give --kubeconfig or --in-cluster, not both": settings.kubeconfig and settings.in_cluster,
+        "--shadow, --provider and --metrics-source kubernetes need a cluster: give --kubeconfig": settings.standalone
+        and (settings.shadow or settings.provider or settings.metrics_source == "kubernetes"),
+        "--shadow only reads, so it cannot go with --evict or --provider": settings.shadow
+        and (settings.evict or settings.provider),
+        "--metrics-source must be `kubernetes` or an http:// or https:// URL": settings.metrics_source
+        not in ("", "kubernetes")
+        and not settings.metrics_source.startswith(("http://", "https://")),
+    }
+    if problem := next((problem for problem, present in conflicts.items() if present), None):
+        raise BadInput(problem)
+    return settings, warnings

@@ -1,0 +1,50 @@
+"""Calls to a running berth."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+from berth.cli.options import Connection
+from berth.client import Client
+from berth.manifests.reader import Reader
+from berth.model.config import Config, parse_config
+from berth.model.errors import BadInput, NotFound
+from berth.rpc.addresses import is_local
+
+
+@contextlib.contextmanager
+def calling(connection: Connection) -> Iterator[Client]:
+    # A token never leaves this machine in the clear.
+    tls = bool(connection.token) and not is_local(connection.server)
+    try:
+        with Client(connection.server, token=connection.token, authority=connection.authority, tls=tls) as client:
+            yield client
+    except grpc.RpcError as error:
+        kind = NotFound if error.code() is grpc.StatusCode.NOT_FOUND else BadInput
+        raise kind(f"{error.code().name}: {error.details()}", connection.server) from None
+
+
+def as_json(message: Message) -> dict[str, Any]:
+    return MessageToDict(message, always_print_fields_with_no_presence=True)
+
+
+def read_server(reader: Reader, connection: Connection) -> Config:
+    config = Config()
+    with calling(connection) as client:
+        for part in client.snapshot():
+            reader.read(part.document.encode(), connection.server, existing=True)
+            config = parse_config(json.loads(part.config)) if part.config else config
+    return config
+
+
+def recorded_decision(connection: Connection, uid: str) -> dict[str, Any] | None:
+    with contextlib.suppress(NotFound), calling(connection) as client:
+        return as_json(client.decision(uid))
+    return None

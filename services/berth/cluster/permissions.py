@@ -1,0 +1,54 @@
+"""What berth must be allowed to do, and which of it the API server denies."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import NamedTuple
+
+import msgspec
+
+from berth.cluster.client import ApiClient
+from berth.cluster.replies import ApiError
+from berth.model.kinds import KINDS
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+
+class Permission(NamedTuple):
+    service: str
+    verb: str
+    group: str
+    resource: str
+
+
+_WATCHED = sorted({(x.group, x.plural) for kind in KINDS.values() for x in kind.sources if x.built_in})
+PERMISSIONS = [
+    *(Permission("watcher", verb, group, plural) for group, plural in _WATCHED for verb in ("list", "watch")),
+    *(Permission("watcher", verb, "coordination.k8s.io", "leases") for verb in ("get", "create", "patch")),
+    Permission("watcher", "patch", "", "pods/status"),
+    Permission("binder", "create", "", "pods/binding"),
+    Permission("binder", "get", "", "pods"),
+    Permission("binder", "delete", "", "pods"),
+    Permission("binder", "patch", "", "pods/status"),
+    Permission("binder", "patch", "", "persistentvolumes"),
+    Permission("binder", "patch", "", "persistentvolumeclaims"),
+    Permission("binder", "create", "events.k8s.io", "events"),
+    Permission("rebalancer", "create", "", "pods/eviction"),
+    Permission("rebalancer", "patch", "", "nodes"),
+]
+
+
+async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[Permission]:
+    """Raises ApiError."""
+
+    async def allowed(each: Permission) -> bool:
+        resource, _, subresource = each.resource.partition("/")
+        asked = {"verb": each.verb, "group": each.group, "resource": resource, "subresource": subresource}
+        asked |= {"namespace": lease_namespace, "name": lease_name} if resource == "leases" else {}
+        reply = await api.send("POST", _REVIEWS, msgspec.json.encode({"spec": {"resourceAttributes": asked}}))
+        if not reply.ok:
+            raise ApiError(_REVIEWS, reply, "write")
+        return bool(msgspec.json.decode(reply.body)["status"]["allowed"])
+
+    answers = await asyncio.gather(*map(allowed, PERMISSIONS))
+    return [each for each, answer in zip(PERMISSIONS, answers, strict=True) if not answer]

@@ -1,0 +1,2 @@
+async def run(runtime):
+    await runtime.until_stopped()

@@ -1,0 +1,94 @@
+"""Passes calls on to the service that answers them, as bytes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+
+from berth.gateway.access import Access, Denied
+from berth.rpc.errors import Context
+from berth.rpc.runtime import Runtime
+from berth.rpc.services import SERVICES
+from berth.v1 import access_pb2, binder_pb2, cluster_pb2, estimator_pb2, queue_pb2, rebalancer_pb2, worker_pb2
+
+DESCRIPTORS: dict[str, ServiceDescriptor] = {
+    name: service
+    for module in (binder_pb2, cluster_pb2, estimator_pb2, queue_pb2, rebalancer_pb2, worker_pb2)
+    for name, service in module.DESCRIPTOR.services_by_name.items()
+}
+_CONNECT_SECONDS = 5
+
+
+class Route:
+    """One method."""
+
+    def __init__(self, method: MethodDescriptor, peer: str, runtime: Runtime, access: Access) -> None:
+        self.method, self._peer, self._runtime, self._access = method, peer, runtime, access
+        self._path = f"/{method.containing_service.full_name}/{method.name}"
+        self._scope: int = method.GetOptions().Extensions[access_pb2.scope]  # type: ignore[index]
+
+    async def _channel(self, authorization: str) -> grpc.aio.Channel:
+        self._access.check(self._scope, authorization)
+        if self._peer not in self._runtime.settings.peers:
+            raise Denied(grpc.StatusCode.UNAVAILABLE, f"this berth runs no {self._peer}")
+        channel = self._runtime.channel(self._peer)
+        try:
+            await asyncio.wait_for(channel.channel_ready(), _CONNECT_SECONDS)
+        except TimeoutError:
+            raise Denied(grpc.StatusCode.UNAVAILABLE, f"the {self._peer} does not answer") from None
+        return channel
+
+    async def call(self, request: bytes, authorization: str) -> bytes:
+        """Raises Denied or AioRpcError."""
+        response: bytes = await (await self._channel(authorization)).unary_unary(self._path)(request)
+        return response
+
+    async def _unary(self, request: bytes, context: Context) -> bytes:
+        async with _passing_errors_on(context):
+            return await self.call(request, _authorization(context))
+
+    async def _stream(self, request: Any, context: Context) -> AsyncIterator[bytes]:
+        async with _passing_errors_on(context):
+            call = (await self._channel(_authorization(context))).unary_stream(self._path)(request)
+            try:
+                async for response in call:
+                    yield response
+            finally:
+                call.cancel()
+
+    def handler(self) -> grpc.RpcMethodHandler[Any, Any]:
+        if self.method.client_streaming:  # all such methods are internal, and are refused before anything is read
+            return grpc.stream_stream_rpc_method_handler(self._stream)
+        if self.method.server_streaming:
+            return grpc.unary_stream_rpc_method_handler(self._stream)
+        return grpc.unary_unary_rpc_method_handler(self._unary)
+
+
+def routes(runtime: Runtime, access: Access) -> dict[str, dict[str, Route]]:
+    """By service and method."""
+    return {
+        DESCRIPTORS[service].full_name: {
+            each.name: Route(each, peer, runtime, access) for each in DESCRIPTORS[service].methods
+        }
+        for peer, service in SERVICES.items()
+        if service
+    }
+
+
+def _authorization(context: Context) -> str:
+    return next((str(value) for key, value in context.invocation_metadata() or () if key == "authorization"), "")
+
+
+@contextlib.asynccontextmanager
+async def _passing_errors_on(context: Context) -> AsyncIterator[None]:
+    try:
+        yield
+    except Denied as error:
+        await context.abort(error.code, str(error))
+    except grpc.aio.AioRpcError as error:
+        await context.abort(error.code(), error.details() or "")
