@@ -28,4 +28,5 @@ class Question(Strict, frozen=True):
     solver_seconds: float = 0.0
 
     # For rebalance.
+    served: bool = False  # the cluster is a running berth's, so a pod of another scheduler is really that one's
     other_schedulers: bool = False

@@ -19,7 +19,7 @@ _UNREACHABLE = Taint("node.kubernetes.io/unreachable", "NoSchedule")
 
 
 def under_each_disturbance(world: World, answer: Callable[[list[Pod]], Answer]) -> Answer:
-    """`answer` is given the pods that need a node. With --lose-each it is asked once more for each value of the label."""
+    """`answer` is given the pods that need a node. With --lose-each it is asked again for each value of the label."""
     question, pending = world.question, world.pending
     main = _disturbed(world, question.lose, answer)
     if question.lose_each:

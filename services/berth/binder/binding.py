@@ -28,7 +28,7 @@ _CONFIRMATION_SECONDS = 30.0  # after which a bind that the watcher has not show
 
 
 class Binding:
-    """Binds that need one request go in the fast lanes. All others move to the slow ones, so that they hold no one up."""
+    """Binds that need one request go in the fast lanes. The others move to the slow ones, to hold no one up."""
 
     def __init__(
         self, follower: Follower, cluster: ClusterPort, steps: Steps, events: EventQueue, mine: Callable[[str], bool]

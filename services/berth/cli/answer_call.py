@@ -32,7 +32,7 @@ async def _respond(job: Job) -> bytes:
     request.ClearField("subject")
     asked = MessageToDict(request)
     asked |= asked.pop("whatIf", {}) | {"limits": {**settings.limits, **asked.get("limits", {})}}
-    question = convert({**asked, "otherSchedulers": settings.other_schedulers}, Question)
+    question = convert({**asked, "served": live, "otherSchedulers": settings.other_schedulers}, Question)
     async with open_store(settings) as store:
         if live:
             replica, reader.taken_at = await Replica.load(store), time.time()

@@ -12,7 +12,7 @@ import click
 from berth.model.errors import BadInput
 from berth.model.quantity import amounts
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 DEFAULT_ADDRESS = "127.0.0.1:7070"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from berth.cli.options import parse_limits, stacked
+from berth.cli.options import Decorator, parse_limits, stacked
 from berth.manifests.settings_files import read_config
 from berth.model.errors import BadInput
 from berth.plugins.registry import build_profiles
@@ -16,7 +16,7 @@ from berth.rpc.settings import Settings
 _PATH = click.Path(path_type=Path, resolve_path=True)
 
 
-def setting(flag: str, help: str, **more: Any) -> Any:
+def setting(flag: str, help: str, **more: Any) -> Decorator:
     return click.option(flag, envvar="BERTH_" + flag[2:].upper().replace("-", "_"), help=help, **more)
 
 

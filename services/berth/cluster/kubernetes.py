@@ -98,14 +98,16 @@ class Kubernetes:
             else marked
         )
 
-    async def evict(self, pod: Pod) -> Reply:
+    async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply:
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": pod.name, "namespace": pod.namespace},
         }
         return await self._send(
-            "POST", pod_path(pod, "eviction"), {**body, "deleteOptions": {"preconditions": {"uid": pod.uid}}}
+            "POST",
+            pod_path(pod, "eviction"),
+            {**body, "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run}},
         )
 
     async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
@@ -160,7 +162,7 @@ def _sight(pod: Pod, reply: Reply) -> Sight | None:
     except msgspec.DecodeError:
         return None
     if seen is None or seen.metadata.uid != pod.uid:
-        return seen and Sight(gone=True)
+        return Sight(gone=True) if seen else None
     return Sight(
         seen.metadata.resource_version, seen.spec.node_name, False, seen.metadata.deletion_timestamp is not None
     )

@@ -84,8 +84,8 @@ class Standalone:
     async def preempt(self, victim: Pod, by: Pod) -> Reply:
         return await self.evict(victim)
 
-    async def evict(self, pod: Pod) -> Reply:
-        return await self._reply(Request("delete", pod.uid))
+    async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply:
+        return await self._reply(Request("look" if dry_run else "delete", pod.uid))
 
     async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
         return await self._reply(Request("claim", claim.key, words=(volume.name if volume else "", node)))

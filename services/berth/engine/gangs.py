@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from berth.engine.cluster import Cluster
 from berth.engine.placer import Confinement, Placer
 from berth.engine.verdict import Verdict
 from berth.model.decision import Decision, Placed, Unschedulable, Waiting, Wake
@@ -20,6 +21,13 @@ GATHER_SECONDS = 600.0
 _ABOVE_ALL = 2_000_000_000  # but for the system's critical pods
 
 
+def topology_key_of(members: Sequence[Pod], cluster: Cluster) -> str:
+    """The key of which the whole gang wants one domain, if it does."""
+    gangs = [member.gang for member in members if member.gang]
+    group = cluster.objects(PodGroup).get(f"{members[0].namespace}/{gangs[0].name}")
+    return group.topology_key if group and group.topology_key else max(gang.topology_key for gang in gangs)
+
+
 class GangPlacer:
     """A gang takes room only when all of it fits, and only one gang at a time gathers room, so none can deadlock."""
 
@@ -30,7 +38,7 @@ class GangPlacer:
         self._name = f"{namespace}/{name}"
         self._group = group = self._cluster.objects(PodGroup).get(self._name)
         self._size = group.min_members if group else max(gang.min_members for gang in gangs)
-        self._topology_key = (group and group.topology_key) or max(gang.topology_key for gang in gangs)
+        self._topology_key = topology_key_of(members, self._cluster)
         self._homes = dict(self._cluster.marked("gang", namespace, name))
         self._needed = self._size - sum(self._homes.values())
         self._own = [self._cluster.reservations[each.uid] for each in members if each.uid in self._cluster.reservations]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from berth.engine.cluster import Cluster
 from berth.engine.judgement import Judgement
+from berth.engine.nodes import Nodes
 from berth.engine.plugin import Cycle, PluginFailed
 from berth.engine.profile import Profile, Profiles
 from berth.engine.reservations import Reservations
@@ -22,10 +23,12 @@ PREEMPTION_HOLD_SECONDS = 600.0  # renewed at each try, for as long as victims a
 Confinement = tuple[str, Verdict]  # who keeps the pod to some nodes, and to which
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
     advice: Mapping[str, Advice] = field(default_factory=dict)  # by UID
     hints: Mapping[str, str] = field(default_factory=dict)  # by UID: a node to take if it is feasible
+    only_hints: bool = False  # or else no node at all
+    closed: Sequence[str] = ()  # nodes that take no pod
     preempt: bool = True
     victims_leave: bool = False  # at once, as in a simulation; otherwise their room is reserved
     accounts: bool = False  # keep the record of each choice
@@ -47,6 +50,8 @@ class Placer:
         judgement = Judgement(Cycle(pod, self.cluster, self.now), profile, self.options.advice.get(pod.uid))
         if confinement:
             judgement.restrict(*confinement)
+        if self.options.closed:
+            judgement.restrict("", self.cluster.nodes.remember(_closed, self.options))
         return judgement
 
     def hindrance(self, pod: Pod, profile: Profile) -> Waiting | None:
@@ -81,8 +86,11 @@ class Placer:
                 return Unschedulable(pod, refusal.message, refusal.wake)
         judgement = self.judge(pod, profile, confinement)
         wished = own.node if own else self.options.hints.get(pod.uid) or pod.nominated_node
-        node = wished if wished and judgement.allows(wished) else judgement.best()
-        if node is not None:
+        if wished and judgement.allows(wished):
+            return self._assume(judgement, wished)
+        if self.options.only_hints:
+            return Unschedulable(pod, f"{wished} does not take it")
+        if (node := judgement.best()) is not None:
             return self._assume(judgement, node)
         decision = self._make_room(judgement, confinement, own)
         if ordinary and isinstance(decision, Unschedulable) and not decision.reservation:
@@ -198,6 +206,10 @@ class Placer:
         return Unschedulable(
             pod, f"{message} preempting {len(room.victims)} victims", Wake.ANYTHING, reservation, taken
         )
+
+
+def _closed(nodes: Nodes, options: Options) -> Verdict:
+    return Verdict.reject(nodes.named(options.closed), "node(s) were set aside")
 
 
 def preemption(judgement: Judgement) -> Preemption | str:

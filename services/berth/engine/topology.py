@@ -76,8 +76,12 @@ class Counts:
         twin._slots, twin._domains, twin._counts = self._slots.copy(), self._domains[:], self._counts[:]
         return twin
 
-    def by_domain(self) -> dict[int, int]:
-        return dict(zip(self._domains, self._counts, strict=True))
+    def at(self, row: int) -> int:
+        slot = self._slots.get(self.topology.domain_of[row])
+        return 0 if slot is None else self._counts[slot]
+
+    def most(self) -> int:
+        return max(self._counts, default=0)
 
     def fewest(self) -> int:
         """The lowest count among the topology's domains."""

@@ -1,2 +1,48 @@
-async def run(runtime):
-    await runtime.until_stopped()
+"""EstimatorService."""
+
+from __future__ import annotations
+
+from berth.cluster.events import EventQueue
+from berth.cluster.kubernetes import Kubernetes
+from berth.cluster.opening import open_cluster
+from berth.manifests.assembly import assemble
+from berth.manifests.reader import Reader
+from berth.rpc.errors import Context
+from berth.rpc.runtime import Runtime
+from berth.rpc.what_if import WhatIfs
+from berth.store.follower import Follower
+from berth.store.leadership import while_leading
+from berth.store.opening import open_store
+from berth.store.replica import Listener
+from berth.store.store import Actor
+from berth.v1 import estimator_pb2 as pb
+from berth.v1.estimator_pb2_grpc import EstimatorServiceServicer, add_EstimatorServiceServicer_to_server
+
+
+class Servicer(EstimatorServiceServicer):
+    def __init__(self, what_ifs: WhatIfs) -> None:
+        self._ask = what_ifs.ask
+
+    async def Estimate(self, request: pb.EstimateRequest, context: Context) -> pb.EstimateResponse:
+        return await self._ask("estimate", request, pb.EstimateResponse, context)
+
+
+async def run(runtime: Runtime) -> None:
+    settings = runtime.settings
+    if settings.node_groups:  # so that a bad file stops the start, not a later plan
+        (reader := Reader()).read_path(settings.node_groups)
+        assemble(reader)
+    add_EstimatorServiceServicer_to_server(Servicer(WhatIfs(settings)), runtime.server)
+    await runtime.start()
+    await runtime.set_ready(True)
+    if settings.shadow or not (settings.node_groups or settings.provider):
+        await runtime.until_stopped()
+        return
+    from berth.estimator.standing import Standing  # and the solver with it, which an idle estimator need not hold
+
+    async with open_store(settings) as store:
+        follower, actor = Follower(store, Listener()), Actor(runtime.identity, "estimator")
+        async with open_cluster(runtime, lambda: follower.replica.epoch) as cluster:
+            api = cluster.api if settings.provider and isinstance(cluster, Kubernetes) else None
+            standing = Standing(settings, follower, actor, events := EventQueue(cluster), api)
+            await runtime.until_stopped(follower.run(), events.run(), while_leading(store, actor, standing.run))

@@ -26,7 +26,7 @@ class Denied(Exception):
 
 
 class Access:
-    """The file has a line `SCOPE TOKEN` for each token, and is followed as it changes. Without one, all callers are admins."""
+    """The file has lines `SCOPE TOKEN`, and is followed as it changes. Without one, every caller is an admin."""
 
     def __init__(self, tokens: Path | None) -> None:
         self._path = tokens

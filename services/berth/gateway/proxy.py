@@ -30,9 +30,9 @@ class Route:
     def __init__(self, method: MethodDescriptor, peer: str, runtime: Runtime, access: Access) -> None:
         self.method, self._peer, self._runtime, self._access = method, peer, runtime, access
         self._path = f"/{method.containing_service.full_name}/{method.name}"
-        self._scope: int = method.GetOptions().Extensions[access_pb2.scope]  # type: ignore[index]
+        self._scope: int = method.GetOptions().Extensions[access_pb2.scope]
 
-    async def _channel(self, authorization: str) -> grpc.aio.Channel:
+    async def _channel(self, authorization: str) -> Any:
         self._access.check(self._scope, authorization)
         if self._peer not in self._runtime.settings.peers:
             raise Denied(grpc.StatusCode.UNAVAILABLE, f"this berth runs no {self._peer}")

@@ -34,7 +34,7 @@ _FILES = {
 }
 _QUESTIONS = {"Why": "WorkerService", "Estimate": "EstimatorService", "Rebalance": "RebalancerService"}
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }

@@ -14,7 +14,7 @@ from berth.model.wire.pod_schema import Container, Int32, PodSpec, PreemptionPol
 from berth.model.wire.rules import Toleration
 from berth.model.wire.workloads import namespace_of
 
-_BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
 class PriorityClassJson(Resource):
@@ -92,9 +92,9 @@ class Admission:
         name = spec.priority_class_name
         if known := self._priorities.get(name):
             return replace(spec, priority=known.value, preemption_policy=known.preemption_policy)
-        if name and name not in _BUILT_IN:
+        if name and name not in BUILT_IN_PRIORITIES:
             self._warnings.append(f'PriorityClass "{name}" is not in the input, so its pods have priority 0')
-        return replace(spec, priority=_BUILT_IN.get(name, 0))
+        return replace(spec, priority=BUILT_IN_PRIORITIES.get(name, 0))
 
     def _with_runtime(self, spec: PodSpec) -> PodSpec:
         if runtime := self._runtimes.get(spec.runtime_class_name):

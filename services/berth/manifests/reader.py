@@ -122,7 +122,7 @@ class Reader:
         if depth > MAX_NESTING:
             raise BadInput(f"lists are nested more than {MAX_NESTING} deep")
         try:
-            is_array = memoryview(raw)[:1] == b"["
+            is_array = bytes(memoryview(raw)[:1]) == b"["
             head = _Head(kind="List", items=msgspec.Raw(raw)) if is_array else _decode_head(raw)
             api_version, kind = head.api_version or api_version, head.kind or kind
             items = _decode_items(head.items) if kind.endswith("List") else None

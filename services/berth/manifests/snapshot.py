@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -28,8 +29,9 @@ class Snapshot(msgspec.Struct, rename="camel"):
         for kind, raw in self.objects.items():
             if kind not in KINDS:
                 raise BadInput(f'unknown kind "{kind}"', "objects")
+            many: Any = GenericAlias(list, KINDS[kind].type)
             try:
-                yield from map(shared, msgspec.json.decode(raw, type=list[KINDS[kind].type]))  # type: ignore[name-defined]
+                yield from map(shared, msgspec.json.decode(raw, type=many))
             except msgspec.ValidationError as error:
                 raise BadInput(str(error), f"objects.{kind}") from None
 

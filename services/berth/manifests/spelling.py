@@ -40,7 +40,7 @@ def _strict(kind: Any) -> Any:
             (
                 each.name,
                 twin,
-                msgspec.field(default=each.default, default_factory=each.default_factory, name=each.encode_name),
+                _like(each),
             )
             for each in _fields(kind)
             if (twin := _strict(each.type)) != each.type
@@ -58,6 +58,12 @@ def _strict(kind: Any) -> Any:
     if origin in (types.UnionType, typing.Union):
         return reduce(operator.or_, map(_strict, arguments))
     return origin[tuple(map(_strict, arguments))] if origin in (tuple, dict) else kind
+
+
+def _like(field: structs.FieldInfo) -> Any:
+    if field.default_factory is not msgspec.NODEFAULT:
+        return msgspec.field(default_factory=field.default_factory, name=field.encode_name)
+    return msgspec.field(default=field.default, name=field.encode_name)
 
 
 def check_spelling(raw: Json, schema: type) -> list[str]:

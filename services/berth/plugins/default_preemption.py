@@ -13,7 +13,7 @@ from berth.engine.verdict import Rejection, first_only
 from berth.model.decision import Preemption
 from berth.model.pod import Pod
 from berth.model.strict import Strict
-from berth.plugins.node_resources_fit import NodeResourcesFit
+from berth.plugins.node_resources_fit import NodeResourcesFit, resource_needs
 from berth.plugins.victims import VictimTable, cost, in_order_of_sparing
 
 Candidate = tuple[str, list[tuple[Pod, bool]]]  # a node, and its victims with whether each breaks a budget
@@ -62,8 +62,7 @@ class DefaultPreemption(PostFilter):
 
     def _search(self, judgement: Judgement, resolvable: Mask) -> tuple[Mask, list[Candidate]]:
         cycle, usage = judgement.cycle, judgement.cycle.cluster.usage
-        fit = next((each for each in judgement.profile.filter if isinstance(each, NodeResourcesFit)), None)
-        needs = dict(fit.needs(cycle)) if fit else {}
+        needs = dict(resource_needs(judgement))
         table = self._table(cycle.pod.priority, tuple(needs))
         table.catch_up(cycle.cluster)
         lines = [usage.lines.get(resource, 0) for resource in needs]
@@ -72,7 +71,7 @@ class DefaultPreemption(PostFilter):
         # Evicting can undo a pod's affinity, and might do anything to another party's filter.
         only_short = cycle.nodes.all & (judgement.profile.only_own_filters and not cycle.pod.shape.affinity)
         for plugin, verdict in judgement.verdicts:
-            if plugin is not fit and verdict.passes is not None:
+            if not isinstance(plugin, NodeResourcesFit) and verdict.passes is not None:
                 only_short &= verdict.passes
         rows = table.by_cost(np.flatnonzero(enough & resolvable), doomed)
         candidates: list[Candidate] = []

@@ -33,7 +33,7 @@ class NodeAffinity(ShapeFilter, ShapeScore):
 
     def score(self, shape: Shape, nodes: Nodes) -> Floats | None:
         preferences = shape.node_preferences + self._added_preferences
-        return nodes.remember(_weights, preferences) if preferences else None
+        return nodes.remember(preference_weights, preferences) if preferences else None
 
     def scale(self, scores: Floats, highest: float) -> Floats:
         return MAX_SCORE * scores // max(highest, 1)
@@ -66,5 +66,8 @@ def _only_names(terms: Terms) -> set[str] | None:
     return names if terms else None
 
 
-def _weights(nodes: Nodes, preferences: tuple[NodePreference, ...]) -> Floats:
-    return sum((float(each.weight) * nodes.matching((each.term,)) for each in preferences), np.zeros(len(nodes)))
+def preference_weights(nodes: Nodes, preferences: tuple[NodePreference, ...]) -> Floats:
+    weights = np.zeros(len(nodes))
+    for each in preferences:
+        weights[nodes.matching((each.term,))] += each.weight
+    return weights

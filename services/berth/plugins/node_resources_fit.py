@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import MAX_SCORE, Asks, Floats, Mask, Scores
+from berth.engine.judgement import Judgement
 from berth.engine.kernels import kernels
 from berth.engine.plain_kernels import with_pod
 from berth.engine.plugin import Cycle, Filter, Score
@@ -98,7 +99,6 @@ class NodeResourcesFit(Filter, Score):
         return self._scores.get(cycle.pod.demand, cycle.cluster.usage)
 
     def needs(self, cycle: Cycle) -> list[tuple[str, int]]:
-        """What a node must have to spare."""
         return self._checked(self._demand(cycle))
 
     def _demand(self, cycle: Cycle) -> Demand:
@@ -142,6 +142,12 @@ class NodeResourcesFit(Filter, Score):
                 yield Rejection(used + 1 > room, "Too many pods")
             else:
                 yield Rejection(used + float(amount) > room, f"Insufficient {resource}", room >= float(amount))
+
+
+def resource_needs(judgement: Judgement) -> list[tuple[str, int]]:
+    """What a node must have to spare for the judged pod, under its profile."""
+    fit = next((each for each in judgement.profile.filter if isinstance(each, NodeResourcesFit)), None)
+    return fit.needs(judgement.cycle) if fit else []
 
 
 def _along_curve(curve: Floats, out: Scores, room: Floats, used: Floats, asks: Asks, rows: array[int] | None) -> None:

@@ -49,7 +49,8 @@ class Counted(NamedTuple):
     rule: SpreadRule
     pods: Query
     topology: Topology  # of all nodes
-    counted: Topology  # of the nodes whose pods count
+    eligible: Topology  # of the nodes that the rule is about
+    counted: Topology  # the same, except that a soft rule about hosts counts by node, whatever its labels say
 
 
 class Rules(NamedTuple):
@@ -98,7 +99,7 @@ class PodTopologySpread(Filter, Score):
             return None
         among = feasible if rules.scored is None else feasible & rules.scored
         crowding = np.zeros(len(feasible))
-        for rule, pods, topology, counted in rules.soft:
+        for rule, pods, topology, _, counted in rules.soft:
             domains = np.count_nonzero(among) if rule.topology_key == HOSTNAME else topology.domains_among(among)
             cycle.cluster.count(pods, counted, cycle.finished_since).add_to(crowding, math.log(domains + 2))
             if rule.max_skew > 1:
@@ -110,7 +111,7 @@ class PodTopologySpread(Filter, Score):
     def _rules(self, cycle: Cycle) -> Rules | None:
         pod = cycle.pod
         if pod.shape.spread:
-            return cycle.nodes.remember(_prepared, pod.shape.spread, pod.shape, pod.namespace, True)
+            return own_rules(cycle.nodes, pod)
         selectors = workload_selectors(cycle) if pod.owner or cycle.cluster.objects(Service) else None
         return cycle.nodes.remember(self._defaulted, selectors, pod.shape, pod.namespace) if selectors else None
 
@@ -119,6 +120,14 @@ class PodTopologySpread(Filter, Score):
             return None
         rules = tuple(replace(rule, selector=selector) for rule in self._defaults)
         return _prepared(nodes, rules, shape, namespace, not self._by_system)
+
+
+def own_rules(nodes: Nodes, pod: Pod) -> Rules:
+    return nodes.remember(_own, pod.shape, pod.namespace)
+
+
+def _own(nodes: Nodes, shape: Shape, namespace: str) -> Rules:
+    return _prepared(nodes, shape.spread, shape, namespace, True)
 
 
 def workload_selectors(cycle: Cycle) -> tuple[Selector, ...]:
@@ -151,13 +160,11 @@ def _prepared(nodes: Nodes, rules: tuple[SpreadRule, ...], shape: Shape, namespa
             node_terms=shape.node_terms if rule.honour_affinity else None,
             tolerations=shape.tolerations if rule.honour_taints else (),
         )
-        if rule.topology_key == HOSTNAME and not rule.hard:
-            counted = nodes.remember(_each_labelled_node)
-        else:
-            counted = nodes.remember(_counted, rule.topology_key, keys[rule.hard], limits, rule.honour_taints)
+        eligible = nodes.remember(_eligible, rule.topology_key, keys[rule.hard], limits, rule.honour_taints)
+        counted = nodes.remember(_each_labelled_node) if rule.topology_key == HOSTNAME and not rule.hard else eligible
         pods = Query((PodSelector(rule.selector, (namespace,)),), terminating=False)
         (prepared.hard if rule.hard else prepared.soft).append(
-            Counted(rule, pods, nodes.topology(rule.topology_key), counted)
+            Counted(rule, pods, nodes.topology(rule.topology_key), eligible, counted)
         )
     return prepared
 
@@ -170,7 +177,7 @@ def _each_labelled_node(nodes: Nodes) -> Topology:
     return nodes.each.counting_only(nodes.topology(HOSTNAME).labelled)
 
 
-def _counted(nodes: Nodes, key: str, needed_keys: tuple[str, ...], limits: Shape, honour_taints: bool) -> Topology:
+def _eligible(nodes: Nodes, key: str, needed_keys: tuple[str, ...], limits: Shape, honour_taints: bool) -> Topology:
     eligible = nodes.remember(_with_keys, needed_keys) & nodes.wanted_by(limits)
     return nodes.topology(key).counting_only(eligible & nodes.tolerated_by(limits) if honour_taints else eligible)
 

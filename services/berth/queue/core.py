@@ -74,7 +74,7 @@ class QueueCore(Listener):
 
     def lease(self, holder: str, most: int) -> list[tuple[Pod, float]]:
         """The next pods, each with the time since which it has been ready."""
-        leased = []
+        leased: list[tuple[Pod, float]] = []
         while self._backlog and len(leased) < most:
             waiter = self.waiters[self._backlog.pop().uid]
             leased.append((waiter.pod, waiter.since))
@@ -128,8 +128,9 @@ class QueueCore(Listener):
             self.shares.replace_node(old, new)  # type: ignore[arg-type]
         elif isinstance(old or new, FairQueue):
             self._read_queues()
-        elif isinstance(new, Reservation) and new.purpose == "scale-up":
-            if (waiter := self.waiters.get(new.name)) and waiter.state in (PARKED, BACKOFF):
+        elif isinstance(new, Reservation) and new.purpose == "scale-up" and not old:
+            waiter = self.waiters.get(new.name)
+            if waiter and waiter.state in (PARKED, BACKOFF):
                 self._move(waiter, ACTIVE)
 
     def assumed(self, pod: Pod, assumption: Assumed) -> None:

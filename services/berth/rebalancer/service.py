@@ -1,2 +1,71 @@
-async def run(runtime):
-    await runtime.until_stopped()
+"""RebalancerService."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import aiohttp
+
+from berth.cluster.events import EventQueue
+from berth.cluster.kubernetes import Kubernetes
+from berth.cluster.opening import open_cluster
+from berth.manifests.reader import Reader
+from berth.model.errors import BadInput
+from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE
+from berth.plugins.registry import build_engine
+from berth.rebalancer.collecting import collect
+from berth.rebalancer.evicting import Evicting
+from berth.rebalancer.policy import parse_policy
+from berth.rebalancer.sources import MetricsApis, Prometheus, Source
+from berth.rpc.errors import Context
+from berth.rpc.runtime import Runtime
+from berth.rpc.what_if import WhatIfs
+from berth.store.engine_view import EngineView
+from berth.store.leadership import first_to_end, while_leading
+from berth.store.opening import open_store
+from berth.store.store import Actor
+from berth.v1 import rebalancer_pb2 as pb
+from berth.v1.rebalancer_pb2_grpc import RebalancerServiceServicer, add_RebalancerServiceServicer_to_server
+
+
+class Servicer(RebalancerServiceServicer):
+    def __init__(self, what_ifs: WhatIfs) -> None:
+        self._ask = what_ifs.ask
+
+    async def Rebalance(self, request: pb.RebalanceRequest, context: Context) -> pb.RebalanceResponse:
+        return await self._ask("rebalance", request, pb.RebalanceResponse, context)
+
+
+async def run(runtime: Runtime) -> None:
+    settings = runtime.settings
+    if settings.policy:  # so that a bad file stops the start, not a later plan
+        (reader := Reader()).read_path(settings.policy)
+        if not reader.policies:
+            raise BadInput("it holds no DeschedulerPolicy", str(settings.policy))
+        parse_policy(*reader.policies[-1])
+    add_RebalancerServiceServicer_to_server(Servicer(WhatIfs(settings)), runtime.server)
+    await runtime.start()
+    await runtime.set_ready(True)
+    await (
+        _stand_by(runtime) if settings.policy or settings.metrics_source or settings.evict else runtime.until_stopped()
+    )
+
+
+async def _stand_by(runtime: Runtime) -> None:
+    settings, actor = runtime.settings, Actor(runtime.identity, "rebalancer")
+    async with open_store(settings) as store, aiohttp.ClientSession() as session:
+        view = EngineView(store, partial(build_engine, settings.config))
+        async with open_cluster(runtime, lambda: view.replica.epoch) as cluster:
+            events = EventQueue(cluster)
+            from_api = settings.metrics_source == "kubernetes" and isinstance(cluster, Kubernetes)
+            source: Source = MetricsApis(cluster.api) if from_api else Prometheus(settings.metrics_source, session)  # type: ignore[attr-defined]
+            load_aware = any("LoadAware" in each.weights for each in view.engine.profiles.by_name.values())
+            always, labelled = (CPU_IN_USE, MEMORY_IN_USE) if load_aware else (), None if settings.shadow else cluster
+
+            async def lead() -> None:
+                loops = [Evicting(settings, view, actor, cluster, events).run()]
+                if settings.metrics_source:
+                    loops.append(collect(source, always, view.follower, actor, labelled, settings.plan_seconds))
+                await first_to_end(*loops)
+
+            await runtime.until_stopped(view.follower.run(), events.run(), while_leading(store, actor, lead))

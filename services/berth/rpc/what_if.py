@@ -1,4 +1,4 @@
-"""Questions are answered in a process of their own, at low priority, so that none can delay a bind or outlast its limit."""
+"""Each question gets a process of its own, at low priority, so that it cannot delay a bind or outlast its limit."""
 
 from __future__ import annotations
 

@@ -77,6 +77,6 @@ def _through_sentinel(url: str, options: dict[str, Any], secret: dict[str, str])
     given["ssl"] = given.pop("connection_class", None) is not None
     of_sentinels = {key: value for key, value in given.items() if key.startswith("ssl")}
     of_sentinels |= {name: given.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-    sentinel = Sentinel(sentinels, sentinel_kwargs={**options, **of_sentinels, "socket_timeout": 1})  # type: ignore[no-untyped-call]
+    sentinel = Sentinel(sentinels, sentinel_kwargs={**options, **of_sentinels, "socket_timeout": 1})
     master: Redis = sentinel.master_for(parts.path.strip("/"), **options, **given)
     return master

@@ -5,6 +5,9 @@ from __future__ import annotations
 import msgspec
 
 from berth.model.groups import NodeGroup
+from berth.model.reservation import Reservation
+from berth.store.changes import put
+from berth.store.store import Write
 
 NOTE = "slots"
 HOLD_SECONDS = 900.0
@@ -21,3 +24,8 @@ def encode_slots(slots: list[Slots]) -> bytes:
 
 def decode_slots(note: bytes) -> list[Slots]:
     return msgspec.msgpack.decode(note, type=list[Slots]) if note else []
+
+
+def reserving(reservation: Reservation) -> Write:
+    """It is passed over if the pod no longer waits."""
+    return "reserve", "Reservation", reservation.name, put(reservation), "", 0

@@ -98,7 +98,7 @@ class Mirror:
                         Reservation(name=x.uid, pod=x, node=node.name, purpose="scale-up", expires=expires)
                         for x in pods
                     ]
-                    planned[node.name] = [("reserve", "Reservation", each.name, put(each), "", 0) for each in held]
+                    planned[node.name] = list(map(slots.reserving, held))
             if await self.store.swap_note(self.actor, slots.NOTE, note, slots.encode_slots(groups)):
                 return planned
         return {}

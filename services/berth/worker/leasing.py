@@ -49,7 +49,7 @@ class Leasing:
         async with asyncio.TaskGroup() as self._aside:
             while True:
                 await self._view.follower.until(lambda: True)
-                stream = queue.Lease(wait_for_ready=True)  # type: ignore[call-arg]
+                stream = queue.Lease(wait_for_ready=True)
                 try:
                     while True:
                         undecided, self._undecided = self._undecided, []

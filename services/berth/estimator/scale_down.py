@@ -1,0 +1,91 @@
+"""The members that can be drained, one after another, without leaving any pod in need of a new node."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.answers.what_if import belongs_to_its_node, replacement
+from berth.engine.arrays import Floats
+from berth.engine.budgets import Disruptions, budgets_of
+from berth.engine.cluster import Cluster
+from berth.engine.engine import Engine
+from berth.estimator.pools import Pool
+from berth.estimator.proof import Plan
+from berth.model.node import Node
+from berth.model.pod import CPU, MEMORY, Pod
+
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_KEEP = (
+    ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "true"),
+    ("karpenter.sh/do-not-disrupt", "true"),
+    ("karpenter.sh/do-not-evict", "true"),
+    (_SAFE_TO_EVICT, "false"),
+)
+
+Moves = list[tuple[Pod, str]]
+
+
+def drainable(engine: Engine, pools: list[Pool], plan: Plan, now: float) -> Iterator[tuple[str, Moves]]:
+    """The cluster must have the plan carried out. The emptiest nodes go first, and a node that is to get pods stays."""
+    cluster, disruptions = engine.cluster, Disruptions(engine.cluster)
+    growing = {each.pool for each in plan.nodes.values()}
+    surplus = Counter({pool: len(pool.members) - pool.group.min_size for pool in pools if pool not in growing})
+    staying = {*plan.homes.values(), *(each.node for each in cluster.reservations.values())}
+    members = [(node, pool) for pool in surplus for node in pool.members if node.name not in pool.booting]
+    fullness, rows = _fullness(cluster), cluster.nodes.rows
+    for node, pool in sorted(members, key=lambda each: (fullness[rows[each[0].name]], -each[1].cost, each[0].name)):
+        pods = [pod for pod in cluster.pods_on(node.name) if not (belongs_to_its_node(pod) or pod.terminating)]
+        if (
+            surplus[pool] <= 0
+            or node.name in staying
+            or _is_kept(node)
+            or not all(_may_leave(pod, cluster) for pod in pods)
+        ):
+            continue
+        if disruptions.objection(pods):
+            continue
+        with cluster.what_if() as trial:
+            if (moves := _moves(engine, pods, [node.name, *plan.nodes], now)) is None:
+                continue
+            trial.keep()
+        cluster.delete(Node, node.name)
+        disruptions.spend(pods)
+        surplus[pool] -= 1
+        staying.update(home for _, home in moves)
+        yield node.name, moves
+
+
+def _is_kept(thing: Node | Pod) -> bool:
+    return any(thing.annotations.get(key) == value for key, value in _KEEP)
+
+
+def _may_leave(pod: Pod, cluster: Cluster) -> bool:
+    if _is_kept(pod) or pod.unsupported or pod.gang or not pod.node_name:
+        return False
+    unguarded_system = pod.namespace == "kube-system" and not budgets_of(pod, cluster)
+    return pod.annotations.get(_SAFE_TO_EVICT) == "true" or not (
+        pod.owner is None or pod.local_storage or unguarded_system
+    )
+
+
+def _fullness(cluster: Cluster) -> Floats:
+    cluster.usage.refresh()
+    return np.asarray(
+        np.max([used / np.maximum(room, 1) for room, used in map(cluster.usage.of, (CPU, MEMORY))], axis=0)
+    )
+
+
+def _moves(engine: Engine, pods: list[Pod], closed: list[str], now: float) -> Moves | None:
+    """One pod at a time, with the node still there, as in a drain. Each goes to the fullest node that takes it."""
+    cluster, moves = engine.cluster, Moves()
+    open_ = ~cluster.nodes.named(closed)
+    for pod in sorted(pods, key=lambda pod: (-pod.demand.scored_cpu, pod.key)):
+        cluster.remove_pod(pod.uid)
+        if not (homes := engine.judge(replacement(pod), now).feasible & open_).any():
+            return None
+        moves.append((pod, cluster.nodes.names[int(np.where(homes, _fullness(cluster), -1).argmax())]))
+        cluster.assume(*moves[-1])
+    return moves

@@ -1,0 +1,39 @@
+"""`rebalance`."""
+
+from __future__ import annotations
+
+from berth.answers.question import Answer
+from berth.answers.what_if import replacement
+from berth.answers.world import World
+from berth.manifests.admission import BUILT_IN_PRIORITIES
+from berth.model.errors import BadInput
+from berth.model.telemetry import TelemetryPolicy
+from berth.rebalancer.planning import Circumstances, Rebalancing
+from berth.rebalancer.policy import Policy, parse_policy
+
+
+def rebalance(world: World) -> Answer:
+    plan = plan_for(world)
+    world.warnings += plan.warnings
+    moves = (move for group in plan.moves for move in group)
+    return world.answer(
+        evictions=[{"pod": x.pod.key, "from": x.source, "to": x.target, "strategy": x.strategy} for x in moves],
+        kept=[{"pod": pod.key, "why": why} for pod, why in plan.kept.values()],
+    )
+
+
+def plan_for(world: World) -> Rebalancing:
+    reader, question, ours = world.reader, world.question, world.engine.profiles.by_name
+    if not (reader.policies or world.cluster.objects(TelemetryPolicy)):
+        raise BadInput("there is no DeschedulerPolicy among the objects")
+    priorities = {pod.priority_class: pod.priority for pod in world.input.pods if pod.priority_class}
+    priorities |= {name: found.written.value for name, found in reader.found.get("PriorityClass", {}).items()}
+    given = Circumstances(
+        now=world.now,
+        finished=[pod for pod in world.input.pods if pod.finished],
+        priorities=BUILT_IN_PRIORITIES | priorities,
+        is_ours=lambda pod: not question.served or pod.scheduler_name in ours,
+        move_others=question.other_schedulers,
+        advise=lambda pod: world.advice([replacement(pod)]).get(pod.uid),
+    )
+    return Rebalancing(world.engine, parse_policy(*reader.policies[-1]) if reader.policies else Policy(), given)

@@ -1,0 +1,65 @@
+"""Brings node metrics into the store, and keeps the policies' labels on the nodes."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection
+
+from prometheus_client import Counter
+
+from berth.cluster.port import ClusterPort
+from berth.model.decision import Wake
+from berth.model.errors import Unavailable
+from berth.model.node import Node
+from berth.model.telemetry import Metric, TelemetryPolicy
+from berth.rebalancer.labelling import Labelling
+from berth.rebalancer.sources import Source
+from berth.store.changes import Gone, encode, put
+from berth.store.follower import Follower
+from berth.store.store import Actor, Write
+
+log = logging.getLogger(__name__)
+
+FAILURES = Counter("berth_metric_read_failures", "Times that a node metric could not be read.")
+
+
+async def collect(
+    source: Source,
+    always: Collection[str],
+    follower: Follower,
+    actor: Actor,
+    cluster: ClusterPort | None,
+    seconds: float,
+) -> None:
+    """Without a cluster, no node is labelled."""
+    labelling = Labelling()
+    while True:
+        await follower.until(lambda: True)
+        replica = follower.replica
+        policies = list(replica.of(TelemetryPolicy).values())
+        names = sorted({*always, *(name for policy in policies for name in policy.metrics)})
+        metrics = {each.name: each for each in await asyncio.gather(*(_sample(source, name) for name in names))}
+        writes: list[Write] = [
+            ("put", "Metric", name, put(each), "", int(Wake.OBJECTS)) for name, each in metrics.items()
+        ]
+        writes += [
+            ("gone", "Metric", name, encode(Gone("Metric", name)), "", 0)
+            for name in replica.of(Metric).keys() - metrics
+        ]
+        await follower.store.write(actor, replica.epoch, writes)
+        for node, labels in labelling.changes(replica.of(Node).values(), policies, metrics, time.time()).items():
+            if cluster and not (reply := await cluster.label_node(node, labels)).ok:
+                log.warning("cannot label %s: %s", node, reply.message)
+        await asyncio.sleep(seconds)
+
+
+async def _sample(source: Source, name: str) -> Metric:
+    """A metric that cannot be read has no values, rather than old ones."""
+    try:
+        return Metric(name=name, values=await source.read(name), sampled=time.time())
+    except Unavailable as error:
+        FAILURES.inc()
+        log.warning("cannot read the metric %s: %s", name, error)
+        return Metric(name=name, sampled=time.time())

@@ -1,0 +1,82 @@
+"""What all strategies have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from berth.engine.arrays import Floats, Mask
+from berth.engine.cluster import Cluster
+from berth.model.errors import BadInput
+from berth.model.pod import Pod
+from berth.model.strict import Strict
+from berth.model.wire.selectors import LabelSelector
+from berth.rebalancer.protections import optional_selector
+
+
+class Namespaces(Strict, frozen=True):
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.include and self.exclude:
+            raise BadInput("give include or exclude, not both")
+
+    def cover(self, namespace: str) -> bool:
+        return namespace in self.include if self.include else namespace not in self.exclude
+
+
+class Scoped(Strict, frozen=True):
+    namespaces: Namespaces = Namespaces()
+    label_selector: LabelSelector | None = None
+
+
+class Objection(NamedTuple):
+    pod: Pod
+    node: str
+    better: Mask | None = None  # the nodes on which the fault would be mended or smaller; None: any other
+    liking: Floats | None = None  # chooses among those, before the scheduler's scores do
+
+
+class Scene(NamedTuple):
+    cluster: Cluster  # with the moves so far
+    watched: Mask  # the nodes that the policy is about
+    finished: Sequence[Pod]
+    now: float
+
+
+class Strategy(ABC):
+    Args: ClassVar[type[Strict]] = Scoped
+    replaces: ClassVar[bool] = False  # the pod itself is the trouble, so it needs no better home
+    mends_a_rule: ClassVar[bool] = False  # so it goes before what other strategies would like
+
+    def __init__(self, args: Any, scene: Scene) -> None:
+        self.args, self.scene, self.cluster, self.nodes = args, scene, scene.cluster, scene.cluster.nodes
+        scope = args if isinstance(args, Scoped) else Scoped()
+        self._namespaces, self._labels = scope.namespaces, optional_selector(scope.label_selector)
+
+    @abstractmethod
+    def objections(self) -> Iterator[Objection]:
+        """Each is acted on before the next is asked for."""
+
+    def tolerable(self, pod: Pod, node: str) -> Mask | None:
+        """The nodes to which another strategy may move the pod without giving this one more to object to."""
+        return None
+
+    def moved(self, pod: Pod, source: str, target: str) -> None:  # noqa: B027 - few strategies keep counts of their own
+        """`target` is empty if the pod has no new home."""
+
+    def covers(self, pod: Pod) -> bool:
+        return self._namespaces.cover(pod.namespace) and self._labels.matches(pod.labels)
+
+    def pods(self, nodes: Mask | None = None) -> Iterator[tuple[Pod, str]]:
+        """Those in scope, each with its node."""
+        for node in self.nodes.names_of(self.scene.watched if nodes is None else self.scene.watched & nodes):
+            for pod in self.cluster.pods_on(node):
+                if not pod.terminating and self.covers(pod):
+                    yield pod, node
+
+
+def least_important_first(pods: Iterable[tuple[Pod, str]]) -> list[tuple[Pod, str]]:
+    return sorted(pods, key=lambda each: (each[0].priority, -each[0].created))

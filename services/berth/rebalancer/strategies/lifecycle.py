@@ -1,0 +1,83 @@
+"""Pods that should be replaced or cleared away, wherever they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from berth.model.pod import Pod
+from berth.rebalancer.strategies.base import Objection, Scoped, Strategy
+
+
+class StateArgs(Scoped, frozen=True):
+    states: tuple[str, ...] = ()
+    including_init_containers: bool = False
+
+    def admit(self, pod: Pod) -> bool:
+        present = {pod.phase, *pod.reasons, *(pod.init_reasons if self.including_init_containers else ())}
+        return not self.states or not present.isdisjoint(self.states)
+
+
+class RestartArgs(StateArgs, frozen=True, kw_only=True):
+    pod_restart_threshold: Annotated[int, Meta(ge=1)]
+
+
+class RemovePodsHavingTooManyRestarts(Strategy):
+    Args = RestartArgs
+    replaces = True
+
+    def objections(self) -> Iterator[Objection]:
+        for pod, node in self.pods():
+            restarts = pod.restarts + pod.init_restarts * self.args.including_init_containers
+            if restarts >= self.args.pod_restart_threshold and self.args.admit(pod):
+                yield Objection(pod, node)
+
+
+class LifeTimeArgs(StateArgs, frozen=True, kw_only=True):
+    max_pod_life_time_seconds: Annotated[int, Meta(ge=0)]
+
+
+class PodLifeTime(Strategy):
+    Args = LifeTimeArgs
+    replaces = True
+
+    def objections(self) -> Iterator[Objection]:
+        born_by = self.scene.now - self.args.max_pod_life_time_seconds
+        finished = [(pod, pod.node_name) for pod in self.scene.finished if self.covers(pod)]
+        old = [
+            (pod, node) for pod, node in (*self.pods(), *finished) if 0 < pod.created < born_by and self.args.admit(pod)
+        ]
+        for pod, node in sorted(old, key=lambda each: each[0].created):
+            yield Objection(pod, node)
+
+
+class FailedArgs(Scoped, frozen=True):
+    exclude_owner_kinds: tuple[str, ...] = ()
+    min_pod_lifetime_seconds: Annotated[int, Meta(ge=0)] = 3600
+    reasons: tuple[str, ...] = ()
+    exit_codes: tuple[int, ...] = ()
+    including_init_containers: bool = False
+
+
+class RemoveFailedPods(Strategy):
+    Args = FailedArgs
+    replaces = True
+
+    def objections(self) -> Iterator[Objection]:
+        args, with_init = self.args, self.args.including_init_containers
+        for pod in self.scene.finished:
+            reasons, codes = (
+                {*pod.reasons, *pod.init_reasons * with_init},
+                {*pod.exit_codes, *pod.init_exit_codes * with_init},
+            )
+            if (
+                pod.phase == "Failed"
+                and self.covers(pod)
+                and self.scene.now - pod.created >= args.min_pod_lifetime_seconds
+                and not (pod.owner and pod.owner.kind in args.exclude_owner_kinds)
+                and (not args.reasons or reasons.intersection(args.reasons))
+                and (not args.exit_codes or codes.intersection(args.exit_codes))
+            ):
+                yield Objection(pod, pod.node_name)

@@ -1,0 +1,47 @@
+"""A TASPolicy's `deschedule` strategy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.engine.arrays import Mask
+from berth.engine.nodes import Nodes
+from berth.model.pod import Pod
+from berth.model.selectors import Selector
+from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy
+from berth.rebalancer.strategies.base import Objection, Strategy
+
+
+class TASPolicy(Strategy):
+    """Moves the pods that name a policy off the nodes that break it, to nodes that are known not to."""
+
+    mends_a_rule = True
+
+    def objections(self) -> Iterator[Objection]:
+        for key, policy in sorted(self.cluster.objects(TelemetryPolicy).items()):
+            if policy.deschedule.rules:
+                breaking, sound = self.nodes.remember(self._state, key)
+                for pod, node in self.pods(breaking):
+                    if self._policy_key(pod) == key:
+                        yield Objection(pod, node, sound)
+
+    def tolerable(self, pod: Pod, node: str) -> Mask | None:
+        known = POLICY_LABEL in pod.labels and self._policy_key(pod) in self.cluster.objects(TelemetryPolicy)
+        return ~self.nodes.remember(self._state, self._policy_key(pod))[0] if known else None
+
+    @staticmethod
+    def _policy_key(pod: Pod) -> str:
+        return f"{pod.namespace}/{pod.labels.get(POLICY_LABEL, '')}"
+
+    def _state(self, nodes: Nodes, key: str) -> tuple[Mask, Mask]:
+        policy, metrics, now = self.cluster.objects(TelemetryPolicy)[key], self.cluster.objects(Metric), self.scene.now
+        rules = policy.deschedule
+        met = nodes.where(lambda node: rules.met(node.name, metrics, now))
+        measured = nodes.where(
+            lambda node: all(rule.value_on(node.name, metrics, now) is not None for rule in rules.rules)
+        )
+        # The label says that the breach has lasted. Values that were written by hand, with no time, need no such proof.
+        timeless = not any(metrics[rule.metric].sampled for rule in rules.rules if rule.metric in metrics)
+        return np.asarray(met & (nodes.selected(Selector.of({policy.name: VIOLATING})) | timeless)), measured & ~met
