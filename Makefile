@@ -1,4 +1,54 @@
-protos:
-	.venv/bin/python tools/protos.py
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+SOURCES := pyproject.toml services/berth/engine/compiled_kernels.c
 
-.PHONY: protos
+demo: .venv/installed ## Schedule a sample cluster through the whole platform.
+	@tools/programs.sh redis-server
+	berth demo
+
+test: lint ## Every check, on a real Redis and a real API server.
+	pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-dev programs
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports
+	python tools/protos.py --check
+	buf lint
+	buf breaking --against protos/released.binpb
+
+simulation: .venv/installed-dev programs ## The fault simulation, at length.
+	python -m tests.simulation.run --seeds $(or $(SEEDS),10000)
+
+bench: .venv/installed-dev programs ## Every figure of docs/performance.md, and the README's chart.
+	python -m benchmarks $(ONLY)
+
+protos: .venv/installed-dev
+	python tools/protos.py
+
+release-protos: programs ## At a release: what `buf breaking` compares with from then on.
+	buf build --exclude-source-info -o protos/released.binpb
+
+manifests: programs
+	helm template berth deploy/chart --namespace berth --include-crds --set secrets.generate=false > deploy/berth.yaml
+
+programs:
+	@tools/programs.sh redis-server etcd kube-apiserver kube-scheduler kube-controller-manager \
+		buf helm docker-compose prometheus grpcurl openssl chromium
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/installed: $(SOURCES) | $(BIN)/python
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --reinstall-package berth -e .
+	@touch $@
+
+.venv/installed-dev: $(SOURCES) | $(BIN)/python
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --reinstall-package berth -e '.[dev]'
+	$(BIN)/python -m compileall -q services
+	@touch $@ .venv/installed
+
+.PHONY: demo test lint simulation bench protos release-protos manifests programs

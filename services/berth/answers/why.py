@@ -99,7 +99,8 @@ def _nearest(judgement: Judgement, only: str) -> list[Answer]:
 
     def detail(reason: str, row: int) -> str:
         if (name := reason.removeprefix("Insufficient ")) in spare:
-            return f"asks for {spell(name, cycle.pod.demand.of(name))}, and {spell(name, max(0, int(spare[name][row])))} is free"
+            free = spell(name, max(0, int(spare[name][row])))
+            return f"asks for {spell(name, cycle.pod.demand.of(name))}, and {free} is free"
         node = cycle.nodes.get(cycle.nodes.names[row])
         untolerated = (
             [x.key for x in node.taints if x.effect != "PreferNoSchedule" and not cycle.pod.shape.tolerates(x)]

@@ -12,15 +12,16 @@ from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.decision import Advice
 from berth.model.pod import Pod
-from berth.plugins.registry import build_engine
+from berth.plugins.catalogue import plugin_class
+from berth.plugins.registry import Lookup, build_engine
 
 
 class World:
-    def __init__(self, reader: Reader, config: Config, question: Question) -> None:
+    def __init__(self, reader: Reader, config: Config, question: Question, lookup: Lookup = plugin_class) -> None:
         self.reader, self.config, self.question = reader, config, question
         self.now = question.at or reader.taken_at or time.time()
         self.input = given = assemble(reader)
-        self.engine = build_engine(config)
+        self.engine = build_engine(config, lookup)
         self.cluster = self.engine.cluster.load(given.objects)
         self.pending: list[Pod] = []
         for pod in given.pods:

@@ -13,6 +13,7 @@ from berth.extenders.client import ExtenderClient, ExtenderFailed
 from berth.model.config import Config
 from berth.model.pod import Pod
 from berth.model.record import summary
+from berth.model.reservation import Hold
 from berth.model.storage import VOLUMES, Volume, VolumeClaim
 from berth.store.changes import Assumed
 from berth.store.follower import Follower
@@ -115,7 +116,14 @@ class Steps:
                 reply = await self._cluster.give_volume(claim, volume, assumption.node)
                 if not reply.ok:
                     return reply.message
-        selected: set[str] = set()
+        return await self._wait_for_claims(pod, assumption, holds)
+
+    async def _wait_for_claims(self, pod: Pod, assumption: Assumed, holds: list[Hold]) -> str | None:
+        replica, selected = self._follower.replica, set[str]()
+        claims = replica.of(VolumeClaim)
+
+        def wanted() -> bool:
+            return self._follower.replica is replica and pod.uid in replica.assumptions
 
         def settled(key: str) -> bool:
             """A provisioner that cannot serve the node says so by taking the annotation off."""
@@ -126,9 +134,7 @@ class Steps:
 
         try:
             async with asyncio.timeout(self._volume_seconds.get(pod.scheduler_name, 600)):
-                await self._follower.until(
-                    lambda: pod.uid not in replica.assumptions or all([settled(x.key) for x in holds])
-                )
+                await self._follower.until(lambda: not wanted() or sum(settled(x.key) for x in holds) == len(holds))
         except TimeoutError:
             return "the claims were not bound in time"
         for hold in holds:

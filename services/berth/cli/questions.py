@@ -89,7 +89,7 @@ def estimate(**flags: Any) -> None:
     """Find the cheapest nodes to add so that the pending pods run.
 
     \b
-    berth estimate -f examples/cluster.yaml -f examples/node-groups.yaml
+    berth estimate -f examples/cluster.yaml
     berth estimate --kubeconfig ~/.kube/config --scale-down --limit cpu=2000
     """
     ask("estimate", flags | {"limits": parse_limits(flags["limits"])})

@@ -77,13 +77,13 @@ typedef void Rule(uint8_t *restrict out, Py_ssize_t at, Py_ssize_t n, const Ask 
 #define READ(ask) const double *room = (ask).room + at, *used = (ask).used + at, amount = (ask).amount
 
 VECTORISED static void fit_rule(uint8_t *restrict out, Py_ssize_t at, Py_ssize_t n, const Ask *asks, Py_ssize_t count) {
-    double spare[BLOCK];
-    EACH(i, n) spare[i] = 0;
+    uint64_t lacking[BLOCK]; /* the sign bits of what would be left, or-ed together */
+    EACH(i, n) lacking[i] = 0;
     EACH(r, count) {
         READ(asks[r]);
-        EACH(i, n) spare[i] = MIN(spare[i], room[i] - (used[i] + amount));
+        EACH(i, n) lacking[i] |= (union { double number; uint64_t bits; }){room[i] - (used[i] + amount)}.bits;
     }
-    EACH(i, n) out[i] = spare[i] >= 0;
+    EACH(i, n) out[i] = ~lacking[i] >> 63;
 }
 
 static inline __attribute__((always_inline)) void mean_share(
@@ -243,17 +243,20 @@ typedef struct {
     double low, high;
 } Range;
 
-/* Reads each flag as a lane of the values' width, which is what lets the compiler vectorise a loop over both. */
-#define CHOSEN(among, i) ((int64_t)(among)[i] != 0)
-
 VECTORISED static Range range_of(const double *raw, const uint8_t *among, Py_ssize_t n) {
-    double low = INFINITY, high = -INFINITY;
-#pragma omp simd reduction(min : low) reduction(max : high)
-    EACH(i, n) {
-        double value = raw[i], up = CHOSEN(among, i) ? value : INFINITY, down = CHOSEN(among, i) ? value : -INFINITY;
-        low = MIN(low, up), high = MAX(high, down);
+    Range range = {INFINITY, -INFINITY};
+    for (Py_ssize_t at = 0; at < n; at += BLOCK) {
+        const Py_ssize_t end = MIN(at + BLOCK, n);
+        /* Most blocks lie within the range so far, and that can be seen without looking at the flags. */
+        int64_t outside = 0;
+        for (Py_ssize_t i = at; i < end; i++) outside |= -(int64_t)((raw[i] < range.low) | (raw[i] > range.high));
+        if (outside)
+            for (Py_ssize_t i = at; i < end; i++) {
+                if (raw[i] < range.low && among[i]) range.low = raw[i];
+                if (raw[i] > range.high && among[i]) range.high = raw[i];
+            }
     }
-    return (Range){low, high};
+    return range;
 }
 
 VECTORISED static void stretch_loop(uint8_t *restrict out, const double *raw, const uint8_t *among, Py_ssize_t n) {

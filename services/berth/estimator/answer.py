@@ -89,7 +89,7 @@ class Estimate:
 
     def _names(self) -> dict[str, str]:
         """GROUP-new-0 and so on, with those on their way first."""
-        names, taken = {}, self._engine.cluster.nodes.rows
+        names, taken = dict[str, str](), self._engine.cluster.nodes.rows
         for pool in self.pools:
             own = sorted(
                 (name for name, each in self.plan.nodes.items() if each.pool is pool),

@@ -40,9 +40,9 @@ class Problem:
 
 
 def solver() -> Any:
-    made = highspy.Highs()
+    made = highspy.Highs()  # type: ignore[no-untyped-call]
     for option, value in (("output_flag", False), ("threads", 1), ("presolve", "off"), ("mip_max_nodes", 100)):
-        made.setOptionValue(option, value)  # type: ignore[call-overload]
+        made.setOptionValue(option, value)
     return made
 
 
@@ -85,7 +85,7 @@ class CuttingStock:
         return chosen
 
     def _retire_oversized(self, patterns: list[Pattern], in_use: list[int]) -> None:
-        """A pattern that holds more than is still wanted would let the programme buy a fraction of a bin too cheaply."""
+        """A pattern with more than is still wanted would let the programme buy a fraction of a bin too cheaply."""
         held = np.array([counts for _, counts in patterns])
         affordable = np.array([self._is_affordable(bin_) for bin_ in range(len(self._costs))])
         retired = np.flatnonzero((held > self._wanted).any(axis=1) | ~affordable[[bin_ for bin_, _ in patterns]])

@@ -1,7 +1,7 @@
 """Decides the zone (or rack, or region) of each pod whose rules care, before any packing.
 
 Each supply of nodes is stood in for by one phantom node with the room of all of them. The engine places pods on the
-phantoms without their rules about single hosts, and so it is the engine that balances a spread or keeps a pair together.
+phantoms without their rules about single hosts, so it is the engine that balances a spread or keeps a pair together.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from berth.model.shape import Shape
 
 class Supply(NamedTuple):
     pool: Pool
-    count: int
+    nodes: int
     ordered: bool  # already on their way, so free
 
 

@@ -52,9 +52,8 @@ class Offers:
                 )
                 if likeness not in known:
                     judgement = engine.judge(replace(pod, shape=replace(pod.shape, spread=(), affinity=())), now)
-                    keys = {
-                        each.topology_key for each in (*pod.shape.affinity, *(x for x in pod.shape.spread if x.hard))
-                    }
+                    keys = {term.topology_key for term in pod.shape.affinity}
+                    keys |= {rule.topology_key for rule in pod.shape.spread if rule.hard}
                     usable = (
                         x for x in pools if judgement.allows(probe_name(x)) and keys <= {HOSTNAME, *x.template.labels}
                     )

@@ -1,4 +1,4 @@
-"""Node groups, with all that follows from the cluster: their members, what is on its way, and what a new node is like."""
+"""Node groups as the cluster shows them: their members, what is on its way, and what a new node is like."""
 
 from __future__ import annotations
 
@@ -142,7 +142,7 @@ def _check_apart(pools: list[Pool]) -> None:
         for node in pool.members:
             if (other := owners.setdefault(node.name, pool)) is not pool:
                 raise BadInput(
-                    f'node "{node.name}" belongs to the groups "{other.name}" and "{pool.name}": their selectors overlap'
+                    f'node "{node.name}" is in the groups "{other.name}" and "{pool.name}": their selectors overlap'
                 )
 
 

@@ -22,7 +22,7 @@ def purchase(
     for start in range(0, len(lots) if supplies else 0, MOST_LOTS):
         some = lots[start : start + MOST_LOTS]
         units = [iter(lot.units) for lot in some]
-        problem = _problem(some, supplies, offers, [each.count - taken[each] for each in supplies], left)
+        problem = _problem(some, supplies, offers, [each.nodes - taken[each] for each in supplies], left)
         for index, counts in CuttingStock(problem, deadline).solve():
             supply = supplies[index]
             taken[supply] += 1

@@ -73,7 +73,7 @@ class ScaleUp:
         return min((trimmed(self._prover, each) for each in tries), key=self._prover.rank)
 
     def _in_present_domains(self, start: Plan) -> list[Pool]:
-        """The pools that open no domain, or with none present, those of the cheapest. Empty if that is nothing to try."""
+        """The pools that open no domain; with none present, those of the cheapest. Empty if not worth a try."""
         rules = {rule for shape in {pod.shape for pod in self._prover.pods} for rule in shape.spread if rule.hard}
         keys = sorted({rule.topology_key for rule in rules} - {HOSTNAME})
         nodes = [*self._engine.cluster.nodes, *(each.pool.template for each in start.nodes.values())]

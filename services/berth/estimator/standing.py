@@ -1,4 +1,4 @@
-"""The estimator's standing work: plan for the pods that were refused, hold the plan's room, and perhaps order its nodes."""
+"""The estimator's standing work: plan for refused pods, hold the plan's room, and perhaps order its nodes."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ def trimmed(prover: Prover, plan: Plan) -> Plan:
 
 
 def _spare_nodes(prover: Prover, plan: Plan, needed: set[str]) -> dict[str, dict[str, str]]:
-    """Nodes whose pods fit elsewhere if spread rules are set aside, each with those moves. The replay has the last word."""
+    """Nodes whose pods fit elsewhere, spread rules aside, each with those moves. The replay has the last word."""
     engine, cluster = prover.engine, prover.engine.cluster
     pods_on: defaultdict[str, list[Pod]] = defaultdict(list)
     spare: dict[str, dict[str, str]] = {}

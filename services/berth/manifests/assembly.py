@@ -204,7 +204,7 @@ class _Assembly:
                 else:
                     pods[index] = replace(pods[index], claims=tuple(x for x in pods[index].claims if x != claim))
                     self.result.warnings.append(
-                        f'{workload.kind} {workload.name}: the volumes of "{name}" are taken to be reachable from any node'
+                        f'{workload.name}: the volumes of "{name}" are taken to be reachable from any node'
                     )
         return pods
 
@@ -240,7 +240,7 @@ def _template(found: Found) -> Any:
 
 
 def extras_to_save(reader: Reader) -> list[Any]:
-    """The objects that a snapshot needs beside the model's, decoded again so that only the fields that berth reads remain."""
+    """What a snapshot needs beside the model, decoded again so that only the fields that berth reads remain."""
     saved = []
     for kind, extra in EXTRAS.items():
         for found in reader.found.get(kind, {}).values() if extra.plural else ():

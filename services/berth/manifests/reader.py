@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,10 +53,10 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 class _Head(msgspec.Struct, rename="camel"):
     api_version: str | None = None
     kind: str | None = None
-    items: msgspec.Raw = msgspec.Raw(b"null")
+    items: list[msgspec.Raw] | dict[str, msgspec.Raw] | str | None = None
 
 
-class Found(NamedTuple):
+class Found(msgspec.Struct, gc=False):
     written: Any  # a wire struct, or a model object from a snapshot
     raw: Json
     origin: str
@@ -64,7 +65,7 @@ class Found(NamedTuple):
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
-_decode_items = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
+_decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Reader:
@@ -123,9 +124,8 @@ class Reader:
             raise BadInput(f"lists are nested more than {MAX_NESTING} deep")
         try:
             is_array = bytes(memoryview(raw)[:1]) == b"["
-            head = _Head(kind="List", items=msgspec.Raw(raw)) if is_array else _decode_head(raw)
+            head = _Head(kind="List", items=_decode_items(raw)) if is_array else _decode_head(raw)
             api_version, kind = head.api_version or api_version, head.kind or kind
-            items = _decode_items(head.items) if kind.endswith("List") else None
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"not a Kubernetes object: {error}", place) from None
         if not kind:
@@ -133,7 +133,9 @@ class Reader:
         if kind == "Snapshot" and api_version.startswith("berth.dev/"):
             self._add_snapshot(raw)
         elif kind.endswith("List"):
-            self._add_items(items or [], api_version, kind.removesuffix("List"), depth)
+            self._add_items(
+                head.items if isinstance(head.items, list) else [], api_version, kind.removesuffix("List"), depth
+            )
         else:
             self._add_object(raw, api_version, kind, place)
 
@@ -209,5 +211,6 @@ class Reader:
             raise BadInput(f'unknown kind "{kind}"{hint}', place)
 
 
+@cache
 def _model_name(source: Source) -> str:
     return next(name for name, kind in KINDS.items() if source in kind.sources)

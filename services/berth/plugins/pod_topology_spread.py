@@ -19,6 +19,7 @@ from berth.engine.topology import Topology
 from berth.engine.verdict import EVERYWHERE, Rejection, Verdict, first_only
 from berth.model.decision import Wake
 from berth.model.errors import BadInput
+from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, PodSelector, Selector
 from berth.model.shape import Shape, SpreadRule
 from berth.model.strict import Strict

@@ -57,7 +57,7 @@ class Evicting:
                     await self._carry_out(group)
 
     def _is_settling(self) -> bool:
-        """While the last plan's pods are between homes they count twice or not at all, and a new plan would overshoot."""
+        """Pods that are between homes count twice or not at all, so a new plan would overshoot."""
         replica = self._view.replica
         self._leaving = {
             uid: until for uid, until in self._leaving.items() if uid in replica.pods and until > time.time()

@@ -84,7 +84,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
             "gracePeriodSeconds has no effect: each pod gets its own": written.grace_period_seconds,
             "metricsCollector has no effect: use --metrics-source": written.metrics_collector,
             "metricsProviders has no effect: use --metrics-source": written.metrics_providers,
-            "evictionFailureEventNotification has no effect: failures are logged": written.eviction_failure_event_notification,
+            "evictionFailureEventNotification has no effect": written.eviction_failure_event_notification,
         }
         return Policy(
             steps,

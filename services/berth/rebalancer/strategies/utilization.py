@@ -114,7 +114,9 @@ class LowNodeUtilization(_Utilization):
             ]
             if now != over:
                 over = now
-                pods = sorted(((x, asks) for x, asks in pods if asks @ over), key=lambda each: _relief(*each, over))
+                pods = sorted(
+                    ((x, asks) for x, asks in pods if asks @ over), key=lambda each: _relief(each[0], each[1], over)
+                )
             if pods:
                 yield Objection(pod := pods.pop()[0], node, self._receivers & self.tolerable(pod, node))
 

@@ -1,0 +1,12 @@
+FROM python:3.11 AS build
+RUN python -m venv /opt/berth
+COPY pyproject.toml README.md /src/
+COPY services /src/services
+RUN /opt/berth/bin/pip install --no-cache-dir /src \
+ && /opt/berth/bin/python -c "import berth.engine.compiled_kernels"
+
+FROM python:3.11-slim
+COPY --from=build /opt/berth /opt/berth
+ENV PATH=/opt/berth/bin:$PATH
+USER 65532:65532
+ENTRYPOINT ["berth"]

@@ -1,0 +1,1111 @@
+---
+# Source: berth/crds/nodegroups.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodegroups.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names: {kind: NodeGroup, plural: nodegroups}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              required: [maxSize, nodeSelector]
+              properties:
+                minSize: {type: integer, minimum: 0}
+                maxSize: {type: integer, minimum: 0}
+                pricePerHour: {type: number, minimum: 0}
+                priority: {type: integer}
+                nodeSelector: {type: object, additionalProperties: {type: string}}
+                template: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            status:
+              type: object
+              properties:
+                targetSize: {type: integer, minimum: 0}
+                failure: {type: string}
+
+---
+# Source: berth/crds/queues.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names: {kind: Queue, plural: queues}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                weight: {type: number, minimum: 0, exclusiveMinimum: true}
+                quota: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                namespaces: {type: array, items: {type: string}}
+
+---
+# Source: berth/templates/network.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: berth, namespace: berth}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: berth}
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: berth}
+      ports: [{port: 7070}, {port: 6379}]
+    - {from: [{"namespaceSelector":{}}], ports: [{port: 9090}]}
+---
+# Source: berth/templates/network.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: berth-gateway, namespace: berth}
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: gateway
+  ingress:
+    - {from: [{"podSelector":{}}], ports: [{port: 7070}, {port: 7080}]}
+
+---
+# Source: berth/templates/services.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth-binder, namespace: berth}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: binder
+---
+# Source: berth/templates/services.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth-estimator, namespace: berth}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: estimator
+---
+# Source: berth/templates/services.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth-gateway, namespace: berth}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: gateway
+---
+# Source: berth/templates/services.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth-queue, namespace: berth}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: queue
+---
+# Source: berth/templates/services.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth-rebalancer, namespace: berth}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: rebalancer
+---
+# Source: berth/templates/services.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth-watcher, namespace: berth}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: watcher
+---
+# Source: berth/templates/services.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth-worker, namespace: berth}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: worker
+
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth-binder, namespace: berth}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth-estimator, namespace: berth}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth-gateway, namespace: berth}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth-queue, namespace: berth}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth-rebalancer, namespace: berth}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth-watcher, namespace: berth}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth-worker, namespace: berth}
+---
+# Source: berth/templates/config.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: berth, namespace: berth}
+data:
+  config.json: "{\"apiVersion\":\"kubescheduler.config.k8s.io/v1\",\"kind\":\"KubeSchedulerConfiguration\"}"
+  node-groups.json: "[]"
+  policy.json: "{\"apiVersion\":\"descheduler/v1alpha2\",\"kind\":\"DeschedulerPolicy\"}"
+
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-binder}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-watcher}
+rules:
+- apiGroups: [""]
+  resources: [namespaces, nodes, pods, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
+  verbs: [list, watch]
+- {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  verbs: [list, watch]
+- {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+- {apiGroups: [berth.dev], resources: [queues, nodegroups], verbs: [list, watch]}
+- {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: berth-binder}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-binder}
+subjects: [{kind: ServiceAccount, name: berth-binder, namespace: berth}]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: berth-watcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-watcher}
+subjects: [{kind: ServiceAccount, name: berth-watcher, namespace: berth}]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: berth-epoch, namespace: berth}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-berth], verbs: [get, patch]}
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: berth-epoch, namespace: berth}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-epoch}
+subjects: [{kind: ServiceAccount, name: berth-watcher, namespace: berth}]
+
+---
+# Source: berth/templates/redis.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-redis, namespace: berth}
+spec:
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: redis
+  ports: [{name: redis, port: 6379}]
+
+---
+# Source: berth/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-binder, namespace: berth}
+spec:
+  clusterIP: None  # so that a caller sees every replica
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: binder
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+---
+# Source: berth/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-estimator, namespace: berth}
+spec:
+  clusterIP: None  # so that a caller sees every replica
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: estimator
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+---
+# Source: berth/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-gateway, namespace: berth}
+spec:
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: gateway
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+    - {name: console, port: 7080}
+---
+# Source: berth/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-queue, namespace: berth}
+spec:
+  clusterIP: None  # so that a caller sees every replica
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: queue
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+---
+# Source: berth/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-rebalancer, namespace: berth}
+spec:
+  clusterIP: None  # so that a caller sees every replica
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: rebalancer
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+---
+# Source: berth/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-watcher, namespace: berth}
+spec:
+  clusterIP: None  # so that a caller sees every replica
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: watcher
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+---
+# Source: berth/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: berth-worker, namespace: berth}
+spec:
+  clusterIP: None  # so that a caller sees every replica
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/component: worker
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+---
+# Source: berth/templates/redis.yaml
+# It keeps nothing on disk: all of it can be rebuilt from Kubernetes.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-redis, namespace: berth}
+spec:
+  strategy: {type: Recreate}  # never two at once
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: redis
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: redis
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      automountServiceAccountToken: false
+      containers:
+        - name: redis
+          image: "redis:8"
+          command: [sh, -c, 'echo "requirepass $PASSWORD" >/tmp/redis.conf && exec redis-server /tmp/redis.conf --save ""']
+          env:
+            - name: PASSWORD
+              valueFrom: {secretKeyRef: {name: berth-access, key: redis-password}}
+          ports: [{name: redis, containerPort: 6379}]
+          readinessProbe: {tcpSocket: {port: redis}, periodSeconds: 1}
+          livenessProbe: {tcpSocket: {port: redis}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "100m", memory: "1Gi"}
+            limits: {memory: "1Gi"}
+          volumeMounts: [{name: tmp, mountPath: /tmp}]
+      volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]
+---
+# Source: berth/templates/services.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-binder, namespace: berth}
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: binder
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: binder
+      annotations:
+        berth.dev/config: "ae13b8b37540f749"
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: berth-binder
+      automountServiceAccountToken: true
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+              app.kubernetes.io/component: binder
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          args:
+            - serve
+            - binder
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name=berth
+            - --lease-namespace=berth
+            - --config=/etc/berth/config/config.json
+            - "--node-selector="
+            - "--redis=redis://berth-redis:6379"
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            - --peer=binder=berth-binder:7070
+            - --peer=estimator=berth-estimator:7070
+            - --peer=queue=berth-queue:7070
+            - --peer=rebalancer=berth-rebalancer:7070
+            - --peer=watcher=berth-watcher:7070
+            - --peer=worker=berth-worker:7070
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "250m", memory: "1Gi"}
+            limits: {memory: "1Gi"}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: berth}}
+        - {name: tls, secret: {secretName: berth-tls}}
+        - {name: access, secret: {secretName: berth-access, items: [{key: redis-password, path: redis-password}]}}
+---
+# Source: berth/templates/services.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-estimator, namespace: berth}
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: estimator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: estimator
+      annotations:
+        berth.dev/config: "ae13b8b37540f749"
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: berth-estimator
+      automountServiceAccountToken: true
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+              app.kubernetes.io/component: estimator
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          args:
+            - serve
+            - estimator
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name=berth
+            - --lease-namespace=berth
+            - --config=/etc/berth/config/config.json
+            - "--node-selector="
+            - "--redis=redis://berth-redis:6379"
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            - --peer=binder=berth-binder:7070
+            - --peer=estimator=berth-estimator:7070
+            - --peer=queue=berth-queue:7070
+            - --peer=rebalancer=berth-rebalancer:7070
+            - --peer=watcher=berth-watcher:7070
+            - --peer=worker=berth-worker:7070
+            - --provider=
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "100m", memory: "3Gi"}
+            limits: {memory: "3Gi"}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: berth}}
+        - {name: tls, secret: {secretName: berth-tls}}
+        - {name: access, secret: {secretName: berth-access, items: [{key: redis-password, path: redis-password}]}}
+---
+# Source: berth/templates/services.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-gateway, namespace: berth}
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: gateway
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: gateway
+      annotations:
+        berth.dev/config: "ae13b8b37540f749"
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: berth-gateway
+      automountServiceAccountToken: false
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+              app.kubernetes.io/component: gateway
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          args:
+            - serve
+            - gateway
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name=berth
+            - --lease-namespace=berth
+            - --config=/etc/berth/config/config.json
+            - "--node-selector="
+            - "--redis=redis://berth-redis:6379"
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            - --peer=binder=berth-binder:7070
+            - --peer=estimator=berth-estimator:7070
+            - --peer=queue=berth-queue:7070
+            - --peer=rebalancer=berth-rebalancer:7070
+            - --peer=watcher=berth-watcher:7070
+            - --peer=worker=berth-worker:7070
+            - --console=0.0.0.0:7080
+            - --tls=/etc/berth/gateway-tls
+            - --tokens=/etc/berth/access/tokens
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "50m", memory: "1Gi"}
+            limits: {memory: "1Gi"}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+            - {name: gateway-tls, mountPath: /etc/berth/gateway-tls, readOnly: true}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: berth}}
+        - {name: tls, secret: {secretName: berth-tls}}
+        - {name: access, secret: {secretName: berth-access}}
+        - {name: gateway-tls, secret: {secretName: berth-gateway-tls}}
+---
+# Source: berth/templates/services.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-queue, namespace: berth}
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: queue
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: queue
+      annotations:
+        berth.dev/config: "ae13b8b37540f749"
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: berth-queue
+      automountServiceAccountToken: false
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+              app.kubernetes.io/component: queue
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          args:
+            - serve
+            - queue
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name=berth
+            - --lease-namespace=berth
+            - --config=/etc/berth/config/config.json
+            - "--node-selector="
+            - "--redis=redis://berth-redis:6379"
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            - --peer=binder=berth-binder:7070
+            - --peer=estimator=berth-estimator:7070
+            - --peer=queue=berth-queue:7070
+            - --peer=rebalancer=berth-rebalancer:7070
+            - --peer=watcher=berth-watcher:7070
+            - --peer=worker=berth-worker:7070
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "100m", memory: "1Gi"}
+            limits: {memory: "1Gi"}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: berth}}
+        - {name: tls, secret: {secretName: berth-tls}}
+        - {name: access, secret: {secretName: berth-access, items: [{key: redis-password, path: redis-password}]}}
+---
+# Source: berth/templates/services.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-rebalancer, namespace: berth}
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: rebalancer
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: rebalancer
+      annotations:
+        berth.dev/config: "ae13b8b37540f749"
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: berth-rebalancer
+      automountServiceAccountToken: true
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+              app.kubernetes.io/component: rebalancer
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          args:
+            - serve
+            - rebalancer
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name=berth
+            - --lease-namespace=berth
+            - --config=/etc/berth/config/config.json
+            - "--node-selector="
+            - "--redis=redis://berth-redis:6379"
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            - --peer=binder=berth-binder:7070
+            - --peer=estimator=berth-estimator:7070
+            - --peer=queue=berth-queue:7070
+            - --peer=rebalancer=berth-rebalancer:7070
+            - --peer=watcher=berth-watcher:7070
+            - --peer=worker=berth-worker:7070
+            - "--metrics-source="
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "100m", memory: "3Gi"}
+            limits: {memory: "3Gi"}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: berth}}
+        - {name: tls, secret: {secretName: berth-tls}}
+        - {name: access, secret: {secretName: berth-access, items: [{key: redis-password, path: redis-password}]}}
+---
+# Source: berth/templates/services.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-watcher, namespace: berth}
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: watcher
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: watcher
+      annotations:
+        berth.dev/config: "ae13b8b37540f749"
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: berth-watcher
+      automountServiceAccountToken: true
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+              app.kubernetes.io/component: watcher
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          args:
+            - serve
+            - watcher
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name=berth
+            - --lease-namespace=berth
+            - --config=/etc/berth/config/config.json
+            - "--node-selector="
+            - "--redis=redis://berth-redis:6379"
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            - --peer=binder=berth-binder:7070
+            - --peer=estimator=berth-estimator:7070
+            - --peer=queue=berth-queue:7070
+            - --peer=rebalancer=berth-rebalancer:7070
+            - --peer=watcher=berth-watcher:7070
+            - --peer=worker=berth-worker:7070
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "250m", memory: "1Gi"}
+            limits: {memory: "1Gi"}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: berth}}
+        - {name: tls, secret: {secretName: berth-tls}}
+        - {name: access, secret: {secretName: berth-access, items: [{key: redis-password, path: redis-password}]}}
+---
+# Source: berth/templates/services.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth-worker, namespace: berth}
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+      app.kubernetes.io/component: worker
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/component: worker
+      annotations:
+        berth.dev/config: "ae13b8b37540f749"
+    spec:
+      # Never berth itself: it could not start without being scheduled.
+      schedulerName: default-scheduler
+      priorityClassName: "system-cluster-critical"
+      tolerations: []
+      nodeSelector: {}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: berth-worker
+      automountServiceAccountToken: true
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+              app.kubernetes.io/component: worker
+      containers:
+        - name: berth
+          image: "berth:0.1.0"
+          args:
+            - serve
+            - worker
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name=berth
+            - --lease-namespace=berth
+            - --config=/etc/berth/config/config.json
+            - "--node-selector="
+            - "--redis=redis://berth-redis:6379"
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            - --peer=binder=berth-binder:7070
+            - --peer=estimator=berth-estimator:7070
+            - --peer=queue=berth-queue:7070
+            - --peer=rebalancer=berth-rebalancer:7070
+            - --peer=watcher=berth-watcher:7070
+            - --peer=worker=berth-worker:7070
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: "500m", memory: "3Gi"}
+            limits: {memory: "3Gi"}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: berth}}
+        - {name: tls, secret: {secretName: berth-tls}}
+        - {name: access, secret: {secretName: berth-access, items: [{key: redis-password, path: redis-password}]}}

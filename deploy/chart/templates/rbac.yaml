@@ -1,0 +1,94 @@
+{{- define "berth.rules.watcher" }}
+- apiGroups: [""]
+  resources: [namespaces, nodes, pods, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
+  verbs: [list, watch]
+- {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  verbs: [list, watch]
+- {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+- {apiGroups: [berth.dev], resources: [queues, nodegroups], verbs: [list, watch]}
+- {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}
+{{- if not .shadow }}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
+{{- end }}
+
+{{- define "berth.rules.worker" }}
+{{- if and .config.extenders (not .shadow) }}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+{{- end }}
+{{- end }}
+
+{{- define "berth.rules.binder" }}
+{{- if not .shadow }}
+- {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- end }}
+{{- end }}
+
+{{- define "berth.rules.estimator" }}
+{{- if and (or .estimator.nodeGroups .estimator.provider) (not .shadow) }}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- if .estimator.provider }}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/scale], verbs: [patch]}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.rules.rebalancer" }}
+{{- if and .rebalancer.evict (not .shadow) }}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- end }}
+{{- if and .rebalancer.metricsSource (not .shadow) }}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+{{- end }}
+{{- if eq .rebalancer.metricsSource "kubernetes" }}
+- {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
+- {apiGroups: [custom.metrics.k8s.io], resources: ["*"], verbs: [get]}
+{{- end }}
+{{- end }}
+
+{{- range $name, $_ := .Values.services }}
+{{- $account := printf "%s-%s" $.Release.Name $name }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ $account }}, namespace: {{ $.Release.Namespace }}}
+{{- if not (has $name (list "queue" "gateway")) }}
+{{- with include (print "berth.rules." $name) $.Values }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: {{ $account }}}
+rules: {{- . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ $account }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $account }}}
+subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ $.Release.Namespace }}}]
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if not .Values.shadow }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: {{ .Release.Name }}-epoch, namespace: {{ .Release.Namespace }}}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-{{ .Release.Name }}], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ .Release.Name }}-epoch, namespace: {{ .Release.Namespace }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-epoch}
+subjects: [{kind: ServiceAccount, name: {{ .Release.Name }}-watcher, namespace: {{ .Release.Namespace }}}]
+{{- end }}

@@ -1,0 +1,37 @@
+{{- if not .Values.redis.url }}
+{{- $labels := include "berth.labels" (list .Release.Name "redis") }}
+# It keeps nothing on disk: all of it can be rebuilt from Kubernetes.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: {{ .Release.Name }}-redis, namespace: {{ .Release.Namespace }}}
+spec:
+  strategy: {type: Recreate}  # never two at once
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+    spec:
+      {{- include "berth.placement" .Values | nindent 6 }}
+      automountServiceAccountToken: false
+      containers:
+        - name: redis
+          image: {{ .Values.redis.image | quote }}
+          command: [sh, -c, 'echo "requirepass $PASSWORD" >/tmp/redis.conf && exec redis-server /tmp/redis.conf --save ""']
+          env:
+            - name: PASSWORD
+              valueFrom: {secretKeyRef: {name: {{ .Release.Name }}-access, key: redis-password}}
+          ports: [{name: redis, containerPort: 6379}]
+          readinessProbe: {tcpSocket: {port: redis}, periodSeconds: 1}
+          livenessProbe: {tcpSocket: {port: redis}}
+          {{- include "berth.confinement" .Values.redis | nindent 10 }}
+          volumeMounts: [{name: tmp, mountPath: /tmp}]
+      volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: {{ .Release.Name }}-redis, namespace: {{ .Release.Namespace }}}
+spec:
+  selector: {{- $labels | nindent 4 }}
+  ports: [{name: redis, port: 6379}]
+{{- end }}

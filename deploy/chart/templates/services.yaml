@@ -1,0 +1,137 @@
+{{- $release := .Release.Name }}
+{{- $values := .Values }}
+{{- range $name, $service := .Values.services }}
+{{- $labels := include "berth.labels" (list $release $name) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: {{ $release }}-{{ $name }}, namespace: {{ $.Release.Namespace }}}
+spec:
+  replicas: {{ ternary 1 $service.replicas (and $values.shadow (eq $name "worker")) }}
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+      annotations:
+        berth.dev/config: {{ include (print $.Template.BasePath "/config.yaml") $ | sha256sum | trunc 16 | quote }}
+    spec:
+      {{- include "berth.placement" $values | nindent 6 }}
+      serviceAccountName: {{ $release }}-{{ $name }}
+      automountServiceAccountToken: {{ not (has $name (list "queue" "gateway")) }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- $labels | nindent 14 }}
+      containers:
+        - name: berth
+          image: {{ $values.image | quote }}
+          args:
+            - serve
+            - {{ $name }}
+            - --in-cluster
+            - --listen=0.0.0.0:7070
+            - --metrics-listen=0.0.0.0:9090
+            - --cluster-name={{ $release }}
+            - --lease-namespace={{ $.Release.Namespace }}
+            - --config=/etc/berth/config/config.json
+            - {{ printf "--node-selector=%s" $values.poolSelector | quote }}
+            - {{ printf "--redis=%s" (default (printf "redis://%s-redis:6379" $release) $values.redis.url) | quote }}
+            - --redis-password-file=/etc/berth/access/redis-password
+            - --peer-tls=/etc/berth/tls
+            {{- range $peer := without (keys $values.services | sortAlpha) "gateway" }}
+            - --peer={{ $peer }}={{ $release }}-{{ $peer }}:7070
+            {{- end }}
+            {{- if $values.shadow }}
+            - --shadow
+            {{- end }}
+            {{- if $values.takeOver }}
+            - --take-over
+            {{- end }}
+            {{- if eq $name "gateway" }}
+            - --console=0.0.0.0:7080
+            - --tls=/etc/berth/gateway-tls
+            - --tokens=/etc/berth/access/tokens
+            {{- else if eq $name "estimator" }}
+            {{- if $values.estimator.nodeGroups }}
+            - --node-groups=/etc/berth/config/node-groups.json
+            {{- end }}
+            - --provider={{ $values.estimator.provider }}
+            {{- range $resource, $amount := $values.estimator.limits }}
+            - --limit={{ $resource }}={{ $amount }}
+            {{- end }}
+            {{- else if eq $name "rebalancer" }}
+            {{- if $values.rebalancer.policy }}
+            - --policy=/etc/berth/config/policy.json
+            {{- end }}
+            - {{ printf "--metrics-source=%s" $values.rebalancer.metricsSource | quote }}
+            {{- if $values.rebalancer.evict }}
+            - --evict
+            {{- end }}
+            {{- if $values.rebalancer.otherSchedulers }}
+            - --other-schedulers
+            {{- end }}
+            {{- end }}
+          {{- with $values.env }}
+          env:
+            {{- range $key, $value := . }}
+            - {name: {{ $key | quote }}, value: {{ $value | quote }}}
+            {{- end }}
+          {{- end }}
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          {{- include "berth.confinement" $service | nindent 10 }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: config, mountPath: /etc/berth/config, readOnly: true}
+            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+            - {name: access, mountPath: /etc/berth/access, readOnly: true}
+            {{- if eq $name "gateway" }}
+            - {name: gateway-tls, mountPath: /etc/berth/gateway-tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
+        - {name: config, configMap: {name: {{ $release }}}}
+        - {name: tls, secret: {secretName: {{ $release }}-tls}}
+        {{- if eq $name "gateway" }}
+        - {name: access, secret: {secretName: {{ $release }}-access}}
+        - {name: gateway-tls, secret: {secretName: {{ $release }}-gateway-tls}}
+        {{- else }}
+        - {name: access, secret: {secretName: {{ $release }}-access, items: [{key: redis-password, path: redis-password}]}}
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: {{ $release }}-{{ $name }}, namespace: {{ $.Release.Namespace }}}
+spec:
+  {{- if ne $name "gateway" }}
+  clusterIP: None  # so that a caller sees every replica
+  {{- end }}
+  selector: {{- $labels | nindent 4 }}
+  ports:
+    - {name: grpc, port: 7070}
+    - {name: metrics, port: 9090}
+    {{- if eq $name "gateway" }}
+    - {name: console, port: 7080}
+    {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: {{ $release }}-{{ $name }}, namespace: {{ $.Release.Namespace }}}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+{{- end }}

@@ -1,0 +1,1 @@
+../services/berth/cli/demo.yaml

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.programs import Redis
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis(shared_redis):
+    shared_redis.client.flushall()
+    return shared_redis
