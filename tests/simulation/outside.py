@@ -26,6 +26,7 @@ class Wire:
 
     def __init__(self, client, chance):
         self._client, self._chance = client, chance
+        self.written = True
 
     async def call(self, *command):
         if command[0] == "HSCAN" and not command[1].endswith(_USED_TABLES):
@@ -33,6 +34,7 @@ class Wire:
         await pause()
         if self._chance(0.005):
             raise StoreDown("the request was lost")
+        self.written |= command[0].startswith("EVAL") and len(command) > 4
         try:
             reply = self._client.execute_command(*command)
         except redis.RedisError as error:

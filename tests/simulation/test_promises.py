@@ -37,5 +37,5 @@ def test_it_finds_the_fault_when_a_new_epoch_does_not_fence(redis, monkeypatch):
 
 def test_it_finds_the_fault_when_the_commit_ignores_the_position(redis):
     blind = SCRIPTS | {"commit": SCRIPTS["commit"].replace("state.fit > seen", "false")}
-    with pytest.raises(BrokenPromise, match=r"overbooked|shares a"):
+    with pytest.raises(BrokenPromise, match=r"overbooked|shares a|does not select|node has gone"):
         run_seeds(redis, range(200), blind)

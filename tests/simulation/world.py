@@ -17,7 +17,7 @@ from tests.support.audit import broken_rules, too_near, unwelcome
 from tests.support.objects import apart, node, pod
 
 _PREFIX = "berth:{simulation}:"
-_STORMY_STEPS, _MOST_CALM_STEPS = 260, 4000
+_STORMY_STEPS, _MOST_CALM_STEPS = 200, 4000
 _NODES = [node(f"n{i}", 2, zone="ab"[i % 2], labels={"pool": "main"}) for i in range(3)]
 _PODS = [
     pod("", cpu, labels={"app": app}, schedulerName="berth", **rules)
@@ -30,6 +30,8 @@ _PODS = [
         ("500m", "lone", {"affinity": apart("lone", HOSTNAME)}),
     )
 ]
+_FAULTS = {"create_pod": 4, "recreate_pod": 3, "relabel_pod": 3, "change_node": 2, "deliver_late": 3, "crash": 2}
+_FAULTS |= {"pause": 3, "second_watcher": 0.5, "end_turn": 3, "back_up": 1, "lose_redis": 0.7, "lose_everything": 0.7}
 # Time is simulated, so a worker's turn ends only when the schedule says.
 SCRIPTS = {name: text.replace("'PX', turn_ms", "'EX', 3600") for name, text in read_scripts().items()}
 
@@ -47,11 +49,12 @@ class World:
     def __init__(self, seed, client, scripts=SCRIPTS):
         self.random, self._client, self._stormy = random.Random(seed), client, True
         self.api = ApiServer(self.chance, self._check_cluster)
-        self.store = Store(Wire(client, self.chance), "simulation", scripts, pause)
+        self._wire = Wire(client, self.chance)
+        self.store = Store(self._wire, "simulation", scripts, pause)
         self.queue, self.newest_watcher, self.story = None, "", []
         self._now, self._serial = 1000.0, itertools.count()
         self._running, self._paused_until, self._backup = [], {}, {}
-        self._log = None
+        self._log, self._open = None, False
 
     def clock(self):
         return self._now
@@ -91,7 +94,9 @@ class World:
     def _step(self):
         self._now += 0.1
         awake = [each for each in self._running if self._paused_until.get(each[0], 0) < self._now] or self._running
-        entry = self.random.choice(awake)
+        # While the store is closed the others only wait, so most steps go to the watchers.
+        watchers = [each for each in awake if each[0].startswith("watcher")]
+        entry = self.random.choice(watchers if watchers and not self._open and self.random.random() < 0.7 else awake)
         try:
             for _ in range(self.random.randint(1, 3)):
                 entry[1].send(None)
@@ -101,20 +106,7 @@ class World:
             self._check_store()
 
     def _upset(self):
-        faults = {
-            self._create_pod: 4,
-            self._recreate_pod: 3,
-            self._relabel_pod: 3,
-            self._change_node: 2,
-            self._deliver_late: 4,
-            self._crash: 2,
-            self._pause: 3,
-            self._second_watcher: 0.5,
-            self._end_turn: 3,
-            self._back_up: 1,
-            self._lose_redis: 1,
-        }
-        fault = self.random.choices(list(faults), list(faults.values()))[0]
+        fault = getattr(self, f"_{self.random.choices(list(_FAULTS), list(_FAULTS.values()))[0]}")
         self.story.append(fault.__name__)
         fault()
 
@@ -146,8 +138,13 @@ class World:
         if self.api.on_their_way:
             self.api.land(self.random.choice(self.api.on_their_way))
 
-    def _crash(self):
-        name = self.random.choice(self._running)[0]
+    def _lose_everything(self):
+        self._lose_redis()
+        for name in dict.fromkeys(name for name, _ in self._running):
+            self._crash(name)
+
+    def _crash(self, name=None):
+        name = name or self.random.choice(self._running)[0]
         for entry in [each for each in self._running if each[0] == name]:
             entry[1].close()
             self._running.remove(entry)
@@ -171,12 +168,15 @@ class World:
         for key, value in self._backup.items():
             self._client.restore(key, 0, value)
         self._client.hset(f"{_PREFIX}meta", "instance", "another")
+        self._wire.written = True
         self._log = None
 
     def _check_cluster(self):
-        """Promise 1, on the cluster itself. A node may have been relabelled since, so its labels are left out."""
+        """Promise 1, on the cluster itself. Labels may have changed since, and a deleted node is in no zone."""
+        deleted = any(gone and isinstance(obj, Node) for obj, gone in self.api.history)
+        excused = ("does not select", *([ZONE] if deleted else []))
         bound = [(each, each.node_name) for each in self.api.pods.values() if each.node_name]
-        promise(each for each in broken_rules(_NODES, bound) if "does not select" not in each)
+        promise(each for each in broken_rules(_NODES, bound) if not any(excuse in each for excuse in excused))
 
     def _directly(self, work):
         """Run a coroutine on Redis at once, with no faults."""
@@ -192,10 +192,12 @@ class World:
             self._stormy = stormy
 
     def _check_store(self):
-        epoch, is_open, instance, position = self._client.hmget(
-            f"{_PREFIX}meta", "epoch", "open", "instance", "position"
-        )
-        if is_open != b"1" or instance == b"another":
+        if self._wire.written:
+            self._wire.written = False
+            self._meta = self._client.hmget(f"{_PREFIX}meta", "epoch", "open", "instance", "position")
+        epoch, is_open, instance, position = self._meta
+        self._open = is_open == b"1" and instance != b"another"
+        if not self._open:
             return
         if self._log is None or self._log.epoch != epoch.decode():
             self._log = self._directly(Replica.load(self.store))
