@@ -150,3 +150,76 @@ def taint(key, value="", effect="NoSchedule"):
 
 def toleration(key):
     return {"key": key, "operator": "Exists"}
+
+
+def group_json(
+    name,
+    cpu=4,
+    memory="16Gi",
+    *,
+    zone="a",
+    price=1.0,
+    most=100,
+    labels=None,
+    taints=(),
+    extra=None,
+    status=None,
+    **spec,
+):
+    """A NodeGroup whose members have the label `pool: NAME`."""
+    room = {key: str(value) for key, value in {"cpu": cpu, "memory": memory, "pods": 110, **(extra or {})}.items()}
+    template = {"labels": {ZONE: zone, **(labels or {})}, "taints": list(taints), "allocatable": room}
+    spec = {"maxSize": most, "pricePerHour": price, "nodeSelector": {"pool": name}, "template": template, **spec}
+    return resource("berth.dev/v1", "NodeGroup", name, spec=spec, status=status or {})
+
+
+def gang(name, size, topology=None):
+    """Keywords that put a pod in a gang."""
+    annotations = {"berth.dev/min-members": str(size), **({"berth.dev/gang-topology": topology} if topology else {})}
+    return {"labels": {"scheduling.x-k8s.io/pod-group": name}, "annotations": annotations}
+
+
+def claim_volumes(*claims):
+    """A pod's `volumes`."""
+    return [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+
+
+def storage_class_json(name, provisioner="kubernetes.io/no-provisioner", **fields):
+    fields = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer", **fields}
+    return resource("storage.k8s.io/v1", "StorageClass", name, **fields)
+
+
+def claim_json(name, storage_class, size="1Gi", **fields):
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": storage_class,
+        "resources": {"requests": {"storage": size}},
+    }
+    return resource("v1", "PersistentVolumeClaim", name, "default", spec=spec, **fields)
+
+
+def local_volume_json(name, storage_class, host, size="1Gi"):
+    spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": storage_class, "capacity": {"storage": size}}
+    spec |= {
+        "local": {"path": f"/mnt/{name}"},
+        "nodeAffinity": {"required": node_affinity(HOSTNAME, host)["nodeAffinity"][REQUIRED]},
+    }
+    return resource("v1", "PersistentVolume", name, spec=spec)
+
+
+def policy_json(strategies, evictor=None, **limits):
+    """A DeschedulerPolicy. `strategies` has the arguments of each."""
+    config = [{"name": name, "args": args} for name, args in {**strategies, "DefaultEvictor": evictor or {}}.items()]
+    profile = {"name": "main", "pluginConfig": config, "plugins": {"balance": {"enabled": list(strategies)}}}
+    return {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": [profile], **limits}
+
+
+def telemetry_policy_json(name, **strategies):
+    """Each strategy is a metric, an operator, a target and perhaps labels."""
+    keys = "metricname", "operator", "target", "labels"
+    spec = {"strategies": {key: {"rules": [dict(zip(keys, rule, strict=False))]} for key, rule in strategies.items()}}
+    return resource("telemetry.intel.com/v1alpha1", "TASPolicy", name, "default", spec=spec)
+
+
+def metric_json(name, values, sampled=None):
+    return resource("berth.dev/v1", "Metric", name, values=values, sampledAt=sampled)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+
 from berth.answers.world import World
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.pod import Pod
@@ -14,7 +16,8 @@ def find_pod(world: World, name: str) -> Pod:
         for pod in (*world.input.pods, *world.input.made, *(x for r in world.input.rollouts for x in r.new))
     }
     if key not in pods:
-        near = [each for each in pods if each[-3:] == key[-3:] or each[:12] == key[:12]][:2000]
+        ordered = sorted(pods)  # comparing with every pod of a large cluster would take seconds
+        near = ordered[max(0, (at := bisect.bisect(ordered, key)) - 1000) : at + 1000]
         raise NotFound(f'there is no pod "{key}"{suggestion(key, near)}')
     return pods[key]
 

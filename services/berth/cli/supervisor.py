@@ -49,6 +49,7 @@ class Child:
         self.process = multiprocessing.get_context("fork").Process(target=self._run, name=self.name)
         self.process.start()
         self.started = time.monotonic()
+        log.info("started", extra={"child": self.name, "pid": self.process.pid})
 
     def _run(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which stops us in order

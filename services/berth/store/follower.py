@@ -6,6 +6,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
+from prometheus_client import Gauge
+
 from berth.model.objects import Object
 from berth.store.changes import Entry
 from berth.store.link import StoreDown
@@ -13,6 +15,8 @@ from berth.store.replica import Listener, Replica
 from berth.store.store import EpochOver, Store
 
 log = logging.getLogger(__name__)
+
+READY = Gauge("berth_replica_ready", "Whether this service's copy of the store is current.")
 
 _WAIT_SECONDS = 0.5  # after which it asks whether the epoch still stands
 _RETRY_SECONDS = 0.05
@@ -39,6 +43,7 @@ class Follower:
                 await asyncio.sleep(_RETRY_SECONDS)
             if told != (ready := self.current and not trouble):
                 told = ready
+                READY.set(ready)
                 if tell_ready:
                     await tell_ready(ready)
 

@@ -1,0 +1,107 @@
+"""The engine's caches are only ever short cuts: a fresh engine must answer alike."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from berth.model.node import Node
+from tests.support.asking import NOW, engine_with, feasible, placed, plan
+from tests.support.audit import broken_rules
+from tests.support.objects import apart, node, parse, pod, replicas, resource, spread, zones
+from tests.support.worlds import random_nodes, random_pods
+
+
+def answers(engine, pods):
+    found = []
+    for each in pods:
+        judgement, names = engine.judge(each, NOW), engine.cluster.nodes.names
+        totals = dict(zip(names, judgement.totals().tolist(), strict=True))
+        found.append({name: totals[name] for name in names if judgement.allows(name)})
+    return found
+
+
+def stir(rng, cluster, nodes, pods):
+    for _ in range(15):
+        one, home = rng.choice(pods), rng.choice(nodes)
+        rng.choice(
+            [
+                lambda x, at: cluster.assume(x, at.name),
+                lambda x, at: cluster.assume(x, at.name),
+                lambda x, at: cluster.apply(replace(x, node_name=at.name, terminating=True)),
+                lambda x, at: cluster.apply(replace(x, labels={"app": "app0"})),
+                lambda x, at: cluster.remove_pod(x.uid),
+                lambda x, at: cluster.delete(Node, at.name),
+                lambda x, at: cluster.apply(at),
+                lambda x, at: cluster.apply(replace(at, labels=rng.choice(nodes).labels)),
+            ]
+        )(one, home)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_any_history_gives_the_answers_of_a_fresh_engine_and_a_trial_leaves_no_trace(seed):
+    rng = random.Random(seed)
+    nodes, pods = [*map(parse, random_nodes(rng, 7))], [*map(parse, random_pods(rng, 6, 4))]
+    engine = engine_with(*nodes)
+    for _ in range(4):
+        stir(rng, engine.cluster, nodes, pods)
+        before = answers(engine, pods)
+        residents = (replace(each.pod, node_name=each.node) for each in engine.cluster.residents.values())
+        assert before == answers(engine_with(*engine.cluster.nodes, *residents), pods)
+        with engine.cluster.what_if():
+            with engine.cluster.what_if() as inner:
+                stir(rng, engine.cluster, nodes, pods)
+                inner.keep()
+            answers(engine, pods)
+        assert answers(engine, pods) == before
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_plan_breaks_no_rule_and_leaves_out_no_pod_that_fits(seed):
+    rng = random.Random(seed)
+    nodes, pods = [*map(parse, random_nodes(rng, 9))], [*map(parse, random_pods(rng, 10, 9))]
+    engine = engine_with(*nodes)
+    homes = placed(plan(engine, pods))
+    assert homes
+    assert list(broken_rules(nodes, [(each, homes[each.name]) for each in pods if each.name in homes])) == []
+    assert [each.name for each in pods if each.name not in homes and feasible(engine, each)] == []
+
+
+def test_room_belongs_to_the_name_of_a_node():
+    engine = engine_with(node("a"), pod("there", 3, on="a"))
+    engine.cluster.delete(Node, "a")
+    engine.cluster.apply(node("a"))
+    assert feasible(engine, pod("p", 2)) == []
+
+
+def test_an_absurd_request_leaves_nothing_behind():
+    engine = engine_with(
+        node("a", memory=1001), pod("small", memory=1, on="a"), huge := pod("huge", memory="50E", on="a")
+    )
+    assert feasible(engine, pod("p", memory=1)) == []
+    engine.cluster.remove_pod(huge.uid)
+    assert (feasible(engine, pod("p", memory=1000)), feasible(engine, pod("p", memory=1001))) == (["a"], [])
+
+
+def test_a_namespace_that_is_relabelled_is_selected_anew():
+    engine = engine_with(node("a"), pod("x", namespace="team", labels={"app": "x"}, on="a"))
+    shy = pod("p", affinity=apart("x", namespaceSelector={"matchLabels": {"tier": "gold"}}))
+    assert feasible(engine, shy) == ["a"]
+    engine.cluster.apply(parse(resource("v1", "Namespace", "team", labels={"tier": "gold"})))
+    assert feasible(engine, shy) == []
+
+
+def test_counts_for_workloads_that_have_gone_are_dropped():
+    engine = engine_with(node("a"))
+    for index in range(5000):
+        engine.judge(pod("p", affinity=apart(f"app{index}")), NOW)
+    assert len(engine.cluster.census._tallies) <= 2048
+
+
+def test_a_refused_pod_is_tried_again_when_a_later_one_helps_it():
+    rule = {"topologySpreadConstraints": [spread("web", nodeAffinityPolicy="Ignore")]}
+    pods = [
+        replace(each, shape=pod("", nodeSelector={"kubernetes.io/hostname": home}, **rule).shape)
+        for each, home in zip(replicas(4), ["a0", "a0", "b0", "b0"], strict=True)
+    ]
+    assert len(placed(plan(engine_with(*zones("a", "b")), pods))) == 4

@@ -1,0 +1,94 @@
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from berth.model.decision import Waiting
+from berth.model.selectors import ZONE
+from tests.support.asking import NOW, engine_with, placed, plan
+from tests.support.objects import gang, node, parse, pod, replicas, resource, zones
+
+
+def members(name, size, count=None, cpu=4, topology=None, **fields):
+    return [
+        replace(each, created=NOW)
+        for each in replicas(count or size, name, cpu=cpu, **gang(name, size, topology), **fields)
+    ]
+
+
+def nodes(count):
+    return [node(f"n{i}") for i in range(count)]
+
+
+def test_of_two_interleaved_gangs_one_runs_whole():
+    mixed = [each for pair in zip(members("a", 4), members("b", 4), strict=True) for each in pair]
+    decisions = plan(engine_with(*nodes(6)), mixed)
+    assert sorted(placed(decisions)) == ["a-0", "a-1", "a-2", "a-3"]
+    assert "only 2 of the 4 members" in decisions["b-0"].message
+
+
+def test_an_incomplete_gang_waits_and_is_not_unschedulable():
+    decision = plan(engine_with(*nodes(6)), members("a", 4, count=3))["a-0"]
+    assert isinstance(decision, Waiting)
+    assert (decision.reason, decision.message) == (
+        "WaitingForGang",
+        "gang default/a needs 4 members, and has 3 that can be placed",
+    )
+
+
+def test_bound_members_count_and_the_rest_go_first():
+    first, *rest = members("a", 3)
+    engine = engine_with(*nodes(3), replace(first, node_name="n0"))
+    assert sorted(placed(plan(engine, [replace(pod("older", 4), created=1.0), *rest]))) == ["a-1", "a-2"]
+
+
+@pytest.mark.parametrize(
+    ("version", "spec", "membership"),
+    [
+        ("scheduling.x-k8s.io/v1alpha1", {"minMember": 3}, {"labels": {"scheduling.x-k8s.io/pod-group": "g"}}),
+        ("scheduling.volcano.sh/v1beta1", {"minMember": 3}, {"annotations": {"scheduling.k8s.io/group-name": "g"}}),
+        (
+            "scheduling.k8s.io/v1alpha2",
+            {"schedulingPolicy": {"gang": {"minCount": 3}}},
+            {"schedulingGroup": {"podGroupName": "g"}},
+        ),
+    ],
+)
+def test_each_form_of_pod_group(version, spec, membership):
+    group, pods = parse(resource(version, "PodGroup", "g", "default", spec=spec)), replicas(3, cpu=4, **membership)
+    assert [len(placed(plan(engine_with(*nodes(count), group), pods))) for count in (2, 3)] == [0, 3]
+    assert "has no size" in plan(engine_with(*nodes(3)), pods)["web-0"].message
+
+
+def test_one_zone_for_the_whole_gang():
+    engine = engine_with(*zones("a", nodes_each=2), *zones("b", nodes_each=3))
+    assert Counter(home[0] for home in placed(plan(engine, members("g", 3, topology=ZONE))).values()) == {"b": 3}
+
+
+def test_it_preempts_only_if_all_of_it_then_fits():
+    def victims(unmovable):
+        engine = engine_with(*nodes(3), *(pod(f"p{i}", 4, on=f"n{i}", priority=99 * (i < unmovable)) for i in range(3)))
+        plan(engine, members("g", 2, count=3, priority=9))
+        return [victim.name for each in engine.cluster.reservations.values() for victim in each.victims]
+
+    assert (len(victims(0)), sorted(victims(1)), victims(2)) == (2, ["p1", "p2"], [])
+
+
+def test_room_gathers_for_a_large_gang_and_for_one_gang_at_a_time():
+    small = replicas(8, "small", cpu=1, on=["n0"] * 4 + ["n1"] * 4)
+    engine, large = engine_with(*nodes(2), *small), members("large", 2)
+    plan(engine, large, NOW + 10)
+    assert not engine.cluster.reservations
+    plan(engine, [*large, *members("second", 2)], NOW + 70)
+    assert sorted(each.pod.name for each in engine.cluster.reservations.values()) == ["large-0", "large-1"]
+    for leaver in small:
+        assert placed(plan(engine, [*large, pod("newcomer", 1)], NOW + 80)) == {}
+        engine.cluster.remove_pod(leaver.uid)
+    assert len(placed(plan(engine, large, NOW + 90))) == 2
+    assert not engine.cluster.reservations
+
+
+def test_no_room_gathers_for_a_gang_that_could_never_fit():
+    engine = engine_with(*nodes(2), pod("there", 1, on="n0"))
+    plan(engine, members("g", 3), NOW + 70)
+    assert not engine.cluster.reservations

@@ -1,0 +1,115 @@
+import random
+from dataclasses import replace as with_fields
+
+import pytest
+from msgspec.structs import replace
+
+from berth.engine.judgement import Judgement
+from berth.engine.placer import preemption
+from berth.engine.plugin import Cycle
+from berth.model.decision import Placed, Preemption, Unschedulable
+from berth.model.reservation import Reservation
+from tests.support.asking import NOW, engine_with, placed, plan
+from tests.support.objects import apart, budget_json, node, parse, pod, replicas
+
+
+def victims(decision):
+    return decision.reservation.node, sorted(each.name for each in decision.reservation.victims)
+
+
+def reserved(for_pod, on, purpose="scale-up"):
+    return Reservation(name=for_pod.uid, pod=for_pod, node=on, purpose=purpose, expires=NOW + 60)
+
+
+def test_as_few_and_as_unimportant_victims_as_will_do():
+    low = [pod("a1", 2, on="a", priority=1), pod("a5", 2, on="a", priority=5), pod("b3", 4, on="b", priority=3)]
+    assert victims(plan(engine_with(node("a"), node("b"), *low), [pod("p", 2, priority=9)])["p"]) == ("a", ["a1"])
+
+
+def test_a_budget_is_broken_only_if_it_must_be():
+    guarded = pod("guarded", 4, labels={"app": "db"}, on="a")
+    engine = engine_with(
+        node("a"), node("b"), guarded, pod("other", 4, on="b", priority=5), parse(budget_json("db", 0))
+    )
+    decisions = plan(engine, [pod("first", 4, priority=9), pod("second", 4, priority=9)])
+    assert [victims(each) for each in decisions.values()] == [("b", ["other"]), ("a", ["guarded"])]
+
+
+def test_a_polite_pod_preempts_no_one():
+    decision = plan(engine_with(node("a"), pod("low", 4, on="a")), [pod("p", 1, priority=9, preemptionPolicy="Never")])[
+        "p"
+    ]
+    assert decision.reservation is None
+    assert decision.message.endswith("preemption: not eligible due to preemptionPolicy=Never.")
+
+
+def test_a_pod_is_evicted_for_its_rule_as_well_as_for_its_room():
+    engine = engine_with(node("a"), pod("repeller", on="a", affinity=apart("web")), pod("bystander", on="a"))
+    assert victims(plan(engine, replicas(1, priority=9))["web-0"]) == ("a", ["repeller"])
+
+
+def test_the_room_is_held_until_the_victim_has_gone():
+    engine, high = engine_with(node("a"), low := pod("low", 3, on="a")), pod("high", 4, priority=9)
+    plan(engine, [high])
+    decisions = plan(engine, [high, pod("sneak", 1)])
+    assert placed(decisions) == {}
+    assert "terminating pod on the nominated node" in decisions["high"].message
+    engine.cluster.remove_pod(low.uid)
+    assert placed(plan(engine, [pod("sneak", 1)])) == {}
+    assert (plan(engine, [high])["high"].ends, engine.cluster.reservations) == ((high.uid,), {})
+
+
+def test_a_nomination_is_held_again_after_the_store_was_lost():
+    leaving = replace(pod("low", 3, on="a"), terminating=True, preempted=True)
+    engine = engine_with(node("a"), node("b"), leaving, pod("innocent", 3, on="b", priority=-1))
+    assert victims(plan(engine, [replace(pod("high", 4, priority=9), nominated_node="a")])["high"]) == ("a", ["low"])
+
+
+def test_a_higher_priority_takes_only_the_reservations_that_it_needs_before_it_preempts():
+    waiting = replicas(3, cpu=1)
+    engine = engine_with(node("a"), pod("running", 1, on="a"), *(reserved(each, "a") for each in waiting))
+    decisions = plan(engine, [pod("peer", 1), pod("high", 1, priority=9)])
+    assert isinstance(decisions["high"], Placed)
+    assert (len(decisions["high"].ends), len(engine.cluster.reservations)) == (1, 2)
+    assert isinstance(decisions["peer"], Unschedulable)
+
+
+def test_a_pod_goes_to_its_reservation_though_another_node_scores_better():
+    waiting = pod("p", 1)
+    assert placed(plan(engine_with(node("roomy", 64), node("tight", 1), reserved(waiting, "tight")), [waiting])) == {
+        "p": "tight"
+    }
+
+
+def test_any_pod_of_the_owner_may_use_a_rebalancers_reservation():
+    old, new = replicas(2, cpu=4)
+    engine = engine_with(node("a"), replace(reserved(old, "a", "rebalance"), name="for its replacement"))
+    assert placed(plan(engine, [pod("stranger", 4), new])) == {"web-1": "a"}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_vectorised_dry_run_agrees_with_the_one_through_the_filters(seed):
+    rng = random.Random(seed)
+    residents = [
+        replace(
+            pod(
+                f"p{i}",
+                rng.choice(["500m", 1]),
+                rng.choice(["1Gi", "4Gi"]),
+                labels={"app": rng.choice("xyz")},
+                on=f"n{i % 6}",
+            ),
+            priority=rng.randint(-1, 3),
+            started=float(rng.randint(1, 10**6)),
+        )
+        for i in range(26)
+    ]
+    engine = engine_with(*(node(f"n{i}") for i in range(6)), *residents, parse(budget_json("x", rng.randint(0, 2))))
+    slow = with_fields(engine.profiles.first, only_own_filters=False)
+    for priority in (1, 4, 4):
+        new = pod("new", rng.choice([2, 3]), rng.choice(["1Gi", "9Gi"]), priority=priority)
+        if not engine.judge(new, NOW).feasible.any():
+            room = preemption(engine.judge(new, NOW))
+            assert room == preemption(Judgement(Cycle(new, engine.cluster, NOW), slow))
+            if isinstance(room, Preemption):
+                engine.cluster.remove_pod(room.victims[0].uid)

@@ -1,0 +1,188 @@
+"""The Helm chart on a real API server: each service runs with the chart's arguments and its own ServiceAccount's token."""
+
+import base64
+import contextlib
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from berth.client import Client
+from tests.support.control_plane import PODS, Refused, collection
+from tests.support.objects import budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
+from tests.support.platform import BERTH, cli, wait_until_up
+from tests.support.programs import Process, Redis, eventually, free_port, program
+from tests.support.web import serving
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+OURS = {"schedulerName": "berth"}
+
+
+def render(name="berth", **values):
+    command = [program("helm"), "template", name, DEPLOY / "chart", "--namespace", name, "--include-crds", "-f", "-"]
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=True).stdout
+
+
+def install(cluster, name, **values):
+    objects = [each for each in yaml.safe_load_all(render(name, **values)) if each]
+    cluster.create(resource("v1", "Namespace", name, labels={"pod-security.kubernetes.io/warn": "restricted"}))
+    for each in objects:
+        reply = cluster.request("POST", f"{collection(each)}?fieldValidation=Strict", each)
+        assert (reply.status, reply.headers.get("Warning")) == (201, None) or b"customresourcedefinitions" in reply.data
+    return objects
+
+
+def kubeconfig_of(cluster, release, service):
+    account = f"/api/v1/namespaces/{release}/serviceaccounts/{release}-{service}"
+    return cluster.kubeconfig_for(
+        f"{release}-{service}", {"token": cluster.call("POST", f"{account}/token", {"spec": {}})["status"]["token"]}
+    )
+
+
+@contextlib.contextmanager
+def deployed(cluster, folder, name, **values):
+    """Plays the kubelet and DNS: it writes the volumes to files, and gives each service an address on loopback."""
+    objects = install(cluster, name, **values)
+    for each in (each for each in objects if each["kind"] in ("Secret", "ConfigMap")):
+        (mounted := folder / (each["metadata"]["name"][len(name) + 1 :] or "config")).mkdir()
+        for key, value in each["data"].items():
+            (mounted / key).write_bytes(base64.b64decode(value) if each["kind"] == "Secret" else value.encode())
+    containers = [each["spec"]["template"]["spec"]["containers"][0] for each in objects if each["kind"] == "Deployment"]
+    commands = {each["args"][1]: each["args"] for each in containers if "args" in each}
+    with contextlib.ExitStack() as stack:
+        redis = stack.enter_context(Redis(folder, "--requirepass", (folder / "access/redis-password").read_text()))
+        addresses = {f"{name}-{service}:7070": f"127.0.0.1:{free_port()}" for service in commands}
+        for service, args in commands.items():
+            changes = addresses | {f"{name}-redis:6379": f"127.0.0.1:{redis.port}", "/etc/berth": str(folder)}
+            changes |= {
+                "0.0.0.0:7070": addresses[f"{name}-{service}:7070"],
+                "--in-cluster": f"--kubeconfig={kubeconfig_of(cluster, name, service)}",
+            }
+            changes |= {f"0.0.0.0:{port}": f"127.0.0.1:{free_port()}" for port in (7080, 9090)}
+            for old, new in changes.items():
+                args = [each.replace(old, new) for each in args]
+            stack.enter_context(Process([*BERTH, *args], folder / f"{service}.log"))
+        token, authority = (
+            (folder / "access/tokens").read_text().split()[-1],
+            (folder / "gateway-tls/ca.crt").read_bytes(),
+        )
+        with Client(addresses[f"{name}-gateway:7070"], token=token, authority=authority) as client:
+            wait_until_up(client)
+            yield client
+    assert [log.name for log in folder.glob("*.log") if "forbidden" in log.read_text()] == []
+
+
+def test_the_plain_manifests_are_current_and_hold_no_secret():
+    assert (DEPLOY / "berth.yaml").read_text() == render(secrets={"generate": False})
+    made = subprocess.run([DEPLOY / "make-secrets.sh"], capture_output=True, check=True).stdout
+    secrets = [
+        {x["metadata"]["name"]: sorted(x["data"]) for x in yaml.safe_load_all(text) if x and x["kind"] == "Secret"}
+        for text in (made, render())
+    ]
+    assert secrets[0] == secrets[1]
+
+
+def test_the_alert_rules_are_valid():
+    assert "PrometheusRule" in render(alerts=True)
+    assert (
+        subprocess.run([program("promtool"), "check", "rules", DEPLOY / "chart/alerts.yaml"], check=False).returncode
+        == 0
+    )
+
+
+def test_in_shadow_mode_nothing_may_write():
+    rules = [rule for each in yaml.safe_load_all(render(shadow=True)) if each for rule in each.get("rules", ())]
+    assert {verb for rule in rules for verb in rule["verbs"]} == {"list", "watch"}
+
+
+def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp_path):
+    scale = {"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}}
+    cluster.define("cluster.x-k8s.io", "v1beta1", "MachineDeployment", "machinedeployments", subresources=scale)
+    annotations = {
+        f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": size
+        for end, size in (("min", "0"), ("max", "9"))
+    }
+    annotations |= {
+        f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in (("cpu", "10"), ("memory", "16Gi"))
+    }
+    machines = resource(
+        "cluster.x-k8s.io/v1beta1",
+        "MachineDeployment",
+        "md",
+        metadata={"annotations": annotations},
+        spec={"replicas": 0},
+    )
+    # In queue order alone, the small pods would strand a large one.
+    cluster.create(machines, *(pod_json(f"p{i}", cpu, **OURS) for i, cpu in enumerate([3, 3, 3, 7, 7, 7])))
+    with deployed(cluster, tmp_path, "scaling", estimator={"provider": "cluster-api"}) as client:
+        eventually(lambda: len(cluster.events("TriggeredScaleUp")) == 6)
+        joining = {
+            "annotations": {"cluster.x-k8s.io/cluster-namespace": "default", "cluster.x-k8s.io/owner-name": "md-x7k2"}
+        }
+        for count in (1, 2, 3):
+            cluster.create(node_json(f"new{count}", 10, metadata=joining))
+            assert len(cluster.bound(2 * count)) == 2 * count
+        assert cluster.call("GET", f"{collection(machines)}/md")["spec"]["replicas"] == 3
+        client.pause("scaling")
+        cluster.create(
+            resource("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=9),
+            pod_json("urgent", 3, priorityClassName="urgent", **OURS),
+        )
+        assert len(eventually(lambda: cluster.events("Preempted"))) == 1
+    found = json.loads(cli("doctor", "--kubeconfig", kubeconfig_of(cluster, "scaling", "binder"), "-o", "json").stdout)[
+        "findings"
+    ]
+    assert [each["problem"] for each in found] == ["the watcher would be denied", "the rebalancer would be denied"]
+    with pytest.raises(Refused, match="404"):
+        cluster.call("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/scaling-worker")
+
+
+def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(cluster, tmp_path):
+    heat, port = {"a": 10, "b": 20, "c": 20}, free_port()
+    cluster.define("telemetry.intel.com", "v1alpha1", "TASPolicy", "taspolicies")
+    policy = telemetry_policy_json("cool", deschedule=("heat", "GreaterThan", 50))
+    template = pod_json("", 1, labels={"telemetry-policy": "cool"}, extra={"telemetry/scheduling": 1}, **OURS)
+    # Scoring prefers d, of which there is no metric, so only the reservation can bring the replacement to b.
+    cluster.create(
+        policy,
+        node_json("a", 64, "64Gi"),
+        node_json("b"),
+        node_json("d", 32, "32Gi"),
+        workload_json("Deployment", "web", template),
+    )
+    cluster.create(budget := budget_json("web", minAvailable=1))
+    with contextlib.ExitStack() as stack:
+        exporter = stack.enter_context(
+            serving(lambda *_: "".join(f'heat{{node="{x}"}} {value}\n' for x, value in heat.items()))
+        )
+        scrape = {"job_name": "nodes", "scrape_interval": "200ms", "static_configs": [{"targets": [exporter[7:]]}]}
+        (tmp_path / "prometheus.yaml").write_text(json.dumps({"scrape_configs": [scrape]}))
+        flags = {
+            "config.file": tmp_path / "prometheus.yaml",
+            "storage.tsdb.path": tmp_path / "tsdb",
+            "web.listen-address": f"127.0.0.1:{port}",
+        }
+        stack.enter_context(cluster.run("prometheus", flags))
+        stack.enter_context(cluster.controllers("deployment-controller", "replicaset-controller"))
+        stack.enter_context(pytest.MonkeyPatch.context()).setenv("BERTH_PLAN_SECONDS", "0.2")
+        values = {"evict": True, "metricsSource": f"http://127.0.0.1:{port}"}
+        stack.enter_context(deployed(cluster, tmp_path, "telemetry", rebalancer=values))
+        ((first, home),) = cluster.bound(1).items()
+        assert home == "a"
+
+        # The store believes that the budget allows it; the API server, with no controller to confirm that, refuses.
+        cluster.call(
+            "PATCH",
+            f"{PODS}/{first}/status",
+            {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}},
+        )
+        cluster.call("PATCH", f"{collection(budget)}/web/status", {"status": {"disruptionsAllowed": 1}})
+        heat["a"] = 90
+        eventually(lambda: (tmp_path / "rebalancer.log").read_text().count("eviction failed") >= 2, 60)
+        assert cluster.call("GET", "/api/v1/nodes/a")["metadata"]["labels"]["cool"] == "violating"
+
+        cluster.call("DELETE", f"{collection(budget)}/web")
+        assert sorted(cluster.bound(2).values()) == ["a", "b"]
+        assert "deletionTimestamp" in cluster.call("GET", f"{PODS}/{first}")["metadata"]

@@ -1,0 +1,117 @@
+"""Input as people have it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from berth.manifests.assembly import assemble
+from berth.model.errors import BadInput
+from tests.support.asking import read
+from tests.support.objects import container, node_json, pod_json, resource
+
+NODE, POD = node_json("a", labels={"since": "2024-01-01", "on": "x"}), pod_json("p", "500m")
+YAML = yaml.safe_dump_all([NODE, POD])
+
+
+def untyped(written):
+    return {
+        "apiVersion": "v1",
+        "kind": f"{written['kind']}List",
+        "items": [{k: v for k, v in written.items() if k not in ("kind", "apiVersion")}],
+    }
+
+
+LOGS = "==== START logs for container x of pod y ====\n{oops\n==== END logs for container x of pod y ===="
+EXTRA = "kind: ConfigMap\napiVersion: v1\ndata: {on: '{{ x }}'}"
+VARIANTS = {
+    "yaml": YAML.encode(),
+    "list": json.dumps({"apiVersion": "v1", "kind": "List", "items": [NODE, POD]}).encode(),
+    "dump": f"{json.dumps(untyped(NODE))}\n{LOGS}\n{json.dumps(untyped(POD), indent=2)}".encode(),
+    "json documents": f"{json.dumps(NODE)}\n---\n{json.dumps(POD)}".encode(),
+    "helm": f"---\n# Source: x/empty.yaml\n---\n{YAML}---\n{EXTRA}\n---\n".encode(),
+    "mark and crlf": YAML.replace("\n", "\r\n").encode("utf-8-sig"),
+    "powershell": YAML.encode("utf-16"),
+    "utf-16 without a mark": YAML.encode("utf-16-le"),
+    "numbers and dates": YAML.replace("500m", "0.5")
+    .replace("'4'", "4")
+    .replace("'2024-01-01'", "2024-01-01")
+    .replace("'on'", "on")
+    .encode(),
+    "anchors": YAML.replace("  name: p\n", "  name: &n p\n  <<: {generateName: *n}\n").encode(),
+    "nulls": json.dumps(
+        [NODE, POD | {"status": None, "spec": POD["spec"] | {"affinity": None, "volumes": None}}]
+    ).encode(),
+    "replaced": json.dumps([node_json("a", 1), pod_json("p", 9), NODE, POD]).encode(),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_each_variant_gives_the_clean_result(name):
+    assert assemble(read(VARIANTS[name])) == assemble(read([NODE, POD]))
+
+
+BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"{b}: &{b} [{f'*{a}, ' * 9}]\n" for a, b in zip("abcdefghij", "bcdefghijk", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (
+            pod_json("p", nodeselector={}),
+            'input: Pod default/p: spec: unknown field "nodeselector"; did you mean "nodeSelector"',
+        ),
+        ([POD, pod_json("p", containers=[container(resource={})])], r'spec.containers\[0\]: unknown field "resource"'),
+        (
+            pod_json("p", memory="1GB"),
+            r'input: Pod default/p: spec.containers\[0\].resources.requests.memory: "1GB" is not a quantity',
+        ),
+        (node_json("a", "four"), 'input: Node a: status.allocatable: cpu: "four"'),
+        (pod_json("p", extra={"gpu": 1}), 'unknown resource "gpu"'),
+        (
+            pod_json("p", topologySpreadConstraints=[{"topologyKey": "z", "maxSkew": 0}]),
+            r"topologySpreadConstraints\[0\].maxSkew",
+        ),
+        (POD | {"kind": "pod"}, 'unknown kind "pod"; did you mean "Pod"'),
+        (POD | {"apiVersion": "apps/v1"}, 'apiVersion: expected v1, got "apps/v1"'),
+        ({"replicaCount": 1}, 'it has no "kind"'),
+        (
+            b"kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n",
+            "line 3: {{ .Values.name }} is a template that was not rendered",
+        ),
+        (b"kind: Pod\n\tmetadata: x", "line 2: not valid YAML"),
+        (b'{"kind": "Pod",', "not valid JSON"),
+        (b"just words", "not a Kubernetes object"),
+        (b"\x1f\x8b\x08\xff", "compressed"),
+        (BOMB.encode(), "aliases expand"),
+        (b"a: &a [*a]", "inside its own anchor"),
+        (b"a: " + b"[" * 5000, "nest"),
+        (b"[" * 100_000, "nested"),
+        (resource("berth.dev/v1", "Snapshot", "s", format=2), "format 2.*upgrade"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_bad_input_is_named(data, message):
+    with pytest.raises(BadInput, match=message):
+        assemble(read(data))
+
+
+def test_a_field_from_a_newer_kubernetes_only_warns():
+    assert "spec.quantumLink is unknown" in assemble(read(pod_json("p", quantumLink=True))).warnings[0]
+
+
+def test_the_command_reads_folders_and_standard_input_and_exits_with_2(tmp_path):
+    def simulate(text):
+        command = [sys.executable, "-m", "berth", "simulate", "-f", tmp_path, "-f", "-", "-o", "yaml"]
+        return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+
+    (tmp_path / "node.yml").write_text(json.dumps(NODE))
+    (tmp_path / "README.md").write_text("{not yaml")
+    assert yaml.safe_load(simulate(json.dumps(POD)).stdout)["placements"] == [{"pod": "default/p", "node": "a"}]
+    failed = simulate(json.dumps(pod_json("\x1b[31m", "x")))
+    assert (failed.returncode, failed.stdout) == (2, "")
+    assert failed.stderr.startswith("berth: standard input: Pod default/\\x1b[31m: spec.containers[0]")

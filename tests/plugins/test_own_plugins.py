@@ -1,0 +1,102 @@
+"""Plugins as a third party writes them."""
+
+import pytest
+
+from berth import plugin as api
+from berth.plugins.node_number import NodeNumber
+from berth.testing import Bench, node, pod
+
+NODES = [node("n1"), node("n2", labels={"fast": "yes"}), node("nx")]
+
+
+def test_node_number():
+    bench = Bench(NodeNumber, NODES)
+    assert bench.scores(pod("p2")) == {"n1": 0, "n2": 100, "nx": 0}
+    assert bench.scores(pod("px")) == {"n1": 0, "n2": 0, "nx": 0}
+
+
+class OneByOne(api.NodeFilter):
+    def filter(self, pod, node, cycle):
+        return None if "fast" in node.labels else "node(s) were slow"
+
+
+class AllAtOnce(api.Filter):
+    def filter(self, cycle):
+        return api.Verdict.allow(cycle.nodes.topology("fast").labelled, "node(s) were slow")
+
+
+class ByShape(api.ShapeFilter):
+    def filter(self, shape, nodes):
+        return api.Verdict.reject(nodes.where(lambda node: "fast" not in node.labels), "node(s) were slow")
+
+
+@pytest.mark.parametrize("plugin", [OneByOne, AllAtOnce, ByShape])
+def test_each_way_to_filter(plugin):
+    answer = Bench(plugin, NODES).explain(pod("p"))
+    assert answer["feasible"] == ["n2"]
+    assert answer["rejected"]["n1"] == {"plugin": plugin.__name__, "reasons": ["node(s) were slow"]}
+
+
+def test_arguments_and_normalising():
+    class Longest(api.Score, api.NormalizeScore):
+        class Args(api.Args, frozen=True):
+            top_score: int
+
+        def score(self, cycle, feasible):
+            return [1000 * len(each.labels) for each in cycle.nodes]
+
+        def normalize(self, cycle, scores, feasible):
+            return scores * self.args.top_score / scores[feasible].max()
+
+    assert Bench(Longest, NODES, {"topScore": 50}).scores(pod("p")) == {"n1": 25, "n2": 50, "nx": 25}
+
+
+def failing(point, method, result=None):
+    def fail(self, *arguments):
+        subject = arguments[0].pod if isinstance(arguments[0], api.Cycle) else arguments[0]
+        return 1 / 0 if subject.name == "bad" else result
+
+    return type("Flaky", (point,), {method: fail})
+
+
+@pytest.mark.parametrize(
+    "plugin",
+    [
+        failing(api.PreEnqueue, "pre_enqueue"),
+        failing(api.PreFilter, "pre_filter"),
+        failing(api.NodeFilter, "filter"),
+        failing(api.PreScore, "pre_score"),
+        failing(api.NodeScore, "score", 1),
+        failing(api.Reserve, "reserve", ()),
+        failing(api.Permit, "permit"),
+    ],
+)
+def test_a_plugin_that_raises_fails_only_that_pod(plugin):
+    answer = Bench(plugin, NODES).simulate([pod("bad"), pod("good")])
+    assert [each["pod"] for each in answer["placements"]] == ["default/good"]
+    assert answer["unschedulable"][0]["message"] == "plugin Flaky failed: ZeroDivisionError: division by zero"
+
+
+@pytest.mark.parametrize(
+    ("plugin", "message"),
+    [
+        (failing(api.NodeScore, "score", 300), "between 0 and 100, not 300"),
+        (failing(api.NodeFilter, "filter", True), "a reason or None, not bool"),
+        (failing(api.Filter, "filter"), "must return a Verdict"),
+        (failing(api.Permit, "permit", "not today"), "Flaky: not today"),
+        (failing(api.PreFilter, "pre_filter", "never"), "0/3 nodes are available: never."),
+    ],
+)
+def test_what_a_plugin_returns_is_checked_and_told(plugin, message):
+    assert message in Bench(plugin, NODES).simulate([pod("p")])["unschedulable"][0]["message"]
+
+
+def test_holds_are_seen_by_the_next_pod():
+    class Licence(api.PreFilter, api.Reserve):
+        def pre_filter(self, cycle):
+            return "no licence is free" if len(cycle.cluster.holds.get((self.name, "seat"), ())) >= 2 else None
+
+        def reserve(self, cycle, node):
+            return [api.Hold(self.name, "seat")]
+
+    assert len(Bench(Licence, NODES).simulate([pod(f"p{i}") for i in range(5)])["placements"]) == 2

@@ -1,0 +1,94 @@
+import asyncio
+import json
+import sys
+import time
+
+import pytest
+
+from berth.cluster.client import ReadOnly, connect
+from berth.cluster.credentials import from_kubeconfig
+from berth.cluster.replies import Outcome, Reply
+from berth.model.errors import BadInput
+from berth.model.kinds import KINDS
+from berth.model.telemetry import CPU_IN_USE
+from berth.rebalancer.sources import MetricsApis
+from berth.watcher import salvage
+from tests.support.objects import pod_json
+from tests.support.programs import free_port
+from tests.support.web import serving
+
+
+@pytest.fixture
+def kubeconfig(tmp_path):
+    def make(server, **user):
+        config = {"current-context": "x", "contexts": [{"name": "x", "context": {"cluster": "x", "user": "x"}}]}
+        config |= {"clusters": [{"name": "x", "cluster": {"server": server}}], "users": [{"name": "x", "user": user}]}
+        (tmp_path / "kubeconfig").write_text(json.dumps(config))
+        return tmp_path / "kubeconfig"
+
+    return make
+
+
+def using(path, work, **options):
+    async def main():
+        async with connect(path, **options) as api:
+            return await work(api)
+
+    return asyncio.run(main())
+
+
+def test_a_429_is_repeated_when_retry_after_allows(kubeconfig):
+    times = []
+    with serving(lambda *_: times.append(time.monotonic()) or (429 if len(times) == 1 else {})) as url:
+        assert using(kubeconfig(url), lambda api: api.send("POST", "/x", b"{}")).ok
+    assert times[1] - times[0] >= 0.99
+
+
+def test_what_may_still_land_is_told_from_what_cannot(kubeconfig):
+    assert (
+        using(kubeconfig(f"http://127.0.0.1:{free_port()}"), lambda api: api.send("POST", "/x")).outcome
+        is Outcome.DEFERRED
+    )
+    with serving(lambda *_: time.sleep(0.5)) as url:
+        assert using(kubeconfig(url), lambda api: api.send("POST", "/x", seconds=0.1)).outcome is Outcome.UNKNOWN
+    budget = b'{"details": {"causes": [{"reason": "DisruptionBudget"}]}}'
+    assert [Reply.of(*each).outcome.value for each in ((500, b""), (403, b""), (429, b""), (429, budget))] == [
+        "unknown",
+        "refused",
+        "deferred",
+        "refused",
+    ]
+
+
+def test_a_read_only_client_cannot_write(kubeconfig):
+    with pytest.raises(ReadOnly):
+        using(kubeconfig(f"http://127.0.0.1:{free_port()}"), lambda api: api.send("POST", "/x"), read_only=True)
+
+
+def test_credentials_from_an_exec_plugin(kubeconfig):
+    version = "client.authentication.k8s.io/v1"
+    credential = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "from-exec"}})
+    plugin = {"apiVersion": version, "command": sys.executable, "args": ["-c", f"print({credential!r})"]}
+    assert from_kubeconfig(kubeconfig("https://127.0.0.1", exec=plugin)).authorization == "Bearer from-exec"
+    with pytest.raises(BadInput, match="server"):
+        from_kubeconfig(kubeconfig("127.0.0.1"))
+
+
+def test_the_metrics_apis_give_only_fresh_values(kubeconfig):
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    usage = [
+        {"metadata": {"name": name}, "timestamp": at, "usage": {"cpu": "250000000n"}}
+        for name, at in (("a", now), ("b", "2020-01-01T00:00:00Z"))
+    ]
+    custom = [{"describedObject": {"name": "a"}, "timestamp": now, "value": "-1500m"}]
+    with serving(lambda path, _: {"items": custom if path.endswith("nodes/*/heat") else usage}) as url:
+        assert [
+            using(kubeconfig(url), lambda api, x=name: MetricsApis(api).read(x)) for name in (CPU_IN_USE, "heat")
+        ] == [{"a": 0.25}, {"a": -1.5}]
+
+
+def test_a_pod_that_cannot_be_read_keeps_its_room_and_is_not_placed():
+    odd = pod_json("p", 3, on="a", tolerations=[{"operator": "Someday"}])
+    salvaged = salvage.read(KINDS["Pod"].sources[0], json.dumps(odd).encode())
+    assert (salvaged.node_name, salvaged.demand.of("cpu")) == ("a", 3000)
+    assert "tolerations" in salvaged.unsupported[0]

@@ -1,0 +1,173 @@
+"""The Lua scripts, on a real Redis."""
+
+import asyncio
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from berth.model.errors import BadInput
+from berth.plugins.registry import build_engine
+from berth.store.changes import Assumed, Refused
+from berth.store.engine_view import EngineView
+from berth.store.link import RedisLink
+from berth.store.replica import Listener, Replica
+from berth.store.store import Actor, EpochOver, Proposal, Store, read_scripts
+from berth.watcher.mirror import Mirror
+from berth.worker.planner import Planner
+from tests.support.objects import (
+    apart,
+    claim_json,
+    claim_volumes,
+    local_volume_json,
+    node,
+    parse,
+    pod,
+    storage_class_json,
+)
+
+WATCHER, WORKER = Actor("w1", "watcher"), Actor("worker")
+P = pod("p", schedulerName="berth")
+ASSUMED = Assumed(P.uid, "a", "1", "t", 0)
+
+
+@pytest.fixture
+def run(redis):
+    """Runs `test(store, mirror)` in an open epoch that has the node `a` and the pod P."""
+
+    def run(test, scripts=None):
+        async def main():
+            store = Store(RedisLink(redis.url), "test", scripts)
+            try:
+                await store.lead(WATCHER, 0)
+                await store.begin_epoch(WATCHER, "e", keep_objects=False)
+                mirror = Mirror(store, WATCHER, Replica("e"), time.time)
+                await write(mirror, node("a"), P)
+                await store.set_open(WATCHER, "e", True)
+                await test(store, mirror)
+            finally:
+                await store.link.close()
+
+        asyncio.run(main())
+
+    return run
+
+
+async def write(mirror, *objects):
+    for each in objects:
+        mirror.put(each)
+    await mirror.flush()
+
+
+async def commit(store, seen, *assumptions):
+    return (await store.commit(WORKER, "e", seen, Proposal(assumptions=assumptions))).committed
+
+
+@pytest.mark.parametrize(
+    ("change", "conflicts"),
+    [
+        (node("b"), True),
+        (pod("theirs", on="a"), True),
+        (replace(P, labels={"x": "y"}), True),
+        (pod("new"), False),
+        (replace(P, version="2"), False),
+    ],
+)
+def test_only_what_affects_fit_is_a_conflict(run, change, conflicts):
+    async def test(store, mirror):
+        await write(mirror, change)
+        assert await commit(store, 0, ASSUMED) is not conflicts
+
+    run(test)
+
+
+@pytest.mark.parametrize(("home", "conflicts"), [("a", False), ("elsewhere", True)])
+def test_a_bind_ends_the_assumption_wherever_it_went(run, home, conflicts):
+    async def test(store, mirror):
+        await commit(store, 0, ASSUMED)
+        assert not await commit(store, 1, replace(ASSUMED, token="again"))
+        await write(mirror, replace(P, node_name=home), other := pod("other"))
+        assert (await Replica.load(store)).assumptions == {}
+        assert await commit(store, 1, replace(ASSUMED, uid=other.uid)) is not conflicts
+
+    run(test)
+
+
+def test_only_the_current_ticket_moves_an_assumption_on(run):
+    async def test(store, mirror):
+        await commit(store, 0, ASSUMED)
+        newer, refusal = await store.rearm("e", ASSUMED, "2"), Refused(P.uid, "", "")
+        assert (await store.rearm("e", ASSUMED, "3"), await store.release("e", ASSUMED, refusal)) == (None, False)
+        assert (await store.release("e", newer, refusal), await store.release("e", newer, refusal)) == (True, False)
+        assert (await Replica.load(store)).waits(P.uid)
+
+    run(test)
+
+
+def test_a_replaced_leader_and_an_ended_epoch_are_fenced(run):
+    async def test(store, mirror):
+        assert await store.lead(successor := Actor("w2", "watcher"), 60)
+        assert not await store.lead(WATCHER, 60)
+        with pytest.raises(EpochOver, match="another watcher leads"):
+            await write(mirror, node("b"))
+        await store.begin_epoch(successor, "next", keep_objects=True)
+        await store.set_open(successor, "next", True)
+        with pytest.raises(EpochOver):
+            await commit(store, 0, ASSUMED)
+
+    run(test)
+
+
+def test_the_log_is_bounded_and_a_reader_that_fell_behind_knows(run, redis):
+    async def test(store, mirror):
+        behind = await Replica.load(store)
+        for index in range(100):
+            await write(mirror, node("a", index))
+        assert redis.client.xlen("berth:{test}:log") < 20
+        with pytest.raises(EpochOver):
+            behind.absorb(await store.entries_after(behind.position), Listener())
+
+    run(test, {name: text.replace("16 * 1024 * 1024", "4096") for name, text in read_scripts().items()})
+
+
+def test_a_newer_layout_and_an_evicting_redis_are_refused(run, redis):
+    async def test(store, mirror):
+        redis.client.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+        try:
+            with pytest.raises(BadInput, match="noeviction"):
+                await store.begin_epoch(WATCHER, "next", keep_objects=False)
+        finally:
+            redis.client.config_set("maxmemory", "0", "maxmemory-policy", "noeviction")
+        redis.client.hset("berth:{test}:meta", "layout", 2)
+        with pytest.raises(BadInput, match="layout 2, which a newer berth wrote"):
+            await store.status()
+
+    run(test)
+
+
+@pytest.mark.parametrize(
+    "rivals",
+    [
+        [pod(name, 3, schedulerName="berth") for name in "xy"],
+        [pod("x", labels={"app": "x"}, schedulerName="berth"), pod("y", affinity=apart("x"), schedulerName="berth")],
+        [pod(name, volumes=claim_volumes(name), schedulerName="berth") for name in "xy"],
+    ],
+    ids=["room", "a rule", "a volume"],
+)
+def test_two_workers_that_saw_the_same_state_do_not_both_get_it(run, rivals):
+    async def test(store, mirror):
+        storage = [
+            storage_class_json("local"),
+            local_volume_json("v", "local", "a"),
+            *(claim_json(name, "local") for name in "xy"),
+        ]
+        await write(mirror, *rivals, *map(parse, storage))
+        views = [EngineView(store, build_engine) for _ in rivals]
+        for view in views:
+            await view.follower.step()
+        results = [await Planner(view, each.name).decide([each.uid]) for view, each in zip(views, rivals, strict=True)]
+        replica = await Replica.load(store)
+        assert (list(replica.assumptions), list(replica.refusals)) == (["default/x"], ["default/y"])
+        assert (results[1].conflicts, results[1].replanned) == (1, 1)
+
+    run(test)

@@ -1,0 +1,51 @@
+"""Questions asked in this process, and engines to look into."""
+
+import json
+
+from berth.answers.question import Question
+from berth.cli.asking import answer
+from berth.engine.placer import Options
+from berth.manifests.reader import Reader
+from berth.model.config import API_VERSION, parse_config
+from berth.model.decision import Placed
+from berth.plugins.registry import build_engine
+
+NOW = 1_800_000_000.0  # 2027-01-15T08:00:00Z
+
+
+def config_json(profile=None, **top):
+    return {"apiVersion": API_VERSION, "kind": "KubeSchedulerConfiguration", "profiles": [profile or {}], **top}
+
+
+def read(*documents):
+    reader = Reader()
+    for each in documents:
+        reader.read(each if isinstance(each, bytes) else json.dumps(each).encode(), "input")
+    return reader
+
+
+def ask(verb, objects, config=None, **question):
+    return answer(verb, read(objects), parse_config(config or config_json()), Question(at=NOW, **question))
+
+
+def homes(answered):
+    """Of an answer's placements, by the pods' names."""
+    return {each["pod"].partition("/")[2]: each["node"] for each in answered["placements"]}
+
+
+def engine_with(*objects, config=None):
+    engine = build_engine(parse_config(config or config_json()))
+    engine.cluster.load(objects)
+    return engine
+
+
+def plan(engine, pods, now=NOW, **options):
+    return {each.pod.name: each for each in engine.plan(pods, now, Options(**options))}
+
+
+def placed(decisions):
+    return {name: each.node for name, each in decisions.items() if isinstance(each, Placed)}
+
+
+def feasible(engine, pod, now=NOW):
+    return sorted(engine.cluster.nodes.names_of(engine.judge(pod, now).feasible))

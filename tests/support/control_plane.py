@@ -1,0 +1,187 @@
+"""A real etcd and kube-apiserver on loopback. There is no kubelet, so a bound pod stays in phase Pending."""
+
+import contextlib
+import json
+import secrets
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import urllib3
+
+from tests.support.programs import Process, certificate, eventually, free_port, program
+
+PODS = "/api/v1/namespaces/default/pods"
+_PLURALS = {"TASPolicy": "taspolicies", "NetworkPolicy": "networkpolicies"}
+_CLUSTER_WIDE = ["Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "Queue", "NodeGroup"]
+
+
+class Refused(Exception):
+    pass
+
+
+def collection(obj):
+    version, kind = obj["apiVersion"], obj["kind"]
+    wide = kind in _CLUSTER_WIDE or kind.startswith(("Cluster", "CustomResource"))
+    scope = "" if wide else f"/namespaces/{obj['metadata'].get('namespace', 'default')}"
+    plural = _PLURALS.get(kind, kind.lower() + ("es" if kind.endswith("s") else "s"))
+    return f"/{'api' if version == 'v1' else 'apis'}/{version}{scope}/{plural}"
+
+
+class ControlPlane(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.token, port = folder, secrets.token_hex(16), free_port()
+        self.url, self._tls = f"https://127.0.0.1:{port}", certificate(folder / "api-tls")
+        self._http = urllib3.PoolManager(maxsize=8, ca_certs=str(self._tls / "ca.crt"), retries=False)
+        self.kubeconfig = self.kubeconfig_for("admin", {"token": self.token})
+        client, peer, key = (
+            f"http://127.0.0.1:{free_port()}",
+            f"http://127.0.0.1:{free_port()}",
+            folder / "accounts.key",
+        )
+        subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
+        (folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        self._etcd = {"data-dir": folder / "etcd", "listen-client-urls": client, "advertise-client-urls": client}
+        self._etcd |= {"listen-peer-urls": peer, "unsafe-no-fsync": "true", "quota-backend-bytes": 8 * 10**9}
+        self._server = {
+            "etcd-servers": client,
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            "secure-port": port,
+        }
+        self._server |= {"tls-cert-file": self._tls / "tls.crt", "tls-private-key-file": self._tls / "tls.key"}
+        self._server |= {
+            "token-auth-file": folder / "tokens.csv",
+            "authorization-mode": "RBAC",
+            "endpoint-reconciler-type": "none",
+        }
+        self._server |= {
+            "service-account-key-file": key,
+            "service-account-signing-key-file": key,
+            "service-account-issuer": self.url,
+        }
+        self._server |= {
+            "service-cluster-ip-range": "10.96.0.0/16",
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+        }
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.run("etcd", self._etcd))
+            self.server = stack.enter_context(self.run("kube-apiserver", self._server))
+            self.wait_until_ready()
+            self.push(stack.pop_all())
+        return self
+
+    def run(self, name, flags):
+        return Process(
+            [program(name), *(f"--{flag}={value}" for flag, value in flags.items())], self.folder / f"{name}.log"
+        )
+
+    def wait_until_ready(self):
+        failures = (Refused, urllib3.exceptions.HTTPError)
+        eventually(lambda: self.call("GET", "/readyz") and self.call("GET", "/api/v1/namespaces/default"), 90, failures)
+
+    def kubeconfig_for(self, name, user):
+        cluster = {"server": self.url, "certificate-authority": str(self._tls / "ca.crt")}
+        config = {"apiVersion": "v1", "kind": "Config", "current-context": "x", "users": [{"name": "x", "user": user}]}
+        config |= {
+            "clusters": [{"name": "x", "cluster": cluster}],
+            "contexts": [{"name": "x", "context": {"cluster": "x", "user": "x"}}],
+        }
+        (path := self.folder / f"{name}.kubeconfig").write_text(json.dumps(config))
+        return path
+
+    def controllers(self, *names):
+        flags = {
+            "kubeconfig": self.kubeconfig,
+            "controllers": ",".join(names),
+            "leader-elect": "false",
+            "secure-port": 0,
+        }
+        return self.run("kube-controller-manager", flags | {"pvclaimbinder-sync-period": "1s"})
+
+    def kube_scheduler(self):
+        """With its rate limit lifted."""
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+        }
+        config["clientConnection"] = {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000}
+        (path := self.folder / "kube-scheduler.json").write_text(json.dumps(config))
+        return self.run("kube-scheduler", {"config": path, "secure-port": 0})
+
+    def request(self, method, path, body=None, headers=None, **options):
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type, **(headers or {})}
+        return self._http.request(method, self.url + path, body=body and json.dumps(body), headers=headers, **options)
+
+    def call(self, method, path, body=None):
+        reply = self.request(method, path, body)
+        if reply.status >= 300:
+            raise Refused(f"{method} {path}: {reply.status} {reply.data[:500]}")
+        return reply.json() if reply.data.startswith(b"{") else reply.data
+
+    def create(self, *objects):
+        with ThreadPoolExecutor(1 if len(objects) < 100 else 8) as pool:
+            return list(pool.map(lambda each: self.call("POST", collection(each), each), objects))
+
+    def define(self, group, version, kind, plural, **more):
+        """A namespaced CRD that takes any fields."""
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        versions = [{"name": version, "served": True, "storage": True, "schema": schema, **more}]
+        spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions}
+        metadata = {"name": f"{plural}.{group}"}
+        self.create(
+            {
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": metadata,
+                "spec": spec,
+            }
+        )
+        eventually(lambda: self.call("GET", f"/apis/{group}/{version}/{plural}"), ignoring=Refused)
+
+    def items(self, path):
+        return self.call("GET", path)["items"]
+
+    def homes(self):
+        return {
+            each["metadata"]["name"]: each["spec"]["nodeName"]
+            for each in self.items(PODS)
+            if "nodeName" in each["spec"]
+        }
+
+    def bound(self, count, seconds=40):
+        return eventually(lambda: homes if len(homes := self.homes()) >= count else None, seconds)
+
+    def condition(self, name):
+        """The reason and message of a pod's false PodScheduled condition, once it has one."""
+
+        def look():
+            conditions = self.call("GET", f"{PODS}/{name}")["status"].get("conditions", [])
+            return next(
+                (
+                    (x["reason"], x["message"])
+                    for x in conditions
+                    if (x["type"], x["status"]) == ("PodScheduled", "False")
+                ),
+                None,
+            )
+
+        return eventually(look)
+
+    def events(self, reason):
+        return [
+            each["involvedObject"]["name"]
+            for each in self.items("/api/v1/namespaces/default/events")
+            if each["reason"] == reason
+        ]
+
+    def clear(self):
+        """Remove what tests make."""
+        apps, core = "/apis/apps/v1/namespaces/default/", "/api/v1/namespaces/default/"
+        for path in (f"{apps}deployments", f"{apps}replicasets", PODS, f"{core}events", "/api/v1/nodes"):
+            self.call("DELETE", path, {"gracePeriodSeconds": 0})
+        self.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases")
