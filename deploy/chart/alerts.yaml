@@ -5,7 +5,7 @@ groups:
         expr: sum(scheduler_pending_pods{queue="active"}) > 0 unless sum(rate(berth_commits_total[5m])) > 0
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: Pods are ready to be tried and no plan is being committed. Are binds paused?}
+        annotations: {summary: Pods are ready to be tried and no plan is being committed. Binds may be paused.}
       - alert: BerthNotBinding
         expr: max(berth_assumptions) > 0 unless sum(rate(berth_assumptions_settled_total{outcome="bound"}[5m])) > 0
         for: 5m

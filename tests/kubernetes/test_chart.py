@@ -1,4 +1,4 @@
-"""The Helm chart on a real API server: each service runs with the chart's arguments and its own ServiceAccount's token."""
+"""The chart on a real API server: each service runs with the chart's arguments and its ServiceAccount's token."""
 
 import base64
 import contextlib
@@ -7,12 +7,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import urllib3
 import yaml
 
 from berth.client import Client
 from tests.support.control_plane import PODS, Refused, collection
 from tests.support.objects import budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
-from tests.support.platform import BERTH, cli, wait_until_up
+from tests.support.platform import BERTH, cli, wait_until_up, written
 from tests.support.programs import Process, Redis, eventually, free_port, program
 from tests.support.web import serving
 
@@ -74,6 +75,14 @@ def deployed(cluster, folder, name, **values):
     assert [log.name for log in folder.glob("*.log") if "forbidden" in log.read_text()] == []
 
 
+@contextlib.contextmanager
+def prometheus(cluster, folder, config):
+    address = f"127.0.0.1:{free_port()}"
+    flags = {"config.file": written(folder / "prometheus.yaml", config), "storage.tsdb.path": folder / "tsdb"}
+    with cluster.run("prometheus", flags | {"web.listen-address": address}):
+        yield f"http://{address}"
+
+
 def test_the_plain_manifests_are_current_and_hold_no_secret():
     assert (DEPLOY / "berth.yaml").read_text() == render(secrets={"generate": False})
     made = subprocess.run([DEPLOY / "make-secrets.sh"], capture_output=True, check=True).stdout
@@ -84,12 +93,13 @@ def test_the_plain_manifests_are_current_and_hold_no_secret():
     assert secrets[0] == secrets[1]
 
 
-def test_the_alert_rules_are_valid():
-    assert "PrometheusRule" in render(alerts=True)
-    assert (
-        subprocess.run([program("promtool"), "check", "rules", DEPLOY / "chart/alerts.yaml"], check=False).returncode
-        == 0
-    )
+def test_prometheus_accepts_the_alert_rules(control_plane, tmp_path):
+    (rule,) = [each for each in yaml.safe_load_all(render(alerts=True)) if each and each["kind"] == "PrometheusRule"]
+    with prometheus(control_plane, tmp_path, {"rule_files": [str(written(tmp_path / "rules", rule["spec"]))]}) as url:
+        loaded = eventually(
+            lambda: urllib3.request("GET", f"{url}/api/v1/rules").json()["data"]["groups"], ignoring=Exception
+        )
+    assert len(loaded[0]["rules"]) == len(rule["spec"]["groups"][0]["rules"])
 
 
 def test_in_shadow_mode_nothing_may_write():
@@ -140,7 +150,7 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
 
 
 def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(cluster, tmp_path):
-    heat, port = {"a": 10, "b": 20, "c": 20}, free_port()
+    heat = {"a": 10, "b": 20}
     cluster.define("telemetry.intel.com", "v1alpha1", "TASPolicy", "taspolicies")
     policy = telemetry_policy_json("cool", deschedule=("heat", "GreaterThan", 50))
     template = pod_json("", 1, labels={"telemetry-policy": "cool"}, extra={"telemetry/scheduling": 1}, **OURS)
@@ -158,16 +168,10 @@ def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(c
             serving(lambda *_: "".join(f'heat{{node="{x}"}} {value}\n' for x, value in heat.items()))
         )
         scrape = {"job_name": "nodes", "scrape_interval": "200ms", "static_configs": [{"targets": [exporter[7:]]}]}
-        (tmp_path / "prometheus.yaml").write_text(json.dumps({"scrape_configs": [scrape]}))
-        flags = {
-            "config.file": tmp_path / "prometheus.yaml",
-            "storage.tsdb.path": tmp_path / "tsdb",
-            "web.listen-address": f"127.0.0.1:{port}",
-        }
-        stack.enter_context(cluster.run("prometheus", flags))
+        source = stack.enter_context(prometheus(cluster, tmp_path, {"scrape_configs": [scrape]}))
         stack.enter_context(cluster.controllers("deployment-controller", "replicaset-controller"))
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("BERTH_PLAN_SECONDS", "0.2")
-        values = {"evict": True, "metricsSource": f"http://127.0.0.1:{port}"}
+        values = {"evict": True, "metricsSource": source}
         stack.enter_context(deployed(cluster, tmp_path, "telemetry", rebalancer=values))
         ((first, home),) = cluster.bound(1).items()
         assert home == "a"

@@ -135,7 +135,8 @@ def test_it_rides_out_a_sentinel_failover_and_a_restart_of_the_api_server(cluste
         Redis(tmp_path, "--replicaof", "127.0.0.1", primary.port) as replica,
     ):
         eventually(lambda: replica.client.info()["master_link_status"] == "up")
-        config = f"sentinel monitor main 127.0.0.1 {primary.port} 2\nsentinel down-after-milliseconds main 500\nsentinel failover-timeout main 2000\n"
+        config = f"sentinel monitor main 127.0.0.1 {primary.port} 2\n"
+        config += "sentinel down-after-milliseconds main 500\nsentinel failover-timeout main 2000\n"
         with Redis(tmp_path, "--sentinel", config=config) as one, Redis(tmp_path, "--sentinel", config=config) as two:
             eventually(lambda: all(each.client.sentinel_master("main")["num-other-sentinels"] for each in (one, two)))
             url = f"redis+sentinel://127.0.0.1:{one.port},127.0.0.1:{two.port}/main"
@@ -185,6 +186,7 @@ def test_shadowing_kube_scheduler_finds_only_the_bind_that_broke_a_rule(cluster,
         eventually(lambda: platform.metric("berth_replica_ready") >= 3)
         cluster.create(*contended(), pod_json("forced", nodeSelector={ZONE: "b"}, schedulerName="by-hand"))
         cluster.call("POST", f"{PODS}/forced/binding", {"metadata": {"name": "forced"}, "target": {"name": "n0"}})
+        cluster.bound(73)
         eventually(lambda: platform.client.shadow_report().judged == 73)
         report = json.loads(cli("shadow", "report", "--server", platform.address, "-o", "json").stdout)
         assert "1 that berth would refuse" in cli("shadow", "report", "--server", platform.address).stdout

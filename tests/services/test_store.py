@@ -106,7 +106,8 @@ def test_only_the_current_ticket_moves_an_assumption_on(run):
 
 def test_a_replaced_leader_and_an_ended_epoch_are_fenced(run):
     async def test(store, mirror):
-        assert await store.lead(successor := Actor("w2", "watcher"), 60)
+        successor = Actor("w2", "watcher")
+        assert await store.lead(successor, 60)
         assert not await store.lead(WATCHER, 60)
         with pytest.raises(EpochOver, match="another watcher leads"):
             await write(mirror, node("b"))

@@ -90,7 +90,7 @@ def test_every_question_is_an_rpc_that_says_how_old_its_snapshot_is(client, shar
     client.apply([pod_json("p", 3, owner="x"), pod_json("large", 9)])
     home = bound(client, 1)["p"]
     asked = client.why("default/p")
-    assert ([each.node for each in asked.recorded.leaders][0], len(asked.recorded.leaders)) == (home, 2)
+    assert (asked.recorded.leaders[0].node, len(asked.recorded.leaders)) == (home, 2)
     assert asked.recorded.leaders[0].scores["TaintToleration"] == 300
     assert (asked.snapshot.position > 0, 0 < asked.snapshot.age_seconds < 100) == (True, True)
     assert client.explain([pod_json("extra", 2)]).pods[-1].rejected[home].reasons == ["Insufficient cpu"]

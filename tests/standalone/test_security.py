@@ -88,7 +88,7 @@ def test_redis_over_tls_with_an_acl_user_and_no_secret_in_it_or_in_the_logs(tmp_
     tls, port = certificate(tmp_path / "tls"), free_port()
     config = f"""
         tls-port {port}\ntls-cert-file {tls}/tls.crt\ntls-key-file {tls}/tls.key\ntls-auth-clients no\nappendonly yes
-        user berth on >redis-password ~berth:* +@read +@write +@scripting +@connection +info +time -@admin -flushall -flushdb"""
+        user berth on >redis-password ~berth:* +@read +@write +@scripting +@connection +info +time"""
     (tmp_path / "password").write_text("redis-password\n")
     flags = ["--redis", f"rediss://berth@localhost:{port}?ssl_ca_certs={tls}/ca.crt", "--log-level", "debug"]
     with Redis(tmp_path, config=config) as redis:

@@ -1,6 +1,7 @@
 """Real servers on loopback, for tests and benchmarks."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import time
 
 import redis
 
+_PORTS = itertools.count(12_000 + os.getpid() % 40 * 500)
 _OTHER_NAMES = {"redis-server": ["valkey-server"], "chromium": ["chromium-browser", "google-chrome"]}
 
 
@@ -21,8 +23,10 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """From below the range that outgoing connections use, and never the same one twice."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as probe:
+            return probe.getsockname()[1]
 
 
 def eventually(look, seconds=30, ignoring=()):
