@@ -181,7 +181,9 @@ class ControlPlane(contextlib.ExitStack):
 
     def clear(self):
         """Remove what tests make."""
-        apps, core = "/apis/apps/v1/namespaces/default/", "/api/v1/namespaces/default/"
-        for path in (f"{apps}deployments", f"{apps}replicasets", PODS, f"{core}events", "/api/v1/nodes"):
-            self.call("DELETE", path, {"gracePeriodSeconds": 0})
+        for namespace in (each["metadata"]["name"] for each in self.items("/api/v1/namespaces")):
+            apps, core = f"/apis/apps/v1/namespaces/{namespace}", f"/api/v1/namespaces/{namespace}"
+            for path in (f"{apps}/deployments", f"{apps}/replicasets", f"{core}/pods", f"{core}/events"):
+                self.call("DELETE", path, {"gracePeriodSeconds": 0})
+        self.call("DELETE", "/api/v1/nodes")
         self.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases")

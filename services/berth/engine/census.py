@@ -119,7 +119,10 @@ class Census:
     def answers(self, query: Query, resident: Resident) -> bool:
         if (resident.pod.terminating and not query.terminating) or (resident.reserved and not query.reserved):
             return False
-        return all(selects(selector, resident.pod, self._namespace_labels) for selector in query.selectors)
+        first, *others = query.selectors
+        return selects(first, resident.pod, self._namespace_labels) and (
+            not others or all(selects(each, resident.pod, self._namespace_labels) for each in others)
+        )
 
     def tally(self, query: Query) -> Tally:
         tally = self._tallies.get(query)

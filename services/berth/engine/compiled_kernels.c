@@ -56,6 +56,12 @@ static const uint32_t *borrow_indices(Borrowed *held, PyObject *array, Py_ssize_
     return indices;
 }
 
+static PyObject *const *items_of(PyObject *tuple, Py_ssize_t count) {
+    if (PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) == count) return PySequence_Fast_ITEMS(tuple);
+    PyErr_Format(PyExc_TypeError, "expected a tuple of %zd", count);
+    return NULL;
+}
+
 #define KERNEL(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t given)
 #define BEGIN(wanted)                                                                            \
     if (given != (wanted)) return PyErr_Format(PyExc_TypeError, "expected %d arguments", wanted); \
@@ -147,7 +153,9 @@ static PyObject *by_resources(PyObject *const *args, Py_ssize_t given, Rule *rul
     if (count > MAX_ASKS) PyErr_Format(PyExc_ValueError, "more than %d resources", MAX_ASKS);
     Ask asks[MAX_ASKS];
     for (Py_ssize_t r = 0, line; r < count && !PyErr_Occurred(); r++) {
-        if (!PyArg_Parse(PyTuple_GET_ITEM(args[3], r), "(ndd)", &line, &asks[r].amount, &asks[r].weight)) break;
+        PyObject *const *ask = items_of(PyTuple_GET_ITEM(args[3], r), 3);
+        if (!ask) break;
+        line = PyLong_AsSsize_t(ask[0]), asks[r].amount = PyLong_AsDouble(ask[1]), asks[r].weight = PyLong_AsDouble(ask[2]);
         if (line < 0 || (n && line >= cells / n)) PyErr_SetString(PyExc_IndexError, "no such line");
         else asks[r].room = room + line * n, asks[r].used = used + line * n;
     }
@@ -189,6 +197,14 @@ static void *zeros(Py_ssize_t count, size_t size) {
     return table ? table : PyErr_NoMemory();
 }
 
+/* For as few domains as zones are, the table fits in one word, and looking up is a shift. */
+VECTORISED static void look_up(uint8_t *restrict out, const uint8_t *table, Py_ssize_t width, const uint32_t *ids, Py_ssize_t n) {
+    uint32_t bits = 0;
+    EACH(d, MIN(width, 32)) bits |= (uint32_t)table[d] << d;
+    if (width <= 32) EACH(i, n) out[i] = bits >> ids[i] & 1;
+    else EACH(i, n) out[i] = table[ids[i]];
+}
+
 KERNEL(at_most) {
     BEGIN(6);
     uint8_t *restrict out = borrow(&held, args[0], 1, &n, PyBUF_WRITABLE);
@@ -197,7 +213,7 @@ KERNEL(at_most) {
     if (!table) return DONE;
     memset(table, c.number >= 0, c.width);
     EACH(e, c.entries) table[c.domains[e]] = c.counts[e] <= c.number;
-    if (c.ids) for (Py_ssize_t i = 0, end = n; i < end; i++) out[i] = table[c.ids[i]];
+    if (c.ids) look_up(out, table, c.width, c.ids, n);
     else if (c.width > n) memcpy(out, table + 1, n);
     else PyErr_SetString(PyExc_IndexError, "fewer domains than nodes");
     PyMem_Free(table);
@@ -291,31 +307,39 @@ KERNEL(highest) {
     return finish(&held, PyErr_Occurred() ? NULL : PyFloat_FromDouble(range_of(raw, among, n).high));
 }
 
-VECTORISED static Py_ssize_t best_row(
-    const uint8_t *among, Py_ssize_t nodes, const uint8_t **columns, const uint32_t *weights, Py_ssize_t count) {
-    Py_ssize_t row = -1;
-    uint32_t record = 0, total[BLOCK];
-    for (Py_ssize_t at = 0; at < nodes; at += BLOCK) {
-        const Py_ssize_t n = MIN(BLOCK, nodes - at);
-        uint32_t top = 0;
-        EACH(i, n) total[i] = 1;
-        EACH(c, count) EACH(i, n) total[i] += columns[c][at + i] * weights[c];
-        EACH(i, n) total[i] *= among[at + i], top = MAX(top, total[i]);
-        if (top > record)
-            for (record = top, row = at; total[row - at] != top;) row++;
+#define BEST_ROW(name, Total)                                                                                       \
+    VECTORISED static Py_ssize_t name(                                                                              \
+        const uint8_t *among, Py_ssize_t nodes, const uint8_t **columns, const uint32_t *weights, Py_ssize_t count) { \
+        Py_ssize_t row = -1;                                                                                        \
+        Total record = 0, total[BLOCK];                                                                             \
+        for (Py_ssize_t at = 0; at < nodes; at += BLOCK) {                                                          \
+            const Py_ssize_t n = MIN(BLOCK, nodes - at);                                                            \
+            Total top = 0;                                                                                          \
+            EACH(i, n) total[i] = 1;                                                                                \
+            EACH(c, count) EACH(i, n) total[i] += (Total)(columns[c][at + i] * (Total)weights[c]);                  \
+            EACH(i, n) total[i] *= among[at + i], top = MAX(top, total[i]);                                         \
+            if (top > record)                                                                                       \
+                for (record = top, row = at; total[row - at] != top;) row++;                                        \
+        }                                                                                                           \
+        return row;                                                                                                 \
     }
-    return row;
-}
+
+BEST_ROW(best_of_small_totals, uint16_t) /* twice as many to a vector */
+BEST_ROW(best_of_any_totals, uint32_t)
 
 KERNEL(best) {
     BEGIN(2);
     const uint8_t *among = borrow(&held, args[0], 1, &n, 0), *columns[MAX_BUFFERS];
     uint32_t weights[MAX_BUFFERS];
     Py_ssize_t count = PyErr_Occurred() ? 0 : PyList_Size(args[1]);
-    PyObject *column;
-    for (Py_ssize_t c = 0; c < count && !PyErr_Occurred(); c++)
-        if (PyArg_Parse(PyList_GET_ITEM(args[1], c), "(OI)", &column, &weights[c])) columns[c] = borrow(&held, column, 1, &n, 0);
-    return finish(&held, PyErr_Occurred() ? NULL : PyLong_FromSsize_t(best_row(among, n, columns, weights, count)));
+    PyObject *const *pair;
+    for (Py_ssize_t c = 0; c < count && !PyErr_Occurred() && (pair = items_of(PyList_GET_ITEM(args[1], c), 2)); c++)
+        weights[c] = PyLong_AsLong(pair[1]), columns[c] = borrow(&held, pair[0], 1, &n, 0);
+    if (PyErr_Occurred()) return DONE;
+    uint64_t most = 1;
+    EACH(c, count) most += (uint64_t)UINT8_MAX * weights[c];
+    Py_ssize_t row = (most <= UINT16_MAX ? best_of_small_totals : best_of_any_totals)(among, n, columns, weights, count);
+    return finish(&held, PyLong_FromSsize_t(row));
 }
 
 #define EXPORT(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}

@@ -44,7 +44,7 @@ class Judgement:
                     verdicts.append((plugin, Verdict.refuse_pod(cycle.nodes.all, reason)))
                     self.feasible: Mask = ~cycle.nodes.all
                     return
-            for plugin in view.filters:
+            for plugin in view.live.filters if any(view.live.unusual(cycle.pod)) else view.live.usual_filters:
                 verdict = plugin.filter(cycle)
                 if verdict is not EVERYWHERE and verdict.passes is not None:
                     verdicts.append((plugin, verdict))
@@ -104,7 +104,7 @@ class Judgement:
         try:
             for plugin in self.profile.pre_score:
                 plugin.pre_score(cycle, feasible)
-            for plugin, weight in view.scorers:
+            for plugin, weight in view.live.scorers:
                 scores = plugin.score(cycle, feasible)
                 if scores is not None:
                     weighted.append((scores, weight))

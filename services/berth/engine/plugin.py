@@ -73,6 +73,8 @@ class PreFilter(Plugin):
 
 
 class Filter(Plugin):
+    only_with: ClassVar[tuple[str, ...]] = ()  # attributes of a pod: if all are empty, the filter may be skipped
+
     @abstractmethod
     def filter(self, cycle: Cycle) -> Verdict:
         """Judge all nodes at once."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
@@ -28,17 +30,31 @@ class _Same:
         return isinstance(other, _Same) and other.column is self.column
 
 
+class Live:
+    """A profile's plugins, sorted by whether they must run for each pod."""
+
+    def __init__(self, nodes: Nodes, profile: Profile) -> None:
+        self.filters = [each for each in profile.filter if isinstance(each, Filter)]
+        self.usual_filters = [each for each in self.filters if not each.only_with]
+        self.unusual = attrgetter(
+            "claims", "disks", *{name for each in self.filters for name in each.only_with} - {"claims", "disks"}
+        )
+        self.scorers = [(each, profile.weights[each.name]) for each in profile.score if isinstance(each, Score)]
+        self.shape_filters = [each for each in profile.filter if isinstance(each, ShapeFilter)]
+        self.shape_scorers = [each for each in profile.score if isinstance(each, ShapeScore)]
+
+
 class ShapeView:
-    __slots__ = "filters", "fixed_scores", "passes", "raw_scores", "scorers", "verdicts"
+    __slots__ = "fixed_scores", "live", "passes", "raw_scores", "verdicts"
 
     def __init__(self, nodes: Nodes, profile: Profile, shape: Shape) -> None:
-        self.filters, self.scorers, shape_filters, shape_scorers = nodes.remember(_sorted_out, profile)
-        self.verdicts: list[tuple[Plugin, Verdict]] = [(each, each.filter(shape, nodes)) for each in shape_filters]
+        self.live = live = nodes.remember(Live, profile)
+        self.verdicts: list[tuple[Plugin, Verdict]] = [(each, each.filter(shape, nodes)) for each in live.shape_filters]
         masks = [_Same(verdict.passes) for _, verdict in self.verdicts if verdict.passes is not None]
         self.passes = nodes.remember(_all_of, *masks)
         self.fixed_scores: list[tuple[str, int]] = []
         self.raw_scores: list[tuple[ShapeScore, Floats]] = []
-        for scorer in shape_scorers:
+        for scorer in live.shape_scorers:
             raw = scorer.score(shape, nodes)
             if isinstance(raw, int):
                 self.fixed_scores.append((scorer.name, raw))
@@ -56,14 +72,3 @@ def _scaled(nodes: Nodes, scorer: ShapeScore, raw: _Same, highest: float) -> Sco
 
 def _all_of(nodes: Nodes, *masks: _Same) -> Mask:
     return np.asarray(np.logical_and.reduce([nodes.all, *(each.column for each in masks)]))
-
-
-def _sorted_out(
-    nodes: Nodes, profile: Profile
-) -> tuple[list[Filter], list[tuple[Score, int]], list[ShapeFilter], list[ShapeScore]]:
-    return (
-        [each for each in profile.filter if isinstance(each, Filter)],
-        [(each, profile.weights[each.name]) for each in profile.score if isinstance(each, Score)],
-        [each for each in profile.filter if isinstance(each, ShapeFilter)],
-        [each for each in profile.score if isinstance(each, ShapeScore)],
-    )

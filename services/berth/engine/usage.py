@@ -50,16 +50,18 @@ class Usage:
     def charge(self, resident: Resident, row: int | None, sign: int) -> None:
         load = self.loads.get(resident.node) or self.loads.setdefault(resident.node, Load())
         totals, demand = load.totals, resident.pod.demand
-        charges = (*demand.requests, (PODS, 1), (SCORED_CPU, demand.scored_cpu), (SCORED_MEMORY, demand.scored_memory))
-        mirrored = row is not None and self._generation == self._nodes.generation
-        cells = self._cells if mirrored else {}
-        for resource, amount in charges:
-            totals[resource] = total = totals[resource] + sign * amount
-            if resource in cells:
-                cells[resource][row] = total
-        if mirrored:
+        totals[PODS] += sign
+        totals[SCORED_CPU] += sign * demand.scored_cpu
+        totals[SCORED_MEMORY] += sign * demand.scored_memory
+        for resource, amount in demand.requests:
+            totals[resource] += sign * amount
+        if row is not None and self._generation == self._nodes.generation:
+            cells = self._cells
+            for resource in totals:
+                if resource in cells:
+                    cells[resource][row] = totals[resource]
             self.mark += 1
-            self._journal.append(row)  # type: ignore[arg-type]
+            self._journal.append(row)
             if len(self._journal) > 65_536:
                 del self._journal[:32_768]
         if sign > 0:
@@ -91,10 +93,10 @@ class Usage:
         line = self.lines.get(resource, 0)
         return self.room[line], self.used[line]
 
-    def changed_since(self, mark: int, at_most: int = 2**31) -> array[int] | None:
+    def changed_since(self, mark: int) -> array[int] | None:
         """The rows whose pods have changed since `mark` was read, or None if there are too many to say."""
         behind, kept = self.mark - mark, len(self._journal)
-        return self._journal[kept - behind :] if behind <= kept and behind <= at_most else None
+        return self._journal[kept - behind :] if behind <= kept else None
 
 
 class Follower:
@@ -115,10 +117,11 @@ Kernel = Callable[[NDArray[S], Floats, Floats, Asks, "array[int] | None"], None]
 
 
 class _Kept(Generic[S]):
-    __slots__ = "asks", "column", "mark"
+    __slots__ = "asks", "column", "mark", "patience"
 
     def __init__(self, column: NDArray[S], asks: Asks, mark: int) -> None:
         self.column, self.asks, self.mark = column, asks, mark
+        self.patience = len(column) // 16 + 8  # changed rows, beyond which one sweep of all is quicker
 
 
 class DemandColumns(Generic[S]):
@@ -133,7 +136,7 @@ class DemandColumns(Generic[S]):
     def get(self, demand: Demand, usage: Usage) -> NDArray[S] | None:
         """None if the demand asks for nothing that matters here. The column is valid until the next call."""
         kept = self._kept.get(demand)
-        rows = usage.changed_since(kept.mark, len(kept.column) // 16 + 8) if kept else None
+        rows = usage.changed_since(kept.mark) if kept and usage.mark - kept.mark < kept.patience else None
         if kept is None or rows is None:
             if len(self._kept) >= self._KEPT:
                 self._kept.clear()

@@ -49,8 +49,9 @@ class Selector(Value, frozen=True):
         return cls(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
 
     def matches(self, labels: Labels) -> bool:
-        for requirement in self.requirements:  # noqa: SIM110 - a generator would double the cost of this hot loop
-            if not requirement.accepts(labels.get(requirement.key)):
+        for each in self.requirements:
+            value = labels.get(each.key)
+            if not (value in each.values if each.operator == "In" else each.accepts(value)):
                 return False
         return True
 

@@ -9,6 +9,7 @@ class NodeName(Filter):
     """Keeps a pod that names a node to that node."""
 
     wakes_on = Wake.NODES
+    only_with = ("node_name",)
 
     def filter(self, cycle: Cycle) -> Verdict:
         if not cycle.pod.node_name:

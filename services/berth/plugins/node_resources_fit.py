@@ -93,7 +93,8 @@ class NodeResourcesFit(Filter, Score):
         self._scores = DemandColumns(np.uint8, kernel, self._score_asks)
 
     def filter(self, cycle: Cycle) -> Verdict:
-        return Verdict(self._fits.get(self._demand(cycle), cycle.cluster.usage), partial(self._shortages, cycle))
+        demand = self._demand(cycle) if POLICY_LABEL in cycle.pod.labels else cycle.pod.demand
+        return Verdict(self._fits.get(demand, cycle.cluster.usage), lambda: self._shortages(cycle))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         return self._scores.get(cycle.pod.demand, cycle.cluster.usage)

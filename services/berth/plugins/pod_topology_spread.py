@@ -75,25 +75,15 @@ class PodTopologySpread(Filter, Score):
     def filter(self, cycle: Cycle) -> Verdict:
         if not (cycle.pod.shape.spread or self._hard_defaults) or not (rules := self._rules(cycle)) or not rules.hard:
             return EVERYWHERE
-        even = [self._within_skew(cycle, each) for each in rules.hard]
-        passes = even[0]
-        for each, mask in zip(rules.hard, even, strict=True):
-            passes = passes if mask is passes else passes & mask
-            passes = passes if each.topology.complete else passes & each.topology.labelled
+        passes, even = None, []
+        for each in rules.hard:
+            within = _within_skew(cycle, each, each.pods)
+            if cycle.cluster.reservations:  # each may be used or may lapse, and the rule must hold either way
+                within &= _within_skew(cycle, each, replace(each.pods, reserved=False))
+            even.append(within)
+            allowed = within if each.topology.complete else within & each.topology.labelled
+            passes = allowed if passes is None else passes & allowed
         return Verdict(passes, partial(_rejections, rules.hard, even))
-
-    def _within_skew(self, cycle: Cycle, counted: Counted) -> Mask:
-        rule, pod = counted.rule, cycle.pod
-        allowed = rule.max_skew - rule.selector.matches(pod.labels)
-
-        def within(pods: Query) -> Mask:
-            counts = cycle.cluster.count(pods, counted.counted, cycle.finished_since)
-            return counts.at_most(allowed + (counts.fewest() if counted.counted.size >= rule.min_domains else 0))
-
-        # A reservation may be used or may lapse, and the rule must hold either way.
-        if cycle.cluster.reservations:
-            return within(counted.pods) & within(replace(counted.pods, reserved=False))
-        return within(counted.pods)
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         if not (rules := self._rules(cycle)) or not rules.soft:
@@ -104,7 +94,7 @@ class PodTopologySpread(Filter, Score):
             domains = np.count_nonzero(among) if rule.topology_key == HOSTNAME else topology.domains_among(among)
             cycle.cluster.count(pods, counted, cycle.finished_since).add_to(crowding, math.log(domains + 2))
             if rule.max_skew > 1:
-                crowding += (rule.max_skew - 1) * (1 if topology.complete else topology.labelled)
+                crowding += (rule.max_skew - 1) * (1.0 if topology.complete else topology.labelled)
         scores = np.empty(len(feasible), np.uint8)
         kernels.invert(scores, crowding, among)
         return scores
@@ -112,7 +102,7 @@ class PodTopologySpread(Filter, Score):
     def _rules(self, cycle: Cycle) -> Rules | None:
         pod = cycle.pod
         if pod.shape.spread:
-            return own_rules(cycle.nodes, pod)
+            return cycle.nodes.remember(_own, pod.shape, pod.namespace)
         selectors = workload_selectors(cycle) if pod.owner or cycle.cluster.objects(Service) else None
         return cycle.nodes.remember(self._defaulted, selectors, pod.shape, pod.namespace) if selectors else None
 
@@ -121,6 +111,12 @@ class PodTopologySpread(Filter, Score):
             return None
         rules = tuple(replace(rule, selector=selector) for rule in self._defaults)
         return _prepared(nodes, rules, shape, namespace, not self._by_system)
+
+
+def _within_skew(cycle: Cycle, counted: Counted, pods: Query) -> Mask:
+    rule, counts = counted.rule, cycle.cluster.count(pods, counted.counted, cycle.finished_since)
+    fewest = counts.fewest() if counted.counted.size >= rule.min_domains else 0
+    return counts.at_most(fewest + rule.max_skew - rule.selector.matches(cycle.pod.labels))
 
 
 def own_rules(nodes: Nodes, pod: Pod) -> Rules:

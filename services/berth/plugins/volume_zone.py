@@ -25,6 +25,7 @@ class VolumeZone(Filter):
     """Keeps pods in the zone and region that their volumes are labelled with."""
 
     wakes_on = Wake.OBJECTS
+    only_with = ("claims",)
 
     def filter(self, cycle: Cycle) -> Verdict:
         if not cycle.pod.claims:

@@ -53,7 +53,8 @@ class Strategy(ABC):
 
     def __init__(self, args: Any, scene: Scene) -> None:
         self.args, self.scene, self.cluster, self.nodes = args, scene, scene.cluster, scene.cluster.nodes
-        scope = args if isinstance(args, Scoped) else Scoped()
+        scope = args if isinstance(args, Scoped) else Scoped(args.evictable_namespaces)
+        self._covers_all = scope.namespaces == Namespaces() and scope.label_selector is None
         self._namespaces, self._labels = scope.namespaces, optional_selector(scope.label_selector)
 
     @abstractmethod
@@ -68,13 +69,13 @@ class Strategy(ABC):
         """`target` is empty if the pod has no new home."""
 
     def covers(self, pod: Pod) -> bool:
-        return self._namespaces.cover(pod.namespace) and self._labels.matches(pod.labels)
+        return self._covers_all or (self._namespaces.cover(pod.namespace) and self._labels.matches(pod.labels))
 
     def pods(self, nodes: Mask | None = None) -> Iterator[tuple[Pod, str]]:
         """Those in scope, each with its node."""
         for node in self.nodes.names_of(self.scene.watched if nodes is None else self.scene.watched & nodes):
             for pod in self.cluster.pods_on(node):
-                if not pod.terminating and self.covers(pod):
+                if not pod.terminating and (self._covers_all or self.covers(pod)):
                     yield pod, node
 
 

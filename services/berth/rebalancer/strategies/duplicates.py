@@ -25,8 +25,9 @@ class RemoveDuplicates(Strategy):
     def __init__(self, args: DuplicatesArgs, scene: Scene) -> None:
         super().__init__(args, scene)
         self._homes: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
-        for pod, node in self.pods():
-            self.moved(pod, "", node)
+        for (family, node), count in Counter((self._family(pod), node) for pod, node in self.pods()).items():
+            if family:
+                self._homes[family][node] = count
 
     def _family(self, pod: Pod) -> Hashable:
         excluded = pod.owner is None or pod.owner.kind in self.args.exclude_owner_kinds or not self.covers(pod)

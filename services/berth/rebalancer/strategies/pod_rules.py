@@ -11,7 +11,10 @@ import numpy as np
 from berth.engine.arrays import Floats, Mask
 from berth.engine.census import Query
 from berth.engine.indexes import selects
+from berth.engine.nodes import Nodes
+from berth.engine.topology import Topology
 from berth.model.pod import Pod
+from berth.model.shape import Shape
 from berth.plugins.pod_topology_spread import Counted, own_rules
 from berth.rebalancer.strategies.base import Objection, Scoped, Strategy, least_important_first
 
@@ -20,7 +23,8 @@ class RemovePodsViolatingInterPodAntiAffinity(Strategy):
     mends_a_rule = True
 
     def objections(self) -> Iterator[Objection]:
-        crowded = [(pod, node) for pod, node in self.pods() if pod.shape.anti_affinity and self._unwanted(pod, node)]
+        shy = ((pod, node) for pod, node in self.pods() if pod.shape.anti_affinity)
+        crowded = [each for each in shy if self._unwanted(*each)]
         # One pod among many that it cannot stand goes before any of the many.
         for pod, node in sorted(least_important_first(crowded), key=lambda each: -self._unwanted(*each)):
             if self._unwanted(pod, node):
@@ -28,11 +32,14 @@ class RemovePodsViolatingInterPodAntiAffinity(Strategy):
 
     def _unwanted(self, pod: Pod, node: str) -> int:
         total = 0
-        for term in pod.shape.anti_affinity:
-            counts = self.cluster.count(Query((term.pods,), False, False), self.nodes.topology(term.topology_key))
-            if there := counts.at(self.nodes.rows[node]):
-                total += there - selects(term.pods, pod, self.cluster.namespace_labels)
+        for pods, topology in self.nodes.remember(_repelled, pod.shape):
+            if there := self.cluster.count(pods, topology).at(self.nodes.rows[node]):
+                total += there - selects(pods.selectors[0], pod, self.cluster.namespace_labels)
         return total
+
+
+def _repelled(nodes: Nodes, shape: Shape) -> list[tuple[Query, Topology]]:
+    return [(Query((term.pods,), False, False), nodes.topology(term.topology_key)) for term in shape.anti_affinity]
 
 
 class SpreadArgs(Scoped, frozen=True):
@@ -46,7 +53,7 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
     def objections(self) -> Iterator[Objection]:
         members: defaultdict[Counted, list[tuple[Pod, str]]] = defaultdict(list)
         for pod, node in self.pods():
-            for counted in self._rules(pod):
+            for counted in self._rules(pod) if pod.shape.spread else ():
                 members[counted].append((pod, node))
         for counted, pods in members.items():
             yield from self._level(counted, least_important_first(pods))

@@ -32,9 +32,6 @@ class _Utilization(Strategy):
         self._room = np.array([self.cluster.usage.of(each)[0] for each in self._resources])
         self._low = self._amounts(np.array(list(args.thresholds.values())))
 
-    def covers(self, pod: Pod) -> bool:
-        return bool(self.args.evictable_namespaces.cover(pod.namespace))
-
     def _amounts(self, percentages: Floats) -> Floats:
         """Resource by node. A resource that a node lacks never makes it too full."""
         return np.asarray(np.where(self._room > 0, self._room * percentages[:, None] / 100, np.inf))

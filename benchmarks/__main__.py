@@ -1,0 +1,34 @@
+"""The figures of docs/performance.md, as JSON lines. On an idle machine: `make bench [ONLY="race scale"]`."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands, faults, planning, race, standalone
+
+BENCHMARKS = {
+    "scale": commands.scale,
+    "large": commands.large,
+    "start": commands.start,
+    "packing": commands.packing,
+    "rebalance": commands.rebalance,
+    "preemption": planning.preemption,
+    "gang": planning.gang,
+    "throughput": standalone.throughput,
+    "overheads": standalone.overheads,
+    "churn": standalone.churn,
+    "kills": faults.kills,
+    "shadow": race.shadow,
+    "race": race.race,
+}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"unknown: {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+for name in sys.argv[1:] or BENCHMARKS:
+    # In memory where possible, which keeps the disk out of the figures.
+    with tempfile.TemporaryDirectory(
+        dir="/dev/shm" if Path("/dev/shm").is_dir() and name != "large" else None
+    ) as folder:
+        for figures in BENCHMARKS[name](Path(folder)):
+            print(json.dumps({"benchmark": name, **figures}), flush=True)

@@ -1,0 +1,80 @@
+"""The platform without Kubernetes: pods go in over gRPC, through Redis and every service, and bindings come out."""
+
+import json
+import statistics
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import grpc
+
+from benchmarks.workloads import nodes, pods
+from tests.support.objects import apart, replicas_json
+from tests.support.platform import Platform
+from tests.support.programs import eventually
+
+_CALL = 1000  # pods in one Apply
+
+
+def _rate(folder, count, workers=1, hopeless=0, env=None):
+    """From the first Apply to the last binding."""
+    backlog = pods("basic", count)
+    calls = [json.dumps(list(islice(backlog, _CALL))) for _ in range(count // _CALL)]
+    with Platform(folder, "--workers", workers, env=env) as platform:
+        client = platform.client
+        client.apply(nodes(5000))
+        client.apply(replicas_json(hopeless, "hopeless", cpu=1000))
+        eventually(lambda: client.waiting(limit=1).counts["unschedulable"] == hopeless, 120)
+        time.sleep(2)
+        before = sum(sum(each.cpu_times()[:2]) for each in platform.children().values())
+        bindings, started = client.bindings(timeout=600), time.monotonic()
+        threading.Thread(target=lambda: [client.apply(each) for each in calls]).start()
+        assert sum(1 for _ in islice(bindings, count)) == count
+        seconds = time.monotonic() - started
+        cpu = sum(sum(each.cpu_times()[:2]) for each in platform.children().values()) - before
+        return {
+            "binds_per_s": round(count / seconds),
+            "cpu_s": round(cpu, 1),
+            "conflicts": platform.metric("berth_commit_conflicts_total"),
+            "commits": platform.metric("berth_commits_total"),
+            "replanned_percent": round(100 * platform.metric("berth_replanned_placements_total") / count, 2),
+        }
+
+
+def throughput(folder):
+    for workers in (1, 2, 4):
+        yield {"workers": workers, **_rate(folder, 100_000, workers)}
+
+
+def overheads(folder):
+    """The median of three runs of each, in turns, since a shared machine drifts."""
+    sink = grpc.server(ThreadPoolExecutor(1))
+    export = {"Export": grpc.unary_unary_rpc_method_handler(lambda *_: b"")}
+    sink.add_generic_rpc_handlers(
+        [grpc.method_handlers_generic_handler("opentelemetry.proto.collector.trace.v1.TraceService", export)]
+    )
+    tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{sink.add_insecure_port('127.0.0.1:0')}"}
+    tracing |= {"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0.01"}
+    sink.start()
+    cases = {"plain": {}, "10,000 hopeless pods": {"hopeless": 10_000}, "tracing 1%": {"env": tracing}}
+    runs = [[_rate(folder, 30_000, **each)["binds_per_s"] for each in cases.values()] for _ in range(3)]
+    rates = [statistics.median(each) for each in zip(*runs, strict=True)]
+    for name, rate, each in zip(cases, rates, zip(*runs, strict=True), strict=True):
+        yield {"case": name, "binds_per_s": rate, "slower_percent": round(100 * (1 - rate / rates[0]), 1), "runs": each}
+    sink.stop(0)
+
+
+def churn(folder):
+    """200,000 pods come and go, 2,000 at a time, in workloads that are never seen again."""
+    with Platform(folder) as platform:
+        client = platform.client
+        client.apply(nodes(1000))
+        bindings = client.bindings()
+        for wave in range(1, 101):
+            apps = (f"wave{wave}-{number}" for number in range(40))
+            client.apply(pod for app in apps for pod in replicas_json(50, app, affinity=apart(app)))
+            client.delete("Pod", *[each.pod for each in islice(bindings, 2000)])
+            if wave % 25 == 0:
+                memory = {name: round(each.memory_info().rss / 2**20) for name, each in platform.children().items()}
+                yield {"pods": wave * 2000, "rss_mib": memory}
