@@ -1,0 +1,54 @@
+"""The examples in the docs, run as they are written. In a console block, `...` stands for any lines."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from berth.manifests.assembly import assemble
+from tests.support.asking import read
+from tests.support.platform import Platform
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    with Platform(tmp_path_factory.mktemp("docs")) as platform:
+        yield platform.address
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:console|python)")], ids=lambda page: page.name
+)
+def test_commands_and_code(page, address):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
+        command, *expected = example.replace("127.0.0.1:7070", address).splitlines()
+        done = subprocess.run(command, shell=True, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
+        pattern = "".join("(?:.*\n)*" if line == "..." else f"{re.escape(line)} *\n" for line in expected)
+        assert re.fullmatch(pattern, done.stdout), done.stdout + done.stderr
+        assert done.returncode == ("--fail-on" in command)
+    exec("\n".join(blocks(page, "python")).replace("127.0.0.1:7070", address), {})
+
+
+def test_objects_are_valid():
+    objects = [
+        each for page in PAGES for each in blocks(page, "yaml") if yaml.safe_load(each)["apiVersion"] == "berth.dev/v1"
+    ]
+    given = assemble(read(*(each.encode() for each in objects)))
+    assert (len(given.objects), given.warnings) == (3, [])
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)]+)\)", page.read_text())]
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
