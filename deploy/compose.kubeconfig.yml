@@ -3,10 +3,13 @@
 x-cluster: &cluster
   environment:
     BERTH_KUBECONFIG: /etc/berth/kubeconfig
+    BERTH_CLUSTER_NAME: compose  # apart from the standalone one's objects
   volumes: ["${KUBECONFIG:?set KUBECONFIG to one file}:/etc/berth/kubeconfig:ro"]
 
 services:
   watcher: *cluster
+  queue: *cluster
+  gateway: *cluster
   worker: *cluster
   binder: *cluster
   estimator: *cluster

@@ -131,6 +131,15 @@ def test_the_log_is_bounded_and_a_reader_that_fell_behind_knows(run, redis):
     run(test, {name: text.replace("16 * 1024 * 1024", "4096") for name, text in read_scripts().items()})
 
 
+def test_one_kind_of_berth_never_takes_over_the_store_of_another(run):
+    async def test(store, mirror):
+        await store.claim("standalone")
+        with pytest.raises(BadInput, match="state of a standalone berth"):
+            await store.claim("Kubernetes")
+
+    run(test)
+
+
 def test_a_newer_layout_and_an_evicting_redis_are_refused(run, redis):
     async def test(store, mirror):
         redis.client.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")

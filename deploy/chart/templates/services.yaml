@@ -34,7 +34,7 @@ spec:
             - --in-cluster
             - --listen=0.0.0.0:7070
             - --metrics-listen=0.0.0.0:9090
-            - --cluster-name={{ $release }}
+            - --cluster-name={{ $release }}{{ if $values.shadow }}-shadow{{ end }}
             - --lease-namespace={{ $.Release.Namespace }}
             - --config=/etc/berth/config/config.json
             - {{ printf "--node-selector=%s" $values.poolSelector | quote }}

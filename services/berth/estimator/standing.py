@@ -55,9 +55,11 @@ class Standing:
 
     async def run(self) -> None:
         planned_for: object = None
+        began = time.monotonic()
         while True:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_LOOK_SECONDS + time.monotonic() - began)  # it works at most half of the time
             await self._follower.until(lambda: True)
+            began = time.monotonic()
             note, replica = await self._store.note(slots.NOTE), self._follower.replica
             refused = [replica.pods[uid] for uid, each in replica.refusals.items() if each.reason == "Unschedulable"]
             state = replica.epoch, replica.position, int(time.time() / 60)

@@ -17,13 +17,20 @@ LEASE_SECONDS = 2.0
 _RENEW_SECONDS = 0.5
 _RETRY_SECONDS = 0.1
 
+Work = Callable[[], Coroutine[Any, Any, None]]
 
-async def while_leading(store: Store, actor: Actor, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Run `work` whenever this replica has the role, and start it over if the store fails it."""
+
+async def while_leading(store: Store, actor: Actor, work: Work, check: Work | None = None) -> None:
+    """Run `work` whenever this replica has the role, and start it over if the store fails it.
+
+    `check` comes before each try for the role.
+    """
     trouble = ""
     try:
         while True:
             try:
+                if check:
+                    await check()
                 if await store.lead(actor, LEASE_SECONDS):
                     await first_to_end(work(), _renew(store, actor))
             except StoreDown as error:
@@ -31,9 +38,10 @@ async def while_leading(store: Store, actor: Actor, work: Callable[[], Coroutine
                     log.warning("starting over: %s", error)
                 trouble = str(error)
             await asyncio.sleep(_RETRY_SECONDS)
-    finally:
+    except asyncio.CancelledError:
         with contextlib.suppress(StoreDown):
-            await store.lead(actor, 0)
+            await store.lead(actor, 0)  # so that a successor need not wait
+        raise
 
 
 async def _renew(store: Store, actor: Actor) -> None:

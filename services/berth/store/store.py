@@ -77,6 +77,12 @@ class Store:
         epoch, is_open, position = await self._run("status")
         return Status(epoch.decode(), bool(is_open), position)
 
+    async def claim(self, mode: str) -> None:
+        if (owner := (await self._run("claim", mode)).decode()) != mode:
+            raise BadInput(
+                f"it holds the state of a {owner} berth, and this is a {mode} one: use another --cluster-name", "Redis"
+            )
+
     async def lead(self, actor: Actor, seconds: float) -> bool:
         return bool(await self._run("lead", actor.role, actor.holder, int(seconds * 1000)))
 

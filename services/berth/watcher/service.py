@@ -7,6 +7,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 
 import grpc
 import msgspec
@@ -117,7 +118,8 @@ async def run(runtime: Runtime) -> None:
         add_ClusterServiceServicer_to_server(Servicer(keeper, store, settings), runtime.server)
         await runtime.start()
         await runtime.set_ready(True)
-        await runtime.until_stopped(while_leading(store, actor, keeper.run))
+        mode = "standalone" if settings.standalone else "shadow" if settings.shadow else "Kubernetes"
+        await runtime.until_stopped(while_leading(store, actor, keeper.run, partial(store.claim, mode)))
         if settings.private_redis and not settings.shadow and isinstance(keeper, KubernetesWatcher):
             with contextlib.suppress(StoreDown, ApiError, TimeoutError):
                 await asyncio.wait_for(keeper.end_cleanly(), 2)

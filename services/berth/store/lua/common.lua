@@ -1,6 +1,6 @@
 -- Comes before every script. A script that fails half way is not rolled back, so each checks everything, then writes.
 --
---   meta           layout, epoch, open, instance, position, fit (the last position that affected fit), log_bytes
+--   meta           layout, mode, epoch, open, instance, position, fit (the last position that affected fit), log_bytes
 --   log            a stream whose ids are consecutive positions
 --   objects:KIND   key -> the change that put the object; pods are keyed by UID
 --   pending        the UIDs of the pods that have no node, assumed or not
