@@ -33,13 +33,15 @@ async function call(path, body) {
 }
 
 async function show(id, method, request, view) {
-  byId(id).replaceChildren(line("Asking…", "quiet"));
+  // A later question removes the placeholder, so an earlier answer that comes late replaces nothing.
+  const placeholder = line("Asking…", "quiet");
+  byId(id).replaceChildren(placeholder);
   try {
     const answer = await call(method, request);
     const warnings = answer.warnings.slice(0, 5).map((each) => line(`warning: ${each}`, "quiet"));
-    byId(id).replaceChildren(make("div", {}, view(answer), warnings));
+    placeholder.replaceWith(make("div", {}, view(answer), warnings));
   } catch (error) {
-    byId(id).replaceChildren(line(error.message));
+    placeholder.replaceWith(line(error.message));
   }
 }
 
