@@ -78,12 +78,13 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ),
         (POD | {"kind": "pod"}, 'unknown kind "pod"; did you mean "Pod"'),
         (POD | {"apiVersion": "apps/v1"}, 'apiVersion: expected v1, got "apps/v1"'),
+        (POD | {"kind": "\uff30od"}, "cannot be a kind"),
         ({"replicaCount": 1}, 'it has no "kind"'),
         (
             b"kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n",
             "line 3: {{ .Values.name }} is a template that was not rendered",
         ),
-        (b"kind: Pod\n\tmetadata: x", "line 2: not valid YAML"),
+        (b"kind: Pod\n\tmetadata: x", "line 2: not valid YAML.*not tabs"),
         (b'{"kind": "Pod",', "not valid JSON"),
         (b"just words", "not a Kubernetes object"),
         (b"\x1f\x8b\x08\xff", "compressed"),
@@ -98,6 +99,10 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
 def test_bad_input_is_named(data, message):
     with pytest.raises(BadInput, match=message):
         assemble(read(data))
+
+
+def test_an_empty_file_warns():
+    assert assemble(read(b"")).warnings == ["input is empty"]
 
 
 def test_a_field_from_a_newer_kubernetes_only_warns():

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from berth.answers.question import Answer, Question
 from berth.cli.asking import answer
-from berth.manifests.reader import Reader
+from berth.manifests.reader import IN_A_CALL, Reader
 from berth.model.errors import BadInput, Unavailable, status_of
 from berth.model.limits import MAX_OBJECTS
 from berth.model.strict import convert
@@ -41,7 +41,7 @@ async def _respond(job: Job) -> bytes:
                 reader.read_path(own_file)
         served, taken_at = len(reader), reader.taken_at
         for document in documents:
-            reader.read(document, "objects")
+            reader.read(document, IN_A_CALL)
         if len(reader) - served > MAX_OBJECTS:
             raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")
         found: Answer = answer(job.verb, reader, settings.config, question)

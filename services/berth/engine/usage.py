@@ -127,23 +127,25 @@ class _Kept(Generic[S]):
 class DemandColumns(Generic[S]):
     """A kernel's column for each recent demand. Few nodes change between two pods of a size; only those are redone."""
 
-    _KEPT = 64
+    _KEPT = 256
 
     def __init__(self, dtype: type[S], kernel: Kernel[S], asks_of: Callable[[Demand, Usage], Asks]) -> None:
         self._dtype, self._kernel, self._asks_of = dtype, kernel, asks_of
-        self._kept: dict[Demand, _Kept[S]] = {}
+        self._kept: dict[Demand, _Kept[S] | None] = {}
 
     def get(self, demand: Demand, usage: Usage) -> NDArray[S] | None:
         """None if the demand asks for nothing that matters here. The column is valid until the next call."""
         kept = self._kept.get(demand)
         rows = usage.changed_since(kept.mark) if kept and usage.mark - kept.mark < kept.patience else None
-        if kept is None or rows is None:
+        if kept and rows is not None:
+            column, asks, kept.mark = kept.column, kept.asks, usage.mark
+        else:
+            column, asks = np.empty(usage.room.shape[1], self._dtype), self._asks_of(demand, usage)
             if len(self._kept) >= self._KEPT:
                 self._kept.clear()
-            column = np.empty(usage.room.shape[1], self._dtype)
-            kept = self._kept[demand] = _Kept(column, self._asks_of(demand, usage), usage.mark)
-        if not kept.asks:
+            # A column is kept from the second pod on. For one-off sizes it would only crowd the processor's cache.
+            self._kept[demand] = _Kept(column, asks, usage.mark) if demand in self._kept else None
+        if not asks:
             return None
-        self._kernel(kept.column, usage.room, usage.used, kept.asks, rows)
-        kept.mark = usage.mark
-        return kept.column
+        self._kernel(column, usage.room, usage.used, asks, rows)
+        return column

@@ -47,6 +47,7 @@ _NOT_COUNTED = {
     "ResourceQuota": "ResourceQuotas are not applied to the pods of workloads",
     "KubeSchedulerConfiguration": "a KubeSchedulerConfiguration among the objects is not used: give it with --config",
 }
+IN_A_CALL = "objects"  # the origin of what comes over gRPC
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -99,12 +100,15 @@ class Reader:
 
     def read(self, data: bytes, origin: str, *, existing: bool = False) -> None:
         self._origin, self._existing = origin, existing
+        before = len(self.documents)
         try:
             for number, document in enumerate(documents(data), 1):
                 self.documents.append(document)
                 self._add(document, "", "", f"document {number}", 0)
         except BadInput as error:
             raise error.within(origin) from None
+        if len(self.documents) == before and origin != IN_A_CALL:
+            self.warnings.append(f"{origin} is empty")
 
     def add_existing(self, items: list[msgspec.Raw], api_version: str, kind: str, origin: str) -> None:
         """One odd object of a live cluster does not stop the others."""
@@ -205,6 +209,8 @@ class Reader:
             self.policies.append((self._origin, decode_loosely(raw)))
         elif kind in _NOT_COUNTED:
             self.warnings.append(_NOT_COUNTED[kind])
+        elif not (kind.isascii() and kind.isalnum()):
+            raise BadInput(f'"{kind}" cannot be a kind: that is ASCII letters and digits', place)
         elif built_in and kind in versions:
             raise BadInput(f'expected {versions[kind]}, got "{api_version}"', f"{kind} at {place}", "apiVersion")
         elif built_in and (hint := suggestion(kind, versions, cutoff=0.85)):

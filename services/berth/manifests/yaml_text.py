@@ -12,6 +12,11 @@ import yaml
 from berth.model.errors import BadInput
 from berth.model.limits import MAX_ALIASED_VALUES, MAX_NESTING
 
+_CAUSES = {
+    b"```": "take the Markdown fence away",
+    b"\t": "YAML is indented with spaces, not tabs",
+    "\N{NO-BREAK SPACE}".encode(): "there is a no-break space on or just before this line",
+}
 _TEMPLATE = re.compile(rb"^[^#\n\"']*?(\{\{.*?\}\})", re.MULTILINE)
 
 
@@ -44,6 +49,8 @@ def yaml_documents(data: bytes) -> Iterator[bytes]:
             raise BadInput(problem, f"line {line}") from None
         # The error's own text would quote the line, which may hold a secret.
         problem = f"not valid YAML: {getattr(error, 'problem', None) or getattr(error, 'reason', '')}"
+        nearby = b"\n".join(data.splitlines()[max(0, mark.line - 2) : mark.line + 1]) if mark else b""
+        problem += next((f" ({cause})" for sign, cause in _CAUSES.items() if sign in nearby), "")
         raise BadInput(problem, *([f"line {mark.line + 1}"] if mark else [])) from None
     except (TypeError, OverflowError, ValueError) as error:
         if isinstance(error, BadInput):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from berth.cluster.port import Sight
 from berth.cluster.standalone import Request, Response
 from berth.manifests.assembly import assemble, extras_to_save
-from berth.manifests.reader import Reader
+from berth.manifests.reader import IN_A_CALL, Reader
 from berth.manifests.workload_schema import WorkloadJson
 from berth.model.controls import Controls
 from berth.model.errors import BadInput, suggestion
@@ -76,7 +76,7 @@ class Registry:
     async def apply(self, mirror: Mirror, documents: Sequence[bytes]) -> tuple[int, list[str]]:
         reader = Reader()
         for document in (self._admission, *documents):
-            reader.read(document, "objects")
+            reader.read(document, IN_A_CALL)
         if len(reader) > MAX_OBJECTS:
             raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")
         given, now = assemble(reader), time.time()

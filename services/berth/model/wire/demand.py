@@ -47,7 +47,7 @@ def _one_container(*requests: tuple[str, Quantity]) -> Demand:
             _check_name(resource)
         if units:
             asked.append((resource, units))
-    return intern_demand(Demand(tuple(asked), cpu, memory))
+    return Demand(tuple(asked), cpu, memory)
 
 
 def _any_pod(spec: PodSpec, status: PodStatus | None) -> Demand:
