@@ -103,6 +103,11 @@ def test_a_drain_moves_what_can_move_and_warns_of_the_rest():
     ]
 
 
+def test_a_drained_node_is_tainted_as_a_real_one_is():
+    pods = replicas_json(2, on="ab", topologySpreadConstraints=[spread(nodeTaintsPolicy="Honor")])
+    assert homes(ask("simulate", [*ZONES[:2], *pods], drain=("a",))) == {"web-0": "b"}
+
+
 def test_a_lost_zone_is_still_a_domain_so_a_hard_spread_strands_its_pods():
     pods = replicas_json(3, on="abc", topologySpreadConstraints=[spread()])
     answer = ask("simulate", [*ZONES, *pods, *replicas_json(2, "db", on="aa")], lose_each=ZONE)

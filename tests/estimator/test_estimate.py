@@ -85,6 +85,7 @@ def test_without_prices_the_least_waste_and_on_request_the_higher_priority():
         (replicas_json(10, topologySpreadConstraints=[spread(key=HOSTNAME, minDomains=3)]), 3),
         (replicas_json(2, cpu=3) + replicas_json(2, "cache", cpu=1, affinity=near("web")), 2),
         (replicas_json(3, cpu=1, affinity=near("web")), 1),
+        ([workload_json("DaemonSet", "agent"), *replicas_json(3, cpu=1, affinity=near("agent"))], 1),
         (replicas_json(2, cpu=1) + replicas_json(2, "shy", cpu=1, affinity=apart("web")), 2),
         ([workload_json("DaemonSet", "agent", pod_json("", 1)), *replicas_json(2, cpu=2)], 2),
     ],
@@ -100,6 +101,43 @@ def test_rules_about_zones():
         "c", "disk", allowedTopologies=[{"matchLabelExpressions": [{"key": ZONE, "values": ["c"]}]}]
     )
     assert growth([*ZONAL, in_c, claim_json("x", "c"), pod_json("p", volumes=claim_volumes("x"))]) == {"c": 1}
+
+
+def test_present_room_goes_to_the_pods_that_need_it_most():
+    gpus = [group_json("gpu", price=10, extra={GPU: 1}), member("gpu", extra={GPU: 1})]
+    assert growth([ZONAL[0], *gpus, pod_json("plain", 3), pod_json("picky", 3, extra={GPU: 1})]) == {"a": 1}
+    assert growth([ZONAL[0], member("b"), pod_json("free", 4), pod_json("pinned", 4, nodeSelector={ZONE: "b"})]) == {
+        "a": 1
+    }
+    assert growth([ZONAL[0], member("a", 0), member("a", 1), *replicas_json(2, cpu=2), pod_json("large", 4)]) == {}
+
+
+@pytest.mark.parametrize(
+    "rule", [{"topologySpreadConstraints": [spread()]}, {"affinity": near("web", ZONE)}, gang("g", 4, ZONE)]
+)
+def test_a_cheap_zone_that_cannot_hold_them_all_strands_no_pod(rule):
+    assert growth([group_json("a", most=1, price=0.5), ZONAL[1], *replicas_json(4, cpu=3, **rule)]) == {"b": 4}
+
+
+def test_a_zone_that_only_other_pods_could_use_is_not_opened():
+    groups = [group_json("a", 8, price=2), group_json("b", 2, zone="b", price=0.2)]
+    assert growth([*groups, *replicas_json(4, cpu=4, topologySpreadConstraints=[spread()]), pod_json("x", 1)]) == {
+        "a": 3
+    }
+
+
+def test_many_small_pods_do_not_outweigh_one_of_higher_priority():
+    answer = ask(
+        "estimate", [group_json("a", most=2), *replicas_json(2, "high", cpu=4, priority=9), *replicas_json(80)]
+    )
+    assert sorted(homes(answer)) == ["high-0", "high-1"]
+
+
+def test_a_young_member_that_is_being_deleted_is_not_on_its_way():
+    leaving = member(
+        "a", metadata={"creationTimestamp": "2027-01-15T07:58:00Z"}, taints=[taint("ToBeDeletedByClusterAutoscaler")]
+    )
+    assert growth([ZONAL[0], leaving, pod_json("p")]) == {"a": 1}
 
 
 def test_nothing_is_bought_for_part_of_a_gang():
@@ -188,6 +226,8 @@ def test_scale_down():
     assert drained(*pods, minSize=2) == drained(*pods, budget_json("web", 1)) == [("a0", ["a2"])]
     assert drained(*pods, pod_json("waiting", 3)) == [("a1", ["a2"])]
     assert drained(*replicas_json(3, on=["a0", "a1", "a2"], affinity=apart("web"))) == []
+    pair = [*replicas_json(1, cpu=1, on=["a0"], affinity=near("db")), *replicas_json(1, "db", on=["a0"])]
+    assert drained(*pair, pod_json("bare", on="a1"), pod_json("bare2", 4, on="a2")) == [("a0", ["a1", "a1"])]
     kept = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
     assert drained(*replicas_json(3, on=["a0", "a1", "a2"], **kept)) == []
 

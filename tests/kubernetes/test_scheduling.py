@@ -9,7 +9,7 @@ from berth.cluster.client import connect
 from berth.cluster.kubernetes import Kubernetes
 from berth.model.selectors import ZONE
 from tests.support.audit import broken_rules
-from tests.support.control_plane import PODS
+from tests.support.control_plane import PODS, collection
 from tests.support.objects import (
     apart,
     claim_json,
@@ -73,12 +73,28 @@ def test_pods_are_bound_or_told_why_not(cluster, tmp_path):
     )
 
 
+def test_odd_objects_stop_nothing(cluster, tmp_path):
+    cluster.define("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups")
+    deep = resource("scheduling.x-k8s.io/v1alpha1", "PodGroup", "deep", spec={"minMember": "many", "x": "DEEP"})
+    cluster.call(
+        "POST", collection(deep), json.dumps(deep).replace('"DEEP"', "[" * 3000 + "]" * 3000).encode(), parse=False
+    )
+    cluster.create(
+        node_json("a"), pod_json("p", **OURS), pod_json("odd", annotations={"berth.dev/count-finished": "soon"}, **OURS)
+    )
+    with up(cluster, tmp_path) as platform:
+        assert cluster.bound(1) == {"p": "a"}
+        assert '"soon" is not a duration' in cluster.condition("odd")[1]
+        assert platform.metric("berth_unreadable_objects_total") == 1
+
+
 def test_the_api_server_honours_the_fence(cluster):
     async def main():
         async with connect(cluster.kubeconfig) as api:
             port, pod = Kubernetes(api, "test"), parse(cluster.create(pod_json("p"))[0])
             assert (await port.fence(replace(pod, uid="of-an-earlier-pod"))).gone
             fenced = await port.fence(pod)
+            assert fenced.needs_digest == pod.needs_digest
             assert [(await port.bind(pod, "a", version, "")).status for version in (pod.version, fenced.version)] == [
                 409,
                 201,

@@ -16,6 +16,13 @@ def test_a_workload_stands_for_the_pods_that_the_input_lacks():
     ]
 
 
+def test_another_controllers_pod_is_not_counted():
+    assert (
+        len(made(workload_json("Deployment", "web", replicas=2), *replicas_json(1, on="a", owner="StatefulSet/db")))
+        == 2
+    )
+
+
 def test_a_replica_set_is_not_counted_beside_its_deployment():
     replica_set = workload_json("ReplicaSet", "web", replicas=2)
     replica_set["metadata"]["ownerReferences"] = [{"kind": "Deployment", "name": "web", "controller": True}]

@@ -3,8 +3,13 @@
 import pytest
 
 from berth import plugin as api
+from berth.model.config import parse_config
+from berth.plugins.catalogue import plugin_class
 from berth.plugins.node_number import NodeNumber
+from berth.plugins.registry import build_engine
 from berth.testing import Bench, node, pod
+from tests.support import objects
+from tests.support.asking import config_json, placed, plan
 
 NODES = [node("n1"), node("n2", labels={"fast": "yes"}), node("nx")]
 
@@ -89,6 +94,20 @@ def test_a_plugin_that_raises_fails_only_that_pod(plugin):
 )
 def test_what_a_plugin_returns_is_checked_and_told(plugin, message):
     assert message in Bench(plugin, NODES).simulate([pod("p")])["unschedulable"][0]["message"]
+
+
+def test_a_pod_that_cannot_be_sorted_fails_alone():
+    class Ranked(api.QueueSort):
+        def sort_key(self, pod):
+            return int(pod.labels["rank"])
+
+    config = parse_config(
+        config_json({"plugins": {"queueSort": {"enabled": [{"name": "Ranked"}], "disabled": [{"name": "*"}]}}})
+    )
+    engine = build_engine(config, lambda name: Ranked if name == "Ranked" else plugin_class(name))
+    engine.cluster.apply(objects.node("a"))
+    decisions = plan(engine, [objects.pod("odd"), *(objects.pod(name, 4, labels={"rank": name}) for name in "21")])
+    assert (placed(decisions), decisions["odd"].message) == ({"1": "a"}, "plugin Ranked failed: KeyError: 'rank'")
 
 
 def test_holds_are_seen_by_the_next_pod():

@@ -50,6 +50,19 @@ def test_moves_see_each_other_and_the_pod_that_stays_says_why():
     ]
 
 
+def test_a_nominated_pod_keeps_its_room():
+    nominated = pod_json("p", 3, priority=9, status={"nominatedNodeName": "new"})
+    assert moves([*OLD_AND_NEW, *replicas_json(1, cpu=3, on=["old"]), nominated], TAINTS) == []
+
+
+@pytest.mark.parametrize(("policy", "evicted"), [("AlwaysAllow", 1), ("IfHealthyBudget", 0)])
+def test_a_budget_may_let_unready_pods_go(policy, evicted):
+    budget = budget_json("web", 0, maxUnavailable=1, unhealthyPodEvictionPolicy=policy)
+    assert (
+        len(moves([*OLD_AND_NEW, *replicas_json(1, on=["old"], status={"conditions": []}), budget], TAINTS)) == evicted
+    )
+
+
 def test_node_fit_false_evicts_without_a_home_and_warns():
     answer = ask("rebalance", [OLD_AND_NEW[0], *replicas_json(1, on=["old"]), policy_json(TAINTS, {"nodeFit": False})])
     assert (answer["evictions"][0]["to"], answer["warnings"]) == (
@@ -63,6 +76,11 @@ def test_duplicates_go_only_as_far_as_an_even_share():
         ("a", "c"),
         ("a", "b"),
     ]
+
+
+def test_duplicates_are_levelled_over_the_nodes_that_have_room():
+    nodes = [node_json("a"), node_json("b"), node_json("c", "50m"), node_json("d", "50m")]
+    assert moves([*nodes, *replicas_json(4, on="aaaa")], {"RemoveDuplicates": {}}) == [("a", "b")] * 2
 
 
 def test_low_utilization_moves_the_one_pod_that_is_enough():
@@ -130,7 +148,8 @@ def test_pods_that_are_replaced_or_cleared_need_no_better_home(strategy, args, s
     ("fields", "protecting", "lifting", "why"),
     [
         ({"owner": None}, {}, None, "it has no controller"),
-        ({"owner": "DaemonSet/x"}, {}, {"evictDaemonSetPods": True}, "DaemonSet"),
+        ({"owner": "DaemonSet/x"}, {}, None, "DaemonSet"),
+        ({"owner": "DaemonSet/x"}, {"evictDaemonSetPods": True}, None, "no node would be better"),
         ({"priority": 2_000_000_000}, {}, {"podProtections": {"defaultDisabled": ["SystemCriticalPods"]}}, "priority"),
         ({"priority": 10}, {"priorityThreshold": {"value": 10}}, {}, "priority"),
         ({"volumes": [{"name": "x", "emptyDir": {}}]}, {}, {"evictLocalStoragePods": True}, "local storage"),

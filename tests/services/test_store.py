@@ -6,6 +6,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from berth.model.decision import Advice
 from berth.model.errors import BadInput
 from berth.plugins.registry import build_engine
 from berth.store.changes import Assumed, Refused
@@ -19,10 +20,12 @@ from tests.support.objects import (
     apart,
     claim_json,
     claim_volumes,
+    gang,
     local_volume_json,
     node,
     parse,
     pod,
+    replicas,
     storage_class_json,
 )
 
@@ -129,6 +132,32 @@ def test_the_log_is_bounded_and_a_reader_that_fell_behind_knows(run, redis):
             behind.absorb(await store.entries_after(behind.position), Listener())
 
     run(test, {name: text.replace("16 * 1024 * 1024", "4096") for name, text in read_scripts().items()})
+
+
+def test_a_mirror_whose_write_was_cut_short_says_so(run):
+    async def test(store, mirror):
+        cut = asyncio.create_task(write(mirror, node("b")))
+        await asyncio.sleep(0)
+        cut.cancel()
+        await asyncio.wait([cut])
+        assert not await mirror.stands()
+        with pytest.raises(EpochOver):
+            await write(mirror, node("b"))
+
+    run(test)
+
+
+def test_a_gangs_gated_member_is_left_alone_and_one_without_advice_is_not_placed(run):
+    async def test(store, mirror):
+        members = replicas(2, schedulerName="berth", **gang("g", 2))
+        await write(
+            mirror, *members, pod("gated", schedulerName="berth", schedulingGates=[{"name": "x"}], **gang("g", 2))
+        )
+        await (view := EngineView(store, build_engine)).follower.step()
+        await Planner(view, "worker", lambda _: True).decide([members[0].uid], {members[0].uid: Advice()})
+        assert (view.replica.assumptions, sorted(view.replica.refusals)) == ({}, ["default/web-0", "default/web-1"])
+
+    run(test)
 
 
 def test_one_kind_of_berth_never_takes_over_the_store_of_another(run):

@@ -95,7 +95,11 @@ class ApiServer:
 
     def _sight(self, pod):
         now = self.pods.get(pod.name)
-        return Sight(now.version, now.node_name) if now and now.uid == pod.uid else Sight(gone=True)
+        return (
+            Sight(now.version, now.node_name, needs_digest=now.needs_digest)
+            if now and now.uid == pod.uid
+            else Sight(gone=True)
+        )
 
     async def look(self, pod):
         await pause()
@@ -114,7 +118,7 @@ class ApiServer:
 
     async def report(self, pod, reason, message, nominated):
         await pause()
-        if self._sight(pod) == Sight(pod.version):
+        if self._sight(pod)[:3] == (pod.version, "", False):
             self.put(replace(self.pods[pod.name], condition=(reason, message)))
 
 

@@ -31,6 +31,7 @@ _PODS = [
     )
 ]
 _FAULTS = {"create_pod": 4, "recreate_pod": 3, "relabel_pod": 3, "change_node": 2, "deliver_late": 3, "crash": 2}
+_FAULTS |= {"grow_pod": 1.5}
 _FAULTS |= {"pause": 3, "second_watcher": 0.5, "end_turn": 3, "back_up": 1, "lose_redis": 0.7, "lose_everything": 0.7}
 # Time is simulated, so a worker's turn ends only when the schedule says.
 SCRIPTS = {name: text.replace("'PX', turn_ms", "'EX', 3600") for name, text in read_scripts().items()}
@@ -126,6 +127,10 @@ class World:
     def _relabel_pod(self):
         old = self._any_pod()
         self.api.put(replace(old, labels=old.labels | {"edit": self.new_name("")}))
+
+    def _grow_pod(self):
+        if (old := self._any_pod()).pending:
+            self.api.put(replace(old, demand=_PODS[0].demand))
 
     def _change_node(self):
         each = self.random.choice(_NODES)

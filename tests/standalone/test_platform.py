@@ -112,6 +112,7 @@ def test_errors_have_standard_codes_and_a_bad_call_changes_nothing(client):
         return caught.value.code().name
 
     assert failure(lambda: client.apply([pod_json("good"), pod_json("bad", "x")])) == "INVALID_ARGUMENT"
+    assert failure(lambda: client.apply([pod_json("good"), group_json("g", priority=10**30)])) == "INVALID_ARGUMENT"
     assert pods_of(client) == {}
     assert failure(lambda: client.simulate("a: &a [*a]")) == "INVALID_ARGUMENT"
     assert failure(lambda: client.why("nobody")) == "NOT_FOUND"

@@ -115,13 +115,19 @@ class ControlPlane(contextlib.ExitStack):
     def request(self, method, path, body=None, headers=None, **options):
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type, **(headers or {})}
-        return self._http.request(method, self.url + path, body=body and json.dumps(body), headers=headers, **options)
+        return self._http.request(
+            method,
+            self.url + path,
+            body=json.dumps(body) if isinstance(body, dict) else body,
+            headers=headers,
+            **options,
+        )
 
-    def call(self, method, path, body=None):
+    def call(self, method, path, body=None, parse=True):
         reply = self.request(method, path, body)
         if reply.status >= 300:
             raise Refused(f"{method} {path}: {reply.status} {reply.data[:500]}")
-        return reply.json() if reply.data.startswith(b"{") else reply.data
+        return reply.json() if parse and reply.data.startswith(b"{") else reply.data
 
     def create(self, *objects):
         with ThreadPoolExecutor(1 if len(objects) < 100 else 8) as pool:

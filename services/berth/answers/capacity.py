@@ -21,7 +21,9 @@ def capacity(world: World) -> Answer:
     # Pods that wait already come first. Nobody is preempted, since that would be no spare capacity.
     options = Options(preempt=False, advice=world.advice([*world.pending, sample]))
     world.engine.plan([pod for pod in world.pending if pod.uid != sample.uid], world.now, options)
-    if sample.claims:
+    if name in world.input.with_own_claims or any(each.ephemeral for each in sample.claims):
+        world.warnings.append("each replica needs volumes of its own, which were not taken into account")
+    if not all(each.ephemeral for each in sample.claims):
         world.warnings.append("the replicas are taken to share the pod's volume claims")
     copy = replace(replacement(sample), gang=None, gates=(), claims=tuple(x for x in sample.claims if not x.ephemeral))
     advice = dict(options.advice)

@@ -11,6 +11,7 @@ from berth.answers.question import Answer
 from berth.answers.world import World
 from berth.engine.judgement import Judgement
 from berth.model.decision import Advice
+from berth.model.node import CORDON
 from berth.model.pod import Pod
 from berth.model.quantity import spell
 from berth.model.reservation import Reservation
@@ -36,7 +37,7 @@ def remedies(world: World, judgement: Judgement, node: str, advice: Advice | Non
     found = [(text, fitting(changed)) for text, changed in changes]
     with world.cluster.what_if():
         for each in [each for each in nodes if each.cordoned]:
-            world.cluster.apply(replace(each, cordoned=False))
+            world.cluster.apply(replace(each, cordoned=False, taints=tuple(x for x in each.taints if x != CORDON)))
         found.append(("uncordoning", fitting(pod)))
     with world.cluster.what_if():
         for name in list(world.cluster.reservations):

@@ -12,7 +12,7 @@ from berth.answers.world import World
 from berth.engine.budgets import budgets_of
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
-from berth.model.node import Node, Taint
+from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod
 
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", "NoSchedule")
@@ -65,6 +65,10 @@ def replacement(pod: Pod) -> Pod:
     return replace(pod, node_name="", nominated_node="", phase="Pending", started=0.0, ready=False, terminating=False)
 
 
+def cordoned(node: Node) -> Node:
+    return replace(node, cordoned=True, taints=(*node.taints, CORDON))
+
+
 def belongs_to_its_node(pod: Pod) -> bool:
     return pod.mirror or bool(pod.owner and pod.owner.kind in ("DaemonSet", "Node"))
 
@@ -72,7 +76,7 @@ def belongs_to_its_node(pod: Pod) -> bool:
 def _drain(world: World, name: str) -> Iterator[Pod]:
     if not (node := world.cluster.nodes.get(name)):
         raise BadInput(f'there is no node "{name}"{suggestion(name, world.cluster.nodes.names)}', "--drain")
-    return _close(world, replace(node, cordoned=True))
+    return _close(world, cordoned(node))
 
 
 def _lose(world: World, loss: str) -> Iterator[Pod]:

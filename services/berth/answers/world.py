@@ -37,6 +37,18 @@ class World:
             asked = [each for each in config.extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
             self.warnings += [f"{len(asked)} extender(s) were not asked: use --call-extenders"] if asked else []
 
+    def hold_nominations(self) -> None:
+        """A pod's nominatedNodeName holds that node's room, if evicting pods of lower priority would make enough."""
+        for pod in self.pending:
+            if pod.nominated_node in self.cluster.nodes.rows and pod.uid not in self.cluster.reservations:
+                with self.cluster.what_if():
+                    for other in self.cluster.pods_on(pod.nominated_node):
+                        if other.priority < pod.priority:
+                            self.cluster.remove_pod(other.uid)
+                    holds = self.engine.judge(pod, self.now).allows(pod.nominated_node)
+                if holds:
+                    self.cluster.apply(self.engine.placer(self.now).nomination(pod, pod.nominated_node, ()))
+
     def advice(self, pods: Sequence[Pod]) -> dict[str, Advice]:
         if not (self.question.call_extenders and self.config.extenders):
             return {}

@@ -67,7 +67,14 @@ class Binding:
         if not wanted():
             self._taken.pop((uid, assumption.token), None)
             return None
-        return Settlement(replica.pods[uid], assumption, replica.epoch, self._cluster, self._follower.store, wanted)
+        pod = replica.pods[uid]
+
+        def tell(reply: Reply) -> None:
+            said = f"binding to {assumption.node} is delayed: {reply.message}"
+            log.warning("%s", said, extra={"pod": pod.key, "uid": uid})
+            self._events.add(Event(pod, "FailedScheduling", "Binding", said, warning=True))
+
+        return Settlement(pod, assumption, replica.epoch, self._cluster, self._follower.store, wanted, tell)
 
     async def _try_once(self, uid: str) -> None:
         if not (settlement := self._settlement(uid)):

@@ -21,6 +21,7 @@ from berth.store.store import Store
 
 BOUND, RELEASED, SUPERSEDED = "bound", "released", "superseded"
 _TRIES_WITH_UNKNOWN_OUTCOME = 4
+_TRIES_BEFORE_TELLING = 5
 
 Send = Callable[[Pod, Assumed], Awaitable[Reply]]
 
@@ -29,10 +30,18 @@ class Settlement:
     """Its methods raise StoreDown. It is always safe to begin again."""
 
     def __init__(
-        self, pod: Pod, assumption: Assumed, epoch: str, cluster: ClusterPort, store: Store, wanted: Callable[[], bool]
+        self,
+        pod: Pod,
+        assumption: Assumed,
+        epoch: str,
+        cluster: ClusterPort,
+        store: Store,
+        wanted: Callable[[], bool],
+        tell: Callable[[Reply], None] = lambda _: None,
     ) -> None:
         self.pod, self.assumption, self._epoch = pod, assumption, epoch
         self._cluster, self._store, self._wanted = cluster, store, wanted
+        self._tell = tell  # called once, if the bind keeps being put off
 
     async def bind(self, send: Send, first: Reply | None = None) -> str:
         """`first` is the reply to a bind that has been sent already."""
@@ -41,6 +50,8 @@ class Settlement:
             reply, first = first or await send(self.pod, self.assumption), None
             if reply.ok:
                 return BOUND
+            if tries == _TRIES_BEFORE_TELLING:
+                self._tell(reply)
             unknown += reply.outcome is Outcome.UNKNOWN
             if reply.status in (404, 409):
                 if outcome := await self._catch_up(reply):
@@ -60,6 +71,8 @@ class Settlement:
             return self._ended(seen)
         if seen.terminating or seen.version == self.assumption.version:
             return await self.release(f"binding to {self.assumption.node} failed: {conflict.message}")
+        if seen.needs_digest != self.assumption.needs_digest:
+            return await self.release("the pod has changed since its node was chosen")
         if newer := await self._store.rearm(self._epoch, self.assumption, seen.version):
             self.assumption = newer
             return None

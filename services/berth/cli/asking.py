@@ -76,7 +76,10 @@ what_if_options: Decorator = stacked(
 def answer(verb: str, reader: Reader, config: Config, question: Question) -> Answer:
     from berth.answers.world import World
 
-    found: Answer = getattr(importlib.import_module(ANSWERERS[verb]), verb)(World(reader, config, question))
+    world = World(reader, config, question)
+    if verb != "explain":  # in which pending pods do not see each other
+        world.hold_nominations()
+    found: Answer = getattr(importlib.import_module(ANSWERERS[verb]), verb)(world)
     return found
 
 

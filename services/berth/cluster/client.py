@@ -7,6 +7,7 @@ import contextlib
 import functools
 import logging
 import ssl
+import sys
 import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
@@ -51,6 +52,8 @@ def connect(kubeconfig: Path | None, *, read_only: bool = False) -> ApiClient:
 
 class ApiClient:
     def __init__(self, source: Source, *, read_only: bool = False) -> None:
+        # The API server stores JSON nested 10,000 deep, and one such object must not stop every list.
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
         self.read_only = read_only
         self._source = source
         self._renewing = asyncio.Lock()

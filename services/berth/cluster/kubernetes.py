@@ -11,10 +11,12 @@ import msgspec
 from berth.cluster.client import MERGE_PATCH, STRATEGIC_PATCH, ApiClient, resource_path
 from berth.cluster.port import Event, Sight
 from berth.cluster.replies import Reply
+from berth.model.errors import BadInput
 from berth.model.pod import Pod
 from berth.model.record import SUMMARY_ANNOTATION
 from berth.model.storage import SELECTED_NODE, Volume, VolumeClaim
 from berth.model.wire.base import Metadata, Wire
+from berth.model.wire.pod import build_pod, parse_pod
 from berth.telemetry import tracing
 
 FENCE_ANNOTATION = "berth.dev/fence"
@@ -163,6 +165,9 @@ def _sight(pod: Pod, reply: Reply) -> Sight | None:
         return None
     if seen is None or seen.metadata.uid != pod.uid:
         return Sight(gone=True) if seen else None
-    return Sight(
-        seen.metadata.resource_version, seen.spec.node_name, False, seen.metadata.deletion_timestamp is not None
-    )
+    try:
+        needs = build_pod(parse_pod.decode(reply.body)).needs_digest
+    except BadInput:
+        needs = 0
+    metadata = seen.metadata
+    return Sight(metadata.resource_version, seen.spec.node_name, False, bool(metadata.deletion_timestamp), needs)

@@ -16,6 +16,7 @@ class Sight(NamedTuple):
     node: str = ""
     gone: bool = False
     terminating: bool = False
+    needs_digest: int = 0
 
 
 class Event(NamedTuple):

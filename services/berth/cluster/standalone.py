@@ -39,20 +39,23 @@ class Standalone:
 
     def __init__(self, channel: grpc.aio.Channel, epoch: Callable[[], str]) -> None:
         self._stub, self._epoch = ClusterServiceStub(channel), epoch
-        self._waiting: list[tuple[Request, asyncio.Future[Response]]] = []
+        self._waiting: list[tuple[str, Request, asyncio.Future[Response]]] = []
         self._sender: asyncio.Task[None] | None = None
 
     def _ask(self, request: Request) -> asyncio.Future[Response]:
         response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
-        self._waiting.append((request, response))
+        self._waiting.append((self._epoch(), request, response))
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send())
         return response
 
     async def _send(self) -> None:
-        while batch := [each for each in self._waiting if not each[1].done()]:
-            self._waiting = []
-            call = WriteRequest(epoch=self._epoch(), requests=msgspec.msgpack.encode([request for request, _ in batch]))
+        while self._waiting:
+            # Each request goes under the epoch in which it was made, so that a later epoch refuses it.
+            epoch = self._waiting[0][0]
+            batch = [(request, future) for made_in, request, future in self._waiting if made_in == epoch]
+            self._waiting = [each for each in self._waiting if each[0] != epoch]
+            call = WriteRequest(epoch=epoch, requests=msgspec.msgpack.encode([request for request, _ in batch]))
             try:
                 responses = _decode_responses((await self._stub.Write(call, timeout=10, wait_for_ready=True)).responses)
             except grpc.aio.AioRpcError:

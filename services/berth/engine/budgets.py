@@ -32,9 +32,10 @@ class Disruptions:
         self._spent: Counter[str] = Counter()
 
     def _charged(self, pod: Pod) -> list[DisruptionBudget]:
-        return (
-            [] if pod.finished else [each for each in budgets_of(pod, self._cluster) if pod.name not in each.disrupted]
-        )
+        budgets = [] if pod.finished else budgets_of(pod, self._cluster)
+        return [
+            x for x in budgets if pod.name not in x.disrupted and (pod.ready or x.unhealthy_policy != "AlwaysAllow")
+        ]
 
     def objection(self, pods: Sequence[Pod]) -> str:
         """Why the API server would not evict all of these, if it would not."""

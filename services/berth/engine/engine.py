@@ -66,7 +66,7 @@ class Engine:
                 yield from GangPlacer(placer, members).place()
 
     def _in_order(self, pods: Sequence[Pod]) -> Iterable[Pod]:
-        sort_key = self.profiles.first.queue_sort[0].sort_key
+        sort_key = self.profiles.first.sort_key
         if not self.cluster.shares.queues:
             return sorted(pods, key=sort_key)
         backlog = Backlog(sort_key, self.cluster.shares)

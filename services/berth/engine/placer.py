@@ -56,8 +56,11 @@ class Placer:
 
     def hindrance(self, pod: Pod, profile: Profile) -> Waiting | None:
         """What holds the pod back before any node is looked at."""
-        if gate := profile.gate(pod):
-            return Waiting(pod, "SchedulingGated", gate, Wake(0))
+        try:
+            if gate := profile.gate(pod):
+                return Waiting(pod, "SchedulingGated", gate, Wake(0))
+        except PluginFailed as failure:
+            return Waiting(pod, "SchedulerError", str(failure), Wake.TIME)
         if pod.unsupported:
             return Waiting(pod, "Unsupported", "; ".join(pod.unsupported), Wake(0))
         if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from berth.engine import plugin as points
 from berth.engine.plugin import PluginFailed
@@ -30,13 +31,23 @@ class Profile:
     only_own_filters: bool = True
 
     def gate(self, pod: Pod) -> str | None:
-        for plugin in self.pre_enqueue:
-            try:
+        """Raises PluginFailed, also for a pod that the QueueSort plugin cannot sort."""
+        plugin: Any = None
+        try:
+            for plugin in self.pre_enqueue:
                 if reason := plugin.pre_enqueue(pod):
-                    return reason
-            except Exception as error:
-                return str(PluginFailed(plugin.name, error))
+                    return str(reason)
+            if (plugin := self.queue_sort[0]).name != "PrioritySort":
+                plugin.sort_key(pod)
+        except Exception as error:
+            raise PluginFailed(plugin.name, error) from error
         return None
+
+    def sort_key(self, pod: Pod) -> tuple[Any, ...]:
+        try:
+            return 0, self.queue_sort[0].sort_key(pod)
+        except Exception:
+            return (1,)  # last; `gate` says why
 
 
 class Profiles:

@@ -16,7 +16,7 @@ from berth.engine.gangs import topology_key_of
 from berth.engine.indexes import SelectorIndex
 from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool
-from berth.model.pod import Pod
+from berth.model.pod import Demand, Pod
 from berth.model.selectors import HOSTNAME, PodSelector
 from berth.model.shape import Shape
 
@@ -75,6 +75,7 @@ class Domains:
         cluster, keys = self._engine.cluster, domain_keys(self._engine, pods)
         self._result = Assignment({pod.uid: self._offers.fits[pod.uid].pools for pod in pods if not keys[pod.uid]}, {})
         waiting = [pod for pod in pods if keys[pod.uid] or pod.gang]
+        waiting.sort(key=lambda pod: len(self._offers.fits[pod.uid].pools))  # those with the least choice set the scene
         wanted = {pool for pod in waiting for pool in self._offers.fits[pod.uid].pools}
         self._phantoms = {name: each for name, each in self._phantoms.items() if each.pool in wanted}
         with cluster.what_if():
@@ -83,6 +84,8 @@ class Domains:
                 cluster.apply(
                     replace(pool.template, name=name, labels=pool.template.labels | {HOSTNAME: name}, allocatable=room)
                 )
+                for daemon in pool.daemons:  # for rules about them; their room is off already
+                    cluster.assume(replace(daemon, uid=f"{daemon.uid} on {name}", demand=Demand()), name)
             self._present = ~cluster.nodes.named([*self._phantoms, *closed])
             while len(left := [pod for pod in waiting if not self._settle(pod, keys[pod.uid])]) < len(waiting):
                 waiting = left

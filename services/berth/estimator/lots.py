@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from berth.engine.census import Query
@@ -32,7 +32,7 @@ class Lot:
         return bool(self.repels & other.bears or other.repels & self.bears)
 
 
-def lots_of(pods: Sequence[Pod], pools: Mapping[str, frozenset[Pool]], offers: Offers, cluster: Cluster) -> list[Lot]:
+def lots_of(pods: Sequence[Pod], pools: dict[str, frozenset[Pool]], offers: Offers, cluster: Cluster) -> list[Lot]:
     """The largest first. If there are too many sizes, near ones are rounded up together."""
     repelled: SelectorIndex[PodSelector] = SelectorIndex(cluster.namespace_labels)
     for shape in dict.fromkeys(pod.shape for pod in pods):
@@ -75,7 +75,7 @@ def _needs(unit: list[Pod], offers: Offers) -> Counter[str]:
 
 
 def _units(
-    pods: Sequence[Pod], pools: Mapping[str, frozenset[Pool]], offers: Offers, cluster: Cluster
+    pods: Sequence[Pod], pools: dict[str, frozenset[Pool]], offers: Offers, cluster: Cluster
 ) -> Iterator[list[Pod]]:
     """A pod that must share a host with others joins the smallest unit that has such a pod, and room for it."""
 
@@ -92,6 +92,10 @@ def _units(
     units = [[pod] for pod in pods if not wanted(pod)]
     hosts: dict[tuple[PodSelector, ...], list[list[Pod]]] = {}
     for pod in filter(wanted, pods):
+        if with_daemon := frozenset(x for x in pools[pod.uid] if any(suits(each, wanted(pod)) for each in x.daemons)):
+            pools[pod.uid] = with_daemon
+            units.append([pod])
+            continue
         if (key := tuple(wanted(pod))) not in hosts:
             hosts[key] = [unit for unit in units if any(suits(each, wanted(pod)) for each in unit)]
         if not hosts[key] and suits(pod, wanted(pod)):

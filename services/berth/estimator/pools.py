@@ -30,6 +30,7 @@ POOL_LABELS = (
     "kops.k8s.io/instancegroup",
     "doks.digitalocean.com/node-pool",
 )
+_LEAVING = "ToBeDeletedBy", "karpenter.sh/disrupt"
 # Taints that say how one node is faring, not what its group is for.
 _PASSING = (
     "node.kubernetes.io/",
@@ -171,4 +172,5 @@ def _is_starting(member: Node, template: Node) -> bool:
     barred = any(each not in template.taints and each.effect != "PreferNoSchedule" for each in member.taints)
     lacking = any(amount and not member.allocatable.get(name) for name, amount in template.allocatable.items())
     unlabelled = not template.labels.keys() <= member.labels.keys()
-    return not (member.cordoned or member.terminating) and (not member.ready or barred or lacking or unlabelled)
+    leaving = member.cordoned or member.terminating or any(each.key.startswith(_LEAVING) for each in member.taints)
+    return not leaving and (not member.ready or barred or lacking or unlabelled)

@@ -13,6 +13,8 @@ from berth.estimator.lots import MOST_LOTS, Lot
 from berth.estimator.offers import Offers
 from berth.model.pod import Pod
 
+_PRIORITY_STEP = 128.0  # a pod outweighs a whole node of pods one priority below it, for the top four priorities
+
 
 def purchase(
     lots: Sequence[Lot], supplies: Sequence[Supply], offers: Offers, limits: Mapping[str, int], deadline: float
@@ -48,7 +50,9 @@ def _problem(
     return Problem(
         sizes=np.array([[lot.needs[name] for name in resources] for lot in lots], float),
         wanted=np.array([len(lot.units) for lot in lots], float),
-        worth=np.array([len(lot.units[0]) * 30.0 ** min(ranks[lot.priority], 3) for lot in lots]),
+        worth=np.array(
+            [len(lot.units[0]) * _PRIORITY_STEP ** max(0, ranks[lot.priority] - max(0, len(ranks) - 4)) for lot in lots]
+        ),
         most=np.array(
             [[lot.most_on_a_node if each.pool in lot.pools else 0 for lot in lots] for each in supplies], float
         ),

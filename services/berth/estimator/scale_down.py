@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
-from berth.answers.what_if import belongs_to_its_node, replacement
-from berth.engine.arrays import Floats
+from berth.answers.what_if import belongs_to_its_node, cordoned, replacement
 from berth.engine.budgets import Disruptions, budgets_of
 from berth.engine.cluster import Cluster
 from berth.engine.engine import Engine
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan
+from berth.estimator.tight import fullness, move_to_fullest
 from berth.model.node import Node
-from berth.model.pod import CPU, MEMORY, Pod
+from berth.model.pod import Pod
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KEEP = (
@@ -35,8 +33,8 @@ def drainable(engine: Engine, pools: list[Pool], plan: Plan, now: float) -> Iter
     surplus = Counter({pool: len(pool.members) - pool.group.min_size for pool in pools if pool not in growing})
     staying = {*plan.homes.values(), *(each.node for each in cluster.reservations.values())}
     members = [(node, pool) for pool in surplus for node in pool.members if node.name not in pool.booting]
-    fullness, rows = _fullness(cluster), cluster.nodes.rows
-    for node, pool in sorted(members, key=lambda each: (fullness[rows[each[0].name]], -each[1].cost, each[0].name)):
+    filled, rows = fullness(cluster), cluster.nodes.rows
+    for node, pool in sorted(members, key=lambda each: (filled[rows[each[0].name]], -each[1].cost, each[0].name)):
         pods = [pod for pod in cluster.pods_on(node.name) if not (belongs_to_its_node(pod) or pod.terminating)]
         if (
             surplus[pool] <= 0
@@ -48,7 +46,7 @@ def drainable(engine: Engine, pools: list[Pool], plan: Plan, now: float) -> Iter
         if disruptions.objection(pods):
             continue
         with cluster.what_if() as trial:
-            if (moves := _moves(engine, pods, [node.name, *plan.nodes], now)) is None:
+            if (moves := _moves(engine, node, pods, list(plan.nodes), now)) is None:
                 continue
             trial.keep()
         cluster.delete(Node, node.name)
@@ -71,21 +69,22 @@ def _may_leave(pod: Pod, cluster: Cluster) -> bool:
     )
 
 
-def _fullness(cluster: Cluster) -> Floats:
-    cluster.usage.refresh()
-    return np.asarray(
-        np.max([used / np.maximum(room, 1) for room, used in map(cluster.usage.of, (CPU, MEMORY))], axis=0)
-    )
-
-
-def _moves(engine: Engine, pods: list[Pod], closed: list[str], now: float) -> Moves | None:
+def _moves(engine: Engine, node: Node, pods: list[Pod], closed: list[str], now: float) -> Moves | None:
     """One pod at a time, with the node still there, as in a drain. Each goes to the fullest node that takes it."""
     cluster, moves = engine.cluster, Moves()
-    open_ = ~cluster.nodes.named(closed)
-    for pod in sorted(pods, key=lambda pod: (-pod.demand.scored_cpu, pod.key)):
-        cluster.remove_pod(pod.uid)
-        if not (homes := engine.judge(replacement(pod), now).feasible & open_).any():
-            return None
-        moves.append((pod, cluster.nodes.names[int(np.where(homes, _fullness(cluster), -1).argmax())]))
-        cluster.assume(*moves[-1])
-    return moves
+    if any(rule.honour_taints for pod in pods for rule in pod.shape.spread):  # changing a node is costly
+        cluster.apply(cordoned(node))
+    open_ = ~cluster.nodes.named([node.name, *closed])
+
+    def move(pod: Pod) -> bool:
+        with cluster.what_if() as trial:
+            cluster.remove_pod(pod.uid)
+            if home := move_to_fullest(engine, replacement(pod), open_, now):
+                moves.append((pod, home))
+                trial.keep()
+        return home is not None
+
+    waiting = sorted(pods, key=lambda pod: (-pod.demand.scored_cpu, pod.key))
+    while len(left := [pod for pod in waiting if not move(pod)]) < len(waiting):  # one may have to follow another
+        waiting = left
+    return None if waiting else moves

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from berth.estimator.domains import Domains, Supply
+from berth.estimator.domains import Domains, Supply, domain_keys
 from berth.estimator.lots import lots_of
 from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool
 from berth.estimator.proof import NewNode, Plan, Prover
 from berth.estimator.purchase import purchase
+from berth.estimator.tight import move_to_fullest
 from berth.estimator.trimming import trimmed
 from berth.model.decision import Unschedulable
-from berth.model.pod import CPU, MEMORY
+from berth.model.pod import CPU, MEMORY, Pod
 from berth.model.selectors import HOSTNAME
 
 _ROUNDS = 8
+_MOST_ZONES = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,14 +68,52 @@ class ScaleUp:
         return trimmed(self._prover, self._prover.prove(draft if within_limits else Plan(_only_ordered(draft))))
 
     def _best_from(self, start: Plan, *, afresh: bool) -> Plan:
-        """A new zone is a new domain for every spread rule, which can cost more than it saves. So try without, too."""
-        homebound = self._in_present_domains(start)
-        tries = [self._grow(start, pools, afresh) for pools in (homebound, self._pools) if pools] or [
-            self._prover.prove(start)
-        ]
-        return min((trimmed(self._prover, each) for each in tries), key=self._prover.rank)
+        """Each greedy step can go wrong in a known way, so where it might have, plan the other way too."""
 
-    def _in_present_domains(self, start: Plan) -> list[Pool]:
+        def grown(draft: Plan, *supplies: list[Pool]) -> Plan:
+            for pools in supplies:
+                draft = self._grow(draft, pools, afresh)
+            return trimmed(self._prover, draft)
+
+        rank = self._prover.rank
+        # A new zone is a new domain for every spread rule, which can cost more than it saves.
+        best = min((grown(start, pools) for pools in (*self._in_present_domains(start), self._pools)), key=rank)
+        # In queue order, a pod that could go anywhere may take the room of one that cannot.
+        if (best.added or best.left) and not set(best.homes.values()) <= best.nodes.keys():
+            best = min(best, grown(self._neediest_first(start), self._pools), key=rank)
+        # The first pod of a set chooses a zone that may not hold the rest.
+        for pools in self._zones_to_try(best):
+            if best.left and not self.out_of_time:
+                best = min(best, grown(start, pools, self._pools), key=rank)
+        return best
+
+    def _neediest_first(self, start: Plan) -> Plan:
+        """The present room, packed tightly with the pods that it would cost most to buy room for."""
+        engine, now, homes = self._engine, self._prover.now, dict(start.homes)
+        pods = [pod for pod in self._prover.pods if pod.uid not in homes]
+        offers = Offers(engine, [pool for pool in self._pools if pool.headroom or pool.coming], pods, now)
+
+        def need(pod: Pod) -> tuple[float, float]:
+            costs = (pool.cost * offers.share(pod, pool) for pool in offers.fits[pod.uid].pools)
+            return pod.priority, min(costs, default=math.inf)
+
+        with engine.cluster.what_if():
+            for pod in sorted(pods, key=need, reverse=True):
+                if node := move_to_fullest(engine, pod, engine.cluster.nodes.all, now):
+                    homes[pod.uid] = node
+        return Plan(dict(start.nodes), homes)
+
+    def _zones_to_try(self, plan: Plan) -> list[list[Pool]]:
+        """If pods with rules about zones are left out: each zone's pools alone, and all but each."""
+        keys = domain_keys(self._engine, self._prover.pods) if plan.left else {}
+        zones: dict[tuple[str | None, ...], list[Pool]] = {}
+        wanted = sorted({key for each in plan.left if isinstance(each, Unschedulable) for key in keys[each.pod.uid]})
+        for pool in self._pools:
+            zones.setdefault(tuple(map(pool.template.labels.get, wanted)), []).append(pool)
+        alone = list(zones.values())[:_MOST_ZONES] if len(zones) > 1 else []
+        return alone + [[pool for pool in self._pools if pool not in one] for one in alone if len(zones) > 2]
+
+    def _in_present_domains(self, start: Plan) -> list[list[Pool]]:
         """The pools that open no domain; with none present, those of the cheapest. Empty if not worth a try."""
         rules = {rule for shape in {pod.shape for pod in self._prover.pods} for rule in shape.spread if rule.hard}
         keys = sorted({rule.topology_key for rule in rules} - {HOSTNAME})
@@ -83,7 +124,7 @@ class ScaleUp:
         too_few = any(
             rule.min_domains > len(present[rule.topology_key]) for rule in rules if rule.topology_key in present
         )
-        return [] if too_few or len(pools) == len(self._pools) else pools
+        return [] if too_few or len(pools) in (0, len(self._pools)) else [pools]
 
     def _grow(self, draft: Plan, pools: list[Pool], afresh: bool) -> Plan:
         # The solver packs the nodes that are on their way better than placing pods one by one would.
@@ -102,7 +143,7 @@ class ScaleUp:
     def _extended(self, plan: Plan, pools: list[Pool], unused: list[str], afresh: bool) -> Plan:
         engine, now = self._engine, self._prover.now
         pods = [each.pod for each in plan.left if isinstance(each, Unschedulable)]
-        pods.sort(key=engine.profiles.first.queue_sort[0].sort_key)
+        pods.sort(key=engine.profiles.first.sort_key)
         added, idle = Counter(plan.added.values()), Counter(plan.nodes[name].pool for name in unused)
         supplies = [Supply(pool, count, True) for pool, count in idle.items()]
         supplies += [Supply(x, room, False) for x in pools if (room := x.headroom + x.coming * afresh - added[x]) > 0]

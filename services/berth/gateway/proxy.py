@@ -48,13 +48,10 @@ class Route:
         response: bytes = await (await self._channel(authorization)).unary_unary(self._path)(request)
         return response
 
-    async def _unary(self, request: bytes, context: Context) -> bytes:
+    async def _relay(self, requests: AsyncIterator[bytes], context: Context) -> AsyncIterator[bytes]:
         async with _passing_errors_on(context):
-            return await self.call(request, _authorization(context))
-
-    async def _stream(self, request: Any, context: Context) -> AsyncIterator[bytes]:
-        async with _passing_errors_on(context):
-            call = (await self._channel(_authorization(context))).unary_stream(self._path)(request)
+            channel = await self._channel(_authorization(context))
+            call = channel.unary_stream(self._path)(await anext(aiter(requests), b""))
             try:
                 async for response in call:
                     yield response
@@ -62,11 +59,8 @@ class Route:
                 call.cancel()
 
     def handler(self) -> grpc.RpcMethodHandler[Any, Any]:
-        if self.method.client_streaming:  # all such methods are internal, and are refused before anything is read
-            return grpc.stream_stream_rpc_method_handler(self._stream)
-        if self.method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(self._stream)
-        return grpc.unary_unary_rpc_method_handler(self._unary)
+        """On the wire every call is a stream. Taking it as one lets the token be checked before the body is read."""
+        return grpc.stream_stream_rpc_method_handler(self._relay)
 
 
 def routes(runtime: Runtime, access: Access) -> dict[str, dict[str, Route]]:

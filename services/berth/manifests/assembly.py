@@ -35,6 +35,7 @@ class Input:
     made: list[Pod] = field(default_factory=list)  # those that workloads stand for
     rollouts: list[Rollout] = field(default_factory=list)
     samples: dict[str, Pod] = field(default_factory=dict)  # a pod of each workload, by "kind/namespace/name"
+    with_own_claims: set[str] = field(default_factory=set)  # those samples whose replicas each get volumes
     warnings: list[str] = field(default_factory=list)
 
 
@@ -115,7 +116,8 @@ class _Assembly:
         for pod in self.result.pods:
             job = pod.owner.name if pod.owner and pod.owner.kind == "Job" else pod.labels.get("job-name", "")
             for workload in [jobs[pod.namespace, job]] if (pod.namespace, job) in jobs else index.matching(pod):
-                workload.pods.append(pod)
+                if workload.may_own(pod):
+                    workload.pods.append(pod)
         taken = {pod.key for pod in self.result.pods}
         for workload, found in workloads:
             with _located(found, f"{workload.namespace}/{workload.name}"):
@@ -134,6 +136,8 @@ class _Assembly:
         rolls = self._is_rollout(workload, found)
         sample = workload.sample(None if rolls or not live else live[-1])
         result.samples[f"{workload.kind.lower()}/{workload.namespace}/{workload.name}"] = sample
+        if workload.written.spec.volume_claim_templates:
+            result.with_own_claims.add(f"{workload.kind.lower()}/{workload.namespace}/{workload.name}")
         if found.existing:
             return  # its controller has made what it can
         if len(result.made) + workload.wanted > MAX_MADE_PODS:

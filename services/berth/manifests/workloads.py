@@ -54,6 +54,15 @@ class Workload:
     def selects(self) -> PodSelector:
         return PodSelector(self._selector, (self.namespace,))
 
+    def may_own(self, pod: Pod) -> bool:
+        if pod.owner is None:
+            return True
+        return (
+            pod.owner.kind == "ReplicaSet"
+            if self.kind == "Deployment"
+            else (pod.owner.kind, pod.owner.name) == (self.kind, self.name)
+        )
+
     def sample(self, like: Pod | None = None) -> Pod:
         """A pod from the template. If it is to be `like` one that runs, it gets that one's revision and controller."""
         labels, owner = self._labels, Owner(self.kind, self.name, self.written.metadata.uid)

@@ -15,6 +15,9 @@ class Taint(Value, frozen=True):
     value: str = ""
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
 class Node(Object, frozen=True, kw_only=True):
     """It has no version and no heartbeat, so two reports of a node are equal unless something that matters changed."""
 

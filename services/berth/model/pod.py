@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from hashlib import blake2b
+
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from berth.model.objects import Object, Value
@@ -121,6 +124,11 @@ class Pod(Object, frozen=True, kw_only=True):
             self.unsupported,
             self.count_finished,
         )
+
+    @property
+    def needs_digest(self) -> int:
+        """Changes whenever a node that was chosen for the pod might no longer do."""
+        return int.from_bytes(blake2b(msgpack.encode((self.demand, self.shape, self.claims)), digest_size=7).digest())
 
     def at_version(self, version: str) -> Pod:
         return replace(self, version=version)

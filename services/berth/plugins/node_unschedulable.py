@@ -4,10 +4,8 @@ from berth.engine.nodes import Nodes
 from berth.engine.plugin import ShapeFilter
 from berth.engine.verdict import Verdict
 from berth.model.decision import Wake
-from berth.model.node import Taint
+from berth.model.node import CORDON
 from berth.model.shape import Shape
-
-CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class NodeUnschedulable(ShapeFilter):

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from berth.engine.backlog import Backlog
+from berth.engine.plugin import PluginFailed
 from berth.engine.profile import Profiles
 from berth.engine.shares import Shares
 from berth.model.config import Config
@@ -58,7 +59,7 @@ class QueueCore(Listener):
         self.replica, self.shares = replica, Shares()
         self.waiters: dict[str, Waiter] = {}
         self.counts: Counter[str] = Counter()
-        self._backlog = Backlog(self._profiles.first.queue_sort[0].sort_key, self.shares)
+        self._backlog = Backlog(self._profiles.first.sort_key, self.shares)
         self._parked: dict[int, dict[str, Waiter]] = {}  # by what wakes them
         self._timers: list[tuple[float, str]] = []
         self._charged: dict[str, Pod] = {}
@@ -158,7 +159,7 @@ class QueueCore(Listener):
             self._backlog.discard(uid)
         elif waiter.state == PARKED:
             del self._parked[waiter.wake][uid]
-        if state == ACTIVE and self._profiles.of(waiter.pod).gate(waiter.pod):
+        if state == ACTIVE and self._gate(waiter.pod):
             state = GATED
         self.counts[waiter.state] -= 1
         self.counts[state] += 1
@@ -170,6 +171,12 @@ class QueueCore(Listener):
         if due:
             self._set_timer(due, uid)
         self._charge(uid)
+
+    def _gate(self, pod: Pod) -> str:
+        try:
+            return self._profiles.of(pod).gate(pod) or ""
+        except PluginFailed:
+            return ""  # a worker meets the same failure, and tells the pod
 
     def _set_timer(self, due: float, uid: str) -> None:
         heapq.heappush(self._timers, (due, uid))
@@ -198,7 +205,7 @@ class QueueCore(Listener):
         """Each pod that has no room yet, with a reason and a message."""
         for uid, waiter in self.waiters.items():
             if waiter.state == GATED:
-                yield waiter, "SchedulingGated", self._profiles.of(waiter.pod).gate(waiter.pod) or ""
+                yield waiter, "SchedulingGated", self._gate(waiter.pod)
             elif waiter.state != ASSUMED:
                 refusal = self.replica.refusals.get(uid)
                 yield (waiter, refusal.reason, refusal.message) if refusal else (waiter, "", "")

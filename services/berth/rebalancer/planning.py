@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.answers.what_if import replacement
+from berth.answers.what_if import belongs_to_its_node, replacement
 from berth.engine.arrays import Mask
 from berth.engine.budgets import Disruptions
 from berth.engine.engine import Engine
@@ -132,6 +132,8 @@ class Rebalancing:
         nodes = self._cluster.nodes
         homes = self._watched & nodes.selected(protections.homes)
         homes = homes if objection.better is None else homes & objection.better
+        if belongs_to_its_node(objection.pod):
+            homes = homes & nodes.named([objection.node])
         if not strategy.replaces:
             homes[nodes.rows[objection.node]] = False
         self._agreed = homes

@@ -39,6 +39,7 @@ class Assumed(_Change, frozen=True):
     holds: tuple[Hold, ...] = ()
     account: Account | None = None
     notes: tuple[str, ...] = ()
+    needs_digest: int = 0  # of the pod as it was planned
 
     @property
     def ticket(self) -> str:

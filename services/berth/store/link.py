@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -52,10 +53,16 @@ class RedisLink:
             raise BadInput("expected a redis://, rediss://, unix:// or redis+sentinel:// URL", "--redis") from None
 
     async def call(self, *command: Any) -> Any:
+        task = asyncio.current_task()
+        assert task is not None
+        cancellations = task.cancelling()
         try:
             return await self._redis.execute_command(*command)  # type: ignore[no-untyped-call]
         except (redis.RedisError, OSError) as error:
             raise translated(error) from None
+        finally:
+            if task.cancelling() > cancellations:  # the client can swallow one, and a loop would then never stop
+                raise asyncio.CancelledError
 
     async def close(self) -> None:
         await self._redis.aclose()

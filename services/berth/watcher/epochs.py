@@ -7,6 +7,7 @@ shows all the room that is taken.
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -17,7 +18,7 @@ from berth.cluster.epoch_lease import Remembered
 from berth.model.controls import Controls
 from berth.model.objects import Object
 from berth.store.replica import Replica
-from berth.store.store import Actor, Store
+from berth.store.store import Actor, EpochOver, Store
 from berth.watcher.mirror import Mirror
 
 log = logging.getLogger(__name__)
@@ -62,3 +63,9 @@ async def resume_or_begin(
     if not resumes:
         await store.set_open(actor, new_epoch, True)
     return mirror
+
+
+async def while_standing(mirror: Mirror) -> None:
+    while await mirror.stands():  # noqa: ASYNC110 - Redis gives no notice that it has been emptied
+        await asyncio.sleep(0.25)
+    raise EpochOver("Redis is not the instance that it was, or a write was lost")

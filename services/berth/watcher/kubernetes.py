@@ -17,7 +17,6 @@ from berth.cluster.epoch_lease import EpochLease, Remembered
 from berth.cluster.kubernetes import Kubernetes
 from berth.cluster.reading import Event, pages, watch
 from berth.cluster.replies import ApiError, Expired
-from berth.model.controls import Controls
 from berth.model.kinds import KINDS, Source
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -26,9 +25,9 @@ from berth.rpc.settings import Settings
 from berth.store.changes import key_of
 from berth.store.leadership import first_to_end
 from berth.store.replica import Replica
-from berth.store.store import Actor, EpochOver, Store
+from berth.store.store import Actor, Store
 from berth.watcher import salvage
-from berth.watcher.epochs import resume_or_begin
+from berth.watcher.epochs import resume_or_begin, while_standing
 from berth.watcher.mirror import Mirror, as_stored
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ class KubernetesWatcher:
         try:
             self.mirror = mirror = await resume_or_begin(self._store, self._actor, self, os.urandom(8).hex(), time.time)
             watches = (self._follow(source, mirror) for source in SOURCES)
-            await first_to_end(self._flush_now_and_then(mirror), self._check_epoch(mirror), self._reconcile(), *watches)
+            await first_to_end(self._flush_now_and_then(mirror), while_standing(mirror), self._reconcile(), *watches)
         except ApiError as error:
             log.warning("waiting for the API server: %s", error)
             await asyncio.sleep(1)
@@ -67,8 +66,7 @@ class KubernetesWatcher:
 
     async def pause(self, mirror: Mirror, paused: tuple[str, ...]) -> None:
         """The store first: the stop must work even when the API server does not."""
-        mirror.put(Controls(paused=paused))
-        await mirror.flush()
+        await mirror.set_paused(paused)
         if not self._settings.shadow:
             await self._lease.set_paused(paused)
 
@@ -172,11 +170,6 @@ class KubernetesWatcher:
             await asyncio.sleep(_LINGER_SECONDS)
             self._stirred.clear()
             await mirror.flush()
-
-    async def _check_epoch(self, mirror: Mirror) -> None:
-        while (await self._store.status())[:2] == (mirror.known.epoch, True):  # noqa: ASYNC110 - Redis gives no notice
-            await asyncio.sleep(0.5)
-        raise EpochOver("Redis is not the instance that it was")
 
     async def _reconcile(self) -> None:
         """Compare the store with a fresh list while the watches go on. Returning mends it: a start lists everything."""

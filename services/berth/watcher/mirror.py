@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
+from berth.model.controls import Controls
 from berth.model.decision import Wake
 from berth.model.kinds import kind_name
 from berth.model.node import Node
@@ -16,18 +17,19 @@ from berth.model.reservation import Reservation
 from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
 from berth.store.replica import Replica
-from berth.store.store import Actor, Store, Write
+from berth.store.store import Actor, EpochOver, Store, Write
 
 _WRITES_IN_AN_ENTRY = 500
 _NODES, _OBJECTS, _PODS = int(Wake.NODES), int(Wake.OBJECTS), int(Wake.DEPARTURES | Wake.ARRIVALS)
 
 
 class Mirror:
-    """`known` is what the store will hold once `flush` has returned. If that raises, begin again from the store."""
+    """`known` is what the store will hold once `flush` has returned."""
 
     def __init__(self, store: Store, actor: Actor, known: Replica, clock: Callable[[], float]) -> None:
         self.store, self.actor, self.known, self._clock = store, actor, known, clock
         self.urgent = False  # whether a pod may be waiting for what is unwritten
+        self.broken = False  # a flush did not finish, so `known` cannot be trusted
         self._unwritten: list[Write] = []
         self._joined: dict[str, Node] = {}
         self._flushing = asyncio.Lock()
@@ -75,6 +77,9 @@ class Mirror:
 
     async def flush(self) -> None:
         async with self._flushing:
+            if self.broken:
+                raise EpochOver("an earlier write may have been lost")
+            self.broken = True
             writes, joined, self._unwritten, self._joined, self.urgent = self._unwritten, self._joined, [], {}, False
             planned = await self._planned_room(joined) if joined else {}
             entry: list[Write] = []
@@ -85,6 +90,16 @@ class Mirror:
                 if len(entry) >= _WRITES_IN_AN_ENTRY or write is writes[-1]:
                     await self.store.write(self.actor, self.known.epoch, entry)
                     entry = []
+            self.broken = False
+
+    async def stands(self) -> bool:
+        """Whether the store is still what this mirror takes it for."""
+        intact = not self.broken or self._flushing.locked()
+        return intact and (await self.store.status())[:2] == (self.known.epoch, True)
+
+    async def set_paused(self, paused: tuple[str, ...]) -> None:
+        self.put(Controls(paused=paused))
+        await asyncio.shield(self.flush())  # a caller that leaves must not break the mirror
 
     async def _planned_room(self, joined: dict[str, Node]) -> dict[str, list[Write]]:
         """Give each new node the pods that a scale-up plan has for a node of its group."""

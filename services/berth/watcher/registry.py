@@ -16,16 +16,15 @@ from berth.cluster.standalone import Request, Response
 from berth.manifests.assembly import assemble, extras_to_save
 from berth.manifests.reader import IN_A_CALL, Reader
 from berth.manifests.workload_schema import WorkloadJson
-from berth.model.controls import Controls
 from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import KINDS
 from berth.model.limits import MAX_OBJECTS
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
-from berth.store.link import StoreDown
 from berth.store.replica import Replica
-from berth.store.store import Actor, EpochOver, Store
+from berth.store.store import Actor, Store
+from berth.watcher.epochs import while_standing
 from berth.watcher.mirror import Mirror
 
 _ADMISSION_NOTE = "admission"  # the PriorityClasses, RuntimeClasses and LimitRanges that have been applied
@@ -38,7 +37,6 @@ class Registry:
         self._uids: dict[str, str] = {}  # of the pods, by key
         self._admission = b""
         self._serial = (f"{prefix}-{number:x}" for prefix in [os.urandom(6).hex()] for number in itertools.count())
-        self._failed = False
         self.mirror: Mirror | None = None
 
     async def run(self) -> None:
@@ -47,31 +45,16 @@ class Registry:
             await self._store.begin_epoch(self._actor, os.urandom(8).hex(), keep_objects=True)
         known = await Replica.load(self._store, closed=True)
         await self._store.set_open(self._actor, known.epoch, True)
-        self._uids, self._failed = {pod.key: uid for uid, pod in known.pods.items()}, False
+        self._uids = {pod.key: uid for uid, pod in known.pods.items()}
         self._admission = await self._store.note(_ADMISSION_NOTE)
         self.mirror = Mirror(self._store, self._actor, known, time.time)
         try:
-            while not self._failed and (await self._store.status())[:2] == (known.epoch, True):  # noqa: ASYNC110
-                await asyncio.sleep(0.25)
+            await while_standing(self.mirror)
         finally:
             self.mirror = None
-        raise EpochOver("Redis is not the instance that it was, or a write was lost")
-
-    async def _flush(self, mirror: Mirror) -> None:
-        """A caller that leaves does not stop the write, since the mirror already counts on it."""
-
-        async def flush() -> None:
-            try:
-                await mirror.flush()
-            except StoreDown:
-                self._failed, self.mirror = True, None
-                raise
-
-        await asyncio.shield(flush())
 
     async def pause(self, mirror: Mirror, paused: tuple[str, ...]) -> None:
-        mirror.put(Controls(paused=paused))
-        await self._flush(mirror)
+        await mirror.set_paused(paused)
 
     async def apply(self, mirror: Mirror, documents: Sequence[bytes]) -> tuple[int, list[str]]:
         reader = Reader()
@@ -80,11 +63,15 @@ class Registry:
         if len(reader) > MAX_OBJECTS:
             raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")
         given, now = assemble(reader), time.time()
+        try:
+            msgspec.msgpack.encode([given.objects, given.pods])
+        except OverflowError:
+            raise BadInput("a whole number in the objects is beyond 64 bits") from None
         for each in given.objects:
             mirror.put(each)
         for pod in (*given.pods, *given.made):
             mirror.put(self._admitted(pod, mirror.known.pods.get(self._uids.get(pod.key, "")), now))
-        await self._flush(mirror)
+        await asyncio.shield(mirror.flush())
         rules = [each for each in extras_to_save(reader) if not isinstance(each, WorkloadJson)]
         if rules and (admission := msgspec.json.encode(rules)) != self._admission:
             await self._store.set_note(_ADMISSION_NOTE, admission)
@@ -116,14 +103,14 @@ class Registry:
                 raise BadInput(f'berth keeps no objects of the kind "{kind}"{suggestion(kind, _MODEL_NAMES)}')
         keys = [(_MODEL_NAMES[kind], self._uids.pop(key, "") if kind == "Pod" else key) for kind, key in references]
         deleted = sum(mirror.remove(*each) for each in keys)
-        await self._flush(mirror)
+        await asyncio.shield(mirror.flush())
         return deleted
 
     async def write(self, mirror: Mirror, requests: list[Request]) -> list[Response]:
         responses = [
             self._to_pod(mirror, x) if x.verb not in ("claim", "label") else _to_other(mirror, x) for x in requests
         ]
-        await self._flush(mirror)
+        await asyncio.shield(mirror.flush())
         return responses
 
     def _to_pod(self, mirror: Mirror, request: Request) -> Response:
@@ -141,7 +128,7 @@ class Registry:
         mirror.put(pod)
         if request.verb == "delete":
             mirror.remove("Pod", self._uids.pop(pod.key))
-        return 200, Sight(pod.version, pod.node_name, False, pod.terminating)
+        return 200, Sight(pod.version, pod.node_name, False, pod.terminating, 0 if pod.node_name else pod.needs_digest)
 
 
 def _to_other(mirror: Mirror, request: Request) -> Response:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
@@ -42,7 +43,9 @@ class Leasing:
     ) -> None:
         self._view, self._planner, self._advisers, self._as_written = view, planner, advisers, as_written
         self._consulting: set[str] = set()
-        self._slots = asyncio.Semaphore(_CONSULTATIONS_AT_ONCE)
+        self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_CONSULTATIONS_AT_ONCE)
+        )
         self._undecided: list[str] = []
 
     async def run(self, queue: QueueServiceAsyncStub) -> None:
@@ -106,8 +109,7 @@ class Leasing:
             self._consulting.difference_update(uids)
 
     async def _advice(self, pod: Pod) -> Advice:
-        # The breaker soon frees the slots that a dead extender holds.
-        async with self._slots:
+        async with self._slots[tuple(self._advisers.concerned(pod))]:  # a slow extender holds only its own
             written = await self._as_written(pod)
             async with self._view.follower.lock:
                 brief = self._advisers.brief(self._view.engine, pod, time.time())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from berth.engine.placer import Options
@@ -23,8 +23,9 @@ class Result(NamedTuple):
 
 
 class Planner:
-    def __init__(self, view: EngineView, identity: str) -> None:
+    def __init__(self, view: EngineView, identity: str, needs_advice: Callable[[Pod], object] | None = None) -> None:
         self._view, self._actor = view, Actor(identity)
+        self._needs_advice = needs_advice
         self._tokens = (f"{identity[-6:]}{number:x}" for number in itertools.count())
 
     def pods_for(self, uids: Iterable[str]) -> list[Pod]:
@@ -38,16 +39,21 @@ class Planner:
 
     async def decide(self, uids: list[str], advice: Mapping[str, Advice] | None = None) -> Result:
         """After a conflict each pod keeps its node if that still holds. Raises StoreDown."""
-        view, advice = self._view, advice or {}
+        view, advice = self._view, dict(advice or {})
         first: dict[str, Placed] = {}
         decisions: list[Decision] = []
         planned_at = 0.0
 
         def plan() -> Proposal:
             nonlocal decisions, planned_at
+            pods = self.pods_for(uids)
+            for pod in filter(self._needs_advice, pods) if self._needs_advice else ():
+                advice.setdefault(
+                    pod.uid, Advice(asked=frozenset())
+                )  # it joined its gang after the extenders were asked
             hints = {uid: each.node for uid, each in first.items()}
             options = Options(advice=advice, hints=hints, preempt=not view.replica.paused(PREEMPTION), accounts=True)
-            decisions = view.engine.plan(self.pods_for(uids), view.clock(), options)
+            decisions = view.engine.plan(pods, view.clock(), options)
             planned_at = view.clock()
             for each in decisions:
                 if isinstance(each, Placed) and each.account:
@@ -75,9 +81,15 @@ class Planner:
             notes = advice[uid].notes if uid in advice else ()
             if isinstance(each, Placed):
                 account = first[uid].account if uid in first else None
-                assumptions.append(Assumed(uid, each.node, each.pod.version, token, now, each.holds, account, notes))
+                assumptions.append(
+                    Assumed(
+                        uid, each.node, each.pod.version, token, now, each.holds, account, notes, each.pod.needs_digest
+                    )
+                )
                 ends += each.ends
                 continue
+            if each.reason == "SchedulingGated":
+                continue  # a gated member of a leased gang, which is left alone
             if isinstance(each, Unschedulable):
                 ends += each.ends
                 # A later pod of the same plan may have taken it.

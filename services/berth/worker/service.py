@@ -78,6 +78,11 @@ async def run(runtime: Runtime) -> None:
             advisers = await stack.enter_async_context(Advisers(settings.config.extenders))
             needs_api = advisers and not settings.standalone
             api = await stack.enter_async_context(connect(settings.kubeconfig, read_only=True)) if needs_api else None
-            leasing = Leasing(view, Planner(view, runtime.identity), advisers, partial(_as_written, api))
+            leasing = Leasing(
+                view,
+                Planner(view, runtime.identity, advisers.concerned if advisers else None),
+                advisers,
+                partial(_as_written, api),
+            )
             loops.append(leasing.run(QueueServiceStub(runtime.channel("queue"))))
         await runtime.until_stopped(*loops)

@@ -37,6 +37,7 @@ class Shadow(EngineView):
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         bound = new if old and old.pending and new and new.node_name else None
         if bound:
+            self._convict()
             self._judge(bound)
         super().pod_changed(old, new)
         if bound:
@@ -76,11 +77,14 @@ class Shadow(EngineView):
                 self._gaps, (gap, pod.key, pod.node_name, best)
             )
 
-    def report(self) -> dict[str, Any]:
+    def _convict(self) -> None:
         while self._suspects and self._suspects[0].since < self.clock() - _OVERTAKING_SECONDS:
             pod, reason, _ = self._suspects.pop(0)
             self._counts["infeasible"] += 1
             self._disagreements.append({"pod": pod.key, "node": pod.node_name, "reason": reason})
+
+    def report(self) -> dict[str, Any]:
+        self._convict()
         return {
             **self._counts,
             "judged": self._counts["judged"] - len(self._suspects),

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Floats, Mask
 from berth.engine.nodes import Nodes
 from berth.model.pod import Pod
 from berth.model.shape import Shape
@@ -43,11 +43,12 @@ class RemoveDuplicates(Strategy):
         doubled = {node for homes in self._homes.values() for node, count in homes.items() if count > 1}
         copies = ((pod, node) for pod, node in self.pods(self.nodes.named(doubled)) if self._copies(pod, node) > 1)
         for pod, node in least_important_first(copies):
-            if self._copies(pod, node) > (share := self._share(pod)):
-                yield Objection(pod, node, self._below(pod, share))
+            if (here := self._copies(pod, node)) > self._share(pod):
+                column = self._column(pod)
+                yield Objection(pod, node, column <= here - 2, -column)
 
     def tolerable(self, pod: Pod, node: str) -> Mask | None:
-        return self._below(pod, self._share(pod)) if self._family(pod) else None
+        return self._column(pod) < self._share(pod) if self._family(pod) else None
 
     def _copies(self, pod: Pod, node: str) -> int:
         return self._homes[family][node] if (family := self._family(pod)) else 0
@@ -65,5 +66,7 @@ class RemoveDuplicates(Strategy):
             ),
         )
 
-    def _below(self, pod: Pod, share: int) -> Mask:
-        return ~self.nodes.named(node for node, count in self._homes[self._family(pod)].items() if count >= share)
+    def _column(self, pod: Pod) -> Floats:
+        homes, column = self._homes[self._family(pod)], np.zeros(len(self.nodes))
+        column[[self.nodes.rows[node] for node in homes]] = list(homes.values())
+        return column
