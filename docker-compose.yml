@@ -3,8 +3,8 @@
 name: berth
 
 x-berth: &berth
-  build: .
   image: berth:local
+  pull_policy: never
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
@@ -50,6 +50,7 @@ services:
     command: [serve, rebalancer]
   gateway:
     <<: *berth
+    build: .  # once, for all of them
     command: [serve, gateway]
     environment:
       <<: *environment

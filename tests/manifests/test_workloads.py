@@ -2,7 +2,15 @@ import pytest
 
 from berth.manifests.assembly import assemble
 from tests.support.asking import ask, homes, read
-from tests.support.objects import budget_json, node_json, pod_json, replicas_json, resource, workload_json
+from tests.support.objects import (
+    budget_json,
+    node_json,
+    pod_json,
+    replicas_json,
+    resource,
+    storage_class_json,
+    workload_json,
+)
 
 
 def made(*objects):
@@ -59,6 +67,21 @@ def test_pods_get_what_admission_would_give_them():
     ]
     (pod,) = made(*rules, workload_json("Deployment", "web", pod_json("", None, "1Mi", runtimeClassName="vm")))
     assert (pod.priority, dict(pod.demand.requests)) == (7, {"cpu": 1250, "memory": 2**20})
+
+
+def test_an_ephemeral_volume_gets_a_claim_only_if_its_class_waits_for_the_pod():
+    template = pod_json("", volumes=[{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}])
+    usual = storage_class_json(
+        "usual", "disk", metadata={"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+    )
+    with_class, without = (
+        ask("simulate", [node_json("a"), workload_json("Job", "j", template), *more]) for more in ([usual], [])
+    )
+    assert (homes(with_class), with_class["warnings"]) == ({"j-0": "a"}, [])
+    assert (homes(without), without["warnings"]) == (
+        {"j-0": "a"},
+        ["j: its new volumes are taken to be reachable from any node"],
+    )
 
 
 def test_a_deployments_pods_are_spread_by_default():

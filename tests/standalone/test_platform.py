@@ -153,6 +153,35 @@ def test_each_child_is_restarted_and_all_stop_on_sigterm(tmp_path):
         assert psutil.wait_procs(children, 5)[1] == []
 
 
+BINDING_PLUGIN = """
+import pathlib
+from berth.plugin import Hold, PostBind, PreBind, Reserve
+
+class Badge(Reserve, PreBind, PostBind):
+    def reserve(self, cycle, node):
+        return [Hold(self.name, "badge", node)]
+
+    async def pre_bind(self, pod, node, holds):
+        if pod.name == "bad":
+            raise OSError(f"no badge for {holds[0].value}")
+
+    async def post_bind(self, pod, node):
+        pathlib.Path(__file__).with_name(pod.name).write_text(node)
+"""
+
+
+def test_a_plugins_steps_run_in_the_binder_and_a_failure_frees_the_room(tmp_path):
+    (tmp_path / "badge.py").write_text(BINDING_PLUGIN)
+    (tmp_path / "badge-1.dist-info").mkdir()
+    (tmp_path / "badge-1.dist-info/entry_points.txt").write_text("[berth.plugins]\nBadge = badge:Badge\n")
+    config = written(tmp_path / "config", config_json({"plugins": {"multiPoint": {"enabled": [{"name": "Badge"}]}}}))
+    with Platform(tmp_path, "--config", config, env={"PYTHONPATH": str(tmp_path)}) as platform:
+        platform.client.apply([node_json("a"), pod_json("bad", 3)])
+        assert refusal(platform.client, "bad") == ("SchedulerError", "plugin Badge failed: OSError: no badge for a")
+        platform.client.apply([pod_json("good", 3)])
+        assert eventually((tmp_path / "good").read_text, ignoring=OSError) == "a"
+
+
 def test_a_pod_has_one_trace_with_its_extender_in_it_and_a_binding_extender_decides(tmp_path):
     spans = []
 

@@ -34,7 +34,7 @@ class Binding:
         self, follower: Follower, cluster: ClusterPort, steps: Steps, events: EventQueue, mine: Callable[[str], bool]
     ) -> None:
         self._follower, self._cluster, self._steps, self._events, self._mine = follower, cluster, steps, events, mine
-        self.fast, self.slow = Chores(self._try_once, cluster.binds_at_once), Chores(self._see_through, _SLOW_AT_ONCE)
+        self.fast, self.slow = Chores(self._try_once, cluster.binds_at_once), Chores(self.settle, _SLOW_AT_ONCE)
         self._taken: dict[tuple[str, str], float] = {}  # by UID and token: until when it needs no new attention
         self._first_replies: dict[str, tuple[str, Reply]] = {}
 
@@ -87,9 +87,6 @@ class Binding:
                 return
             self._first_replies[uid] = assumption.ticket, reply
         self.slow.add(uid)
-
-    async def _see_through(self, uid: str) -> None:
-        await self.settle(uid)
 
     async def settle(self, uid: str) -> str | None:
         ticket, first = self._first_replies.pop(uid, ("", None))

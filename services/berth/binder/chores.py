@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 class Chores:
     """A key is in the set once, and is never handled twice at the same time."""
 
-    def __init__(self, handle: Callable[[str], Awaitable[None]], at_once: int) -> None:
+    def __init__(self, handle: Callable[[str], Awaitable[object]], at_once: int) -> None:
         self._handle, self._at_once = handle, at_once
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._again: dict[str, bool] = {}  # of those being handled

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -20,8 +20,6 @@ from berth.manifests.reader import Reader
 from berth.manifests.settings_files import read_config
 from berth.model.config import Config
 from berth.model.errors import BadInput
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Where each question is answered. The function has the verb's name.
 ANSWERERS = {

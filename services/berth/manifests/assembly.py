@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from berth.engine.indexes import SelectorIndex
 from berth.manifests.admission import Admission
+from berth.manifests.claims import MadeClaims
 from berth.manifests.reader import EXTRAS, Found, Reader
 from berth.manifests.workload_schema import WorkloadJson
 from berth.manifests.workloads import Rollout, Workload
@@ -19,11 +20,9 @@ from berth.model.kinds import source_for
 from berth.model.limits import MAX_MADE_PODS
 from berth.model.objects import Object
 from berth.model.pod import Pod
-from berth.model.storage import StorageClass, VolumeClaim
 from berth.model.strict import convert
 from berth.model.wire.base import decode_loosely, kept_annotations
 from berth.model.wire.pod import build_pod
-from berth.model.wire.volumes import ClaimJson, ClassJson, build_claim
 from berth.model.wire.workloads import BudgetJson
 from berth.model.workloads import DisruptionBudget, ReplicaSet, StatefulSet
 
@@ -147,7 +146,7 @@ class _Assembly:
         if rolls and workload.kind == "StatefulSet":
             taken -= {pod.key for pod in live}
         made = workload.make(sample, workload.wanted if rolls else max(0, workload.wanted - len(live)), taken)
-        pods = self._with_claims(workload, list(made))
+        pods = list(map(MadeClaims(workload, self._found, result.objects, result.warnings).give, made))
         if rolls:
             result.rollouts.append(workload.rollout(pods))
             superseded = {pod.uid for pod in live if pod.pending}
@@ -178,50 +177,6 @@ class _Assembly:
             for each in (Workload(earlier.written, self._admission), workload)
         )
         return before != after
-
-    def _with_claims(self, workload: Workload, pods: list[Pod]) -> list[Pod]:
-        """Make the claims that controllers would. One that would be bound before its pod is scheduled is left out."""
-        if not pods or not pods[0].claims:
-            return pods
-        templates = {each.metadata.name: each for each in workload.written.spec.volume_claim_templates}
-        volumes = workload.written.spec.template.spec.volumes if workload.written.spec.template else ()
-        ephemeral = {each.name: each.ephemeral.volume_claim_template for each in volumes if each.ephemeral}
-        waiting = {each.name for each in self.result.objects if isinstance(each, StorageClass) and each.waits_for_pod}
-        for index, pod in enumerate(pods):
-            for claim in pod.claims:
-                name = (
-                    claim.name.removeprefix(f"{pod.name}-")
-                    if claim.ephemeral
-                    else claim.name.removesuffix(f"-{pod.name}")
-                )
-                template = ephemeral.get(name) if claim.ephemeral else templates.get(name)
-                if template is None or f"{pod.namespace}/{claim.name}" in self._of(VolumeClaim.__name__):
-                    continue
-                made = build_claim(ClaimJson(replace(workload.written.metadata, annotations=None), spec=template.spec))
-                storage_class = (
-                    self._default_class() if template.spec.storage_class_name is None else made.storage_class
-                )
-                if storage_class in waiting:
-                    self.result.objects.append(
-                        replace(made, name=claim.name, storage_class=storage_class, owner_uid=pod.uid)
-                    )
-                else:
-                    pods[index] = replace(pods[index], claims=tuple(x for x in pods[index].claims if x != claim))
-                    self.result.warnings.append(
-                        f'{workload.name}: the volumes of "{name}" are taken to be reachable from any node'
-                    )
-        return pods
-
-    def _default_class(self) -> str:
-        classes = (
-            each.written for each in self._of(StorageClass.__name__).values() if isinstance(each.written, ClassJson)
-        )
-        marked = (
-            x
-            for x in classes
-            if (x.metadata.annotations or {}).get("storageclass.kubernetes.io/is-default-class") == "true"
-        )
-        return next((each.metadata.name for each in marked), "")
 
     def _add_budget_status(self) -> None:
         """A budget that no controller has seen yet allows what one would work out."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import astuple
+
 from berth.engine.cluster import Cluster
 from berth.model.pod import Pod
 from berth.model.storage import VolumeClaim
@@ -15,7 +17,7 @@ def claims_of(pod: Pod, cluster: Cluster) -> list[VolumeClaim]:
 
 
 def unusable_claim(pod: Pod, cluster: Cluster) -> str | None:
-    for name, ephemeral in ((each.name, each.ephemeral) for each in pod.claims):
+    for name, ephemeral in map(astuple, pod.claims):
         claim = cluster.objects(VolumeClaim).get(f"{pod.namespace}/{name}")
         if claim is None and ephemeral:
             return f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'

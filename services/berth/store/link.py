@@ -8,12 +8,15 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import redis
-from redis.asyncio import BlockingConnectionPool, Redis, Sentinel
-from redis.asyncio.connection import parse_url
+from redis.asyncio import ConnectionPool, Redis, Sentinel
+from redis.asyncio.connection import Connection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from berth.model.errors import BadInput, Unavailable
+
+_PATIENCE_SECONDS = 5
+_CONNECTIONS = 16
 
 
 class StoreDown(Unavailable):
@@ -34,11 +37,13 @@ class RedisLink:
     """Takes redis://, rediss://, unix://, and redis+sentinel://HOST:PORT,HOST:PORT/MASTER (or rediss+sentinel://)."""
 
     def __init__(self, url: str, password_file: Path | None = None) -> None:
+        self._idle: list[Connection] = []
+        self._slots = asyncio.Semaphore(_CONNECTIONS)
         # No retries: a script that ran twice would be told that it had lost to itself.
         options: dict[str, Any] = {
             "protocol": 2,
             "retry": Retry(NoBackoff(), 0),
-            "socket_timeout": 5,
+            "socket_timeout": None,
             "socket_connect_timeout": 2,
         }
         try:
@@ -46,25 +51,47 @@ class RedisLink:
             if "+sentinel://" in url:
                 self._redis = _through_sentinel(url, options, secret)
             else:
-                self._redis = Redis.from_pool(BlockingConnectionPool(**{**options, **parse_url(url), **secret}))
+                self._redis = Redis.from_pool(ConnectionPool(**{**options, **parse_url(url), **secret}))
         except OSError as error:
             raise BadInput(error.strerror or str(error), str(password_file)) from None
         except ValueError:
             raise BadInput("expected a redis://, rediss://, unix:// or redis+sentinel:// URL", "--redis") from None
 
     async def call(self, *command: Any) -> Any:
-        task = asyncio.current_task()
-        assert task is not None
-        cancellations = task.cancelling()
+        """Straight on a connection: the client's own path costs twice as much, and can swallow a cancellation."""
         try:
-            return await self._redis.execute_command(*command)  # type: ignore[no-untyped-call]
+            async with asyncio.timeout(_PATIENCE_SECONDS), self._slots:
+                connection = self._idle.pop() if self._idle else await self._connect()
+                try:
+                    await connection.send_command(*command)
+                    reply = await self._redis.parse_response(connection, command[0])
+                except redis.ResponseError:
+                    self._idle.append(connection)
+                    raise
+                except BaseException as error:
+                    # If Redis has gone, the idle connections have too.
+                    await self._drop(connection, *(self._take_idle() if isinstance(error, Exception) else ()))
+                    raise
+                self._idle.append(connection)
+                return reply
         except (redis.RedisError, OSError) as error:
             raise translated(error) from None
-        finally:
-            if task.cancelling() > cancellations:  # the client can swallow one, and a loop would then never stop
-                raise asyncio.CancelledError
+
+    async def _connect(self) -> Connection:
+        connection: Connection = await self._redis.connection_pool.get_connection()  # type: ignore[no-untyped-call]
+        return connection
+
+    def _take_idle(self) -> list[Connection]:
+        idle, self._idle = self._idle, []
+        return idle
+
+    async def _drop(self, *connections: Connection) -> None:
+        for each in connections:
+            await each.disconnect(nowait=True)
+            await self._redis.connection_pool.release(each)
 
     async def close(self) -> None:
+        await self._drop(*self._take_idle())
         await self._redis.aclose()
 
 
@@ -73,7 +100,7 @@ def translated(error: Exception) -> Exception:
         return BadInput(f"Redis refused the user: {error}", "--redis")
     if isinstance(error, redis.exceptions.NoScriptError):
         return Rejected("NOSCRIPT")
-    return Rejected(str(error)) if type(error) is redis.ResponseError else StoreDown(str(error))
+    return Rejected(str(error)) if type(error) is redis.ResponseError else StoreDown(str(error) or "no answer")
 
 
 def _through_sentinel(url: str, options: dict[str, Any], secret: dict[str, str]) -> Redis:
