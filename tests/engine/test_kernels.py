@@ -42,7 +42,8 @@ def test_domain_kernels(nodes):
             both("at_most", np.zeros(nodes, np.bool_), ids, width, domains, counts, number)
             both("add_counts", rng.random(nodes), ids, width, domains, counts, number * 1.37)
     ids, among = rng.integers(0, 40, nodes, np.int32), rng.random(nodes) < 0.1
-    assert compiled_kernels.count_domains(ids, 40, among) == plain_kernels.count_domains(ids, 40, among)
+    both("mark_domains", np.ones(40, np.bool_), ids, among, len(set(ids.tolist())))
+    both("by_domain", np.zeros(nodes, np.uint8), rng.integers(0, 101, 40, np.uint8), ids)
 
 
 @pytest.mark.parametrize("nodes", SIZES)
@@ -50,7 +51,12 @@ def test_domain_kernels(nodes):
 def test_score_kernels(nodes, share):
     rng = np.random.default_rng(nodes)
     among, out = rng.random(nodes) < share, np.zeros(nodes, np.uint8)
-    for raw in (np.zeros(nodes), rng.uniform(0, 50, nodes), rng.integers(0, 4, nodes) / 2):
+    for raw in (
+        np.zeros(nodes),
+        rng.uniform(0, 50, nodes),
+        rng.integers(0, 4, nodes) / 2,
+        2.0 + (rng.random(nodes) < 0.004),
+    ):
         both("invert", out, raw, among)
         both("stretch", out, np.floor(raw) - 9, among)
         assert compiled_kernels.highest(raw, among) == plain_kernels.highest(raw, among)

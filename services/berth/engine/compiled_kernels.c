@@ -11,6 +11,7 @@
 #endif
 
 #define BLOCK 512 /* nodes at a time, so that scratch arrays stay in the first cache */
+#define RUN 128
 #define MAX_ASKS 128
 #define MAX_BUFFERS 128
 #define EACH(i, n) for (Py_ssize_t i = 0; i < (n); i++)
@@ -197,12 +198,17 @@ static void *zeros(Py_ssize_t count, size_t size) {
     return table ? table : PyErr_NoMemory();
 }
 
+static void gather(uint8_t *restrict out, const uint8_t *table, const uint32_t *ids, Py_ssize_t n) {
+#pragma GCC unroll 8
+    EACH(i, n) out[i] = table[ids[i]];
+}
+
 /* For as few domains as zones are, the table fits in one word, and looking up is a shift. */
 VECTORISED static void look_up(uint8_t *restrict out, const uint8_t *table, Py_ssize_t width, const uint32_t *ids, Py_ssize_t n) {
     uint32_t bits = 0;
     EACH(d, MIN(width, 32)) bits |= (uint32_t)table[d] << d;
     if (width <= 32) EACH(i, n) out[i] = bits >> ids[i] & 1;
-    else EACH(i, n) out[i] = table[ids[i]];
+    else gather(out, table, ids, n);
 }
 
 KERNEL(at_most) {
@@ -241,16 +247,27 @@ KERNEL(add_counts) {
     return DONE;
 }
 
-KERNEL(count_domains) {
-    BEGIN(3);
-    Py_ssize_t width = PyLong_AsSsize_t(args[1]), found = 0;
+KERNEL(mark_domains) {
+    BEGIN(4);
+    Py_ssize_t width = -1, missing = PyLong_AsSsize_t(args[3]);
+    uint8_t *out = borrow(&held, args[0], 1, &width, PyBUF_WRITABLE);
     const uint8_t *among = borrow(&held, args[2], 1, &n, 0);
-    const uint32_t *ids = borrow_indices(&held, args[0], &n, width);
-    uint8_t *seen = zeros(width, 1);
-    if (!seen) return DONE;
-    if (ids) EACH(i, n) if (!seen[ids[i]] && among[i]) seen[ids[i]] = 1, found++;
-    PyMem_Free(seen);
-    return finish(&held, PyLong_FromSsize_t(found));
+    const uint32_t *ids = borrow_indices(&held, args[1], &n, width);
+    if (PyErr_Occurred() || !ids) return DONE;
+    memset(out, 0, width);
+    for (Py_ssize_t i = 0; i < n && missing; i++)
+        if (!out[ids[i]] && among[i]) out[ids[i]] = 1, missing--;
+    return DONE;
+}
+
+KERNEL(by_domain) {
+    BEGIN(3);
+    Py_ssize_t width = -1;
+    uint8_t *out = borrow(&held, args[0], 1, &n, PyBUF_WRITABLE);
+    const uint8_t *table = borrow(&held, args[1], 1, &width, 0);
+    const uint32_t *ids = borrow_indices(&held, args[2], &n, width);
+    if (!PyErr_Occurred() && ids) gather(out, table, ids, n);
+    return DONE;
 }
 
 /* ---- Scores ---- */
@@ -284,8 +301,16 @@ VECTORISED static void stretch_loop(uint8_t *restrict out, const double *raw, co
 VECTORISED static void invert_loop(uint8_t *restrict out, const double *raw, const uint8_t *among, Py_ssize_t n) {
     const Range r = range_of(raw, among, n);
     const double low = floor(r.low + 0.5), high = floor(r.high + 0.5);
-    if (!(high > 0)) EACH(i, n) out[i] = 100 * among[i];
-    else EACH(i, n) out[i] = (int32_t)(100 * (high + low - floor(MIN(MAX(raw[i], low), high) + 0.5)) / high) * among[i];
+#define INVERTED(value) (int32_t)(high > 0 ? 100 * (high + low - floor(MIN(MAX(value, low), high) + 0.5)) / high : 100)
+    /* A workload is on few hosts, so most runs of nodes have one value, and need one division. */
+    for (Py_ssize_t at = 0; at < n; at += RUN) {
+        const Py_ssize_t end = MIN(at + RUN, n);
+        const uint8_t first = INVERTED(raw[at]);
+        int64_t differ = 0;
+        for (Py_ssize_t i = at; i < end; i++) differ |= -(int64_t)(raw[i] != raw[at]);
+        if (differ) for (Py_ssize_t i = at; i < end; i++) out[i] = INVERTED(raw[i]) * among[i];
+        else for (Py_ssize_t i = at; i < end; i++) out[i] = first * among[i];
+    }
 }
 
 static PyObject *normalised(PyObject *const *args, Py_ssize_t given, typeof(stretch_loop) *loop) {
@@ -346,8 +371,9 @@ KERNEL(best) {
 
 static PyMethodDef kernels[] = {
     EXPORT(fit),           EXPORT(least_allocated), EXPORT(most_allocated), EXPORT(balance),
-    EXPORT(at_most),       EXPORT(add_counts),      EXPORT(count_domains),  EXPORT(highest),
-    EXPORT(stretch),       EXPORT(invert),          EXPORT(best),           {NULL, NULL, 0, NULL},
+    EXPORT(at_most),       EXPORT(add_counts),      EXPORT(mark_domains),   EXPORT(by_domain),
+    EXPORT(stretch),       EXPORT(invert),          EXPORT(best),           EXPORT(highest),
+    {NULL, NULL, 0, NULL},
 };
 
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "berth.engine.compiled_kernels", .m_methods = kernels};

@@ -69,8 +69,13 @@ def add_counts(out: Floats, ids: Ids | None, width: int, domains: array[int], co
     out += _by_node(len(out), ids, width, domains, counts) * by
 
 
-def count_domains(ids: Ids, width: int, among: Mask) -> int:
-    return int(np.count_nonzero(np.bincount(ids[among], minlength=width)))
+def mark_domains(out: Mask, ids: Ids, among: Mask, possible: int) -> None:
+    """Which domains the nodes are in. `possible` is how many have any node, so that the search may stop early."""
+    out[:] = np.bincount(ids[among], minlength=len(out)) > 0
+
+
+def by_domain(out: Scores, table: Scores, ids: Ids) -> None:
+    out[:] = table[ids]
 
 
 def highest(raw: Floats, among: Mask) -> float:

@@ -36,9 +36,11 @@ class Topology:
         """The same domains, where pods on the other nodes do not count."""
         return Topology(self.values, self.ids * nodes, self) if (self.labelled & ~nodes).any() else self
 
-    def domains_among(self, nodes: Mask) -> int:
-        """How many domains the nodes are in, domain 0 included."""
-        return kernels.count_domains(self.ids, len(self.values), nodes)
+    def domains_of(self, nodes: Mask) -> Mask:
+        """For each domain, domain 0 included, whether any of the nodes is in it."""
+        present = np.empty(len(self.values), np.bool_)
+        kernels.mark_domains(present, self.ids, nodes, self.size + (not self.complete))
+        return present
 
 
 class Counts:
@@ -95,6 +97,9 @@ class Counts:
         within = np.empty(len(topology.ids), np.bool_)
         kernels.at_most(within, topology.lookup, len(topology.values), self._domains, self._counts, limit)
         return within
+
+    def add_to_domains(self, table: Floats, weight: float) -> None:
+        kernels.add_counts(table[1:], None, len(table), self._domains, self._counts, weight)
 
     def add_to(self, column: Floats, weight: float) -> None:
         topology = self.topology

@@ -83,13 +83,24 @@ class InterPodAffinity(Filter, Score):
                 pulls.append((_bearers(cycle, stance), stance[1].weight))
             elif stance[0] == ATTRACTS:
                 pulls.append((_bearers(cycle, stance), self.args.hard_pod_affinity_weight))
-        if not pulls:
-            return None
-        raw, scores = np.zeros(len(feasible)), np.empty(len(feasible), np.uint8)
+        return _stretched(pulls, feasible) if pulls else None
+
+
+def _stretched(pulls: list[tuple[Counts, int]], feasible: Mask) -> Scores:
+    topology, scores = pulls[0][0].topology, np.empty(len(feasible), np.uint8)
+    if topology.lookup is None or any(counts.topology is not topology for counts, _ in pulls):
+        raw = np.zeros(len(feasible))
         for counts, weight in pulls:
             counts.add_to(raw, weight)
         kernels.stretch(scores, raw, feasible)
         return scores
+    # With one topology, all nodes of a domain score alike, and there are far fewer domains than nodes.
+    raw, table = np.zeros(len(topology.values)), np.empty(len(topology.values), np.uint8)
+    for counts, weight in pulls:
+        counts.add_to_domains(raw, weight)
+    kernels.stretch(table, raw, topology.domains_of(feasible))
+    kernels.by_domain(scores, table, topology.ids)
+    return scores
 
 
 def _counted(nodes: Nodes, terms: tuple[PodTerm, ...]) -> list[Counted]:

@@ -91,7 +91,7 @@ class PodTopologySpread(Filter, Score):
         among = feasible if rules.scored is None else feasible & rules.scored
         crowding = np.zeros(len(feasible))
         for rule, pods, topology, _, counted in rules.soft:
-            domains = np.count_nonzero(among) if rule.topology_key == HOSTNAME else topology.domains_among(among)
+            domains = np.count_nonzero(among if rule.topology_key == HOSTNAME else topology.domains_of(among))
             cycle.cluster.count(pods, counted, cycle.finished_since).add_to(crowding, math.log(domains + 2))
             if rule.max_skew > 1:
                 crowding += (rule.max_skew - 1) * (1.0 if topology.complete else topology.labelled)
