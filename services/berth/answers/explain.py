@@ -8,7 +8,7 @@ from berth.answers.question import Answer
 from berth.answers.world import World
 from berth.engine.census import Query
 from berth.engine.judgement import Judgement
-from berth.engine.placer import preemption
+from berth.engine.placer import Placer, preemption
 from berth.engine.plugin import PluginFailed
 from berth.model.decision import Advice, Preemption
 from berth.model.pod import Pod
@@ -17,18 +17,17 @@ from berth.model.selectors import PodSelector
 
 def explain(world: World) -> Answer:
     pods = [*world.pending, *(pod for each in world.input.rollouts for pod in each.new)]
-    advice = world.advice(pods)
-    return world.answer(pods=[explain_pod(world, pod, advice.get(pod.uid)) for pod in pods])
+    advice, placer = world.advice(pods), world.engine.placer(world.now)
+    return world.answer(pods=[_explained(world, placer, pod, advice.get(pod.uid)) for pod in pods])
 
 
-def explain_pod(world: World, pod: Pod, advice: Advice | None) -> Answer:
-    placer = world.engine.placer(world.now)
+def _explained(world: World, placer: Placer, pod: Pod, advice: Advice | None) -> Answer:
     waiting = placer.hindrance(pod, world.engine.profiles.of(pod))
     answer: Answer = {"pod": pod.key, "feasible": [], "scores": {}, "rejected": {}, "message": "", "preemption": None}
     answer |= {"waiting": waiting and {"reason": waiting.reason, "message": waiting.message}}
     answer |= {"finishedPods": finished_that_would_count(world, pod)}
     with world.cluster.what_if():
-        placer.reservations.lift([own] if (own := placer.reservations.own(pod)) else [])
+        placer.reservations.lift_own(pod)
         try:
             return answer | _judged(world.engine.judge(pod, world.now, advice))
         except PluginFailed as failure:

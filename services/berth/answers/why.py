@@ -34,8 +34,8 @@ def why(world: World) -> Answer:
     answer |= _outcome(world, pod) if pod.pending else {}
     with world.cluster.what_if():
         world.cluster.remove_pod(pod.uid)
-        reservations = world.engine.placer(world.now).reservations
-        reservations.lift([own] if pod.pending and (own := reservations.own(pod)) else [])
+        if pod.pending:
+            world.engine.placer(world.now).reservations.lift_own(pod)
         try:
             answer |= _judged(world, replacement(pod), node or pod.node_name, node)
         except PluginFailed as failure:

@@ -113,9 +113,7 @@ class Placer:
         self._refusals[self._likeness(refusal.pod, profile)] = refusal
 
     def _place_among_reservations(self, pod: Pod, profile: Profile, confinement: Confinement | None) -> Decision:
-        own = self.reservations.own(pod)
-        if own:
-            self.reservations.lift([own])
+        own = self.reservations.lift_own(pod)
         decision = self._place(pod, profile, confinement, own)
         if own is None:
             return decision

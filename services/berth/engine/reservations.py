@@ -38,6 +38,12 @@ class Reservations:
         for each in reservations:
             self._cluster.delete(Reservation, each.name)
 
+    def lift_own(self, pod: Pod) -> Reservation | None:
+        """So that the pod does not stand in its own way."""
+        if own := self.own(pod):
+            self.lift([own])
+        return own
+
     def restore(self, lifted: Sequence[Reservation], harmless: Callable[[], bool]) -> list[str]:
         """Put back as many as do no harm, and return the others' names. Few do harm, so it goes by halves."""
         if not lifted:

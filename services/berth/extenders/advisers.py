@@ -53,11 +53,9 @@ class Advisers:
     def brief(self, engine: Engine, pod: Pod, now: float) -> Brief:
         nodes = engine.cluster.nodes
         with engine.cluster.what_if():
-            placer = engine.placer(now)
-            own = placer.reservations.own(pod)
-            placer.reservations.lift(
-                [*([own] if own else []), *(x for x in placer.reservations.outranked_by(pod) if x != own)]
-            )
+            reservations = engine.placer(now).reservations
+            reservations.lift_own(pod)
+            reservations.lift(reservations.outranked_by(pod))
             judgement = engine.judge(pod, now)
             feasible = bool(judgement.feasible.any())
             shown = judgement.feasible if feasible else judgement.resolvable()

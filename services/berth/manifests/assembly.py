@@ -134,9 +134,10 @@ class _Assembly:
         result, live = self.result, workload.live
         rolls = self._is_rollout(workload, found)
         sample = workload.sample(None if rolls or not live else live[-1])
-        result.samples[f"{workload.kind.lower()}/{workload.namespace}/{workload.name}"] = sample
+        key = f"{workload.kind.lower()}/{workload.namespace}/{workload.name}"
+        result.samples[key] = sample
         if workload.written.spec.volume_claim_templates:
-            result.with_own_claims.add(f"{workload.kind.lower()}/{workload.namespace}/{workload.name}")
+            result.with_own_claims.add(key)
         if found.existing:
             return  # its controller has made what it can
         if len(result.made) + workload.wanted > MAX_MADE_PODS:
