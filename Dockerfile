@@ -1,9 +1,9 @@
 FROM python:3.11 AS build
 RUN python -m venv /opt/berth
-COPY pyproject.toml README.md /src/
+COPY pyproject.toml setup.py README.md /src/
 COPY services /src/services
 RUN /opt/berth/bin/pip install --no-cache-dir /src \
- && /opt/berth/bin/python -c "import berth.engine.compiled_kernels"
+ && /opt/berth/bin/python -c "import berth.engine.kernels.compiled"
 
 FROM python:3.11-slim
 COPY --from=build /opt/berth /opt/berth

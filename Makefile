@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
-SOURCES := pyproject.toml services/berth/engine/compiled_kernels.c
+SOURCES := pyproject.toml setup.py $(wildcard services/berth/engine/kernels/*.[ch])
 
 demo: .venv/installed ## Schedule a sample cluster through the whole platform.
 	@tools/programs.sh redis-server

@@ -105,3 +105,13 @@ def test_a_refused_pod_is_tried_again_when_a_later_one_helps_it():
         for each, home in zip(replicas(4), ["a0", "a0", "b0", "b0"], strict=True)
     ]
     assert len(placed(plan(engine_with(*zones("a", "b")), pods))) == 4
+
+
+def test_a_pod_too_large_for_floats_leaves_no_residue():
+    engine = engine_with(node("a", memory=1001), pod("small", memory=1, nodeName="a"))
+    exact, more = pod("exact", memory=1000), pod("more", memory=1001)
+    assert feasible(engine, exact) == ["a"]
+    with engine.cluster.what_if():
+        engine.cluster.assume(pod("huge", memory="4Ei"), "a")
+        assert feasible(engine, exact) == []
+    assert (feasible(engine, exact), feasible(engine, more)) == (["a"], [])

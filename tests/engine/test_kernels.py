@@ -1,75 +1,201 @@
 """Each compiled kernel agrees with its plain twin."""
 
-from array import array
+import json
+import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from berth.engine import compiled_kernels, plain_kernels
+from berth.engine.kernels import compiled, plain
+from berth.engine.topology import Topology
+from berth.engine.usage import FIRST_LINES, SCORED_CPU, SCORED_MEMORY
+from berth.model.pod import CPU, MEMORY, PODS, Demand
+from tests.support.asking import ask
+from tests.support.worlds import random_nodes, random_pods
 
+TWINS = compiled, plain
 SIZES = [0, 1, 7, 513, 1500]
+GPU = "example.com/gpu"
+LINES = {name: line for line, name in enumerate((*FIRST_LINES, GPU))}
+CURVE = bytes(abs(70 - percent) for percent in range(101))
 
 
-def both(name, out, *arguments):
-    results = [
-        (getattr(twin, name)(copy, *arguments), copy)
-        for twin in (compiled_kernels, plain_kernels)
-        for copy in [out.copy()]
+def agree(one, other):
+    assert np.asarray(one).tolist() == np.asarray(other).tolist()
+
+
+def ledgers(room):
+    return [twin.Ledger(LINES, room, np.zeros_like(room)) for twin in TWINS]
+
+
+def room_of(nodes, rng, unit, steps):
+    """With few steps, many scores are whole numbers, and that is where an estimate could round the wrong way."""
+    room = rng.integers(0, steps + 1, (len(LINES), nodes)) * float(unit)
+    room[0], room[LINES[PODS]] = 0, rng.integers(0, 4, nodes)
+    room[[LINES[SCORED_CPU], LINES[SCORED_MEMORY]]] = room[[LINES[CPU], LINES[MEMORY]]]
+    return room
+
+
+def some_demand(rng, most, unit, defaults):
+    names = [
+        name for name, chance in ((CPU, 0.9), (GPU, 0.3), (MEMORY, 0.9), ("rare/one", 0.05)) if rng.random() < chance
     ]
-    assert results[0][1].tolist() == results[1][1].tolist()
+    requests = {name: int(rng.integers(1, most + 1)) * unit for name in names}
+    return Demand(tuple(requests.items()), requests.get(CPU, defaults), requests.get(MEMORY, defaults))
 
 
 @pytest.mark.parametrize("nodes", SIZES)
-@pytest.mark.parametrize("name", ["fit", "least_allocated", "most_allocated", "balance"])
-def test_resource_kernels(name, nodes):
-    rng = np.random.default_rng(nodes)
-    for scale in (10, 4000, 2**41):
-        room = rng.integers(0, scale, (4, nodes)) * (rng.random((4, nodes)) > 0.1).astype(float)
-        used = np.floor(room * rng.uniform(0, 1.2, room.shape))
-        for count in (1, 2, 3, 4):
-            asks = tuple((line, int(rng.integers(0, scale // 3)), int(rng.integers(1, 100))) for line in range(count))
-            for rows in (None, array("i", rng.permutation(nodes)[:5].tolist())):
-                both(name, np.zeros(nodes, np.bool_ if name == "fit" else np.uint8), room, used, asks, rows)
+@pytest.mark.parametrize(("unit", "steps"), [(1, 10), (50, 200), (1, 4000), (2**26, 500), (1, 2**42), (2**30, 2**15)])
+@pytest.mark.parametrize("defaults", [0, 3])
+def test_columns_follow_pods_that_come_and_go(nodes, unit, steps, defaults):
+    rng = np.random.default_rng([nodes, steps])
+    books = ledgers(room_of(nodes, rng, unit, steps))
+    usual = (SCORED_CPU, 1, True), (SCORED_MEMORY, 1, True)
+    weighed = (SCORED_CPU, 7, True), (MEMORY, 100, True), (GPU, 3, False), ("rare/one", 2, False)
+    rules = [("fit",), ("balance", ((CPU, 1, True), (MEMORY, 1, True))), ("balance", weighed), ("most", weighed[2:3])]
+    rules += [(rule, resources, CURVE) for rule in ("least", "most", "curve") for resources in (usual, weighed)]
+    columns = [[twin.DemandColumns(*rule) for twin in TWINS] for rule in rules]
+    demands, charged = [some_demand(rng, max(steps // 4, 1), unit, defaults) for _ in range(4)], []
+    for changes in (0, 0, 3, 3, 200, 1, 0, 5):
+        for _ in range(changes if nodes else 0):
+            leaves = bool(charged) and rng.random() < 0.3
+            demand, row = charged.pop() if leaves else (demands[rng.integers(4)], int(rng.integers(nodes)))
+            charged += [] if leaves else [(demand, row)]
+            assert all(each.charge(demand, row, -1 if leaves else 1) for each in books)
+        agree(*(each.used for each in books))
+        for demand in demands:
+            for pair in columns:
+                agree(*(each.get(demand, ledger) for each, ledger in zip(pair, books, strict=True)))
 
 
-@pytest.mark.parametrize("nodes", SIZES[1:])
-def test_domain_kernels(nodes):
-    rng = np.random.default_rng(nodes)
-    for ids, width in ((rng.integers(0, 9, nodes, np.int32), 9), (None, nodes + 1)):
-        domains = array("i", (rng.permutation(width - 1)[:5] + 1).tolist())
-        counts = array("i", rng.integers(1, 4, len(domains)).tolist())
-        for number in (-1, 0, 2):
-            both("at_most", np.zeros(nodes, np.bool_), ids, width, domains, counts, number)
-            both("add_counts", rng.random(nodes), ids, width, domains, counts, number * 1.37)
-    ids, among = rng.integers(0, 40, nodes, np.int32), rng.random(nodes) < 0.1
-    both("mark_domains", np.ones(40, np.bool_), ids, among, len(set(ids.tolist())))
-    both("by_domain", np.zeros(nodes, np.uint8), rng.integers(0, 101, 40, np.uint8), ids)
+@pytest.mark.parametrize("twin", TWINS)
+def test_a_block_of_roomy_nodes_is_looked_at_again_when_one_fills(twin):
+    room = np.full((len(LINES), 600), 100.0)
+    ledger = twin.Ledger(LINES, room, np.zeros_like(room))
+    full = []
+    for sign in (1, 1, -1):
+        ledger.charge(Demand(((CPU, 45),), 45), 550, sign)
+        full.append(np.flatnonzero(~twin.DemandColumns("fit").get(Demand(((CPU, 11),)), ledger)).tolist())
+    assert full == [[], [550], []]
+
+
+@pytest.mark.parametrize("twin", TWINS)
+def test_the_ledger_says_what_changed_and_when_it_is_no_longer_exact(twin):
+    ledger = twin.Ledger(LINES, np.ones((len(LINES), 5)), np.zeros((len(LINES), 5)))
+    for row in (4, 2, 1, 2):
+        ledger.charge(Demand(), row, 1)
+    assert [ledger.changed_since(mark) for mark in (0, 1, 4)] == [{1, 2, 4}, {1, 2}, set()]
+    assert [ledger.charge(Demand(((MEMORY, 2**52),)), 0, sign) for sign in (1, 1, -1, -1)] == [True, False, False, True]
+
+
+def test_a_column_that_is_older_than_the_journal_is_made_anew():
+    room = np.full((len(LINES), 3), 100.0)
+    ledger, fits = compiled.Ledger(LINES, room, np.zeros_like(room)), compiled.DemandColumns("fit")
+    assert [fits.get(Demand(), ledger).all() for _ in range(2)] == [True, True]
+    ledger.charge(Demand(), 0, 100)
+    for _ in range(plain.JOURNAL):
+        ledger.charge(Demand(), 1, 0)
+    assert ledger.changed_since(0) is None
+    assert ledger.changed_since(1) == {1}
+    assert fits.get(Demand(), ledger).tolist() == [False, True, True]
+
+
+def topologies(nodes, rng):
+    hosts = Topology.of([f"host-{row}" for row in range(nodes)])
+    coarse = [
+        Topology.of([rng.choice([None, *map(str, range(width))]) for _ in range(nodes)]) for width in (3, 40, 300)
+    ]
+    some = np.array([rng.random() < 0.8 for _ in range(nodes)], np.bool_)
+    return [hosts, hosts.counting_only(some), Topology.of(["one"] * nodes), *coarse, coarse[0].counting_only(some)]
+
+
+def counted(topology, pods, rng):
+    pair, rows = [twin.Counts(topology) for twin in TWINS], []
+    for _ in range(pods if len(topology.ids) else 0):
+        leaves = bool(rows) and rng.random() < 0.3
+        row = rows.pop(rng.randrange(len(rows))) if leaves else rng.randrange(len(topology.ids))
+        rows += [] if leaves else [row]
+        for each in pair:
+            each.add(row, -1 if leaves else 1)
+    return pair
+
+
+@pytest.mark.parametrize("nodes", SIZES)
+@pytest.mark.parametrize("pods", [0, 4, 60, 2000])
+def test_counts(nodes, pods):
+    rng = random.Random(nodes + pods)
+    masks = [np.array([rng.random() < share for _ in range(nodes)], np.bool_) for share in (0, 0.01, 0.5, 1)]
+    for topology in topologies(nodes, rng):
+        pair = counted(topology, pods, rng)
+        for each in pair if nodes else ():
+            each.copy().add(0, 1)  # which leaves the original alone
+        for one, other in (pair, [each.copy() for each in pair]):
+            assert (bool(one), one.most(), one.fewest()) == (bool(other), other.most(), other.fewest())
+            assert [one.at(row) for row in range(nodes)] == [other.at(row) for row in range(nodes)]
+            assert list(map(one.domains_among, masks)) == list(map(other.domains_among, masks))
+            agree(one.by_node(), other.by_node())
+            for limit in (-1, 0, 2):
+                agree(one.at_most(limit), other.at_most(limit))
+
+
+@pytest.mark.parametrize("nodes", SIZES)
+@pytest.mark.parametrize("share", [0, 0.02, 0.7, 1])
+def test_scores_from_counts(nodes, share):
+    rng = random.Random(nodes)
+    among, choices = np.array([rng.random() < share for _ in range(nodes)], np.bool_), topologies(nodes, rng)
+    for _ in range(25):
+        pairs = [counted(rng.choice(choices), rng.choice([0, 5, 30, 900]), rng) for _ in range(rng.randint(1, 3))]
+        base = rng.choice([0.0, 6.0, 4.0 * choices[3].labelled])
+        for name, weights in (("stretch", (-100, 1, 50)), ("invert", np.log([3, 5, 1502]))):
+            weights = rng.choices(list(weights), k=len(pairs))
+            pulls = [[(pair[side], weight) for pair, weight in zip(pairs, weights, strict=True)] for side in (0, 1)]
+            agree(*(getattr(twin, name)(each, base, among) for twin, each in zip(TWINS, pulls, strict=True)))
 
 
 @pytest.mark.parametrize("nodes", SIZES)
 @pytest.mark.parametrize("share", [0, 0.3, 1])
-def test_score_kernels(nodes, share):
+def test_the_choice(nodes, share):
     rng = np.random.default_rng(nodes)
-    among, out = rng.random(nodes) < share, np.zeros(nodes, np.uint8)
-    for raw in (
-        np.zeros(nodes),
-        rng.uniform(0, 50, nodes),
-        rng.integers(0, 4, nodes) / 2,
-        2.0 + (rng.random(nodes) < 0.004),
-    ):
-        both("invert", out, raw, among)
-        both("stretch", out, np.floor(raw) - 9, among)
-        assert compiled_kernels.highest(raw, among) == plain_kernels.highest(raw, among)
-    weighted = [(rng.integers(0, 101, nodes, np.uint8), weight) for weight in (1, 3, 10_000)]
-    for some in ([], weighted[:2], weighted):
-        assert compiled_kernels.best(among, some) == plain_kernels.best(among, some)
+    among, masks, raw = rng.random(nodes) < share, list(rng.random((3, nodes)) < 0.8), rng.uniform(-9, 50, nodes)
+    agree(*(twin.all_of(masks) for twin in TWINS))
+    agree(*(twin.count(among) for twin in TWINS))
+    agree(*(twin.highest(raw, among) for twin in TWINS))
+    for top in (2, 101):  # with ties, and with hardly any
+        weighted = [(rng.integers(0, top, nodes, np.uint8), weight, None) for weight in (1, 3, 2, 10_000)]
+        for some in ([], weighted[:3], weighted):
+            agree(*(twin.best(among, some) for twin in TWINS))
 
 
-def test_compiled_kernels_refuse_arrays_that_do_not_match():
-    out, matrix = np.zeros(4, np.bool_), np.zeros((2, 4))
-    with pytest.raises(IndexError):
-        compiled_kernels.fit(out, matrix, matrix, ((2, 1, 1),), None)
-    with pytest.raises(IndexError):
-        compiled_kernels.fit(out, matrix, matrix, ((0, 1, 1),), array("i", [4]))
-    with pytest.raises(ValueError, match="wrong type or length"):
-        compiled_kernels.best(out, [(np.zeros(3, np.uint8), 1)])
+def test_compiled_kernels_refuse_what_does_not_match():
+    mask, matrix = np.zeros(4, np.bool_), np.zeros((len(LINES), 4))
+    counts = compiled.Counts(Topology.of(["a", "b", "a"]))
+    with pytest.raises(IndexError, match="no such row"):
+        compiled.Ledger(LINES, matrix, matrix).charge(Demand(), 4, 1)
+    with pytest.raises(IndexError, match="no such line"):
+        compiled.Ledger({CPU: 9}, matrix, matrix).charge(Demand(((CPU, 1),)), 0, 1)
+    with pytest.raises(IndexError, match="no such row"):
+        counts.add(3, 1)
+    with pytest.raises(ValueError, match="same nodes"):
+        compiled.stretch([(counts, 1)], 0.0, mask)
+    for wrong in (np.zeros(3, np.uint8), np.zeros(4), np.zeros(8, np.uint8)[::2], [0] * 4):
+        with pytest.raises(ValueError, match="wrong type or length"):
+            compiled.best(mask, [(wrong, 1, None)])
+
+
+WITHOUT_COMPILED = """import sys
+sys.modules["berth.engine.kernels.compiled"] = None
+from berth.engine.kernels import COMPILED
+from berth.cli import main
+assert not COMPILED
+main()"""
+
+
+@pytest.mark.parametrize("verb", ["explain", "simulate"])
+def test_an_installation_without_a_compiler_gives_the_same_answers(verb):
+    rng = random.Random(1)
+    objects = [*random_nodes(rng, 30), *random_pods(rng, 25, 6)]
+    command = [sys.executable, "-c", WITHOUT_COMPILED, verb, "-f", "-", "-o", "json"]
+    printed = subprocess.run(command, input=json.dumps(objects).encode(), stdout=subprocess.PIPE, check=True).stdout
+    assert json.loads(printed) == json.loads(json.dumps(ask(verb, objects)))

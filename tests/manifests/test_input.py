@@ -120,3 +120,21 @@ def test_the_command_reads_folders_and_standard_input_and_exits_with_2(tmp_path)
     failed = simulate(json.dumps(pod_json("\x1b[31m", "x")))
     assert (failed.returncode, failed.stdout) == (2, "")
     assert failed.stderr.startswith("berth: standard input: Pod default/\\x1b[31m: spec.containers[0]")
+
+
+@pytest.mark.parametrize(
+    "differently",
+    [
+        lambda name: {},
+        lambda name: {"labels": {"copy": name}},
+        lambda name: {"labels": {"first": "a", name: "a"}},
+        lambda name: {"metadata": {"uid": "the same"}},
+        lambda name: {"namespace": name},
+        lambda name: {"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]},
+    ],
+)
+@pytest.mark.parametrize("sort_keys", [False, True])
+def test_pods_that_are_written_alike_are_what_each_would_be_alone(differently, sort_keys):
+    pods = [pod_json(name, **differently(name)) for name in ("a", "b", "main", "é", "Pod", "c")]
+    together = assemble(read(json.dumps(pods, sort_keys=sort_keys).encode())).pods
+    assert together == [assemble(read(each)).pods[0] for each in pods]

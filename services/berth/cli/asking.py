@@ -81,6 +81,13 @@ def answer(verb: str, reader: Reader, config: Config, question: Question) -> Ans
     return found
 
 
+def _leave_to_the_exit(*objects: object) -> None:
+    """The process ends after its answer, and freeing a large cluster piece by piece would only delay that."""
+    cycle: list[object] = [objects]
+    cycle.append(cycle)
+    gc.freeze()
+
+
 def gather(flags: dict[str, Any]) -> tuple[Reader, Config, Connection | None]:
     """Read what `source_options` name, and take those out of the flags."""
     gc.disable()  # nearly all that is made from here on lives until the end
@@ -122,6 +129,7 @@ def ask(verb: str, flags: dict[str, Any], extend: Callable[[Answer, Connection],
         if server and extend:
             extend(found, server)
     show(verb, found, output)
+    _leave_to_the_exit(reader, found)
     stuck = [pod for each in (found, *found.get("outages", ())) for pod in each.get("unschedulable", ())]
     if fail_on and any(fail_on == "unschedulable" or pod["new"] for pod in stuck):
         raise SystemExit(EXIT_FAILED_ON)

@@ -33,7 +33,7 @@ class CheckedFilter(_Adapter, Filter):
         for mask in (verdict.passes, *(each.nodes for each in rejections)):
             if mask is not None and (mask.dtype != np.bool_ or mask.shape != (len(cycle.nodes),)):
                 raise TypeError("a verdict needs one bool for each node")
-        return Verdict(verdict.passes, lambda: rejections)
+        return Verdict(None if verdict.passes is None else np.ascontiguousarray(verdict.passes), lambda: rejections)
 
     def _node_by_node(self, cycle: Cycle) -> Verdict:
         rejected: dict[str, list[str]] = {}

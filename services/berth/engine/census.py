@@ -57,9 +57,22 @@ class Tally:
         return counts
 
 
-# A term that residents have: required affinity, required anti-affinity or a preference.
 ATTRACTS, REPELS, PREFERS = "attracts", "repels", "prefers"
-Stance = tuple[str, PodTerm]
+
+
+class Stance(Tally):
+    """The residents that have one term: as required affinity, as required anti-affinity or as a preference."""
+
+    __slots__ = "_bearers", "kind", "term"
+
+    def __init__(self, kind: str, term: PodTerm) -> None:
+        super().__init__()
+        self.kind, self.term = kind, term
+
+    def bearers(self, nodes: Nodes) -> Counts:
+        if self._generation != nodes.generation:
+            self._bearers = self.over(nodes.topology(self.term.topology_key), nodes)
+        return self._bearers
 
 
 class Census:
@@ -68,7 +81,8 @@ class Census:
         self.marks: dict[Hashable, Tally] = {}  # see `_marks_of`
         self._nodes = nodes
         self._namespace_labels = namespace_labels
-        self._stances: SelectorIndex[Stance] = SelectorIndex(namespace_labels)
+        self._stances: dict[tuple[str, PodTerm], Stance] = {}
+        self._stances_by_selector: SelectorIndex[Stance] = SelectorIndex(namespace_labels)
         self.forget_queries()
 
     def forget_queries(self) -> None:
@@ -90,31 +104,33 @@ class Census:
                     tally.add(resident.node, row, sign, generation)
         shape = pod.shape
         for term in shape.anti_affinity:
-            self._take_stance((REPELS, term), resident.node, row, sign)
+            self._take_stance(REPELS, term, resident.node, row, sign)
         for term in shape.pod_preferences:
-            self._take_stance((PREFERS, term), resident.node, row, sign)
+            self._take_stance(PREFERS, term, resident.node, row, sign)
         for term in shape.affinity:
-            self._take_stance((ATTRACTS, term), resident.node, row, sign)
+            self._take_stance(ATTRACTS, term, resident.node, row, sign)
         if shape.host_ports or pod.claims or pod.disks or pod.gang:
             for mark in _marks_of(resident):
                 self._mark(mark, resident.node, row, sign)
 
-    def _take_stance(self, stance: Stance, node: str, row: int | None, sign: int) -> None:
-        if self._mark(stance, node, row, sign):
-            (self._stances.add if sign > 0 else self._stances.remove)(stance[1].pods, stance)
+    def _take_stance(self, kind: str, term: PodTerm, node: str, row: int | None, sign: int) -> None:
+        if (stance := self._stances.get((kind, term))) is None:
+            stance = self._stances[kind, term] = Stance(kind, term)
+            self._stances_by_selector.add(term.pods, stance)
+        stance.add(node, row, sign, self._nodes.generation)
+        if not stance.by_node:
+            del self._stances[kind, term]
+            self._stances_by_selector.remove(term.pods, stance)
 
-    def _mark(self, mark: Hashable, node: str, row: int | None, sign: int) -> bool:
-        """Whether this was the mark's first bearer, or its last."""
-        known = self.marks.get(mark)
-        tally = known or self.marks.setdefault(mark, Tally())
+    def _mark(self, mark: Hashable, node: str, row: int | None, sign: int) -> None:
+        tally = self.marks.get(mark) or self.marks.setdefault(mark, Tally())
         tally.add(node, row, sign, self._nodes.generation)
         if not tally.by_node:
             del self.marks[mark]
-        return known is None or not tally.by_node
 
     def stances_toward(self, pod: Pod) -> list[Stance]:
-        """The residents' terms that select the pod. `marks` has the tally of each one's bearers."""
-        return self._stances.matching(pod) if self.marks else []
+        """The residents' terms that select the pod."""
+        return self._stances_by_selector.matching(pod) if self._stances else []
 
     def answers(self, query: Query, resident: Resident) -> bool:
         if (resident.pod.terminating and not query.terminating) or (resident.reserved and not query.reserved):

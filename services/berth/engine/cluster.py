@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
@@ -34,7 +34,7 @@ class Cluster:
         self.finished = Finished()
         self.shares = Shares()
         self.residents: Mapping[str, Resident] = self.census.residents.all
-        self.priorities: Counter[int] = Counter()  # of the pods, without the reservations
+        self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods, without the reservations
         self.holds: dict[tuple[str, str], dict[str, Resident]] = {}  # by plugin and key: who has the hold
         self.revision = 0  # grows with every change
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
@@ -62,7 +62,7 @@ class Cluster:
 
     def residents_on(self, node: str) -> list[Resident]:
         load = self.usage.loads.get(node)
-        return list(load.residents.values()) if load else []
+        return list(load.values()) if load else []
 
     def pods_on(self, node: str) -> list[Pod]:
         return [resident.pod for resident in self.residents_on(node) if not resident.reserved]

@@ -121,7 +121,7 @@ class GangPlacer:
             return
         nodes = self._cluster.nodes
         topology = nodes.topology(self._topology_key)
-        settled = {topology.domain_of[nodes.rows[name]] for name in self._homes if name in nodes.rows} - {0}
+        settled = {topology.ids.item(nodes.rows[name]) for name in self._homes if name in nodes.rows} - {0}
         reason = f"node(s) were outside the gang's {self._topology_key}"
         for domain in sorted(settled) or range(1, max(2, len(topology.values))):
             yield "Gang", Verdict.allow(topology.ids == domain, reason, preemption_helps=False)

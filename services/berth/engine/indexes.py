@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
@@ -11,7 +12,7 @@ from berth.model.selectors import Labels, PodSelector, Requirement, Selector
 
 T = TypeVar("T")
 NamespaceLabels = Callable[[str], Labels]
-_Anchor = tuple[str, str]
+_Rest = PodSelector | str  # what a pod that has the label must still meet; most often just a namespace
 
 
 def _anchor(selector: Selector) -> Requirement | None:
@@ -33,38 +34,39 @@ class SelectorIndex(Generic[T]):
 
     def __init__(self, namespace_labels: NamespaceLabels) -> None:
         self._namespace_labels = namespace_labels
-        self._anchored: dict[_Anchor, dict[T, PodSelector]] = {}
+        self._anchored: dict[str, dict[str, dict[T, _Rest]]] = {}  # by the key and value of a label
         self._loose: dict[T, PodSelector] = {}
 
     def add(self, selector: PodSelector, item: T) -> None:
-        if anchor := _anchor(selector.labels):
-            for value in anchor.values:
-                self._anchored.setdefault((anchor.key, value), {})[item] = selector
-        else:
+        if not (anchor := _anchor(selector.labels)):
             self._loose[item] = selector
+            return
+        simple = len(selector.labels.requirements) == len(selector.namespaces) == 1 and not selector.namespace_selector
+        for value in anchor.values:
+            shelf = self._anchored.setdefault(anchor.key, {}).setdefault(value, {})
+            shelf[item] = sys.intern(selector.namespaces[0]) if simple else selector
 
     def remove(self, selector: PodSelector, item: T) -> None:
-        if anchor := _anchor(selector.labels):
-            for label in {(anchor.key, value) for value in anchor.values}:
-                del self._anchored[label][item]
-                if not self._anchored[label]:
-                    del self._anchored[label]
-        else:
+        if not (anchor := _anchor(selector.labels)):
             del self._loose[item]
+            return
+        for value in set(anchor.values):
+            by_value = self._anchored[anchor.key]
+            del by_value[value][item]
+            if not by_value[value]:
+                del by_value[value]
+            if not by_value:
+                del self._anchored[anchor.key]
 
     def matching(self, pod: Pod) -> list[T]:
-        found = []
-        if self._anchored:
-            for label in pod.labels.items():
-                if label in self._anchored:
-                    for item, selector in self._anchored[label].items():
-                        settled = len(selector.labels.requirements) == 1 and pod.namespace in selector.namespaces
-                        if settled or selects(selector, pod, self._namespace_labels):
-                            found.append(item)
+        found, labels, anchored = [], pod.labels, self._anchored
+        for key in labels:
+            if key in anchored and (shelf := anchored[key].get(labels[key])):
+                for item, rest in shelf.items():
+                    if rest == pod.namespace if isinstance(rest, str) else selects(rest, pod, self._namespace_labels):
+                        found.append(item)
         if self._loose:
-            for item, selector in self._loose.items():
-                if selects(selector, pod, self._namespace_labels):
-                    found.append(item)
+            found += [item for item, selector in self._loose.items() if selects(selector, pod, self._namespace_labels)]
         return found
 
 
@@ -74,16 +76,17 @@ class PodIndex:
     def __init__(self) -> None:
         self.all: dict[str, Resident] = {}
         self._by_label: dict[str, dict[str, dict[str, Resident]]] = {}
+        self._unfiled: dict[str, Resident] = {}  # only a new selector looks by label, so filing waits until then
 
     def add(self, resident: Resident) -> None:
         self.all[resident.key] = resident
-        labels = resident.pod.labels
-        for key in self._by_label:
-            if key in labels:
-                self._by_label[key].setdefault(labels[key], {})[resident.key] = resident
+        if self._by_label:
+            self._unfiled[resident.key] = resident
 
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
+        if self._unfiled.pop(resident.key, None):
+            return
         for key, value in resident.pod.labels.items():
             if by_value := self._by_label.get(key):
                 del by_value[value][resident.key]
@@ -94,11 +97,18 @@ class PodIndex:
         """Every resident that the selector matches, and perhaps others."""
         if (anchor := _anchor(selector)) is None:
             return self.all.values()
-        if (by_value := self._by_label.get(anchor.key)) is None:
+        for key, by_value in self._by_label.items():
+            _file(self._unfiled.values(), key, by_value)
+        self._unfiled = {}
+        if anchor.key not in self._by_label:
             if len(self._by_label) >= 64:
                 self._by_label.clear()
-            by_value = self._by_label[anchor.key] = {}
-            for resident in self.all.values():
-                if (value := resident.pod.labels.get(anchor.key)) is not None:
-                    by_value.setdefault(value, {})[resident.key] = resident
+            _file(self.all.values(), anchor.key, self._by_label.setdefault(anchor.key, {}))
+        by_value = self._by_label[anchor.key]
         return [resident for value in dict.fromkeys(anchor.values) for resident in by_value.get(value, {}).values()]
+
+
+def _file(residents: Iterable[Resident], key: str, by_value: dict[str, dict[str, Resident]]) -> None:
+    for resident in residents:
+        if (value := resident.pod.labels.get(key)) is not None:
+            by_value.setdefault(value, {})[resident.key] = resident

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Mask, Scores
 from berth.engine.kernels import kernels
 from berth.engine.plugin import Cycle, Plugin, PluginFailed
 from berth.engine.profile import Profile
 from berth.engine.shape_view import ShapeView, scaled
-from berth.engine.verdict import EVERYWHERE, Rejection, Stage, Verdict
+from berth.engine.verdict import Rejection, Stage, Verdict
 from berth.model.decision import Account, Advice, Wake
+
+Weighted = tuple[Scores, int, Plugin]
 
 
 class Outsider(Plugin):
@@ -27,33 +29,37 @@ class Outsider(Plugin):
 class Judgement:
     """It reads shared columns, so it is valid only until the cluster changes."""
 
-    __slots__ = "_names", "_outside", "_view", "_weighted", "advice", "cycle", "feasible", "profile", "verdicts"
+    __slots__ = "_outside", "_verdicts", "_weighted", "advice", "cycle", "feasible", "profile", "view"
 
     def __init__(self, cycle: Cycle, profile: Profile, advice: Advice | None = None) -> None:
         self.cycle, self.profile, self.advice = cycle, profile, advice
-        self._view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape)
+        self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, cycle.plain)
         cycle.cluster.usage.refresh()
-        self._weighted: list[tuple[Any, int]] | None = None
+        self._weighted: list[Weighted] | None = None
         self._outside: tuple[tuple[str, Verdict], ...] = ()
-        self.verdicts = verdicts = view.verdicts.copy()
-        feasible = view.passes
+        self._verdicts: list[tuple[Plugin, Verdict]] = []
+        masks = [view.passes]
         plugin: Any = None
         try:
             for plugin in profile.pre_filter:
                 if reason := plugin.pre_filter(cycle):
-                    verdicts.append((plugin, Verdict.refuse_pod(cycle.nodes.all, reason)))
+                    self._verdicts.append((plugin, Verdict.refuse_pod(cycle.nodes.all, reason)))
                     self.feasible: Mask = ~cycle.nodes.all
                     return
-            for plugin in view.live.filters if any(view.live.unusual(cycle.pod)) else view.live.usual_filters:
+            for plugin in view.steps.filters:
                 verdict = plugin.filter(cycle)
-                if verdict is not EVERYWHERE and verdict.passes is not None:
-                    verdicts.append((plugin, verdict))
-                    feasible = feasible & verdict.passes
+                if verdict.passes is not None:
+                    self._verdicts.append((plugin, verdict))
+                    masks.append(verdict.passes)
         except Exception as error:
             raise PluginFailed(plugin.name, error) from error
-        self.feasible = feasible
+        self.feasible = kernels.all_of(masks)
         if advice:
             self._heed(advice)
+
+    @property
+    def verdicts(self) -> list[tuple[Plugin, Verdict]]:
+        return self.view.verdicts + self._verdicts
 
     def again(self) -> Judgement:
         """The same question, of the cluster as it is now."""
@@ -64,7 +70,7 @@ class Judgement:
 
     def restrict(self, who: str, verdict: Verdict) -> None:
         self._outside += ((who, verdict),)
-        self.verdicts.append((Outsider(who), verdict))
+        self._verdicts.append((Outsider(who), verdict))
         if verdict.passes is not None:
             self.feasible = self.feasible & verdict.passes
 
@@ -85,36 +91,32 @@ class Judgement:
 
     def best(self) -> str | None:
         """The feasible node with the highest total; of several, the first."""
-        feasible = self.feasible
-        if not (feasible.size and feasible.item(feasible.argmax())):  # a third of the time that `any` takes
+        if not kernels.count(self.feasible):
             return None
-        return self.cycle.nodes.names[self._best_row(feasible)]
+        return self.cycle.nodes.names[self._best_row(self.feasible)]
 
     def _best_row(self, among: Mask) -> int:
-        weighted = self._weighted or self._score()
         if self.advice and self.advice.scores:
             return int(np.where(among, self.totals(), np.iinfo(np.int64).min).argmax())
-        return kernels.best(among, weighted)
+        return kernels.best(among, self._score())
 
-    def _score(self) -> list[tuple[Any, int]]:
-        cycle, feasible, view = self.cycle, self.feasible, self._view
-        weighted: list[tuple[Any, int]] = []
-        names: list[str] = []
+    def _score(self) -> list[Weighted]:
+        if self._weighted is not None:
+            return self._weighted
+        cycle, feasible, view = self.cycle, self.feasible, self.view
+        weighted: list[Weighted] = []
         plugin: Any = None
         try:
             for plugin in self.profile.pre_score:
                 plugin.pre_score(cycle, feasible)
-            for plugin, weight in view.live.scorers:
-                scores = plugin.score(cycle, feasible)
-                if scores is not None:
-                    weighted.append((scores, weight))
-                    names.append(plugin.name)
+            for plugin, weight in view.steps.scorers:
+                if (scores := plugin.score(cycle, feasible)) is not None:
+                    weighted.append((scores, weight, plugin))
             for plugin, raw in view.raw_scores:
-                weighted.append((scaled(cycle.nodes, plugin, raw, feasible), self.profile.weights[plugin.name]))
-                names.append(plugin.name)
+                weighted.append((scaled(cycle.nodes, plugin, raw, feasible), self.profile.weights[plugin.name], plugin))
         except Exception as error:
             raise PluginFailed(plugin.name, error) from error
-        self._weighted, self._names = weighted, names
+        self._weighted = weighted
         return weighted
 
     def scores(self) -> dict[str, NDArray[np.int64]]:
@@ -122,10 +124,9 @@ class Judgement:
         nodes, weights = self.cycle.nodes, self.profile.weights
         if not self.feasible.any():
             return {}
-        weighted = self._score() if self._weighted is None else self._weighted
-        found = {name: np.full(len(nodes), score * weights[name]) for name, score in self._view.fixed_scores}
-        for name, (column, weight) in zip(self._names, weighted, strict=True):
-            found[name] = column.astype(np.int64) * weight
+        found = {name: np.full(len(nodes), score * weights[name]) for name, score in self.view.fixed_scores}
+        for column, weight, plugin in self._score():
+            found[plugin.name] = column.astype(np.int64) * weight
         for extender, by_node in self.advice.scores.items() if self.advice else ():
             found[extender] = np.array([by_node.get(name, 0) for name in nodes.names], np.int64)
         return found
@@ -135,18 +136,18 @@ class Judgement:
 
     def account(self, chosen: str, runners_up: int = 2) -> Account:
         """The scores of the chosen node and of the best others, to keep as the record of a decision."""
-        nodes, among = self.cycle.nodes, self.feasible.copy()
-        weighted = self._score() if self._weighted is None else self._weighted
-        feasible, row = int(np.count_nonzero(among)), nodes.rows[chosen]
-        fixed, advised = self._view.fixed_scores, self.advice.scores if self.advice else {}
+        nodes, among, weighted = self.cycle.nodes, self.feasible.copy(), self._score()
+        feasible, row = kernels.count(among), nodes.rows[chosen]
+        fixed, advised = self.view.fixed_scores, self.advice.scores if self.advice else {}
         uniform = [score * self.profile.weights[name] for name, score in fixed]
         leaders = []
         for left in range(min(feasible - 1, runners_up), -1, -1):
             name, among[row] = nodes.names[row], False
-            scores = uniform + [column.item(row) * weight for column, weight in weighted]
+            scores = uniform + [column.item(row) * weight for column, weight, _ in weighted]
             leaders.append((name, (*scores, *[each.get(name, 0) for each in advised.values()])))
             row = self._best_row(among) if left else -1
-        return Account(len(among), feasible, (*[name for name, _ in fixed], *self._names, *advised), tuple(leaders))
+        plugins = *[name for name, _ in fixed], *[plugin.name for _, _, plugin in weighted], *advised
+        return Account(len(among), feasible, plugins, tuple(leaders))
 
     def blockers(self) -> list[tuple[Plugin, Rejection]]:
         """Every plugin's every rejection, in kube-scheduler's order."""

@@ -129,7 +129,7 @@ class Placer:
         holds: tuple[Hold, ...] = ()
         name = ""
         try:
-            for reserver in profile.reserve:
+            for reserver in judgement.view.steps.reservers:
                 name = reserver.name
                 holds += tuple(reserver.reserve(cycle, node))
             for permit in profile.permit:

@@ -15,6 +15,7 @@ from berth.model.pod import Pod
 from berth.model.reservation import Hold
 from berth.model.shape import Shape
 from berth.model.strict import Strict
+from berth.model.telemetry import POLICY_LABEL
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 class Cycle:
     """One attempt to place one pod. `state` is for what a plugin's earlier step tells its later ones."""
 
-    __slots__ = "cluster", "finished_since", "nodes", "now", "pod", "state"
+    __slots__ = "cluster", "finished_since", "nodes", "now", "plain", "pod", "state"
 
     def __init__(self, pod: Pod, cluster: Cluster, now: float) -> None:
         self.pod = pod
@@ -38,6 +39,10 @@ class Cycle:
         self.now = now
         self.finished_since = now - pod.count_finished if pod.count_finished else None
         self.state: dict[str, Any] = {}
+        # Most pods are plain, and then half of the plugins need not be asked.
+        self.plain = not (
+            pod.claims or pod.disks or pod.node_name or pod.shape.host_ports or POLICY_LABEL in pod.labels
+        )
 
 
 class PluginFailed(Exception):
@@ -48,6 +53,7 @@ class PluginFailed(Exception):
 class Plugin(ABC):  # noqa: B024 - the extension points have the abstract methods
     Args: ClassVar[type[Strict]] = Strict  # the fields of its `pluginConfig`
     wakes_on: ClassVar[Wake] = Wake.ANYTHING  # what, besides a change to a node, can help a pod that it rejected
+    skips_plain_pods: ClassVar[bool] = False  # see `Cycle.plain`
 
     def __init__(self, args: Any) -> None:
         self.args = args
@@ -73,8 +79,6 @@ class PreFilter(Plugin):
 
 
 class Filter(Plugin):
-    only_with: ClassVar[tuple[str, ...]] = ()  # attributes of a pod: if all are empty, the filter may be skipped
-
     @abstractmethod
     def filter(self, cycle: Cycle) -> Verdict:
         """Judge all nodes at once."""

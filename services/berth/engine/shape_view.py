@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from berth.engine.plugin import Filter, Plugin, Score, ShapeFilter, ShapeScore
 from berth.engine.profile import Profile
 from berth.engine.verdict import Verdict
 from berth.model.shape import Shape
+
+P = TypeVar("P", bound=Plugin)
 
 
 class _Same:
@@ -30,36 +33,37 @@ class _Same:
         return isinstance(other, _Same) and other.column is self.column
 
 
-class Live:
-    """A profile's plugins, sorted by whether they must run for each pod."""
+class Steps:
+    """Those of a profile's plugins that must run for each pod."""
 
-    def __init__(self, nodes: Nodes, profile: Profile) -> None:
-        self.filters = [each for each in profile.filter if isinstance(each, Filter)]
-        self.usual_filters = [each for each in self.filters if not each.only_with]
-        self.unusual = attrgetter(
-            "claims", "disks", *{name for each in self.filters for name in each.only_with} - {"claims", "disks"}
-        )
-        self.scorers = [(each, profile.weights[each.name]) for each in profile.score if isinstance(each, Score)]
-        self.shape_filters = [each for each in profile.filter if isinstance(each, ShapeFilter)]
-        self.shape_scorers = [each for each in profile.score if isinstance(each, ShapeScore)]
+    __slots__ = "filters", "reservers", "scorers"
+
+    def __init__(self, nodes: Nodes, profile: Profile, plain: bool) -> None:
+        def needed(plugins: Sequence[P]) -> list[P]:
+            return [each for each in plugins if not (plain and each.skips_plain_pods)]
+
+        self.filters = [each for each in needed(profile.filter) if isinstance(each, Filter)]
+        self.scorers = [(each, profile.weights[each.name]) for each in needed(profile.score) if isinstance(each, Score)]
+        self.reservers = needed(profile.reserve)
 
 
 class ShapeView:
-    __slots__ = "fixed_scores", "live", "passes", "raw_scores", "verdicts"
+    __slots__ = "fixed_scores", "passes", "raw_scores", "steps", "verdicts"
 
-    def __init__(self, nodes: Nodes, profile: Profile, shape: Shape) -> None:
-        self.live = live = nodes.remember(Live, profile)
-        self.verdicts: list[tuple[Plugin, Verdict]] = [(each, each.filter(shape, nodes)) for each in live.shape_filters]
+    def __init__(self, nodes: Nodes, profile: Profile, shape: Shape, plain: bool) -> None:
+        self.steps = nodes.remember(Steps, profile, plain)
+        filters, scorers = nodes.remember(_shape_plugins, profile)
+        self.verdicts: list[tuple[Plugin, Verdict]] = [(each, each.filter(shape, nodes)) for each in filters]
         masks = [_Same(verdict.passes) for _, verdict in self.verdicts if verdict.passes is not None]
         self.passes = nodes.remember(_all_of, *masks)
-        self.fixed_scores: list[tuple[str, int]] = []
-        self.raw_scores: list[tuple[ShapeScore, Floats]] = []
-        for scorer in live.shape_scorers:
-            raw = scorer.score(shape, nodes)
-            if isinstance(raw, int):
-                self.fixed_scores.append((scorer.name, raw))
-            elif raw is not None:
-                self.raw_scores.append((scorer, raw))
+        given = [(each, each.score(shape, nodes)) for each in scorers]
+        self.fixed_scores = [(each.name, raw) for each, raw in given if isinstance(raw, int)]
+        self.raw_scores = tuple([(each, raw) for each, raw in given if isinstance(raw, np.ndarray)])
+
+
+def _shape_plugins(nodes: Nodes, profile: Profile) -> tuple[list[ShapeFilter], list[ShapeScore]]:
+    filters = [each for each in profile.filter if isinstance(each, ShapeFilter)]
+    return filters, [each for each in profile.score if isinstance(each, ShapeScore)]
 
 
 def scaled(nodes: Nodes, scorer: ShapeScore, raw: Floats, feasible: Mask) -> Scores:

@@ -117,7 +117,7 @@ class Domains:
             )
         engine.cluster.assume(pod, node)
         if gang_key:
-            self._gang_domains[gang] = topology.values[topology.domain_of[nodes.rows[node]]]
+            self._gang_domains[gang] = topology.values[topology.ids.item(nodes.rows[node])]
         return True
 
     def _cost(self, pod: Pod, supply: Supply) -> float:

@@ -36,7 +36,7 @@ class Offers:
             for pool in pools:
                 pool.join(cluster, probe_name(pool))
                 room = self.room[pool] = Counter(pool.template.allocatable)
-                room.subtract(load.totals if (load := cluster.usage.loads.get(probe_name(pool))) else {})
+                room.subtract(cluster.usage.totals(probe_name(pool)))
                 room[ATTACHMENTS] = (
                     min(pool.attach_limits.limits.values(), default=2**20) if pool.attach_limits else 2**20
                 )

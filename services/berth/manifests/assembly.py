@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from berth.engine.indexes import SelectorIndex
 from berth.manifests.admission import Admission
 from berth.manifests.claims import MadeClaims
+from berth.manifests.pods import PodBuilder
 from berth.manifests.reader import EXTRAS, Found, Reader
 from berth.manifests.workload_schema import WorkloadJson
 from berth.manifests.workloads import Rollout, Workload
@@ -22,7 +23,6 @@ from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.strict import convert
 from berth.model.wire.base import decode_loosely, kept_annotations
-from berth.model.wire.pod import build_pod
 from berth.model.wire.workloads import BudgetJson
 from berth.model.workloads import DisruptionBudget, ReplicaSet, StatefulSet
 
@@ -57,7 +57,7 @@ class _Assembly:
         self._admission = Admission(
             (each.written for kind in EXTRAS for each in self._of(kind).values()), result.warnings
         )
-        self._add_pods()
+        self._add_pods(PodBuilder(reader.decode_pod, self._admission))
         for kind, of_kind in self._found.items():
             for key, found in of_kind.items() if kind != "Pod" else ():
                 self._add_object(key, found)
@@ -68,20 +68,15 @@ class _Assembly:
         return self._found.get(kind, {})
 
     def _refuse(self, error: BadInput, key: str, found: Found) -> None:
+        kind = found.written.kind if found.written else "Pod"
         if not found.existing:
-            raise error.within(found.origin, f"{found.written.kind or 'Pod'} {key}") from None
-        self.result.warnings.append(f"left out {found.written.kind} {key}: {error}")
+            raise error.within(found.origin, f"{kind} {key}") from None
+        self.result.warnings.append(f"left out {kind} {key}: {error}")
 
-    def _add_pods(self) -> None:
-        pods, admit = self.result.pods, self._admission.admit
+    def _add_pods(self, builder: PodBuilder) -> None:
         for key, found in self._of("Pod").items():
-            written = found.written
-            if type(written) is Pod:
-                pods.append(written)
-                continue
             try:
-                written.spec = admit(written.spec, written.metadata.namespace or "default")
-                pods.append(build_pod(written))
+                self.result.pods.append(builder.build(key, found))
             except BadInput as error:
                 self._refuse(error, key, found)
 

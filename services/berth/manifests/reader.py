@@ -22,6 +22,7 @@ from berth.model.objects import Object
 from berth.model.strict import convert
 from berth.model.wire.base import Json, decode_loosely
 from berth.model.wire.pod_schema import PodJson
+from berth.model.wire.selectors import Name
 
 
 class Extra(NamedTuple):
@@ -57,8 +58,19 @@ class _Head(msgspec.Struct, rename="camel"):
     items: list[msgspec.Raw] | dict[str, msgspec.Raw] | str | None = None
 
 
+class _Name(msgspec.Struct, gc=False):
+    name: Name
+    namespace: str = ""
+
+
+class _Named(msgspec.Struct, rename="camel", gc=False):
+    metadata: _Name
+    api_version: str = ""
+    kind: str = ""
+
+
 class Found(msgspec.Struct, gc=False):
-    written: Any  # a wire struct, or a model object from a snapshot
+    written: Any  # a wire struct, a model object from a snapshot, or None for a pod that is left to `decode_pod`
     raw: Json
     origin: str
     existing: bool  # it came from a cluster, not from a file
@@ -66,6 +78,7 @@ class Found(msgspec.Struct, gc=False):
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
+_decode_named = msgspec.json.Decoder(_Named).decode
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -144,20 +157,18 @@ class Reader:
             self._add_object(raw, api_version, kind, place)
 
     def _add_items(self, items: list[msgspec.Raw], api_version: str, kind: str, depth: int) -> None:
-        decode, pods, expect_pod = strict_decoder(PodJson), self.found.setdefault("Pod", {}), False
-        origin, existing = self._origin, self._existing
+        pods, origin, existing = self.found.setdefault("Pod", {}), self._origin, self._existing
         for index, item in enumerate(items):
-            if expect_pod:  # most items are pods that follow a pod, and those are decoded in one go
-                try:
-                    pod = decode(item)
-                    if (pod.kind or kind) == "Pod" and (metadata := pod.metadata).name:
-                        pods[f"{metadata.namespace or 'default'}/{metadata.name}"] = Found(pod, item, origin, existing)
-                        continue
-                except (ValueError, RecursionError):
-                    pass
-            before = len(pods)
-            self._add(item, api_version, kind, f"items[{index}]", depth + 1)
-            expect_pod = len(pods) > before
+            try:
+                named = _decode_named(item)
+            except (ValueError, RecursionError):
+                named = None
+            if named and (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1":
+                pods[f"{named.metadata.namespace or 'default'}/{named.metadata.name}"] = Found(
+                    None, item, origin, existing
+                )
+            else:
+                self._add(item, api_version, kind, f"items[{index}]", depth + 1)
 
     def _add_snapshot(self, raw: Json) -> None:
         snapshot, existing = read_snapshot(raw), self._existing
@@ -175,7 +186,10 @@ class Reader:
             self._pass_over(raw, api_version, kind, place)
             return
         schema = extra.schema if extra else source.parse.schema  # type: ignore[union-attr]
-        written = self._decode(raw, schema, kind, place)
+        try:
+            written = self._decode(raw, schema, kind, self._existing)
+        except BadInput as error:
+            raise error.within(f"{kind} {_name_in(raw) or f'at {place}'}") from None
         written.api_version, written.kind, metadata = api_version, kind, written.metadata
         of_kind = self.found.setdefault(_model_name(source) if source else kind, {})
         if not metadata.name:
@@ -186,18 +200,18 @@ class Reader:
         earlier = of_kind.get(key) if extra else None
         of_kind[key] = Found(written, raw, self._origin, self._existing, earlier and (earlier.earlier or earlier))
 
-    def _decode(self, raw: Json, schema: type, kind: str, place: str) -> Any:
+    def decode_pod(self, found: Found) -> PodJson:
+        """Pods are decoded one by one as they are needed, since all of them together would take twice the memory."""
+        written: PodJson = self._decode(found.raw, PodJson, "Pod", found.existing)
+        return written
+
+    def _decode(self, raw: Json, schema: type, kind: str, existing: bool) -> Any:
         try:
             return strict_decoder(schema)(raw)
         except (ValueError, RecursionError):
             loose = decode_loosely(raw)
-        try:
-            self.warnings += [] if self._existing else [f"{kind}: {each}" for each in check_spelling(raw, schema)]
-            return convert(loose, schema)
-        except BadInput as error:
-            metadata = loose.get("metadata") if isinstance(loose.get("metadata"), dict) else {}
-            name = "/".join(str(metadata[each]) for each in ("namespace", "name") if metadata.get(each))
-            raise error.within(f"{kind} {name or f'at {place}'}") from None
+        self.warnings += [] if existing else [f"{kind}: {each}" for each in check_spelling(raw, schema)]
+        return convert(loose, schema)
 
     def _pass_over(self, raw: Json, api_version: str, kind: str, place: str) -> None:
         sources = (source for each in KINDS.values() for source in each.sources)
@@ -215,6 +229,13 @@ class Reader:
             raise BadInput(f'expected {versions[kind]}, got "{api_version}"', f"{kind} at {place}", "apiVersion")
         elif built_in and (hint := suggestion(kind, versions, cutoff=0.85)):
             raise BadInput(f'unknown kind "{kind}"{hint}', place)
+
+
+def _name_in(raw: Json) -> str:
+    """As much as a faulty object says of its name."""
+    metadata = decode_loosely(raw).get("metadata")
+    known = metadata if isinstance(metadata, dict) else {}
+    return "/".join(str(known[each]) for each in ("namespace", "name") if known.get(each))
 
 
 @cache

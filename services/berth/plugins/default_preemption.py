@@ -61,12 +61,12 @@ class DefaultPreemption(PostFilter):
         return availability(len(cluster.nodes), list(first_only(reasons)))
 
     def _search(self, judgement: Judgement, resolvable: Mask) -> tuple[Mask, list[Candidate]]:
-        cycle, usage = judgement.cycle, judgement.cycle.cluster.usage
+        cycle, ledger = judgement.cycle, judgement.cycle.cluster.usage.ledger
         needs = dict(resource_needs(judgement))
         table = self._table(cycle.pod.priority, tuple(needs))
         table.catch_up(cycle.cluster)
-        lines = [usage.lines.get(resource, 0) for resource in needs]
-        spare = usage.room[lines] - usage.used[lines] - np.array(list(needs.values()), np.float64)[:, None]
+        lines = [ledger.lines.get(resource, 0) for resource in needs]
+        spare = ledger.room[lines] - ledger.used[lines] - np.array(list(needs.values()), np.float64)[:, None]
         enough, doomed = table.dry_run(spare)
         # Evicting can undo a pod's affinity, and might do anything to another party's filter.
         only_short = cycle.nodes.all & (judgement.profile.only_own_filters and not cycle.pod.shape.affinity)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Mask, Scores
-from berth.engine.census import ATTRACTS, PREFERS, REPELS, Query
+from berth.engine.census import PREFERS, REPELS, Query
 from berth.engine.indexes import selects
 from berth.engine.kernels import kernels
 from berth.engine.nodes import Nodes
@@ -51,14 +51,11 @@ class InterPodAffinity(Filter, Score):
             if counts := cluster.count(pods, topology, cycle.finished_since):
                 parts.append((counts.at_most(0), _TOO_NEAR))
         for stance in stances:
-            if stance[0] == REPELS:
-                parts.append((_bearers(cycle, stance).at_most(0), _UNWELCOME))
+            if stance.kind == REPELS:
+                parts.append((stance.bearers(nodes).at_most(0), _UNWELCOME))
         if not parts:
             return EVERYWHERE
-        passes = parts[0][0]
-        for mask, _ in parts[1:]:
-            passes = passes & mask
-        return Verdict(passes, partial(_rejections, parts))
+        return Verdict(kernels.all_of([mask for mask, _ in parts]), partial(_rejections, parts))
 
     def _near(self, cycle: Cycle) -> Mask:
         terms, cluster = cycle.pod.shape.affinity, cycle.cluster
@@ -74,41 +71,19 @@ class InterPodAffinity(Filter, Score):
         stances = cycle.state[self.name] if self.name in cycle.state else cluster.census.stances_toward(cycle.pod)
         if not preferences and (not stances or self.args.ignore_preferred_terms_of_existing_pods):
             return None
-        pulls: list[tuple[Counts, int]] = []
+        pulls: list[tuple[Counts, float]] = []
         for pods, topology, weight in cycle.nodes.remember(_counted, preferences) if preferences else ():
             if counts := cluster.count(pods, topology, cycle.finished_since if weight < 0 else None):
                 pulls.append((counts, weight))
         for stance in stances:
-            if stance[0] == PREFERS:
-                pulls.append((_bearers(cycle, stance), stance[1].weight))
-            elif stance[0] == ATTRACTS:
-                pulls.append((_bearers(cycle, stance), self.args.hard_pod_affinity_weight))
-        return _stretched(pulls, feasible) if pulls else None
-
-
-def _stretched(pulls: list[tuple[Counts, int]], feasible: Mask) -> Scores:
-    topology, scores = pulls[0][0].topology, np.empty(len(feasible), np.uint8)
-    if topology.lookup is None or any(counts.topology is not topology for counts, _ in pulls):
-        raw = np.zeros(len(feasible))
-        for counts, weight in pulls:
-            counts.add_to(raw, weight)
-        kernels.stretch(scores, raw, feasible)
-        return scores
-    # With one topology, all nodes of a domain score alike, and there are far fewer domains than nodes.
-    raw, table = np.zeros(len(topology.values)), np.empty(len(topology.values), np.uint8)
-    for counts, weight in pulls:
-        counts.add_to_domains(raw, weight)
-    kernels.stretch(table, raw, topology.domains_of(feasible))
-    kernels.by_domain(scores, table, topology.ids)
-    return scores
+            if stance.kind != REPELS:
+                weight = stance.term.weight if stance.kind == PREFERS else self.args.hard_pod_affinity_weight
+                pulls.append((stance.bearers(cycle.nodes), weight))
+        return kernels.stretch(pulls, 0.0, feasible) if pulls else None
 
 
 def _counted(nodes: Nodes, terms: tuple[PodTerm, ...]) -> list[Counted]:
     return [Counted(Query((term.pods,)), nodes.topology(term.topology_key), term.weight) for term in terms]
-
-
-def _bearers(cycle: Cycle, stance: tuple[str, PodTerm]) -> Counts:
-    return cycle.cluster.census.marks[stance].over(cycle.nodes.topology(stance[1].topology_key), cycle.nodes)
 
 
 def _rejections(parts: list[tuple[Mask, str]]) -> Iterable[Rejection]:

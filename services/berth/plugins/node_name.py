@@ -9,7 +9,7 @@ class NodeName(Filter):
     """Keeps a pod that names a node to that node."""
 
     wakes_on = Wake.NODES
-    only_with = ("node_name",)
+    skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:
         if not cycle.pod.node_name:

@@ -11,7 +11,7 @@ class NodePorts(Filter):
     """Keeps two pods from wanting one host port."""
 
     wakes_on = Wake.DEPARTURES
-    only_with = ("shape.host_ports",)
+    skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:
         if not cycle.pod.shape.host_ports:

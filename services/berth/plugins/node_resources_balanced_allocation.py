@@ -1,14 +1,10 @@
 from __future__ import annotations
 
-import numpy as np
-
-from berth.engine.arrays import Asks, Mask, Scores
+from berth.engine.arrays import Mask, Scores
 from berth.engine.kernels import kernels
 from berth.engine.plugin import Cycle, Score
-from berth.engine.usage import DemandColumns, Usage
-from berth.model.pod import Demand
 from berth.model.strict import Strict
-from berth.plugins.node_resources_fit import CPU_AND_MEMORY, Resources, is_scored
+from berth.plugins.node_resources_fit import ALWAYS_SCORED, CPU_AND_MEMORY, Resources
 
 
 class BalanceArgs(Strict, frozen=True):
@@ -22,15 +18,8 @@ class NodeResourcesBalancedAllocation(Score):
 
     def __init__(self, args: BalanceArgs) -> None:
         super().__init__(args)
-        self._resources = [each.name for each in args.resources or CPU_AND_MEMORY]
-        self._scores = DemandColumns(np.uint8, kernels.balance, self._asks)
+        scored = tuple((each.name, 1, each.name in ALWAYS_SCORED) for each in args.resources or CPU_AND_MEMORY)
+        self._scores = kernels.DemandColumns("balance", scored)
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
-        return self._scores.get(cycle.pod.demand, cycle.cluster.usage)
-
-    def _asks(self, demand: Demand, usage: Usage) -> Asks:
-        asked = dict(demand.requests)
-        if asked.keys().isdisjoint(self._resources):
-            return ()
-        scored = [each for each in self._resources if each in asked or is_scored(each, demand)]
-        return tuple([(usage.lines.get(each, 0), asked.get(each, 0), 1) for each in scored])
+        return self._scores.get(cycle.pod.demand, cycle.cluster.usage.ledger)

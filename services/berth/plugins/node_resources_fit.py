@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -9,12 +8,12 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from berth.engine.arrays import MAX_SCORE, Asks, Floats, Mask, Scores
+from berth.engine.arrays import Mask, Scores
 from berth.engine.judgement import Judgement
 from berth.engine.kernels import kernels
-from berth.engine.plain_kernels import with_pod
+from berth.engine.kernels.plain import Rule
 from berth.engine.plugin import Cycle, Filter, Score
-from berth.engine.usage import SCORED_CPU, SCORED_MEMORY, DemandColumns, Usage
+from berth.engine.usage import SCORED_CPU, SCORED_MEMORY
 from berth.engine.verdict import Rejection, Verdict
 from berth.model.decision import Wake
 from berth.model.errors import BadInput
@@ -44,14 +43,14 @@ class Curve(Strict, frozen=True):
         if any(left.utilization >= right.utilization for left, right in pairwise(self.shape)):
             raise BadInput("the points must be in order of rising utilization")
 
-    def by_percent(self) -> Floats:
+    def by_percent(self) -> bytes:
         """The score at each whole percentage of use."""
         scores = np.full(101, self.shape[0].score * 10.0)
         for left, right in pairwise(self.shape):
             rise, run = (right.score - left.score) * 10, right.utilization - left.utilization
             scores[left.utilization :] = right.score * 10
             scores[left.utilization : right.utilization] = left.score * 10 + np.trunc(rise * np.arange(run) / run)
-        return scores
+        return scores.astype(np.uint8).tobytes()
 
 
 class Strategy(Strict, frozen=True):
@@ -70,9 +69,9 @@ class FitArgs(Strict, frozen=True):
     scoring_strategy: Strategy = Strategy()
 
 
-def is_scored(resource: str, demand: Demand) -> bool:
-    """An extended resource counts only for pods that ask for it."""
-    return resource in (CPU, MEMORY, EPHEMERAL_STORAGE) or demand.of(resource) > 0
+ALWAYS_SCORED = CPU, MEMORY, EPHEMERAL_STORAGE  # an extended resource counts only for pods that ask for it
+_AS_SCORED = {CPU: SCORED_CPU, MEMORY: SCORED_MEMORY}
+_RULES: dict[str, Rule] = {"LeastAllocated": "least", "MostAllocated": "most", "RequestedToCapacityRatio": "curve"}
 
 
 class NodeResourcesFit(Filter, Score):
@@ -84,80 +83,51 @@ class NodeResourcesFit(Filter, Score):
     def __init__(self, args: FitArgs) -> None:
         super().__init__(args)
         self._ignored, self._groups = frozenset(args.ignored_resources), frozenset(args.ignored_resource_groups)
-        self._fits = DemandColumns(np.bool_, kernels.fit, self._fit_asks)
+        self._ignores_some = bool(self._ignored or self._groups)
+        self._fits = kernels.DemandColumns("fit")
         strategy, curve = args.scoring_strategy, args.scoring_strategy.requested_to_capacity_ratio
-        kernel = kernels.most_allocated if strategy.type == "MostAllocated" else kernels.least_allocated
-        if curve and strategy.type == "RequestedToCapacityRatio":
-            kernel = partial(_along_curve, curve.by_percent())
-        self._scored = [(each.name, each.weight or 1) for each in strategy.resources or CPU_AND_MEMORY]
-        self._scores = DemandColumns(np.uint8, kernel, self._score_asks)
+        scored = tuple(
+            (_AS_SCORED.get(each.name, each.name), each.weight or 1, each.name in ALWAYS_SCORED)
+            for each in strategy.resources or CPU_AND_MEMORY
+        )
+        self._scores = kernels.DemandColumns(_RULES[strategy.type], scored, *([curve.by_percent()] if curve else []))
 
     def filter(self, cycle: Cycle) -> Verdict:
-        demand = self._demand(cycle) if POLICY_LABEL in cycle.pod.labels else cycle.pod.demand
-        return Verdict(self._fits.get(demand, cycle.cluster.usage), lambda: self._shortages(cycle))
+        demand = self._checked(cycle) if self._ignores_some or not cycle.plain else cycle.pod.demand
+        return Verdict(self._fits.get(demand, cycle.cluster.usage.ledger), partial(_shortages, self, cycle))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
-        return self._scores.get(cycle.pod.demand, cycle.cluster.usage)
+        return self._scores.get(cycle.pod.demand, cycle.cluster.usage.ledger)
 
     def needs(self, cycle: Cycle) -> list[tuple[str, int]]:
-        return self._checked(self._demand(cycle))
+        return [(PODS, 1), *self._checked(cycle).requests]
 
-    def _demand(self, cycle: Cycle) -> Demand:
-        pod = cycle.pod
-        if POLICY_LABEL in pod.labels and f"{pod.namespace}/{pod.labels[POLICY_LABEL]}" in cycle.cluster.objects(
-            TelemetryPolicy
-        ):
-            return Demand(tuple(each for each in pod.demand.requests if each[0] != MARKER_RESOURCE))
-        return pod.demand
-
-    def _checked(self, demand: Demand) -> list[tuple[str, int]]:
-        needs = [(PODS, 1)]
-        for request in demand.requests:
-            if "/" not in request[0] or not self._is_ignored(request[0]):
-                needs.append(request)
-        return needs
+    def _checked(self, cycle: Cycle) -> Demand:
+        """The pod's demand, less what is someone else's to check."""
+        pod, policies = cycle.pod, cycle.cluster.objects(TelemetryPolicy)
+        has_policy = POLICY_LABEL in pod.labels and f"{pod.namespace}/{pod.labels[POLICY_LABEL]}" in policies
+        checked = [
+            (resource, amount)
+            for resource, amount in pod.demand.requests
+            if "/" not in resource or not (self._is_ignored(resource) or (has_policy and resource == MARKER_RESOURCE))
+        ]
+        return pod.demand if len(checked) == len(pod.demand.requests) else Demand(tuple(checked))
 
     def _is_ignored(self, resource: str) -> bool:
         group = resource.partition("/")[0]
         return not group.endswith("kubernetes.io") and (resource in self._ignored or group in self._groups)
 
-    def _fit_asks(self, demand: Demand, usage: Usage) -> Asks:
-        return tuple([(usage.lines.get(resource, 0), amount, 1) for resource, amount in self._checked(demand)])
 
-    def _score_asks(self, demand: Demand, usage: Usage) -> Asks:
-        asks = []
-        for resource, weight in self._scored:
-            if resource == CPU:
-                asks.append((usage.lines[SCORED_CPU], demand.scored_cpu, weight))
-            elif resource == MEMORY:
-                asks.append((usage.lines[SCORED_MEMORY], demand.scored_memory, weight))
-            elif is_scored(resource, demand):
-                asks.append((usage.lines.get(resource, 0), demand.of(resource), weight))
-        return tuple(asks)
-
-    def _shortages(self, cycle: Cycle) -> Iterator[Rejection]:
-        usage = cycle.cluster.usage
-        for resource, amount in self.needs(cycle):
-            room, used = usage.of(resource)
-            if resource == PODS:
-                yield Rejection(used + 1 > room, "Too many pods")
-            else:
-                yield Rejection(used + float(amount) > room, f"Insufficient {resource}", room >= float(amount))
+def _shortages(fit: NodeResourcesFit, cycle: Cycle) -> Iterator[Rejection]:
+    for resource, amount in fit.needs(cycle):
+        room, used = cycle.cluster.usage.of(resource)
+        if resource == PODS:
+            yield Rejection(used + 1 > room, "Too many pods")
+        else:
+            yield Rejection(used + float(amount) > room, f"Insufficient {resource}", room >= float(amount))
 
 
 def resource_needs(judgement: Judgement) -> list[tuple[str, int]]:
     """What a node must have to spare for the judged pod, under its profile."""
     fit = next((each for each in judgement.profile.filter if isinstance(each, NodeResourcesFit)), None)
     return fit.needs(judgement.cycle) if fit else []
-
-
-def _along_curve(curve: Floats, out: Scores, room: Floats, used: Floats, asks: Asks, rows: array[int] | None) -> None:
-    parts = [
-        (curve[(np.minimum(wanted, has) * MAX_SCORE // np.maximum(has, 1)).astype(int)] * (has > 0), weight)
-        for has, wanted, weight in with_pod(room, used, asks, rows)
-    ]
-    total, weights = (
-        sum(score * weight for score, weight in parts),
-        sum((score > 0) * weight for score, weight in parts),
-    )
-    out[slice(None) if rows is None else rows.tolist()] = np.floor(total / np.maximum(weights, 1) + 0.5)

@@ -24,7 +24,7 @@ class NodeVolumeLimits(Filter):
     """Keeps each node within the number of volumes that its CSI drivers can attach."""
 
     wakes_on = Wake.DEPARTURES | Wake.OBJECTS
-    only_with = ("claims", "disks")
+    skips_plain_pods = True
 
     def __init__(self, args: Strict) -> None:
         super().__init__(args)

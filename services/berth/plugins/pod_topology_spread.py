@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.arrays import Mask, Scores
+from berth.engine.arrays import Floats, Mask, Scores
 from berth.engine.census import Query
 from berth.engine.cluster import Cluster
 from berth.engine.indexes import SelectorIndex
@@ -58,6 +58,7 @@ class Rules(NamedTuple):
     hard: list[Counted]
     soft: list[Counted]
     scored: Mask | None  # the nodes that have the keys of the soft rules, if that is needed and some do not
+    slack: float | Floats  # what the soft rules' maxSkew adds to each node's crowding
 
 
 class PodTopologySpread(Filter, Score):
@@ -89,15 +90,11 @@ class PodTopologySpread(Filter, Score):
         if not (rules := self._rules(cycle)) or not rules.soft:
             return None
         among = feasible if rules.scored is None else feasible & rules.scored
-        crowding = np.zeros(len(feasible))
-        for rule, pods, topology, _, counted in rules.soft:
-            domains = np.count_nonzero(among if rule.topology_key == HOSTNAME else topology.domains_of(among))
-            cycle.cluster.count(pods, counted, cycle.finished_since).add_to(crowding, math.log(domains + 2))
-            if rule.max_skew > 1:
-                crowding += (rule.max_skew - 1) * (1.0 if topology.complete else topology.labelled)
-        scores = np.empty(len(feasible), np.uint8)
-        kernels.invert(scores, crowding, among)
-        return scores
+        pulls = []
+        for each in rules.soft:
+            counts = cycle.cluster.count(each.pods, each.counted, cycle.finished_since)
+            pulls.append((counts, math.log(counts.domains_among(among) + 2)))
+        return kernels.invert(pulls, rules.slack, among)
 
     def _rules(self, cycle: Cycle) -> Rules | None:
         pod = cycle.pod
@@ -150,7 +147,8 @@ def _prepared(nodes: Nodes, rules: tuple[SpreadRule, ...], shape: Shape, namespa
         hard: tuple(each.topology_key for each in rules if each.hard == hard and need_all_keys)
         for hard in (True, False)
     }
-    prepared = Rules([], [], None if (scored := nodes.remember(_with_keys, keys[False])).all() else scored)
+    slack = nodes.remember(_slack, *[(each.topology_key, each.max_skew) for each in rules if not each.hard])
+    prepared = Rules([], [], None if (scored := nodes.remember(_with_keys, keys[False])).all() else scored, slack)
     for rule in rules:
         limits = Shape(
             node_selector=shape.node_selector if rule.honour_affinity else Selector(),
@@ -164,6 +162,11 @@ def _prepared(nodes: Nodes, rules: tuple[SpreadRule, ...], shape: Shape, namespa
             Counted(rule, pods, nodes.topology(rule.topology_key), eligible, counted)
         )
     return prepared
+
+
+def _slack(nodes: Nodes, *skews: tuple[str, int]) -> float | Floats:
+    slack = sum(((skew - 1) * nodes.topology(key).labelled for key, skew in skews), np.zeros(len(nodes)))
+    return np.asarray(slack, np.float64) if (slack != slack[:1]).any() else float(slack.max(initial=0))
 
 
 def _with_keys(nodes: Nodes, keys: tuple[str, ...]) -> Mask:

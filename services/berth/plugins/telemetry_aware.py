@@ -16,6 +16,7 @@ class TelemetryAware(Filter, Score):
     """Follows the TASPolicy that a pod names: `dontschedule` filters, and `scheduleonmetric` scores."""
 
     wakes_on = Wake.OBJECTS | Wake.TIME  # a metric may go stale
+    skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:
         if POLICY_LABEL not in cycle.pod.labels or not (policy := _policy(cycle)):

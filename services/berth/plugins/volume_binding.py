@@ -38,7 +38,7 @@ class VolumeBinding(Filter, Reserve):
 
     Args = VolumeBindingArgs
     wakes_on = Wake.OBJECTS | Wake.DEPARTURES
-    only_with = ("claims",)
+    skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:
         pod, cluster, nodes = cycle.pod, cycle.cluster, cycle.nodes

@@ -15,7 +15,7 @@ class VolumeRestrictions(Filter):
     """Keeps pods from sharing a disk or a claim that cannot be shared."""
 
     wakes_on = Wake.DEPARTURES | Wake.OBJECTS
-    only_with = ("claims", "disks")
+    skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:
         pod, cluster = cycle.pod, cycle.cluster

@@ -25,7 +25,7 @@ class VolumeZone(Filter):
     """Keeps pods in the zone and region that their volumes are labelled with."""
 
     wakes_on = Wake.OBJECTS
-    only_with = ("claims",)
+    skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:
         if not cycle.pod.claims:

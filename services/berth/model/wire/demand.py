@@ -26,9 +26,9 @@ def demand_of(spec: PodSpec, status: PodStatus | None) -> Demand:
     running = status is not None and status.container_statuses
     if running or len(spec.containers) > 1 or spec.init_containers or spec.resources or spec.overhead:
         return _any_pod(spec, status)
-    resources = spec.containers[0].resources
+    requests, limits = (resources := spec.containers[0].resources).requests, resources.limits
     try:
-        return _one_container(*(resources.limits | resources.requests).items())
+        return _one_container(*(limits | requests if limits else requests).items())
     except BadInput:
         return _any_pod(spec, status)  # which names the field
 

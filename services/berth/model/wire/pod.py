@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from berth.model.bulk import interner
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
@@ -41,7 +43,7 @@ def build_pod(written: PodJson) -> Pod:
         _add_requests_to_berth(more, metadata, spec)
     if status:
         _add_status(more, status)
-    return Pod(
+    pod = Pod(
         name=metadata.name,
         namespace=namespace,
         uid=metadata.uid or f"{namespace}/{metadata.name}",
@@ -54,8 +56,8 @@ def build_pod(written: PodJson) -> Pod:
         priority_class=spec.priority_class_name,
         preempts=spec.preemption_policy != "Never",
         node_name=spec.node_name,
-        **more,
     )
+    return replace(pod, **more) if more else pod
 
 
 parse_pod = Parser(PodJson, build_pod)

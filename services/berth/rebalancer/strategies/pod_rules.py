@@ -6,9 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-import numpy as np
-
-from berth.engine.arrays import Floats, Mask
+from berth.engine.arrays import Mask
 from berth.engine.census import Query
 from berth.engine.indexes import selects
 from berth.engine.nodes import Nodes
@@ -77,14 +75,10 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
             here, fewest = counts.at(rows[node]), counts.fewest()
             if here - fewest <= counted.rule.max_skew:
                 return
-            column = self._column(counted)
+            column = counts.by_node()
             # From below the top, only a move to the very bottom makes the skew any less.
             most = here - 2 if here == counts.most() else fewest
             yield Objection(pod, node, (column <= most) & counted.eligible.labelled, -column)
-
-    def _column(self, counted: Counted) -> Floats:
-        self.cluster.count(counted.pods, counted.eligible).add_to(column := np.zeros(len(self.nodes)), 1)
-        return column
 
     def tolerable(self, pod: Pod, node: str) -> Mask | None:
         tolerable, row = None, self.nodes.rows[node]

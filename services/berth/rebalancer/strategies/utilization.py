@@ -38,7 +38,7 @@ class _Utilization(Strategy):
 
     def _used(self) -> Floats:
         self.cluster.usage.refresh()
-        return self.cluster.usage.used[[self.cluster.usage.lines.get(each, 0) for each in self._resources]]
+        return np.array([self.cluster.usage.of(each)[1] for each in self._resources])
 
     def _asks(self, pod: Pod) -> Floats:
         return np.array([1 if each == PODS else pod.demand.of(each) for each in self._resources], float)

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from berth.engine import plain_kernels as kernels
+    from berth.engine.kernels import plain as kernels
 else:
     try:
-        from berth.engine import compiled_kernels as kernels
+        from berth.engine.kernels import compiled as kernels
     except ImportError:
-        from berth.engine import plain_kernels as kernels
+        from berth.engine.kernels import plain as kernels
 
-COMPILED = kernels.__name__.endswith("compiled_kernels")
+COMPILED = kernels.__name__.endswith("compiled")
 
 __all__ = ["COMPILED", "kernels"]

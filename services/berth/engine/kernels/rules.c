@@ -1,0 +1,131 @@
+/* The rules about resources. Each judges one node by kube-scheduler's own arithmetic.
+ *
+ * That divides, and over all nodes the divisions would take most of a pod's time. So a rule also has an estimate,
+ * which multiplies by 100 / room instead, and says UNSURE wherever that might round to another score. */
+#include "kernels.h"
+
+#define EACH_ASK(ask, question) for (const Ask *ask = (question)->asks; ask < (question)->asks + (question)->count; ask++)
+
+INLINED double taken(const Ask *ask, Size row) { return MIN(ask->line.used[row] + ask->amount, ask->line.room[row]); }
+INLINED int percent(const Ask *ask, Size row, double part) { return part * 100 / ask->line.room[row]; }
+
+static uint8_t fits(const Question *question, Size row) {
+    bool enough = true;
+    EACH_ASK(ask, question) enough &= ask->line.used[row] + ask->amount <= ask->line.room[row];
+    return enough;
+}
+
+INLINED uint8_t mean_percent(const Question *question, Size row, bool of_free) {
+    int total = 0, weights = 0;
+    EACH_ASK(ask, question) {
+        if (ask->line.room[row] <= 0) continue;
+        total += percent(ask, row, of_free ? ask->line.room[row] - taken(ask, row) : taken(ask, row)) * ask->weight;
+        weights += ask->weight;
+    }
+    return total / MAX(weights, 1);
+}
+
+static uint8_t least(const Question *question, Size row) { return mean_percent(question, row, true); }
+static uint8_t most(const Question *question, Size row) { return mean_percent(question, row, false); }
+
+static uint8_t along_curve(const Question *question, Size row) {
+    double total = 0, weights = 0;
+    EACH_ASK(ask, question) {
+        const int score = ask->line.room[row] > 0 ? question->curve[MAX(percent(ask, row, taken(ask, row)), 0)] : 0;
+        total += score * ask->weight, weights += score ? ask->weight : 0;
+    }
+    return total / MAX(weights, 1) + 0.5;
+}
+
+static uint8_t balance(const Question *question, Size row) {
+    double shares[MAX_WEIGHED], sum = 0, squares = 0;
+    int offered = 0;
+    EACH_ASK(ask, question) if (ask->line.room[row] > 0) sum += shares[offered++] = taken(ask, row) / ask->line.room[row];
+    if (offered < 3) return (1 - (offered == 2 ? fabs(shares[0] - shares[1]) / 2 : 0)) * 100;
+    EACH(r, offered) squares += (shares[r] - sum / offered) * (shares[r] - sum / offered);
+    return (1 - sqrt(squares / offered)) * 100;
+}
+
+/* ---- Estimates ---- */
+
+VECTORISED void estimate_fit(const Question *question, uint8_t *restrict out, Size nodes) {
+    memset(out, true, nodes);
+    EACH_ASK(ask, question) EACH_BLOCK(at, n, nodes) {
+        const double *room = ask->line.room + at, *used = ask->line.used + at, amount = ask->amount;
+        double *spare = &ask->line.spare[at / BLOCK];
+        if (isnan(*spare)) {
+            double least = INFINITY;
+            EACH(i, n) least = MIN(room[i] - used[i], least);
+            *spare = least;
+        }
+        if (*spare <= amount) EACH(i, n) out[at + i] &= used[i] + amount <= room[i];
+    }
+}
+
+/* A percentage from `percent_taken` is off by less than this. The true one is a multiple of 1 / room, so if it is not a
+ * whole number it is more than twice this away from one. Add it, and rounding down gives what dividing would. */
+#define NUDGE 5e-14
+
+INLINED double percent_taken(Ask ask, Size row) {
+    const double percent = (ask.line.used[row] + ask.amount) * ask.line.percent[row];
+    return MIN(percent, 100);
+}
+
+INLINED void leave_out_the_odd(const Question *question, uint8_t *restrict out, Size nodes) {
+    EACH_ASK(ask, question) EACH(i, nodes) out[i] |= ask->line.odd[i];
+}
+
+INLINED void estimate_mean(const Question *question, uint8_t *restrict out, Size nodes, bool of_free) {
+    int weights = 0;
+    EACH_ASK(ask, question) weights += ask->weight;
+    const float per_weight = 1.0f / MAX(weights, 1);
+    EACH_BLOCK(at, n, nodes) {
+        int32_t total[BLOCK];
+        EACH(i, n) total[i] = 0;
+        EACH_ASK(each, question) {
+            const Ask ask = *each;
+            EACH(i, n) {
+                const double full = percent_taken(ask, at + i);
+                total[i] += (int32_t)(of_free ? 100 + NUDGE - full : full + NUDGE) * ask.weight;
+            }
+        }
+        EACH(i, n) out[at + i] = (int32_t)((total[i] + 0.5f) * per_weight);
+    }
+    leave_out_the_odd(question, out, nodes);
+}
+
+VECTORISED void estimate_least(const Question *question, uint8_t *restrict out, Size nodes) {
+    estimate_mean(question, out, nodes, true);
+}
+
+VECTORISED void estimate_most(const Question *question, uint8_t *restrict out, Size nodes) {
+    estimate_mean(question, out, nodes, false);
+}
+
+static void no_estimate(const Question *question, uint8_t *restrict out, Size nodes) { memset(out, UNSURE, nodes); }
+
+VECTORISED void estimate_balance(const Question *question, uint8_t *restrict out, Size nodes) {
+    if (question->count != 2) {
+        no_estimate(question, out, nodes);
+        return;
+    }
+    const Ask one = question->asks[0], other = question->asks[1];
+    EACH_BLOCK(at, n, nodes) {
+        float gaps[BLOCK];
+        EACH(i, n) gaps[i] = percent_taken(one, at + i) - percent_taken(other, at + i);
+        EACH(i, n) {
+            /* Rounding to single precision may move a score onto a whole number, but never past one. */
+            const float score = 100 - fabsf(gaps[i]) / 2;
+            out[at + i] = (int32_t)score | (score == (int32_t)score ? UNSURE : 0);
+        }
+    }
+    leave_out_the_odd(question, out, nodes);
+}
+
+const Rule RULES[RULE_COUNT] = {
+    [FIT] = {"fit", fits, estimate_fit},
+    [LEAST] = {"least", least, estimate_least},
+    [MOST] = {"most", most, estimate_most},
+    [CURVE] = {"curve", along_curve, no_estimate},
+    [BALANCE] = {"balance", balance, estimate_balance},
+};
