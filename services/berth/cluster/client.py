@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import re
 import ssl
 import sys
 import time
@@ -18,6 +19,7 @@ import aiohttp
 from yarl import URL
 
 from berth.cluster.credentials import Credentials, Source, source_for
+from berth.cluster.poster import CONNECT_SECONDS, Answer, NeverSent, Poster
 from berth.cluster.replies import Outcome, Reply, read_error
 from berth.model.errors import BadInput
 from berth.telemetry.metrics import API_REQUESTS, labelled
@@ -30,9 +32,9 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 Query = Mapping[str, str]
 
-_CONNECT_SECONDS = 5
 _LONGEST_RETRY_AFTER = 60
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+_NEEDS_NO_QUOTING = re.compile(r"[a-z0-9.-]*").fullmatch
+_NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 class ReadOnly(Exception):
@@ -41,8 +43,12 @@ class ReadOnly(Exception):
 
 def resource_path(api_version: str, plural: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
     root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
-    return "/".join(filter(None, (root + scope, plural, quote(name, safe=""), subresource)))
+    scope = f"/namespaces/{_quoted(namespace)}" if namespace else ""
+    return "/".join(filter(None, (root + scope, plural, _quoted(name), subresource)))
+
+
+def _quoted(name: str) -> str:
+    return name if _NEEDS_NO_QUOTING(name) else quote(name, safe="")
 
 
 def connect(kubeconfig: Path | None, *, read_only: bool = False) -> ApiClient:
@@ -59,6 +65,7 @@ class ApiClient:
         self._renewing = asyncio.Lock()
         self._quiet_until = self._read_at = 0.0
         self._credentials = Credentials("")
+        self._poster: Poster | None = None
         self._use(source())
 
     async def __aenter__(self) -> Self:
@@ -70,6 +77,8 @@ class ApiClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._poster:
+            self._poster.close()
         await self._session.close()
 
     @property
@@ -97,12 +106,17 @@ class ApiClient:
         while True:
             if self._quiet_until > give_up:
                 return Reply(Outcome.DEFERRED, 429, b"the API server has asked us to wait")
+            await self._prepare(method, path)
             used = self._credentials
             try:
-                async with await self._open(method, path, query, body, headers, seconds) as response:
-                    reply = await self._finish(response)
+                if self._poster and method == "POST" and not query:
+                    answer = await self._poster.post(path, body or b"", headers, seconds)
+                else:
+                    async with await self._open(method, path, query, body, headers, seconds) as response:
+                        answer = await _whole(response)
             except (aiohttp.ClientError, OSError) as error:
                 return _no_answer(method, error)
+            reply = await self._heed(method, answer)
             if reply.outcome is not Outcome.DEFERRED or (reply.status == 401 and self._credentials == used):
                 return reply
 
@@ -116,14 +130,24 @@ class ApiClient:
     @contextlib.asynccontextmanager
     async def stream(self, path: str, query: Query, *, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
         """The body as it comes, or ApiError. The time limit covers all of it, which catches a half-open connection."""
+        await self._prepare("GET", path)
         try:
             async with await self._open("GET", path, query, None, {}, seconds) as response:
                 if response.status != 200:
-                    raise read_error(path, await self._finish(response))
+                    raise read_error(path, await self._heed("GET", await _whole(response)))
                 labelled(API_REQUESTS, "200", "GET").inc()
                 yield response.content
         except (aiohttp.ClientError, OSError) as error:
             raise read_error(path, _no_answer("GET", error)) from None
+
+    async def _prepare(self, method: str, path: str) -> None:
+        if self.read_only and method != "GET":
+            raise ReadOnly(f"{method} {path}")
+        now = time.monotonic()
+        if now < self._quiet_until:
+            await asyncio.sleep(self._quiet_until - now)
+        if now > self._read_at + self._credentials.good_for:
+            await self._renew()
 
     async def _open(
         self,
@@ -134,26 +158,19 @@ class ApiClient:
         headers: Mapping[str, str],
         seconds: float,
     ) -> aiohttp.ClientResponse:
-        if self.read_only and method != "GET":
-            raise ReadOnly(f"{method} {path}")
-        now = time.monotonic()
-        if now < self._quiet_until:
-            await asyncio.sleep(self._quiet_until - now)
-        if now > self._read_at + self._credentials.good_for:
-            await self._renew()
         url = URL(f"{self.server}{path}?{urlencode(query)}" if query else self.server + path, encoded=True)
         return await self._session.request(
             method, url, data=body, headers={**self._headers, **headers}, timeout=_timeout(seconds), **self._options
         )
 
-    async def _finish(self, response: aiohttp.ClientResponse) -> Reply:
-        reply = Reply.of(response.status, await response.read())
-        labelled(API_REQUESTS, str(reply.status), response.method).inc()
+    async def _heed(self, method: str, answer: Answer) -> Reply:
+        reply = Reply.of(answer.status, answer.body)
+        labelled(API_REQUESTS, str(reply.status), method).inc()
         if reply.status == 401:
             await self._renew()
         elif reply.outcome is Outcome.DEFERRED:
             # Every request waits, not only this one: it is the client that the server wants less of.
-            asked = response.headers.get("Retry-After", "")
+            asked = answer.retry_after
             wait = min(max(int(asked), 0.1), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 1
             self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
         return reply
@@ -170,21 +187,36 @@ class ApiClient:
 
     def _use(self, credentials: Credentials) -> None:
         if credentials != self._credentials:
-            try:
-                tls = credentials.tls() if credentials.server.startswith("https") else True
-            except ssl.SSLError as error:
-                raise BadInput(f"cannot use the certificates for {credentials.server}: {error}") from None
-            self._options: dict[str, Any] = {
-                "ssl": tls,
-                "server_hostname": credentials.server_name or None,
-                "proxy": credentials.proxy or None,
-                "allow_redirects": False,
-            }
-            # Compression costs the API server more than it saves inside a cluster.
-            self._headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "berth"}
-            if credentials.authorization:
-                self._headers["Authorization"] = credentials.authorization
+            self._change_to(credentials)
         self._credentials, self._read_at = credentials, time.monotonic()
+
+    def _change_to(self, credentials: Credentials) -> None:
+        if not credentials.authorization.isprintable():
+            raise BadInput(f"the token for {credentials.server} has a line break or another control character in it")
+        try:
+            server, tls = URL(credentials.server), credentials.tls() if credentials.server.startswith("https") else None
+        except ssl.SSLError as error:
+            raise BadInput(f"cannot use the certificates for {credentials.server}: {error}") from None
+        except ValueError as error:
+            raise BadInput(f"{credentials.server} is not a URL: {error}") from None
+        self._options: dict[str, Any] = {
+            "ssl": tls or True,
+            "server_hostname": credentials.server_name or None,
+            "proxy": credentials.proxy or None,
+            "allow_redirects": False,
+        }
+        # Compression costs the API server more than it saves inside a cluster.
+        self._headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "berth"}
+        if credentials.authorization:
+            self._headers["Authorization"] = credentials.authorization
+        if self._poster:
+            self._poster.close()
+        direct = not (credentials.proxy or server.user)
+        self._poster = Poster(server, tls, credentials.server_name, self._headers) if direct else None
+
+
+async def _whole(response: aiohttp.ClientResponse) -> Answer:
+    return Answer(response.status, await response.read(), response.headers.get("Retry-After", ""))
 
 
 def _no_answer(method: str, error: Exception) -> Reply:
@@ -195,4 +227,4 @@ def _no_answer(method: str, error: Exception) -> Reply:
 
 @functools.lru_cache(maxsize=64)
 def _timeout(seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
+    return aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS)
