@@ -20,9 +20,12 @@ from tests.support.web import serving
 
 @pytest.fixture
 def kubeconfig(tmp_path):
-    def make(server, **user):
+    def make(server, cluster=(), **user):
         config = {"current-context": "x", "contexts": [{"name": "x", "context": {"cluster": "x", "user": "x"}}]}
-        config |= {"clusters": [{"name": "x", "cluster": {"server": server}}], "users": [{"name": "x", "user": user}]}
+        config |= {
+            "clusters": [{"name": "x", "cluster": {"server": server, **dict(cluster)}}],
+            "users": [{"name": "x", "user": user}],
+        }
         (tmp_path / "kubeconfig").write_text(json.dumps(config))
         return tmp_path / "kubeconfig"
 
@@ -92,3 +95,15 @@ def test_a_pod_that_cannot_be_read_keeps_its_room_and_is_not_placed():
     salvaged = salvage.read(KINDS["Pod"].sources[0], json.dumps(odd).encode())
     assert (salvaged.node_name, salvaged.demand.of("cpu")) == ("a", 3000)
     assert "tolerations" in salvaged.unsupported[0]
+
+
+def test_a_token_cannot_add_a_header(kubeconfig):
+    with pytest.raises(BadInput, match="line break"):
+        connect(kubeconfig("http://127.0.0.1", token="a\r\nImpersonate-User: b"))
+
+
+def test_a_proxy_carries_posts_too(kubeconfig):
+    paths, server = [], f"http://127.0.0.1:{free_port()}"
+    with serving(lambda path, _: paths.append(path) or {}) as proxy:
+        assert using(kubeconfig(server, {"proxy-url": proxy}), lambda api: api.send("POST", "/x", b"{}")).ok
+    assert paths == [f"{server}/x"]

@@ -41,7 +41,7 @@ class Servicer(BinderServiceServicer):
     async def WatchBindings(
         self, request: pb.WatchBindingsRequest, context: Context
     ) -> AsyncIterator[pb.WatchBindingsResponse]:
-        await self._binder.follower.until(lambda: True)
+        await self._binder.follower.loaded()
         with self._binder.watchers.watching() as watcher:
             if request.send_existing:
                 watcher.unsent = [pod for pod in self._binder.follower.replica.pods.values() if pod.node_name]

@@ -44,7 +44,8 @@ def _now() -> str:
 
 
 class Kubernetes:
-    binds_at_once = 32
+    # More gain little, and keep a small API server so busy that it closes other clients' watches as too slow.
+    binds_at_once = 16
 
     def __init__(self, api: ApiClient, identity: str) -> None:
         self.api, self._identity = api, identity

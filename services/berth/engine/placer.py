@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -42,8 +43,8 @@ class Placer:
         self._refused_at = -1
 
     def varied(self, options: Options) -> Placer:
-        twin = Placer.__new__(Placer)
-        vars(twin).update(vars(self), options=options, _refusals={})
+        twin = copy.copy(self)
+        twin.options, twin._refusals = options, {}
         return twin
 
     def judge(self, pod: Pod, profile: Profile, confinement: Confinement | None = None) -> Judgement:

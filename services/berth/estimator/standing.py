@@ -58,7 +58,7 @@ class Standing:
         began = time.monotonic()
         while True:
             await asyncio.sleep(_LOOK_SECONDS + time.monotonic() - began)  # it works at most half of the time
-            await self._follower.until(lambda: True)
+            await self._follower.loaded()
             began = time.monotonic()
             note, replica = await self._store.note(slots.NOTE), self._follower.replica
             refused = [replica.pods[uid] for uid, each in replica.refusals.items() if each.reason == "Unschedulable"]

@@ -89,7 +89,7 @@ class Console:
             self._follower.run()
         )  # no one pays for it until someone looks
         try:
-            await asyncio.wait_for(self._follower.until(lambda: True), 10)
+            await asyncio.wait_for(self._follower.loaded(), 10)
         except TimeoutError:
             raise Denied(grpc.StatusCode.UNAVAILABLE, "the store is not open") from None
         return web.Response(body=msgspec.json.encode(self._overview.as_json()), content_type="application/json")

@@ -21,6 +21,7 @@ from berth.model.kinds import source_for
 from berth.model.limits import MAX_MADE_PODS
 from berth.model.objects import Object
 from berth.model.pod import Pod
+from berth.model.selectors import PodSelector
 from berth.model.strict import convert
 from berth.model.wire.base import decode_loosely, kept_annotations
 from berth.model.wire.workloads import BudgetJson
@@ -176,18 +177,22 @@ class _Assembly:
 
     def _add_budget_status(self) -> None:
         """A budget that no controller has seen yet allows what one would work out."""
-        for index, budget in enumerate(self.result.objects):
-            if isinstance(budget, DisruptionBudget):
-                written = self._of(DisruptionBudget.__name__)[budget.key].written
-                if isinstance(written, BudgetJson) and written.status.disruptions_allowed is None:
-                    pods = [
-                        x
-                        for x in self.result.pods
-                        if x.namespace == budget.namespace and budget.selector.matches(x.labels)
-                    ]
-                    self.result.objects[index] = replace(
-                        budget, allowed=written.spec.allows([x for x in pods if not x.finished])
-                    )
+        objects, written = self.result.objects, self._of(DisruptionBudget.__name__)
+        index: SelectorIndex[int] = SelectorIndex(lambda _: {})
+        unseen: dict[int, tuple[DisruptionBudget, list[Pod]]] = {}
+        for place, budget in enumerate(objects):
+            if isinstance(budget, DisruptionBudget) and _lacks_status(written[budget.key].written):
+                index.add(PodSelector(budget.selector, (budget.namespace,)), place)
+                unseen[place] = budget, []
+        for pod in self.result.pods if unseen else ():
+            for place in index.matching(pod) if not pod.finished else ():
+                unseen[place][1].append(pod)
+        for place, (budget, pods) in unseen.items():
+            objects[place] = replace(budget, allowed=written[budget.key].written.spec.allows(pods))
+
+
+def _lacks_status(budget: object) -> bool:
+    return isinstance(budget, BudgetJson) and budget.status.disruptions_allowed is None
 
 
 def _template(found: Found) -> Any:

@@ -36,7 +36,7 @@ async def collect(
     """Without a cluster, no node is labelled."""
     labelling = Labelling()
     while True:
-        await follower.until(lambda: True)
+        await follower.loaded()
         replica = follower.replica
         policies = list(replica.of(TelemetryPolicy).values())
         names = sorted({*always, *(name for policy in policies for name in policy.metrics)})

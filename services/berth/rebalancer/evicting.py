@@ -43,7 +43,7 @@ class Evicting:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(self._settings.plan_seconds)
-            await self._view.follower.until(lambda: True)
+            await self._view.follower.loaded()
             if self._is_settling():
                 continue
             try:

@@ -77,6 +77,9 @@ class Follower:
         self._moved.set()
         self._moved.clear()
 
+    async def loaded(self) -> None:
+        await self.until(lambda: True)
+
     async def until(self, holds: Callable[[], object]) -> None:
         while not (self.current and holds()):
             await self._moved.wait()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis.asyncio import ConnectionPool, Redis, Sentinel
 from redis.asyncio.connection import Connection, parse_url
@@ -63,7 +64,7 @@ class RedisLink:
             async with asyncio.timeout(_PATIENCE_SECONDS), self._slots:
                 connection = self._idle.pop() if self._idle else await self._connect()
                 try:
-                    await connection.send_command(*command)
+                    await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
                     reply = await self._redis.parse_response(connection, command[0])
                 except redis.ResponseError:
                     self._idle.append(connection)

@@ -37,6 +37,7 @@ DRIFT = Counter("berth_drift", "Objects that differed between the store and the 
 SOURCES = {source: name for name, kind in KINDS.items() for source in kind.sources if source.plural}
 _PODS = KINDS["Pod"].sources[0]
 _LINGER_SECONDS = 0.1  # for confirmations of binds, on which nothing waits
+_FLOOD, _GATHER_SECONDS = 8, 0.025  # in a flood of them, batches are cheaper to read than single events
 _CRD_POLL_SECONDS = 30.0
 _WATCH_LAG_SECONDS = 5.0
 _FENCES_AT_ONCE = 32
@@ -132,6 +133,8 @@ class KubernetesWatcher:
                             await mirror.flush()
                         elif mirror:
                             self._stirred.set()
+                            if len(mirror) > _FLOOD:
+                                await asyncio.sleep(_GATHER_SECONDS)
             except Expired:
                 version, self._versions[source] = "", "expired"
             except ApiError as error:

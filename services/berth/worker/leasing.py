@@ -51,7 +51,7 @@ class Leasing:
     async def run(self, queue: QueueServiceAsyncStub) -> None:
         async with asyncio.TaskGroup() as self._aside:
             while True:
-                await self._view.follower.until(lambda: True)
+                await self._view.follower.loaded()
                 stream = queue.Lease(wait_for_ready=True)
                 try:
                     while True:
@@ -81,14 +81,17 @@ class Leasing:
 
     def _set_aside(self, uids: list[str]) -> list[str]:
         """Pods that need an extender go their own way, each with its gang, so that they delay no one else."""
-        for pod in self._planner.pods_for(uids):
+        waiting = self._planner.pods_for(uids)
+        for pod in waiting:
             if pod.uid not in self._consulting and self._advisers.concerned(pod):
                 party = self._planner.pods_for([pod.uid])
                 self._consulting.update(each.uid for each in party)
                 self._aside.create_task(self._consult(party))
-        pods = self._view.replica.pods
+        busy_gangs = {(pod.namespace, pod.gang.name) for pod in waiting if pod.gang and pod.uid in self._consulting}
         return [
-            x for x in uids if x in pods and self._consulting.isdisjoint(y.uid for y in self._planner.pods_for([x]))
+            pod.uid
+            for pod in waiting
+            if pod.uid not in self._consulting and not (pod.gang and (pod.namespace, pod.gang.name) in busy_gangs)
         ]
 
     async def _consult(self, party: list[Pod]) -> None:

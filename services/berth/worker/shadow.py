@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 from collections import deque
 from collections.abc import Callable
@@ -52,9 +53,10 @@ class Shadow(EngineView):
         return bool(suspect.shape.affinity) or any(rule.selector.matches(bound.labels) for rule in suspect.shape.spread)
 
     def _fits(self, pod: Pod) -> bool:
-        with self.engine.cluster.what_if():
+        with self.engine.cluster.what_if(), contextlib.suppress(PluginFailed):
             self.engine.cluster.remove_pod(pod.uid)
             return self.engine.judge(replacement(pod), self.clock()).allows(pod.node_name)
+        return False
 
     def _judge(self, pod: Pod) -> None:
         self._counts["judged"] += 1
