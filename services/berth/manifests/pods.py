@@ -13,6 +13,7 @@ from berth.model.wire.pod import build_pod
 from berth.model.wire.pod_schema import PodJson
 
 _REMEMBERED = 65_536
+_PATIENCE = 4096  # pods in a row that are like no other, as those of a real cluster are, before it stops looking
 
 
 class PodBuilder:
@@ -21,14 +22,19 @@ class PodBuilder:
     def __init__(self, decode: Callable[[Found], PodJson], admission: Admission) -> None:
         self._decode, self._admission = decode, admission
         self._by_text: dict[bytes, Pod] = {}
+        self._misses = 0
 
     def build(self, key: str, found: Found) -> Pod:
         if found.written:
             return found.written if isinstance(found.written, Pod) else self._admitted(found.written)
+        if self._misses > _PATIENCE:
+            return self._admitted(self._decode(found))
         name = key.partition("/")[2]
         text = bytes(found.raw).replace(f'"{name}"'.encode(), b"\0", 1)  # JSON has no NUL, so it marks the place
         if first := self._by_text.get(text):
+            self._misses = 0
             return replace(first, name=name, uid=key)
+        self._misses += 1
         pod = self._admitted(self._decode(found))
         if pod.uid == key and not pod.claims and len(self._by_text) < _REMEMBERED:  # a claim may be named after its pod
             self._by_text[text] = pod
