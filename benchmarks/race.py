@@ -41,13 +41,13 @@ def _loaded(folder, objects):
         yield cluster
 
 
-def _departures(cluster):
-    """Gives the time at which each pod leaves the unbound ones. Protobuf keeps the cost of looking low."""
+def _binds(cluster):
+    """Gives the time of each bind, the only change that these pods see. Protobuf keeps the cost of looking low.
+
+    A watch of just the unbound pods gets a buffer of ten events, and a busy API server would close it now and then.
+    """
     since = cluster.call("GET", f"{PODS}?limit=1")["metadata"]["resourceVersion"]
-    path, accept = (
-        f"{PODS}?watch=1&fieldSelector=spec.nodeName%3D&resourceVersion={since}",
-        "application/vnd.kubernetes.protobuf",
-    )
+    path, accept = f"{PODS}?watch=1&resourceVersion={since}", "application/vnd.kubernetes.protobuf"
     reply = cluster.request("GET", path, headers={"Accept": accept}, preload_content=False, timeout=120)
     unread = b""
     chunks = reply.stream(None)
@@ -58,7 +58,7 @@ def _departures(cluster):
             while len(unread) < (end := 4 + int.from_bytes(unread[:4])) or len(unread) < 4:
                 unread += next(chunks)
             frame, unread = unread[:16], unread[end:]
-            if b"DELETED" in frame:
+            if b"MODIFIED" in frame:
                 return time.monotonic()
 
     return next_time
@@ -75,7 +75,7 @@ def _run(folder, workload, contender):
         _loaded(folder, [*nodes(_COUNT), *pods(workload, _COUNT, **scheduler)]) as cluster,
         contextlib.ExitStack() as stack,
     ):
-        next_time, started = _departures(cluster), time.monotonic()
+        next_time, started = _binds(cluster), time.monotonic()
         watching = stack.enter_context(ThreadPoolExecutor(1)).submit(lambda: [next_time() for _ in range(_COUNT)])
         if contender == "ceiling":
             bindings = ({"metadata": {"name": f"pod-{i}"}, "target": {"name": f"node-{i}"}} for i in range(_COUNT))

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -228,3 +229,24 @@ def test_a_pod_has_one_trace_with_its_extender_in_it_and_a_binding_extender_deci
         ("worker", "redis commit"),
         ("binder", "bind"),
     }
+
+
+def test_a_slow_extender_delays_only_its_own_pods_and_their_gangs(tmp_path):
+    may_answer = threading.Event()
+
+    def answer(verb, asked):
+        if verb == "slow":
+            may_answer.wait(60)
+        return {"NodeNames": asked["NodeNames"]}
+
+    with serving(answer) as url:
+        common = {"urlPrefix": url, "nodeCacheCapable": True, "httpTimeout": "60s"}
+        extenders = [{**common, "filterVerb": x, "managedResources": [{"name": f"x/{x}"}]} for x in ("slow", "quick")]
+        with Platform(tmp_path, "--config", written(tmp_path / "config", config_json(extenders=extenders))) as platform:
+            slow = replicas_json(70, "slow", cpu="1m", extra={"x/slow": 1})  # more than may be asked about at once
+            pair = [pod_json("lead", extra={"x/slow": 1}, **gang("pair", 2)), pod_json("mate", **gang("pair", 2))]
+            platform.client.apply([node_json("a", extra={"x/slow": 99, "x/quick": 1}), *pair, *slow])
+            platform.client.apply([pod_json("quick", extra={"x/quick": 1}), pod_json("plain")])
+            assert sorted(bound(platform.client, 2)) == ["plain", "quick"]
+            may_answer.set()
+            assert len(bound(platform.client, 74)) == 74

@@ -1,3 +1,5 @@
+import queue
+
 import grpc
 import pytest
 
@@ -63,6 +65,10 @@ def test_tokens_have_scopes_and_can_be_revoked(tmp_path):
         assert codes(TOKENS["plan"]) == ["OK", "OK", "PERMISSION_DENIED"]
         with Client(platform.address, token=TOKENS["admin"]) as plain:
             assert code(plain.waiting) == "UNAVAILABLE"
+        with grpc.secure_channel(platform.address, grpc.ssl_channel_credentials(authority)) as channel:
+            never, list_waiting = queue.Queue(), channel.stream_unary("/berth.v1.QueueService/ListWaiting")
+            assert code(lambda: list_waiting(iter(never.get, None), 10)) == "UNAUTHENTICATED"  # before any body is read
+            never.put(None)
         tokens.write_text(f"read {TOKENS['read']}\n")
         eventually(lambda: code(platform.client.waiting) == "UNAUTHENTICATED")
 
