@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
-SOURCES := pyproject.toml setup.py $(wildcard services/berth/engine/kernels/*.[ch])
+KERNELS := $(wildcard services/berth/engine/kernels/*.[ch])
+SOURCES := pyproject.toml setup.py $(KERNELS)
 
 demo: .venv/installed ## Schedule a sample cluster through the whole platform.
 	@tools/programs.sh redis-server
@@ -13,6 +14,7 @@ test: lint ## Every check, on a real Redis and a real API server.
 lint: .venv/installed-dev programs
 	ruff check .
 	ruff format --check .
+	clang-format --dry-run --Werror $(KERNELS)
 	mypy
 	lint-imports
 	python tools/protos.py --check

@@ -113,5 +113,7 @@ def test_a_pod_too_large_for_floats_leaves_no_residue():
     assert feasible(engine, exact) == ["a"]
     with engine.cluster.what_if():
         engine.cluster.assume(pod("huge", memory="4Ei"), "a")
+        engine.cluster.assume(pod("next", cpu=1), "a")
+        assert engine.cluster.usage.of("cpu")[1].tolist() == [1200]
         assert feasible(engine, exact) == []
     assert (feasible(engine, exact), feasible(engine, more)) == (["a"], [])

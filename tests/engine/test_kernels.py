@@ -40,7 +40,7 @@ def room_of(nodes, rng, unit, steps):
 
 def some_demand(rng, most, unit, defaults):
     names = [
-        name for name, chance in ((CPU, 0.9), (GPU, 0.3), (MEMORY, 0.9), ("rare/one", 0.05)) if rng.random() < chance
+        name for name, chance in ((CPU, 0.9), (GPU, 0.3), (MEMORY, 0.9), ("rare/one", 0.2)) if rng.random() < chance
     ]
     requests = {name: int(rng.integers(1, most + 1)) * unit for name in names}
     return Demand(tuple(requests.items()), requests.get(CPU, defaults), requests.get(MEMORY, defaults))
@@ -53,8 +53,15 @@ def test_columns_follow_pods_that_come_and_go(nodes, unit, steps, defaults):
     rng = np.random.default_rng([nodes, steps])
     books = ledgers(room_of(nodes, rng, unit, steps))
     usual = (SCORED_CPU, 1, True), (SCORED_MEMORY, 1, True)
-    weighed = (SCORED_CPU, 7, True), (MEMORY, 100, True), (GPU, 3, False), ("rare/one", 2, False)
+    weighed = (
+        (SCORED_CPU, 7, True),
+        (MEMORY, 100, True),
+        (GPU, 3, False),
+        ("rare/one", 2, False),
+        ("unoffered", 5, True),
+    )
     rules = [("fit",), ("balance", ((CPU, 1, True), (MEMORY, 1, True))), ("balance", weighed), ("most", weighed[2:3])]
+    rules += [("balance", ((CPU, 1, True), ("rare/other", 1, False))), ("least", (("rare/other", 1, False),))]
     rules += [(rule, resources, CURVE) for rule in ("least", "most", "curve") for resources in (usual, weighed)]
     columns = [[twin.DemandColumns(*rule) for twin in TWINS] for rule in rules]
     demands, charged = [some_demand(rng, max(steps // 4, 1), unit, defaults) for _ in range(4)], []
@@ -192,10 +199,15 @@ assert not COMPILED
 main()"""
 
 
-@pytest.mark.parametrize("verb", ["explain", "simulate"])
-def test_an_installation_without_a_compiler_gives_the_same_answers(verb):
+def ask_without_compiled(verb, objects):
+    command = [sys.executable, "-c", WITHOUT_COMPILED, verb, "-f", "-", "-o", "json"]
+    return json.loads(subprocess.check_output(command, input=json.dumps(objects).encode()))
+
+
+def test_an_installation_without_a_compiler_gives_the_same_answers_and_says_that_it_is_slow():
     rng = random.Random(1)
     objects = [*random_nodes(rng, 30), *random_pods(rng, 25, 6)]
-    command = [sys.executable, "-c", WITHOUT_COMPILED, verb, "-f", "-", "-o", "json"]
-    printed = subprocess.run(command, input=json.dumps(objects).encode(), stdout=subprocess.PIPE, check=True).stdout
-    assert json.loads(printed) == json.loads(json.dumps(ask(verb, objects)))
+    for verb in ("explain", "simulate"):
+        assert ask_without_compiled(verb, objects) == json.loads(json.dumps(ask(verb, objects)))
+    assert ask("doctor", [])["findings"] == []
+    assert "without a C compiler" in ask_without_compiled("doctor", [])["findings"][0]["problem"]

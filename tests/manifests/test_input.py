@@ -11,6 +11,7 @@ from berth.manifests.assembly import assemble
 from berth.model.errors import BadInput
 from tests.support.asking import read
 from tests.support.objects import container, node_json, pod_json, resource
+from tests.support.platform import cli
 
 NODE, POD = node_json("a", labels={"since": "2024-01-01", "on": "x"}), pod_json("p", "500m")
 YAML = yaml.safe_dump_all([NODE, POD])
@@ -138,3 +139,18 @@ def test_pods_that_are_written_alike_are_what_each_would_be_alone(differently, s
     pods = [pod_json(name, **differently(name)) for name in ("a", "b", "main", "é", "Pod", "c")]
     together = assemble(read(json.dumps(pods, sort_keys=sort_keys).encode())).pods
     assert together == [assemble(read(each)).pods[0] for each in pods]
+
+
+@pytest.mark.parametrize("depth", [700, 20_000])
+def test_a_field_that_is_nested_too_deeply_is_bad_input(depth):
+    text = json.dumps([pod_json("p", later="DEEP")]).replace('"DEEP"', "[" * depth + "]" * depth)
+    refused = cli("simulate", "-f", "-", input=text)
+    assert (refused.returncode, "nested too deeply" in refused.stderr) == (2, True)
+
+
+def test_a_misspelling_in_a_file_is_found_even_if_a_clusters_pod_has_it_too():
+    reader = read()
+    reader.read(json.dumps([pod_json("a", nodeselector={})]).encode(), "the cluster", existing=True)
+    reader.read(json.dumps([pod_json("b", nodeselector={})]).encode(), "a file")
+    with pytest.raises(BadInput, match='a file: Pod default/b: spec: unknown field "nodeselector"'):
+        assemble(reader)

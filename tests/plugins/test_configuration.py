@@ -3,8 +3,8 @@ import pytest
 from berth.model.config import parse_config
 from berth.model.errors import BadInput
 from berth.plugins.registry import build_profiles
-from tests.support.asking import ask, config_json, homes
-from tests.support.objects import node_json, pod_json
+from tests.support.asking import NOW, ask, config_json, engine_with, homes
+from tests.support.objects import node, node_json, pod, pod_json
 
 
 def named(*names, **weights):
@@ -75,3 +75,18 @@ def test_each_setting_without_effect_gives_one_warning():
         profiles=[dra, dra | {"schedulerName": "two"}], parallelism=8, percentageOfNodesToScore=10
     ).warnings
     assert [each.split()[0] for each in warnings] == ["parallelism", "percentageOfNodesToScore", "DynamicResources"]
+
+
+def resource_scores(names, one):
+    resources = [{"name": name} for name in names]
+    fit = {"scoringStrategy": {"resources": resources}, "ignoredResources": ["x.io/licence"]}
+    args = {"NodeResourcesFit": fit, "NodeResourcesBalancedAllocation": {"resources": resources}}
+    config = config_json({"pluginConfig": [{"name": name, "args": each} for name, each in args.items()]})
+    scores = engine_with(node("a", pods=4), config=config).judge(one, NOW).scores()
+    return {name: scores[name].tolist() for name in args if name in scores}
+
+
+@pytest.mark.parametrize("one", [pod("plain"), pod("licensed", None, None, extra={"x.io/licence": 1})])
+@pytest.mark.parametrize("name", ["pods", "example.com/gpu"])
+def test_neither_the_number_of_pods_nor_a_resource_that_is_not_asked_for_is_scored(name, one):
+    assert resource_scores(["cpu", "memory", name], one) == resource_scores(["cpu", "memory"], one)

@@ -1,5 +1,6 @@
 """Plugins as a third party writes them."""
 
+import numpy as np
 import pytest
 
 from berth import plugin as api
@@ -35,7 +36,12 @@ class ByShape(api.ShapeFilter):
         return api.Verdict.reject(nodes.where(lambda node: "fast" not in node.labels), "node(s) were slow")
 
 
-@pytest.mark.parametrize("plugin", [OneByOne, AllAtOnce, ByShape])
+class WithAnOddMask(api.Filter):
+    def filter(self, cycle):
+        return api.Verdict.allow(np.array([0, 9, 2, 9, 0], np.uint8).view(bool)[::2], "node(s) were slow")
+
+
+@pytest.mark.parametrize("plugin", [OneByOne, AllAtOnce, ByShape, WithAnOddMask])
 def test_each_way_to_filter(plugin):
     answer = Bench(plugin, NODES).explain(pod("p"))
     assert answer["feasible"] == ["n2"]

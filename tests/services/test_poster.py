@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
+import socket
 import ssl
 
 import pytest
 import uvloop
-from yarl import URL
 
 from berth.cluster.poster import NeverSent, Poster
 from tests.support.programs import certificate
@@ -32,7 +32,7 @@ async def answering(*scripts, prefix=""):
                     await (reader.read() if part == SILENCE else asyncio.sleep(0.002, writer.write(part)))
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-        url = URL(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}{prefix}")
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}{prefix}"
         with contextlib.closing(Poster(url, None, "", {"Authorization": "Bearer x"})) as poster:
             yield poster, seen
 
@@ -43,14 +43,14 @@ def post(poster, seconds=5):
 
 def test_a_request_keeps_the_servers_path_and_the_connection():
     async def main():
-        async with answering([CREATED], [CREATED], prefix="/clusters/a") as (poster, seen):
+        async with answering([CREATED], [CREATED], prefix="/clusters/a%7e") as (poster, seen):
             return [await post(poster), await post(poster)], seen
 
     answers, seen = uvloop.run(main())
     assert answers == [(201, b"ok", "")] * 2
     assert seen[0] == seen[1]
     start, host, *rest = seen[0][1].decode().split("\r\n")
-    assert (start, host.rpartition(":")[0]) == ("POST /clusters/a/pods HTTP/1.1", "Host: 127.0.0.1")
+    assert (start, host.rpartition(":")[0]) == ("POST /clusters/a%7e/pods HTTP/1.1", "Host: 127.0.0.1")
     assert rest == ["Authorization: Bearer x", "Content-Type: application/json", "Content-Length: 2", "", "{}"]
 
 
@@ -109,11 +109,27 @@ def test_nothing_is_sent_to_a_server_whose_certificate_does_not_do(tmp_path):
     trusting, seen = ssl.create_default_context(cafile=certificates / "tls.crt"), []
 
     async def status(url, tls, name=""):
-        with contextlib.closing(Poster(URL(url), tls, name, {})) as poster:
+        with contextlib.closing(Poster(url, tls, name, {})) as poster:
             return (await post(poster)).status
 
     with serving(lambda path, _: seen.append(path) or {}, certificates) as url:
         for tls, name in (ssl.create_default_context(), ""), (trusting, "other.example"):
             with pytest.raises(NeverSent, match="certificate"):
                 uvloop.run(status(url, tls, name))
-        assert (uvloop.run(status(url, trusting)), seen) == (200, ["pods"])
+        assert not seen
+        assert [uvloop.run(status(url, trusting, name)) for name in ("", "localhost.")] == [200, 200]
+
+
+def test_a_silent_address_does_not_keep_the_next_from_being_tried():
+    async def main(*addresses):
+        async def resolve(*_, **__):
+            return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", each) for each in addresses]
+
+        asyncio.get_running_loop().getaddrinfo = resolve
+        with contextlib.closing(Poster("http://api.invalid", None, "", {})) as poster:
+            return (await post(poster)).status
+
+    # With its backlog full, a listener drops what comes next.
+    silent = socket.create_server(("127.0.0.1", 0), backlog=0)
+    with silent, socket.create_connection(silent.getsockname()), serving(lambda *_: {}) as url:
+        assert asyncio.run(main(silent.getsockname(), ("127.0.0.1", int(url.rpartition(":")[2])))) == 200

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from berth.answers.question import Answer
 from berth.answers.world import World
+from berth.engine.kernels import COMPILED
 from berth.model.telemetry import POLICY_LABEL, TelemetryPolicy
 from berth.model.workloads import PodGroup
 
@@ -25,6 +26,8 @@ def doctor(world: World) -> Answer:
 
 
 def _findings(world: World) -> Iterator[tuple[str, str, str]]:
+    if not COMPILED:
+        yield "installation", "berth was installed without a C compiler, so it places pods many times more slowly", ""
     for warning in world.engine.profiles.warnings:
         yield "configuration", warning, ""
     for warning in world.input.warnings:

@@ -212,7 +212,7 @@ class ApiClient:
         if self._poster:
             self._poster.close()
         direct = not (credentials.proxy or server.user)
-        self._poster = Poster(server, tls, credentials.server_name, self._headers) if direct else None
+        self._poster = Poster(credentials.server, tls, credentials.server_name, self._headers) if direct else None
 
 
 async def _whole(response: aiohttp.ClientResponse) -> Answer:

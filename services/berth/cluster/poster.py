@@ -7,16 +7,19 @@ for the pod, so they go straight to a socket, and httptools reads the answers.
 from __future__ import annotations
 
 import asyncio
+import socket
 import ssl
 import time
 from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
+from aiohappyeyeballs import start_connection
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from yarl import URL
 
 CONNECT_SECONDS = 5
+_NEXT_ADDRESS_SECONDS = 0.25  # one of the addresses of a name may be silent
 _IDLE_SECONDS = 15  # a load balancer may forget a connection without a word
 
 
@@ -33,10 +36,11 @@ class Answer(NamedTuple):
 class Poster:
     """It opens a connection for each request that is in flight, so callers must bound those."""
 
-    def __init__(self, server: URL, tls: ssl.SSLContext | None, server_name: str, headers: Mapping[str, str]) -> None:
-        self._server, self._tls = server, tls
-        self._server_name = (server_name or server.raw_host) if tls else None
-        self._prefix = server.raw_path.rstrip("/")
+    def __init__(self, url: str, tls: ssl.SSLContext | None, server_name: str, headers: Mapping[str, str]) -> None:
+        server = URL(url)
+        self._host, self._port, self._tls = server.raw_host or "", server.port or 0, tls
+        self._server_name = (server_name or self._host).rstrip(".") if tls else None
+        self._prefix = URL(url, encoded=True).raw_path.rstrip("/")
         self._headers = _lines({"Host": server.host_port_subcomponent or "", **headers})
         self._idle: deque[_Connection] = deque()
         self._closed = False
@@ -75,11 +79,13 @@ class Poster:
         return None
 
     async def _connect(self, seconds: float) -> _Connection:
-        host, port = self._server.raw_host or "", self._server.port or 0
+        host, port, loop = self._host, self._port, asyncio.get_running_loop()
         try:
             async with asyncio.timeout(seconds):
-                _, connection = await asyncio.get_running_loop().create_connection(
-                    _Connection, host, port, ssl=self._tls, server_hostname=self._server_name
+                addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+                sock = await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
+                _, connection = await loop.create_connection(
+                    _Connection, sock=sock, ssl=self._tls, server_hostname=self._server_name
                 )
         except OSError as error:
             raise NeverSent(f"cannot connect to {host}:{port}: {str(error) or 'timed out'}") from None

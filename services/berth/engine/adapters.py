@@ -33,7 +33,8 @@ class CheckedFilter(_Adapter, Filter):
         for mask in (verdict.passes, *(each.nodes for each in rejections)):
             if mask is not None and (mask.dtype != np.bool_ or mask.shape != (len(cycle.nodes),)):
                 raise TypeError("a verdict needs one bool for each node")
-        return Verdict(None if verdict.passes is None else np.ascontiguousarray(verdict.passes), lambda: rejections)
+        # The kernels need a mask that is contiguous, and whose bytes are 0 or 1.
+        return Verdict(None if verdict.passes is None else verdict.passes & cycle.nodes.all, lambda: rejections)
 
     def _node_by_node(self, cycle: Cycle) -> Verdict:
         rejected: dict[str, list[str]] = {}

@@ -63,7 +63,10 @@ class SelectorIndex(Generic[T]):
         for key in labels:
             if key in anchored and (shelf := anchored[key].get(labels[key])):
                 for item, rest in shelf.items():
-                    if rest == pod.namespace if isinstance(rest, str) else selects(rest, pod, self._namespace_labels):
+                    meets = (
+                        pod.namespace == rest if isinstance(rest, str) else selects(rest, pod, self._namespace_labels)
+                    )
+                    if meets:
                         found.append(item)
         if self._loose:
             found += [item for item, selector in self._loose.items() if selects(selector, pod, self._namespace_labels)]

@@ -77,6 +77,7 @@ class Usage:
 
     def of(self, resource: str) -> tuple[Floats, Floats]:
         """What each node has of the resource, and what is in use."""
+        self.refresh()
         line = self.ledger.lines.get(resource, 0)
         return self.ledger.room[line], self.ledger.used[line]
 

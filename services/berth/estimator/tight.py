@@ -11,7 +11,6 @@ from berth.model.pod import CPU, MEMORY, Pod
 
 
 def fullness(cluster: Cluster) -> Floats:
-    cluster.usage.refresh()
     return np.asarray(np.maximum(*(used / np.maximum(room, 1) for room, used in map(cluster.usage.of, (CPU, MEMORY)))))
 
 

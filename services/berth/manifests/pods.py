@@ -13,7 +13,7 @@ from berth.model.wire.pod import build_pod
 from berth.model.wire.pod_schema import PodJson
 
 _REMEMBERED = 65_536
-_PATIENCE = 4096  # pods in a row that are like no other, as those of a real cluster are, before it stops looking
+_PATIENCE = 4096  # pods in a row that are like no other, as those in a cluster's dump are, before it stops looking
 
 
 class PodBuilder:
@@ -27,7 +27,7 @@ class PodBuilder:
     def build(self, key: str, found: Found) -> Pod:
         if found.written:
             return found.written if isinstance(found.written, Pod) else self._admitted(found.written)
-        if self._misses > _PATIENCE:
+        if found.existing or self._misses > _PATIENCE:
             return self._admitted(self._decode(found))
         name = key.partition("/")[2]
         text = bytes(found.raw).replace(f'"{name}"'.encode(), b"\0", 1)  # JSON has no NUL, so it marks the place

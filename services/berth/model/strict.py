@@ -22,6 +22,8 @@ def convert(document: object, kind: type[T]) -> T:
     """Decode a document, or raise BadInput that names the field and suggests a known one."""
     try:
         return msgspec.convert(_without_nulls(document), kind)
+    except RecursionError:
+        raise BadInput("nested too deeply") from None
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         path = path.strip("`.")

@@ -4,7 +4,7 @@ from berth.engine.arrays import Mask, Scores
 from berth.engine.kernels import kernels
 from berth.engine.plugin import Cycle, Score
 from berth.model.strict import Strict
-from berth.plugins.node_resources_fit import ALWAYS_SCORED, CPU_AND_MEMORY, Resources
+from berth.plugins.node_resources_fit import CPU_AND_MEMORY, Resources, weighed
 
 
 class BalanceArgs(Strict, frozen=True):
@@ -18,8 +18,7 @@ class NodeResourcesBalancedAllocation(Score):
 
     def __init__(self, args: BalanceArgs) -> None:
         super().__init__(args)
-        scored = tuple((each.name, 1, each.name in ALWAYS_SCORED) for each in args.resources or CPU_AND_MEMORY)
-        self._scores = kernels.DemandColumns("balance", scored)
+        self._scores = kernels.DemandColumns("balance", weighed(args.resources))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         return self._scores.get(cycle.pod.demand, cycle.cluster.usage.ledger)

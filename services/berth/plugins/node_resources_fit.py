@@ -11,7 +11,7 @@ from msgspec import Meta
 from berth.engine.arrays import Mask, Scores
 from berth.engine.judgement import Judgement
 from berth.engine.kernels import kernels
-from berth.engine.kernels.plain import Rule
+from berth.engine.kernels.plain import Rule, Weighed
 from berth.engine.plugin import Cycle, Filter, Score
 from berth.engine.usage import SCORED_CPU, SCORED_MEMORY
 from berth.engine.verdict import Rejection, Verdict
@@ -69,9 +69,14 @@ class FitArgs(Strict, frozen=True):
     scoring_strategy: Strategy = Strategy()
 
 
-ALWAYS_SCORED = CPU, MEMORY, EPHEMERAL_STORAGE  # an extended resource counts only for pods that ask for it
 _AS_SCORED = {CPU: SCORED_CPU, MEMORY: SCORED_MEMORY}
 _RULES: dict[str, Rule] = {"LeastAllocated": "least", "MostAllocated": "most", "RequestedToCapacityRatio": "curve"}
+
+
+def weighed(resources: Resources) -> tuple[Weighed, ...]:
+    """An extended resource counts only for pods that ask for it, and the number of pods never does."""
+    named = [each for each in resources or CPU_AND_MEMORY if each.name != PODS]
+    return tuple((each.name, each.weight or 1, each.name in (CPU, MEMORY, EPHEMERAL_STORAGE)) for each in named)
 
 
 class NodeResourcesFit(Filter, Score):
@@ -87,8 +92,7 @@ class NodeResourcesFit(Filter, Score):
         self._fits = kernels.DemandColumns("fit")
         strategy, curve = args.scoring_strategy, args.scoring_strategy.requested_to_capacity_ratio
         scored = tuple(
-            (_AS_SCORED.get(each.name, each.name), each.weight or 1, each.name in ALWAYS_SCORED)
-            for each in strategy.resources or CPU_AND_MEMORY
+            (_AS_SCORED.get(name, name), weight, always) for name, weight, always in weighed(strategy.resources)
         )
         self._scores = kernels.DemandColumns(_RULES[strategy.type], scored, *([curve.by_percent()] if curve else []))
 

@@ -3,7 +3,9 @@
 
 #define MAX_COLUMNS 128
 
-VECTORISED void narrow_down(uint8_t *restrict out, const uint8_t *mask, Size nodes) { EACH(i, nodes) out[i] &= mask[i]; }
+VECTORISED void narrow_down(uint8_t *restrict out, const uint8_t *mask, Size nodes) {
+    EACH(i, nodes) out[i] &= mask[i];
+}
 
 KERNEL(all_of) {
     TAKES(1);
@@ -13,7 +15,8 @@ KERNEL(all_of) {
     PyObject *column = mask ? new_column(nodes, NPY_BOOL) : NULL;
     if (column) memcpy(bytes_of(column), mask, nodes);
     for (Size m = 1; column && m < PyList_GET_SIZE(args[0]); m++) {
-        if ((mask = items_of(PyList_GET_ITEM(args[0], m), NPY_BOOL, &nodes))) narrow_down(bytes_of(column), mask, nodes);
+        if ((mask = items_of(PyList_GET_ITEM(args[0], m), NPY_BOOL, &nodes)))
+            narrow_down(bytes_of(column), mask, nodes);
         else Py_CLEAR(column);
     }
     return column;
@@ -69,24 +72,25 @@ typedef struct {
     uint32_t weight;
 } Weighted;
 
-/* The sum is a function of its own, or GCC would unroll the loop over the columns and no longer vectorise it. */
-#define BEST_ROW(name, Total)                                                                                   \
-    VECTORISED void add_for_##name(Total *restrict total, const uint8_t *column, Total weight, Size n) {        \
-        EACH(i, n) total[i] += (Total)(column[i] * weight);                                                     \
-    }                                                                                                           \
-    VECTORISED Size name(const uint8_t *among, Size nodes, const Weighted *scores, Size count) {                \
-        Size row = -1;                                                                                          \
-        Total record = 0, total[BLOCK];                                                                         \
-        EACH_BLOCK(at, n, nodes) {                                                                              \
-            Total top = 0, first = BLOCK;                                                                       \
-            EACH(i, n) total[i] = 1;                                                                            \
-            EACH(c, count) add_for_##name(total, scores[c].column + at, scores[c].weight, n);                   \
-            EACH(i, n) total[i] *= among[at + i], top = MAX(top, total[i]);                                     \
-            if (top <= record) continue;                                                                        \
-            for (Total i = 0; i < (Total)n; i++) first = MIN(first, (Total)(i | (total[i] != top) * BLOCK));    \
-            record = top, row = at + first;                                                                     \
-        }                                                                                                       \
-        return row;                                                                                             \
+/* The sum is a function of its own, or GCC would unroll the loop over the columns and no longer vectorise it. The first
+ * row with the top total is sought as a minimum, with the others pushed past the block, since that vectorises too. */
+#define BEST_ROW(name, Total)                                                                                \
+    VECTORISED void add_for_##name(Total *restrict total, const uint8_t *column, Total weight, Size n) {     \
+        EACH(i, n) total[i] += (Total)(column[i] * weight);                                                  \
+    }                                                                                                        \
+    VECTORISED Size name(const uint8_t *among, Size nodes, const Weighted *scores, Size count) {             \
+        Size row = -1;                                                                                       \
+        Total record = 0, total[BLOCK];                                                                      \
+        EACH_BLOCK(at, n, nodes) {                                                                           \
+            Total top = 0, first = BLOCK;                                                                    \
+            EACH(i, n) total[i] = 1;                                                                         \
+            EACH(c, count) add_for_##name(total, scores[c].column + at, scores[c].weight, n);                \
+            EACH(i, n) total[i] *= among[at + i], top = MAX(top, total[i]);                                  \
+            if (top <= record) continue;                                                                     \
+            for (Total i = 0; i < (Total)n; i++) first = MIN(first, (Total)(i + (total[i] != top) * BLOCK)); \
+            record = top, row = at + first;                                                                  \
+        }                                                                                                    \
+        return row;                                                                                          \
     }
 
 BEST_ROW(small_totals, uint16_t) /* twice as many to a vector */
@@ -96,7 +100,8 @@ KERNEL(best) {
     TAKES(2);
     Size nodes = -1;
     const Size count = PyList_Size(args[1]);
-    if (count < 0 || count > MAX_COLUMNS) return PyErr_Format(PyExc_ValueError, "expected at most %d scores", MAX_COLUMNS);
+    if (count < 0 || count > MAX_COLUMNS)
+        return PyErr_Format(PyExc_ValueError, "expected at most %d scores", MAX_COLUMNS);
     const uint8_t *among = items_of(args[0], NPY_BOOL, &nodes);
     if (!among) return NULL;
     Weighted scores[MAX_COLUMNS];

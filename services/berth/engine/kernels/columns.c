@@ -4,6 +4,7 @@
 #define MOST_KEPT 256
 
 typedef struct {
+    PyObject *name;
     Size line;
     int weight, always;
 } Weighed;
@@ -27,9 +28,10 @@ static bool follow(DemandColumns *columns, PyObject *given) {
     PyDict_Clear(columns->kept);
     EACH(r, PyTuple_GET_SIZE(columns->resources)) {
         Weighed *each = &columns->weighed[r];
-        PyObject *name, *written = PyTuple_GET_ITEM(columns->resources, r);
-        if (!parts_of(written, 3) || !PyArg_ParseTuple(written, "Uip", &name, &each->weight, &each->always)) return false;
-        if ((each->line = line_of(ledger, name)) < 0) return false;
+        PyObject *written = PyTuple_GET_ITEM(columns->resources, r);
+        if (!parts_of(written, 3) || !PyArg_ParseTuple(written, "Uip", &each->name, &each->weight, &each->always))
+            return false;
+        if ((each->line = line_of(ledger, each->name)) < 0) return false;
     }
     PyMem_Free(columns->asks);
     if (!(columns->asks = PyMem_New(Ask, MAX(ledger->resources, MAX_WEIGHED)))) return PyErr_NoMemory();
@@ -40,25 +42,41 @@ static bool follow(DemandColumns *columns, PyObject *given) {
 static void add_ask(Question *question, const Ledger *ledger, Size line, int weight) {
     Ask *ask = &question->asks[question->count++];
     /* A scored line is mostly the same as its resource's. Reading that leaves less to hold in the processor's cache. */
-    *ask = (Ask){ledger->line[line == SCORED_CPU ? CPU : line == SCORED_MEMORY ? MEMORY : line], ledger->amounts[line], weight};
+    *ask = (Ask){ledger->line[line == SCORED_CPU      ? CPU
+                              : line == SCORED_MEMORY ? MEMORY
+                                                      : line],
+                 ledger->amounts[line], weight};
     if (ledger->scored_apart) ask->line.used = ledger->line[line].used;
 }
 
-static Question question_for(const DemandColumns *columns, const double *amounts) {
-    Question question = {columns->asks, 0, columns->curve};
+/* -1 after an error. Resources that no node offers share one line, so only the demand itself can tell those apart. */
+static int asks_for(const Ledger *ledger, const Weighed *resource) {
+    if (resource->line != UNOFFERED || !ledger->amounts[UNOFFERED]) return ledger->amounts[resource->line] != 0;
+    PyObject *amount = PyObject_CallMethod(ledger->demand, "of", "O", resource->name);
+    const int any = amount ? PyObject_IsTrue(amount) : -1;
+    Py_XDECREF(amount);
+    return any;
+}
+
+/* For the ledger's last demand. */
+static bool fill_in(Question *question, const DemandColumns *columns) {
+    const Ledger *ledger = columns->ledger;
     if (columns->rule == &RULES[FIT]) {
-        EACH(line, columns->ledger->resources)
-            if (amounts[line] > 0 && line != SCORED_CPU && line != SCORED_MEMORY) add_ask(&question, columns->ledger, line, 1);
-        return question;
+        EACH(line, ledger->resources)
+            if (ledger->amounts[line] > 0 && line != SCORED_CPU && line != SCORED_MEMORY)
+                add_ask(question, ledger, line, 1);
+        return true;
     }
-    bool asked = false;
+    bool any_asked = false;
     EACH(r, PyTuple_GET_SIZE(columns->resources)) {
-        const Weighed each = columns->weighed[r];
-        if (each.always || amounts[each.line]) add_ask(&question, columns->ledger, each.line, each.weight);
-        asked |= amounts[each.line] != 0;
+        const Weighed *each = &columns->weighed[r];
+        const int asked = asks_for(ledger, each);
+        if (asked < 0) return false;
+        if (asked || each->always) add_ask(question, ledger, each->line, each->weight);
+        any_asked |= asked;
     }
-    if (columns->rule == &RULES[BALANCE] && !asked) question.count = 0;
-    return question;
+    if (columns->rule == &RULES[BALANCE] && !any_asked) question->count = 0;
+    return true;
 }
 
 static void sweep(const Rule *rule, const Question *question, uint8_t *out, Size nodes) {
@@ -73,10 +91,11 @@ static PyObject *caught_up(const DemandColumns *columns, const Question *questio
     Size mark = PyLong_AsSsize_t(PyList_GET_ITEM(kept, 1));
     uint8_t *out = bytes_of(column);
     if (ledger->mark - mark > MIN(ledger->nodes / 16 + 8, JOURNAL)) sweep(columns->rule, question, out, ledger->nodes);
-    else for (; mark < ledger->mark; mark++) {
-        const Size row = ledger->journal[mark % JOURNAL];
-        out[row] = columns->rule->judge(question, row);
-    }
+    else
+        for (; mark < ledger->mark; mark++) {
+            const Size row = ledger->journal[mark % JOURNAL];
+            out[row] = columns->rule->judge(question, row);
+        }
     PyList_SetItem(kept, 1, now);
     return Py_NewRef(column);
 }
@@ -98,9 +117,8 @@ static KERNEL(get) {
     TAKES(2);
     DemandColumns *columns = (DemandColumns *)self;
     if (args[1] != (PyObject *)columns->ledger && !follow(columns, args[1])) return NULL;
-    const double *amounts = amounts_of(columns->ledger, args[0]);
-    if (!amounts) return NULL;
-    const Question question = question_for(columns, amounts);
+    Question question = {columns->asks, 0, columns->curve};
+    if (!amounts_of(columns->ledger, args[0]) || !fill_in(&question, columns)) return NULL;
     if (!question.count) Py_RETURN_NONE;
     PyObject *kept = PyDict_GetItemWithError(columns->kept, args[0]);
     if (kept && kept != Py_None) return caught_up(columns, &question, kept);
@@ -113,7 +131,8 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     Size points = 101;
     if (!PyArg_ParseTuple(args, "s|O!y#", &name, &PyTuple_Type, &resources, &curve, &points)) return NULL;
     const Rule *rule = NULL;
-    EACH(r, RULE_COUNT) if (!strcmp(RULES[r].name, name)) rule = &RULES[r];
+    EACH(r, RULE_COUNT)
+        if (!strcmp(RULES[r].name, name)) rule = &RULES[r];
     if (!rule || points != 101 || (resources && PyTuple_GET_SIZE(resources) > MAX_WEIGHED))
         return PyErr_Format(PyExc_ValueError, "expected a rule, at most %d resources, and 101 scores", MAX_WEIGHED);
     DemandColumns *columns = (DemandColumns *)type->tp_alloc(type, 0);

@@ -14,7 +14,8 @@ VECTORISED void paint_columns(uint8_t *restrict out, const Layout layout, const 
     memset(out, values[0], layout.nodes);
     EACH(d, layout.width) {
         const uint8_t domain = d, change = values[d] ^ values[0];
-        if (change) EACH(i, layout.nodes) out[i] ^= layout.narrow[i] == domain ? change : 0;
+        if (change)
+            EACH(i, layout.nodes) out[i] ^= layout.narrow[i] == domain ? change : 0;
     }
 }
 
@@ -29,9 +30,11 @@ VECTORISED bool any_in(uint8_t domain, const uint8_t *ids, const uint8_t *among,
 Size mark_domains(uint8_t *marks, const Layout *layout, const uint8_t *among) {
     Size found = 0;
     memset(marks, false, layout->width);
-    EACH_BLOCK(at, n, found < layout->inhabited ? layout->nodes : 0) {
+    EACH_BLOCK(at, n, layout->nodes) {
+        if (found == layout->inhabited) break;
         if (layout->width <= FEW) {
-            EACH(d, layout->width) if (!marks[d]) found += marks[d] = any_in(d, layout->narrow + at, among + at, n);
+            EACH(d, layout->width)
+                if (!marks[d]) found += marks[d] = any_in(d, layout->narrow + at, among + at, n);
             continue;
         }
         for (Size i = at; i < at + n && found < layout->inhabited; i++)
@@ -51,7 +54,8 @@ static Size place_of(const Counts *counts, uint32_t domain) {
 /* The domain in which the row's pods count; -1 after an error. */
 static Size counted_domain(const Counts *counts, PyObject *given) {
     const Size row = PyLong_AsSsize_t(given);
-    if (row >= 0 && row < counts->layout.nodes && counts->counted[row] < counts->layout.width) return counts->counted[row];
+    if (row >= 0 && row < counts->layout.nodes && counts->counted[row] < counts->layout.width)
+        return counts->counted[row];
     if (!PyErr_Occurred()) PyErr_SetString(PyExc_IndexError, "no such row");
     return -1;
 }
@@ -82,7 +86,8 @@ static KERNEL(at) {
     const Size domain = counted_domain(counts, args[0]);
     if (domain < 0) return NULL;
     const Size place = place_of(counts, domain);
-    return PyLong_FromLong(place < counts->length && counts->entries[place].domain == domain ? counts->entries[place].pods : 0);
+    return PyLong_FromLong(
+        place < counts->length && counts->entries[place].domain == domain ? counts->entries[place].pods : 0);
 }
 
 static KERNEL(most) {
@@ -107,12 +112,17 @@ static KERNEL(at_most) {
     const Size limit = PyLong_AsSsize_t(args[0]);
     PyObject *column = PyErr_Occurred() ? NULL : new_column(layout->nodes, NPY_BOOL);
     if (!column) return NULL;
-    const Size first = one_each(layout); /* and then the values are the column itself */
-    uint8_t *restrict values = first ? bytes_of(column) : PyMem_Malloc(layout->width);
-    if (!values) return Py_DECREF(column), PyErr_NoMemory();
-    memset(values, limit >= 0, layout->width - first);
-    EACH_ENTRY(entry, counts) values[entry->domain - first] = entry->pods <= limit;
-    if (!first) paint(bytes_of(column), layout, values), PyMem_Free(values);
+    if (one_each(layout)) {
+        uint8_t *restrict out = memset(bytes_of(column), limit >= 0, layout->nodes);
+        EACH_ENTRY(host, counts) out[host->domain - 1] = host->pods <= limit;
+        return column;
+    }
+    uint8_t *restrict within = PyMem_Malloc(layout->width);
+    if (!within) return Py_DECREF(column), PyErr_NoMemory();
+    memset(within, limit >= 0, layout->width);
+    EACH_ENTRY(entry, counts) within[entry->domain] = entry->pods <= limit;
+    paint(bytes_of(column), layout, within);
+    PyMem_Free(within);
     return column;
 }
 
@@ -132,7 +142,8 @@ static KERNEL(domains_among) {
 static KERNEL(by_node) {
     const Counts *counts = (Counts *)self;
     double *by_domain = PyMem_New(double, counts->layout.width);
-    PyObject *column = by_domain ? PyArray_ZEROS(1, &(npy_intp){counts->layout.nodes}, NPY_DOUBLE, 0) : PyErr_NoMemory();
+    PyObject *column =
+        by_domain ? PyArray_ZEROS(1, &(npy_intp){counts->layout.nodes}, NPY_DOUBLE, 0) : PyErr_NoMemory();
     if (column) add_by_node((double *)bytes_of(column), counts, 1, by_domain);
     PyMem_Free(by_domain);
     return column;
@@ -155,7 +166,8 @@ static bool read_layout(Counts *counts) {
     PyObject *counted, *ids;
     layout->nodes = -1;
     if (!parts_of(counts->written_layout, 5) ||
-        !PyArg_ParseTuple(counts->written_layout, "OnOnn", &counted, &counts->domains, &ids, &layout->width, &layout->inhabited) ||
+        !PyArg_ParseTuple(counts->written_layout, "OnOnn", &counted, &counts->domains, &ids, &layout->width,
+                          &layout->inhabited) ||
         !(counts->counted = items_of(counted, NPY_INT32, &layout->nodes)))
         return false;
     if (ids == Py_None ? layout->width != layout->nodes + 1 : layout->width < 1)
@@ -170,7 +182,8 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     Counts *counts = given ? (Counts *)type->tp_alloc(type, 0) : NULL;
     if (!counts) return NULL;
     counts->topology = Py_NewRef(given[0]);
-    if (!(counts->written_layout = PyObject_GetAttrString(given[0], "layout")) || !read_layout(counts)) Py_CLEAR(counts);
+    if (!(counts->written_layout = PyObject_GetAttrString(given[0], "layout")) || !read_layout(counts))
+        Py_CLEAR(counts);
     return (PyObject *)counts;
 }
 
@@ -187,9 +200,17 @@ PyTypeObject CountsType = {
     .tp_new = create,
     .tp_dealloc = destroy,
     .tp_as_number = &(PyNumberMethods){.nb_bool = has_any},
-    .tp_methods = (PyMethodDef[]){
-        METHOD(add), METHOD(at), METHOD(most), METHOD(fewest), METHOD(at_most), METHOD(domains_among), METHOD(by_node),
-        METHOD(copy), {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            METHOD(add),
+            METHOD(at),
+            METHOD(most),
+            METHOD(fewest),
+            METHOD(at_most),
+            METHOD(domains_among),
+            METHOD(by_node),
+            METHOD(copy),
+            {0},
+        },
     .tp_members = (PyMemberDef[]){{"topology", T_OBJECT_EX, offsetof(Counts, topology), READONLY, NULL}, {0}},
 };

@@ -73,9 +73,9 @@ typedef struct {
     Size resources, nodes, mark;
     Line *line;
     bool scored_apart; /* whether any pod has counted for more on a scored line than on its resource's own */
-    int32_t *journal; /* a ring of rows */
-    PyObject *demand; /* the last one that was asked about, */
-    double *amounts;  /* and what it asks for on each line */
+    int32_t *journal;  /* a ring of rows */
+    PyObject *demand;  /* the last one that was asked about, */
+    double *amounts;   /* and what it asks for on each line */
 } Ledger;
 
 extern PyTypeObject LedgerType;
@@ -146,7 +146,7 @@ INLINED Size domain_of(const Layout *layout, Size row) {
 }
 
 extern PyTypeObject CountsType;
-void paint(uint8_t *out, const Layout *layout, const uint8_t *values); /* gives each node its domain's value */
+void paint(uint8_t *out, const Layout *layout, const uint8_t *values);         /* gives each node its domain's value */
 Size mark_domains(uint8_t *marks, const Layout *layout, const uint8_t *among); /* and gives their number */
 
 /* ---- pulls.c ---- */

@@ -133,7 +133,8 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 
 static void destroy(PyObject *self) {
     Ledger *ledger = (Ledger *)self;
-    Py_DECREF(ledger->lines), Py_DECREF(ledger->room_matrix), Py_DECREF(ledger->used_matrix), Py_XDECREF(ledger->demand);
+    Py_DECREF(ledger->lines), Py_DECREF(ledger->room_matrix), Py_DECREF(ledger->used_matrix),
+        Py_XDECREF(ledger->demand);
     EACH(line, ledger->line ? ledger->resources : 0) PyMem_Free(ledger->line[line].percent);
     PyMem_Free(ledger->line), PyMem_Free(ledger->amounts), PyMem_Free(ledger->journal);
     Py_TYPE(self)->tp_free(self);
@@ -145,11 +146,12 @@ PyTypeObject LedgerType = {
     .tp_new = create,
     .tp_dealloc = destroy,
     .tp_methods = (PyMethodDef[]){METHOD(charge), METHOD(changed_since), {0}},
-    .tp_members = (PyMemberDef[]){
-        {"lines", T_OBJECT_EX, offsetof(Ledger, lines), READONLY, NULL},
-        {"room", T_OBJECT_EX, offsetof(Ledger, room_matrix), READONLY, NULL},
-        {"used", T_OBJECT_EX, offsetof(Ledger, used_matrix), READONLY, NULL},
-        {"mark", T_PYSSIZET, offsetof(Ledger, mark), READONLY, NULL},
-        {0},
-    },
+    .tp_members =
+        (PyMemberDef[]){
+            {"lines", T_OBJECT_EX, offsetof(Ledger, lines), READONLY, NULL},
+            {"room", T_OBJECT_EX, offsetof(Ledger, room_matrix), READONLY, NULL},
+            {"used", T_OBJECT_EX, offsetof(Ledger, used_matrix), READONLY, NULL},
+            {"mark", T_PYSSIZET, offsetof(Ledger, mark), READONLY, NULL},
+            {0},
+        },
 };

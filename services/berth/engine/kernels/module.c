@@ -5,13 +5,14 @@ static PyMethodDef kernels[] = {
     METHOD(stretch), METHOD(invert), METHOD(all_of), METHOD(count), METHOD(highest), METHOD(best), {0},
 };
 
-static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "berth.engine.kernels.compiled", .m_size = -1, .m_methods = kernels};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "berth.engine.kernels.compiled", .m_size = -1,
+                                 .m_methods = kernels};
 
 PyMODINIT_FUNC PyInit_compiled(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
     PyTypeObject *types[] = {&LedgerType, &DemandColumnsType, &CountsType};
-    EACH(t, 3) if (module && PyModule_AddType(module, types[t])) Py_CLEAR(module);
+    EACH(t, 3)
+        if (module && PyModule_AddType(module, types[t])) Py_CLEAR(module);
     return module;
 }

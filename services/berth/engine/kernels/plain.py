@@ -72,11 +72,11 @@ class DemandColumns:
         if self._rule == "fit":
             amounts[_SCORED_LINES] = 0
             return np.asarray((ledger.used + amounts[:, None] <= ledger.room)[amounts > 0].all(axis=0))
-        listed = [(ledger.lines.get(name, 0), weight, always) for name, weight, always in self._resources]
-        lines = [line for line, _, always in listed if always or amounts[line]]
-        weights = np.array([[weight] for line, weight, _ in listed if line in lines])
-        if not lines or (self._rule == "balance" and not amounts[lines].any()):
+        asked = {name for name, line in ledger.lines.items() if line and amounts[line]}.union(dict(demand.requests))
+        counted = [(name, weight) for name, weight, always in self._resources if always or name in asked]
+        if not counted or (self._rule == "balance" and asked.isdisjoint(dict(counted))):
             return None
+        lines, weights = [ledger.lines.get(name, 0) for name, _ in counted], np.array([[each] for _, each in counted])
         room = ledger.room[lines]
         taken, offered, whole = np.minimum(ledger.used[lines] + amounts[lines, None], room), room > 0, room.clip(1)
         if self._rule == "balance":
@@ -159,7 +159,7 @@ def _summed(pulls: list[Pull], base: float | Floats, among: Mask) -> tuple[Float
 def stretch(pulls: list[Pull], base: float | Floats, among: Mask) -> Scores:
     """Add the weighted counts to `base`, and scale so that the lowest gets 0 and the highest 100.
 
-    Nodes outside `among` get 0.
+    Nodes outside `among` get 0. The compiled twin adds in another order, which can tell only in a sum's last bit.
     """
     raw, low, high = _summed(pulls, base, among)
     return np.where(among, MAX_SCORE * ((raw - low) / (high - low)) if high > low else 0, 0).astype(np.uint8)

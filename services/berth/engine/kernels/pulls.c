@@ -6,13 +6,15 @@ typedef void Scale(uint8_t *restrict out, const double *raw, Size n, Range range
 
 VECTORISED void stretched(uint8_t *restrict out, const double *raw, Size n, Range r) {
     if (!(r.high > r.low)) memset(out, 0, n);
-    else EACH(i, n) out[i] = (int32_t)(100 * ((MIN(MAX(raw[i], r.low), r.high) - r.low) / (r.high - r.low)));
+    else
+        EACH(i, n) out[i] = (int32_t)(100 * ((MIN(MAX(raw[i], r.low), r.high) - r.low) / (r.high - r.low)));
 }
 
 VECTORISED void inverted(uint8_t *restrict out, const double *raw, Size n, Range r) {
     const double low = floor(r.low + 0.5), high = floor(r.high + 0.5);
     if (!(high > 0)) memset(out, 100, n);
-    else EACH(i, n) out[i] = (int32_t)(100 * (high + low - floor(MIN(MAX(raw[i], low), high) + 0.5)) / high);
+    else
+        EACH(i, n) out[i] = (int32_t)(100 * (high + low - floor(MIN(MAX(raw[i], low), high) + 0.5)) / high);
 }
 
 VECTORISED void keep_only(uint8_t *restrict out, const uint8_t *among, Size nodes) {
@@ -34,7 +36,10 @@ typedef struct {
 } Scoring;
 
 #define EACH_PULL(pull, s) for (const Pull *pull = (s).pulls; pull < (s).pulls + (s).count; pull++)
-#define EACH_HOST(entry, s) EACH_PULL(pull, s) if (one_each(&pull->counts->layout)) EACH_ENTRY(entry, pull->counts)
+#define EACH_HOST(entry, s)                  \
+    EACH_PULL(pull, s)                       \
+        if (one_each(&pull->counts->layout)) \
+            EACH_ENTRY(entry, pull->counts)
 
 void add_by_node(double *sums, const Counts *counts, double weight, double *by_domain) {
     const Layout *layout = &counts->layout;
@@ -58,8 +63,9 @@ static void score_each_node(uint8_t *out, const Scoring s, const double *bases, 
 static void score_each_domain(uint8_t *out, const Scoring s, const Layout *shared, double base) {
     const Size width = shared ? shared->width : 1;
     EACH(d, width) s.by_domain[d] = base;
-    EACH_PULL(pull, s) if (!one_each(&pull->counts->layout))
-        EACH_ENTRY(entry, pull->counts) s.by_domain[entry->domain] += entry->pods * pull->weight;
+    EACH_PULL(pull, s)
+        if (!one_each(&pull->counts->layout))
+            EACH_ENTRY(entry, pull->counts) s.by_domain[entry->domain] += entry->pods * pull->weight;
     uint8_t *others = memcpy(out, s.among, s.nodes);
     EACH_HOST(host, s) {
         const Size row = host->domain - 1;

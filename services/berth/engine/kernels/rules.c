@@ -4,7 +4,8 @@
  * which multiplies by 100 / room instead, and says UNSURE wherever that might round to another score. */
 #include "kernels.h"
 
-#define EACH_ASK(ask, question) for (const Ask *ask = (question)->asks; ask < (question)->asks + (question)->count; ask++)
+#define EACH_ASK(ask, question) \
+    for (const Ask *ask = (question)->asks; ask < (question)->asks + (question)->count; ask++)
 
 INLINED double taken(const Ask *ask, Size row) { return MIN(ask->line.used[row] + ask->amount, ask->line.room[row]); }
 INLINED int percent(const Ask *ask, Size row, double part) { return part * 100 / ask->line.room[row]; }
@@ -40,7 +41,8 @@ static uint8_t along_curve(const Question *question, Size row) {
 static uint8_t balance(const Question *question, Size row) {
     double shares[MAX_WEIGHED], sum = 0, squares = 0;
     int offered = 0;
-    EACH_ASK(ask, question) if (ask->line.room[row] > 0) sum += shares[offered++] = taken(ask, row) / ask->line.room[row];
+    EACH_ASK(ask, question)
+        if (ask->line.room[row] > 0) sum += shares[offered++] = taken(ask, row) / ask->line.room[row];
     if (offered < 3) return (1 - (offered == 2 ? fabs(shares[0] - shares[1]) / 2 : 0)) * 100;
     EACH(r, offered) squares += (shares[r] - sum / offered) * (shares[r] - sum / offered);
     return (1 - sqrt(squares / offered)) * 100;
@@ -50,16 +52,18 @@ static uint8_t balance(const Question *question, Size row) {
 
 VECTORISED void estimate_fit(const Question *question, uint8_t *restrict out, Size nodes) {
     memset(out, true, nodes);
-    EACH_ASK(ask, question) EACH_BLOCK(at, n, nodes) {
-        const double *room = ask->line.room + at, *used = ask->line.used + at, amount = ask->amount;
-        double *spare = &ask->line.spare[at / BLOCK];
-        if (isnan(*spare)) {
-            double least = INFINITY;
-            EACH(i, n) least = MIN(room[i] - used[i], least);
-            *spare = least;
+    EACH_ASK(ask, question)
+        EACH_BLOCK(at, n, nodes) {
+            const double *room = ask->line.room + at, *used = ask->line.used + at, amount = ask->amount;
+            double *spare = &ask->line.spare[at / BLOCK];
+            if (isnan(*spare)) {
+                double least = INFINITY;
+                EACH(i, n) least = MIN(room[i] - used[i], least);
+                *spare = least;
+            }
+            if (*spare <= amount)
+                EACH(i, n) out[at + i] &= used[i] + amount <= room[i];
         }
-        if (*spare <= amount) EACH(i, n) out[at + i] &= used[i] + amount <= room[i];
-    }
 }
 
 /* A percentage from `percent_taken` is off by less than this. The true one is a multiple of 1 / room, so if it is not a
@@ -72,7 +76,8 @@ INLINED double percent_taken(Ask ask, Size row) {
 }
 
 INLINED void leave_out_the_odd(const Question *question, uint8_t *restrict out, Size nodes) {
-    EACH_ASK(ask, question) EACH(i, nodes) out[i] |= ask->line.odd[i];
+    EACH_ASK(ask, question)
+        EACH(i, nodes) out[i] |= ask->line.odd[i];
 }
 
 INLINED void estimate_mean(const Question *question, uint8_t *restrict out, Size nodes, bool of_free) {

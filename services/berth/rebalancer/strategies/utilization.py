@@ -27,7 +27,6 @@ class UtilizationArgs(Strict, frozen=True):
 class _Utilization(Strategy):
     def __init__(self, args: UtilizationArgs, scene: Scene) -> None:
         super().__init__(args, scene)
-        self.cluster.usage.refresh()
         self._resources = list(args.thresholds)
         self._room = np.array([self.cluster.usage.of(each)[0] for each in self._resources])
         self._low = self._amounts(np.array(list(args.thresholds.values())))
@@ -37,7 +36,6 @@ class _Utilization(Strategy):
         return np.asarray(np.where(self._room > 0, self._room * percentages[:, None] / 100, np.inf))
 
     def _used(self) -> Floats:
-        self.cluster.usage.refresh()
         return np.array([self.cluster.usage.of(each)[1] for each in self._resources])
 
     def _asks(self, pod: Pod) -> Floats:
