@@ -37,7 +37,7 @@ def _simulate(folder, workload, node_count, pod_count, runs):
 
 def scale(folder):
     for workload in WORKLOADS:
-        yield _simulate(folder, workload, 5000, 50_000, 3)
+        yield _simulate(folder, workload, 5000, 50_000, 5)
 
 
 def large(folder):

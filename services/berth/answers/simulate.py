@@ -24,12 +24,12 @@ def _simulate(world: World, pods: list[Pod]) -> Answer:
     for rollout in world.input.rollouts:
         decisions += _roll_out(world, rollout)
     placements, unschedulable, preempted = [], [], []
-    residents = world.cluster.residents
+    victims = {pod.uid for each in decisions if isinstance(each, Placed) for pod in each.victims}
     for each in decisions:
         if not isinstance(each, Placed):
             unschedulable.append({"pod": each.pod.key, "message": each.message, "reason": each.reason})
             continue
-        if each.pod.uid in residents:  # or else a later pod has preempted it
+        if not victims or each.pod.uid not in victims:
             placements.append({"pod": each.pod.key, "node": each.node})
         for victim in each.victims:
             preempted.append({"pod": victim.key, "by": each.pod.key})

@@ -31,7 +31,7 @@ class World:
                 self.cluster.apply(pod)
         self.pending += given.made
         self.warnings = [*self.engine.profiles.warnings, *given.warnings]
-        if lost := sorted(self.cluster.usage.loads.keys() - self.cluster.nodes.rows.keys()):
+        if lost := sorted(self.cluster.usage.loads.filed().keys() - self.cluster.nodes.rows.keys()):
             self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
         if not question.call_extenders:
             asked = [each for each in config.extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]

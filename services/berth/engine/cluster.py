@@ -61,7 +61,7 @@ class Cluster:
         return known.labels if known else {"kubernetes.io/metadata.name": name}
 
     def residents_on(self, node: str) -> list[Resident]:
-        load = self.usage.loads.get(node)
+        load = self.usage.loads.filed().get(node)
         return list(load.values()) if load else []
 
     def pods_on(self, node: str) -> list[Pod]:

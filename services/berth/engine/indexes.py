@@ -73,45 +73,57 @@ class SelectorIndex(Generic[T]):
         return found
 
 
+class Shelves:
+    """Residents by node, or by a label's value. Placing seldom needs that, so filing waits until someone looks."""
+
+    __slots__ = "_filed", "_shelf_of", "unfiled"
+
+    def __init__(self, shelf_of: Callable[[Resident], str], residents: Iterable[Resident] = ()) -> None:
+        self.unfiled = list(residents)  # append to add one
+        self._shelf_of = shelf_of
+        self._filed: dict[str, dict[str, Resident]] = {}
+
+    def filed(self) -> dict[str, dict[str, Resident]]:
+        """No shelf is empty."""
+        for resident in self.unfiled:
+            self._filed.setdefault(self._shelf_of(resident), {})[resident.key] = resident
+        self.unfiled.clear()
+        return self._filed
+
+    def remove(self, resident: Resident) -> None:
+        filed, shelf = self.filed(), self._shelf_of(resident)
+        del filed[shelf][resident.key]
+        if not filed[shelf]:
+            del filed[shelf]
+
+
 class PodIndex:
     """Residents by key, and by the value of each label that a selector has asked about."""
 
     def __init__(self) -> None:
         self.all: dict[str, Resident] = {}
-        self._by_label: dict[str, dict[str, dict[str, Resident]]] = {}
-        self._unfiled: dict[str, Resident] = {}  # only a new selector looks by label, so filing waits until then
+        self._by_label: dict[str, Shelves] = {}
 
     def add(self, resident: Resident) -> None:
         self.all[resident.key] = resident
-        if self._by_label:
-            self._unfiled[resident.key] = resident
+        for key in self._by_label:
+            if key in resident.pod.labels:
+                self._by_label[key].unfiled.append(resident)
 
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
-        if self._unfiled.pop(resident.key, None):
-            return
-        for key, value in resident.pod.labels.items():
-            if by_value := self._by_label.get(key):
-                del by_value[value][resident.key]
-                if not by_value[value]:
-                    del by_value[value]
+        for key in resident.pod.labels:
+            if key in self._by_label:
+                self._by_label[key].remove(resident)
 
     def candidates(self, selector: Selector) -> Iterable[Resident]:
         """Every resident that the selector matches, and perhaps others."""
         if (anchor := _anchor(selector)) is None:
             return self.all.values()
-        for key, by_value in self._by_label.items():
-            _file(self._unfiled.values(), key, by_value)
-        self._unfiled = {}
-        if anchor.key not in self._by_label:
+        if (key := anchor.key) not in self._by_label:
             if len(self._by_label) >= 64:
                 self._by_label.clear()
-            _file(self.all.values(), anchor.key, self._by_label.setdefault(anchor.key, {}))
-        by_value = self._by_label[anchor.key]
+            labelled = (each for each in self.all.values() if key in each.pod.labels)
+            self._by_label[key] = Shelves(lambda each: each.pod.labels[key], labelled)
+        by_value = self._by_label[key].filed()
         return [resident for value in dict.fromkeys(anchor.values) for resident in by_value.get(value, {}).values()]
-
-
-def _file(residents: Iterable[Resident], key: str, by_value: dict[str, dict[str, Resident]]) -> None:
-    for resident in residents:
-        if (value := resident.pod.labels.get(key)) is not None:
-            by_value.setdefault(value, {})[resident.key] = resident

@@ -54,14 +54,14 @@ class Nodes:
         del self._nodes[-1], self.names[-1], self.rows[name]
         self._forget()
 
-    def remember(self, make: Callable[[Nodes, *Ts], T], *arguments: *Ts) -> T:
-        """`make(nodes, *arguments)`, worked out once."""
+    def remember(self, *call: *tuple[Callable[[Nodes, *Ts], T], *Ts]) -> T:
+        """`remember(make, *arguments)` is `make(nodes, *arguments)`, worked out once."""
         try:
-            known: T = self._memo[make, arguments]
+            known: T = self._memo[call]
         except KeyError:
             if self._memo_bytes > _MEMO_BYTES:
                 self._forget()
-            known = self._memo[make, arguments] = make(self, *arguments)
+            known = self._memo[call] = call[0](self, *call[1:])
             self._memo_bytes += _ENTRY_BYTES + getattr(known, "nbytes", 0)
         return known
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from operator import attrgetter
 
 import numpy as np
 
 from berth.engine.arrays import Floats
+from berth.engine.indexes import Shelves
 from berth.engine.kernels import kernels
 from berth.engine.nodes import Nodes
 from berth.engine.resident import Resident
@@ -27,24 +29,19 @@ class Usage:
     """
 
     def __init__(self, nodes: Nodes) -> None:
-        self.loads: dict[str, dict[str, Resident]] = {}
+        self.loads = Shelves(attrgetter("node"))
         self._nodes = nodes
         self._totals: dict[str, Counter[str]] = {}
         self._generation = -1
         self.refresh()
 
     def charge(self, resident: Resident, row: int | None, sign: int) -> None:
-        node = resident.node
-        if sign < 0:
-            del self.loads[node][resident.key]
-            if not self.loads[node]:
-                del self.loads[node]
-        elif load := self.loads.get(node):
-            load[resident.key] = resident
+        if sign > 0:
+            self.loads.unfiled.append(resident)
         else:
-            self.loads[node] = {resident.key: resident}
-        if node in self._totals:
-            del self._totals[node]
+            self.loads.remove(resident)
+        if self._totals:
+            self._totals.pop(resident.node, None)
         if row is None or self._generation != self._nodes.generation:
             return
         if not self.ledger.charge(resident.pod.demand, row, sign):
@@ -52,9 +49,9 @@ class Usage:
 
     def totals(self, node: str) -> Counter[str]:
         """The exact sums of the node's residents. Do not write to them."""
-        if node in self.loads and node not in self._totals:
-            totals = self._totals[node] = Counter({PODS: len(self.loads[node])})
-            for demand, pods in Counter(each.pod.demand for each in self.loads[node].values()).items():
+        if node not in self._totals and (load := self.loads.filed().get(node)):
+            totals = self._totals[node] = Counter({PODS: len(load)})
+            for demand, pods in Counter(each.pod.demand for each in load.values()).items():
                 totals[SCORED_CPU] += demand.scored_cpu * pods
                 totals[SCORED_MEMORY] += demand.scored_memory * pods
                 for resource, amount in demand.requests:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -116,7 +117,10 @@ class Parser(Generic[W]):
     def __init__(self, schema: type[W], build: Callable[[W], Object]) -> None:
         self.schema = schema
         self.build = build
-        self._decode = msgspec.json.Decoder(schema).decode
+
+    @cached_property
+    def _decode(self) -> Callable[[Json], W]:
+        return msgspec.json.Decoder(self.schema).decode
 
     def __call__(self, raw: Json) -> Object:
         return self.build(self.decode(raw))
