@@ -51,7 +51,9 @@ class Route:
     async def _relay(self, requests: AsyncIterator[bytes], context: Context) -> AsyncIterator[bytes]:
         async with _passing_errors_on(context):
             channel = await self._channel(_authorization(context))
-            call = channel.unary_stream(self._path)(await anext(aiter(requests), b""))
+            # The iterator refers to itself, and would keep the request until the next garbage collection.
+            request = await context.read()
+            call = channel.unary_stream(self._path)(request if isinstance(request, bytes) else b"")
             try:
                 async for response in call:
                     yield response
