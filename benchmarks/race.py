@@ -20,6 +20,8 @@ from tests.support.platform import BERTH, Platform
 from tests.support.programs import Process, eventually, free_port
 
 _COUNT = 5000
+_CONTENDERS = "kube-scheduler", "berth", "ceiling"
+_TURNS = {"basic": 3, "unique": 3}  # where the two are closest, and the machine's drift matters most
 
 
 def _post_all(cluster, requests):
@@ -111,10 +113,11 @@ def race(folder):
     """The ceiling decides nothing: it only posts bindings, and so shows what the API server allows."""
     rates = {}
     for workload in WORKLOADS:
-        for contender in ("kube-scheduler", "berth", "ceiling"):
-            figures = _run(folder, workload, contender)
+        turns = [[_run(folder, workload, each) for each in _CONTENDERS] for _ in range(_TURNS.get(workload, 1))]
+        for contender, runs in zip(_CONTENDERS, zip(*turns, strict=True), strict=True):
+            figures = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
             rates.setdefault(workload, {})[contender] = figures["pods_per_s"]
-            yield {"workload": workload, "contender": contender, **figures}
+            yield {"workload": workload, "contender": contender, **figures, "runs": [x["pods_per_s"] for x in runs]}
     (Path(__file__).parents[1] / "docs/race.svg").write_text(draw(rates))
 
 
