@@ -164,9 +164,8 @@ class Reader:
             except (ValueError, RecursionError):
                 named = None
             if named and (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1":
-                pods[f"{named.metadata.namespace or 'default'}/{named.metadata.name}"] = Found(
-                    None, item, origin, existing
-                )
+                key = f"{named.metadata.namespace or 'default'}/{named.metadata.name}"
+                pods[key] = Found(None, item, origin, existing)
             else:
                 self._add(item, api_version, kind, f"items[{index}]", depth + 1)
 
