@@ -29,7 +29,7 @@ def _simulate(world: World, pods: list[Pod]) -> Answer:
         if not isinstance(each, Placed):
             unschedulable.append({"pod": each.pod.key, "message": each.message, "reason": each.reason})
             continue
-        if not victims or each.pod.uid not in victims:
+        if each.pod.uid not in victims:  # a later pod may have preempted it
             placements.append({"pod": each.pod.key, "node": each.node})
         for victim in each.victims:
             preempted.append({"pod": victim.key, "by": each.pod.key})

@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import functools
 import logging
-import re
 import ssl
 import sys
 import time
@@ -33,7 +32,6 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 Query = Mapping[str, str]
 
 _LONGEST_RETRY_AFTER = 60
-_NEEDS_NO_QUOTING = re.compile(r"[a-z0-9.-]*").fullmatch
 _NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -43,12 +41,8 @@ class ReadOnly(Exception):
 
 def resource_path(api_version: str, plural: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
     root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-    scope = f"/namespaces/{_quoted(namespace)}" if namespace else ""
-    return "/".join(filter(None, (root + scope, plural, _quoted(name), subresource)))
-
-
-def _quoted(name: str) -> str:
-    return name if _NEEDS_NO_QUOTING(name) else quote(name, safe="")
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return "/".join(filter(None, (root + scope, plural, quote(name, safe=""), subresource)))
 
 
 def connect(kubeconfig: Path | None, *, read_only: bool = False) -> ApiClient:

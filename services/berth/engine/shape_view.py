@@ -75,4 +75,4 @@ def _scaled(nodes: Nodes, scorer: ShapeScore, raw: _Same, highest: float) -> Sco
 
 
 def _all_of(nodes: Nodes, *masks: _Same) -> Mask:
-    return np.asarray(np.logical_and.reduce([nodes.all, *(each.column for each in masks)]))
+    return kernels.all_of([nodes.all, *(np.asarray(each.column, np.bool_) for each in masks)])

@@ -63,7 +63,7 @@ class InterPodAffinity(Filter, Score):
         counts = [cluster.count(pods, cycle.nodes.topology(term.topology_key)) for term in terms]
         # The first of a set of pods that want each other may start anywhere that has the labels.
         if not any(counts) and all(selects(term.pods, cycle.pod, cluster.namespace_labels) for term in terms):
-            return np.asarray(np.logical_and.reduce([each.topology.labelled for each in counts]))
+            return kernels.all_of([each.topology.labelled for each in counts])
         return np.asarray(~np.logical_or.reduce([each.at_most(0) for each in counts]))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:

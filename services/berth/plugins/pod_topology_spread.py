@@ -170,7 +170,7 @@ def _slack(nodes: Nodes, *skews: tuple[str, int]) -> float | Floats:
 
 
 def _with_keys(nodes: Nodes, keys: tuple[str, ...]) -> Mask:
-    return np.asarray(np.logical_and.reduce([nodes.all, *(nodes.topology(key).labelled for key in keys)]))
+    return kernels.all_of([nodes.all, *(nodes.topology(key).labelled for key in keys)])
 
 
 def _each_labelled_node(nodes: Nodes) -> Topology:

@@ -42,10 +42,8 @@ static bool follow(DemandColumns *columns, PyObject *given) {
 static void add_ask(Question *question, const Ledger *ledger, Size line, int weight) {
     Ask *ask = &question->asks[question->count++];
     /* A scored line is mostly the same as its resource's. Reading that leaves less to hold in the processor's cache. */
-    *ask = (Ask){ledger->line[line == SCORED_CPU      ? CPU
-                              : line == SCORED_MEMORY ? MEMORY
-                                                      : line],
-                 ledger->amounts[line], weight};
+    const Size alike = line == SCORED_CPU ? CPU : line == SCORED_MEMORY ? MEMORY : line;
+    *ask = (Ask){ledger->line[alike], ledger->amounts[line], weight};
     if (ledger->scored_apart) ask->line.used = ledger->line[line].used;
 }
 
