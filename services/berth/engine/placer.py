@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from berth.engine.cluster import Cluster
 from berth.engine.judgement import Judgement
 from berth.engine.nodes import Nodes
+from berth.engine.outages import awaited_kind
 from berth.engine.plugin import Cycle, PluginFailed
 from berth.engine.profile import Profile, Profiles
 from berth.engine.reservations import Reservations
 from berth.engine.verdict import Verdict
 from berth.model.decision import Advice, Decision, Placed, Preemption, Unschedulable, Waiting, Wake
+from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.reservation import Hold, Reservation
 
@@ -41,6 +43,7 @@ class Placer:
         self.reservations = Reservations(cluster)
         self._refusals: dict[Hashable, Unschedulable] = {}
         self._refused_at = -1
+        self._outages = cluster.objects(Outage)
 
     def varied(self, options: Options) -> Placer:
         twin = copy.copy(self)
@@ -64,6 +67,8 @@ class Placer:
             return Waiting(pod, "SchedulerError", str(failure), Wake.TIME)
         if pod.unsupported:
             return Waiting(pod, "Unsupported", "; ".join(pod.unsupported), Wake(0))
+        if self._outages and (why := awaited_kind(pod, self.cluster)):
+            return Waiting(pod, "WaitingForKind", why, Wake.OBJECTS)
         if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):
             return Waiting(pod, "OverQuota", objection, Wake.DEPARTURES | Wake.OBJECTS)
         return None

@@ -27,6 +27,7 @@ from berth.rpc.errors import StatusCodes
 from berth.rpc.exposure import check_exposure
 from berth.rpc.services import SERVICES
 from berth.rpc.settings import Settings
+from berth.telemetry import trouble
 
 log = logging.getLogger(__name__)
 
@@ -109,4 +110,5 @@ async def host(run: Run, runtime: Runtime) -> None:
             from berth.rpc.probes import serve_probes
 
             await stack.enter_async_context(await serve_probes(runtime))
+        stack.callback(asyncio.create_task(trouble.keep_reminding()).cancel)
         await run(runtime)
