@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import logging
+import math
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
 from prometheus_client import Gauge
@@ -13,13 +13,13 @@ from berth.store.changes import Entry
 from berth.store.link import StoreDown
 from berth.store.replica import Listener, Replica
 from berth.store.store import EpochOver, Store
-
-log = logging.getLogger(__name__)
+from berth.telemetry.trouble import Trouble
 
 READY = Gauge("berth_replica_ready", "Whether this service's copy of the store is current.")
 
 _WAIT_SECONDS = 0.5  # after which it asks whether the epoch still stands
 _RETRY_SECONDS = 0.05
+_OPENING_SECONDS = 5.0  # for which a closed store is no trouble yet, since each epoch begins so
 
 
 class Follower:
@@ -31,17 +31,22 @@ class Follower:
         self._moved = asyncio.Event()
 
     async def run(self, tell_ready: Callable[[bool], Awaitable[None]] | None = None) -> None:
-        told, trouble = False, ""
+        clock, closed = asyncio.get_running_loop().time, Trouble(stops_scheduling=True)
+        told, closed_since = False, math.inf
         while True:
             try:
                 await self.step(_WAIT_SECONDS)
-                trouble = ""
-            except StoreDown as error:
-                if told or (trouble not in ("", str(error)) and not isinstance(error, EpochOver)):
-                    log.warning("waiting for the store: %s", error)
-                trouble = str(error)
+            except StoreDown as error:  # the store itself reports Redis's own failures
+                ready = False
+                closed_since = min(closed_since, clock()) if isinstance(error, EpochOver) else math.inf
                 await asyncio.sleep(_RETRY_SECONDS)
-            if told != (ready := self.current and not trouble):
+            else:
+                ready, closed_since = self.current, math.inf
+            if clock() > closed_since + _OPENING_SECONDS:
+                closed.report("store_closed", "the watcher has not opened the store: see its log")
+            else:
+                closed.clear()
+            if told != ready:
                 told = ready
                 READY.set(ready)
                 if tell_ready:

@@ -19,6 +19,9 @@ from berth.model.errors import BadInput, Unavailable
 _PATIENCE_SECONDS = 5
 _CONNECTIONS = 16
 
+# As a command's last argument, it stands for the run_id of the instance that gets the command.
+RUN_ID = object()
+
 
 class StoreDown(Unavailable):
     """Redis did not answer, or cannot serve now. A write may or may not have happened."""
@@ -29,7 +32,11 @@ class Rejected(Exception):
 
 
 class Link(Protocol):
-    async def call(self, *command: Any) -> Any: ...
+    async def call(self, *command: Any) -> Any:
+        """Raises Rejected or StoreDown."""
+
+    def twin(self) -> Link:
+        """A link to the same Redis, for another event loop."""
 
     async def close(self) -> None: ...
 
@@ -38,6 +45,7 @@ class RedisLink:
     """Takes redis://, rediss://, unix://, and redis+sentinel://HOST:PORT,HOST:PORT/MASTER (or rediss+sentinel://)."""
 
     def __init__(self, url: str, password_file: Path | None = None) -> None:
+        self._url, self._password_file = url, password_file
         self._idle: list[Connection] = []
         self._slots = asyncio.Semaphore(_CONNECTIONS)
         # No retries: a script that ran twice would be told that it had lost to itself.
@@ -58,25 +66,38 @@ class RedisLink:
         except ValueError:
             raise BadInput("expected a redis://, rediss://, unix:// or redis+sentinel:// URL", "--redis") from None
 
+    def twin(self) -> RedisLink:
+        return RedisLink(self._url, self._password_file)
+
     async def call(self, *command: Any) -> Any:
         """Straight on a connection: the client's own path costs twice as much, and can swallow a cancellation."""
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS), self._slots:
                 connection = self._idle.pop() if self._idle else await self._connect()
                 try:
-                    await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
-                    reply = await self._redis.parse_response(connection, command[0])
-                except redis.ResponseError:
-                    self._idle.append(connection)
-                    raise
+                    if command[-1] is RUN_ID:
+                        command = *command[:-1], (await self._ask(connection, ("INFO", "server")))["run_id"]
+                    reply = await self._ask(connection, command)
                 except BaseException as error:
-                    # If Redis has gone, the idle connections have too.
-                    await self._drop(connection, *(self._take_idle() if isinstance(error, Exception) else ()))
+                    await self._put_away(connection, error)
                     raise
                 self._idle.append(connection)
                 return reply
         except (redis.RedisError, OSError) as error:
+            # If Redis has gone, fallen silent or been demoted, the idle connections are no better.
+            if not _spares_the_connection(error):
+                await self._drop(*self._take_idle())
             raise translated(error) from None
+
+    async def _ask(self, connection: Connection, command: tuple[Any, ...]) -> Any:
+        await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
+        return await self._redis.parse_response(connection, command[0])
+
+    async def _put_away(self, connection: Connection, error: BaseException) -> None:
+        if _spares_the_connection(error):
+            self._idle.append(connection)
+        else:
+            await self._drop(connection)
 
     async def _connect(self) -> Connection:
         connection: Connection = await self._redis.connection_pool.get_connection()  # type: ignore[no-untyped-call]
@@ -87,13 +108,19 @@ class RedisLink:
         return idle
 
     async def _drop(self, *connections: Connection) -> None:
-        for each in connections:
-            await each.disconnect(nowait=True)
-            await self._redis.connection_pool.release(each)
+        for connection in connections:
+            await connection.disconnect(nowait=True)
+            await self._redis.connection_pool.release(connection)
 
     async def close(self) -> None:
         await self._drop(*self._take_idle())
         await self._redis.aclose()
+
+
+def _spares_the_connection(error: BaseException) -> bool:
+    """After a failover behind one address, open connections still lead to the old primary. New ones do not."""
+    demoted = isinstance(error, redis.ReadOnlyError | redis.exceptions.MasterDownError)
+    return isinstance(error, redis.ResponseError) and not demoted
 
 
 def translated(error: Exception) -> Exception:
@@ -101,7 +128,13 @@ def translated(error: Exception) -> Exception:
         return BadInput(f"Redis refused the user: {error}", "--redis")
     if isinstance(error, redis.exceptions.NoScriptError):
         return Rejected("NOSCRIPT")
-    return Rejected(str(error)) if type(error) is redis.ResponseError else StoreDown(str(error) or "no answer")
+    if isinstance(error, redis.exceptions.OutOfMemoryError):
+        return Rejected("OOM")
+    if isinstance(error, redis.ReadOnlyError):
+        return StoreDown("Redis is a replica, not the primary")
+    return (
+        Rejected(str(error)) if type(error) is redis.ResponseError else StoreDown(f"Redis: {str(error) or 'no answer'}")
+    )
 
 
 def _through_sentinel(url: str, options: dict[str, Any], secret: dict[str, str]) -> Redis:

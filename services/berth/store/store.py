@@ -15,10 +15,14 @@ from berth.model.errors import BadInput
 from berth.model.kinds import KINDS
 from berth.model.reservation import Reservation
 from berth.store.changes import Assumed, Change, Entry, Refused, Released, decode_change, encode, put
-from berth.store.link import Link, Rejected, StoreDown
+from berth.store.link import RUN_ID, Link, Rejected, StoreDown
+from berth.telemetry.trouble import Trouble
 
 _TURN_POLL_SECONDS = 0.002
 _ENTRIES_AT_ONCE = 256
+_FULL_SECONDS = 15.0  # after a refused write, Redis counts as full for this long, or until one succeeds
+# A full Redis refuses these. The others free memory or need next to none, and are how berth gets out of that state.
+_SCRIPTS_THAT_GROW = ("commit", "write", "swap_note")
 
 Sleep = Callable[[float], Awaitable[None]]
 # verb, kind, key, change, node, wake: see write.lua
@@ -27,6 +31,10 @@ Write = tuple[str, str, str, bytes, str, int]
 
 class EpochOver(StoreDown):
     """What the caller knows is out of date: Redis is not what it was, or another replica has the caller's role."""
+
+
+class StoreFull(StoreDown):
+    """Redis is at its `maxmemory`, even without the log. The script wrote nothing."""
 
 
 class Status(NamedTuple):
@@ -57,9 +65,13 @@ class Outcome(NamedTuple):
 
 
 def read_scripts() -> dict[str, str]:
-    sources = {each.name.removesuffix(".lua"): each.read_text() for each in (files("berth.store") / "lua").iterdir()}
-    common = sources.pop("common")
-    return {name: common + source for name, source in sources.items()}
+    """A first line of `#!lua` also makes a replica refuse the script, even if it would only read."""
+    sources = {file.name.removesuffix(".lua"): file.read_text() for file in (files("berth.store") / "lua").iterdir()}
+    common, sources["delete"] = sources.pop("common"), sources["write"]
+    return {
+        name: f"#!lua{'' if name in _SCRIPTS_THAT_GROW else ' flags=allow-oom'}\n{common}{source}"
+        for name, source in sources.items()
+    }
 
 
 class Store:
@@ -68,10 +80,21 @@ class Store:
     ) -> None:
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?", cluster):
             raise BadInput(f'"{cluster}" must be at most 50 lowercase letters, digits and dashes', "--cluster-name")
-        self.link, self.sleep = link, sleep
+        self.link, self.sleep, self._cluster = link, sleep, cluster
         self._prefix = f"berth:{{{cluster}}}:"
         self._scripts = scripts or read_scripts()
         self._digests = {name: hashlib.sha1(text.encode()).hexdigest() for name, text in self._scripts.items()}
+        self._run_id: object = ""  # RUN_ID, once a script has been refused INFO
+        self._unavailable, self._full = Trouble(stops_scheduling=True), Trouble(stops_scheduling=True)
+
+    def twin(self) -> Store:
+        """The same store, for another event loop."""
+        return Store(self.link.twin(), self._cluster, self._scripts)
+
+    async def aclose(self) -> None:
+        self._unavailable.clear()
+        self._full.clear()
+        await self.link.close()
 
     async def status(self) -> Status:
         epoch, is_open, position = await self._run("status")
@@ -92,6 +115,9 @@ class Store:
         )
 
     async def begin_epoch(self, actor: Actor, epoch: str, *, keep_objects: bool) -> None:
+        memory = await self._call("INFO", "memory")
+        if memory.get("maxmemory") and memory.get("maxmemory_policy", "noeviction") != "noeviction":
+            raise BadInput("it may evict keys: set maxmemory-policy to noeviction", "Redis")
         record = [*(f"objects:{kind}" for kind in KINDS), "pending", "refusals", "decisions", "notes"]
         await self._run("begin_epoch", actor.holder, epoch, *(() if keep_objects else record))
 
@@ -99,8 +125,9 @@ class Store:
         return bool(await self._run("set_open", actor.holder, epoch, int(is_open)))
 
     async def write(self, actor: Actor, epoch: str, writes: Iterable[Write]) -> None:
-        arguments = [part for each in writes for part in each]
-        while not await self._run("write", epoch, actor.role, actor.holder, *arguments):
+        arguments = [part for write in writes for part in write]
+        script = "delete" if all(verb == "gone" for verb in arguments[::6]) else "write"
+        while not await self._run(script, epoch, actor.role, actor.holder, *arguments):
             await self.sleep(_TURN_POLL_SECONDS)
 
     async def commit(self, actor: Actor, epoch: str, seen: int, proposal: Proposal, turn_seconds: float = 0) -> Outcome:
@@ -165,16 +192,37 @@ class Store:
     async def _call(self, *command: object) -> Any:
         try:
             return await self.link.call(*command)
-        except Rejected as error:
-            raise _meaning(error) from None
+        except (Rejected, StoreDown) as error:
+            raise self._told(error) from None
 
     async def _run(self, script: str, *arguments: object) -> Any:
-        try:
-            return await self.link.call("EVALSHA", self._digests[script], 1, f"{self._prefix}meta", *arguments)
-        except Rejected as error:
-            if str(error) != "NOSCRIPT":
-                raise _meaning(error) from None
-        return await self._call("EVAL", self._scripts[script], 1, f"{self._prefix}meta", *arguments)
+        """Each refusal that is met here comes before the script's first write, so it is safe to try again."""
+        command = "EVALSHA", self._digests[script]
+        while True:
+            try:
+                reply = await self.link.call(*command, 1, f"{self._prefix}meta", *arguments, self._run_id)
+            except (Rejected, StoreDown) as error:
+                word = str(error).partition(" ")[0]
+                if word == "NOSCRIPT":
+                    command = "EVAL", self._scripts[script]
+                elif word == "NOINFO":
+                    self._run_id = RUN_ID
+                elif not (word == "OOM" and script in _SCRIPTS_THAT_GROW and await self._run("shrink")):
+                    raise self._told(error) from None
+            else:
+                self._unavailable.clear()
+                if script in _SCRIPTS_THAT_GROW:
+                    self._full.clear()
+                return reply
+
+    def _told(self, error: Rejected | StoreDown) -> Exception:
+        """What the failure means to the caller. If it is Redis's own, the operator hears of it too."""
+        meaning = _meaning(error) if isinstance(error, Rejected) else error
+        if isinstance(meaning, StoreFull):
+            self._full.report("store_full", str(meaning), _FULL_SECONDS)
+        elif type(meaning) is StoreDown:
+            self._unavailable.report("store_unavailable", str(meaning))
+        return meaning
 
 
 def _entry(id_: bytes, epoch: bytes, wake: bytes, changes: bytes) -> Entry:
@@ -187,6 +235,6 @@ def _meaning(error: Rejected) -> Exception:
         return BadInput(
             f"it holds layout {rest}, which a newer berth wrote: upgrade, or use another --cluster-name", "Redis"
         )
-    if word == "EVICTS":
-        return BadInput("it may evict keys: set maxmemory-policy to noeviction", "Redis")
-    return EpochOver(rest) if word == "OVER" else StoreDown(str(error))
+    if word == "OOM":
+        return StoreFull("Redis is full: raise its maxmemory")
+    return EpochOver(rest) if word == "OVER" else StoreDown(f"Redis: {error}")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Iterator
 
@@ -28,11 +29,12 @@ class Trouble:
     def __init__(self, *, stops_scheduling: bool) -> None:
         self.stops_scheduling = stops_scheduling
         self.cause = self.message = ""
+        self.until = math.inf
         self._logged_at: dict[str, float] = {}  # by cause, so that two that take turns do not flood the log
 
-    def report(self, cause: str, message: str) -> None:
-        """`cause` becomes a metric's label, so it must be one of few."""
-        self.cause, self.message = cause, message
+    def report(self, cause: str, message: str, seconds: float = math.inf) -> None:
+        """`cause` becomes a metric's label, so it must be one of few. It clears itself after `seconds`."""
+        self.cause, self.message, self.until = cause, message, time.monotonic() + seconds
         _present[self] = None
         self.remind()
 
@@ -54,14 +56,17 @@ class Trouble:
 
 
 def stopping_scheduling() -> list[Trouble]:
-    return [trouble for trouble in _present if trouble.stops_scheduling]
+    return [trouble for trouble in list(_present) if trouble.stops_scheduling]
 
 
 async def keep_reminding() -> None:
     while True:
         await asyncio.sleep(1)
         for trouble in list(_present):
-            trouble.remind()
+            if time.monotonic() > trouble.until:
+                trouble.clear()
+            else:
+                trouble.remind()
 
 
 class _Causes(Collector):
@@ -71,7 +76,7 @@ class _Causes(Collector):
             ("berth_degraded", "1 for each cause that switches a feature off, or holds some pods back.", False),
         ):
             gauge = GaugeMetricFamily(name, meaning, labels=["cause"])
-            for cause in sorted({trouble.cause for trouble in _present if trouble.stops_scheduling == stops}):
+            for cause in sorted({trouble.cause for trouble in list(_present) if trouble.stops_scheduling == stops}):
                 gauge.add_metric([cause], 1)
             yield gauge
 

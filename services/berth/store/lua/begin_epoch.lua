@@ -2,10 +2,6 @@
 local holder, epoch = ARGV[1], ARGV[2]
 read_state()
 require_leader('watcher', holder)
-local memory = redis.call('INFO', 'memory')
-if not string.find(memory, 'maxmemory_policy:noeviction') and not string.find(memory, '\nmaxmemory:0\r') then
-  refuse('EVICTS keys')
-end
 for i = 3, #ARGV do redis.call('UNLINK', key(ARGV[i])) end
 redis.call('UNLINK', key('log'), key('log_sizes'), key('turn'), key('assumed'), key('tickets'))
 redis.call('HSET', meta, 'layout', LAYOUT, 'epoch', epoch, 'open', 0, 'instance', instance())

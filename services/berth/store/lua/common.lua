@@ -16,7 +16,15 @@ local meta = KEYS[1]
 local function key(name) return string.sub(meta, 1, -5) .. name end
 local function refuse(reason) error({ err = reason }) end
 
-local function instance() return string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') end
+-- Where scripts may not call INFO, the caller asks for the run_id itself. Otherwise its last argument is empty.
+local run_id = table.remove(ARGV)
+local function instance()
+  if run_id == '' then
+    local info = redis.pcall('INFO', 'server')
+    run_id = type(info) == 'string' and string.match(info, 'run_id:(%x+)') or refuse('NOINFO in scripts')
+  end
+  return run_id
+end
 
 local function milliseconds()
   local now = redis.call('TIME')
@@ -57,6 +65,16 @@ local function log(change, wake)
   entry.wake = bit.bor(entry.wake, wake)
 end
 
+-- Drop the oldest entries. The newest stays, so that a reader can tell what it has missed.
+local function trim_log(bytes, most)
+  local kept = redis.call('LLEN', key('log_sizes'))
+  while bytes > most and kept > 1 do
+    kept, bytes = kept - 1, bytes - redis.call('LPOP', key('log_sizes'))
+  end
+  redis.call('HSET', meta, 'log_bytes', bytes)
+  redis.call('XTRIM', key('log'), 'MAXLEN', kept)
+end
+
 -- The changes are MessagePack already, so an array of them is a header and the changes one after another.
 local function append(state)
   if #entry.changes == 0 or not state.open then return end
@@ -65,14 +83,9 @@ local function append(state)
   redis.call('XADD', key('log'), string.format('%d-0', state.position), 'epoch', state.epoch, 'wake', entry.wake, 'changes', body)
   redis.call('HSET', meta, 'position', state.position, 'fit', entry.wake ~= 0 and state.position or state.fit)
   local size = #body + 256
-  local kept, bytes = redis.call('RPUSH', key('log_sizes'), size), redis.call('HINCRBY', meta, 'log_bytes', size)
-  if bytes > LOG_BYTES then
-    while bytes > LOG_BYTES and kept > 1 do
-      kept, bytes = kept - 1, bytes - redis.call('LPOP', key('log_sizes'))
-    end
-    redis.call('HSET', meta, 'log_bytes', bytes)
-    redis.call('XTRIM', key('log'), 'MAXLEN', kept)
-  end
+  redis.call('RPUSH', key('log_sizes'), size)
+  local bytes = redis.call('HINCRBY', meta, 'log_bytes', size)
+  if bytes > LOG_BYTES then trim_log(bytes, LOG_BYTES) end
 end
 
 local function end_reservation(name)
