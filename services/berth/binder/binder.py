@@ -11,11 +11,14 @@ from typing import Any
 from prometheus_client import Gauge
 
 from berth.binder.binding import Binding
-from berth.binder.reporting import Reporting
+from berth.binder.conditions import Conditions
+from berth.binder.health import Write, WriteHealth
+from berth.binder.preemptions import Preemptions
 from berth.binder.steps import Steps
 from berth.binder.watchers import Watchers
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort
+from berth.cluster.work_queue import WorkQueue
 from berth.extenders.client import ExtenderClient
 from berth.model.config import Config
 from berth.model.pod import Pod
@@ -44,17 +47,33 @@ class Binder(Listener):
         ASSUMPTIONS.set_function(lambda: len(self.follower.replica.assumptions))
 
     def connect(self, config: Config, cluster: ClusterPort, extender: ExtenderClient | None) -> None:
-        self._events = EventQueue(cluster, self._busy)
-        steps = Steps(config, build_profiles(config, judging=False), cluster, self.follower, extender)
-        self.binding = Binding(self.follower, cluster, steps, self._events, self._mine)
-        self._reporting = Reporting(self.follower, cluster, self._events, self._mine, self._busy)
+        follower = self.follower
+        self._health = health = WriteHealth(follower)
+        self._events = events = EventQueue(
+            cluster,
+            binds_flow=lambda namespace: self.binding.requests.is_flowing(namespace),
+            on_reply=lambda pod, reply: health.note(Write.EVENTS, pod, reply),
+        )
+        steps = Steps(config, build_profiles(config, judging=False), cluster, follower, extender, health)
+        self.binding = Binding(follower, cluster, steps, events, self._mine)
+        self._conditions = Conditions(follower, cluster, events, health, lambda: self.binding.requests.saturated)
+        self._preemptions = Preemptions(follower, cluster, events, health)
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
-        chores = self.binding.fast, self.binding.slow, self._reporting.conditions, self._reporting.preemptions
-        return [self._events.run(), *(each.run() for each in chores)]
-
-    def _busy(self) -> bool:
-        return len(self.binding.fast) > 0
+        queues: dict[Write, WorkQueue[Any]] = {
+            Write.BINDS: self.binding.requests,
+            Write.CONDITIONS: self._conditions.queue,
+            Write.PREEMPTIONS: self._preemptions.queue,
+            Write.EVENTS: self._events.queue,
+        }
+        return [
+            self.binding.requests.run(),
+            self.binding.settlements.run(),
+            self._conditions.queue.run(),
+            self._preemptions.queue.run(),
+            self._events.run(),
+            self._health.run(queues),
+        ]
 
     def _mine(self, uid: str) -> bool:
         members = self._members
@@ -70,17 +89,25 @@ class Binder(Listener):
     async def leave(self) -> None:
         """Hand our share to the others at once, and finish what is on its way."""
         self._members = []
-        self.binding.fast.clear()
+        self.binding.leaving = True
         with contextlib.suppress(StoreDown, TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 await self.follower.store.attend(self._actor, 0)
-                while self._busy() or self._events:
-                    await (self._events.send_some() if self._events else asyncio.sleep(0.01))
+                while self.binding.requests or self._events:  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
 
     def _review(self) -> None:
         if self.follower.current:
             self.binding.review()
-            self._reporting.review()
+            self._conditions.review()
+            self._preemptions.review()
+            for uid in self.follower.replica.refusals:
+                self._offer_refused(uid)
+
+    def _offer_refused(self, uid: str) -> None:
+        if self._mine(uid):
+            self._conditions.offer(uid)
+            self._preemptions.offer(uid)
 
     def reset(self, replica: Replica) -> None:
         self.watchers.abort()
@@ -90,10 +117,10 @@ class Binder(Listener):
         if new and new.node_name and not (old and old.node_name):
             self.watchers.tell(new)
         elif new and new.uid in self.follower.replica.refusals:
-            self._reporting.offer(new.uid)
+            self._offer_refused(new.uid)
 
     def assumed(self, pod: Pod, assumption: Assumed) -> None:
         self.binding.offer(pod.uid)
 
     def refused(self, pod: Pod, refusal: Refused) -> None:
-        self._reporting.offer(pod.uid)
+        self._offer_refused(pod.uid)

@@ -1,20 +1,33 @@
-"""One binder's share of the assumptions."""
+"""One binder's share of the assumptions.
+
+Most pods need one request, and are done in `requests`. A pod that needs more, or whose bind fails, moves on to
+`settlements`, where it may wait for long. Its further requests still take turns in `requests`.
+"""
 
 from __future__ import annotations
 
+import collections
 import logging
-import time
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from prometheus_client import Counter
 
-from berth.binder.chores import Chores
-from berth.binder.settling import BOUND, SUPERSEDED, Settlement
+from berth.binder.backoff import backoff_seconds, now
+from berth.binder.settling import BOUND, RELEASED, SUPERSEDED, UNFENCED, Patience, Settlement
 from berth.binder.steps import Steps
+from berth.binder.turns import NOT_SENT, Call, Turns
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, Event
 from berth.cluster.replies import Reply
+from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.controls import BINDS
+from berth.model.decision import Wake
+from berth.model.pod import Pod
+from berth.store.changes import Assumed
 from berth.store.follower import Follower
 from berth.store.link import StoreDown
 from berth.telemetry.metrics import labelled
@@ -23,93 +36,146 @@ log = logging.getLogger(__name__)
 
 SETTLED = Counter("berth_assumptions_settled", "Assumptions that a binder saw through.", ["outcome"])
 
-_SLOW_AT_ONCE = 2048
 _CONFIRMATION_SECONDS = 30.0  # after which a bind that the watcher has not shown is looked at again
+_RETRIED_IN_A_NAMESPACE = 500  # further pods whose binds keep failing wait for the queue's longest timer
+
+
+@dataclass(slots=True)
+class _Setbacks:
+    """Of a pending pod, over all its assumptions."""
+
+    namespace: str
+    rank: int  # how many others of its namespace had setbacks before it
+    failures: int = 0
+    told: bool = False
 
 
 class Binding:
-    """Binds that need one request go in the fast lanes. The others move to the slow ones, to hold no one up."""
-
     def __init__(
         self, follower: Follower, cluster: ClusterPort, steps: Steps, events: EventQueue, mine: Callable[[str], bool]
     ) -> None:
-        self._follower, self._cluster, self._steps, self._events, self._mine = follower, cluster, steps, events, mine
-        self.fast, self.slow = Chores(self._try_once, cluster.binds_at_once), Chores(self.settle, _SLOW_AT_ONCE)
+        self._follower, self._steps, self._events, self._mine = follower, steps, events, mine
+        at_once = cluster.binds_at_once
+        self.requests: WorkQueue[str | Call[Any]] = WorkQueue(self._request, at_once, most_slow=32 * at_once)
+        self.settlements: WorkQueue[str] = WorkQueue(self.settle, at_once=1024, most_slow=16_384)
+        self.leaving = False  # then no further bind is sent
+        self._turns = Turns(self.requests, cluster)
         self._taken: dict[tuple[str, str], float] = {}  # by UID and token: until when it needs no new attention
-        self._first_replies: dict[str, tuple[str, Reply]] = {}
+        self._first_replies: dict[str, tuple[str, Reply]] = {}  # by UID, with the ticket that was sent
+        self._setbacks: dict[str, _Setbacks] = {}
+        self._pods_with_setbacks: collections.Counter[str] = collections.Counter()  # by namespace
 
     def offer(self, uid: str) -> None:
-        assumption = self._follower.replica.assumptions[uid]
-        if (uid, assumption.token) not in self._taken and self._mine(uid):
-            self._taken[uid, assumption.token] = float("inf")
-            self.fast.add(uid)
+        replica = self._follower.replica
+        taken = uid, replica.assumptions[uid].token
+        if taken not in self._taken and self._mine(uid):
+            self._taken[taken] = math.inf
+            pod = replica.pods[uid]
+            self.requests.add(uid, pod.namespace, workload_of(pod))
 
     def review(self) -> None:
         """Take up whatever is ours and has been left: by a binder that died, after a pause, or for any other reason."""
-        replica, now = self._follower.replica, time.monotonic()
-        current = {(uid, each.token) for uid, each in replica.assumptions.items()}
-        self._taken = {key: until for key, until in self._taken.items() if key in current and until > now}
-        for uid in replica.assumptions if not replica.paused(BINDS) else ():
-            self.offer(uid)
+        replica, time = self._follower.replica, now()
+        current = {(uid, assumption.token) for uid, assumption in replica.assumptions.items()}
+        self._taken = {key: until for key, until in self._taken.items() if key in current and until > time}
+        for uid in [uid for uid in self._setbacks if not (uid in replica.pods and replica.pods[uid].pending)]:
+            del self._setbacks[uid]
+        self._pods_with_setbacks = collections.Counter()
+        for setbacks in self._setbacks.values():
+            setbacks.rank = self._pods_with_setbacks[setbacks.namespace]
+            self._pods_with_setbacks[setbacks.namespace] += 1
+        if not replica.paused(BINDS):
+            for uid in replica.assumptions:
+                self.offer(uid)
 
-    def _settlement(self, uid: str) -> Settlement | None:
-        replica = self._follower.replica
-        if (assumption := replica.assumptions.get(uid)) is None:
-            return None
-
-        def wanted() -> bool:
-            now = self._follower.replica
-            same = (
-                now.epoch == replica.epoch and (still := now.assumptions.get(uid)) and still.token == assumption.token
-            )
-            return bool(same) and not now.paused(BINDS)
-
-        if not wanted():
-            self._taken.pop((uid, assumption.token), None)
-            return None
-        pod = replica.pods[uid]
-
-        def tell(reply: Reply) -> None:
-            said = f"binding to {assumption.node} is delayed: {reply.message}"
-            log.warning("%s", said, extra={"pod": pod.key, "uid": uid})
-            self._events.add(Event(pod, "FailedScheduling", "Binding", said, warning=True))
-
-        return Settlement(pod, assumption, replica.epoch, self._cluster, self._follower.store, wanted, tell)
-
-    async def _try_once(self, uid: str) -> None:
-        if not (settlement := self._settlement(uid)):
+    async def _request(self, key: str | Call[Any]) -> None:
+        """A UID stands for that pod's first bind."""
+        if isinstance(key, Call):
+            await key.make()
             return
-        pod, assumption = settlement.pod, settlement.assumption
+        if (assumption := self._to_settle(key)) is None:
+            return
+        pod = self._follower.replica.pods[key]
         if self._steps.are_plain(pod, assumption):
             reply = await self._steps.post_binding(pod, assumption)
             if reply.ok:
-                self._finish(settlement, BOUND)
+                self._finish(pod, assumption, BOUND)
                 return
-            self._first_replies[uid] = assumption.ticket, reply
-        self.slow.add(uid)
+            self._first_replies[key] = assumption.ticket, reply
+        self.settlements.add(key, pod.namespace, workload_of(pod))
 
     async def settle(self, uid: str) -> str | None:
         ticket, first = self._first_replies.pop(uid, ("", None))
-        if not (settlement := self._settlement(uid)):
+        if (assumption := self._to_settle(uid)) is None:
             return None
-        first = first if ticket == settlement.assumption.ticket else None
+        first = first if ticket == assumption.ticket else None
+        pod, epoch = self._follower.replica.pods[uid], self._follower.replica.epoch
+
+        def wanted() -> bool:
+            replica = self._follower.replica
+            current = replica.assumptions.get(uid)
+            same = replica.epoch == epoch and current is not None and current.token == assumption.token
+            return same and not (replica.paused(BINDS) or self.leaving)
+
+        async def send_if_wanted(pod: Pod, assumption: Assumed) -> Reply:
+            return await self._steps.send(pod, assumption) if wanted() else NOT_SENT
+
+        async def send(pod: Pod, assumption: Assumed) -> Reply:
+            return await self._turns.call(pod, partial(send_if_wanted, pod, assumption))
+
+        store, tell = self._follower.store, partial(self._tell, pod)
+        settlement = Settlement(pod, assumption, epoch, self._turns, store, wanted, tell, self._patience(uid))
         try:
-            problem = None if first else await self._steps.before(settlement.pod, settlement.assumption)
-            outcome = await (settlement.release(problem) if problem else settlement.bind(self._steps.send, first))
+            problem = None if first else await self._steps.before(pod, assumption, self._turns)
+            outcome = await (settlement.release(problem) if problem else settlement.bind(send, first))
         except StoreDown:
             outcome = SUPERSEDED
         if outcome == BOUND:
-            await self._steps.after(settlement.pod, settlement.assumption.node)
-        self._finish(settlement, outcome)
+            await self._steps.after(pod, assumption.node)
+        self._finish(pod, assumption, outcome)
         return outcome
 
-    def _finish(self, settlement: Settlement, outcome: str) -> None:
-        pod, assumption = settlement.pod, settlement.assumption
-        self._taken[pod.uid, assumption.token] = time.monotonic() + (_CONFIRMATION_SECONDS if outcome == BOUND else 1.0)
+    def _to_settle(self, uid: str) -> Assumed | None:
+        replica = self._follower.replica
+        assumption = replica.assumptions.get(uid)
+        if assumption and (self.leaving or replica.paused(BINDS)):
+            self._taken.pop((uid, assumption.token), None)
+            return None
+        return assumption
+
+    def _patience(self, uid: str) -> Patience:
+        setbacks = self._setbacks.get(uid)
+        if setbacks is None or not setbacks.failures:
+            return Patience()
+        parked = setbacks.failures > 1 and setbacks.rank >= _RETRIED_IN_A_NAMESPACE
+        return Patience(tries_with_unknown_outcome=1, wake=Wake(0) if parked else Wake.TIME)
+
+    def _setbacks_of(self, pod: Pod) -> _Setbacks:
+        if pod.uid not in self._setbacks:
+            self._setbacks[pod.uid] = _Setbacks(pod.namespace, self._pods_with_setbacks[pod.namespace])
+            self._pods_with_setbacks[pod.namespace] += 1
+        return self._setbacks[pod.uid]
+
+    def _tell(self, pod: Pod, why: str) -> None:
+        setbacks = self._setbacks_of(pod)
+        if not setbacks.told:
+            setbacks.told = True
+            log.debug("%s", why, extra={"pod": pod.key, "uid": pod.uid})
+            self._events.add(Event(pod, "FailedScheduling", "Binding", why, warning=True))
+
+    def _finish(self, pod: Pod, assumption: Assumed, outcome: str) -> None:
         labelled(SETTLED, outcome).inc()
         if outcome == BOUND:
-            self._events.add(
-                Event(pod, "Scheduled", "Binding", f"Successfully assigned {pod.key} to {assumption.node}")
-            )
-        else:
-            log.info("assumption %s", outcome, extra={"pod": pod.key, "uid": pod.uid, "node": assumption.node})
+            self._taken[pod.uid, assumption.token] = now() + _CONFIRMATION_SECONDS
+            said = f"Successfully assigned {pod.key} to {assumption.node}"
+            self._events.add(Event(pod, "Scheduled", "Binding", said))
+            return
+        rest_seconds, level = 1.0, logging.INFO
+        if outcome in (RELEASED, UNFENCED):
+            setbacks = self._setbacks_of(pod)
+            setbacks.failures += 1
+            rest_seconds = backoff_seconds(setbacks.failures, self._pods_with_setbacks[pod.namespace])
+            if setbacks.failures > 1 or setbacks.rank >= 10:  # WriteHealth tells of the namespace as a whole
+                level = logging.DEBUG
+        self._taken[pod.uid, assumption.token] = now() + rest_seconds
+        log.log(level, "assumption %s", outcome, extra={"pod": pod.key, "uid": pod.uid, "node": assumption.node})

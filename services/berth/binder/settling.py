@@ -11,8 +11,9 @@ Two binders may settle one assumption at once. They send the same bind, and only
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol
 
-from berth.cluster.port import ClusterPort, Sight
+from berth.cluster.port import Sight
 from berth.cluster.replies import Outcome, Reply
 from berth.model.decision import Wake
 from berth.model.pod import Pod
@@ -20,10 +21,27 @@ from berth.store.changes import Assumed, Refused
 from berth.store.store import Store
 
 BOUND, RELEASED, SUPERSEDED = "bound", "released", "superseded"
-_TRIES_WITH_UNKNOWN_OUTCOME = 4
+UNFENCED = "unfenced"  # the pod could not be written to, so it keeps its room: begin again later
 _TRIES_BEFORE_TELLING = 5
+_FENCE_TRIES = 3
 
 Send = Callable[[Pod, Assumed], Awaitable[Reply]]
+
+
+class Pods(Protocol):
+    """The part of ClusterPort that settling needs."""
+
+    async def look(self, pod: Pod) -> Sight | None: ...
+
+    async def fence(self, pod: Pod) -> Sight | None: ...
+
+
+class Patience(NamedTuple):
+    tries_with_unknown_outcome: int = 4
+    wake: Wake = Wake.TIME  # what gives a released pod its next try
+
+
+_AT_FIRST = Patience()
 
 
 class Settlement:
@@ -34,14 +52,16 @@ class Settlement:
         pod: Pod,
         assumption: Assumed,
         epoch: str,
-        cluster: ClusterPort,
+        cluster: Pods,
         store: Store,
         wanted: Callable[[], bool],
-        tell: Callable[[Reply], None] = lambda _: None,
+        tell: Callable[[str], None] = lambda _: None,
+        patience: Patience = _AT_FIRST,
     ) -> None:
         self.pod, self.assumption, self._epoch = pod, assumption, epoch
         self._cluster, self._store, self._wanted = cluster, store, wanted
-        self._tell = tell  # called once, if the bind keeps being put off
+        self._tell = tell  # why the pod is neither bound nor released, if that lasts
+        self._patience = patience
 
     async def bind(self, send: Send, first: Reply | None = None) -> str:
         """`first` is the reply to a bind that has been sent already."""
@@ -50,13 +70,15 @@ class Settlement:
             reply, first = first or await send(self.pod, self.assumption), None
             if reply.ok:
                 return BOUND
-            if tries == _TRIES_BEFORE_TELLING:
-                self._tell(reply)
+            if reply.outcome is Outcome.DEFERRED and not self._wanted():
+                break
+            if tries == _TRIES_BEFORE_TELLING or reply.status == 429:
+                self._tell(f"binding to {self.assumption.node} is delayed: {reply.message}")
             unknown += reply.outcome is Outcome.UNKNOWN
             if reply.status in (404, 409):
                 if outcome := await self._catch_up(reply):
                     return outcome
-            elif reply.outcome is Outcome.REFUSED or unknown >= _TRIES_WITH_UNKNOWN_OUTCOME:
+            elif reply.outcome is Outcome.REFUSED or unknown >= self._patience.tries_with_unknown_outcome:
                 return await self.release(f"binding to {self.assumption.node} failed: {reply.message}")
             await self._store.sleep(min(0.02 * (2**tries - 1), 2.0))
             tries = min(tries + 1, 10)
@@ -79,13 +101,18 @@ class Settlement:
         return SUPERSEDED
 
     async def release(self, why: str) -> str:
+        tries = 0
         while (seen := await self._cluster.fence(self.pod)) is None:
             if not self._wanted():
                 return SUPERSEDED
-            await self._store.sleep(1.0)
+            tries += 1
+            if tries == _FENCE_TRIES:
+                self._tell(f"{why}; the pod keeps its room, since its status cannot be written")
+                return UNFENCED
+            await self._store.sleep(tries)
         if seen.gone or seen.node:
             return self._ended(seen)
-        refusal = Refused(self.pod.uid, "SchedulerError", why, int(Wake.TIME))
+        refusal = Refused(self.pod.uid, "SchedulerError", why, int(self._patience.wake))
         return RELEASED if await self._store.release(self._epoch, self.assumption, refusal) else SUPERSEDED
 
     def _ended(self, seen: Sight) -> str:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from functools import partial
 
+from berth.binder.health import Write, WriteHealth
+from berth.binder.turns import Turns
 from berth.cluster.port import ClusterPort
 from berth.cluster.replies import Outcome, Reply
 from berth.engine.plugin import PluginFailed
@@ -33,7 +36,9 @@ class Steps:
         cluster: ClusterPort,
         follower: Follower,
         extender: ExtenderClient | None,
+        health: WriteHealth,
     ) -> None:
+        self._health = health
         self._profiles, self._cluster, self._follower, self._extender = profiles, cluster, follower, extender
         self._volume_seconds = {
             profile.scheduler_name: next(
@@ -54,9 +59,9 @@ class Steps:
             or profile.bind[0].name != _DEFAULT_BINDER
         )
 
-    async def before(self, pod: Pod, assumption: Assumed) -> str | None:
+    async def before(self, pod: Pod, assumption: Assumed, turns: Turns) -> str | None:
         """Why the pod cannot be bound after all, or None."""
-        if problem := await self._bind_volumes(pod, assumption):
+        if problem := await self._bind_volumes(pod, assumption, turns):
             return f"binding volumes: {problem}"
         for plugin in self._profiles.of(pod).pre_bind:
             try:
@@ -69,7 +74,9 @@ class Steps:
 
     async def send(self, pod: Pod, assumption: Assumed) -> Reply:
         if self._extender and self._extender.manages(pod):
-            return await self._by_extender(self._extender, pod, assumption.node)
+            reply = await self._by_extender(self._extender, pod, assumption.node)
+            self._health.note(Write.EXTENDER_BINDS, pod, reply)
+            return reply
         for plugin in self._profiles.of(pod).bind:
             if plugin.name == _DEFAULT_BINDER:
                 return await self.post_binding(pod, assumption)
@@ -82,10 +89,13 @@ class Steps:
 
     async def post_binding(self, pod: Pod, assumption: Assumed) -> Reply:
         said = summary(assumption.account) if assumption.account else ""
-        if not (trace := tracing.trace_id(pod.uid)):
-            return await self._cluster.bind(pod, assumption.node, assumption.version, said)
-        with tracing.span("bind", [pod], {"k8s.node.name": assumption.node}):
-            return await self._cluster.bind(pod, assumption.node, assumption.version, f"{said}; trace {trace}")
+        if trace := tracing.trace_id(pod.uid):
+            with tracing.span("bind", [pod], {"k8s.node.name": assumption.node}):
+                reply = await self._cluster.bind(pod, assumption.node, assumption.version, f"{said}; trace {trace}")
+        else:
+            reply = await self._cluster.bind(pod, assumption.node, assumption.version, said)
+        self._health.note(Write.BINDS, pod, reply)
+        return reply
 
     async def after(self, pod: Pod, node: str) -> None:
         for plugin in self._profiles.of(pod).post_bind:
@@ -102,7 +112,7 @@ class Steps:
             return Reply(Outcome.REFUSED if failure.answered else Outcome.DEFERRED, 0, str(failure).encode())
         return _DONE
 
-    async def _bind_volumes(self, pod: Pod, assumption: Assumed) -> str | None:
+    async def _bind_volumes(self, pod: Pod, assumption: Assumed, turns: Turns) -> str | None:
         holds = [each for each in assumption.holds if each.plugin == VOLUMES]
         if not holds:
             return None
@@ -113,7 +123,9 @@ class Steps:
             if claim is None or (hold.value and (volume is None or volume.claim not in ("", claim.key))):
                 return f"claim {hold.key} or its volume has gone"
             if not (claim.bound or (volume.claim if volume else claim.selected_node)):
-                reply = await self._cluster.give_volume(claim, volume, assumption.node)
+                give_volume = partial(self._cluster.give_volume, claim, volume, assumption.node)
+                reply = await turns.call(pod, give_volume, verb="claim")
+                self._health.note(Write.CLAIMS, pod, reply)
                 if not reply.ok:
                     return reply.message
         return await self._wait_for_claims(pod, assumption, holds)

@@ -1,55 +1,113 @@
-"""Events are the least urgent writes, so they wait while there are binds to make."""
+"""Writes events, with namespaces taking turns.
+
+An event is first *held*, and then *queued*. Good news is the least urgent of all writes, so it is held for as long as
+its namespace's binds flow, up to half a minute. An event that fails is dropped, unless the server asked for it later.
+"""
 
 from __future__ import annotations
 
 import asyncio
-import time
-from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from prometheus_client import Counter
 
 from berth.cluster.port import ClusterPort, Event
-from berth.cluster.replies import Outcome
+from berth.cluster.replies import Outcome, Reply
+from berth.cluster.work_queue import WorkQueue, workload_of
+from berth.model.pod import Pod
 
 DROPPED = Counter("berth_events_dropped", "Events that were never written.")
 
-_KEPT = 50_000
+_KEPT = 100_000
 _AT_ONCE = 16
-_LONGEST_WAIT_SECONDS = 30.0
+_HOLD_SECONDS = 0.1  # until the watch has shown the bind that an event tells of
+_LONGEST_HOLD_SECONDS = 30.0
+_TRIES = 8
+
+
+@dataclass(slots=True, eq=False)
+class _Unsent:
+    event: Event
+    may_be_held: bool
+    tries: int = 0
 
 
 class EventQueue:
-    def __init__(self, cluster: ClusterPort, busy: Callable[[], bool] = lambda: False) -> None:
-        self._cluster, self._busy = cluster, busy
-        self._waiting: deque[tuple[float, Event]] = deque(maxlen=_KEPT)
-        self._added = asyncio.Event()
+    def __init__(
+        self,
+        cluster: ClusterPort,
+        binds_flow: Callable[[str], bool] = lambda _: False,
+        on_reply: Callable[[Pod, Reply], None] = lambda _pod, _reply: None,
+    ) -> None:
+        """`binds_flow` is asked about a namespace."""
+        self._cluster, self._binds_flow, self._on_reply = cluster, binds_flow, on_reply
+        self.queue: WorkQueue[_Unsent] = WorkQueue(self._send, _AT_ONCE, most_slow=256)
+        self._held: dict[str, list[_Unsent]] = {}  # by namespace
+        self._some_are_held = asyncio.Event()
+        self._counts: dict[str, int] = {}  # of all that are unsent, by namespace
+        self._total = 0
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return self._total
 
     def add(self, event: Event) -> None:
-        if len(self._waiting) == _KEPT:
+        namespace = event.pod.namespace
+        count = self._counts.get(namespace, 0)
+        if count >= _KEPT - self._total:  # no namespace may keep more than it leaves free for the others
             DROPPED.inc()
-        self._waiting.append((time.monotonic(), event))
-        self._added.set()
+            return
+        self._counts[namespace] = count + 1
+        self._total += 1
+        if event.warning:
+            self._enqueue(_Unsent(event, may_be_held=False))
+        else:
+            self._hold(_Unsent(event, may_be_held=True))
 
     async def run(self) -> None:
-        while True:
-            await self._added.wait()
-            await asyncio.sleep(0.1)  # until the watch has shown the bind that this event tells of
-            self._added.clear()
-            while self._waiting:
-                if self._busy() and time.monotonic() - self._waiting[0][0] < _LONGEST_WAIT_SECONDS:
-                    await asyncio.sleep(0.1)
-                else:
-                    await self.send_some()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.queue.run())
+            await self._keep_releasing()
 
-    async def send_some(self) -> None:
-        batch = [self._waiting.popleft() for _ in range(min(_AT_ONCE, len(self._waiting)))]
-        replies = await asyncio.gather(*(self._cluster.emit(event) for _, event in batch))
-        deferred = [each for each, reply in zip(batch, replies, strict=True) if reply.outcome is Outcome.DEFERRED]
-        DROPPED.inc(sum(not reply.ok for reply in replies) - len(deferred))
-        if deferred:
-            self._waiting.extendleft(deferred)
-            await asyncio.sleep(1)
+    def _hold(self, unsent: _Unsent) -> None:
+        self._held.setdefault(unsent.event.pod.namespace, []).append(unsent)
+        self._some_are_held.set()
+
+    def _enqueue(self, unsent: _Unsent) -> None:
+        pod = unsent.event.pod
+        self.queue.add(unsent, pod.namespace, workload_of(pod))
+
+    async def _keep_releasing(self) -> None:
+        held_since: dict[str, float] = {}
+        while True:
+            await self._some_are_held.wait()
+            await asyncio.sleep(_HOLD_SECONDS)
+            now = asyncio.get_running_loop().time()
+            for namespace in list(self._held):
+                overdue = now - held_since.setdefault(namespace, now) >= _LONGEST_HOLD_SECONDS
+                if overdue or not self._binds_flow(namespace):
+                    del held_since[namespace]
+                    for unsent in self._held.pop(namespace):
+                        unsent.may_be_held = not overdue
+                        self._enqueue(unsent)
+            if not self._held:
+                self._some_are_held.clear()
+
+    async def _send(self, unsent: _Unsent) -> None:
+        pod = unsent.event.pod
+        if unsent.may_be_held and self._binds_flow(pod.namespace):
+            self._hold(unsent)
+            return
+        reply = await self._cluster.emit(unsent.event)
+        self._on_reply(pod, reply)
+        if not reply.ok:
+            unsent.tries += 1
+            if reply.outcome is Outcome.DEFERRED and unsent.tries < _TRIES:
+                await asyncio.sleep(2 ** (unsent.tries - 1))  # in its place, which bounds the rate of retries
+                self._enqueue(unsent)
+                return
+            DROPPED.inc()
+        self._total -= 1
+        self._counts[pod.namespace] -= 1
+        if not self._counts[pod.namespace]:
+            del self._counts[pod.namespace]

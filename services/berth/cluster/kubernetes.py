@@ -20,7 +20,8 @@ from berth.model.wire.pod import build_pod, parse_pod
 from berth.telemetry import tracing
 
 FENCE_ANNOTATION = "berth.dev/fence"
-_PATIENCE_SECONDS = 10
+_READ_SECONDS = 10
+_WRITE_SECONDS = 35  # a webhook may take 30, and the API server gives up on a write after 34
 _NOTE_BYTES = 1000
 
 _json = msgspec.json.encode
@@ -30,9 +31,14 @@ class _Spec(Wire):
     node_name: str = ""
 
 
+class _Status(Wire):
+    phase: str = ""
+
+
 class _Seen(Wire):
     metadata: Metadata
     spec: _Spec
+    status: _Status = msgspec.field(default_factory=_Status)
 
 
 def pod_path(pod: Pod, subresource: str = "") -> str:
@@ -51,7 +57,7 @@ class Kubernetes:
         self.api, self._identity = api, identity
 
     async def _send(self, method: str, path: str, body: object, content_type: str = "application/json") -> Reply:
-        return await self.api.send(method, path, _json(body), content_type=content_type, seconds=_PATIENCE_SECONDS)
+        return await self.api.send(method, path, _json(body), content_type=content_type, seconds=_WRITE_SECONDS)
 
     async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
         metadata = {
@@ -64,11 +70,11 @@ class Kubernetes:
             {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}}
         )
         return await self.api.send(
-            "POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_PATIENCE_SECONDS
+            "POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_WRITE_SECONDS
         )
 
     async def look(self, pod: Pod) -> Sight | None:
-        return _sight(pod, await self.api.send("GET", pod_path(pod), seconds=_PATIENCE_SECONDS))
+        return _sight(pod, await self.api.send("GET", pod_path(pod), seconds=_READ_SECONDS))
 
     async def fence(self, pod: Pod) -> Sight | None:
         patch = {"metadata": {"uid": pod.uid, "annotations": {FENCE_ANNOTATION: os.urandom(8).hex()}}}
@@ -86,20 +92,29 @@ class Kubernetes:
         return await self._send("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
 
     async def preempt(self, victim: Pod, by: Pod) -> Reply:
+        version = victim.version
+        if victim.node_name:
+            marked = await self._mark_as_preempted(victim, by)
+            if not marked.ok:
+                return marked
+            seen = _decode_seen(marked)
+            if seen is None or seen.status.phase in ("Succeeded", "Failed"):
+                return Reply.of(409, b"the pod no longer runs")
+            version = seen.metadata.resource_version
+        preconditions = {"uid": victim.uid, "resourceVersion": version}
+        return await self._send("DELETE", pod_path(victim), {"preconditions": preconditions})
+
+    async def _mark_as_preempted(self, victim: Pod, by: Pod) -> Reply:
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "lastTransitionTime": _now(),
+            "message": f"{by.scheduler_name}: preempting to accommodate a higher priority pod",
         }
-        condition["message"] = f"{by.scheduler_name}: preempting to accommodate a higher priority pod"
+        if not victim.preempted:  # so that a second try changes nothing
+            condition["lastTransitionTime"] = _now()
         patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
-        marked = await self._send("PATCH", pod_path(victim, "status"), patch, STRATEGIC_PATCH)
-        return (
-            await self._send("DELETE", pod_path(victim), {"preconditions": {"uid": victim.uid}})
-            if marked.ok
-            else marked
-        )
+        return await self._send("PATCH", pod_path(victim, "status"), patch, STRATEGIC_PATCH)
 
     async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply:
         body = {
@@ -157,13 +172,17 @@ class Kubernetes:
         return await self._send("POST", resource_path("events.k8s.io/v1", "events", pod.namespace), body)
 
 
+def _decode_seen(reply: Reply) -> _Seen | None:
+    try:
+        return msgspec.json.decode(reply.body, type=_Seen) if reply.ok else None
+    except msgspec.DecodeError:
+        return None
+
+
 def _sight(pod: Pod, reply: Reply) -> Sight | None:
     if reply.status == 404:
         return Sight(gone=True)
-    try:
-        seen = msgspec.json.decode(reply.body, type=_Seen) if reply.ok else None
-    except msgspec.DecodeError:
-        return None
+    seen = _decode_seen(reply)
     if seen is None or seen.metadata.uid != pod.uid:
         return Sight(gone=True) if seen else None
     try:

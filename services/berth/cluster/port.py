@@ -42,7 +42,8 @@ class ClusterPort(Protocol):
     async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
         """Set the PodScheduled condition, if the pod still has this version."""
 
-    async def preempt(self, victim: Pod, by: Pod) -> Reply: ...
+    async def preempt(self, victim: Pod, by: Pod) -> Reply:
+        """Delete the victim, unless it has finished. One that has no node goes only if it still has this version."""
 
     async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply: ...
 

@@ -85,7 +85,7 @@ class Standalone:
         return await self._reply(Request("report", pod.uid, pod.version, (reason, message, nominated)))
 
     async def preempt(self, victim: Pod, by: Pod) -> Reply:
-        return await self.evict(victim)
+        return await self._reply(Request("delete", victim.uid, "" if victim.node_name else victim.version))
 
     async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply:
         return await self._reply(Request("look" if dry_run else "delete", pod.uid))

@@ -74,8 +74,19 @@ class WorkQueue(Generic[K]):
 
     @property
     def saturated(self) -> bool:
-        """Whether keys wait because `at_once` others are prompt."""
-        return bool(self._turns) and len(self._prompt) >= self._at_once
+        """Whether keys wait for the API server itself: every prompt place is taken, and no key is slow."""
+        return len(self._prompt) >= self._at_once and not self._slow
+
+    def is_flowing(self, tenant_name: str) -> bool:
+        """Whether the tenant has keys in the queue, none of which is slow."""
+        tenant = self._tenants.get(tenant_name)
+        return tenant is not None and not tenant.slow
+
+    def tenants_slower_than(self, seconds: float) -> set[str]:
+        """Those with a key that is still being handled after so long."""
+        return {
+            self._workloads[key].tenant.name for key, started in self._slow.items() if self._now() - started > seconds
+        }
 
     def add(self, key: K, tenant: str, workload: str = "") -> None:
         """A key that is being handled is handled once more afterwards."""
