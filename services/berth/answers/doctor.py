@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from berth.answers.question import Answer
 from berth.answers.world import World
 from berth.engine.kernels import COMPILED
+from berth.engine.outages import awaited_kind
+from berth.model.outage import Outage
 from berth.model.telemetry import POLICY_LABEL, TelemetryPolicy
 from berth.model.workloads import PodGroup
 
@@ -22,7 +24,7 @@ def doctor(world: World) -> Answer:
         {"about": about, "problem": problem, "examples": found[:_EXAMPLES]}
         for (about, problem), found in examples.items()
     ]
-    return {"findings": findings, "warnings": []}
+    return {"findings": findings, "warnings": [outage.warning for outage in world.cluster.objects(Outage).values()]}
 
 
 def _findings(world: World) -> Iterator[tuple[str, str, str]]:
@@ -36,12 +38,20 @@ def _findings(world: World) -> Iterator[tuple[str, str, str]]:
         yield "configuration", "a profile is named default-scheduler: stop kube-scheduler, and give --take-over", ""
     if any(each.bind_verb for each in world.config.extenders):
         yield "configuration", "an extender binds, and berth cannot fence its binds", ""
+    yield from _about_pods(world)
+
+
+def _about_pods(world: World) -> Iterator[tuple[str, str, str]]:
     cluster = world.cluster
     for pod in (*world.input.pods, *world.input.made):
         if pod.finished:
             continue
         for reason in pod.unsupported:
             yield "pods", reason, pod.key
+        if awaited := awaited_kind(pod, cluster):
+            if pod.pending:
+                yield "pods", awaited, pod.key
+            continue  # what seems to be missing may only be unread
         if (
             pod.gang
             and not pod.gang.min_members

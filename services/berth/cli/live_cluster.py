@@ -1,4 +1,4 @@
-"""Reading a whole cluster through a kubeconfig."""
+"""Reading a whole cluster through a kubeconfig. Only Pods and Nodes can fail a question, or hold it up for long."""
 
 from __future__ import annotations
 
@@ -6,42 +6,87 @@ import asyncio
 import os
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from berth.cluster.client import ApiClient, connect, resource_path
-from berth.cluster.reading import list_all
+from berth.cluster.discovery import Discovery
+from berth.cluster.reading import finish_in_time, list_all
 from berth.cluster.replies import ApiError
 from berth.manifests.reader import EXTRAS, Reader
 from berth.model.errors import BadInput
-from berth.model.kinds import KINDS
+from berth.model.kinds import SOURCES, Source
+from berth.model.outage import Outage
 
 _ESSENTIAL = ("Node", "Pod")
+_PATIENCE_SECONDS = 5.0
+
+
+class _Listed(NamedTuple):
+    items: list[msgspec.Raw]
+    api_version: str
 
 
 def default_kubeconfig() -> Path:
     return Path(os.environ.get("KUBECONFIG", "").split(os.pathsep)[0] or Path.home() / ".kube/config")
 
 
-def read_cluster(reader: Reader, kubeconfig: Path) -> None:
-    asyncio.run(_read(reader, kubeconfig))
+def read_cluster(reader: Reader, kubeconfig: Path, patience: float = _PATIENCE_SECONDS) -> None:
+    asyncio.run(_read(reader, kubeconfig, patience))
 
 
-async def _read(reader: Reader, kubeconfig: Path) -> None:
-    wanted = [(each.api_version, each.kind, each.plural) for kind in KINDS.values() for each in kind.sources]
-    wanted += [(extra.api_version, kind, extra.plural) for kind, extra in EXTRAS.items()]
+async def _read(reader: Reader, kubeconfig: Path, patience: float) -> None:
     reader.taken_at = time.time()
     async with connect(kubeconfig, read_only=True) as api:
-        for api_version, kind, plural in wanted:
-            if plural:
-                await _read_kind(reader, api, api_version, kind, plural)
-
-
-async def _read_kind(reader: Reader, api: ApiClient, api_version: str, kind: str, plural: str) -> None:
-    try:
-        reader.add_existing(
-            (await list_all(api, resource_path(api_version, plural))).items, api_version, kind, api.server
+        lists = _Lists(api)
+        await finish_in_time(
+            [lists.read_source(source) for source in SOURCES if source.kind in _ESSENTIAL],
+            [
+                *(lists.read_source(source) for source in SOURCES if source.kind not in _ESSENTIAL),
+                *(lists.read_extra(kind) for kind, extra in EXTRAS.items() if extra.plural),
+            ],
+            patience,
         )
-    except ApiError as error:
-        if kind in _ESSENTIAL or error.reply.status not in (403, 404):
-            raise BadInput(str(error), api.server) from None
-        if error.reply.status == 403:
-            reader.warnings.append(f"{plural} were not taken into account: listing them is forbidden")
+    wanted = [(source.resource, source.kind, model_kind) for source, model_kind in SOURCES.items()]
+    wanted += [(extra.plural, kind, kind) for kind, extra in EXTRAS.items() if extra.plural]
+    for resource, kind, model_kind in wanted:
+        if listed := lists.listed.get(resource):
+            reader.add_existing(listed.items, listed.api_version, kind, api.server)
+        elif resource not in lists.listed:
+            outage = Outage(name=resource, kind=model_kind, why=lists.why_not(resource))
+            reader.add_model(iter([outage]), api.server)
+
+
+class _Lists:
+    def __init__(self, api: ApiClient) -> None:
+        self._api, self._discovery = api, Discovery(api)
+        self.listed: dict[str, _Listed | None] = {}  # by resource; None if the cluster lacks it
+        self._errors: dict[str, ApiError] = {}
+
+    async def read_source(self, source: Source) -> None:
+        try:
+            self.listed[source.resource] = await self._discovery.read(
+                source, lambda api_version: self._list(api_version, source.plural)
+            )
+        except ApiError as error:
+            if source.kind in _ESSENTIAL:
+                raise BadInput(str(error), self._api.server) from None
+            self._errors[source.resource] = error
+
+    async def read_extra(self, kind: str) -> None:
+        extra = EXTRAS[kind]
+        try:
+            self.listed[extra.plural] = await self._list(extra.api_version, extra.plural)
+        except ApiError as error:
+            if error.reply.status == 404:
+                self.listed[extra.plural] = None
+            self._errors[extra.plural] = error
+
+    def why_not(self, resource: str) -> str:
+        if resource in self._errors:
+            return self._errors[resource].reply.summary
+        return "the API server was too slow, or asked berth to wait"
+
+    async def _list(self, api_version: str, plural: str) -> _Listed:
+        return _Listed((await list_all(self._api, resource_path(api_version, plural))).items, api_version)

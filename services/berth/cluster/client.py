@@ -20,6 +20,8 @@ from yarl import URL
 from berth.cluster.credentials import Credentials, Source, source_for
 from berth.cluster.poster import CONNECT_SECONDS, Answer, NeverSent, Poster
 from berth.cluster.replies import Outcome, Reply, read_error
+from berth.cluster.sessions import Sessions
+from berth.cluster.throttle import Throttle
 from berth.model.errors import BadInput
 from berth.telemetry.metrics import API_REQUESTS, labelled
 
@@ -31,7 +33,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 Query = Mapping[str, str]
 
-_LONGEST_RETRY_AFTER = 60
+_SILENCE_SECONDS = 30.0  # without a byte: the connection is half-open
 _NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -51,29 +53,25 @@ def connect(kubeconfig: Path | None, *, read_only: bool = False) -> ApiClient:
 
 
 class ApiClient:
-    def __init__(self, source: Source, *, read_only: bool = False) -> None:
+    def __init__(self, source: Source, *, read_only: bool = False, silence_seconds: float = _SILENCE_SECONDS) -> None:
         # The API server stores JSON nested 10,000 deep, and one such object must not stop every list.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
         self.read_only = read_only
         self._source = source
         self._renewing = asyncio.Lock()
-        self._quiet_until = self._read_at = 0.0
+        self.throttle, self._sessions, self._silence_seconds = Throttle(), Sessions(), silence_seconds
+        self._read_at = 0.0
         self._credentials = Credentials("")
         self._poster: Poster | None = None
         self._use(source())
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # callers bound what they have in flight
-            cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=2**20,
-        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         if self._poster:
             self._poster.close()
-        await self._session.close()
+        await self._sessions.close()
 
     @property
     def server(self) -> str:
@@ -98,19 +96,19 @@ class ApiClient:
         give_up = time.monotonic() + seconds
         headers = {"Content-Type": content_type, **(headers or {})}
         while True:
-            if self._quiet_until > give_up:
-                return Reply(Outcome.DEFERRED, 429, b"the API server has asked us to wait")
+            if (wait := self.throttle.wait_for(method, path)) and wait.until > give_up:
+                return wait.reply
             await self._prepare(method, path)
             used = self._credentials
             try:
                 if self._poster and method == "POST" and not query:
                     answer = await self._poster.post(path, body or b"", headers, seconds)
                 else:
-                    async with await self._open(method, path, query, body, headers, seconds) as response:
+                    async with self._open(method, path, query, body, headers, seconds) as response:
                         answer = await _whole(response)
             except (aiohttp.ClientError, OSError) as error:
-                return _no_answer(method, error)
-            reply = await self._heed(method, answer)
+                return await self._no_answer(method, error)
+            reply = await self._heed(method, path, answer)
             if reply.outcome is not Outcome.DEFERRED or (reply.status == 401 and self._credentials == used):
                 return reply
 
@@ -126,23 +124,24 @@ class ApiClient:
         """The body as it comes, or ApiError. The time limit covers all of it, which catches a half-open connection."""
         await self._prepare("GET", path)
         try:
-            async with await self._open("GET", path, query, None, {}, seconds) as response:
+            async with self._open("GET", path, query, None, {}, seconds) as response:
                 if response.status != 200:
-                    raise read_error(path, await self._heed("GET", await _whole(response)))
+                    raise read_error(path, await self._heed("GET", path, await _whole(response)))
                 labelled(API_REQUESTS, "200", "GET").inc()
+                self.throttle.served()
                 yield response.content
         except (aiohttp.ClientError, OSError) as error:
-            raise read_error(path, _no_answer("GET", error)) from None
+            raise read_error(path, await self._no_answer("GET", error)) from None
 
     async def _prepare(self, method: str, path: str) -> None:
         if self.read_only and method != "GET":
             raise ReadOnly(f"{method} {path}")
-        now = time.monotonic()
-        if now < self._quiet_until:
-            await asyncio.sleep(self._quiet_until - now)
-        if now > self._read_at + self._credentials.good_for:
+        if wait := self.throttle.wait_for(method, path):
+            await asyncio.sleep(wait.until - time.monotonic())
+        if time.monotonic() > self._read_at + self._credentials.good_for:
             await self._renew()
 
+    @contextlib.asynccontextmanager
     async def _open(
         self,
         method: str,
@@ -151,23 +150,36 @@ class ApiClient:
         body: bytes | None,
         headers: Mapping[str, str],
         seconds: float,
-    ) -> aiohttp.ClientResponse:
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         url = URL(f"{self.server}{path}?{urlencode(query)}" if query else self.server + path, encoded=True)
-        return await self._session.request(
-            method, url, data=body, headers={**self._headers, **headers}, timeout=_timeout(seconds), **self._options
-        )
+        headers, timeout = {**self._headers, **headers}, _timeout(seconds, self._silence_seconds)
+        async with (
+            self._sessions.borrow() as session,
+            session.request(method, url, data=body, headers=headers, timeout=timeout, **self._options) as response,
+        ):
+            yield response
 
-    async def _heed(self, method: str, answer: Answer) -> Reply:
+    async def _heed(self, method: str, path: str, answer: Answer) -> Reply:
         reply = Reply.of(answer.status, answer.body)
         labelled(API_REQUESTS, str(reply.status), method).inc()
         if reply.status == 401:
             await self._renew()
         elif reply.outcome is Outcome.DEFERRED:
-            # Every request waits, not only this one: it is the client that the server wants less of.
-            asked = answer.retry_after
-            wait = min(max(int(asked), 0.1), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 1
-            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+            self.throttle.throttled(method, path, reply, answer.retry_after)
+        else:
+            self.throttle.served()
         return reply
+
+    async def _no_answer(self, method: str, error: Exception) -> Reply:
+        labelled(API_REQUESTS, "<error>", method).inc()
+        if isinstance(error, _NEVER_SENT):
+            return Reply(Outcome.DEFERRED, 0, (str(error) or type(error).__name__).encode())
+        if isinstance(error, TimeoutError):
+            # If this connection is half-open, the idle ones most likely are too.
+            if self._poster:
+                self._poster.drop_idle()
+            await self._sessions.drop_idle()
+        return Reply(Outcome.UNKNOWN, 0, (str(error) or type(error).__name__).encode())
 
     async def _renew(self) -> None:
         async with self._renewing:
@@ -213,12 +225,7 @@ async def _whole(response: aiohttp.ClientResponse) -> Answer:
     return Answer(response.status, await response.read(), response.headers.get("Retry-After", ""))
 
 
-def _no_answer(method: str, error: Exception) -> Reply:
-    labelled(API_REQUESTS, "<error>", method).inc()
-    outcome = Outcome.DEFERRED if isinstance(error, _NEVER_SENT) else Outcome.UNKNOWN
-    return Reply(outcome, 0, (str(error) or type(error).__name__).encode())
-
-
 @functools.lru_cache(maxsize=64)
-def _timeout(seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS)
+def _timeout(seconds: float, silence_seconds: float) -> aiohttp.ClientTimeout:
+    silence = silence_seconds if silence_seconds < seconds else None
+    return aiohttp.ClientTimeout(total=seconds, sock_connect=CONNECT_SECONDS, sock_read=silence)

@@ -67,6 +67,9 @@ class Poster:
     def close(self) -> None:
         """Requests that are on their way still get their answers."""
         self._closed = True
+        self.drop_idle()
+
+    def drop_idle(self) -> None:
         while self._idle:
             self._idle.pop().close()
 

@@ -27,6 +27,7 @@ class _Details(msgspec.Struct):
 
 
 class Status(msgspec.Struct):
+    kind: str = ""
     code: int = 0
     message: str = ""
     details: _Details | None = None
@@ -54,6 +55,15 @@ class Reply(NamedTuple):
     @property
     def message(self) -> str:
         return self._status().message or self.body[:300].decode(errors="replace").strip()
+
+    @property
+    def summary(self) -> str:
+        """Short enough for a pod's condition."""
+        return f"{self.status or 'no answer'}: {self.message[:300]}"
+
+    @property
+    def is_status(self) -> bool:
+        return self._status().kind == "Status"
 
     @property
     def causes(self) -> list[str]:

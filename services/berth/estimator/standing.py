@@ -13,8 +13,10 @@ from prometheus_client import Gauge
 from berth.answers.question import Question
 from berth.answers.world import World
 from berth.cluster.client import MERGE_PATCH, ApiClient, resource_path
+from berth.cluster.discovery import Discovery
 from berth.cluster.events import EventQueue
 from berth.cluster.port import Event
+from berth.cluster.replies import Outcome
 from berth.estimator.answer import Estimate
 from berth.estimator.pools import BOOT_SECONDS, Pool
 from berth.estimator.scale_up import Goals
@@ -22,8 +24,9 @@ from berth.manifests.reader import Reader
 from berth.model.controls import SCALING
 from berth.model.errors import BadInput
 from berth.model.groups import NodeGroup
-from berth.model.kinds import KINDS
+from berth.model.kinds import MACHINE_DEPLOYMENTS
 from berth.model.objects import Object
+from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
 from berth.model.reservation import Reservation
@@ -38,7 +41,6 @@ log = logging.getLogger(__name__)
 PLANNED = Gauge("berth_planned_nodes", "Nodes that the current scale-up plan would add.", ["group"])
 
 _LOOK_SECONDS = 1.0
-_MACHINES = KINDS["NodeGroup"].sources[1]
 
 
 class Standing:
@@ -133,11 +135,22 @@ class Standing:
         group = pool.group
         if self._api is None or group.selector is not None or self._follower.replica.paused(SCALING):
             return False
-        # The version makes a repeat harmless: the order is placed only on the size that the plan saw.
-        size = max(group.target_size, len(pool.members)) + count
-        patch = msgspec.json.encode({"metadata": {"resourceVersion": group.version}, "spec": {"replicas": size}})
-        path = resource_path(_MACHINES.api_version, _MACHINES.plural, group.namespace, group.name, "scale")
-        reply = await self._api.send("PATCH", path, patch, content_type=MERGE_PATCH)
-        if not reply.ok:
-            log.warning("cannot resize %s: %s", group.key, reply.message)
-        return reply.ok
+        outages = self._follower.replica.of(Outage).values()
+        if any(outage.name == MACHINE_DEPLOYMENTS.resource or outage.kind == "DaemonSet" for outage in outages):
+            return False  # the plan rests on sizes, or on room in a new node, that may no longer be so
+        return await resize(self._api, group, max(group.target_size, len(pool.members)) + count)
+
+
+async def resize(api: ApiClient, group: NodeGroup, size: int) -> bool:
+    """Whether the group's MachineDeployment was given the size."""
+    # The version makes a repeat harmless: the order is placed only on the size that the plan saw.
+    patch = msgspec.json.encode({"metadata": {"resourceVersion": group.version}, "spec": {"replicas": size}})
+    for api_version in await Discovery(api).serving(MACHINE_DEPLOYMENTS) or MACHINE_DEPLOYMENTS.known_versions:
+        path = resource_path(api_version, MACHINE_DEPLOYMENTS.plural, group.namespace, group.name, "scale")
+        reply = await api.send("PATCH", path, patch, content_type=MERGE_PATCH, seconds=10)
+        if reply.ok:
+            return True
+        log.warning("cannot resize %s as %s: %s", group.key, api_version, reply.message)
+        if reply.outcome is Outcome.REFUSED and reply.status != 404:
+            break  # as it would be in any version
+    return False

@@ -19,6 +19,7 @@ from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import KINDS, Source, kind_name, source_for
 from berth.model.limits import MAX_NESTING
 from berth.model.objects import Object
+from berth.model.outage import Outage
 from berth.model.strict import convert
 from berth.model.wire.base import Json, decode_loosely
 from berth.model.wire.pod_schema import PodJson
@@ -133,8 +134,10 @@ class Reader:
                 self.warnings.append(f"left out {error}")
 
     def add_model(self, objects: Iterator[Object], origin: str) -> None:
-        for each in objects:
-            self.found.setdefault(kind_name(each), {})[each.key] = Found(each, b"", origin, True)
+        for obj in objects:
+            self.found.setdefault(kind_name(obj), {})[obj.key] = Found(obj, b"", origin, True)
+            if isinstance(obj, Outage):
+                self.warnings.append(obj.warning)
 
     def _add(self, raw: Json, api_version: str, kind: str, place: str, depth: int) -> None:
         if depth > MAX_NESTING:

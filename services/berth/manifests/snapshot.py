@@ -12,6 +12,7 @@ import msgspec
 from berth.model.errors import BadInput
 from berth.model.kinds import KINDS, kind_name, shared
 from berth.model.objects import Object
+from berth.model.outage import Outage
 from berth.model.wire.base import Json
 
 FORMAT = 1
@@ -24,6 +25,7 @@ class Snapshot(msgspec.Struct, rename="camel"):
     taken_at: datetime | None = None
     objects: dict[str, msgspec.Raw] = {}  # lists, by kind
     items: list[msgspec.Raw] = []  # workloads and admission rules, with only the fields that berth reads
+    outages: list[Outage] = []  # not among the objects, where an older berth would refuse the kind
 
     def contents(self) -> Iterator[Object]:
         for kind, raw in self.objects.items():
@@ -34,19 +36,20 @@ class Snapshot(msgspec.Struct, rename="camel"):
                 yield from map(shared, msgspec.json.decode(raw, type=many))
             except msgspec.ValidationError as error:
                 raise BadInput(str(error), f"objects.{kind}") from None
+        yield from self.outages
 
 
 def write_snapshot(objects: Iterable[Object], taken_at: float, items: Sequence[Any] = ()) -> bytes:
+    snapshot, encode = Snapshot(taken_at=datetime.fromtimestamp(taken_at, UTC)), msgspec.json.encode
     by_kind: dict[str, list[Object]] = {}
-    for each in objects:
-        by_kind.setdefault(kind_name(each), []).append(each)
-    encode = msgspec.json.encode
-    lists = {kind: msgspec.Raw(encode(found)) for kind, found in by_kind.items()}
-    return encode(
-        Snapshot(
-            taken_at=datetime.fromtimestamp(taken_at, UTC), objects=lists, items=[msgspec.Raw(encode(x)) for x in items]
-        )
-    )
+    for obj in objects:
+        if isinstance(obj, Outage):
+            snapshot.outages.append(obj)
+        else:
+            by_kind.setdefault(kind_name(obj), []).append(obj)
+    snapshot.objects = {kind: msgspec.Raw(encode(found)) for kind, found in by_kind.items()}
+    snapshot.items = [msgspec.Raw(encode(item)) for item in items]
+    return encode(snapshot)
 
 
 def read_snapshot(raw: Json) -> Snapshot:

@@ -15,6 +15,7 @@ from berth.model.controls import Controls
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
+from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
@@ -44,10 +45,20 @@ class Source(NamedTuple):
     plural: str  # empty for a kind that no API server has
     namespaced: bool
     parse: Parser[Any]  # raises BadInput
+    other_versions: tuple[str, ...] = ()  # to try when discovery fails
 
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    @property
+    def resource(self) -> str:
+        """As kubectl names it in full."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    @property
+    def known_versions(self) -> tuple[str, ...]:
+        return self.api_version, *(f"{self.group}/{version}" for version in self.other_versions)
 
     @property
     def built_in(self) -> bool:
@@ -65,7 +76,19 @@ def _kind(model: type[Object], *sources: Source) -> tuple[str, Kind]:
 
 
 _STORAGE = "storage.k8s.io/v1"
-_POD_GROUP_VERSIONS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1", "scheduling.k8s.io/v1alpha2")
+MACHINE_DEPLOYMENTS = Source(
+    "cluster.x-k8s.io/v1beta2",
+    "MachineDeployment",
+    "machinedeployments",
+    True,
+    groups.parse_machine_deployment,
+    other_versions=("v1beta1",),
+)
+
+
+def _pod_groups(api_version: str, *other_versions: str) -> Source:
+    return Source(api_version, "PodGroup", "podgroups", True, workloads.parse_pod_group, other_versions)
+
 
 # fmt: off
 KINDS: dict[str, Kind] = dict([
@@ -80,8 +103,8 @@ KINDS: dict[str, Kind] = dict([
     _kind(DaemonSet, Source("apps/v1", "DaemonSet", "daemonsets", True, workloads.parse_daemon_set)),
     _kind(DisruptionBudget, Source(
         "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True, workloads.parse_budget)),
-    _kind(PodGroup, *(
-        Source(version, "PodGroup", "podgroups", True, workloads.parse_pod_group) for version in _POD_GROUP_VERSIONS)),
+    _kind(PodGroup, _pod_groups("scheduling.x-k8s.io/v1alpha1"), _pod_groups("scheduling.volcano.sh/v1beta1"),
+        _pod_groups("scheduling.k8s.io/v1beta1", "v1alpha3", "v1alpha2")),
     _kind(storage.Volume, Source("v1", "PersistentVolume", "persistentvolumes", False, volumes.parse_volume)),
     _kind(storage.VolumeClaim, Source(
         "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, volumes.parse_claim)),
@@ -96,13 +119,17 @@ KINDS: dict[str, Kind] = dict([
     _kind(TelemetryPolicy, Source(
         "telemetry.intel.com/v1alpha1", "TASPolicy", "taspolicies", True, policies.parse_telemetry_policy)),
     _kind(Metric, Source("berth.dev/v1", "Metric", "", False, policies.parse_metric)),
-    _kind(NodeGroup, Source("berth.dev/v1", "NodeGroup", "nodegroups", False, groups.parse_node_group), Source(
-        "cluster.x-k8s.io/v1beta1", "MachineDeployment", "machinedeployments", True, groups.parse_machine_deployment)),
+    _kind(NodeGroup, Source("berth.dev/v1", "NodeGroup", "nodegroups", False, groups.parse_node_group),
+        MACHINE_DEPLOYMENTS),
     _kind(Pod, Source("v1", "Pod", "pods", True, parse_pod)),
     _kind(Reservation),
     _kind(Controls),
+    _kind(Outage),
 ])
 # fmt: on
+
+# What an API server may have, each with its kind in the model.
+SOURCES = {source: name for name, kind in KINDS.items() for source in kind.sources if source.plural}
 
 
 def kind_name(obj: Object) -> str:

@@ -13,6 +13,7 @@ import aiohttp
 import msgspec
 
 from berth.cluster.client import ApiClient
+from berth.cluster.discovery import Discovery, in_any_version
 from berth.cluster.replies import ApiError
 from berth.model.errors import BadInput, Unavailable
 from berth.model.quantity import Quantity, millis
@@ -23,6 +24,9 @@ _METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
 _NODE_LABELS = "node", "nodename", "kubernetes_node", "instance"
 # From the kubelet's /metrics/resource.
 _KUBELET = {CPU_IN_USE: "rate(node_cpu_usage_seconds_total[2m])", MEMORY_IN_USE: "node_memory_working_set_bytes"}
+# To try when discovery fails.
+_RESOURCE_METRICS = ("metrics.k8s.io/v1beta1",)
+_CUSTOM_METRICS = ("custom.metrics.k8s.io/v1beta2", "custom.metrics.k8s.io/v1beta1")
 
 
 class Source(Protocol):
@@ -85,13 +89,15 @@ class _Items(Wire):
 
 class MetricsApis:
     def __init__(self, api: ApiClient) -> None:
-        self._api = api
+        self._api, self._discovery = api, Discovery(api)
 
     async def read(self, metric: str) -> dict[str, float]:
         resource = {CPU_IN_USE: "cpu", MEMORY_IN_USE: "memory"}.get(metric)
-        custom = f"/apis/custom.metrics.k8s.io/v1beta2/nodes/*/{quote(metric, safe='')}"
+        known = _RESOURCE_METRICS if resource else _CUSTOM_METRICS
+        path = "nodes" if resource else f"nodes/*/{quote(metric, safe='')}"
+        versions = await self._discovery.versions(known[0].partition("/")[0]) or known
         try:
-            body = await self._api.get("/apis/metrics.k8s.io/v1beta1/nodes" if resource else custom, seconds=5)
+            body = await in_any_version(versions, lambda version: self._api.get(f"/apis/{version}/{path}", seconds=5))
             return {
                 about.name: _number(value)
                 for each in msgspec.json.decode(body, type=_Items).items

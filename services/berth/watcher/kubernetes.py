@@ -1,69 +1,77 @@
-"""Follows a Kubernetes cluster into the store: list, watch, list again."""
+"""Follows a Kubernetes cluster into the store: begin or resume an epoch, then keep every feed going."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import os
 import time
 from collections.abc import Iterable
 
-import msgspec
-from prometheus_client import Counter
-
-from berth.cluster.client import ApiClient, resource_path
+from berth.cluster.client import ApiClient
 from berth.cluster.epoch_lease import EpochLease, Remembered
 from berth.cluster.kubernetes import Kubernetes
-from berth.cluster.reading import Event, pages, watch
-from berth.cluster.replies import ApiError, Expired
+from berth.cluster.replies import ApiError
 from berth.model.kinds import KINDS, Source
 from berth.model.objects import Object
 from berth.model.pod import Pod
-from berth.model.wire.base import Resource
 from berth.rpc.settings import Settings
-from berth.store.changes import key_of
 from berth.store.leadership import first_to_end
-from berth.store.replica import Replica
 from berth.store.store import Actor, Store
-from berth.watcher import salvage
+from berth.telemetry.trouble import Trouble
+from berth.watcher.drift import until_drift
 from berth.watcher.epochs import resume_or_begin, while_standing
-from berth.watcher.mirror import Mirror, as_stored
+from berth.watcher.feed import Timing, list_objects
+from berth.watcher.intake import Intake
+from berth.watcher.mirror import Mirror
+from berth.watcher.queued_namespaces import keep_in_lease
 
 log = logging.getLogger(__name__)
 
-DRIFT = Counter("berth_drift", "Objects that differed between the store and the cluster, and were mended.", ["kind"])
-
-SOURCES = {source: name for name, kind in KINDS.items() for source in kind.sources if source.plural}
 _PODS = KINDS["Pod"].sources[0]
-_LINGER_SECONDS = 0.1  # for confirmations of binds, on which nothing waits
-_FLOOD, _GATHER_SECONDS = 8, 0.025  # in a flood of them, batches are cheaper to read than single events
-_CRD_POLL_SECONDS = 30.0
-_WATCH_LAG_SECONDS = 5.0
+_RETRY_SECONDS = 1.0
 _FENCES_AT_ONCE = 32
 
 
 class KubernetesWatcher:
-    def __init__(self, api: ApiClient, store: Store, actor: Actor, settings: Settings) -> None:
+    def __init__(
+        self, api: ApiClient, store: Store, actor: Actor, settings: Settings, timing: Timing | None = None
+    ) -> None:
         self._api, self._store, self._actor, self._settings = api, store, actor, settings
+        self._timing = timing or Timing()
         self._lease = EpochLease(api, settings.lease_namespace, settings.cluster_name)
-        self._versions: dict[Source, str] = {}  # absent for a kind that the cluster does not serve
-        self._keys: dict[Source, set[str]] = {}
-        self._touched: set[str] | None = None
-        self._stirred = asyncio.Event()
+        self._queued_namespaces: tuple[str, ...] = ()  # as the Lease had them at the start
+        self._cannot_start = Trouble(stops_scheduling=True)
         self.mirror: Mirror | None = None
 
     async def run(self) -> None:
         """Returns when it should be run again, from the start."""
         try:
-            self.mirror = mirror = await resume_or_begin(self._store, self._actor, self, os.urandom(8).hex(), time.time)
-            watches = (self._follow(source, mirror) for source in SOURCES)
-            await first_to_end(self._flush_now_and_then(mirror), while_standing(mirror), self._reconcile(), *watches)
-        except ApiError as error:
-            log.warning("waiting for the API server: %s", error)
-            await asyncio.sleep(1)
+            while True:
+                try:
+                    return await self._follow()
+                except ApiError as error:
+                    self._cannot_start.report("api_server", str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            self._cannot_start.clear()  # a standby has no such trouble
+
+    async def _follow(self) -> None:
+        api, store, settings = self._api, self._store, self._settings
+        self._intake = intake = Intake(api, store, self._timing)
+        try:
+            self.mirror = mirror = await resume_or_begin(store, self._actor, self, os.urandom(8).hex(), time.time)
+            loops = [
+                intake.follow(mirror),
+                while_standing(mirror),
+                until_drift(api, store, intake, settings.reconcile_seconds, self._timing),
+            ]
+            if not settings.shadow:
+                loops.append(keep_in_lease(self._lease, mirror.known, self._queued_namespaces, self._timing.discovery))
+            await first_to_end(*loops)
         finally:
             self.mirror = None
+            await intake.close()
 
     async def pause(self, mirror: Mirror, paused: tuple[str, ...]) -> None:
         """The store first: the stop must work even when the API server does not."""
@@ -98,113 +106,13 @@ class KubernetesWatcher:
         await asyncio.gather(*(fence_some() for _ in range(_FENCES_AT_ONCE)))
 
     async def list_everything(self) -> dict[str, Iterable[Object]]:
-        by_kind: dict[str, list[Object]] = {kind: [] for kind in SOURCES.values()}
-        for source, (objects, version) in zip(SOURCES, await asyncio.gather(*map(self._list, SOURCES)), strict=True):
-            by_kind[SOURCES[source]] += objects
-            self._versions[source], self._keys[source] = version, set(map(key_of, objects))
-        return dict(by_kind)
+        """By kind. For a kind that is out: an Outage, and the objects that the store has."""
+        if not self._settings.shadow:
+            self._queued_namespaces = await self._lease.queued_namespaces()
+        self._cannot_start.clear()  # from here on, each feed tells of its own trouble
+        return await self._intake.first_lists(self._queued_namespaces)
 
     async def _list(self, source: Source, query: dict[str, str] | None = None) -> tuple[list[Object], str]:
-        """The objects and the list's version, which is empty if the kind is a CRD that is not there for us."""
-        objects, version = list[Object](), ""
-        try:
-            async for page in pages(self._api, resource_path(source.api_version, source.plural), query):
-                objects += filter(None, (salvage.read(source, item) for item in page.items))
-                version = page.version
-        except ApiError as error:
-            if error.reply.status not in (403, 404) or source.built_in:
-                raise
-            if error.reply.status == 403 and source not in self._versions:
-                log.warning("%s are not taken into account: %s", source.plural, error.reply.message)
-        return objects, version
-
-    async def _follow(self, source: Source, mirror: Mirror) -> None:
-        path, version = resource_path(source.api_version, source.plural), self._versions[source]
-        while True:
-            try:
-                version = version or await self._relist(source, mirror)
-                if not version:
-                    continue
-                async with contextlib.aclosing(watch(self._api, path, version, seconds=240)) as changes:
-                    async for events, reached in changes:
-                        self._take(source, events, mirror)
-                        version = reached
-                        if mirror.urgent:
-                            await mirror.flush()
-                        elif mirror:
-                            self._stirred.set()
-                            if len(mirror) > _FLOOD:
-                                await asyncio.sleep(_GATHER_SECONDS)
-            except Expired:
-                version, self._versions[source] = "", "expired"
-            except ApiError as error:
-                log.info("watching again: %s", error)
-                version = "" if error.reply.status in (404, 504) else version  # 504: the version is from the future
-                await asyncio.sleep(0.5)
-
-    async def _relist(self, source: Source, mirror: Mirror) -> str:
-        if not self._versions[source]:
-            await asyncio.sleep(_CRD_POLL_SECONDS)
-        objects, self._versions[source] = await self._list(source)
-        kind, self._keys[source] = SOURCES[source], set(map(key_of, objects))
-        mirror.replace_all(
-            kind, objects, (key for other in KINDS[kind].sources if other != source for key in self._keys[other])
-        )
-        await mirror.flush()
-        return self._versions[source]
-
-    def _take(self, source: Source, events: list[Event], mirror: Mirror) -> None:
-        kind = SOURCES[source]
-        for event in events:
-            obj = salvage.read(source, event.object) if event.type != "DELETED" else None
-            key = key_of(obj) if obj else _key(source, event.object)
-            if obj:
-                mirror.put(obj)
-            else:
-                mirror.remove(kind, key)
-            if len(KINDS[kind].sources) > 1:
-                (self._keys[source].add if obj else self._keys[source].discard)(key)
-            if self._touched is not None:
-                self._touched.add(key)
-
-    async def _flush_now_and_then(self, mirror: Mirror) -> None:
-        while True:
-            await self._stirred.wait()
-            await asyncio.sleep(_LINGER_SECONDS)
-            self._stirred.clear()
-            await mirror.flush()
-
-    async def _reconcile(self) -> None:
-        """Compare the store with a fresh list while the watches go on. Returning mends it: a start lists everything."""
-        while True:
-            await asyncio.sleep(self._settings.reconcile_seconds)
-            touched = self._touched = set[str]()
-            try:
-                listed = await asyncio.gather(*map(self._list, SOURCES))
-                await asyncio.sleep(min(_WATCH_LAG_SECONDS, self._settings.reconcile_seconds))
-                stored = await Replica.load(self._store)
-            except ApiError:
-                continue
-            finally:
-                self._touched = None
-            truth: dict[str, dict[str, Object]] = {kind: {} for kind in SOURCES.values()}
-            for kind, (objects, _) in zip(SOURCES.values(), listed, strict=True):
-                truth[kind] |= {key_of(x): as_stored(x) if isinstance(x, Pod) else x for x in objects}
-            drift = {
-                kind: sum(
-                    table.get(key) != stored.tables[kind].get(key) for key in {*table, *stored.tables[kind]} - touched
-                )
-                for kind, table in truth.items()
-            }
-            if drifted := {kind: count for kind, count in drift.items() if count}:
-                log.warning("the store has drifted from the cluster; mending it", extra={"objects": drifted})
-                for kind, count in drifted.items():
-                    DRIFT.labels(kind).inc(count)
-                return
-
-
-def _key(source: Source, raw: msgspec.Raw) -> str:
-    metadata = msgspec.json.decode(raw, type=Resource).metadata
-    if source is _PODS:
-        return metadata.uid
-    return f"{metadata.namespace}/{metadata.name}" if source.namespaced else metadata.name
+        """The objects of a built-in kind, and the list's version."""
+        listing = await list_objects(self._api, source, source.api_version, query)
+        return listing.objects, listing.version

@@ -109,6 +109,17 @@ def _gang(metadata: Metadata, spec: PodSpec, annotations: dict[str, str]) -> Gan
     return None
 
 
+def pod_group_resource(pod: Pod) -> str:
+    """Which of the PodGroup APIs the pod names its gang by, if it has one."""
+    if not pod.gang:
+        return ""
+    if pod.labels.get(GANG_LABEL) == pod.gang.name:
+        return "podgroups.scheduling.x-k8s.io"
+    if pod.annotations.get(VOLCANO_GANG) == pod.gang.name:
+        return "podgroups.scheduling.volcano.sh"
+    return "podgroups.scheduling.k8s.io"
+
+
 def _count_finished(annotations: dict[str, str]) -> float:
     try:
         return parse_duration(annotations[COUNT_FINISHED]) if COUNT_FINISHED in annotations else 0.0

@@ -1,0 +1,233 @@
+"""Lists and watches one resource, for as long as the watcher leads.
+
+    UNREAD ──listed──▶ CURRENT ◀──a watch holds── OUT
+      │                 │  ▲  └──fails or hangs──▶ ▲
+      │                 ▼  │                       │
+      ├──not served──▶ ABSENT ─────────────────────┤
+      └──fails or hangs────────────────────────────┘
+
+CURRENT covers a watch that is being reopened, or a list after a 410, so long as that works at once. OUT keeps the
+objects that were last read, and ends only when a watch has held: a kind that can be listed but not watched stays out.
+ABSENT has no objects, and asks discovery every few seconds.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from berth.cluster.client import ApiClient, Query, resource_path
+from berth.cluster.discovery import Discovery
+from berth.cluster.reading import Event, pages, watch
+from berth.cluster.replies import ApiError, Expired, Outcome, Reply
+from berth.model.kinds import SOURCES, Source
+from berth.model.objects import Object
+from berth.model.outage import Outage
+from berth.telemetry.trouble import Trouble
+from berth.watcher import salvage
+
+log = logging.getLogger(__name__)
+
+# Any pod's anti-affinity may select any other by its namespace's labels, so no pod can do without those either.
+ESSENTIAL = "Namespace", "Node", "Pod"
+
+_FIRST_RETRY_SECONDS = 0.05
+_MUST_LIST_AGAIN = 404, 410, 504  # 504: the version is from the future
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """In seconds."""
+
+    watch: int = 20  # the longest that the server is asked to keep a watch open
+    overdue: float = 5.0  # a watch that goes on for this much longer is half-open
+    holds: float = 0.5  # a watch that has lasted this long works
+    optional_patience: float = 3.0  # for an optional kind's list, or for its watch to open
+    essential_patience: float = 10.0  # for each page of an essential kind's list, or for its watch to open
+    discovery: float = 2.0  # between looks for a CRD
+    longest_retry: float = 3.0
+
+
+class State(Enum):
+    UNREAD = auto()
+    CURRENT = auto()
+    ABSENT = auto()
+    OUT = auto()
+
+
+class Listing(NamedTuple):
+    objects: list[Object]
+    api_version: str
+    version: str  # where a watch goes on from
+
+
+class Sink(Protocol):
+    async def replace(self, feed: Feed, objects: list[Object]) -> None: ...
+
+    async def take(self, feed: Feed, events: list[Event]) -> None: ...
+
+    def outages_changed(self) -> None: ...
+
+
+async def list_objects(
+    api: ApiClient,
+    source: Source,
+    api_version: str,
+    query: Query | None = None,
+    on_page: Callable[[], None] = lambda: None,
+) -> Listing:
+    """Raises ApiError."""
+    objects, version = list[Object](), ""
+    async for page in pages(api, resource_path(api_version, source.plural), query):
+        objects += filter(None, (salvage.read(source, item) for item in page.items))
+        version = page.version
+        on_page()
+    return Listing(objects, api_version, version)
+
+
+class Feed:
+    def __init__(self, api: ApiClient, discovery: Discovery, source: Source, sink: Sink, timing: Timing) -> None:
+        self._api, self._discovery, self._sink, self._timing = api, discovery, sink, timing
+        self.source, self.kind = source, SOURCES[source]
+        self.essential = self.kind in ESSENTIAL
+        self.state = State.UNREAD
+        self.outage: Outage | None = None
+        self.api_version = source.api_version
+        self.lists = 0  # how many have changed the objects
+        self._version = ""  # empty if the next step is a list
+        self._listed_paths: set[str] = set()
+        self._doubted = False
+        self._failures = 0  # since a watch last held
+        self._failed_status: int | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._trouble = Trouble(stops_scheduling=self.essential)
+
+    async def run(self) -> None:
+        """Never returns. It raises only what the sink does."""
+        try:
+            while True:
+                await (self._watch() if self._version else self._list())
+        finally:
+            self._stop_timer()
+            self._trouble.clear()
+
+    def doubt(self) -> None:
+        """Someone else could not list the resource. When this watch ends, a list shall show whether it is out."""
+        self._doubted = True
+
+    def overdue(self) -> None:
+        """Stop waiting for an answer, though it may still come."""
+        if self.state is not State.OUT:
+            waits = (self._api.throttle.wait_for("GET", path) for path in (self._path, *self._listed_paths))
+            wait = next(filter(None, waits), None)
+            self._go_out(wait.reply.summary if wait else "the API server has not answered yet")
+
+    @property
+    def _path(self) -> str:
+        return resource_path(self.api_version, self.source.plural)
+
+    async def _list(self) -> None:
+        self._doubted = False
+        try:
+            listing = await self._discovery.read(
+                self.source,
+                self._list_in,
+                absent=self.state is State.ABSENT,
+                avoid=self.api_version if self._failures > 1 else "",
+            )
+        except ApiError as error:
+            await self._failed(error, tell=not isinstance(error, Expired))
+            return
+        self._stop_timer()
+        if listing:
+            self.api_version, self._version = listing.api_version, listing.version
+            if self.state is not State.OUT:
+                self.state = State.CURRENT
+            await self._replace(listing.objects)
+            return
+        if self.state is not State.ABSENT:
+            await self._replace([])
+            self._recover(State.ABSENT)
+        await asyncio.sleep(self._timing.discovery)
+
+    async def _list_in(self, api_version: str) -> Listing:
+        self._listed_paths.add(resource_path(api_version, self.source.plural))
+        if self.essential:
+            self._expect_answer()
+            return await list_objects(self._api, self.source, api_version, on_page=self._expect_answer)
+        # How long the start waits is the sink's to say, since the essential kinds may be keeping this process busy.
+        if self.state is not State.UNREAD and self._timer is None:
+            self._expect_answer()
+        return await list_objects(self._api, self.source, api_version)
+
+    async def _replace(self, objects: list[Object]) -> None:
+        self.lists += 1
+        await self._sink.replace(self, objects)
+
+    async def _watch(self) -> None:
+        changes = watch(self._api, self._path, self._version, seconds=self._timing.watch, overdue=self._timing.overdue)
+        clock = asyncio.get_running_loop().time
+        self._expect_answer()
+        try:
+            async with contextlib.aclosing(changes):
+                await anext(changes)  # it is open
+                opened_at = clock()
+                self._set_timer(self._timing.holds, lambda: self._recover(State.CURRENT))
+                async for events, reached in changes:
+                    self._version = reached
+                    await self._sink.take(self, events)
+            if clock() < opened_at + self._timing.holds:
+                raise ApiError(self._path, Reply(Outcome.UNKNOWN, 0, b"the watch ended at once"), "watch")
+        except ApiError as error:
+            again = self._failures > 0
+            # A CRD may have another version that works.
+            if error.reply.status in _MUST_LIST_AGAIN or (again and not self.source.built_in):
+                self._version = ""
+            gone = error.reply.status == 404 and not self.source.built_in
+            await self._failed(error, tell=again and not (gone or isinstance(error, Expired)))
+        self._stop_timer()
+        if self._doubted:
+            self._version = ""
+
+    async def _failed(self, error: ApiError, *, tell: bool) -> None:
+        self._stop_timer()
+        if not tell:
+            log.debug("trying again: %s", error)
+        elif error.reply.status != self._failed_status:  # each new wording would be written to every pod that waits
+            self._failed_status = error.reply.status
+            self._go_out(error.reply.summary)
+        self._failures += 1
+        await asyncio.sleep(min(_FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), self._timing.longest_retry))
+
+    def _go_out(self, why: str) -> None:
+        self.state, self.outage = State.OUT, Outage(name=self.source.resource, kind=self.kind, why=why)
+        if self.essential:
+            self._trouble.report("api_server", self.outage.problem)
+        else:
+            self._trouble.report(f"unreadable_{self.source.plural}", self.outage.warning)
+        self._sink.outages_changed()
+
+    def _recover(self, state: State) -> None:
+        self.state, self._failures, self._failed_status = state, 0, None
+        if self.outage:
+            self.outage = None
+            self._trouble.clear()
+            self._sink.outages_changed()
+
+    def _expect_answer(self) -> None:
+        timing = self._timing
+        self._set_timer(timing.essential_patience if self.essential else timing.optional_patience, self.overdue)
+
+    def _set_timer(self, seconds: float, then: Callable[[], None]) -> None:
+        self._stop_timer()
+        self._timer = asyncio.get_running_loop().call_later(seconds, then)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
