@@ -301,6 +301,7 @@ kind: Service
 metadata: {name: berth-binder, namespace: berth}
 spec:
   clusterIP: None  # so that a caller sees every replica
+  publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -315,6 +316,7 @@ kind: Service
 metadata: {name: berth-estimator, namespace: berth}
 spec:
   clusterIP: None  # so that a caller sees every replica
+  publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -343,6 +345,7 @@ kind: Service
 metadata: {name: berth-queue, namespace: berth}
 spec:
   clusterIP: None  # so that a caller sees every replica
+  publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -357,6 +360,7 @@ kind: Service
 metadata: {name: berth-rebalancer, namespace: berth}
 spec:
   clusterIP: None  # so that a caller sees every replica
+  publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -371,6 +375,7 @@ kind: Service
 metadata: {name: berth-watcher, namespace: berth}
 spec:
   clusterIP: None  # so that a caller sees every replica
+  publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -385,6 +390,7 @@ kind: Service
 metadata: {name: berth-worker, namespace: berth}
 spec:
   clusterIP: None  # so that a caller sees every replica
+  publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth

@@ -1,6 +1,21 @@
 groups:
   - name: berth
     rules:
+      - alert: BerthCannotSchedule
+        expr: max by (cause) (berth_cannot_schedule) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "berth cannot schedule: {{ $labels.cause }}. Its log says more."}
+      - alert: BerthQueueMissing
+        expr: absent(scheduler_pending_pods{queue="active"})
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: The queue does not report. It is what tells of a missing worker or binder.}
+      - alert: BerthDegraded
+        expr: max by (cause) (berth_degraded) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "A feature of berth is off, or some pods wait: {{ $labels.cause }}. Its log says more."}
       - alert: BerthNotScheduling
         expr: sum(scheduler_pending_pods{queue="active"}) > 0 unless sum(rate(berth_commits_total[5m])) > 0
         for: 5m

@@ -136,10 +136,12 @@ class Origin:
         await pause()
         self._api.epoch = epoch
 
-    async def fence_pending_pods(self):
-        for pod in [pod for pod in self._api.pods.values() if pod.pending]:
-            await pause()
-            self._api.touch(pod)
+    async def bindable_pods(self):
+        await pause()
+        return [pod for pod in self._api.pods.values() if pod.pending]
+
+    async def fence(self, pod):
+        return await self._api.fence(pod)
 
     async def list_everything(self):
         await pause()

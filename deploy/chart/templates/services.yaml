@@ -117,6 +117,7 @@ metadata: {name: {{ $release }}-{{ $name }}, namespace: {{ $.Release.Namespace }
 spec:
   {{- if ne $name "gateway" }}
   clusterIP: None  # so that a caller sees every replica
+  publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   {{- end }}
   selector: {{- $labels | nindent 4 }}
   ports:

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 from berth.answers.question import Answer, Question
 from berth.engine.placer import Options
+from berth.engine.unfenced import hold_room
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.decision import Advice
 from berth.model.pod import Pod
+from berth.model.reservation import Reservation
 from berth.plugins.catalogue import plugin_class
 from berth.plugins.registry import Lookup, build_engine
 
@@ -33,6 +35,13 @@ class World:
         self.warnings = [*self.engine.profiles.warnings, *given.warnings]
         if lost := sorted(self.cluster.usage.loads.filed().keys() - self.cluster.nodes.rows.keys()):
             self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
+        if unfenced := [pod for pod in self.pending if pod.unfenced]:
+            held = hold_room(self.cluster, self.engine.profiles, unfenced)
+            effect = "room is held for them wherever they fit" if held else "berth places no pod until they are"
+            self.warnings.append(f"{len(unfenced)} pod(s), such as {unfenced[0].key}, are not fenced: {effect}")
+        for name, reservation in list(self.cluster.reservations.items()):
+            if reservation.node not in self.cluster.nodes.rows:
+                self.cluster.delete(Reservation, name)
         if not question.call_extenders:
             asked = [each for each in config.extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
             self.warnings += [f"{len(asked)} extender(s) were not asked: use --call-extenders"] if asked else []

@@ -28,6 +28,9 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._current)
 
+    def pods(self) -> list[Pod]:
+        return [pod for _, _, pod in self._current.values()]
+
     def push(self, pod: Pod) -> None:
         entry = self._current[pod.uid] = self._sort_key(pod), next(self._arrivals), pod
         heap = self._heaps.setdefault(self._shares.queue_of(pod), [])

@@ -36,6 +36,9 @@ class Cluster:
         self.residents: Mapping[str, Resident] = self.census.residents.all
         self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods, without the reservations
         self.holds: dict[tuple[str, str], dict[str, Resident]] = {}  # by plugin and key: who has the hold
+        self.gangs: dict[tuple[str, str], dict[str, Resident]] = {}  # by namespace and name: the members with a node
+        self.unfenced: dict[str, list[Resident]] = {}  # by UID: see `berth.engine.unfenced`
+        self.reserved = 0  # how many residents are only reserved room
         self.revision = 0  # grows with every change
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._derived: defaultdict[type, dict[Hashable, Any]] = defaultdict(dict)
@@ -130,8 +133,12 @@ class Cluster:
         self.revision += 1
         self.usage.charge(resident, row, sign)
         self.census.count(resident, row, sign)
-        if not resident.reserved:
+        if resident.reserved:
+            self.reserved += sign
+        else:
             self.priorities[resident.pod.priority] += sign
+            if resident.pod.gang and not resident.pod.terminating:
+                self._count_member((resident.pod.namespace, resident.pod.gang.name), resident, sign)
             if self.shares.queues:
                 self.shares.charge(resident.pod, sign)
         for hold in resident.holds:
@@ -142,6 +149,15 @@ class Cluster:
                 del self.holds[hold.plugin, hold.key]
         if self._undo is not None:
             self._undo.append((self.move, (resident, -sign)))
+
+    def _count_member(self, gang: tuple[str, str], resident: Resident, sign: int) -> None:
+        members = self.gangs.setdefault(gang, {})
+        if sign > 0:
+            members[resident.key] = resident
+        else:
+            del members[resident.key]
+            if not members:
+                del self.gangs[gang]
 
     def what_if(self) -> Trial:
         """Use in a `with`: every change made inside is taken back at the end, unless `keep` was called."""
@@ -203,6 +219,14 @@ class Trial:
 
     def keep(self) -> None:
         self._kept = True
+
+    def replaced(self, kind: type[K]) -> dict[str, K | None]:
+        """The objects of the kind that now differ from what they were before the trial, as they were then."""
+        before: dict[str, Any] = {}
+        for _, arguments in self._steps:
+            if arguments[0] is kind:
+                before.setdefault(arguments[1], arguments[2])
+        return {key: old for key, old in before.items() if old != self._cluster.objects(kind).get(key)}
 
     def __exit__(self, *_: object) -> None:
         self._cluster._undo = None

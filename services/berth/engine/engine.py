@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from berth.engine.backlog import Backlog
 from berth.engine.cluster import Cluster
@@ -11,7 +14,8 @@ from berth.engine.judgement import Judgement
 from berth.engine.placer import Options, Placer
 from berth.engine.plugin import Cycle
 from berth.engine.profile import Profiles
-from berth.model.decision import Advice, Decision, Placed, Unschedulable, Wake
+from berth.engine.timeslice import OutOfTime
+from berth.model.decision import Advice, Decision, Placed, Unschedulable, Waiting, Wake
 from berth.model.pod import Pod
 
 
@@ -30,40 +34,56 @@ class Engine:
     def plan(self, pods: Sequence[Pod], now: float, options: Options | None = None) -> list[Decision]:
         """Decide for each pod, in queue order, each seeing those before it. The cluster changes accordingly.
 
-        A pod that was refused is tried again for as long as later placements might have helped it.
+        A pod that was refused is tried again for as long as later placements might have helped it. With a timeslice,
+        pods that were not reached in time get no decision.
         """
         placer = self.placer(now, options)
+        timeslice = placer.options.timeslice
         settled: list[Decision] = []
+        refused: dict[str, Unschedulable | Waiting] = {}  # by UID
         while True:
-            unsettled: list[Decision] = []
-            helpful = Wake(0)
-            for decision in self._pass(placer, pods):
-                if type(decision) is Placed:
-                    settled.append(decision)
-                    if unsettled:
-                        helpful = Wake.ANYTHING if decision.victims or decision.ends else helpful or Wake.ARRIVALS
-                elif type(decision) is Unschedulable and (decision.reservation or decision.ends):
-                    settled.append(decision)
-                else:
-                    unsettled.append(decision)
-            wakes = {each.wake for each in unsettled if not isinstance(each, Placed)}
-            if not any(wake & helpful for wake in wakes):
-                return settled + unsettled
-            pods = [each.pod for each in unsettled]
+            helpful, again, refused = Wake(0), refused, {}
+            try:
+                for decision in self._pass(placer, pods):
+                    if again:
+                        del again[decision.pod.uid]
+                    if isinstance(decision, Placed):
+                        settled.append(decision)
+                        if refused:
+                            helpful |= Wake.ANYTHING if decision.victims or decision.ends else Wake.ARRIVALS
+                    elif isinstance(decision, Unschedulable) and (decision.reservation or decision.ends):
+                        settled.append(decision)
+                    else:
+                        refused[decision.pod.uid] = decision
+            except OutOfTime:
+                doubtful = [*again.values(), *(each for each in refused.values() if each.wake & helpful)]
+                refused |= {each.pod.uid: replace(each, wake=each.wake | Wake.TIME) for each in doubtful}
+                return [*settled, *refused.values()]
+            if not any(wake & helpful for wake in {decision.wake for decision in refused.values()}):
+                return [*settled, *refused.values()]
+            pods = [decision.pod for decision in refused.values()]
+            if timeslice:
+                timeslice.revision = object()  # the notes of this pass are out of date in the next
 
     def _pass(self, placer: Placer, pods: Sequence[Pod]) -> Iterator[Decision]:
+        """Raises OutOfTime."""
+        timeslice = placer.options.timeslice
         gangs: dict[tuple[str, str], list[Pod]] = {}
         for pod in pods:
             if pod.gang:
                 gangs.setdefault((pod.namespace, pod.gang.name), []).append(pod)
         # The rest of a partly bound gang goes first, since its members are idle until then.
-        for gang in [each for each in gangs if self.cluster.marked("gang", *each)]:
-            yield from GangPlacer(placer, gangs.pop(gang)).place()
-        for pod in self._in_order(pods):
-            if not pod.gang:
-                yield placer.place(pod)
-            elif members := gangs.pop((pod.namespace, pod.gang.name), None):
+        partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
+        for pod in itertools.chain(partly_bound, self._in_order(pods)):
+            members = gangs.pop((pod.namespace, pod.gang.name), None) if pod.gang else None
+            if pod.gang and not members:
+                continue  # decided with its gang
+            if timeslice:
+                timeslice.begin_decision(pod)
+            if members:
                 yield from GangPlacer(placer, members).place()
+            else:
+                yield placer.place(pod)
 
     def _in_order(self, pods: Sequence[Pod]) -> Iterable[Pod]:
         sort_key = self.profiles.first.sort_key

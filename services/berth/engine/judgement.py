@@ -13,6 +13,7 @@ from berth.engine.kernels import kernels
 from berth.engine.plugin import Cycle, Plugin, PluginFailed
 from berth.engine.profile import Profile
 from berth.engine.shape_view import ShapeView, scaled
+from berth.engine.timeslice import UNBOUNDED, Search
 from berth.engine.verdict import Rejection, Stage, Verdict
 from berth.model.decision import Account, Advice, Wake
 
@@ -29,10 +30,11 @@ class Outsider(Plugin):
 class Judgement:
     """It reads shared columns, so it is valid only until the cluster changes."""
 
-    __slots__ = "_outside", "_verdicts", "_weighted", "advice", "cycle", "feasible", "profile", "view"
+    __slots__ = "_outside", "_verdicts", "_weighted", "advice", "cycle", "feasible", "profile", "search", "view"
 
     def __init__(self, cycle: Cycle, profile: Profile, advice: Advice | None = None) -> None:
         self.cycle, self.profile, self.advice = cycle, profile, advice
+        self.search: Search = UNBOUNDED  # for the steps of a PostFilter plugin
         self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, cycle.plain)
         cycle.cluster.usage.refresh()
         self._weighted: list[Weighted] | None = None
@@ -172,6 +174,13 @@ class Judgement:
         for _, rejection in self.funnel():
             hopeless = hopeless | (rejection.nodes & np.logical_not(rejection.preemption_helps))
         return ~hopeless
+
+    def beyond_help(self) -> Mask:
+        """The nodes that some filter rejects whatever pods are removed, even if an earlier one speaks for them."""
+        hopeless = ~self.cycle.nodes.all
+        for _, rejection in self.blockers():
+            hopeless = hopeless | (rejection.nodes & np.logical_not(rejection.preemption_helps))
+        return hopeless
 
     def message(self) -> str:
         """Why no node is feasible, in kube-scheduler's words."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from berth.engine.outages import awaited_kind
 from berth.engine.plugin import Cycle, PluginFailed
 from berth.engine.profile import Profile, Profiles
 from berth.engine.reservations import Reservations
+from berth.engine.timeslice import UNBOUNDED, Search, Timeslice
 from berth.engine.verdict import Verdict
 from berth.model.decision import Advice, Decision, Placed, Preemption, Unschedulable, Waiting, Wake
 from berth.model.outage import Outage
@@ -35,6 +37,8 @@ class Options:
     preempt: bool = True
     victims_leave: bool = False  # at once, as in a simulation; otherwise their room is reserved
     accounts: bool = False  # keep the record of each choice
+    timeslice: Timeslice | None = None
+    search: Search | None = None  # for a gang's members, which are parts of its search
 
 
 class Placer:
@@ -49,6 +53,11 @@ class Placer:
         twin = copy.copy(self)
         twin.options, twin._refusals = options, {}
         return twin
+
+    def search_for(self, pod: Pod) -> Search:
+        if self.options.search:
+            return self.options.search.part(pod.uid)
+        return self.options.timeslice.search(pod) if self.options.timeslice else UNBOUNDED
 
     def judge(self, pod: Pod, profile: Profile, confinement: Confinement | None = None) -> Judgement:
         judgement = Judgement(Cycle(pod, self.cluster, self.now), profile, self.options.advice.get(pod.uid))
@@ -74,11 +83,12 @@ class Placer:
         return None
 
     def place(self, pod: Pod, confinement: Confinement | None = None) -> Decision:
+        """Raises OutOfTime, with the cluster as it was."""
         profile = self.profiles.of(pod)
         if waiting := self.hindrance(pod, profile):
             return waiting
         try:
-            if self.cluster.reservations:
+            if self.cluster.reserved:
                 with self.cluster.what_if() as trial:  # so that a plugin that fails cannot lose a reservation
                     decision = self._place_among_reservations(pod, profile, confinement)
                     trial.keep()
@@ -119,8 +129,12 @@ class Placer:
         self._refusals[self._likeness(refusal.pod, profile)] = refusal
 
     def _place_among_reservations(self, pod: Pod, profile: Profile, confinement: Confinement | None) -> Decision:
-        own = self.reservations.lift_own(pod)
+        own, in_doubt = self.reservations.lift_own(pod), self.cluster.unfenced.get(pod.uid, ())
+        for resident in in_doubt:  # only one of its binds can land, so it is not in its own way
+            self.cluster.move(resident, -1)
         decision = self._place(pod, profile, confinement, own)
+        for resident in in_doubt:
+            self.cluster.move(resident, 1)
         if own is None:
             return decision
         if isinstance(decision, Placed) or (isinstance(decision, Unschedulable) and decision.reservation):
@@ -160,17 +174,33 @@ class Placer:
             self.reservations.add(awaited)
             message += " preemption: not eligible due to a terminating pod on the nominated node."
             return Unschedulable(pod, message, wake | Wake.DEPARTURES, awaited)
-        outranked = self.reservations.outranked_by(pod)
+        outranked, search = self.reservations.outranked_by(pod), self.search_for(pod)
+        judge = partial(self.judge, pod, profile, confinement)
         if not outranked:
-            room = self._preemption(judgement)
+            room = self._preemption(judgement, judge, search)
         else:
             with self.cluster.what_if():
                 self.reservations.lift(outranked)
-                judgement = self.judge(pod, profile, confinement)
-                room = Preemption(node, ()) if (node := judgement.best()) else self._preemption(judgement)
-        if isinstance(room, str):
-            return Unschedulable(pod, f"{message} preemption: {room}" if room else message, wake)
-        return self._take(pod, profile, room, outranked, message)
+                node = (judgement := judge()).best()
+                room = Preemption(node, ()) if node else self._preemption(judgement, judge, search)
+        if isinstance(room, Preemption) and room.victims and self._only_unfenced_pods_are_in_the_way(judge, room.node):
+            room = "not eligible while the room that it needs is only held."
+        if isinstance(room, Preemption):
+            return self._take(pod, profile, room, outranked, message)
+        message += f" preemption: {room}" if room else ""
+        if self.cluster.unfenced.keys() - {pod.uid}:
+            message += " Room is held for pods that cannot be fenced: see the watcher's log."
+        return Unschedulable(pod, message, wake | Wake.TIME if search.outdated else wake)
+
+    def _only_unfenced_pods_are_in_the_way(self, judge: Callable[[], Judgement], node: str) -> bool:
+        """Their room is most often held for just a moment, which is no reason to delete a pod."""
+        if not self.cluster.unfenced:
+            return False
+        with self.cluster.what_if():
+            for resident in self.cluster.residents_on(node):
+                if resident.reserved and resident.pod.unfenced:
+                    self.cluster.move(resident, -1)
+            return judge().allows(node)
 
     def _awaited(self, pod: Pod, own: Reservation | None) -> Reservation | None:
         """The pod's reservation, renewed, if victims that were chosen for it have not gone yet."""
@@ -187,8 +217,29 @@ class Placer:
         expires = self.now + PREEMPTION_HOLD_SECONDS
         return Reservation(name=pod.uid, pod=pod, node=node, purpose="preemption", expires=expires, victims=victims)
 
-    def _preemption(self, judgement: Judgement) -> Preemption | str:
-        return preemption(judgement) if self.options.preempt else ""
+    def _preemption(self, judgement: Judgement, judge: Callable[[], Judgement], search: Search) -> Preemption | str:
+        """If room that an earlier try found is gone, the search looks at that node again, and keeps its other notes."""
+        if not self.options.preempt:
+            return ""
+        looked_at_again: set[str] = set()
+        while True:
+            judgement.search = search
+            room = search.step("the best room", partial(preemption, judgement))
+            if not search.resumed or isinstance(room, str) or room.node in looked_at_again:
+                return room
+            if self._still_makes_room(room, judge):
+                return room
+            looked_at_again.add(room.node)
+            search.forget("the best room", room.node)
+            judgement = judge()
+
+    def _still_makes_room(self, room: Preemption, judge: Callable[[], Judgement]) -> bool:
+        with self.cluster.what_if():
+            for victim in room.victims:
+                resident = self.cluster.remove_pod(victim.uid)
+                if resident is None or resident.node != room.node:
+                    return False
+            return judge().allows(room.node)
 
     def _take(self, pod: Pod, profile: Profile, room: Preemption, lower: list[Reservation], message: str) -> Decision:
         at_once = self.options.victims_leave or not room.victims
@@ -229,6 +280,8 @@ def preemption(judgement: Judgement) -> Preemption | str:
             raise
         except Exception as error:
             raise PluginFailed(plugin.name, error) from error
+        if isinstance(answer, Preemption) and any(map(judgement.cycle.pod.shares_gang_with, answer.victims)):
+            answer = f"{plugin.name} chose a member of the pod's own gang."
         if isinstance(answer, Preemption):
             return answer
         reasons.append(answer)

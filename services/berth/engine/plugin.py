@@ -54,6 +54,7 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
     Args: ClassVar[type[Strict]] = Strict  # the fields of its `pluginConfig`
     wakes_on: ClassVar[Wake] = Wake.ANYTHING  # what, besides a change to a node, can help a pod that it rejected
     skips_plain_pods: ClassVar[bool] = False  # see `Cycle.plain`
+    judges_room: ClassVar[bool] = False  # its filter asks only whether the node has enough left, whatever its labels
 
     def __init__(self, args: Any) -> None:
         self.args = args

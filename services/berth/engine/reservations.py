@@ -20,8 +20,10 @@ class Reservations:
 
     def own(self, pod: Pod) -> Reservation | None:
         current = self._cluster.reservations
-        names = [pod.uid, *(self._for_replacements.get((pod.namespace, pod.owner), ()) if pod.owner else ())]
-        return next((current[name] for name in names if name in current), None)
+        if pod.uid in current or not pod.owner:
+            return current.get(pod.uid)
+        of_its_owner = (current.get(name) for name in self._for_replacements.get((pod.namespace, pod.owner), ()))
+        return next((reservation for reservation in of_its_owner if reservation and reservation.is_for(pod)), None)
 
     def outranked_by(self, pod: Pod) -> list[Reservation]:
         """Those of lower priority, the most important first."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import aiohttp
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from berth.engine.engine import Engine
 from berth.engine.placer import preemption
+from berth.engine.timeslice import UNBOUNDED, Search
 from berth.engine.verdict import Rejection, Stage, Verdict
 from berth.extenders.client import ExtenderClient, ExtenderFailed
 from berth.model.config import Extender
@@ -50,7 +52,8 @@ class Advisers:
     def concerned(self, pod: Pod) -> list[ExtenderClient]:
         return [each for each in self._clients if each.manages(pod)]
 
-    def brief(self, engine: Engine, pod: Pod, now: float) -> Brief:
+    def brief(self, engine: Engine, pod: Pod, now: float, search: Search = UNBOUNDED) -> Brief:
+        """Raises OutOfTime."""
         nodes = engine.cluster.nodes
         with engine.cluster.what_if():
             reservations = engine.placer(now).reservations
@@ -61,9 +64,11 @@ class Advisers:
             shown = judgement.feasible if feasible else judgement.resolvable()
             victims: dict[str, Sequence[Pod]] = {}
             wanted = not feasible and any(each.config.preempt_verb for each in self.concerned(pod))
-            while (
-                wanted and len(victims) < _PREEMPTIONS_OFFERED and isinstance(room := preemption(judgement), Preemption)
-            ):
+            while wanted and len(victims) < _PREEMPTIONS_OFFERED:
+                judgement.search = search
+                room = search.step(len(victims), partial(preemption, judgement))
+                if not isinstance(room, Preemption) or room.node in victims:
+                    break
                 victims[room.node] = room.victims
                 judgement = judgement.again()
                 judgement.restrict(

@@ -67,6 +67,7 @@ class Waiting(Struct, frozen=True, gc=False):
     reason: str  # for the PodScheduled condition: SchedulingGated, WaitingForGang, OverQuota, SchedulerError, ...
     message: str
     wake: Wake = Wake.ANYTHING
+    steady_message: str = ""  # for the condition, in place of a message that changes too often to be written each time
 
 
 Decision = Placed | Unschedulable | Waiting

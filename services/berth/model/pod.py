@@ -85,6 +85,7 @@ class Pod(Object, frozen=True, kw_only=True):
     terminating: bool = False
     preempted: bool = False  # has the condition DisruptionTarget with the reason PreemptionByScheduler
     condition: tuple[str, str] | None = None  # the reason and message of a false PodScheduled condition
+    unfenced: bool = False  # a bind that an earlier epoch sent with this version may still land
 
     # Seconds since 1970; 0 if unknown.
     created: float = 0.0
@@ -123,12 +124,19 @@ class Pod(Object, frozen=True, kw_only=True):
             self.gates,
             self.unsupported,
             self.count_finished,
+            self.unfenced,
         )
 
     @property
     def needs_digest(self) -> int:
         """Changes whenever a node that was chosen for the pod might no longer do."""
         return int.from_bytes(blake2b(msgpack.encode((self.demand, self.shape, self.claims)), digest_size=7).digest())
+
+    def shares_gang_with(self, other: Pod) -> bool:
+        """A member that is leaving is in no gang any more."""
+        if not (self.gang and other.gang) or other.terminating:
+            return False
+        return (self.namespace, self.gang.name) == (other.namespace, other.gang.name)
 
     def at_version(self, version: str) -> Pod:
         return replace(self, version=version)

@@ -9,12 +9,13 @@ from berth.model.pod import Pod
 
 Purpose = Literal["preemption", "gang", "scale-up", "rebalance"]
 
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+
 
 class Reservation(Object, frozen=True, kw_only=True):
     """Room on a node that only `pod` may use, until it expires or a pod of higher priority needs it.
 
-    Its name is the pod's UID. A rebalancer's reservation is for the pod's *replacement*: any pending pod of the same
-    owner may use it.
+    Its name is the pod's UID, but for a rebalancer's reservation, which is for the pod's *replacement*.
     """
 
     pod: Pod
@@ -22,6 +23,27 @@ class Reservation(Object, frozen=True, kw_only=True):
     purpose: Purpose
     expires: float
     victims: tuple[Pod, ...] = ()  # to be preempted for it
+
+    def is_for(self, pod: Pod) -> bool:
+        if self.purpose != "rebalance":
+            return pod.uid == self.name
+        return pod.owner is not None and _role(pod) == _role(self.pod)
+
+
+def _role(pod: Pod) -> tuple[object, ...]:
+    """What a pod's replacement has in common with it. Where that is true of its siblings too, any of them will do."""
+    named = pod.owner is not None and pod.owner.kind == "StatefulSet"
+    return (
+        pod.namespace,
+        pod.owner,
+        pod.name if named else "",
+        pod.labels.get(_COMPLETION_INDEX),
+        [claim for claim in pod.claims if not claim.ephemeral],
+        pod.disks,
+        pod.shape.node_selector,
+        pod.shape.node_terms,  # which is how a DaemonSet names the node
+        pod.gang and pod.gang.name,
+    )
 
 
 class Hold(Value, frozen=True):

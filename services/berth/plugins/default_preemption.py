@@ -1,14 +1,17 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Mask
+from berth.engine.cluster import Cluster
 from berth.engine.judgement import Judgement, availability
 from berth.engine.plugin import PostFilter
+from berth.engine.timeslice import subject_of
 from berth.engine.verdict import Rejection, first_only
 from berth.model.decision import Preemption
 from berth.model.pod import Pod
@@ -36,7 +39,7 @@ class DefaultPreemption(PostFilter):
 
     def __init__(self, args: PreemptionArgs) -> None:
         super().__init__(args)
-        self._tables: dict[tuple[int, tuple[str, ...]], VictimTable] = {}
+        self._tables: dict[Hashable, VictimTable] = {}
 
     def post_filter(self, judgement: Judgement) -> Preemption | str:
         pod, cluster = judgement.cycle.pod, judgement.cycle.cluster
@@ -63,7 +66,7 @@ class DefaultPreemption(PostFilter):
     def _search(self, judgement: Judgement, resolvable: Mask) -> tuple[Mask, list[Candidate]]:
         cycle, ledger = judgement.cycle, judgement.cycle.cluster.usage.ledger
         needs = dict(resource_needs(judgement))
-        table = self._table(cycle.pod.priority, tuple(needs))
+        table = self._table(cycle.pod, cycle.cluster, tuple(needs))
         table.catch_up(cycle.cluster)
         lines = [ledger.lines.get(resource, 0) for resource in needs]
         spare = ledger.room[lines] - ledger.used[lines] - np.array(list(needs.values()), np.float64)[:, None]
@@ -81,21 +84,27 @@ class DefaultPreemption(PostFilter):
         wanted = max(
             len(rows) * self.args.min_candidate_nodes_percentage // 100, self.args.min_candidate_nodes_absolute, 1
         )
+        worth_trying = ~(only_short | judgement.beyond_help())
         for row in rows[:wanted].tolist() if candidates else rows.tolist():
-            if not only_short[row]:
-                candidates += self._dry_run(judgement, cycle.nodes.names[row], table.on_row[row])
+            if worth_trying[row]:
+                node = cycle.nodes.names[row]
+                candidates += judgement.search.step(node, partial(self._dry_run, judgement, node, table.on_row[row]))
             if len(candidates) > wanted:
                 break
         return table.occupied, candidates
 
-    def _table(self, priority: int, resources: tuple[str, ...]) -> VictimTable:
-        table = self._tables.pop((priority, resources), None) or VictimTable(priority, resources)
-        self._tables[priority, resources] = table
+    def _table(self, pod: Pod, cluster: Cluster, resources: tuple[str, ...]) -> VictimTable:
+        """Pods of one priority share a table, unless their own gang has members that they must spare."""
+        members = cluster.gangs.get((pod.namespace, pod.gang.name), {}) if pod.gang else {}
+        outranks_a_member = any(member.pod.priority < pod.priority for member in members.values())
+        key = pod.priority, resources, subject_of(pod) if outranks_a_member else None
+        table = self._tables.pop(key, None) or VictimTable(pod.priority, resources, pod if outranks_a_member else None)
+        self._tables[key] = table
         if len(self._tables) > _TABLES_KEPT:
             del self._tables[next(iter(self._tables))]
         return table
 
-    def _dry_run(self, judgement: Judgement, node: str, lower: list[tuple[Pod, bool]]) -> Iterator[Candidate]:
+    def _dry_run(self, judgement: Judgement, node: str, lower: list[tuple[Pod, bool]]) -> list[Candidate]:
         """Take all pods of lower priority away, then give back each one that the pod can live with."""
         cluster, victims = judgement.cycle.cluster, []
         with cluster.what_if():
@@ -103,11 +112,10 @@ class DefaultPreemption(PostFilter):
             for resident in residents:
                 cluster.move(resident, -1)
             if not judgement.again().allows(node):
-                return
+                return []
             for resident, each in zip(residents, lower, strict=True):
                 cluster.move(resident, 1)
                 if not judgement.again().allows(node):
                     cluster.move(resident, -1)
                     victims.append(each)
-        if victims:
-            yield node, victims
+        return [(node, victims)] if victims else []

@@ -11,6 +11,7 @@ class NodePorts(Filter):
     """Keeps two pods from wanting one host port."""
 
     wakes_on = Wake.DEPARTURES
+    judges_room = True
     skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:

@@ -84,6 +84,7 @@ class NodeResourcesFit(Filter, Score):
 
     Args = FitArgs
     wakes_on = Wake.DEPARTURES
+    judges_room = True
 
     def __init__(self, args: FitArgs) -> None:
         super().__init__(args)

@@ -79,7 +79,7 @@ class PodTopologySpread(Filter, Score):
         passes, even = None, []
         for each in rules.hard:
             within = _within_skew(cycle, each, each.pods)
-            if cycle.cluster.reservations:  # each may be used or may lapse, and the rule must hold either way
+            if cycle.cluster.reserved:  # the room may be used or not, and the rule must hold either way
                 within &= _within_skew(cycle, each, replace(each.pods, reserved=False))
             even.append(within)
             allowed = within if each.topology.complete else within & each.topology.labelled

@@ -53,8 +53,9 @@ class VictimTable:
 
     _PRESENT, _BREAKS, _PRIORITY, _STARTED, _FIRST_RESOURCE = range(5)
 
-    def __init__(self, below: int, resources: tuple[str, ...]) -> None:
-        self._below, self._resources = below, resources
+    def __init__(self, below: int, resources: tuple[str, ...], member: Pod | None) -> None:
+        """The gang of `member` is left out."""
+        self._below, self._resources, self._member = below, resources, member
         self._follower = Follower()
         self._cells: Floats = np.zeros((0, 0, 0))
         self.on_row: dict[int, list[tuple[Pod, bool]]] = {}
@@ -68,6 +69,8 @@ class VictimTable:
             )
         for row in range(len(cluster.nodes)) if rows is None else rows:
             lower = [pod for pod in cluster.pods_on(cluster.nodes.names[row]) if pod.priority < self._below]
+            if self._member:
+                lower = [pod for pod in lower if not self._member.shares_gang_with(pod)]
             pods = self.on_row[row] = in_order_of_sparing(lower, cluster)
             if (more := len(pods) - self._cells.shape[1]) > 0:
                 self._cells = np.pad(self._cells, ((0, 0), (0, more), (0, 0)))

@@ -1,7 +1,7 @@
 """Where each pending pod stands. All of it follows from the log, so a queue that dies loses nothing.
 
     gated ◀─▶ active ──lease──▶ leased ──commit──▶ assumed ──▶ bound
-                ▲                │   │                │ release
+                ▲ ◀─postponed──  │   │                │ release
                 │      undecided │   └─▶ unschedulable ◀┘
                 └─── backoff ◀───┴──────────┘ a change that might help, or five minutes
 
@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from berth.engine.backlog import Backlog
@@ -27,6 +27,7 @@ from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
+from berth.queue.costs import Costs
 from berth.store.changes import Assumed, Refused
 from berth.store.replica import Listener, Replica
 
@@ -53,6 +54,8 @@ class QueueCore(Listener):
         self, config: Config, profiles: Profiles, clock: Callable[[], float], on_bound: Callable[[Waiter], None]
     ) -> None:
         self._config, self._profiles, self._clock, self._on_bound = config, profiles, clock, on_bound
+        self._costs = Costs()
+        self.leased_at = 0.0
         self.reset(Replica(kinds=KINDS))
 
     def reset(self, replica: Replica) -> None:
@@ -75,19 +78,42 @@ class QueueCore(Listener):
 
     def lease(self, holder: str, most: int) -> list[tuple[Pod, float]]:
         """The next pods, each with the time since which it has been ready."""
+        self.leased_at = self._clock()
         leased: list[tuple[Pod, float]] = []
-        while self._backlog and len(leased) < most:
-            waiter = self.waiters[self._backlog.pop().uid]
+        for pod in self._next_pods(most):
+            waiter = self.waiters[pod.uid]
             leased.append((waiter.pod, waiter.since))
             waiter.attempts, waiter.holder = waiter.attempts + 1, holder
             self._move(waiter, LEASED, self._clock() + LEASE_SECONDS)
         return leased
 
+    def _next_pods(self, most: int) -> Iterator[Pod]:
+        if self._costs.is_fair_turn(self._clock()):
+            yield from self._costs.cheapest(self._backlog.pods(), most)
+        else:
+            for _ in range(min(most, len(self._backlog))):
+                yield self._backlog.pop()
+
     def take_back(self, holder: str, uids: Iterable[str] | None = None) -> None:
         """The holder could not decide on these pods; without `uids`, it has gone."""
-        for uid in list(self.waiters) if uids is None else uids:
+        for waiter in self._leased_to(holder, list(self.waiters) if uids is None else uids):
+            self._move(waiter, BACKOFF, self._clock() + 0.1)
+
+    def acknowledge(self, holder: str, postponed: Iterable[str], costs: Mapping[str, float]) -> None:
+        """The holder had no time for some pods, which is no attempt, and says what the others cost it."""
+        for waiter in self._leased_to(holder, postponed):
+            waiter.attempts -= 1
+            self._move(waiter, ACTIVE)
+        for uid, seconds in costs.items():
+            if pod := self.replica.pods.get(uid):
+                self._costs.charge(pod, seconds, self._clock())
+        if not self._backlog:
+            self._costs.nobody_waits()
+
+    def _leased_to(self, holder: str, uids: Iterable[str]) -> Iterator[Waiter]:
+        for uid in uids:
             if (waiter := self.waiters.get(uid)) and waiter.state == LEASED and waiter.holder == holder:
-                self._move(waiter, BACKOFF, self._clock() + 0.1)
+                yield waiter
 
     def tick(self) -> None:
         now = self._clock()
@@ -96,8 +122,11 @@ class QueueCore(Listener):
             if (waiter := self.waiters.get(uid)) and waiter.due == due:
                 self._move(waiter, ACTIVE)
 
-    def expired_reservations(self) -> list[str]:
-        return [name for name, each in self.replica.of(Reservation).items() if each.expires <= self._clock()]
+    def lapsed_reservations(self) -> list[str]:
+        """Those whose time is up, or whose node has gone."""
+        now, nodes = self._clock(), self.replica.of(Node)
+        reservations = self.replica.of(Reservation).values()
+        return [held.name for held in reservations if held.expires <= now or held.node not in nodes]
 
     def stirred(self, wake: int) -> None:
         for mask in [mask for mask in self._parked if mask & wake]:

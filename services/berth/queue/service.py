@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import itertools
 import time
 from collections.abc import AsyncIterator
 
 from berth.plugins.registry import build_profiles
+from berth.queue import upkeep
 from berth.queue.core import ACTIVE, ASSUMED, BACKOFF, GATED, KINDS, LEASED, PARKED, QueueCore, Waiter
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.follower import Follower
-from berth.store.link import StoreDown
 from berth.store.opening import open_store
-from berth.store.store import Actor, Proposal
+from berth.store.store import Actor
 from berth.telemetry import tracing
 from berth.telemetry.metrics import PENDING_PODS, POD_SCHEDULING_DURATION, labelled
 from berth.v1 import queue_pb2 as pb
 from berth.v1.queue_pb2_grpc import QueueServiceServicer, add_QueueServiceServicer_to_server
-
-_TICK_SECONDS = 0.1
 
 
 class Servicer(QueueServiceServicer):
@@ -36,6 +32,7 @@ class Servicer(QueueServiceServicer):
         try:
             async for request in request_iterator:
                 core.take_back(holder, request.undecided)
+                core.acknowledge(holder, request.postponed, request.costs)
                 await self._follower.until(lambda: core.has_work)
                 leased = core.lease(holder, max(1, request.most))
                 for pod, since in leased if tracing.enabled() else ():
@@ -73,16 +70,6 @@ def _on_bound(waiter: Waiter) -> None:
     )
 
 
-async def _keep_time(core: QueueCore, follower: Follower, actor: Actor) -> None:
-    for tick in itertools.count():
-        await asyncio.sleep(_TICK_SECONDS)
-        core.tick()
-        follower.signal()
-        if tick % 10 == 0 and (expired := core.expired_reservations()):
-            with contextlib.suppress(StoreDown):  # after that, or a conflict, the next second will do
-                await follower.store.commit(actor, core.replica.epoch, core.replica.position, Proposal(ends=expired))
-
-
 async def run(runtime: Runtime) -> None:
     config = runtime.settings.config
     core = QueueCore(config, build_profiles(config, judging=False), time.time, _on_bound)
@@ -93,5 +80,8 @@ async def run(runtime: Runtime) -> None:
         add_QueueServiceServicer_to_server(Servicer(core, follower), runtime.server)
         await runtime.start()
         await runtime.until_stopped(
-            follower.run(runtime.set_ready), _keep_time(core, follower, Actor(runtime.identity))
+            follower.run(runtime.set_ready),
+            upkeep.keep_time(core, follower),
+            upkeep.end_lapsed_reservations(core, follower, Actor(runtime.identity)),
+            upkeep.watch_the_others(core, follower, time.time),
         )

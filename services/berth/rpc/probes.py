@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from berth.model.errors import BadInput
 from berth.rpc.addresses import UNIX, split
-from berth.telemetry.exposition import exposition
+from berth.rpc.services import SCHEDULING
+from berth.telemetry.exposition import exposition, sibling_page
+from berth.telemetry.trouble import stopping_scheduling
 
 if TYPE_CHECKING:
     from berth.rpc.runtime import Runtime
@@ -43,8 +45,24 @@ async def serve_probes(runtime: Runtime) -> asyncio.Server:
 async def _page(runtime: Runtime, path: bytes) -> tuple[HTTPStatus, bytes]:
     if path == b"/metrics":
         return HTTPStatus.OK, await exposition(runtime.name, runtime.settings.sibling_metrics)
-    if path == b"/readyz" and (not runtime.ready or runtime.stopping.is_set()):
-        return HTTPStatus.SERVICE_UNAVAILABLE, b"not ready\n"
+    if path == b"/readyz" and (problems := await _problems(runtime)):
+        return HTTPStatus.SERVICE_UNAVAILABLE, "".join(f"{line}\n" for line in ("not ready", *problems)).encode()
     if path in (b"/healthz", b"/readyz"):
         return HTTPStatus.OK, b"ok\n"
     return HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n"
+
+
+async def _problems(runtime: Runtime) -> list[str]:
+    """Only causes, since the page needs no token. Under `berth up` the gateway answers for the whole platform."""
+    causes = [trouble.cause for trouble in stopping_scheduling()] if runtime.name in SCHEDULING else []
+    if runtime.stopping.is_set():
+        causes.append("stopping")
+    elif not (runtime.ready or causes):
+        causes.append("starting")
+    problems = [f"{runtime.name}: {cause}" for cause in sorted(set(causes))]
+    for service in SCHEDULING:
+        replicas = [path for name, path in runtime.settings.sibling_metrics.items() if name.split("-")[0] == service]
+        pages = await asyncio.gather(*(sibling_page(path, "/readyz") for path in replicas))
+        if pages and not any(ready for ready, _ in pages):
+            problems += pages[0][1].decode().splitlines()[1:] or [f"{service}: no answer"]
+    return problems

@@ -12,6 +12,7 @@ SERVICES = {
     "binder": "BinderService",
     "watcher": "ClusterService",
 }
+SCHEDULING = "watcher", "queue", "worker", "binder"  # no pod is bound without one of each
 
 
 def module_of(name: str) -> str:

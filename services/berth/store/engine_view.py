@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 
 from berth.engine.engine import Engine
+from berth.engine.unfenced import hold_room, release_room
+from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.store.changes import Assumed
@@ -13,7 +15,11 @@ from berth.store.follower import Follower
 from berth.store.replica import Listener, Replica
 from berth.store.store import Actor, EpochOver, Proposal, Store
 
-_SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.25, 5.0
+_SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.5, 60.0
+
+
+class TooManyUnfenced(EpochOver):
+    """No plan is safe until more pods have been fenced."""
 
 
 class EngineView(Listener):
@@ -22,6 +28,8 @@ class EngineView(Listener):
         self.engine = new_engine()
         self.follower = Follower(store, self)
         self.gangs: dict[tuple[str, str], dict[str, None]] = {}  # the UIDs of each gang's pending members
+        self._unfenced: dict[str, Pod] = {}
+        self._unfenced_have_room = True
 
     @property
     def replica(self) -> Replica:
@@ -35,6 +43,7 @@ class EngineView(Listener):
         conflicts = 0
         async with self.follower.lock:
             while self.follower.current:
+                self._hold_room_for_unfenced_pods()
                 replica, started = self.replica, self.clock()
                 with self.engine.cluster.what_if() as trial:
                     proposal = plan()
@@ -51,8 +60,15 @@ class EngineView(Listener):
                 self.follower.current &= bool(outcome.entries)  # a conflict with nothing missed: the copy is wrong
         raise EpochOver("the replica is being loaded")
 
+    def _hold_room_for_unfenced_pods(self) -> None:
+        if self._unfenced_have_room:
+            return
+        self._unfenced_have_room = hold_room(self.engine.cluster, self.engine.profiles, self._unfenced.values())
+        if not self._unfenced_have_room:
+            raise TooManyUnfenced(f"{len(self._unfenced)} pods have not been fenced, too many to hold room for")
+
     def reset(self, replica: Replica) -> None:
-        self.engine, self.gangs = self._new_engine(), {}
+        self.engine, self.gangs, self._unfenced = self._new_engine(), {}, {}
         cluster = self.engine.cluster
         for kind, table in replica.tables.items():
             cluster.load(table[key] for key in sorted(table) if kind != "Pod")
@@ -70,6 +86,8 @@ class EngineView(Listener):
             self.engine.cluster.remove_pod(old.uid, self.clock() if old.node_name else None)
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if self._unfenced and isinstance(new, Node):
+            self._unfenced_have_room = False
         if new:
             self.engine.cluster.apply(new)
         elif old:
@@ -84,6 +102,12 @@ class EngineView(Listener):
         self.engine.cluster.remove_pod(pod.uid)
 
     def _enrol(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.unfenced:
+            del self._unfenced[old.uid]
+            release_room(self.engine.cluster, old.uid)
+        if new and new.unfenced:
+            self._unfenced[new.uid] = new
+            self._unfenced_have_room = False
         if old and old.gang and (members := self.gangs.get((old.namespace, old.gang.name))):
             members.pop(old.uid, None)
             if not members:

@@ -132,9 +132,9 @@ def translated(error: Exception) -> Exception:
         return Rejected("OOM")
     if isinstance(error, redis.ReadOnlyError):
         return StoreDown("Redis is a replica, not the primary")
-    return (
-        Rejected(str(error)) if type(error) is redis.ResponseError else StoreDown(f"Redis: {str(error) or 'no answer'}")
-    )
+    if type(error) is redis.ResponseError:
+        return Rejected(str(error))
+    return StoreDown(f"Redis: {str(error) or 'no answer'}")
 
 
 def _through_sentinel(url: str, options: dict[str, Any], secret: dict[str, str]) -> Redis:

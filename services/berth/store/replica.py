@@ -44,6 +44,7 @@ class Replica:
     def __init__(self, epoch: str = "", position: int = 0, kinds: Collection[type[Object]] | None = None) -> None:
         """With `kinds`, only those are kept beside the pods."""
         self.epoch, self.position = epoch, position
+        self.fit_position = position  # of the last entry that affected fit, or one after that
         wanted = [name for name, kind in KINDS.items() if kinds is None or kind.type in (Pod, Controls, *kinds)]
         self.tables: dict[str, dict[str, Any]] = {name: {} for name in wanted}
         self.pods: dict[str, Pod] = self.tables["Pod"]
@@ -97,6 +98,7 @@ class Replica:
             if entry.position > self.position:
                 self.position = entry.position
                 if entry.wake:
+                    self.fit_position = entry.position
                     listener.stirred(entry.wake)
                 self.apply(decode_changes(entry.changes), listener)
 

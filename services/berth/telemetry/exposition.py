@@ -39,11 +39,16 @@ class Merged:
 
 
 async def _scrape(socket: Path) -> bytes:
-    """A sibling's page, or nothing while it is not running."""
+    return (await sibling_page(socket, "/metrics"))[1]
+
+
+async def sibling_page(socket: Path, path: str) -> tuple[bool, bytes]:
+    """Whether the sibling said OK, and its page. One that does not answer has none."""
     with contextlib.suppress(OSError):
         async with asyncio.timeout(_SCRAPE_SECONDS):
             reader, writer = await asyncio.open_unix_connection(socket)
             with contextlib.closing(writer):
-                writer.write(b"GET /metrics HTTP/1.1\r\n\r\n")
-                return (await reader.read()).partition(b"\r\n\r\n")[2]
-    return b""
+                writer.write(f"GET {path} HTTP/1.1\r\n\r\n".encode())
+                head, _, body = (await reader.read()).partition(b"\r\n\r\n")
+                return head.startswith(b"HTTP/1.1 200"), body
+    return False, b""

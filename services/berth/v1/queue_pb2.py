@@ -25,31 +25,35 @@ _sym_db = _symbol_database.Default()
 from berth.v1 import access_pb2 as berth_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x62\x65rth/v1/queue.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\"/\n\x0cLeaseRequest\x12\x0c\n\x04most\x18\x01 \x01(\x05\x12\x11\n\tundecided\x18\x02 \x03(\t\">\n\rLeaseResponse\x12\x0c\n\x04uids\x18\x01 \x03(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x04\"6\n\x12ListWaitingRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x11\n\tnamespace\x18\x02 \x01(\t\"\xa3\x01\n\x13ListWaitingResponse\x12\"\n\x04pods\x18\x01 \x03(\x0b\x32\x14.berth.v1.WaitingPod\x12\x39\n\x06\x63ounts\x18\x02 \x03(\x0b\x32).berth.v1.ListWaitingResponse.CountsEntry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"j\n\nWaitingPod\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x05 \x01(\x05\x12\r\n\x05queue\x18\x06 \x01(\t2\xa4\x01\n\x0cQueueService\x12\x42\n\x05Lease\x12\x16.berth.v1.LeaseRequest\x1a\x17.berth.v1.LeaseResponse\"\x04\xa8\x9f\x19\x04(\x01\x30\x01\x12P\n\x0bListWaiting\x12\x1c.berth.v1.ListWaitingRequest\x1a\x1d.berth.v1.ListWaitingResponse\"\x04\xa8\x9f\x19\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x62\x65rth/v1/queue.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\"\xa2\x01\n\x0cLeaseRequest\x12\x0c\n\x04most\x18\x01 \x01(\x05\x12\x11\n\tundecided\x18\x02 \x03(\t\x12\x11\n\tpostponed\x18\x03 \x03(\t\x12\x30\n\x05\x63osts\x18\x04 \x03(\x0b\x32!.berth.v1.LeaseRequest.CostsEntry\x1a,\n\nCostsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\">\n\rLeaseResponse\x12\x0c\n\x04uids\x18\x01 \x03(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\x04\"6\n\x12ListWaitingRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x11\n\tnamespace\x18\x02 \x01(\t\"\xa3\x01\n\x13ListWaitingResponse\x12\"\n\x04pods\x18\x01 \x03(\x0b\x32\x14.berth.v1.WaitingPod\x12\x39\n\x06\x63ounts\x18\x02 \x03(\x0b\x32).berth.v1.ListWaitingResponse.CountsEntry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"j\n\nWaitingPod\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x05 \x01(\x05\x12\r\n\x05queue\x18\x06 \x01(\t2\xa4\x01\n\x0cQueueService\x12\x42\n\x05Lease\x12\x16.berth.v1.LeaseRequest\x1a\x17.berth.v1.LeaseResponse\"\x04\xa8\x9f\x19\x04(\x01\x30\x01\x12P\n\x0bListWaiting\x12\x1c.berth.v1.ListWaitingRequest\x1a\x1d.berth.v1.ListWaitingResponse\"\x04\xa8\x9f\x19\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'berth.v1.queue_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_LEASEREQUEST_COSTSENTRY']._loaded_options = None
+  _globals['_LEASEREQUEST_COSTSENTRY']._serialized_options = b'8\001'
   _globals['_LISTWAITINGRESPONSE_COUNTSENTRY']._loaded_options = None
   _globals['_LISTWAITINGRESPONSE_COUNTSENTRY']._serialized_options = b'8\001'
   _globals['_QUEUESERVICE'].methods_by_name['Lease']._loaded_options = None
   _globals['_QUEUESERVICE'].methods_by_name['Lease']._serialized_options = b'\250\237\031\004'
   _globals['_QUEUESERVICE'].methods_by_name['ListWaiting']._loaded_options = None
   _globals['_QUEUESERVICE'].methods_by_name['ListWaiting']._serialized_options = b'\250\237\031\001'
-  _globals['_LEASEREQUEST']._serialized_start=57
-  _globals['_LEASEREQUEST']._serialized_end=104
-  _globals['_LEASERESPONSE']._serialized_start=106
-  _globals['_LEASERESPONSE']._serialized_end=168
-  _globals['_LISTWAITINGREQUEST']._serialized_start=170
-  _globals['_LISTWAITINGREQUEST']._serialized_end=224
-  _globals['_LISTWAITINGRESPONSE']._serialized_start=227
-  _globals['_LISTWAITINGRESPONSE']._serialized_end=390
-  _globals['_LISTWAITINGRESPONSE_COUNTSENTRY']._serialized_start=345
-  _globals['_LISTWAITINGRESPONSE_COUNTSENTRY']._serialized_end=390
-  _globals['_WAITINGPOD']._serialized_start=392
-  _globals['_WAITINGPOD']._serialized_end=498
-  _globals['_QUEUESERVICE']._serialized_start=501
-  _globals['_QUEUESERVICE']._serialized_end=665
+  _globals['_LEASEREQUEST']._serialized_start=58
+  _globals['_LEASEREQUEST']._serialized_end=220
+  _globals['_LEASEREQUEST_COSTSENTRY']._serialized_start=176
+  _globals['_LEASEREQUEST_COSTSENTRY']._serialized_end=220
+  _globals['_LEASERESPONSE']._serialized_start=222
+  _globals['_LEASERESPONSE']._serialized_end=284
+  _globals['_LISTWAITINGREQUEST']._serialized_start=286
+  _globals['_LISTWAITINGREQUEST']._serialized_end=340
+  _globals['_LISTWAITINGRESPONSE']._serialized_start=343
+  _globals['_LISTWAITINGRESPONSE']._serialized_end=506
+  _globals['_LISTWAITINGRESPONSE_COUNTSENTRY']._serialized_start=461
+  _globals['_LISTWAITINGRESPONSE_COUNTSENTRY']._serialized_end=506
+  _globals['_WAITINGPOD']._serialized_start=508
+  _globals['_WAITINGPOD']._serialized_end=614
+  _globals['_QUEUESERVICE']._serialized_start=617
+  _globals['_QUEUESERVICE']._serialized_end=781
 # @@protoc_insertion_point(module_scope)

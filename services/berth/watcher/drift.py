@@ -14,10 +14,9 @@ from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.store.changes import key_of
 from berth.store.replica import Replica
-from berth.store.store import Store
 from berth.watcher.feed import Feed, State, Timing, list_objects
 from berth.watcher.intake import Intake
-from berth.watcher.mirror import as_stored
+from berth.watcher.mirror import Mirror
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ DRIFT = Counter("berth_drift", "Objects that differed between the store and the 
 _WATCH_LAG_SECONDS = 5.0
 
 
-async def until_drift(api: ApiClient, store: Store, intake: Intake, every_seconds: float, timing: Timing) -> None:
+async def until_drift(api: ApiClient, mirror: Mirror, intake: Intake, every_seconds: float, timing: Timing) -> None:
     """Returns when the store differs from the cluster. Starting over mends that, since a start lists everything."""
     while True:
         await asyncio.sleep(every_seconds)
@@ -35,12 +34,12 @@ async def until_drift(api: ApiClient, store: Store, intake: Intake, every_second
         try:
             listed = await _list_again(api, intake.feeds, timing)
             await asyncio.sleep(min(_WATCH_LAG_SECONDS, every_seconds))
-            stored = await Replica.load(store)
+            stored = await Replica.load(mirror.store)
         finally:
             intake.touched = None
         truth: dict[str, dict[str, Object]] = {feed.kind: {} for feed in intake.feeds}
         for feed, objects in listed.items():
-            truth[feed.kind] |= {key_of(obj): as_stored(obj) if isinstance(obj, Pod) else obj for obj in objects}
+            truth[feed.kind] |= {key_of(obj): mirror.as_stored(obj) if isinstance(obj, Pod) else obj for obj in objects}
         for feed in intake.feeds:
             if feed not in listed or feed.state is State.OUT or feed.lists != lists_before[feed]:
                 truth.pop(feed.kind, None)

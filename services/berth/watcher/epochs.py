@@ -2,12 +2,13 @@
 
 When Redis is not what it was, binds may be on their way that it has forgotten. So, while the store stays closed, every
 pod that we might have been binding is fenced. Each such bind has then landed or never will, and a list taken afterwards
-shows all the room that is taken.
+shows all the room that is taken. `fencing` says what becomes of a pod that cannot be fenced.
 """
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -15,10 +16,13 @@ from typing import Protocol
 from prometheus_client import Counter
 
 from berth.cluster.epoch_lease import Remembered
+from berth.cluster.port import Sight
 from berth.model.controls import Controls
 from berth.model.objects import Object
+from berth.model.pod import Pod
 from berth.store.replica import Replica
-from berth.store.store import Actor, EpochOver, Store
+from berth.store.store import Actor, EpochOver, Store, StoreFull
+from berth.watcher.fencing import fence_promptly
 from berth.watcher.mirror import Mirror
 
 log = logging.getLogger(__name__)
@@ -33,7 +37,10 @@ class Origin(Protocol):
 
     async def remember(self, epoch: str) -> None: ...
 
-    async def fence_pending_pods(self) -> None: ...
+    async def bindable_pods(self) -> list[Pod]:
+        """The pending pods that are ours, and have no gate."""
+
+    async def fence(self, pod: Pod) -> Sight | None: ...
 
     async def list_everything(self) -> dict[str, Iterable[Object]]:
         """By kind."""
@@ -44,24 +51,29 @@ async def resume_or_begin(
 ) -> Mirror:
     """A mirror that has brought the store up to date with the cluster, in an open epoch."""
     status, remembered = await store.status(), await origin.remembered()
-    resumes = status.open and status.epoch == remembered.epoch
-    if resumes:
-        known = await Replica.load(store)
-    else:
-        await store.begin_epoch(actor, new_epoch, keep_objects=False)
-        EPOCHS.inc()
-        log.info("a new epoch begins", extra={"epoch": new_epoch, "fencing": bool(remembered.epoch)})
-        if remembered.epoch:
-            await origin.fence_pending_pods()
-        await origin.remember(new_epoch)
-        known = Replica(new_epoch)
-    mirror = Mirror(store, actor, known, clock)
+    if status.open and status.epoch == remembered.epoch:
+        # If the changes do not fit beside what is stale, what is true may still fit by itself.
+        with contextlib.suppress(StoreFull):
+            known = await Replica.load(store)
+            unfenced = {uid: pod.version for uid, pod in known.pods.items() if pod.unfenced}
+            return await _up_to_date(Mirror(store, actor, known, clock, unfenced), origin, remembered)
+    await store.begin_epoch(actor, new_epoch, keep_objects=False)
+    EPOCHS.inc()
+    log.info("a new epoch begins", extra={"epoch": new_epoch, "fencing": bool(remembered.epoch)})
+    unfenced = await fence_promptly(await origin.bindable_pods(), origin.fence) if remembered.epoch else {}
+    await origin.remember(new_epoch)
+    mirror = await _up_to_date(Mirror(store, actor, Replica(new_epoch), clock, unfenced), origin, remembered)
+    await store.set_open(actor, new_epoch, True)
+    return mirror
+
+
+async def _up_to_date(mirror: Mirror, origin: Origin, remembered: Remembered) -> Mirror:
     mirror.put(Controls(paused=remembered.paused))
     for kind, objects in (await origin.list_everything()).items():
         mirror.replace_all(kind, objects)
+    for uid in mirror.unfenced.keys() - mirror.known.pods.keys():
+        del mirror.unfenced[uid]  # it has gone since it was tried
     await mirror.flush()
-    if not resumes:
-        await store.set_open(actor, new_epoch, True)
     return mirror
 
 

@@ -11,8 +11,9 @@ from collections.abc import Iterable
 from berth.cluster.client import ApiClient
 from berth.cluster.epoch_lease import EpochLease, Remembered
 from berth.cluster.kubernetes import Kubernetes
+from berth.cluster.port import Sight
 from berth.cluster.replies import ApiError
-from berth.model.kinds import KINDS, Source
+from berth.model.kinds import KINDS
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.rpc.settings import Settings
@@ -22,6 +23,7 @@ from berth.telemetry.trouble import Trouble
 from berth.watcher.drift import until_drift
 from berth.watcher.epochs import resume_or_begin, while_standing
 from berth.watcher.feed import Timing, list_objects
+from berth.watcher.fencing import keep_fencing
 from berth.watcher.intake import Intake
 from berth.watcher.mirror import Mirror
 from berth.watcher.queued_namespaces import keep_in_lease
@@ -30,7 +32,6 @@ log = logging.getLogger(__name__)
 
 _PODS = KINDS["Pod"].sources[0]
 _RETRY_SECONDS = 1.0
-_FENCES_AT_ONCE = 32
 
 
 class KubernetesWatcher:
@@ -42,6 +43,7 @@ class KubernetesWatcher:
         self._lease = EpochLease(api, settings.lease_namespace, settings.cluster_name)
         self._queued_namespaces: tuple[str, ...] = ()  # as the Lease had them at the start
         self._cannot_start = Trouble(stops_scheduling=True)
+        self._unfenced: dict[str, str] | None = None  # None until it is known
         self.mirror: Mirror | None = None
 
     async def run(self) -> None:
@@ -59,12 +61,15 @@ class KubernetesWatcher:
     async def _follow(self) -> None:
         api, store, settings = self._api, self._store, self._settings
         self._intake = intake = Intake(api, store, self._timing)
+        self._unfenced = None
         try:
             self.mirror = mirror = await resume_or_begin(store, self._actor, self, os.urandom(8).hex(), time.time)
+            self._unfenced = mirror.unfenced
             loops = [
                 intake.follow(mirror),
                 while_standing(mirror),
-                until_drift(api, store, intake, settings.reconcile_seconds, self._timing),
+                keep_fencing(mirror, self.fence),
+                until_drift(api, mirror, intake, settings.reconcile_seconds, self._timing),
             ]
             if not settings.shadow:
                 loops.append(keep_in_lease(self._lease, mirror.known, self._queued_namespaces, self._timing.discovery))
@@ -81,6 +86,8 @@ class KubernetesWatcher:
 
     async def end_cleanly(self) -> None:
         """If no bind is on its way, the next start need not fence."""
+        if self._unfenced != {}:
+            return
         status = await self._store.status()
         if await self._store.lead(self._actor, 1) and await self._store.set_open(self._actor, status.epoch, False):
             await self._lease.set_epoch("")
@@ -92,18 +99,13 @@ class KubernetesWatcher:
         if not self._settings.shadow:
             await self._lease.set_epoch(epoch)
 
-    async def fence_pending_pods(self) -> None:
-        pending, _ = await self._list(_PODS, {"fieldSelector": "spec.nodeName="})
-        names, cluster = self._settings.config.scheduler_names, Kubernetes(self._api, self._actor.holder)
-        ours = iter([pod for pod in pending if isinstance(pod, Pod) and pod.scheduler_name in names and not pod.gates])
+    async def bindable_pods(self) -> list[Pod]:
+        listing = await list_objects(self._api, _PODS, _PODS.api_version, {"fieldSelector": "spec.nodeName="})
+        ours = self._settings.config.scheduler_names
+        return [pod for pod in listing.objects if isinstance(pod, Pod) and pod.scheduler_name in ours and not pod.gates]
 
-        async def fence_some() -> None:
-            for pod in ours:
-                while await cluster.fence(pod) is None:
-                    log.warning("cannot fence a pod; no pod is bound until that works", extra={"pod": pod.key})
-                    await asyncio.sleep(1)
-
-        await asyncio.gather(*(fence_some() for _ in range(_FENCES_AT_ONCE)))
+    async def fence(self, pod: Pod) -> Sight | None:
+        return await Kubernetes(self._api, self._actor.holder).fence(pod)
 
     async def list_everything(self) -> dict[str, Iterable[Object]]:
         """By kind. For a kind that is out: an Outage, and the objects that the store has."""
@@ -111,8 +113,3 @@ class KubernetesWatcher:
             self._queued_namespaces = await self._lease.queued_namespaces()
         self._cannot_start.clear()  # from here on, each feed tells of its own trouble
         return await self._intake.first_lists(self._queued_namespaces)
-
-    async def _list(self, source: Source, query: dict[str, str] | None = None) -> tuple[list[Object], str]:
-        """The objects of a built-in kind, and the list's version."""
-        listing = await list_objects(self._api, source, source.api_version, query)
-        return listing.objects, listing.version

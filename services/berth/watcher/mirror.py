@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -26,7 +26,10 @@ _NODES, _OBJECTS, _PODS = int(Wake.NODES), int(Wake.OBJECTS), int(Wake.DEPARTURE
 class Mirror:
     """`known` is what the store will hold once `flush` has returned."""
 
-    def __init__(self, store: Store, actor: Actor, known: Replica, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, actor: Actor, known: Replica, clock: Callable[[], float], unfenced: Mapping[str, str] = {}
+    ) -> None:
+        self.unfenced = dict(unfenced)  # by UID: the version that a forgotten bind may carry
         self.store, self.actor, self.known, self._clock = store, actor, known, clock
         self.urgent = False  # whether a pod may be waiting for what is unwritten
         self.broken = False  # a flush did not finish, so `known` cannot be trusted
@@ -41,7 +44,9 @@ class Mirror:
         kind, key = kind_name(new), key_of(new)
         old = self.known.tables[kind].get(key)
         if isinstance(new, Pod):
-            new = pod = as_stored(new)
+            new = pod = self.as_stored(new)
+            if self.unfenced and not pod.unfenced:
+                self.unfenced.pop(key, None)
             verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
             node, wake = (
                 "" if pod.finished else pod.node_name,
@@ -57,9 +62,16 @@ class Mirror:
             self.known.tables[kind][key] = new
             self._unwritten.append((verb, kind, key, put(new), node, wake))
 
+    def as_stored(self, pod: Pod) -> Pod:
+        """Only a pending pod's version matters. Without it, most updates of a running pod change nothing."""
+        if not pod.pending:
+            return replace(pod, version="") if pod.version else pod
+        return replace(pod, unfenced=True) if self.unfenced.get(pod.uid) == pod.version else pod
+
     def remove(self, kind: str, key: str) -> bool:
         if (old := self.known.tables[kind].pop(key, None)) is None:
             return False
+        self.unfenced.pop(key, None)
         # Even a pending pod's end is a conflict for a plan that is being made: it might reserve room for the pod.
         wake = int(Wake.DEPARTURES) if isinstance(old, Pod) else _NODES if isinstance(old, Node) else _OBJECTS
         self._unwritten.append(("gone", kind, key, encode(Gone(kind, key)), "", wake))
@@ -117,8 +129,3 @@ class Mirror:
             if await self.store.swap_note(self.actor, slots.NOTE, note, slots.encode_slots(groups)):
                 return planned
         return {}
-
-
-def as_stored(pod: Pod) -> Pod:
-    """Only a pending pod's version matters. Without it, most updates of a running pod change nothing."""
-    return pod if pod.pending or not pod.version else replace(pod, version="")

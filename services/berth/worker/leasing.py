@@ -5,23 +5,22 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import grpc
 from prometheus_client import Counter
 
-from berth.engine.plugin import PluginFailed
 from berth.extenders.advisers import Advisers
-from berth.extenders.client import ExtenderFailed
-from berth.model.decision import Advice, Placed, Unschedulable
+from berth.model.decision import Placed, Unschedulable
 from berth.model.pod import Pod
-from berth.store.engine_view import EngineView
+from berth.store.engine_view import EngineView, TooManyUnfenced
 from berth.store.link import StoreDown
 from berth.telemetry import tracing
 from berth.telemetry.metrics import ATTEMPT_DURATION, PREEMPTION_ATTEMPTS, SCHEDULE_ATTEMPTS, labelled
+from berth.telemetry.trouble import Trouble
 from berth.v1.queue_pb2 import LeaseRequest, LeaseResponse
+from berth.worker.consulting import Consulting
 from berth.worker.planner import Planner, Result
 
 if TYPE_CHECKING:
@@ -34,19 +33,16 @@ CONFLICTS = Counter("berth_commit_conflicts", "Commits that were refused because
 REPLANNED = Counter("berth_replanned_placements", "Placements whose node no longer held after a conflict.")
 
 BATCH = 256
-_CONSULTATIONS_AT_ONCE = 64
 
 
 class Leasing:
     def __init__(
         self, view: EngineView, planner: Planner, advisers: Advisers, as_written: Callable[[Pod], Awaitable[object]]
     ) -> None:
-        self._view, self._planner, self._advisers, self._as_written = view, planner, advisers, as_written
-        self._consulting: set[str] = set()
-        self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(_CONSULTATIONS_AT_ONCE)
-        )
-        self._undecided: list[str] = []
+        self._view, self._planner = view, planner
+        self._consulting = Consulting(view, planner, advisers, as_written) if advisers else None
+        self._request = LeaseRequest(most=BATCH)  # the next one, with what there is to say about the last lease
+        self._unfenced = Trouble(stops_scheduling=True)
 
     async def run(self, queue: QueueServiceAsyncStub) -> None:
         async with asyncio.TaskGroup() as self._aside:
@@ -55,8 +51,8 @@ class Leasing:
                 stream = queue.Lease(wait_for_ready=True)
                 try:
                     while True:
-                        undecided, self._undecided = self._undecided, []
-                        await stream.write(LeaseRequest(most=BATCH, undecided=undecided))
+                        request, self._request = self._request, LeaseRequest(most=BATCH)
+                        await stream.write(request)
                         if not isinstance(lease := await stream.read(), LeaseResponse):
                             break
                         await self._work(lease)
@@ -67,56 +63,32 @@ class Leasing:
                 await asyncio.sleep(0.05)
 
     async def _work(self, lease: LeaseResponse) -> None:
-        view, uids, started = self._view, list(lease.uids), time.time()
+        view, uids, started = self._view, list(lease.uids), self._view.clock()
         try:
             async with asyncio.timeout(2):
                 await view.follower.until(
                     lambda: view.replica.epoch == lease.epoch and view.replica.position >= lease.position
                 )
-            if self._advisers:
-                uids = self._set_aside(uids)
-            _observe(await self._planner.decide(uids), started)
-        except (StoreDown, TimeoutError):
-            self._undecided += uids
+            if self._consulting:
+                uids, parties = self._consulting.set_aside(uids)
+                for party in parties:
+                    self._aside.create_task(self._consult(self._consulting, party))
+            result = await self._planner.decide(uids)
+        except (StoreDown, TimeoutError) as error:
+            self._request.undecided.extend(uids)
+            if isinstance(error, TooManyUnfenced):
+                self._unfenced.report("unfenced_pods", str(error), seconds=3)
+        else:
+            self._request.postponed.extend(result.postponed)
+            self._request.costs.update(result.costs)
+            _observe(result, started)
 
-    def _set_aside(self, uids: list[str]) -> list[str]:
-        """Pods that need an extender go their own way, each with its gang, so that they delay no one else."""
-        waiting = self._planner.pods_for(uids)
-        for pod in waiting:
-            if pod.uid not in self._consulting and self._advisers.concerned(pod):
-                party = self._planner.pods_for([pod.uid])
-                self._consulting.update(each.uid for each in party)
-                self._aside.create_task(self._consult(party))
-        busy_gangs = {(pod.namespace, pod.gang.name) for pod in waiting if pod.gang and pod.uid in self._consulting}
-        return [
-            pod.uid
-            for pod in waiting
-            if pod.uid not in self._consulting and not (pod.gang and (pod.namespace, pod.gang.name) in busy_gangs)
-        ]
-
-    async def _consult(self, party: list[Pod]) -> None:
-        started, uids = time.time(), [pod.uid for pod in party]
+    async def _consult(self, consulting: Consulting, party: list[Pod]) -> None:
+        started = self._view.clock()
         try:
-            try:
-                concerned = [pod for pod in party if self._advisers.concerned(pod)]
-                advice = dict(
-                    zip((x.uid for x in concerned), await asyncio.gather(*map(self._advice, concerned)), strict=True)
-                )
-            except (ExtenderFailed, PluginFailed) as failure:
-                _observe(await self._planner.give_up(party, str(failure)), started)
-            else:
-                _observe(await self._planner.decide(uids, advice), started)
+            _observe(await consulting.decide(party), started)
         except StoreDown:
-            self._undecided += uids
-        finally:
-            self._consulting.difference_update(uids)
-
-    async def _advice(self, pod: Pod) -> Advice:
-        async with self._slots[tuple(self._advisers.concerned(pod))]:  # a slow extender holds only its own
-            written = await self._as_written(pod)
-            async with self._view.follower.lock:
-                brief = self._advisers.brief(self._view.engine, pod, time.time())
-            return await self._advisers.ask(brief, written)
+            self._request.undecided.extend(pod.uid for pod in party)
 
 
 def _observe(result: Result, started: float) -> None:

@@ -1,25 +1,66 @@
-"""From leased pods to a committed plan."""
+"""From leased pods to a committed plan, within one slice of time.
+
+The planner plans on trial, and asks the store to commit. After a conflict it takes in what it missed and plans again,
+offering each pod the node that it had. Pods that the slice did not reach, or whose search it cut short, are postponed.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from berth.engine.placer import Options
+from berth.engine.timeslice import Notes, Timeslice, subject_of
 from berth.model.controls import PREEMPTION
-from berth.model.decision import Advice, Decision, Placed, Unschedulable, Waiting, Wake
+from berth.model.decision import Account, Advice, Decision, Placed, Unschedulable, Waiting, Wake
 from berth.model.pod import Pod
+from berth.model.reservation import Reservation
 from berth.store.changes import Assumed, Refused
 from berth.store.engine_view import EngineView
 from berth.store.store import Actor, Proposal
 
+SLICE_SECONDS = 0.1
+_ORDINARY_SECONDS = 0.002  # placing a pod takes less, so what takes more is its owner's cost
+_TELLING_SECONDS = 3.0  # after which a pod whose search is still under way is told so
+_SEARCHING = "no node has been found for it yet; the search for room goes on, in turns with other pods"
+_NOTES_SECONDS = 600.0  # after which the notes of a search that has not gone on are dropped
 
-class Result(NamedTuple):
-    decisions: list[Decision]
-    conflicts: int
-    replanned: int  # placements whose node no longer held after a conflict
-    planned_at: float
+
+@dataclass
+class Result:
+    decisions: list[Decision] = field(default_factory=list)
+    postponed: list[str] = field(default_factory=list)  # UIDs
+    costs: dict[str, float] = field(default_factory=dict)  # by UID: seconds beyond those of an ordinary placement
+    conflicts: int = 0
+    replanned: int = 0  # placements whose node no longer held after a conflict
+    planned_at: float = 0.0
+
+
+@dataclass
+class _Batch:
+    """What lasts from one try at a commit to the next."""
+
+    uids: list[str]
+    advice: dict[str, Advice]
+    seconds: float
+    pods: list[Pod] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    nodes: dict[str, str] = field(default_factory=dict)  # by UID: the node that it last got
+    accounts: dict[str, Account] = field(default_factory=dict)  # by UID: the scores from when that node was chosen
+    moved: set[str] = field(default_factory=set)
+    spent: Counter[str] = field(default_factory=Counter)
+    planned_at: float = 0.0
+
+    def record(self, decisions: list[Decision]) -> None:
+        self.decisions = decisions
+        for decision in decisions:
+            uid, node = decision.pod.uid, decision.node if isinstance(decision, Placed) else ""
+            if self.nodes.get(uid, node) != node:
+                self.moved.add(uid)
+            if isinstance(decision, Placed) and decision.account:
+                self.nodes[uid], self.accounts[uid] = node, decision.account
 
 
 class Planner:
@@ -27,6 +68,7 @@ class Planner:
         self._view, self._actor = view, Actor(identity)
         self._needs_advice = needs_advice
         self._tokens = (f"{identity[-6:]}{number:x}" for number in itertools.count())
+        self._notes: dict[Hashable, Notes] = {}  # of the searches that are under way, by subject
 
     def pods_for(self, uids: Iterable[str]) -> list[Pod]:
         """Those that still wait, with the rest of their gangs."""
@@ -37,64 +79,123 @@ class Planner:
         ours = self._view.engine.profiles.by_name
         return [pod for uid in wanted if replica.waits(uid) and (pod := replica.pods[uid]).scheduler_name in ours]
 
-    async def decide(self, uids: list[str], advice: Mapping[str, Advice] | None = None) -> Result:
-        """After a conflict each pod keeps its node if that still holds. Raises StoreDown."""
-        view, advice = self._view, dict(advice or {})
-        first: dict[str, Placed] = {}
-        decisions: list[Decision] = []
-        planned_at = 0.0
+    def timeslice(self, seconds: float, notes: dict[Hashable, Notes]) -> Timeslice:
+        replica = self._view.replica
+        return Timeslice(self._view.clock, seconds, notes, (replica.epoch, replica.fit_position))
 
-        def plan() -> Proposal:
-            nonlocal decisions, planned_at
-            pods = self.pods_for(uids)
-            for pod in filter(self._needs_advice, pods) if self._needs_advice else ():
-                advice.setdefault(
-                    pod.uid, Advice(asked=frozenset())
-                )  # it joined its gang after the extenders were asked
-            hints = {uid: each.node for uid, each in first.items()}
-            options = Options(advice=advice, hints=hints, preempt=not view.replica.paused(PREEMPTION), accounts=True)
-            decisions = view.engine.plan(pods, view.clock(), options)
-            planned_at = view.clock()
-            for each in decisions:
-                if isinstance(each, Placed) and each.account:
-                    first[each.pod.uid] = each
-            moved.update(x.pod.uid for x in decisions if hints.get(x.pod.uid) not in (None, getattr(x, "node", "")))
-            return self._proposal(decisions, first, advice)
-
-        moved: set[str] = set()
-        conflicts = await view.commit(self._actor, plan)
-        return Result(decisions, conflicts, len(moved), planned_at)
+    async def decide(
+        self, uids: list[str], advice: Mapping[str, Advice] | None = None, seconds: float = SLICE_SECONDS
+    ) -> Result:
+        """Raises StoreDown."""
+        batch = _Batch(uids, dict(advice or {}), seconds)
+        conflicts = await self._view.commit(self._actor, lambda: self._plan(batch))
+        decided = {decision.pod.uid for decision in batch.decisions}
+        postponed = [pod for pod in batch.pods if pod.uid not in decided]
+        self._keep_notes(batch, postponed)
+        uids = [pod.uid for pod in postponed]
+        return Result(batch.decisions, uids, self._costs(batch), conflicts, len(batch.moved), batch.planned_at)
 
     async def give_up(self, pods: list[Pod], message: str) -> Result:
         """Say why the pods could not be judged. They are tried again after their backoff."""
-        decisions: list[Decision] = [Waiting(pod, "SchedulerError", message, Wake.TIME) for pod in pods]
-        conflicts = await self._view.commit(self._actor, lambda: self._proposal(decisions, {}, {}))
-        return Result(decisions, conflicts, 0, self._view.clock())
+        decisions = [Waiting(pod, "SchedulerError", message, Wake.TIME) for pod in pods]
+        proposal = Proposal(refusals=[self._refusal(decision, None) for decision in decisions])
+        conflicts = await self._view.commit(self._actor, lambda: proposal)
+        return Result(list(decisions), conflicts=conflicts, planned_at=self._view.clock())
 
-    def _proposal(
-        self, decisions: list[Decision], first: Mapping[str, Placed], advice: Mapping[str, Advice]
-    ) -> Proposal:
-        held, now, token = self._view.engine.cluster.reservations, self._view.clock(), next(self._tokens)
-        ends, reservations, assumptions, refusals = list[str](), [], [], []
-        for each in decisions:
-            uid = each.pod.uid
-            notes = advice[uid].notes if uid in advice else ()
-            if isinstance(each, Placed):
-                account = first[uid].account if uid in first else None
+    def _plan(self, batch: _Batch) -> Proposal:
+        view, cluster = self._view, self._view.engine.cluster
+        batch.pods = self.pods_for(batch.uids)
+        for pod in filter(self._needs_advice, batch.pods) if self._needs_advice else ():
+            # If it has none, it joined its gang after the extenders were asked.
+            batch.advice.setdefault(pod.uid, Advice(asked=frozenset()))
+        timeslice = self.timeslice(batch.seconds, self._notes)
+        preempt = not view.replica.paused(PREEMPTION)
+        options = Options(advice=batch.advice, hints=batch.nodes, preempt=preempt, accounts=True, timeslice=timeslice)
+        with cluster.what_if() as trial:
+            decisions = view.engine.plan(batch.pods, view.clock(), options)
+            changed = trial.replaced(Reservation)
+            trial.keep()
+        timeslice.end_decision()
+        batch.record(decisions)
+        batch.spent.update(timeslice.spent)
+        batch.planned_at = view.clock()
+        # Taken from the engine's own state, so that it and the store cannot come to differ.
+        ends = [name for name in changed if name not in cluster.reservations]
+        reservations = [cluster.reservations[name] for name in changed if name in cluster.reservations]
+        return Proposal(ends, reservations, self._assumptions(batch), self._refusals(batch) + self._interim(batch))
+
+    def _assumptions(self, batch: _Batch) -> list[Assumed]:
+        token, assumptions = next(self._tokens), []
+        for decision in batch.decisions:
+            if isinstance(decision, Placed):
+                pod, advice = decision.pod, batch.advice.get(decision.pod.uid)
                 assumptions.append(
                     Assumed(
-                        uid, each.node, each.pod.version, token, now, each.holds, account, notes, each.pod.needs_digest
+                        uid=pod.uid,
+                        node=decision.node,
+                        version=pod.version,
+                        token=token,
+                        at=batch.planned_at,
+                        holds=decision.holds,
+                        account=batch.accounts.get(pod.uid),
+                        notes=advice.notes if advice else (),
+                        needs_digest=pod.needs_digest,
                     )
                 )
-                ends += each.ends
-                continue
-            if each.reason == "SchedulingGated":
-                continue  # a gated member of a leased gang, which is left alone
-            if isinstance(each, Unschedulable):
-                ends += each.ends
-                # A later pod of the same plan may have taken it.
-                reservations += [held[uid]] if each.reservation and uid in held else []
-            nominated = held[uid].node if uid in held and held[uid].purpose == "preemption" else ""
-            wake = each.wake | Wake.TIME if uid in advice else each.wake  # an extender may change its mind at any time
-            refusals.append(Refused(uid, each.reason, " ".join((each.message, *notes)), int(wake), nominated))
-        return Proposal(ends, reservations, assumptions, refusals)
+        return assumptions
+
+    def _refusals(self, batch: _Batch) -> list[Refused]:
+        leased, logged, refusals = set(batch.uids), self._view.replica.refusals, []
+        for decision in batch.decisions:
+            if isinstance(decision, Placed) or decision.reason == "SchedulingGated":
+                continue  # a gated member of a leased gang is left alone
+            refusal = self._refusal(decision, batch.advice.get(decision.pod.uid))
+            # Each member that joins a gang would have all the earlier ones logged again.
+            repeated = decision.reason == "WaitingForGang" and logged.get(refusal.uid) == refusal
+            if refusal.uid in leased or not repeated:
+                refusals.append(refusal)
+        return refusals
+
+    def _interim(self, batch: _Batch) -> list[Refused]:
+        """A word for the pods whose search is long, and that have had none yet."""
+        decided, told = {decision.pod.uid for decision in batch.decisions}, self._view.replica.refusals
+        refusals = []
+        for pod in batch.pods if len(decided) < len(batch.pods) else ():
+            notes = self._notes.get(subject_of(pod))
+            is_long = notes and batch.planned_at > notes.began + _TELLING_SECONDS
+            if is_long and pod.uid not in decided and pod.uid not in told and not (pod.gates or pod.condition):
+                refusals.append(Refused(pod.uid, "Searching", _SEARCHING, int(Wake.TIME)))
+        return refusals
+
+    def _refusal(self, decision: Unschedulable | Waiting, advice: Advice | None) -> Refused:
+        uid = decision.pod.uid
+        reservation = self._view.engine.cluster.reservations.get(uid)
+        nominated = reservation.node if reservation and reservation.purpose == "preemption" else ""
+        message = (isinstance(decision, Waiting) and decision.steady_message) or decision.message
+        if advice is None:
+            return Refused(uid, decision.reason, message, int(decision.wake), nominated)
+        wake = decision.wake | Wake.TIME  # an extender may change its mind at any time
+        return Refused(uid, decision.reason, " ".join((message, *advice.notes)), int(wake), nominated)
+
+    def _costs(self, batch: _Batch) -> dict[str, float]:
+        """A gang's time stands under its first member. A refusal is all cost, with its part of the commit."""
+        commit_share = (self._view.clock() - batch.planned_at) / max(len(batch.decisions), 1)
+        placed = Counter(subject_of(decision.pod) for decision in batch.decisions if isinstance(decision, Placed))
+        costs: dict[str, float] = {}
+        for pod in batch.pods:
+            if pod.uid in batch.spent:
+                pods_placed = placed[subject_of(pod)]
+                cost = batch.spent[pod.uid] + (-pods_placed * _ORDINARY_SECONDS if pods_placed else commit_share)
+                if cost > 0:
+                    costs[pod.uid] = cost
+        return costs
+
+    def _keep_notes(self, batch: _Batch, postponed: list[Pod]) -> None:
+        if not self._notes:
+            return
+        unfinished = {subject_of(pod) for pod in postponed}
+        finished = {subject_of(pod) for pod in batch.pods} - unfinished
+        abandoned = self._view.clock() - _NOTES_SECONDS
+        for subject, notes in list(self._notes.items()):
+            if subject in finished or notes.resumed_at < abandoned:
+                del self._notes[subject]
