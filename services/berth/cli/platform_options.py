@@ -44,6 +44,13 @@ platform_options = stacked(
     setting("--limit", "The most that the cluster may grow to.", multiple=True, metavar="RESOURCE=AMOUNT"),
     setting("--policy", "A DeschedulerPolicy: plan evictions.", type=_PATH),
     setting("--evict", "Carry out the policy's evictions.", is_flag=True),
+    setting(
+        "--balance-window-seconds",
+        "In this time, a workload loses at most as many pods for balance as it has. 0: no limit.",
+        type=click.FloatRange(0),
+        default=3600.0,
+        show_default=True,
+    ),
     setting("--other-schedulers", "Let the policy move the pods of other schedulers too.", is_flag=True),
     setting("--metrics-source", "For TASPolicies and LoadAware: a Prometheus URL, or `kubernetes`.", default=""),
     setting(

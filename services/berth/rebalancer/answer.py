@@ -8,8 +8,10 @@ from berth.answers.world import World
 from berth.manifests.admission import BUILT_IN_PRIORITIES
 from berth.model.errors import BadInput
 from berth.model.telemetry import TelemetryPolicy
-from berth.rebalancer.planning import Circumstances, Rebalancing
+from berth.rebalancer.plan import Circumstances, Plan
+from berth.rebalancer.planning import make_plan
 from berth.rebalancer.policy import Policy, parse_policy
+from berth.rebalancer.restraints import Restraints
 
 
 def rebalance(world: World) -> Answer:
@@ -18,11 +20,11 @@ def rebalance(world: World) -> Answer:
     moves = (move for group in plan.moves for move in group)
     return world.answer(
         evictions=[{"pod": x.pod.key, "from": x.source, "to": x.target, "strategy": x.strategy} for x in moves],
-        kept=[{"pod": pod.key, "why": why} for pod, why in plan.kept.values()],
+        kept=[{"pod": pod.key, "why": why} for pod, why in plan.kept],
     )
 
 
-def plan_for(world: World) -> Rebalancing:
+def plan_for(world: World, restraints: Restraints | None = None) -> Plan:
     reader, question, ours = world.reader, world.question, world.engine.profiles.by_name
     if not (reader.policies or world.cluster.objects(TelemetryPolicy)):
         raise BadInput("there is no DeschedulerPolicy among the objects")
@@ -35,5 +37,6 @@ def plan_for(world: World) -> Rebalancing:
         is_ours=lambda pod: not question.served or pod.scheduler_name in ours,
         move_others=question.other_schedulers,
         advise=lambda pod: world.advice([replacement(pod)]).get(pod.uid),
+        restraints=restraints,
     )
-    return Rebalancing(world.engine, parse_policy(*reader.policies[-1]) if reader.policies else Policy(), given)
+    return make_plan(world.engine, parse_policy(*reader.policies[-1]) if reader.policies else Policy(), given)

@@ -1,212 +1,171 @@
-"""Turns the strategies' objections into moves, each seeing those before it."""
+"""Turns the strategies' objections into moves, each seeing those before it.
+
+For each pod that a strategy objects to:
+
+1. Its gang, if it has one, must go with it.
+2. Nothing may forbid the evictions: the DefaultEvictor, the policy's limits, a budget, or a running rebalancer.
+3. `rehousing` looks for new homes that descend the measure. `measure` says why that comes to an end.
+
+A move can make room for a pod that had none, so the strategies are asked again until none gets a move.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from berth.answers.what_if import belongs_to_its_node, replacement
 from berth.engine.arrays import Mask
 from berth.engine.budgets import Disruptions
 from berth.engine.engine import Engine
-from berth.engine.gangs import topology_key_of
-from berth.engine.judgement import Judgement
-from berth.engine.verdict import Verdict
-from berth.model.decision import Advice
 from berth.model.pod import Pod
+from berth.rebalancer.plan import Circumstances, Kept, Move, Plan
 from berth.rebalancer.policy import Policy, Step
 from berth.rebalancer.protections import Protections
+from berth.rebalancer.rehousing import Homes, NoHome, Party, Rehousing
 from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy
 from berth.rebalancer.strategies.telemetry import TASPolicy
 
-_ROUNDS = 10  # a move can make room for a pod that had none
+_MOST_ROUNDS = 10  # bounds the time; the next plan goes on from there
 
 
-class Move(NamedTuple):
-    pod: Pod
-    source: str
-    target: str  # empty if the pod needs no home, or is evicted without one
-    strategy: str
+class _Enabled(NamedTuple):
+    """A strategy, with its profile's DefaultEvictor."""
+
+    strategy: Strategy
+    protections: Protections
 
 
-class Circumstances(NamedTuple):
-    now: float
-    finished: Sequence[Pod] = ()
-    priorities: Mapping[str, int] = {}  # of the PriorityClasses
-    is_ours: Callable[[Pod], bool] = lambda _: True  # whether its replacement will honour a reservation
-    move_others: bool = False
-    advise: Callable[[Pod], Advice | None] = lambda _: None
+def make_plan(engine: Engine, policy: Policy, given: Circumstances) -> Plan:
+    """The engine's cluster is left with the moves carried out."""
+    cluster, nodes = engine.cluster, engine.cluster.nodes
+    watched = nodes.selected(policy.nodes) & nodes.where(lambda node: node.ready)
+    watched_names = set(nodes.names_of(watched))
+    scene = Scene(cluster, watched, [pod for pod in given.finished if pod.node_name in watched_names], given.now)
+    enabled = [
+        _Enabled(step.strategy(step.args, scene), Protections(step.evictor, cluster, given.priorities, given.now))
+        for step in (Step(TASPolicy, Scoped(), policy.evictor), *policy.steps)
+    ]
+    return _Planner(engine, policy, given, enabled, watched).run()
 
 
-class Rebalancing:
-    """Making one plans. The engine's cluster is left with the moves carried out."""
-
-    def __init__(self, engine: Engine, policy: Policy, given: Circumstances) -> None:
-        self._engine, self._cluster, self._policy, self._given = engine, engine.cluster, policy, given
-        self.moves: list[list[Move]] = []  # in groups that go together or not at all
-        self.kept: dict[str, tuple[Pod, str]] = {}
-        self.warnings = list(policy.warnings)
-        self._gone: set[str] = set()
-        self._evicted: Counter[tuple[str, str]] = Counter()
+class _Planner:
+    def __init__(
+        self, engine: Engine, policy: Policy, given: Circumstances, enabled: list[_Enabled], watched: Mask
+    ) -> None:
+        self._engine, self._cluster, self._given, self._enabled = engine, engine.cluster, given, enabled
+        penalties = [penalty for strategy, _ in enabled for penalty in strategy.penalties]
+        self._rehousing = Rehousing(engine, penalties, watched, given)
+        self._limits = _Limits(policy)
         self._disruptions = Disruptions(engine.cluster)
-        nodes = engine.cluster.nodes
-        self._watched = nodes.selected(policy.nodes) & nodes.where(lambda node: node.ready)
-        watched = set(nodes.names_of(self._watched))
-        scene = Scene(
-            engine.cluster, self._watched, [pod for pod in given.finished if pod.node_name in watched], given.now
-        )
-        self._steps = [
-            (step.strategy(step.args, scene), Protections(step.evictor, engine.cluster, given.priorities, given.now))
-            for step in (Step(TASPolicy, Scoped(), policy.evictor), *policy.steps)
-        ]
-        for _ in range(_ROUNDS):
-            self.kept, before = {}, len(self.moves)
-            for strategy, protections in self._steps:
-                for objection in strategy.objections():
-                    if objection.pod.uid not in self._gone and (why := self._act(objection, strategy, protections)):
-                        self.kept.setdefault(objection.pod.uid, (objection.pod, why))
-            if len(self.moves) == before:
-                break
-        self.kept = {uid: each for uid, each in self.kept.items() if uid not in self._gone}
+        self._moves: list[list[Move]] = []
+        self._evicted: set[str] = set()  # UIDs
+        self._warnings = list(policy.warnings)
 
-    def _act(self, objection: Objection, strategy: Strategy, protections: Protections) -> str:
-        """Why the pod stays, or nothing if it goes."""
-        pod, name = objection.pod, type(strategy).__name__
-        party = [(pod, objection.node), *self._gang_mates(pod)]
-        if why := self._obstacle(party, protections):
-            return why
-        targets = [""] * len(party)
-        if not pod.finished:
-            homes = self._homes(objection, strategy, protections)
-            found = self._rehouse(party, objection, homes) if homes.any() else "no node would be better"
-            if isinstance(found, list):
-                targets = found
-            elif protections.args.node_fit and not strategy.replaces:
-                return found
-            else:
-                self.warnings.append(
-                    f"{pod.key} is evicted although it has no home{'' if strategy.replaces else ': nodeFit is false'}"
-                )
-                for member, _ in party:
-                    self._cluster.remove_pod(member.uid)
-        self.moves.append(
-            [Move(member, source, target, name) for (member, source), target in zip(party, targets, strict=True)]
-        )
-        self._disruptions.spend([member for member, _ in party])
-        for move in self.moves[-1]:
-            self._gone.add(move.pod.uid)
-            self._evicted.update(_limit_keys(move.pod, move.source))
-            for each, _ in self._steps if not move.pod.finished else ():
-                each.moved(move.pod, move.source, move.target)
-        return ""
+    def run(self) -> Plan:
+        for _ in range(_MOST_ROUNDS):
+            moves_before = len(self._moves)
+            kept = self._round()
+            if len(self._moves) == moves_before:
+                break
+        return Plan(self._moves, [entry for entry in kept if entry.pod.uid not in self._evicted], self._warnings)
+
+    def _round(self) -> list[Kept]:
+        kept: dict[str, Kept] = {}
+        for strategy, protections in self._enabled:
+            for objection in strategy.objections():
+                if objection.pod.uid in self._evicted:
+                    continue
+                if staying := self._evict_or_keep(objection, strategy, protections):
+                    kept.setdefault(objection.pod.uid, staying)
+        return list(kept.values())
+
+    def _evict_or_keep(self, objection: Objection, strategy: Strategy, protections: Protections) -> Kept | None:
+        party = [(objection.pod, objection.node), *self._gang_mates(objection.pod)]
+        if why := self._blocking_reason(party, strategy, protections):
+            return Kept(objection.pod, why)
+        homes = self._new_homes(party, objection, protections)
+        if isinstance(homes, NoHome):
+            return Kept(objection.pod, homes.why)
+        self._record(party, homes, strategy)
+        return None
 
     def _gang_mates(self, pod: Pod) -> list[tuple[Pod, str]]:
         if not pod.gang or pod.finished:
             return []
-        nodes, name = self._cluster.marked("gang", pod.namespace, pod.gang.name), pod.gang.name
-        there = ((each, node) for node in nodes for each in self._cluster.pods_on(node) if each.uid != pod.uid)
-        return [
-            (x, node)
-            for x, node in there
-            if x.gang and (x.namespace, x.gang.name) == (pod.namespace, name) and not x.terminating
-        ]
+        mates = []
+        for node in self._cluster.marked("gang", pod.namespace, pod.gang.name):
+            for other in self._cluster.pods_on(node):
+                same_gang = other.gang and (other.namespace, other.gang.name) == (pod.namespace, pod.gang.name)
+                if same_gang and other.uid != pod.uid and not other.terminating:
+                    mates.append((other, node))
+        return mates
 
-    def _obstacle(self, party: list[tuple[Pod, str]], protections: Protections) -> str:
-        for pod, _ in party:
+    def _blocking_reason(self, party: Party, strategy: Strategy, protections: Protections) -> str:
+        """Why these pods may not be evicted, whatever homes there are. Empty if they may."""
+        pods, restraints = [pod for pod, _ in party], self._given.restraints
+        for pod in pods:
             if not (self._given.is_ours(pod) or self._given.move_others):
                 return f"its scheduler, {pod.scheduler_name}, would ignore a reservation"
-            if why := protections.objection(pod) or ("it is moving already" if pod.uid in self._gone else ""):
-                return why if pod is party[0][0] else f"its gang moves whole, and {pod.key} stays: {why}"
-        policy = self._policy
-        limits = {"PerNode": policy.per_node, "PerNamespace": policy.per_namespace, "Total": policy.total}
-        for key, count in Counter(key for each in party for key in _limit_keys(*each)).items():
-            if (limit := limits[key[0]]) is not None and self._evicted[key] + count > limit:
-                return f"maxNoOfPodsToEvict{key[0]} is reached"
-        return self._disruptions.objection([pod for pod, _ in party])
+            if why := "it is moving already" if pod.uid in self._evicted else protections.objection(pod):
+                return why if pod is pods[0] else f"its gang moves whole, and {pod.key} stays: {why}"
+        if restraints and (why := restraints.objection(pods, for_balance=strategy.balances)):
+            return why
+        return self._limits.objection(party) or self._disruptions.objection(pods)
 
-    def _homes(self, objection: Objection, strategy: Strategy, protections: Protections) -> Mask:
-        """The nodes that the strategy would like. Unless it mends a rule, the other strategies must not mind them."""
-        nodes = self._cluster.nodes
-        homes = self._watched & nodes.selected(protections.homes)
-        homes = homes if objection.better is None else homes & objection.better
-        if belongs_to_its_node(objection.pod):
-            homes = homes & nodes.named([objection.node])
-        if not strategy.replaces:
-            homes[nodes.rows[objection.node]] = False
-        self._agreed = homes
-        for other, _ in self._steps:
-            if (
-                other is not strategy
-                and self._agreed.any()
-                and (tolerable := other.tolerable(objection.pod, objection.node)) is not None
-            ):
-                self._agreed = self._agreed & tolerable
-        return homes if strategy.mends_a_rule or strategy.replaces else self._agreed
+    def _new_homes(self, party: Party, objection: Objection, protections: Protections) -> Homes | NoHome:
+        """Unless there is no home, the engine's cluster has the move carried out."""
+        pod, nowhere = objection.pod, Homes([""] * len(party))
+        if pod.finished:
+            return nowhere
+        found = self._rehousing.move(party, objection, self._cluster.nodes.selected(protections.homes))
+        if isinstance(found, Homes):
+            return found
+        if objection.penalty is None:
+            self._warnings.append(f"{pod.key} is evicted although it has no home")
+        elif protections.args.node_fit:
+            return found
+        elif any(plugin.name == objection.penalty.enforced_by for plugin in self._engine.profiles.of(pod).filter):
+            self._warnings.append(f"{pod.key} is evicted although it has no home: nodeFit is false")
+        else:
+            return NoHome(f"nodeFit is false, but it could come straight back, and {found.why}")
+        self._rehousing.remove(party)
+        return nowhere
 
-    def _rehouse(self, party: list[tuple[Pod, str]], objection: Objection, homes: Mask) -> list[str] | str:
-        """Move them all and return their nodes, or move none and say why."""
-        nodes, pod = self._cluster.nodes, objection.pod
-        key = topology_key_of([member for member, _ in party], self._cluster) if pod.gang else ""
-        domains = (
-            [nodes.topology(key).ids == each for each in range(1, len(nodes.topology(key).values))]
-            if key
-            else [nodes.all]
+    def _record(self, party: Party, homes: Homes, strategy: Strategy) -> None:
+        pods = [pod for pod, _ in party]
+        self._moves.append(
+            [Move(pod, source, target, strategy.name) for (pod, source), target in zip(party, homes.nodes, strict=True)]
         )
-        why = f"no node has the label {key}"
-        for domain in domains:
-            with self._cluster.what_if() as trial:
-                for member, _ in party:
-                    self._cluster.remove_pod(member.uid)
-                targets: list[str] = []
-                for member, _ in party:
-                    judgement = self._engine.judge(
-                        new := replacement(member), self._given.now, self._given.advise(member)
-                    )
-                    target = (
-                        self._choose(judgement, objection, homes & domain)
-                        if member is pod
-                        else _best(judgement, domain)
-                    )
-                    if target is None:
-                        why = (
-                            _no_home(judgement)
-                            if member is pod
-                            else f"its gang moves whole, and {member.key} would have no home"
-                        )
-                        break
-                    self._cluster.assume(new, target)
-                    targets.append(target)
-                else:
-                    trial.keep()
-                    return targets
-        return why
-
-    def _choose(self, judgement: Judgement, objection: Objection, homes: Mask) -> str | None:
-        if not self._given.is_ours(objection.pod):  # its scheduler will choose, so go by what scoring would do
-            best = judgement.best()
-            return best if best and homes[self._cluster.nodes.rows[best]] else None
-        open_ = judgement.feasible & homes
-        open_ = agreed if (agreed := open_ & self._agreed).any() else open_
-        if objection.liking is not None and open_.any():
-            open_ = open_ & (objection.liking == objection.liking[open_].max())
-        return _best(judgement, open_)
+        self._evicted.update(pod.uid for pod in pods)
+        self._limits.spend(party)
+        self._disruptions.spend(pods)
+        if self._given.restraints and strategy.balances:
+            self._given.restraints.spend(pods)
+        for pod, source in party:
+            if not pod.finished:
+                for other, _ in self._enabled:
+                    other.evicted(source)
 
 
-def _best(judgement: Judgement, among: Mask) -> str | None:
-    judgement.restrict("Rebalancer", Verdict.allow(among, "node(s) would be no better"))
-    return judgement.best()
+class _Limits:
+    """The policy's three maxNoOfPodsToEvict limits."""
 
+    def __init__(self, policy: Policy) -> None:
+        self._most = {"PerNode": policy.per_node, "PerNamespace": policy.per_namespace, "Total": policy.total}
+        self._spent: Counter[tuple[str, str]] = Counter()
 
-def _no_home(judgement: Judgement) -> str:
-    return (
-        f"it has no better home: {judgement.message()}"
-        if not np.any(judgement.feasible)
-        else "its scheduler would not choose a better node"
-    )
+    def objection(self, party: Party) -> str:
+        for (limit, scope), count in self._charges(party).items():
+            if (most := self._most[limit]) is not None and self._spent[limit, scope] + count > most:
+                return f"maxNoOfPodsToEvict{limit} is reached"
+        return ""
 
+    def spend(self, party: Party) -> None:
+        self._spent.update(self._charges(party))
 
-def _limit_keys(pod: Pod, node: str) -> list[tuple[str, str]]:
-    return [("PerNode", node), ("PerNamespace", pod.namespace), ("Total", "")]
+    @staticmethod
+    def _charges(party: Party) -> Counter[tuple[str, str]]:
+        charges: Counter[tuple[str, str]] = Counter()
+        for pod, node in party:
+            charges.update([("PerNode", node), ("PerNamespace", pod.namespace), ("Total", "")])
+        return charges

@@ -15,12 +15,16 @@ from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE
 from berth.plugins.registry import build_engine
 from berth.rebalancer.collecting import collect
 from berth.rebalancer.evicting import Evicting
+from berth.rebalancer.history import History
 from berth.rebalancer.policy import parse_policy
+from berth.rebalancer.served import restrain
 from berth.rebalancer.sources import MetricsApis, Prometheus, Source
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
+from berth.rpc.settings import Settings
 from berth.rpc.what_if import WhatIfs
 from berth.store.engine_view import EngineView
+from berth.store.follower import Follower
 from berth.store.leadership import first_to_end, while_leading
 from berth.store.opening import open_store
 from berth.store.store import Actor
@@ -29,11 +33,15 @@ from berth.v1.rebalancer_pb2_grpc import RebalancerServiceServicer, add_Rebalanc
 
 
 class Servicer(RebalancerServiceServicer):
-    def __init__(self, what_ifs: WhatIfs) -> None:
-        self._ask = what_ifs.ask
+    def __init__(self, settings: Settings) -> None:
+        self._ask, self._window_seconds = WhatIfs(settings).ask, settings.balance_window_seconds
+        self.follower: Follower | None = None  # while this replica follows the store
 
     async def Rebalance(self, request: pb.RebalanceRequest, context: Context) -> pb.RebalanceResponse:
-        return await self._ask("rebalance", request, pb.RebalanceResponse, context)
+        response = await self._ask("rebalance", request, pb.RebalanceResponse, context)
+        if self.follower and response.evictions and not request.subject.isolated:
+            await restrain(response, self.follower.store, self.follower.replica, self._window_seconds)
+        return response
 
 
 async def run(runtime: Runtime) -> None:
@@ -43,18 +51,22 @@ async def run(runtime: Runtime) -> None:
         if not reader.policies:
             raise BadInput("it holds no DeschedulerPolicy", str(settings.policy))
         parse_policy(*reader.policies[-1])
-    add_RebalancerServiceServicer_to_server(Servicer(WhatIfs(settings)), runtime.server)
+    servicer = Servicer(settings)
+    add_RebalancerServiceServicer_to_server(servicer, runtime.server)
     await runtime.start()
     await runtime.set_ready(True)
-    await (
-        _stand_by(runtime) if settings.policy or settings.metrics_source or settings.evict else runtime.until_stopped()
-    )
+    if settings.policy or settings.metrics_source or settings.evict:
+        await _stand_by(runtime, servicer)
+    else:
+        await runtime.until_stopped()
 
 
-async def _stand_by(runtime: Runtime) -> None:
+async def _stand_by(runtime: Runtime, servicer: Servicer) -> None:
     settings, actor = runtime.settings, Actor(runtime.identity, "rebalancer")
     async with open_store(settings) as store, aiohttp.ClientSession() as session:
         view = EngineView(store, partial(build_engine, settings.config))
+        servicer.follower = view.follower
+        history = History(store, settings.balance_window_seconds)  # outlasts each term as leader
         async with open_cluster(runtime, lambda: view.replica.epoch) as cluster:
             events = EventQueue(cluster)
             from_api = settings.metrics_source == "kubernetes" and isinstance(cluster, Kubernetes)
@@ -63,7 +75,7 @@ async def _stand_by(runtime: Runtime) -> None:
             always, labelled = (CPU_IN_USE, MEMORY_IN_USE) if load_aware else (), None if settings.shadow else cluster
 
             async def lead() -> None:
-                loops = [Evicting(settings, view, actor, cluster, events).run()]
+                loops = [Evicting(settings, view, actor, cluster, events, history).run()]
                 if settings.metrics_source:
                     loops.append(collect(source, always, view.follower, actor, labelled, settings.plan_seconds))
                 await first_to_end(*loops)

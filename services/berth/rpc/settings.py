@@ -30,6 +30,7 @@ class Settings:
     limits: Mapping[str, str] = field(default_factory=dict)
     policy: Path | None = None
     evict: bool = False
+    balance_window_seconds: float = 3600.0
     other_schedulers: bool = False
     metrics_source: str = ""
     plan_seconds: float = 10.0

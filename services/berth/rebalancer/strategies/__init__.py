@@ -1,6 +1,6 @@
 """The descheduler's ten strategies. Each says what it objects to, and where would be better; none judges a fit."""
 
-from berth.rebalancer.strategies import duplicates, lifecycle, node_rules, pod_rules, utilization
+from berth.rebalancer.strategies import anti_affinity, duplicates, lifecycle, node_rules, spread, utilization
 from berth.rebalancer.strategies.base import Strategy
 
 STRATEGIES: dict[str, type[Strategy]] = {
@@ -11,10 +11,11 @@ STRATEGIES: dict[str, type[Strategy]] = {
         utilization.HighNodeUtilization,
         node_rules.RemovePodsViolatingNodeAffinity,
         node_rules.RemovePodsViolatingNodeTaints,
-        pod_rules.RemovePodsViolatingInterPodAntiAffinity,
-        pod_rules.RemovePodsViolatingTopologySpreadConstraint,
+        anti_affinity.RemovePodsViolatingInterPodAntiAffinity,
+        spread.RemovePodsViolatingTopologySpreadConstraint,
         lifecycle.RemovePodsHavingTooManyRestarts,
         lifecycle.PodLifeTime,
         lifecycle.RemoveFailedPods,
     )
 }
+BALANCING = frozenset(name for name, strategy in STRATEGIES.items() if strategy.balances)

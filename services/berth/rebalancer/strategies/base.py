@@ -12,6 +12,7 @@ from berth.model.errors import BadInput
 from berth.model.pod import Pod
 from berth.model.strict import Strict
 from berth.model.wire.selectors import LabelSelector
+from berth.rebalancer.measure import Penalty
 from berth.rebalancer.protections import optional_selector
 
 
@@ -35,8 +36,9 @@ class Scoped(Strict, frozen=True):
 class Objection(NamedTuple):
     pod: Pod
     node: str
-    better: Mask | None = None  # the nodes on which the fault would be mended or smaller; None: any other
-    liking: Floats | None = None  # chooses among those, before the scheduler's scores do
+    penalty: Penalty | None = None  # what a move must lower; None if the pod itself is the trouble, and is replaced
+    better: Mask | None = None  # the nodes that the strategy would send it to; None: any
+    preference: Floats | None = None  # decides among nodes that cost the same, before the scheduler's scores do
 
 
 class Scene(NamedTuple):
@@ -48,11 +50,12 @@ class Scene(NamedTuple):
 
 class Strategy(ABC):
     Args: ClassVar[type[Strict]] = Scoped
-    replaces: ClassVar[bool] = False  # the pod itself is the trouble, so it needs no better home
-    mends_a_rule: ClassVar[bool] = False  # so it goes before what other strategies would like
+    balances: ClassVar[bool] = False  # one of the descheduler's Balance plugins
 
     def __init__(self, args: Any, scene: Scene) -> None:
         self.args, self.scene, self.cluster, self.nodes = args, scene, scene.cluster, scene.cluster.nodes
+        self.name = type(self).__name__
+        self.penalties: list[Penalty] = []  # its part of the measure
         scope = args if isinstance(args, Scoped) else Scoped(args.evictable_namespaces)
         self._covers_all = scope.namespaces == Namespaces() and scope.label_selector is None
         self._namespaces, self._labels = scope.namespaces, optional_selector(scope.label_selector)
@@ -61,12 +64,8 @@ class Strategy(ABC):
     def objections(self) -> Iterator[Objection]:
         """Each is acted on before the next is asked for."""
 
-    def tolerable(self, pod: Pod, node: str) -> Mask | None:
-        """The nodes to which another strategy may move the pod without giving this one more to object to."""
-        return None
-
-    def moved(self, pod: Pod, source: str, target: str) -> None:  # noqa: B027 - few strategies keep counts of their own
-        """`target` is empty if the pod has no new home."""
+    def evicted(self, node: str) -> None:  # noqa: B027 - few strategies have limits of their own
+        """The plan evicts a pod from the node."""
 
     def covers(self, pod: Pod) -> bool:
         return self._covers_all or (self._namespaces.cover(pod.namespace) and self._labels.matches(pod.labels))

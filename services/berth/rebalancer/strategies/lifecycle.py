@@ -26,7 +26,6 @@ class RestartArgs(StateArgs, frozen=True, kw_only=True):
 
 class RemovePodsHavingTooManyRestarts(Strategy):
     Args = RestartArgs
-    replaces = True
 
     def objections(self) -> Iterator[Objection]:
         for pod, node in self.pods():
@@ -41,7 +40,6 @@ class LifeTimeArgs(StateArgs, frozen=True, kw_only=True):
 
 class PodLifeTime(Strategy):
     Args = LifeTimeArgs
-    replaces = True
 
     def objections(self) -> Iterator[Objection]:
         born_by = self.scene.now - self.args.max_pod_life_time_seconds
@@ -63,7 +61,6 @@ class FailedArgs(Scoped, frozen=True):
 
 class RemoveFailedPods(Strategy):
     Args = FailedArgs
-    replaces = True
 
     def objections(self) -> Iterator[Objection]:
         args, with_init = self.args, self.args.including_init_containers

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,10 +13,11 @@ from berth.engine.arrays import Floats, Mask
 from berth.engine.nodes import Nodes
 from berth.model.node import Taint
 from berth.model.pod import Pod
-from berth.model.shape import Shape, Toleration
+from berth.model.shape import NodePreference, Shape, Toleration
 from berth.model.wire.selectors import PREFERRED, REQUIRED
 from berth.plugins.node_affinity import preference_weights
-from berth.rebalancer.strategies.base import Objection, Scoped, Strategy
+from berth.rebalancer.measure import PodPenalty, Rank
+from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy
 
 AffinityType = Literal[
     "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
@@ -28,24 +30,41 @@ class AffinityArgs(Scoped, frozen=True, kw_only=True):
 
 class RemovePodsViolatingNodeAffinity(Strategy):
     Args = AffinityArgs
-    mends_a_rule = True
+
+    def __init__(self, args: AffinityArgs, scene: Scene) -> None:
+        super().__init__(args, scene)
+        self._required = PodPenalty(self.name, Rank.HARD_RULE, self._unmatched, enforced_by="NodeAffinity")
+        self._preferred = PodPenalty(self.name, Rank.NODE_PREFERENCE, self._forgone_weight)
+        self.penalties = [self._required, self._preferred]
 
     def objections(self) -> Iterator[Objection]:
         for pod, node in self.pods():
-            shape, row, weights = pod.shape, self.nodes.rows[node], self._weights(pod)
-            has_rule = shape.node_terms is not None or shape.node_selector.requirements
-            if has_rule and REQUIRED in self.args.node_affinity_type and not self.nodes.wanted_by(shape)[row]:
-                yield Objection(pod, node, None, weights)
-            elif weights is not None and (better := weights > weights[row]).any():
-                yield Objection(pod, node, better, weights)
+            row = self.nodes.rows[node]
+            if (unmatched := self._unmatched(pod)) is not None and unmatched[row]:
+                yield Objection(pod, node, self._required)
+            elif (forgone := self._forgone_weight(pod)) is not None and forgone[row]:
+                yield Objection(pod, node, self._preferred, forgone < forgone[row])
 
-    def tolerable(self, pod: Pod, node: str) -> Mask | None:
-        weights = self._weights(pod)
-        return None if weights is None or not self.covers(pod) else weights >= weights[self.nodes.rows[node]]
+    def _unmatched(self, pod: Pod) -> Floats | None:
+        has_rule = pod.shape.node_terms is not None or pod.shape.node_selector.requirements
+        if has_rule and REQUIRED in self.args.node_affinity_type and self.covers(pod):
+            return self.nodes.remember(_unmatched, pod.shape)
+        return None
 
-    def _weights(self, pod: Pod) -> Floats | None:
-        wanted = pod.shape.node_preferences and PREFERRED in self.args.node_affinity_type
-        return self.nodes.remember(preference_weights, pod.shape.node_preferences) if wanted else None
+    def _forgone_weight(self, pod: Pod) -> Floats | None:
+        if pod.shape.node_preferences and PREFERRED in self.args.node_affinity_type and self.covers(pod):
+            return self.nodes.remember(_forgone_weight, pod.shape.node_preferences)
+        return None
+
+
+def _unmatched(nodes: Nodes, shape: Shape) -> Floats:
+    return np.asarray(~nodes.wanted_by(shape), np.float64)
+
+
+def _forgone_weight(nodes: Nodes, preferences: tuple[NodePreference, ...]) -> Floats:
+    """How far each node falls short of the one that the pod likes best."""
+    weights = preference_weights(nodes, preferences)
+    return np.asarray(weights.max(initial=0) - weights)
 
 
 class TaintArgs(Scoped, frozen=True):
@@ -56,30 +75,39 @@ class TaintArgs(Scoped, frozen=True):
 
 class RemovePodsViolatingNodeTaints(Strategy):
     Args = TaintArgs
-    mends_a_rule = True
+
+    def __init__(self, args: TaintArgs, scene: Scene) -> None:
+        super().__init__(args, scene)
+        hard, soft = partial(self._cost, "NoSchedule"), partial(self._cost, "PreferNoSchedule")
+        self._hard = PodPenalty(self.name, Rank.HARD_RULE, hard, enforced_by="TaintToleration")
+        self._soft = PodPenalty(self.name, Rank.SOFT_TAINT, soft)
+        self.penalties = [self._hard, self._soft] if args.include_prefer_no_schedule else [self._hard]
 
     def objections(self) -> Iterator[Objection]:
         for pod, node in self.pods(~self.nodes.remember(self._clear_for, ())):
-            if not (clear := self.nodes.remember(self._clear_for, pod.shape.tolerations))[self.nodes.rows[node]]:
-                yield Objection(pod, node, clear)
+            row, tolerations = self.nodes.rows[node], pod.shape.tolerations
+            if not (clear := self.nodes.remember(self._clear_for, tolerations))[row]:
+                is_hard = self.nodes.remember(self._tainted_for, "NoSchedule", tolerations)[row]
+                yield Objection(pod, node, self._hard if is_hard else self._soft, clear)
 
-    def tolerable(self, pod: Pod, node: str) -> Mask | None:
-        return self.nodes.remember(self._clear_for, pod.shape.tolerations) if self.covers(pod) else None
+    def _cost(self, effect: str, pod: Pod) -> Floats | None:
+        return self.nodes.remember(self._tainted_for, effect, pod.shape.tolerations) if self.covers(pod) else None
 
     def _clear_for(self, nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Mask:
-        clear = np.ones(len(nodes), np.bool_)
+        clear = self._tainted_for(nodes, "NoSchedule", tolerations) == 0
+        if self.args.include_prefer_no_schedule:
+            clear &= self._tainted_for(nodes, "PreferNoSchedule", tolerations) == 0
+        return np.asarray(clear)
+
+    def _tainted_for(self, nodes: Nodes, effect: str, tolerations: tuple[Toleration, ...]) -> Floats:
+        """1 for each node with a taint of this effect that the policy minds and that is not tolerated."""
+        tainted = np.zeros(len(nodes))
         for taint, rows in nodes.taints.items():
-            if self._minds(taint) and not Shape(tolerations=tolerations).tolerates(taint):
-                clear[rows] = False
-        return clear
+            if taint.effect == effect and self._minds(taint) and not Shape(tolerations=tolerations).tolerates(taint):
+                tainted[rows] = 1
+        return tainted
 
     def _minds(self, taint: Taint) -> bool:
-        args, names = self.args, {taint.key, f"{taint.key}={taint.value}"}
-        effect = taint.effect == "NoSchedule" or (
-            taint.effect == "PreferNoSchedule" and args.include_prefer_no_schedule
-        )
-        return bool(
-            effect
-            and names.isdisjoint(args.excluded_taints)
-            and (not args.included_taints or names & {*args.included_taints})
-        )
+        names = {taint.key, f"{taint.key}={taint.value}"}
+        included = not self.args.included_taints or not names.isdisjoint(self.args.included_taints)
+        return included and names.isdisjoint(self.args.excluded_taints)

@@ -6,18 +6,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Floats, Mask
 from berth.engine.nodes import Nodes
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
 from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy
-from berth.rebalancer.strategies.base import Objection, Strategy
+from berth.rebalancer.measure import PodPenalty, Rank
+from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy
 
 
 class TASPolicy(Strategy):
     """Moves the pods that name a policy off the nodes that break it, to nodes that are known not to."""
 
-    mends_a_rule = True
+    def __init__(self, args: Scoped, scene: Scene) -> None:
+        super().__init__(args, scene)
+        self._breaches = PodPenalty(self.name, Rank.TELEMETRY, self._cost)
+        self.penalties = [self._breaches]
 
     def objections(self) -> Iterator[Objection]:
         for key, policy in sorted(self.cluster.objects(TelemetryPolicy).items()):
@@ -25,11 +29,11 @@ class TASPolicy(Strategy):
                 breaking, sound = self.nodes.remember(self._state, key)
                 for pod, node in self.pods(breaking):
                     if self._policy_key(pod) == key:
-                        yield Objection(pod, node, sound)
+                        yield Objection(pod, node, self._breaches, sound)
 
-    def tolerable(self, pod: Pod, node: str) -> Mask | None:
+    def _cost(self, pod: Pod) -> Floats | None:
         known = POLICY_LABEL in pod.labels and self._policy_key(pod) in self.cluster.objects(TelemetryPolicy)
-        return ~self.nodes.remember(self._state, self._policy_key(pod))[0] if known else None
+        return self.nodes.remember(self._state, self._policy_key(pod))[0].astype(np.float64) if known else None
 
     @staticmethod
     def _policy_key(pod: Pod) -> str:

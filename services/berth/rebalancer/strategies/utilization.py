@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -13,9 +13,12 @@ from berth.engine.arrays import Floats, Mask
 from berth.model.errors import BadInput
 from berth.model.pod import PODS, Pod
 from berth.model.strict import Strict
+from berth.rebalancer.measure import Penalty, Rank
 from berth.rebalancer.strategies.base import Namespaces, Objection, Scene, Strategy, least_important_first
 
 Percentages = Annotated[dict[str, Annotated[float, Meta(ge=0, le=100)]], Meta(min_length=1)]
+
+_MILLIONTHS = 1e6
 
 
 class UtilizationArgs(Strict, frozen=True):
@@ -24,25 +27,52 @@ class UtilizationArgs(Strict, frozen=True):
     evictable_namespaces: Namespaces = Namespaces()
 
 
+class _NodePenalty(Penalty):
+    """The sum over the nodes of a function of what each holds."""
+
+    def __init__(self, strategy: str, with_pod: Callable[[Pod | None], Floats]) -> None:
+        """`with_pod` gives each node's part, with the pod added if there is one."""
+        super().__init__(strategy, Rank.BALANCE)
+        self._with_pod = with_pod
+
+    def cost(self, pod: Pod) -> Floats:
+        return self._with_pod(pod) - self._with_pod(None)
+
+
 class _Utilization(Strategy):
+    """Its matrices are resource by node."""
+
+    balances = True
+
     def __init__(self, args: UtilizationArgs, scene: Scene) -> None:
         super().__init__(args, scene)
         self._resources = list(args.thresholds)
-        self._room = np.array([self.cluster.usage.of(each)[0] for each in self._resources])
+        self._allocatable = np.array([self.cluster.usage.of(resource)[0] for resource in self._resources])
+        self._divisor = np.maximum(self._allocatable, 1)
         self._low = self._amounts(np.array(list(args.thresholds.values())))
+        # A terminating pod has been dealt with. If it counted, the next plan would evict another in its place.
+        self._leaving, self._pods_leaving = np.zeros(self._allocatable.shape), np.zeros(len(self.nodes))
+        for resident in self.cluster.residents.values():
+            if resident.pod.terminating and (row := self.nodes.rows.get(resident.node)) is not None:
+                self._leaving[:, row] += self._requests(resident.pod)
+                self._pods_leaving[row] += 1
 
     def _amounts(self, percentages: Floats) -> Floats:
-        """Resource by node. A resource that a node lacks never makes it too full."""
-        return np.asarray(np.where(self._room > 0, self._room * percentages[:, None] / 100, np.inf))
+        """A resource that a node lacks never makes it too full."""
+        return np.asarray(np.where(self._allocatable > 0, self._allocatable * percentages[:, None] / 100, np.inf))
 
-    def _used(self) -> Floats:
-        return np.array([self.cluster.usage.of(each)[1] for each in self._resources])
+    def _used(self, added: Pod | None = None) -> Floats:
+        used = np.array([self.cluster.usage.of(resource)[1] for resource in self._resources])
+        used -= self._leaving
+        if added:
+            used += self._requests(added)[:, None]
+        return used
 
-    def _asks(self, pod: Pod) -> Floats:
-        return np.array([1 if each == PODS else pod.demand.of(each) for each in self._resources], float)
+    def _requests(self, pod: Pod) -> Floats:
+        return np.array([1 if resource == PODS else pod.demand.of(resource) for resource in self._resources], float)
 
-    def _underused(self) -> Mask:
-        return np.asarray((self._used() <= self._low).all(axis=0) & self.scene.watched)
+    def _underused(self, added: Pod | None = None) -> Mask:
+        return np.asarray((self._used(added) <= self._low).all(axis=0) & self.scene.watched)
 
 
 class EvictionLimits(Strict, frozen=True):
@@ -73,53 +103,62 @@ class LowNodeUtilization(_Utilization):
 
     def __init__(self, args: LowArgs, scene: Scene) -> None:
         super().__init__(args, scene)
-        low, high = np.array([(args.thresholds[each], args.target_thresholds[each]) for each in self._resources]).T
-        if args.use_deviation_thresholds and scene.watched.any():
-            mean = (100 * self._used() / np.maximum(self._room, 1))[:, scene.watched].mean(axis=1)
+        low, high = np.array([(args.thresholds[name], args.target_thresholds[name]) for name in self._resources]).T
+        if args.use_deviation_thresholds:
+            # Of the cluster as a whole. The mean of the nodes' percentages would shift with each move between
+            # nodes of different sizes, and the thresholds with it.
+            used, allocatable = self._used()[:, scene.watched], self._allocatable[:, scene.watched]
+            mean = 100 * used.sum(axis=1) / np.maximum(allocatable.sum(axis=1), 1)
             low, high = mean - low, mean + high
         self._low, self._high = self._amounts(low), self._amounts(high)
-        self._left: Counter[str] = Counter()
+        self._weights = _MILLIONTHS / self._divisor
+        self._evictions: Counter[str] = Counter()
         self._receivers = self._underused() & ~self.nodes.cordoned
+        self.penalties = [_NodePenalty(self.name, self._overload)]
 
-    def moved(self, pod: Pod, source: str, target: str) -> None:
-        self._left[source] += 1
-
-    def tolerable(self, pod: Pod, node: str) -> Mask:
-        return np.asarray((self._used() + self._asks(pod)[:, None] <= self._high).all(axis=0))
+    def evicted(self, node: str) -> None:
+        self._evictions[node] += 1
 
     def objections(self) -> Iterator[Objection]:
         self._receivers = self._receivers | (self._underused() & ~self.nodes.cordoned)
         if np.count_nonzero(self._receivers) <= self.args.number_of_nodes:
             return
-        excess = ((self._used() - self._high) / np.maximum(self._room, 1)).max(axis=0)
+        excess = ((self._used() - self._high) / self._divisor).max(axis=0)
         for row in np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)].tolist():
             if self.scene.watched[row]:
                 yield from self._relieve(row)
 
+    def _overload(self, added: Pod | None) -> Floats:
+        """How far each node is above the targets, in whole millionths of the node, so that sums are exact."""
+        return np.asarray(np.ceil(np.maximum(self._used(added) - self._high, 0) * self._weights).sum(axis=0))
+
     def _relieve(self, row: int) -> Iterator[Objection]:
-        node, limit, usage = self.nodes.names[row], self.args.eviction_limits.node, self.cluster.usage
-        pods = [
-            (pod, self._asks(pod)) for pod in self.cluster.pods_on(node) if self.covers(pod) and not pod.terminating
-        ]
-        over: list[float] = []
-        while pods and (limit is None or self._left[node] < limit):
-            now = [
-                max(usage.of(each)[1][row] - high, 0)
-                for each, high in zip(self._resources, self._high[:, row], strict=True)
-            ]
-            if now != over:
-                over = now
-                pods = sorted(
-                    ((x, asks) for x, asks in pods if asks @ over), key=lambda each: _relief(each[0], each[1], over)
-                )
-            if pods:
-                yield Objection(pod := pods.pop()[0], node, self._receivers & self.tolerable(pod, node))
+        node, limit = self.nodes.names[row], self.args.eviction_limits.node
+        in_scope = (pod for pod in self.cluster.pods_on(node) if self.covers(pod) and not pod.terminating)
+        candidates = [(pod, self._requests(pod).tolist()) for pod in in_scope]
+        sorted_for: list[float] = []
+        while candidates and (limit is None or self._evictions[node] < limit):
+            excess = np.maximum(self._used()[:, row] - self._high[:, row], 0).tolist()
+            if excess != sorted_for:
+                candidates, sorted_for = _by_relief(candidates, excess), excess
+            if candidates:
+                pod, _ = candidates.pop()
+                within_targets = (self._used(pod) <= self._high).all(axis=0)
+                yield Objection(pod, node, self.penalties[0], self._receivers & within_targets)
 
 
-def _relief(pod: Pod, asks: Floats, over: list[float]) -> tuple[float, ...]:
-    """Greatest for the pod to try first: the lowest priority, then the most relief, then the smallest."""
-    shares = [asked / excess for asked, excess in zip(asks.tolist(), over, strict=True) if excess]
-    return -pod.priority, sum(min(each, 1) for each in shares), -sum(shares)
+_Candidate = tuple[Pod, list[float]]  # with its requests
+
+
+def _by_relief(candidates: list[_Candidate], excess: list[float]) -> list[_Candidate]:
+    """Those that would help. The last is to be tried first: the lowest priority, the most relief, the smallest."""
+    ranked = []
+    for pod, requests in candidates:
+        shares = [request / over for request, over in zip(requests, excess, strict=True) if over and request]
+        if shares:
+            relief = sum(min(share, 1) for share in shares)
+            ranked.append(((-pod.priority, relief, -sum(shares)), (pod, requests)))
+    return [candidate for _, candidate in sorted(ranked, key=lambda entry: entry[0])]
 
 
 class HighArgs(UtilizationArgs, frozen=True):
@@ -131,8 +170,14 @@ class HighNodeUtilization(_Utilization):
 
     Args = HighArgs
 
-    def tolerable(self, pod: Pod, node: str) -> Mask:
-        return ~self._underused()
+    def __init__(self, args: HighArgs, scene: Scene) -> None:
+        super().__init__(args, scene)
+        self.penalties = [_NodePenalty(self.name, self._stragglers)]
+
+    def _stragglers(self, added: Pod | None) -> Floats:
+        """The pods of each underused node."""
+        pods = self.cluster.usage.of(PODS)[1] - self._pods_leaving + (1 if added else 0)
+        return np.asarray(pods * self._underused(added))
 
     def objections(self) -> Iterator[Objection]:
         idle = self._underused()
@@ -141,6 +186,6 @@ class HighNodeUtilization(_Utilization):
         crowd = Counter(node for _, node in self.pods(idle))
         for pod, node in sorted(least_important_first(self.pods(idle)), key=lambda each: (crowd[each[1]], each[1])):
             if not (pod.owner and pod.owner.kind == "DaemonSet") and (
-                not self.args.eviction_modes or self._asks(pod).any()
+                not self.args.eviction_modes or self._requests(pod).any()
             ):
-                yield Objection(pod, node, ~idle, (self._used() / np.maximum(self._room, 1)).sum(axis=0))
+                yield Objection(pod, node, self.penalties[0], ~idle, (self._used() / self._divisor).sum(axis=0))

@@ -1,0 +1,40 @@
+"""What planning is given, and what comes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from berth.model.decision import Advice
+from berth.model.pod import Pod
+from berth.rebalancer.restraints import Restraints
+
+
+class Circumstances(NamedTuple):
+    now: float
+    finished: Sequence[Pod] = ()
+    priorities: Mapping[str, int] = {}  # of the PriorityClasses
+    is_ours: Callable[[Pod], bool] = lambda _: True  # whether its replacement will honour a reservation
+    move_others: bool = False
+    advise: Callable[[Pod], Advice | None] = lambda _: None
+    restraints: Restraints | None = None  # of a running rebalancer
+
+
+class Move(NamedTuple):
+    pod: Pod
+    source: str
+    target: str  # empty if the pod needs no home, or is evicted without one
+    strategy: str
+
+
+class Kept(NamedTuple):
+    """A pod that a strategy objects to, and that stays."""
+
+    pod: Pod
+    why: str
+
+
+class Plan(NamedTuple):
+    moves: list[list[Move]]  # in groups that go together or not at all
+    kept: list[Kept]
+    warnings: list[str]

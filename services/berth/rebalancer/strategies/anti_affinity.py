@@ -1,0 +1,58 @@
+"""Pods that are near pods which their required anti-affinity forbids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.engine.arrays import Floats
+from berth.engine.census import REPELS, Query
+from berth.engine.cluster import Cluster
+from berth.engine.indexes import selects
+from berth.engine.nodes import Nodes
+from berth.engine.topology import Topology
+from berth.model.pod import Pod
+from berth.model.shape import Shape
+from berth.rebalancer.measure import Penalty, Rank
+from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy, least_important_first
+
+
+class RemovePodsViolatingInterPodAntiAffinity(Strategy):
+    def __init__(self, args: Scoped, scene: Scene) -> None:
+        super().__init__(args, scene)
+        self.penalties = [_Conflicts(self.name, self.cluster)]
+
+    def objections(self) -> Iterator[Objection]:
+        violating = [(pod, node) for pod, node in self.pods() if pod.shape.anti_affinity and self._unwanted(pod, node)]
+        # One pod among many that it cannot stand goes before any of the many.
+        for pod, node in sorted(least_important_first(violating), key=lambda entry: -self._unwanted(*entry)):
+            if self._unwanted(pod, node):
+                yield Objection(pod, node, self.penalties[0])
+
+    def _unwanted(self, pod: Pod, node: str) -> int:
+        """How many other pods its terms select in its domains."""
+        total = 0
+        for pods, topology in self.nodes.remember(_repelled, pod.shape):
+            if there := self.cluster.count(pods, topology).at(self.nodes.rows[node]):
+                itself = 1 if selects(pods.selectors[0], pod, self.cluster.namespace_labels) else 0
+                total += there - itself
+        return total
+
+
+class _Conflicts(Penalty):
+    """One for each term of a pod, and each other pod that it selects in the same domain."""
+
+    def __init__(self, strategy: str, cluster: Cluster) -> None:
+        super().__init__(strategy, Rank.HARD_RULE, enforced_by="InterPodAffinity")
+        self._cluster = cluster
+
+    def cost(self, pod: Pod) -> Floats | None:
+        cluster, nodes = self._cluster, self._cluster.nodes
+        counts = [cluster.count(pods, topology) for pods, topology in nodes.remember(_repelled, pod.shape)]
+        counts += [term.bearers(nodes) for term in cluster.census.stances_toward(pod) if term.kind == REPELS]
+        return np.asarray(sum(count.by_node() for count in counts)) if counts else None
+
+
+def _repelled(nodes: Nodes, shape: Shape) -> list[tuple[Query, Topology]]:
+    return [(Query((term.pods,), False, False), nodes.topology(term.topology_key)) for term in shape.anti_affinity]

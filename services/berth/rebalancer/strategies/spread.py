@@ -1,0 +1,142 @@
+"""Pods whose topology spread constraints have more skew than they allow."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from berth.engine.arrays import Floats, Ids, Mask
+from berth.engine.cluster import Cluster
+from berth.engine.indexes import SelectorIndex
+from berth.engine.nodes import Nodes
+from berth.engine.topology import Topology
+from berth.model.pod import Pod
+from berth.plugins.pod_topology_spread import Counted, own_rules
+from berth.rebalancer.measure import Penalty, Rank, lowest
+from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy, least_important_first
+
+
+class SpreadArgs(Scoped, frozen=True):
+    constraints: tuple[Literal["DoNotSchedule", "ScheduleAnyway"], ...] = ("DoNotSchedule",)
+    topology_balance_node_fit: bool = True  # berth always asks the engine; the evictor's nodeFit can say otherwise
+
+
+class RemovePodsViolatingTopologySpreadConstraint(Strategy):
+    Args = SpreadArgs
+    balances = True
+
+    def __init__(self, args: SpreadArgs, scene: Scene) -> None:
+        super().__init__(args, scene)
+        self._hard = _ExcessSkew(self.name, Rank.HARD_SPREAD, self.cluster)
+        self._soft = _ExcessSkew(self.name, Rank.BALANCE, self.cluster)
+        self.penalties = [self._hard, self._soft]
+        self._members: defaultdict[Counted, list[tuple[Pod, str]]] = defaultdict(list)  # where the plan found them
+        for pod, node in self.pods():
+            for constraint in self._constraints_of(pod) if pod.shape.spread else ():
+                self._members[constraint].append((pod, node))
+        for constraint in self._members:
+            self._penalty_of(constraint).add(constraint)
+
+    def objections(self) -> Iterator[Objection]:
+        for constraint in sorted(self._members, key=lambda constraint: not constraint.rule.hard):
+            yield from self._level(constraint)
+
+    def _constraints_of(self, pod: Pod) -> list[Counted]:
+        """Those that the policy is about, and that count the pod itself."""
+        rules, wanted = own_rules(self.nodes, pod), self.args.constraints
+        both = [*(rules.hard if "DoNotSchedule" in wanted else ()), *(rules.soft if "ScheduleAnyway" in wanted else ())]
+        return [constraint for constraint in both if constraint.rule.selector.matches(pod.labels)]
+
+    def _penalty_of(self, constraint: Counted) -> _ExcessSkew:
+        return self._hard if constraint.rule.hard else self._soft
+
+    def _level(self, constraint: Counted) -> Iterator[Objection]:
+        """Objects to one pod after another, until the skew is allowed."""
+        counts, max_skew = self.cluster.count(constraint.pods, constraint.eligible), constraint.rule.max_skew
+        if counts.most() - counts.fewest() <= max_skew:
+            return
+        members = least_important_first(self._members[constraint])
+        rows = np.array([self.nodes.rows[node] for _, node in members])
+        untried = np.ones(len(members), np.bool_)
+        also_counted_by = self._constraints_counting(members)
+        while True:
+            by_node, fewest = counts.by_node(), counts.fewest()
+            candidates = untried & (by_node[rows] - fewest > max_skew) & constraint.eligible.labelled[rows]
+            if not candidates.any():
+                return
+            chosen = self._victim(candidates, rows, also_counted_by)
+            untried[chosen] = False
+            here = by_node[rows[chosen]]
+            # From below the top, only a move to the very bottom makes the skew any less.
+            most = here - 2 if here == counts.most() else fewest
+            better = (by_node <= most) & constraint.eligible.labelled
+            pod, node = members[chosen]
+            yield Objection(pod, node, self._penalty_of(constraint), better, -by_node)
+
+    def _constraints_counting(self, members: list[tuple[Pod, str]]) -> dict[Counted, Mask]:
+        """Each constraint that counts any of the pods, and which of them."""
+        counted: defaultdict[Counted, Mask] = defaultdict(lambda: np.zeros(len(members), np.bool_))
+        for index, (pod, _) in enumerate(members):
+            for constraint in (*self._hard.counting(pod), *self._soft.counting(pod)):
+                counted[constraint][index] = True
+        return counted
+
+    def _victim(self, candidates: Mask, rows: Ids, constraints: dict[Counted, Mask]) -> int:
+        """The pod whose leaving does the most for all its constraints, the hard ones first.
+
+        So the pod that leaves a full zone is one from that zone's fullest node, and need not be followed by another.
+        """
+        hard_relief, soft_relief, crowding = np.zeros((3, len(rows)))
+        for constraint, counted in constraints.items():
+            relief = hard_relief if constraint.rule.hard else soft_relief
+            relief += _marginal_skew(self.cluster, constraint, already_there=1)[rows] * counted
+            crowding += self.cluster.count(constraint.pods, constraint.eligible).by_node()[rows] * counted
+        for column in (hard_relief, soft_relief, crowding):
+            candidates = lowest(-column, candidates)
+        return int(candidates.argmax())
+
+
+class _ExcessSkew(Penalty):
+    """For each constraint and each pair of its domains: how far their counts differ by more than maxSkew.
+
+    The skew alone would not do. With two full domains and two empty ones, no single move lowers it.
+    """
+
+    def __init__(self, strategy: str, rank: Rank, cluster: Cluster) -> None:
+        super().__init__(strategy, rank)
+        self._cluster = cluster
+        self._constraints: SelectorIndex[Counted] = SelectorIndex(cluster.namespace_labels)
+
+    def add(self, constraint: Counted) -> None:
+        self._constraints.add(constraint.pods.selectors[0], constraint)
+
+    def counting(self, pod: Pod) -> list[Counted]:
+        """The constraints that count the pod, other workloads' too."""
+        return self._constraints.matching(pod)
+
+    def cost(self, pod: Pod) -> Floats | None:
+        costs = [_marginal_skew(self._cluster, constraint, already_there=0) for constraint in self.counting(pod)]
+        return np.asarray(sum(costs)) if costs else None
+
+
+def _marginal_skew(cluster: Cluster, constraint: Counted, already_there: int) -> Floats:
+    """What one pod on each node adds to the constraint's excess skew: a further one (0), or one that is there (1)."""
+    topology, max_skew = constraint.eligible, constraint.rule.max_skew
+    by_node = cluster.count(constraint.pods, topology).by_node().astype(np.intp)
+    by_domain = by_node[cluster.nodes.remember(_one_node_of_each_domain, topology)]
+    # Domains with equal counts get equal answers, so work by count.
+    with_at_most = np.cumsum(np.bincount(by_domain, minlength=1))
+    highest = len(with_at_most) - 1
+    without_pod = np.arange(highest + 1) - already_there
+    # The pod widens the gap to each domain that is maxSkew or more below, and narrows it to each that is further above.
+    widened = np.where(without_pod >= max_skew, with_at_most[(without_pod - max_skew).clip(0)], 0)
+    narrowed = len(by_domain) - with_at_most[(without_pod + max_skew).clip(0, highest)]
+    return np.asarray((widened - narrowed)[by_node] * topology.labelled, np.float64)
+
+
+def _one_node_of_each_domain(nodes: Nodes, topology: Topology) -> Ids:
+    domains, rows = np.unique(topology.ids, return_index=True)
+    return np.asarray(rows[domains != 0], np.int32)
