@@ -176,7 +176,7 @@ def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(c
         ((first, home),) = cluster.bound(1).items()
         assert home == "a"
 
-        # The store believes that the budget allows it; the API server, with no controller to confirm that, refuses.
+        # With no controller to confirm it, the budget's status is stale, so the pod stays until the budget goes.
         cluster.call(
             "PATCH",
             f"{PODS}/{first}/status",
@@ -184,8 +184,8 @@ def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(c
         )
         cluster.call("PATCH", f"{collection(budget)}/web/status", {"status": {"disruptionsAllowed": 1}})
         heat["a"] = 90
-        eventually(lambda: (tmp_path / "rebalancer.log").read_text().count("eviction failed") >= 2, 60)
-        assert cluster.call("GET", "/api/v1/nodes/a")["metadata"]["labels"]["cool"] == "violating"
+        eventually(lambda: cluster.call("GET", "/api/v1/nodes/a")["metadata"]["labels"].get("cool") == "violating", 60)
+        assert cluster.homes() == {first: "a"}
 
         cluster.call("DELETE", f"{collection(budget)}/web")
         assert sorted(cluster.bound(2).values()) == ["a", "b"]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from berth.answers.question import Answer
 from berth.answers.world import World
-from berth.engine.budgets import budgets_of
+from berth.engine.budgets import charge_for
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
 from berth.model.node import CORDON, Node, Taint
@@ -107,9 +107,15 @@ def _close(world: World, closed: Node) -> Iterator[Pod]:
 
 
 def _warn_of_budgets(world: World, evicted: list[Pod]) -> None:
-    for budget, count in Counter(
-        (each.key, each.allowed) for pod in evicted for each in budgets_of(pod, world.cluster)
-    ).items():
-        if count > budget[1]:
-            how = "would block the drain" if not budget[1] else f"lets only {budget[1]} of {count} pods leave at a time"
-            world.warnings.append(f"PodDisruptionBudget {budget[0]} {how}")
+    charged: Counter[tuple[str, int]] = Counter()  # by a budget's key and the disruptions that it allows
+    for pod in evicted:
+        budget, refusal = charge_for(pod, world.cluster)
+        if refusal:
+            world.warnings.append(f"{refusal}, which would block the drain")
+        elif budget:
+            charged[budget.key, budget.allowed] += 1
+    for (key, allowed), count in charged.items():
+        if allowed <= 0:
+            world.warnings.append(f"PodDisruptionBudget {key} would block the drain")
+        elif count > allowed:
+            world.warnings.append(f"PodDisruptionBudget {key} lets only {allowed} of {count} pods leave at a time")

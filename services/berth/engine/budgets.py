@@ -1,15 +1,21 @@
-"""Which disruption budgets cover a pod."""
+"""Which disruption budgets cover a pod, and what the Eviction API makes of them.
+
+Preemption does not evict, and reads budgets as kube-scheduler does: see `plugins.victims`.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from berth.engine.cluster import Cluster
 from berth.engine.indexes import SelectorIndex
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
 from berth.model.workloads import DisruptionBudget
+
+_MOST_DISRUPTED_PODS = 2000  # the API server evicts no more until the controller has confirmed some
 
 
 def budgets_of(pod: Pod, cluster: Cluster) -> list[DisruptionBudget]:
@@ -24,6 +30,38 @@ def _index(cluster: Cluster) -> SelectorIndex[str]:
     return index
 
 
+class Charge(NamedTuple):
+    """What one eviction comes to."""
+
+    budget: DisruptionBudget | None = None  # it takes one of this budget's allowed disruptions
+    refusal: str = ""  # or it is refused, however many are allowed
+
+
+def charge_for(pod: Pod, cluster: Cluster) -> Charge:
+    """In the order in which the API server decides."""
+    if pod.finished or pod.terminating:
+        return Charge()
+    budgets = budgets_of(pod, cluster)
+    lacks_status = pod.phase == "Pending" and any(_lacks_status(pod, budget) for budget in budgets)
+    if not budgets or (pod.phase == "Pending" and not lacks_status):
+        return Charge()
+    if len(budgets) > 1:
+        return Charge(refusal=f"several PodDisruptionBudgets cover {pod.key}, so the API server refuses to evict it")
+    budget = budgets[0]
+    is_met = budget.current_healthy >= budget.desired_healthy > 0
+    if not (pod.ready or lacks_status) and (is_met or budget.unhealthy_policy == "AlwaysAllow"):
+        return Charge()
+    if budget.stale:
+        return Charge(refusal=f"PodDisruptionBudget {budget.key} has a status that is older than its spec")
+    if len(budget.disrupted) > _MOST_DISRUPTED_PODS:
+        return Charge(refusal=f"PodDisruptionBudget {budget.key} has too many evictions that are not confirmed")
+    return Charge(budget)
+
+
+def _lacks_status(pod: Pod, budget: DisruptionBudget) -> bool:
+    return budget.pending_pods is not None and pod.name not in budget.pending_pods
+
+
 class Disruptions:
     """What the budgets still allow, while a plan evicts pods."""
 
@@ -31,24 +69,19 @@ class Disruptions:
         self._cluster = cluster
         self._spent: Counter[str] = Counter()
 
-    def _charged(self, pod: Pod) -> list[DisruptionBudget]:
-        budgets = [] if pod.finished else budgets_of(pod, self._cluster)
-        return [
-            x for x in budgets if pod.name not in x.disrupted and (pod.ready or x.unhealthy_policy != "AlwaysAllow")
-        ]
-
     def objection(self, pods: Sequence[Pod]) -> str:
         """Why the API server would not evict all of these, if it would not."""
         asked: Counter[str] = Counter()
         for pod in pods:
-            budgets = self._charged(pod)
-            if len(budgets) > 1:
-                return f"several PodDisruptionBudgets cover {pod.key}, so the API server refuses to evict it"
-            for each in budgets:
-                asked[each.key] += 1
-                if asked[each.key] + self._spent[each.key] > each.allowed:
-                    return f"PodDisruptionBudget {each.key} allows no {'further ' * (each.allowed > 0)}disruption"
+            budget, refusal = charge_for(pod, self._cluster)
+            if refusal:
+                return refusal
+            if budget:
+                asked[budget.key] += 1
+                if asked[budget.key] + self._spent[budget.key] > budget.allowed:
+                    further = "further " if budget.allowed > 0 else ""
+                    return f"PodDisruptionBudget {budget.key} allows no {further}disruption"
         return ""
 
     def spend(self, pods: Sequence[Pod]) -> None:
-        self._spent.update(each.key for pod in pods for each in self._charged(pod))
+        self._spent.update(budget.key for pod in pods if (budget := charge_for(pod, self._cluster).budget))

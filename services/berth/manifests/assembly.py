@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from berth.engine.indexes import SelectorIndex
 from berth.manifests.admission import Admission
+from berth.manifests.budgets import completed, needs_completing
 from berth.manifests.claims import MadeClaims
 from berth.manifests.pods import PodBuilder
 from berth.manifests.reader import EXTRAS, Found, Reader
@@ -24,7 +25,6 @@ from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
 from berth.model.strict import convert
 from berth.model.wire.base import decode_loosely, kept_annotations
-from berth.model.wire.workloads import BudgetJson
 from berth.model.workloads import DisruptionBudget, ReplicaSet, StatefulSet
 
 
@@ -63,7 +63,7 @@ class _Assembly:
             for key, found in of_kind.items() if kind != "Pod" else ():
                 self._add_object(key, found)
         self._add_workloads()
-        self._add_budget_status()
+        self._complete_budgets()
 
     def _of(self, kind: str) -> dict[str, Found]:
         return self._found.get(kind, {})
@@ -175,24 +175,19 @@ class _Assembly:
         )
         return before != after
 
-    def _add_budget_status(self) -> None:
-        """A budget that no controller has seen yet allows what one would work out."""
-        objects, written = self.result.objects, self._of(DisruptionBudget.__name__)
+    def _complete_budgets(self) -> None:
+        objects, found = self.result.objects, self._of(DisruptionBudget.__name__)
         index: SelectorIndex[int] = SelectorIndex(lambda _: {})
-        unseen: dict[int, tuple[DisruptionBudget, list[Pod]]] = {}
+        from_files: dict[int, tuple[DisruptionBudget, list[Pod]]] = {}  # by place among the objects
         for place, budget in enumerate(objects):
-            if isinstance(budget, DisruptionBudget) and _lacks_status(written[budget.key].written):
+            if isinstance(budget, DisruptionBudget) and needs_completing(found[budget.key]):
                 index.add(PodSelector(budget.selector, (budget.namespace,)), place)
-                unseen[place] = budget, []
-        for pod in self.result.pods if unseen else ():
+                from_files[place] = budget, []
+        for pod in self.result.pods if from_files else ():
             for place in index.matching(pod) if not pod.finished else ():
-                unseen[place][1].append(pod)
-        for place, (budget, pods) in unseen.items():
-            objects[place] = replace(budget, allowed=written[budget.key].written.spec.allows(pods))
-
-
-def _lacks_status(budget: object) -> bool:
-    return isinstance(budget, BudgetJson) and budget.status.disruptions_allowed is None
+                from_files[place][1].append(pod)
+        for place, (budget, pods) in from_files.items():
+            objects[place] = completed(budget, found[budget.key].written, pods, self._of("Pod"))
 
 
 def _template(found: Found) -> Any:

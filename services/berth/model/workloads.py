@@ -42,6 +42,12 @@ class DisruptionBudget(Object, frozen=True, kw_only=True):
     allowed: int = 0  # status.disruptionsAllowed
     disrupted: tuple[str, ...] = ()  # names of the pods that `allowed` already accounts for
     unhealthy_policy: Literal["IfHealthyBudget", "AlwaysAllow"] = "IfHealthyBudget"
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    stale: bool = False  # status.observedGeneration is behind metadata.generation
+    # Files and a standalone berth have pods with no status, which the model shows as Pending. So a budget from a file
+    # names those of its bound pods that really are Pending, and the others count as running and Ready.
+    pending_pods: tuple[str, ...] | None = None
 
 
 class PodGroup(Object, frozen=True, kw_only=True):

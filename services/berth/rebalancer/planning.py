@@ -45,6 +45,7 @@ def make_plan(engine: Engine, policy: Policy, given: Circumstances) -> Plan:
         _Enabled(step.strategy(step.args, scene), Protections(step.evictor, cluster, given.priorities, given.now))
         for step in (Step(TASPolicy, Scoped(), policy.evictor), *policy.steps)
     ]
+    enabled.sort(key=lambda entry: entry.strategy.balances)  # balance last, so that it sees the pods that had to move
     return _Planner(engine, policy, given, enabled, watched).run()
 
 

@@ -7,8 +7,7 @@ from typing import Annotated, Literal, TypeVar
 from msgspec import Meta, field, structs
 
 from berth.model.errors import BadInput
-from berth.model.pod import Pod
-from berth.model.selectors import Selector
+from berth.model.selectors import NOTHING, Selector
 from berth.model.wire.base import Metadata, OwnerReference, Parser, Resource, Wire
 from berth.model.wire.pod import GANG_TOPOLOGY, build_pod
 from berth.model.wire.pod_schema import PodJson, PodTemplate
@@ -122,33 +121,54 @@ class BudgetSpec(Wire):
     max_unavailable: CountOrShare | None = None
     unhealthy_pod_eviction_policy: Literal["IfHealthyBudget", "AlwaysAllow"] = "IfHealthyBudget"
 
-    def allows(self, pods: list[Pod]) -> int:
-        healthy = sum(bool(pod.node_name) and not pod.terminating for pod in pods)
+    def desired_healthy(self, expected: int) -> int:
         if self.max_unavailable is not None:
-            return max(0, healthy - len(pods) + count_of(self.max_unavailable, len(pods), round_up=True))
-        return max(0, healthy - count_of(self.min_available or 0, len(pods), round_up=True))
+            return max(0, expected - count_of(self.max_unavailable, expected, round_up=True))
+        return count_of(self.min_available or 0, expected, round_up=True)
+
+    def allows(self, healthy: int, expected: int) -> int:
+        """As the disruption controller works it out. A budget that sets neither number allows nothing."""
+        if self.max_unavailable is None and self.min_available is None:
+            return 0
+        return max(0, healthy - self.desired_healthy(expected))
 
 
 class BudgetStatus(Wire):
+    observed_generation: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
     disruptions_allowed: int | None = None
     disrupted_pods: dict[str, str] = {}
+
+
+class BudgetMetadata(Metadata):
+    unread = "selfLink deletionGracePeriodSeconds finalizers managedFields clusterName"
+
+    generation: int = 0
 
 
 class BudgetJson(Resource):
     unread = ""
 
+    metadata: BudgetMetadata
     spec: BudgetSpec = field(default_factory=BudgetSpec)
     status: BudgetStatus = field(default_factory=BudgetStatus)
 
 
 def build_budget(written: BudgetJson) -> DisruptionBudget:
+    chosen, status = selector(written.spec.selector), written.status
+    if written.api_version == "policy/v1beta1" and not chosen.requirements:
+        chosen = NOTHING  # only since policy/v1 does an empty selector match every pod
     return DisruptionBudget(
         name=written.metadata.name,
         namespace=namespace_of(written),
-        selector=selector(written.spec.selector),
-        allowed=written.status.disruptions_allowed or 0,
-        disrupted=tuple(sorted(written.status.disrupted_pods)),
+        selector=chosen,
+        allowed=status.disruptions_allowed or 0,
+        disrupted=tuple(sorted(status.disrupted_pods)),
         unhealthy_policy=written.spec.unhealthy_pod_eviction_policy,
+        current_healthy=status.current_healthy,
+        desired_healthy=status.desired_healthy,
+        stale=status.observed_generation < written.metadata.generation,
     )
 
 
