@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/valkey/bin
 KERNELS := $(wildcard services/berth/engine/kernels/*.[ch])
 SOURCES := pyproject.toml setup.py $(KERNELS)
 
@@ -37,7 +37,7 @@ manifests: programs
 	helm template berth deploy/chart --namespace berth --include-crds --set secrets.generate=false > deploy/berth.yaml
 
 programs:
-	@tools/programs.sh redis-server etcd kube-apiserver kube-scheduler kube-controller-manager \
+	@tools/programs.sh redis-server valkey-server etcd kube-apiserver kube-scheduler kube-controller-manager \
 		buf helm docker-compose prometheus grpcurl openssl chromium
 
 $(BIN)/python:

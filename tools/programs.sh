@@ -2,7 +2,7 @@
 # Makes sure that the named programs are there: on PATH, or from conda-forge into .tools, or from the system's packages.
 set -eu
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
-PATH=$PATH:$tools/bin
+PATH=$PATH:$tools/bin:$tools/valkey/bin
 
 have() {
     command -v "$1" >/dev/null || case $1 in
@@ -18,17 +18,23 @@ conda_package() {
     case $1 in
         kube-*) echo kubernetes-server=1.34.3 ;;
         helm) echo kubernetes-helm ;;
-        chromium) ;;
+        chromium | valkey-server) ;;
         *) echo "$1" ;;
     esac
 }
 
-packages=$(for program in $(missing "$@"); do conda_package "$program"; done | sort -u)
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+packages=$(for program in $(missing "$@"); do conda_package "$program"; done | sort -u)
 if [ -n "$packages" ] && [ -n "$conda" ]; then
     echo "Installing into .tools:" $packages >&2
     [ -d "$tools/conda-meta" ] && verb=install || verb=create
     "$conda" "$verb" --yes --quiet --prefix "$tools" --override-channels --channel conda-forge $packages >&2
+fi
+
+# Valkey's package also has a redis-server, so it gets a prefix of its own.
+if [ -n "$conda" ] && missing "$@" | grep -qx valkey-server; then
+    echo "Installing into .tools/valkey: valkey-server" >&2
+    "$conda" create --yes --quiet --prefix "$tools/valkey" --override-channels --channel conda-forge valkey-server >&2
 fi
 
 for program in $(missing "$@"); do

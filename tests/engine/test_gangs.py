@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from berth.model.decision import Waiting
+from berth.model.reservation import Reservation
 from berth.model.selectors import ZONE
 from tests.support.asking import NOW, engine_with, placed, plan
-from tests.support.objects import gang, node, parse, pod, replicas, resource, zones
+from tests.support.objects import gang, node, parse, pod, replicas, resource, taint, zones
 
 
 def members(name, size, count=None, cpu=4, topology=None, **fields):
@@ -92,3 +93,33 @@ def test_no_room_gathers_for_a_gang_that_could_never_fit():
     engine = engine_with(*nodes(2), pod("there", 1, on="n0"))
     plan(engine, members("g", 3), NOW + 70)
     assert not engine.cluster.reservations
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_gang_never_preempts_a_member_that_it_has_just_placed(order):
+    pods = [pod("launcher", 3, priority=9, **gang("g", 2)), pod("worker", 3, **gang("g", 2))]
+    engine = engine_with(node("a"))
+    assert (placed(plan(engine, pods[::order])), dict(engine.cluster.reservations)) == ({}, {})
+
+
+def test_a_gang_preempts_a_stranger_rather_than_a_lesser_member_of_its_own():
+    worker, stranger = pod("worker", 4, on="n0", **gang("g", 2)), pod("stranger", 4, on="n1", priority=5)
+    engine = engine_with(*nodes(2), worker, stranger)
+    decision = plan(engine, [pod("launcher", 4, priority=9, **gang("g", 2))])["launcher"]
+    assert decision.reservation.victims == (stranger,)
+
+
+def test_a_member_that_is_left_out_keeps_its_reservation():
+    first, second = members("g", 1, count=2)
+    starting = node("starting", taints=[taint("starting")])
+    held = Reservation(name=second.uid, pod=second, node="starting", purpose="scale-up", expires=NOW + 99)
+    engine = engine_with(node("a"), starting, held)
+    assert placed(plan(engine, [first, second])) == {"g-0": "a"}
+    assert list(engine.cluster.reservations.values()) == [held]
+
+
+def test_the_condition_of_an_incomplete_gang_does_not_change_as_members_arrive():
+    decisions = [plan(engine_with(*nodes(6)), members("a", 4, count=count))["a-0"] for count in (1, 2, 3)]
+    assert {decision.steady_message for decision in decisions} == {
+        "gang default/a needs 4 members, and has fewer that can be placed"
+    }

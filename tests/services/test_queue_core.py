@@ -1,3 +1,6 @@
+import itertools
+from collections import Counter
+
 import pytest
 from msgspec.structs import replace
 
@@ -5,6 +8,7 @@ from berth.model.config import Config
 from berth.model.controls import Controls
 from berth.model.decision import Wake
 from berth.model.kinds import kind_name
+from berth.model.reservation import Reservation
 from berth.plugins.registry import build_profiles
 from berth.queue.core import QueueCore
 from berth.store.changes import Assumed, Refused, Released, key_of
@@ -116,3 +120,59 @@ def test_one_batch_is_shared_fairly(queue):
 def test_nothing_is_leased_while_binds_are_paused(queue):
     queue.put(pod("p", **OURS), Controls(paused=("binds",)))
     assert not queue.core.has_work
+
+
+def flood(queue, pods, seconds_each=0.1):
+    """Lease as a worker would that has time for one costly pod in each lease. Yields the names of each lease."""
+    costly = {each.uid for each in pods}
+    queue.put(*pods)
+    while True:
+        leased = [each for each, _ in queue.core.lease("worker", 10)]
+        yield [each.name for each in leased]
+        queue.log(*(Assumed(each.uid, "n", "1", "t", 0) for each in leased if each.uid not in costly))
+        postponed = [each.uid for each in leased if each.uid in costly]
+        queue.now += seconds_each
+        queue.core.acknowledge("worker", postponed, dict.fromkeys(postponed[:1], seconds_each))
+
+
+@pytest.mark.parametrize(
+    "costly",
+    [
+        lambda i: pod(f"c{i}", namespace="tenant", priority=9, **OURS),
+        lambda i: pod(f"c{i}", owner="Job/job", **OURS),
+        lambda i: pod(f"c{i}", f"{i + 1}m", namespace=f"tenant{i}", priority=9, **OURS),
+        lambda i: pod(f"c{i}", f"{i + 1}m", namespace=f"tenant{i}", **OURS),
+    ],
+    ids=["one namespace", "one workload in our namespace", "one priority", "nothing in common"],
+)
+def test_a_flood_of_costly_pods_delays_an_ordinary_one_by_under_a_second(queue, costly):
+    leases = flood(queue, [replace(costly(i), created=1) for i in range(200)])
+    next(leases)
+    for number in range(5):
+        queue.put(replace(pod(f"ordinary{number}", "7", **OURS), created=queue.now))
+        assert any(f"ordinary{number}" in names for names in itertools.islice(leases, 8))
+
+
+def test_costly_owners_share_the_worker_and_the_most_important_has_at_least_half(queue):
+    rivals = [pod(f"p{i}", namespace=f"tenant{i}", priority=-i, **OURS) for i in range(3)]
+    firsts = Counter(names[0] for names in itertools.islice(flood(queue, rivals), 120))
+    assert firsts["p0"] >= 60
+    assert min(firsts["p1"], firsts["p2"]) >= 20
+
+
+def test_postponing_is_no_attempt_and_cheap_pods_keep_their_order(queue):
+    queue.put(*(pod(f"p{i}", priority=-i, **OURS) for i in range(3)))
+    for _ in range(100):
+        assert queue.lease(most=2) == ["p0", "p1"]
+        queue.core.acknowledge("worker", ["default/p0", "default/p1"], {})
+    assert queue.core.waiters["default/p0"].attempts == 0
+
+
+def test_a_reservation_lapses_with_its_time_or_its_node(queue):
+    held = [Reservation(name=name, pod=pod(name), node=name, purpose="scale-up", expires=200) for name in "ab"]
+    queue.put(node("a"), node("b"), *held)
+    assert queue.core.lapsed_reservations() == []
+    queue.core.replica.set("Node", "b", None, queue.core)
+    assert queue.core.lapsed_reservations() == ["b"]
+    queue.now = 200
+    assert queue.core.lapsed_reservations() == ["a", "b"]

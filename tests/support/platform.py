@@ -8,6 +8,7 @@ import urllib.request
 
 import grpc
 import psutil
+import urllib3
 
 from berth.client import Client
 from berth.manifests.snapshot import read_snapshot
@@ -72,6 +73,11 @@ class Platform(Process):
         return {
             each["child"]: psutil.Process(each["pid"]) for each in {each["child"]: each for each in started}.values()
         }
+
+    def readiness(self):
+        """The status of /readyz, and the lines after its first."""
+        reply = urllib3.request("GET", f"http://{self._metrics}/readyz", retries=False)
+        return reply.status, reply.data.decode().splitlines()[1:]
 
     def metric(self, name):
         """The sum of all samples that start so."""

@@ -72,13 +72,13 @@ class Process:
 
 
 class Redis(Process):
-    def __init__(self, folder, *flags, config=None):
+    def __init__(self, folder, *flags, config=None, server="redis-server"):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url, protocol=2)
         (folder := folder / f"redis-{self.port}").mkdir()
         (folder / "redis.conf").write_text('save ""' if config is None else config)
-        command = [program("redis-server"), folder / "redis.conf", "--bind", "127.0.0.1", "--port", self.port]
+        command = [program(server), folder / "redis.conf", "--bind", "127.0.0.1", "--port", self.port]
         super().__init__([*command, "--dir", folder, *flags], folder / "redis.log")
 
     def start(self):

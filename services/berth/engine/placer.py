@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from berth.engine.cluster import Cluster
 from berth.engine.judgement import Judgement
 from berth.engine.nodes import Nodes
-from berth.engine.outages import awaited_kind
+from berth.engine.outages import awaited_kind, unreadable_budgets
 from berth.engine.plugin import Cycle, PluginFailed
 from berth.engine.profile import Profile, Profiles
 from berth.engine.reservations import Reservations
@@ -76,7 +76,7 @@ class Placer:
             return Waiting(pod, "SchedulerError", str(failure), Wake.TIME)
         if pod.unsupported:
             return Waiting(pod, "Unsupported", "; ".join(pod.unsupported), Wake(0))
-        if self._outages and (why := awaited_kind(pod, self.cluster)):
+        if self._outages and (why := awaited_kind(pod, self.cluster, hard_default_spread=profile.spreads_by_default)):
             return Waiting(pod, "WaitingForKind", why, Wake.OBJECTS)
         if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):
             return Waiting(pod, "OverQuota", objection, Wake.DEPARTURES | Wake.OBJECTS)
@@ -170,6 +170,8 @@ class Placer:
         message, wake = judgement.message(), judgement.wake()
         if pod.count_finished:
             wake |= Wake.TIME
+        if self._outages:
+            wake |= Wake.OBJECTS
         if not self.options.victims_leave and (awaited := self._awaited(pod, own)):
             self.reservations.add(awaited)
             message += " preemption: not eligible due to a terminating pod on the nominated node."
@@ -221,6 +223,8 @@ class Placer:
         """If room that an earlier try found is gone, the search looks at that node again, and keeps its other notes."""
         if not self.options.preempt:
             return ""
+        if self._outages and (problem := unreadable_budgets(self.cluster)):
+            return f"not possible while {problem}."
         looked_at_again: set[str] = set()
         while True:
             judgement.search = search

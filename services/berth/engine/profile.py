@@ -30,6 +30,11 @@ class Profile:
     # With none but berth's own filters, pods that look alike get the same answer, and short cuts are safe.
     only_own_filters: bool = True
 
+    @property
+    def spreads_by_default(self) -> bool:
+        """Whether a default spread rule is hard, so that a pod's Services and controller bear on where it fits."""
+        return any(getattr(plugin, "has_hard_defaults", False) for plugin in self.filter)
+
     def gate(self, pod: Pod) -> str | None:
         """Raises PluginFailed, also for a pod that the QueueSort plugin cannot sort."""
         plugin: Any = None

@@ -30,7 +30,6 @@ class Notes:
     """What a search has found out. A part of the search, such as one rack, has notes of its own."""
 
     revision: object = None  # of the cluster, when the search began
-    began: float = 0.0
     resumed_at: float = 0.0
     results: dict[Hashable, Any] = field(default_factory=dict)
     parts: dict[Hashable, Notes] = field(default_factory=dict)
@@ -72,7 +71,7 @@ class Timeslice:
     def search(self, pod: Pod) -> Search:
         notes = self._notes.get(subject_of(pod))
         if notes is None:
-            notes = self._notes[subject_of(pod)] = Notes(self.revision, self._began, self._began)
+            notes = self._notes[subject_of(pod)] = Notes(self.revision, self._began)
             return Search(self, notes)
         notes.resumed_at = self._began
         return Search(self, notes, resumed=True, outdated=notes.revision != self.revision)

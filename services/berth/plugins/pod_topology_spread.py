@@ -71,10 +71,14 @@ class PodTopologySpread(Filter, Score):
         super().__init__(args)
         self._by_system = args.defaulting_type == "System"
         self._defaults = _SYSTEM_RULES if self._by_system else tuple(each.rule({}) for each in args.default_constraints)
-        self._hard_defaults = any(each.hard for each in self._defaults)
+        self.has_hard_defaults = any(each.hard for each in self._defaults)
 
     def filter(self, cycle: Cycle) -> Verdict:
-        if not (cycle.pod.shape.spread or self._hard_defaults) or not (rules := self._rules(cycle)) or not rules.hard:
+        if (
+            not (cycle.pod.shape.spread or self.has_hard_defaults)
+            or not (rules := self._rules(cycle))
+            or not rules.hard
+        ):
             return EVERYWHERE
         passes, even = None, []
         for each in rules.hard:

@@ -27,7 +27,7 @@ class Costs:
         self._seconds: dict[Hashable, float] = {}  # by owner
         self._halves_at = 0.0
         self._delay = 0.0  # what queue order has cost since the last fair turn
-        self._fair_until = 0.0
+        self._fair_until = 0.0  # 0 while it is queue order's turn
 
     def charge(self, pod: Pod, seconds: float, now: float) -> None:
         if now >= self._halves_at:
@@ -35,7 +35,7 @@ class Costs:
             self._seconds = {owner: cost / 2 for owner, cost in self._seconds.items() if cost > _NEGLIGIBLE_SECONDS}
         for owner in _owners(pod):
             self._seconds[owner] = self._seconds.get(owner, 0.0) + seconds
-        if now >= self._fair_until:
+        if not self._fair_until:
             self._delay += seconds
 
     def nobody_waits(self) -> None:
@@ -44,7 +44,9 @@ class Costs:
     def is_fair_turn(self, now: float) -> bool:
         if self._delay >= TURN_SECONDS:
             self._delay, self._fair_until = 0.0, now + TURN_SECONDS
-        return now < self._fair_until
+        elif now >= self._fair_until:
+            self._fair_until = 0.0
+        return bool(self._fair_until)
 
     def cheapest(self, pods: Collection[Pod], most: int) -> list[Pod]:
         """Only of the cheapest owners, since a worker takes a batch in queue order. The oldest have the other turn."""

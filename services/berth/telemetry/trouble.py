@@ -9,8 +9,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Iterator
+from time import monotonic
 
 from prometheus_client import REGISTRY, Metric
 from prometheus_client.core import GaugeMetricFamily
@@ -34,7 +34,7 @@ class Trouble:
 
     def report(self, cause: str, message: str, seconds: float = math.inf) -> None:
         """`cause` becomes a metric's label, so it must be one of few. It clears itself after `seconds`."""
-        self.cause, self.message, self.until = cause, message, time.monotonic() + seconds
+        self.cause, self.message, self.until = cause, message, monotonic() + seconds
         _present[self] = None
         self.remind()
 
@@ -46,7 +46,7 @@ class Trouble:
             self._logged_at.clear()
 
     def remind(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if self.cause not in self._logged_at or now >= self._logged_at[self.cause] + REMIND_SECONDS:
             self._logged_at[self.cause] = now
             if self.stops_scheduling:
@@ -63,7 +63,7 @@ async def keep_reminding() -> None:
     while True:
         await asyncio.sleep(1)
         for trouble in list(_present):
-            if time.monotonic() > trouble.until:
+            if monotonic() > trouble.until:
                 trouble.clear()
             else:
                 trouble.remind()

@@ -23,7 +23,7 @@ from berth.store.store import Actor, Proposal
 
 SLICE_SECONDS = 0.1
 _ORDINARY_SECONDS = 0.002  # placing a pod takes less, so what takes more is its owner's cost
-_TELLING_SECONDS = 3.0  # after which a pod whose search is still under way is told so
+_TELLING_SECONDS = 5.0
 _SEARCHING = "no node has been found for it yet; the search for room goes on, in turns with other pods"
 _NOTES_SECONDS = 600.0  # after which the notes of a search that has not gone on are dropped
 
@@ -157,15 +157,20 @@ class Planner:
         return refusals
 
     def _interim(self, batch: _Batch) -> list[Refused]:
-        """A word for the pods whose search is long, and that have had none yet."""
-        decided, told = {decision.pod.uid for decision in batch.decisions}, self._view.replica.refusals
-        refusals = []
-        for pod in batch.pods if len(decided) < len(batch.pods) else ():
-            notes = self._notes.get(subject_of(pod))
-            is_long = notes and batch.planned_at > notes.began + _TELLING_SECONDS
-            if is_long and pod.uid not in decided and pod.uid not in told and not (pod.gates or pod.condition):
-                refusals.append(Refused(pod.uid, "Searching", _SEARCHING, int(Wake.TIME)))
-        return refusals
+        """A word for pods that have had none for long, because their own namespace's searches take all the time."""
+        decided = {decision.pod.uid: decision for decision in batch.decisions}
+        if len(decided) == len(batch.pods):
+            return []
+        fruitless: Counter[str] = Counter()
+        for pod in batch.pods:
+            if not isinstance(decided.get(pod.uid), Placed):
+                fruitless[pod.namespace] += batch.spent[pod.uid]
+        return [
+            Refused(pod.uid, "Searching", _SEARCHING, int(Wake.TIME))
+            for pod in batch.pods
+            if fruitless[pod.namespace] > batch.seconds / 2 and pod.created < batch.planned_at - _TELLING_SECONDS
+            if not (pod.uid in decided or pod.uid in self._view.replica.refusals or pod.condition or pod.gates)
+        ]
 
     def _refusal(self, decision: Unschedulable | Waiting, advice: Advice | None) -> Refused:
         uid = decision.pod.uid
