@@ -4,8 +4,9 @@ import sys
 import time
 
 import pytest
+from aiohttp import web
 
-from berth.cluster.client import ReadOnly, connect
+from berth.cluster.client import ApiClient, ReadOnly, connect
 from berth.cluster.credentials import from_kubeconfig
 from berth.cluster.replies import Outcome, Reply
 from berth.model.errors import BadInput
@@ -15,6 +16,7 @@ from berth.rebalancer.sources import MetricsApis
 from berth.watcher import salvage
 from tests.support.objects import pod_json
 from tests.support.programs import free_port
+from tests.support.relay import Relay
 from tests.support.web import serving
 
 
@@ -45,6 +47,45 @@ def test_a_429_is_repeated_when_retry_after_allows(kubeconfig):
     with serving(lambda *_: times.append(time.monotonic()) or (429 if len(times) == 1 else {})) as url:
         assert using(kubeconfig(url), lambda api: api.send("POST", "/x", b"{}")).ok
     assert times[1] - times[0] >= 0.99
+
+
+def test_a_429_in_one_namespace_defers_only_that_namespace(kubeconfig):
+    async def work(api):
+        paths = (f"/api/v1/namespaces/{namespace}/pods/p/binding" for namespace in ("a", "b", "a"))
+        return [(await api.send("POST", path, b"{}", seconds=0.5)).status for path in paths]
+
+    seen = []
+    with serving(lambda path, _: seen.append(path) or (429 if "/a/" in path else {})) as url:
+        assert using(kubeconfig(url), work) == [429, 200, 429]
+    assert len(seen) == 2
+
+
+@pytest.mark.parametrize(("first", "seconds"), [("GET", 60), ("POST", 0.5)])
+def test_one_silent_connection_takes_all_idle_ones_along(kubeconfig, first, seconds):
+    async def answer(_):
+        return web.json_response({})
+
+    async def main():
+        runner = web.ServerRunner(web.Server(answer))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        with Relay(runner.addresses[0][1]) as relay:
+            path = kubeconfig(f"http://127.0.0.1:{relay.port}")
+            async with ApiClient(lambda: from_kubeconfig(path), silence_seconds=0.5) as api:
+
+                async def several():
+                    replies = await asyncio.gather(
+                        *(api.send(method, "/x", seconds=5) for method in ["GET", "POST"] * 3)
+                    )
+                    return [reply.status for reply in replies]
+
+                assert await several() == [200] * 6
+                relay.go_silent()
+                assert (await api.send(first, "/x", seconds=seconds)).outcome is Outcome.UNKNOWN
+                assert await several() == [200] * 6
+        await runner.cleanup()
+
+    asyncio.run(asyncio.wait_for(main(), 20))
 
 
 def test_what_may_still_land_is_told_from_what_cannot(kubeconfig):
@@ -88,6 +129,17 @@ def test_the_metrics_apis_give_only_fresh_values(kubeconfig):
         assert [
             using(kubeconfig(url), lambda api, x=name: MetricsApis(api).read(x)) for name in (CPU_IN_USE, "heat")
         ] == [{"a": 0.25}, {"a": -1.5}]
+
+
+@pytest.mark.parametrize("discovered", [True, False])
+def test_custom_metrics_are_read_in_the_version_that_is_served(kubeconfig, discovered):
+    served = "custom.metrics.k8s.io/v1" if discovered else "custom.metrics.k8s.io/v1beta1"
+    groups = {"groups": [{"name": "custom.metrics.k8s.io", "versions": [{"groupVersion": served}]}]}
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    values = {"items": [{"describedObject": {"name": "a"}, "metricName": "heat", "timestamp": now, "value": "2"}]}
+    answers = {"apis": groups if discovered else 503, f"apis/{served}/nodes/*/heat": values}
+    with serving(lambda path, _: answers.get(path, 404)) as url:
+        assert using(kubeconfig(url), lambda api: MetricsApis(api).read("heat")) == {"a": 2}
 
 
 def test_a_pod_that_cannot_be_read_keeps_its_room_and_is_not_placed():

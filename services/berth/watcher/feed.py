@@ -103,6 +103,7 @@ class Feed:
         self._listed_paths: set[str] = set()
         self._doubted = False
         self._failures = 0  # since a watch last held
+        self._fruitless_watches = 0  # in a row: they broke before they had told anything
         self._failed_status: int | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._trouble = Trouble(stops_scheduling=self.essential)
@@ -171,7 +172,7 @@ class Feed:
 
     async def _watch(self) -> None:
         changes = watch(self._api, self._path, self._version, seconds=self._timing.watch, overdue=self._timing.overdue)
-        clock = asyncio.get_running_loop().time
+        clock, began_from = asyncio.get_running_loop().time, self._version
         self._expect_answer()
         try:
             async with contextlib.aclosing(changes):
@@ -183,16 +184,24 @@ class Feed:
                     await self._sink.take(self, events)
             if clock() < opened_at + self._timing.holds:
                 raise ApiError(self._path, Reply(Outcome.UNKNOWN, 0, b"the watch ended at once"), "watch")
+            self._fruitless_watches = 0
         except ApiError as error:
-            again = self._failures > 0
-            # A CRD may have another version that works.
-            if error.reply.status in _MUST_LIST_AGAIN or (again and not self.source.built_in):
-                self._version = ""
-            gone = error.reply.status == 404 and not self.source.built_in
-            await self._failed(error, tell=again and not (gone or isinstance(error, Expired)))
+            self._fruitless_watches = self._fruitless_watches + 1 if self._version == began_from else 0
+            await self._watch_failed(error)
         self._stop_timer()
         if self._doubted:
             self._version = ""
+
+    async def _watch_failed(self, error: ApiError) -> None:
+        """Only a second failure in a row is trouble."""
+        status, custom, again = error.reply.status, not self.source.built_in, self._failures > 0
+        another_version_may_work = custom and (again or status != 0)
+        # Watches that open and then tell nothing look healthy, so only a list can show what is so.
+        opens_in_vain = not again and self._fruitless_watches > 1
+        if status in _MUST_LIST_AGAIN or another_version_may_work or opens_in_vain:
+            self._version = ""
+        gone = custom and status == 404
+        await self._failed(error, tell=again and not (gone or isinstance(error, Expired)))
 
     async def _failed(self, error: ApiError, *, tell: bool) -> None:
         self._stop_timer()
