@@ -83,6 +83,11 @@ def test_rules_that_no_placement_meets_together_move_nothing():
     assert "would be no better" in plan["kept"][0]["why"]
 
 
+def test_the_victim_is_the_one_whose_move_breaks_no_other_constraint():
+    rehearsal = spread_over(["b0", "a0", "a1"], [3, 3, 0], [spread(key=key, hard=False) for key in (ZONE, HOSTNAME)])
+    assert (rehearsal.until_rest(), rehearsal.pods_on(["b0", "a0", "a1"])) == ([1, 0], [3, 2, 1])
+
+
 def test_a_hard_spread_goes_before_a_soft_one():
     rehearsal = spread_over(["a0", "a1", "b0"], [2, 2, 2], [spread(key=ZONE), spread(key=HOSTNAME, hard=False)])
     assert (rehearsal.until_rest(), rehearsal.pods_on(["b0"])) == ([1, 0], [3])

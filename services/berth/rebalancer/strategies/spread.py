@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from berth.engine.arrays import Floats, Ids, Mask
 from berth.engine.cluster import Cluster
@@ -17,6 +18,8 @@ from berth.model.pod import Pod
 from berth.plugins.pod_topology_spread import Counted, own_rules
 from berth.rebalancer.measure import Penalty, Rank, lowest
 from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy, least_important_first
+
+_TARGETS_IN_VIEW = 16  # while choosing a victim; its home is then chosen among all nodes
 
 
 class SpreadArgs(Scoped, frozen=True):
@@ -67,7 +70,8 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
             candidates = untried & (by_node[rows] - fewest > max_skew) & constraint.eligible.labelled[rows]
             if not candidates.any():
                 return
-            chosen = self._victim(candidates, rows, also_counted_by)
+            emptiest = (by_node == fewest) & constraint.eligible.labelled
+            chosen = self._victim(candidates, rows, emptiest, also_counted_by)
             untried[chosen] = False
             here = by_node[rows[chosen]]
             # From below the top, only a move to the very bottom makes the skew any less.
@@ -84,19 +88,22 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
                 counted[constraint][index] = True
         return counted
 
-    def _victim(self, candidates: Mask, rows: Ids, constraints: dict[Counted, Mask]) -> int:
-        """The pod whose leaving does the most for all its constraints, the hard ones first.
+    def _victim(self, candidates: Mask, rows: Ids, emptiest: Mask, constraints: dict[Counted, Mask]) -> int:
+        """The pod whose move to one of the emptiest nodes would do most for all its constraints, the hard ones first.
 
         So the pod that leaves a full zone is one from that zone's fullest node, and need not be followed by another.
         """
-        hard_relief, soft_relief, crowding = np.zeros((3, len(rows)))
+        counts = {rule: self.cluster.count(rule.pods, rule.eligible).by_node() for rule in constraints}
+        crowding = np.sum(list(counts.values()), axis=0)
+        targets = np.flatnonzero(emptiest)
+        targets = targets[np.argsort(crowding[targets], kind="stable")[:_TARGETS_IN_VIEW]]
+        hard_rise, soft_rise = np.zeros((2, len(rows), len(targets)))
         for constraint, counted in constraints.items():
-            relief = hard_relief if constraint.rule.hard else soft_relief
-            relief += _marginal_skew(self.cluster, constraint, already_there=1)[rows] * counted
-            crowding += self.cluster.count(constraint.pods, constraint.eligible).by_node()[rows] * counted
-        for column in (hard_relief, soft_relief, crowding):
-            candidates = lowest(-column, candidates)
-        return int(candidates.argmax())
+            rise = hard_rise if constraint.rule.hard else soft_rise
+            rise += _rise_by_move(self.cluster, constraint, rows, targets) * counted[:, None]
+        moves = np.repeat(candidates[:, None], len(targets), axis=1)
+        moves = lowest(soft_rise, lowest(hard_rise, moves))
+        return int(lowest(-crowding[rows], np.asarray(moves.any(axis=1))).argmax())
 
 
 class _ExcessSkew(Penalty):
@@ -120,6 +127,19 @@ class _ExcessSkew(Penalty):
     def cost(self, pod: Pod) -> Floats | None:
         costs = [_marginal_skew(self._cluster, constraint, already_there=0) for constraint in self.counting(pod)]
         return np.asarray(sum(costs)) if costs else None
+
+
+def _rise_by_move(cluster: Cluster, constraint: Counted, sources: Ids, targets: NDArray[np.intp]) -> Floats:
+    """Source by target: what moving a pod between these rows would add to the constraint's excess skew."""
+    domains, max_skew = constraint.eligible.ids, constraint.rule.max_skew
+    counts = cluster.count(constraint.pods, constraint.eligible).by_node()
+    leaving = _marginal_skew(cluster, constraint, already_there=1)[sources, None]
+    arriving = _marginal_skew(cluster, constraint, already_there=0)[targets]
+    # `arriving` takes the source's domain to have the pod still. That matters where the gap is just at the limit.
+    gap = counts[sources, None] - counts[targets]
+    both_count = (domains[sources, None] != 0) & (domains[targets] != 0)
+    correction = both_count & ((gap == max_skew + 1) | (gap == 1 - max_skew))
+    return np.asarray((arriving - leaving + correction) * (domains[sources, None] != domains[targets]))
 
 
 def _marginal_skew(cluster: Cluster, constraint: Counted, already_there: int) -> Floats:

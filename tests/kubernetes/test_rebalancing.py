@@ -1,0 +1,107 @@
+"""`--evict`, with the real controllers making the replacements."""
+
+import base64
+import contextlib
+import threading
+from collections import Counter
+
+import grpc
+
+from berth.model.selectors import HOSTNAME, ZONE
+from tests.support.control_plane import PODS
+from tests.support.objects import node_json, pod_json, policy_json, resource, spread, taint, workload_json
+from tests.support.platform import Platform, written
+from tests.support.programs import Redis, certificate, eventually
+from tests.support.rebalancing import BOTH_KINDS, SPREAD
+from tests.support.web import serving
+
+# With no kubelet, only a pod without a grace period ever goes.
+OURS = {"schedulerName": "berth", "terminationGracePeriodSeconds": 0}
+WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+
+
+def evicting(cluster, tmp_path, strategies, *flags):
+    policy = written(tmp_path / "policy.json", policy_json(strategies))
+    flags = "--kubeconfig", cluster.kubeconfig, "--policy", policy, "--evict", "--plan-seconds", "0.2", *flags
+    return Platform(tmp_path, *flags)
+
+
+def test_conflicting_rules_come_to_rest_and_the_limit_outlasts_a_restart_and_the_loss_of_redis(cluster, tmp_path):
+    rules = [spread(key=ZONE, hard=False), spread(key=HOSTNAME, hard=False)]
+    template = pod_json("", topologySpreadConstraints=rules, **OURS)
+    cluster.create(node_json("a0", zone="a"), workload_json("Deployment", "web", template, replicas=6))
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(cluster.controllers("deployment-controller", "replicaset-controller"))
+        redis = stack.enter_context(Redis(tmp_path))
+        berth = stack.enter_context(evicting(cluster, tmp_path, {SPREAD: BOTH_KINDS}, "--redis", redis.url))
+
+        def pods_by_node():
+            return Counter(cluster.homes().values())
+
+        def kept():
+            plan = berth.client.rebalance()
+            return [] if plan.evictions else [pod.why for pod in plan.kept]
+
+        # No placement on these three nodes meets both rules.
+        cluster.bound(6)
+        cluster.create(node_json("b0", zone="b"))
+        eventually(lambda: pods_by_node() == {"a0": 3, "b0": 3})
+        cluster.create(node_json("a1", zone="a"))
+        eventually(lambda: pods_by_node() == {"a0": 2, "a1": 1, "b0": 3})
+        assert "would be no better" in eventually(kept)[0]
+        assert berth.metric("berth_evictions_total") == 4
+
+        # Three more zones call for three more moves, and two are left of the six that the limit allows.
+        berth.children()["rebalancer"].kill()
+        cluster.create(*(node_json(f"{zone}0", zone=zone) for zone in "cde"))
+        limit = "Deployment default/web has reached its limit of 6 evictions for balance in 3600 s"
+        eventually(lambda: limit in berth.log.read_text())
+        at_limit = eventually(lambda: len(pods_by_node()) == 5 and pods_by_node().total() == 6 and cluster.homes())
+        assert limit in eventually(kept)
+        assert berth.metric("berth_eviction_limited_workloads") == 1
+
+        redis.client.flushall()
+        eventually(lambda: redis.client.hget("berth:{default}:notes", "evictions for balance"))
+        assert limit in eventually(kept, ignoring=grpc.RpcError)
+        assert cluster.homes() == at_limit
+
+
+def test_slow_and_refused_evictions_and_a_missing_replacement_hold_up_no_other_workload(cluster, tmp_path):
+    asked, finished, tls = Counter(), threading.Event(), certificate(tmp_path / "webhook")
+
+    def admit(_, review):
+        request = review["request"]
+        asked[request["namespace"]] += 1
+        if request["namespace"] == "slow":
+            finished.wait(30)
+        return review | {"response": {"uid": request["uid"], "allowed": request["namespace"] == "default"}}
+
+    def on(node, name, namespace="default"):
+        return pod_json(name, on=node, owner=name, namespace=namespace, **OURS)  # nothing will replace it
+
+    def names():
+        return {pod["metadata"]["name"] for pod in cluster.items(PODS)}
+
+    cluster.create(node_json("a", taints=[taint("old")]), node_json("b"))
+    for namespace in ("slow", "refusing"):
+        cluster.request("POST", "/api/v1/namespaces", resource("v1", "Namespace", namespace))
+        cluster.create(on("a", "stuck", namespace))
+    with contextlib.ExitStack() as stack:
+        url = stack.enter_context(serving(admit, tls))
+        stack.callback(finished.set)
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}
+        webhook = {"name": "evictions.example.com", "rules": [rule], "sideEffects": "None", "timeoutSeconds": 30}
+        webhook["admissionReviewVersions"] = ["v1"]
+        webhook["clientConfig"] = {"url": url, "caBundle": base64.b64encode((tls / "ca.crt").read_bytes()).decode()}
+        kind = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
+        cluster.call("POST", WEBHOOKS, resource(*kind, "evictions", webhooks=[webhook]))
+        stack.callback(cluster.call, "DELETE", f"{WEBHOOKS}/evictions")
+        berth = stack.enter_context(evicting(cluster, tmp_path, {"RemovePodsViolatingNodeTaints": {}}))
+
+        eventually(lambda: asked["slow"] and asked["refusing"])
+        for name in ("first", "second"):
+            cluster.create(on("a", name))
+            eventually(lambda: not names(), 20)
+        eventually(lambda: asked["refusing"] > 1)  # so its reservation was released, and it is tried again
+        assert (asked["slow"], asked["default"]) == (1, 2)
+        assert "eviction failed" in berth.log.read_text()
