@@ -12,8 +12,7 @@ from berth.answers.what_if import replacement
 from berth.answers.world import World
 from berth.engine.placer import Options
 from berth.model.decision import Placed
-
-MOST_REPLICAS = 1_000_000
+from berth.model.limits import MAX_COUNTED_REPLICAS
 
 
 def capacity(world: World) -> Answer:
@@ -32,7 +31,7 @@ def capacity(world: World) -> Answer:
         Counter[str](),
         "",
     )
-    for number in range(MOST_REPLICAS):
+    for number in range(MAX_COUNTED_REPLICAS):
         pod = replace(copy, uid=f"replica {number}")
         if sample.uid in advice:
             advice[pod.uid] = advice[sample.uid]
@@ -40,5 +39,7 @@ def capacity(world: World) -> Answer:
             stopped_by = decision.message
             break
         homes[decision.node] += 1
+    else:
+        world.warnings.append(f"berth counts at most {MAX_COUNTED_REPLICAS:,} replicas, so more may fit")
     nodes = [{"node": node, "replicas": count} for node, count in homes.most_common()]
     return world.answer(of=name, replicas=homes.total(), stoppedBy=stopped_by or "berth counts no further", nodes=nodes)

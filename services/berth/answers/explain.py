@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from berth.answers.question import Answer
+from berth.answers.size import check_explanation
 from berth.answers.world import World
 from berth.engine.census import Query
 from berth.engine.judgement import Judgement
@@ -17,6 +18,7 @@ from berth.model.selectors import PodSelector
 
 def explain(world: World) -> Answer:
     pods = [*world.pending, *(pod for each in world.input.rollouts for pod in each.new)]
+    check_explanation(len(pods), len(world.cluster.nodes), in_a_call=world.question.in_a_call)
     advice, placer = world.advice(pods), world.engine.placer(world.now)
     return world.answer(pods=[_explained(world, placer, pod, advice.get(pod.uid)) for pod in pods])
 

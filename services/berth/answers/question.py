@@ -15,6 +15,7 @@ class Question(Strict, frozen=True):
     call_extenders: bool = False
     pod: str = ""  # for why and capacity
     node: str = ""
+    in_a_call: bool = False  # over gRPC, where answers must be smaller
 
     # What if.
     drain: tuple[str, ...] = ()

@@ -12,7 +12,9 @@ from typing import Any
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from berth.answers.question import Answer, Question
+from berth.answers.size import AnswerTooLarge, check_bytes, check_outages, check_text
 from berth.cli.asking import answer
+from berth.manifests.assembly import assemble
 from berth.manifests.reader import IN_A_CALL, Reader
 from berth.model.errors import BadInput, Unavailable, status_of
 from berth.model.limits import MAX_OBJECTS
@@ -32,7 +34,8 @@ async def _respond(job: Job) -> bytes:
     request.ClearField("subject")
     asked = MessageToDict(request)
     asked |= asked.pop("whatIf", {}) | {"limits": {**settings.limits, **asked.get("limits", {})}}
-    question = convert({**asked, "served": live, "otherSchedulers": settings.other_schedulers}, Question)
+    asked |= {"served": live, "otherSchedulers": settings.other_schedulers, "inACall": True}
+    question = convert(asked, Question)
     async with open_store(settings) as store:
         if live:
             replica, reader.taken_at = await Replica.load(store), time.time()
@@ -44,14 +47,19 @@ async def _respond(job: Job) -> bytes:
             reader.read(document, IN_A_CALL)
         if len(reader) - served > MAX_OBJECTS:
             raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")
+        if question.lose_each:
+            check_outages(assemble(reader), question.lose_each, with_coming_nodes=job.verb == "estimate")
         found: Answer = answer(job.verb, reader, settings.config, question)
         if live and job.verb == "why" and found["node"]:
             found["recorded"] = await decision_json(store, found["uid"])
+    check_text(found)
     response: Any = ParseDict(found, job.response())
     if live:
         response.snapshot.taken_at.FromMilliseconds(int(taken_at * 1000))
         response.snapshot.age_seconds, response.snapshot.position = time.time() - taken_at, replica.position
-    return bytes(response.SerializeToString())
+    message: bytes = response.SerializeToString()
+    check_bytes(len(message))
+    return message
 
 
 def main() -> None:
@@ -62,6 +70,8 @@ def main() -> None:
         tracing.configure("worker")  # for the trace id
     try:
         channel.write(b"OK\n" + asyncio.run(_respond(job)))
+    except AnswerTooLarge as error:
+        channel.write(f"RESOURCE_EXHAUSTED\n{error}".encode())
     except (BadInput, Unavailable) as error:
         channel.write(f"{status_of(error)}\n{error}".encode())
     channel.flush()

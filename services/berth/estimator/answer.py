@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from berth.estimator.pools import Pool, survey
 from berth.estimator.proof import Plan, Prover
 from berth.estimator.scale_down import drainable
 from berth.estimator.scale_up import Goals, ScaleUp
+from berth.estimator.vetting import Vetting
 from berth.model.decision import Unschedulable
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
@@ -42,18 +43,29 @@ def _estimate(world: World, goals: Goals, pods: list[Pod]) -> Answer:
                 world.cluster.remove_pod(pod.uid)
             replaced = {pod.uid for pod in rollout.old}
             pods = [*(pod for pod in pods if pod.uid not in replaced), *rollout.new]
-        return Estimate(world, goals, pods).answer()
+        return Estimate(world, goals, pods, _groups_from_files(world)).answer()
+
+
+def _groups_from_files(world: World) -> set[str]:
+    return {
+        found.written.metadata.name
+        for kind in ("NodeGroup", "MachineDeployment")
+        for found in world.reader.found.get(kind, {}).values()
+        if not found.existing
+    }
 
 
 class Estimate:
-    def __init__(self, world: World, goals: Goals, pods: list[Pod]) -> None:
+    def __init__(self, world: World, goals: Goals, pods: list[Pod], groups_from_files: Collection[str] = ()) -> None:
         self._world, self._engine = world, world.engine
         held = world.cluster.reservations
         self._reserved = [
             (pod, held[pod.uid].node) for pod in pods if pod.uid in held and held[pod.uid].purpose != "gang"
         ]
         pods = [pod for pod in pods if pod.uid not in held or held[pod.uid].purpose == "gang"]
-        self.pools = survey(world.engine, world.now, world.warnings)
+        vetting = Vetting(groups_from_files)
+        self.pools = survey(world.engine, world.now, world.warnings, vetting)
+        self.groups_set_aside = vetting.set_aside
         # An extender cannot be asked about a node that does not exist, so it speaks only for those that do.
         advice = {uid: replace(each, asked=None) for uid, each in world.advice(pods).items()}
         self._prover = Prover(world.engine, pods, world.now, advice)
@@ -120,12 +132,13 @@ class Estimate:
         kinds = {likeness(each.pod): each.pod for each in plan.left if isinstance(each, Unschedulable)}
         samples = dict(itertools.islice(kinds.items(), _KINDS_EXPLAINED))
         reasons = {pool.name: self._why_not(pool, samples) for pool in self.pools if samples}
+        groups = {kind: {name: why[kind] for name, why in reasons.items()} for kind in samples}
         return [
             {
                 "pod": each.pod.key,
                 "message": each.message,
                 "reason": each.reason,
-                "groups": {name: why[likeness(each.pod)] for name, why in reasons.items() if likeness(each.pod) in why},
+                "groups": groups.get(likeness(each.pod), {}),
             }
             for each in plan.left
         ]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from berth.answers.what_if import belongs_to_its_node
 from berth.engine.cluster import Cluster
 from berth.engine.engine import Engine
-from berth.model.errors import BadInput
+from berth.estimator.vetting import Vetting
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -77,7 +77,7 @@ class Pool:
                 cluster.assume(replace(daemon, uid=f"{daemon.uid} on {name}"), name)
 
 
-def survey(engine: Engine, now: float, warnings: list[str]) -> list[Pool]:
+def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) -> list[Pool]:
     """The pools. Members that are still starting become, in the cluster, what their template promises."""
     cluster = engine.cluster
     groups = sorted((each for each in cluster.objects(NodeGroup).values() if each.scalable), key=lambda each: each.key)
@@ -87,8 +87,10 @@ def survey(engine: Engine, now: float, warnings: list[str]) -> list[Pool]:
             f"node groups were inferred from labels, without prices and with at most {INFERRED_MAX_SIZE} nodes each"
         )
         warnings.append(inferred if groups else "there is no node group: add NodeGroup objects")
-    pools = [pool for group in groups if (pool := _pool(cluster, group, warnings))]
-    _check_apart(pools)
+    pools = [pool for group in vetting.few_enough(groups) if (pool := _pool(cluster, group, warnings, vetting))]
+    pools = vetting.apart(pools)
+    vetting.bound_coming_nodes(pools)
+    warnings += vetting.set_aside
     for pool in pools:
         pool.daemons = _daemons(engine, pool, now)
         for member in pool.members:
@@ -113,7 +115,7 @@ def _inferred(cluster: Cluster) -> Iterator[NodeGroup]:
         yield NodeGroup(name=name, max_size=INFERRED_MAX_SIZE, selector=Selector.of(labels))
 
 
-def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str]) -> Pool | None:
+def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vetting) -> Pool | None:
     members = [node for node in cluster.nodes if group.owns(node)]
     model = min(members, key=lambda node: (not node.ready, node.cordoned, len(node.taints), node.name), default=None)
     if group.template:
@@ -126,25 +128,11 @@ def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str]) -> Pool | Non
         warnings.append(f"MachineDeployment {group.key} is left out: it has no node and no capacity annotations")
         return None
     else:
-        raise BadInput("it has no template, and no member to take one from", f"NodeGroup {group.name}")
+        vetting.reject(group, "it has no template, and no member to take one from")
+        return None
     return Pool(
         group, template, members, attach_limits=cluster.objects(AttachLimits).get(model.name) if model else None
     )
-
-
-def _check_apart(pools: list[Pool]) -> None:
-    owners: dict[str, Pool] = {}
-    for pool in pools:
-        for other in pools:
-            if other is not pool and (other.name == pool.name or other.group.owns(pool.template)):
-                raise BadInput(
-                    f'a new node of group "{pool.name}" would also belong to "{other.name}": their selectors overlap'
-                )
-        for node in pool.members:
-            if (other := owners.setdefault(node.name, pool)) is not pool:
-                raise BadInput(
-                    f'node "{node.name}" is in the groups "{other.name}" and "{pool.name}": their selectors overlap'
-                )
 
 
 def _daemons(engine: Engine, pool: Pool, now: float) -> list[Pod]:

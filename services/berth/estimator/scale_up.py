@@ -128,7 +128,8 @@ class ScaleUp:
 
     def _grow(self, draft: Plan, pools: list[Pool], afresh: bool) -> Plan:
         # The solver packs the nodes that are on their way better than placing pods one by one would.
-        unused = [name for name in draft.nodes if name not in draft.homes.values()]
+        used = set(draft.homes.values())
+        unused = [name for name in draft.nodes if name not in used]
         proven: list[Plan] = []
         for _ in range(_ROUNDS):
             with self._prover.replayed(draft, unused) as plan:

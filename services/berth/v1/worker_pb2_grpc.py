@@ -78,6 +78,7 @@ class WorkerServiceServicer:
 
     def Explain(self, request, context):
         """Judges each pending pod, alone, against every node.
+        RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,7 +34,9 @@ class WorkerServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> WorkerServiceAsyncStub: ...
     Explain: _grpc.UnaryUnaryMultiCallable[_worker_pb2.ExplainRequest, _worker_pb2.ExplainResponse]
-    """Judges each pending pod, alone, against every node."""
+    """Judges each pending pod, alone, against every node.
+    RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
+    """
     Simulate: _grpc.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]
     """Places the pending pods in queue order, each seeing those before it."""
     Why: _grpc.UnaryUnaryMultiCallable[_worker_pb2.WhyRequest, _worker_pb2.WhyResponse]
@@ -54,7 +56,9 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Explain: _aio.UnaryUnaryMultiCallable[_worker_pb2.ExplainRequest, _worker_pb2.ExplainResponse]  # type: ignore[assignment]
-    """Judges each pending pod, alone, against every node."""
+    """Judges each pending pod, alone, against every node.
+    RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
+    """
     Simulate: _aio.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]  # type: ignore[assignment]
     """Places the pending pods in queue order, each seeing those before it."""
     Why: _aio.UnaryUnaryMultiCallable[_worker_pb2.WhyRequest, _worker_pb2.WhyResponse]  # type: ignore[assignment]
@@ -77,7 +81,9 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _worker_pb2.ExplainRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.ExplainResponse, _abc.Awaitable[_worker_pb2.ExplainResponse]]:
-        """Judges each pending pod, alone, against every node."""
+        """Judges each pending pod, alone, against every node.
+        RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
+        """
 
     @_abc_1.abstractmethod
     def Simulate(
