@@ -13,6 +13,7 @@ All time comes from the event loop.
 from __future__ import annotations
 
 import asyncio
+import itertools
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Generic, TypeVar
@@ -22,6 +23,7 @@ from berth.model.pod import Pod
 K = TypeVar("K", bound=Hashable)
 
 SLOW_SECONDS = 0.25
+_COMPARED = 16
 
 
 def workload_of(pod: Pod) -> str:
@@ -149,15 +151,18 @@ class WorkQueue(Generic[K]):
             key = self._take(workload)
 
     def _whose_turn(self) -> _Workload[K] | None:
-        """The next in turn, but for those that hold more than their share of the prompt places."""
+        """Of the next few in turn, the one with the fewest prompt keys, or the slowest would hold most places."""
         if len(self._prompt) >= self._at_once or len(self._slow) >= self._most_slow:
             return None
         best: _Workload[K] | None = None
+        compared = 0
         for tenant in self._turns:
             if (best is None or tenant.prompt < best.tenant.prompt) and (workload := self._whose_turn_in(tenant)):
-                if tenant.prompt * len(self._turns) <= len(self._prompt):
-                    return workload
                 best = workload
+            if best:
+                compared += 1
+                if not best.tenant.prompt or compared == _COMPARED:
+                    break
         return best
 
     def _whose_turn_in(self, tenant: _Tenant[K]) -> _Workload[K] | None:
@@ -168,8 +173,8 @@ class WorkQueue(Generic[K]):
             if tenant.slow >= self._most_slow / 8 or len(self._slow) >= self._most_slow / 4:
                 candidates = (workload for workload in tenant.turns if not workload.slow)
         best: _Workload[K] | None = None
-        for workload in candidates:
-            if workload.prompt * len(tenant.turns) <= tenant.prompt:
+        for workload in itertools.islice(candidates, _COMPARED):
+            if not workload.prompt:
                 return workload
             if best is None or workload.prompt < best.prompt:
                 best = workload
