@@ -49,6 +49,11 @@ def test_a_slice_ends_between_pods_but_always_decides_one():
     assert list(placed(Slices(engine_with(node("a"))).plan(pods, seconds=4))) == ["web-0", "web-1", "web-2"]
 
 
+def test_a_slice_ends_among_hopeless_pods_too():
+    hopeless = [pod(f"p{cpu}", cpu) for cpu in range(5, 50)]
+    assert len(Slices(engine_with(node("a"))).plan(hopeless, seconds=6)) <= 3
+
+
 def test_a_search_that_is_cut_short_changes_nothing_and_later_goes_on():
     slices = Slices(repelling_cluster(20))
     residents = dict(slices.engine.cluster.residents)

@@ -51,14 +51,14 @@ class Timeslice:
         self.revision = revision
         self._clock, self._notes = clock, notes
         self._began = clock()  # of the present decision
-        self._ends = self._began + seconds
+        self._slice_ends = self._decision_ends = self._began + seconds
         self._deciding = ""
         self._has_stepped = False
 
     def begin_decision(self, pod: Pod) -> None:
         """For the pod or its gang. Raises OutOfTime, but never for the first."""
         self.end_decision()
-        if self.spent and self._began >= self._ends:
+        if self.spent and self._began >= self._slice_ends:
             raise OutOfTime
         self._deciding, self._has_stepped = pod.uid, False
 
@@ -80,8 +80,8 @@ class Timeslice:
         now = self._clock()
         if not self._has_stepped:
             # Getting back to where the search stopped took a while. As long again for new steps keeps that worth it.
-            self._has_stepped, self._ends = True, max(self._ends, now + (now - self._began))
-        elif now >= self._ends:
+            self._has_stepped, self._decision_ends = True, max(self._slice_ends, now + (now - self._began))
+        elif now >= self._decision_ends:
             raise OutOfTime
 
 
