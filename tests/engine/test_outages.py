@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from berth.engine.outages import awaited_kind, unreadable_budgets
+from berth.engine.outages import awaited_kind, prevents_resizing, unreadable_budgets
 from berth.manifests.snapshot import write_snapshot
 from berth.model.kinds import SOURCES
 from berth.model.outage import Outage
@@ -87,6 +87,11 @@ def test_budgets_that_are_out_are_named():
     assert unreadable_budgets(engine_with(outage_of("services")).cluster) == ""
     cluster = engine_with(outage_of("poddisruptionbudgets.policy")).cluster
     assert unreadable_budgets(cluster) == "poddisruptionbudgets.policy cannot be read: 500: broken"
+
+
+def test_only_two_kinds_keep_a_node_group_from_being_resized():
+    names = [source.resource for source in SOURCES if prevents_resizing([outage_of(source.resource)])]
+    assert names == ["daemonsets.apps", "machinedeployments.cluster.x-k8s.io"]
 
 
 def test_a_pod_is_placed_once_the_outage_ends():

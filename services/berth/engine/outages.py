@@ -5,9 +5,10 @@ A pod waits if a hard rule for it may depend on the kind. What only feeds a scor
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from berth.engine.cluster import Cluster
+from berth.model.kinds import MACHINE_DEPLOYMENTS
 from berth.model.outage import EVERY_NAMESPACE, Outage
 from berth.model.pod import Pod
 from berth.model.queues import DEFAULT_QUEUE, QUEUE_LABEL
@@ -37,6 +38,11 @@ def unreadable_budgets(cluster: Cluster) -> str:
     """Why no pod may be preempted or evicted, if the budgets are out."""
     outages = cluster.objects(Outage).values()
     return next((outage.problem for outage in outages if outage.kind == "DisruptionBudget"), "")
+
+
+def prevents_resizing(outages: Iterable[Outage]) -> bool:
+    """An order rests on the group's size, and on the room that DaemonSets leave on a new node."""
+    return any(outage.name == MACHINE_DEPLOYMENTS.resource or outage.kind == "DaemonSet" for outage in outages)
 
 
 def _uses_pod_groups(pod: Pod, cluster: Cluster, outage: Outage) -> bool:

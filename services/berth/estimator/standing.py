@@ -17,6 +17,7 @@ from berth.cluster.discovery import Discovery
 from berth.cluster.events import EventQueue
 from berth.cluster.port import Event
 from berth.cluster.replies import Outcome
+from berth.engine.outages import prevents_resizing
 from berth.estimator.answer import Estimate
 from berth.estimator.pools import BOOT_SECONDS, Pool
 from berth.estimator.scale_up import Goals
@@ -135,9 +136,8 @@ class Standing:
         group = pool.group
         if self._api is None or group.selector is not None or self._follower.replica.paused(SCALING):
             return False
-        outages = self._follower.replica.of(Outage).values()
-        if any(outage.name == MACHINE_DEPLOYMENTS.resource or outage.kind == "DaemonSet" for outage in outages):
-            return False  # the plan rests on sizes, or on room in a new node, that may no longer be so
+        if prevents_resizing(self._follower.replica.of(Outage).values()):
+            return False
         return await resize(self._api, group, max(group.target_size, len(pool.members)) + count)
 
 
