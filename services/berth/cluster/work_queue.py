@@ -99,17 +99,6 @@ class WorkQueue(Generic[K]):
         elif key in self._prompt or key in self._slow:
             self._again.add(key)
 
-    def clear(self) -> None:
-        """Forget the keys that wait."""
-        self._again.clear()
-        for tenant in self._turns:
-            for workload in tenant.turns:
-                while workload.waiting:
-                    del self._workloads[workload.waiting.pop()]
-                self._forget_if_idle(workload)
-            tenant.turns.clear()
-        self._turns.clear()
-
     async def run(self) -> None:
         self._now = asyncio.get_running_loop().time
         async with asyncio.TaskGroup() as self._tasks:
