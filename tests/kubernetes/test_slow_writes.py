@@ -49,12 +49,12 @@ def test_slow_and_refusing_webhooks_delay_only_their_own_namespaces(cluster, tmp
         ("slow-binds", "binding"): 11,
         ("slow-status", "status"): 25,
         ("slow-events", "event"): 25,
-        ("refusing", "binding"): "no binds",
-        ("frozen", "status"): "no status",
+        ("no-binds", "binding"): "no binds",
+        ("no-status", "status"): "no status",
         ("guarded", "delete"): "no deletes",
     }
     ensure(cluster, *namespaces(*(namespace for namespace, _ in verdicts)))
-    ensure(cluster, resource("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=9))
+    ensure(cluster, resource("scheduling.k8s.io/v1", "PriorityClass", "above-the-guarded", value=9))
     cluster.create(node_json("a", pods=200), node_json("b", 8, pods=1))
     cluster.create(pod_json("low", 8, on="b", namespace="guarded"))
     with (
@@ -64,9 +64,9 @@ def test_slow_and_refusing_webhooks_delay_only_their_own_namespaces(cluster, tmp
         for namespace, cpu in (("slow-binds", "1m"), ("slow-events", "1m"), ("slow-status", 99)):
             cluster.create(*replicas_json(24, cpu=cpu, memory=None, namespace=namespace, **OURS))
         cluster.create(
-            pod_json("denied", namespace="refusing", **OURS),
-            pod_json("large", 99, namespace="frozen", **OURS),
-            pod_json("high", 8, priorityClassName="urgent", **OURS),
+            pod_json("denied", namespace="no-binds", **OURS),
+            pod_json("large", 99, namespace="no-status", **OURS),
+            pod_json("high", 8, priorityClassName="above-the-guarded", **OURS),
         )
         eventually(lambda: ("slow-binds", "binding") in webhook.reviewed)
 
@@ -77,14 +77,14 @@ def test_slow_and_refusing_webhooks_delay_only_their_own_namespaces(cluster, tmp
 
         eventually(lambda: all(degraded(platform, cause) for cause in ("binds", "conditions", "events", "preemptions")))
         assert not platform.metric("berth_cannot_schedule")
-        assert "no binds" in pods_in(cluster, "refusing")["denied"]["status"]["conditions"][0]["message"]
-        assert ["Insufficient cpu" in message for message in messages_in(cluster, "frozen")] == [True]
+        assert "no binds" in pods_in(cluster, "no-binds")["denied"]["status"]["conditions"][0]["message"]
+        assert ["Insufficient cpu" in message for message in messages_in(cluster, "no-status")] == [True]
         assert any("cannot preempt guarded/low" in message for message in messages_in(cluster, "default"))
 
-        del verdicts["guarded", "delete"], verdicts["refusing", "binding"]
-        eventually(lambda: bound_in(cluster, "slow-binds") == 24 and bound_in(cluster, "refusing") == 1)
+        del verdicts["guarded", "delete"], verdicts["no-binds", "binding"]
+        eventually(lambda: bound_in(cluster, "slow-binds") == 24 and bound_in(cluster, "no-binds") == 1)
         assert webhook.reviewed.count(("slow-binds", "binding")) == 24
-        assert webhook.reviewed.count(("frozen", "status")) < 8
+        assert webhook.reviewed.count(("no-status", "status")) < 8
         eventually(lambda: "deletionTimestamp" in pods_in(cluster, "guarded")["low"]["metadata"])
         platform.kill()  # a clean stop would wait for the slow events
 
