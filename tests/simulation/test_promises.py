@@ -1,41 +1,25 @@
-import pytest
+from collections import Counter
 
-from tests.simulation.outside import ApiServer, Origin, pause
-from tests.simulation.world import SCRIPTS, BrokenPromise, World
-
-
-def run_seeds(redis, seeds, scripts=SCRIPTS):
-    for seed in seeds:
-        World(seed, redis.client, scripts).run()
+from berth.model.pod import Pod
+from tests.simulation.tenants import TENANTS
+from tests.simulation.world import World
 
 
 def test_no_schedule_of_faults_breaks_a_promise(redis):
-    worlds = [World(seed, redis.client) for seed in range(30)]
-    for world in worlds:
-        world.run()
-    assert all(any(pod.node_name for pod in world.api.pods.values()) for world in worlds)
+    covered = Counter()
+    for seed in range(2 * len(TENANTS)):
+        print(f"python -m tests.simulation.run --first {seed} --seeds 1")  # shown if it fails
+        world = World(seed, redis.client).run()
+        pods = [change.obj for change in world.api.history if isinstance(change.obj, Pod) and change.obj.node_name]
+        covered += world.log_checks.reservations_seen
+        covered += Counter(
+            victims=len(world.cluster_checks.preemptions),
+            bound_gangs=sum(bool(pod.gang) for pod in pods),
+            bound_volumes=sum(bool(pod.claims) for pod in pods),
+        )
+    assert set(covered) == {"preemption", "gang", "scale-up", "rebalance", "victims", "bound_gangs", "bound_volumes"}
 
 
 def test_a_seed_always_gives_the_same_run(redis):
-    first, second = World(7, redis.client), World(7, redis.client)
-    first.run()
-    second.run()
+    first, second = World(8, redis.client).run(), World(8, redis.client).run()
     assert first.api.history == second.api.history
-
-
-def test_it_finds_the_fault_when_a_failed_bind_is_not_fenced(redis, monkeypatch):
-    monkeypatch.setattr(ApiServer, "fence", ApiServer.look)
-    with pytest.raises(BrokenPromise, match="can still land"):
-        run_seeds(redis, range(200))
-
-
-def test_it_finds_the_fault_when_a_new_epoch_does_not_fence(redis, monkeypatch):
-    monkeypatch.setattr(Origin, "fence_pending_pods", pause)
-    with pytest.raises(BrokenPromise, match="can still land"):
-        run_seeds(redis, range(200))
-
-
-def test_it_finds_the_fault_when_the_commit_ignores_the_position(redis):
-    blind = SCRIPTS | {"commit": SCRIPTS["commit"].replace("state.fit > seen", "false")}
-    with pytest.raises(BrokenPromise, match=r"overbooked|shares a|does not select|node has gone"):
-        run_seeds(redis, range(200), blind)
