@@ -25,7 +25,7 @@ class Port:
             if chance(odds_of_failing):
                 return Reply.of(403 if chance(0.3) else 500, b"no luck")
             status = apply()
-            return Reply.of(500 if chance(0.1) else status, b"")  # a proxy's error has no body
+            return Reply.of(500 if chance(0.1) else status, b"the reply was lost")
 
         if namespace in self._api.slow_namespaces:
             await asyncio.sleep(_SLOW_WRITE_SECONDS)
