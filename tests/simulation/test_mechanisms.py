@@ -19,10 +19,10 @@ from tests.simulation.world import World
 
 @pytest.fixture
 def finds(redis):
-    def run_until_broken(problem, tenant=tenants.none):
+    def run_until_broken(problem, tenant=tenants.none, storm_only=True):
         for seed in range(60):
             try:
-                World(seed, redis.client, tenant).run()
+                World(seed, redis.client, tenant).run(storm_only)
             except BrokenPromise as broken:
                 if re.search(problem, str(broken)):
                     return
@@ -66,18 +66,18 @@ def test_it_finds_the_fault_when_all_writes_wait_in_one_line(finds, monkeypatch)
     add = work_queue.WorkQueue.add
     monkeypatch.setattr(work_queue.WorkQueue, "add", lambda queue, key, *_: add(queue, key, "everyone"))
     monkeypatch.setattr(work_queue, "SLOW_SECONDS", 3600)
-    finds("is not bound within", tenants.slow_writes)
+    finds("is not bound within", tenants.slow_writes, storm_only=False)
 
 
 def test_it_finds_the_fault_when_planning_has_no_time_slice(finds, monkeypatch):
     begin = Timeslice.__init__
     monkeypatch.setattr(Timeslice, "__init__", lambda timeslice, clock, _, *rest: begin(timeslice, clock, 3600, *rest))
-    finds("is not bound within", tenants.costly_pods)
+    finds("is not bound within", tenants.costly_pods, storm_only=False)
 
 
 def test_it_finds_the_fault_when_cheap_pods_get_no_turn_of_their_own(finds, monkeypatch):
     monkeypatch.setattr(Costs, "is_fair_turn", lambda costs, now: False)
-    finds("is not bound within", tenants.costly_pods)
+    finds("is not bound within", tenants.costly_pods, storm_only=False)
 
 
 def test_it_finds_the_fault_when_a_gang_does_not_spare_its_own_members(finds, monkeypatch):

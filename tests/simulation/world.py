@@ -40,15 +40,19 @@ class World:
     def new_name(self, kind):
         return f"{kind}-{next(self._serial)}"
 
-    def run(self):
+    def run(self, storm_only=False):
         """Raises BrokenPromise, or whatever has ended a service."""
         with contextlib.closing(self.redis), self.services.wired():
-            self.loop.run(self._live())
+            self.loop.run(self._live(storm_only))
         return self
 
-    async def _live(self):
+    async def _live(self, storm_only):
         self._set_up()
         await asyncio.gather(Storm(self).blow(), self._let_the_tenant_in())
+        if not storm_only:
+            await self._calm_down()
+
+    async def _calm_down(self):
         self.network.stormy = False
         if self.network.random.random() < 0.5:  # a second worker could hide that the first is held up
             self.services.kill(self.services.of("worker")[0])
