@@ -1,9 +1,8 @@
 """All that a plugin needs. This module is public, and stays compatible."""
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask
-from berth.engine.judgement import Judgement
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import (
+from berth.engine.framework.evaluation import Evaluation
+from berth.engine.framework.plugin import (
     Bind,
     Cycle,
     Filter,
@@ -23,19 +22,25 @@ from berth.engine.plugin import (
     ShapeFilter,
     ShapeScore,
 )
-from berth.engine.verdict import Verdict
-from berth.model.decision import Preemption, Wake
+from berth.engine.framework.verdict import Verdict
+from berth.engine.state.nodes import Nodes
+from berth.model.decision import ClusterEvent, Preemption
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.reservation import Hold
 from berth.model.shape import Shape
 from berth.model.strict import Strict as Args
 
+# Earlier names.
+Judgement, Wake = Evaluation, ClusterEvent
+
 __all__ = [
     "MAX_SCORE",
     "Args",
     "Bind",
+    "ClusterEvent",
     "Cycle",
+    "Evaluation",
     "Filter",
     "Floats",
     "Hold",

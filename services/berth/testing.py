@@ -11,7 +11,7 @@ from berth.answers.explain import explain
 from berth.answers.question import Answer, Question
 from berth.answers.simulate import simulate
 from berth.answers.world import World
-from berth.engine.plugin import Plugin
+from berth.engine.framework.plugin import Plugin
 from berth.manifests.reader import Reader
 from berth.model.config import Config, PluginConfig, PluginRef, Plugins, PluginSet, ProfileConfig
 from berth.plugins.catalogue import plugin_class

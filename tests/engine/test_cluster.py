@@ -15,9 +15,9 @@ from tests.support.worlds import random_nodes, random_pods
 def answers(engine, pods):
     found = []
     for each in pods:
-        judgement, names = engine.judge(each, NOW), engine.cluster.nodes.names
-        totals = dict(zip(names, judgement.totals().tolist(), strict=True))
-        found.append({name: totals[name] for name in names if judgement.allows(name)})
+        evaluation, names = engine.evaluate(each, NOW), engine.cluster.nodes.names
+        totals = dict(zip(names, evaluation.totals().tolist(), strict=True))
+        found.append({name: totals[name] for name in names if evaluation.allows(name)})
     return found
 
 
@@ -94,8 +94,8 @@ def test_a_namespace_that_is_relabelled_is_selected_anew():
 def test_counts_for_workloads_that_have_gone_are_dropped():
     engine = engine_with(node("a"))
     for index in range(5000):
-        engine.judge(pod("p", affinity=apart(f"app{index}")), NOW)
-    assert len(engine.cluster.census._tallies) <= 2048
+        engine.evaluate(pod("p", affinity=apart(f"app{index}")), NOW)
+    assert len(engine.cluster.pod_counts._selector_counts) <= 2048
 
 
 def test_a_refused_pod_is_tried_again_when_a_later_one_helps_it():

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from berth.engine.kernels import compiled, plain
-from berth.engine.topology import Topology
-from berth.engine.usage import FIRST_LINES, SCORED_CPU, SCORED_MEMORY
-from berth.model.pod import CPU, MEMORY, PODS, Demand
+from berth.engine.state.topology import Topology
+from berth.engine.state.usage import FIRST_LINES, SCORED_CPU, SCORED_MEMORY
+from berth.model.pod import CPU, MEMORY, PODS, Requests
 from tests.support.asking import ask
 from tests.support.worlds import random_nodes, random_pods
 
@@ -43,7 +43,7 @@ def some_demand(rng, most, unit, defaults):
         name for name, chance in ((CPU, 0.9), (GPU, 0.3), (MEMORY, 0.9), ("rare/one", 0.2)) if rng.random() < chance
     ]
     requests = {name: int(rng.integers(1, most + 1)) * unit for name in names}
-    return Demand(tuple(requests.items()), requests.get(CPU, defaults), requests.get(MEMORY, defaults))
+    return Requests(tuple(requests.items()), requests.get(CPU, defaults), requests.get(MEMORY, defaults))
 
 
 @pytest.mark.parametrize("nodes", SIZES)
@@ -63,7 +63,7 @@ def test_columns_follow_pods_that_come_and_go(nodes, unit, steps, defaults):
     rules = [("fit",), ("balance", ((CPU, 1, True), (MEMORY, 1, True))), ("balance", weighed), ("most", weighed[2:3])]
     rules += [("balance", ((CPU, 1, True), ("rare/other", 1, False))), ("least", (("rare/other", 1, False),))]
     rules += [(rule, resources, CURVE) for rule in ("least", "most", "curve") for resources in (usual, weighed)]
-    columns = [[twin.DemandColumns(*rule) for twin in TWINS] for rule in rules]
+    columns = [[twin.RequestColumns(*rule) for twin in TWINS] for rule in rules]
     demands, charged = [some_demand(rng, max(steps // 4, 1), unit, defaults) for _ in range(4)], []
     for changes in (0, 0, 3, 3, 200, 1, 0, 5):
         for _ in range(changes if nodes else 0):
@@ -83,8 +83,8 @@ def test_a_block_of_roomy_nodes_is_looked_at_again_when_one_fills(twin):
     ledger = twin.Ledger(LINES, room, np.zeros_like(room))
     full = []
     for sign in (1, 1, -1):
-        ledger.charge(Demand(((CPU, 45),), 45), 550, sign)
-        full.append(np.flatnonzero(~twin.DemandColumns("fit").get(Demand(((CPU, 11),)), ledger)).tolist())
+        ledger.charge(Requests(((CPU, 45),), 45), 550, sign)
+        full.append(np.flatnonzero(~twin.RequestColumns("fit").get(Requests(((CPU, 11),)), ledger)).tolist())
     assert full == [[], [550], []]
 
 
@@ -92,21 +92,26 @@ def test_a_block_of_roomy_nodes_is_looked_at_again_when_one_fills(twin):
 def test_the_ledger_says_what_changed_and_when_it_is_no_longer_exact(twin):
     ledger = twin.Ledger(LINES, np.ones((len(LINES), 5)), np.zeros((len(LINES), 5)))
     for row in (4, 2, 1, 2):
-        ledger.charge(Demand(), row, 1)
+        ledger.charge(Requests(), row, 1)
     assert [ledger.changed_since(mark) for mark in (0, 1, 4)] == [{1, 2, 4}, {1, 2}, set()]
-    assert [ledger.charge(Demand(((MEMORY, 2**52),)), 0, sign) for sign in (1, 1, -1, -1)] == [True, False, False, True]
+    assert [ledger.charge(Requests(((MEMORY, 2**52),)), 0, sign) for sign in (1, 1, -1, -1)] == [
+        True,
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_column_that_is_older_than_the_journal_is_made_anew():
     room = np.full((len(LINES), 3), 100.0)
-    ledger, fits = compiled.Ledger(LINES, room, np.zeros_like(room)), compiled.DemandColumns("fit")
-    assert [fits.get(Demand(), ledger).all() for _ in range(2)] == [True, True]
-    ledger.charge(Demand(), 0, 100)
+    ledger, fits = compiled.Ledger(LINES, room, np.zeros_like(room)), compiled.RequestColumns("fit")
+    assert [fits.get(Requests(), ledger).all() for _ in range(2)] == [True, True]
+    ledger.charge(Requests(), 0, 100)
     for _ in range(plain.JOURNAL):
-        ledger.charge(Demand(), 1, 0)
+        ledger.charge(Requests(), 1, 0)
     assert ledger.changed_since(0) is None
     assert ledger.changed_since(1) == {1}
-    assert fits.get(Demand(), ledger).tolist() == [False, True, True]
+    assert fits.get(Requests(), ledger).tolist() == [False, True, True]
 
 
 def topologies(nodes, rng):
@@ -157,8 +162,10 @@ def test_scores_from_counts(nodes, share):
         base = rng.choice([0.0, 6.0, 4.0 * choices[3].labelled])
         for name, weights in (("stretch", (-100, 1, 50)), ("invert", np.log([3, 5, 1502]))):
             weights = rng.choices(list(weights), k=len(pairs))
-            pulls = [[(pair[side], weight) for pair, weight in zip(pairs, weights, strict=True)] for side in (0, 1)]
-            agree(*(getattr(twin, name)(each, base, among) for twin, each in zip(TWINS, pulls, strict=True)))
+            weighted_counts = [
+                [(pair[side], weight) for pair, weight in zip(pairs, weights, strict=True)] for side in (0, 1)
+            ]
+            agree(*(getattr(twin, name)(each, base, among) for twin, each in zip(TWINS, weighted_counts, strict=True)))
 
 
 @pytest.mark.parametrize("nodes", SIZES)
@@ -179,13 +186,13 @@ def test_compiled_kernels_refuse_what_does_not_match():
     mask, matrix = np.zeros(4, np.bool_), np.zeros((len(LINES), 4))
     counts = compiled.Counts(Topology.of(["a", "b", "a"]))
     with pytest.raises(IndexError, match="no such row"):
-        compiled.Ledger(LINES, matrix, matrix).charge(Demand(), 4, 1)
+        compiled.Ledger(LINES, matrix, matrix).charge(Requests(), 4, 1)
     with pytest.raises(IndexError, match="no such line"):
-        compiled.Ledger({CPU: 9}, matrix, matrix).charge(Demand(((CPU, 1),)), 0, 1)
+        compiled.Ledger({CPU: 9}, matrix, matrix).charge(Requests(((CPU, 1),)), 0, 1)
     with pytest.raises(IndexError, match="no such row"):
         counts.add(3, 1)
     with pytest.raises(ValueError, match="same nodes"):
-        compiled.stretch([(counts, 1)], 0.0, mask)
+        compiled.normalize([(counts, 1)], 0.0, mask)
     for wrong in (np.zeros(3, np.uint8), np.zeros(4), np.zeros(8, np.uint8)[::2], [0] * 4):
         with pytest.raises(ValueError, match="wrong type or length"):
             compiled.best(mask, [(wrong, 1, None)])

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from berth.engine.unfenced import hold_room, release_room
+from berth.engine.placement.unfenced import hold_room, release_room
 from berth.model.reservation import Reservation
 from tests.support.asking import NOW, engine_with, feasible, placed, plan
 from tests.support.objects import apart, claim_volumes, node, node_affinity, pod
@@ -63,7 +63,7 @@ def test_an_unfenced_pod_is_not_in_its_own_way_and_nobody_is_preempted_for_held_
 
 
 def test_too_much_to_hold_is_refused(monkeypatch):
-    monkeypatch.setattr("berth.engine.unfenced.MOST_HELD", 3)
+    monkeypatch.setattr("berth.engine.placement.unfenced.MOST_HELD", 3)
     engine = engine_with(node("a"), node("b"))
     assert hold_room(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("hopeless", 99)])
     assert not hold_room(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("y", 1)])

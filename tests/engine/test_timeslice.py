@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from berth.engine.timeslice import Timeslice
-from berth.model.decision import Placed, Unschedulable, Wake
+from berth.engine.framework.timeslice import Timeslice
+from berth.model.decision import ClusterEvent, Placed, Unschedulable
 from berth.model.selectors import HOSTNAME, ZONE
 from tests.support.asking import engine_with, placed, plan
 from tests.support.objects import apart, gang, node, pod, replicas
@@ -87,7 +87,7 @@ def test_a_refusal_from_notes_that_may_be_out_of_date_is_tried_again_by_itself(c
     surge = pod("surge", affinity=apart("loud", ZONE), priority=1000)
     slices.plan([surge], seconds=0)
     slices.revision += changed
-    assert bool(slices.until_decided([surge])["surge"].wake & Wake.TIME) is changed
+    assert bool(slices.until_decided([surge])["surge"].wake & ClusterEvent.TIME) is changed
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from berth.engine.budgets import Disruptions
+from berth.engine.state.budgets import Disruptions
 from berth.manifests.assembly import assemble
 from tests.support.asking import engine_with, read
 from tests.support.control_plane import PODS, collection

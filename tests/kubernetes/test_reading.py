@@ -11,7 +11,7 @@ from berth.answers.question import Question
 from berth.cli.asking import answer
 from berth.cli.live_cluster import read_cluster
 from berth.cluster.client import connect
-from berth.estimator.standing import resize
+from berth.estimator.controller import resize
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.errors import BadInput

@@ -101,7 +101,9 @@ def test_an_attach_limit_counts_volumes_still_to_be_made():
     ],
 )
 def test_a_claim_that_cannot_be_used(objects, volume, message):
-    assert cluster(*objects).judge(pod("p", volumes=[volume]), NOW).message() == f"0/3 nodes are available: {message}."
+    assert (
+        cluster(*objects).evaluate(pod("p", volumes=[volume]), NOW).message() == f"0/3 nodes are available: {message}."
+    )
 
 
 @pytest.mark.parametrize(("read_only", "nodes"), [(True, ["a0", "b0", "c0"]), (False, ["b0", "c0"])])

@@ -10,7 +10,7 @@ from prometheus_client import REGISTRY
 
 from berth.binder import binding
 from berth.cluster import events
-from berth.cluster.port import Event
+from berth.cluster.port import PodEvent
 from berth.cluster.replies import Reply
 from berth.model.reservation import Reservation
 from tests.support.binding import DENIED, NO_CONNECTION, THROTTLED, Rig
@@ -68,7 +68,7 @@ def test_a_namespace_with_too_many_events_pushes_out_only_its_own(monkeypatch):
 
     async def main():
         for subject in [*pods("early", 5), *pods("slow", 500), *pods("late", 5)]:
-            queue.add(Event(subject, "Scheduled", "Binding", ""))
+            queue.add(PodEvent(subject, "Scheduled", "Binding", ""))
         await sleep(200)
 
     run(main(), queue.run())

@@ -8,12 +8,12 @@ from aiohttp import web
 
 from berth.cluster.client import ApiClient, ReadOnly, connect
 from berth.cluster.credentials import from_kubeconfig
-from berth.cluster.replies import Outcome, Reply
+from berth.cluster.replies import Reply, RequestOutcome
 from berth.model.errors import BadInput
 from berth.model.kinds import KINDS
 from berth.model.telemetry import CPU_IN_USE
 from berth.rebalancer.sources import MetricsApis
-from berth.watcher import salvage
+from berth.watcher import lenient_decode
 from tests.support.objects import pod_json
 from tests.support.programs import free_port
 from tests.support.relay import Relay
@@ -81,7 +81,7 @@ def test_one_silent_connection_takes_all_idle_ones_along(kubeconfig, first, seco
 
                 assert await several() == [200] * 6
                 relay.go_silent()
-                assert (await api.send(first, "/x", seconds=seconds)).outcome is Outcome.UNKNOWN
+                assert (await api.send(first, "/x", seconds=seconds)).outcome is RequestOutcome.UNKNOWN
                 assert await several() == [200] * 6
         await runner.cleanup()
 
@@ -91,10 +91,10 @@ def test_one_silent_connection_takes_all_idle_ones_along(kubeconfig, first, seco
 def test_what_may_still_land_is_told_from_what_cannot(kubeconfig):
     assert (
         using(kubeconfig(f"http://127.0.0.1:{free_port()}"), lambda api: api.send("POST", "/x")).outcome
-        is Outcome.DEFERRED
+        is RequestOutcome.DEFERRED
     )
     with serving(lambda *_: time.sleep(0.5)) as url:
-        assert using(kubeconfig(url), lambda api: api.send("POST", "/x", seconds=0.1)).outcome is Outcome.UNKNOWN
+        assert using(kubeconfig(url), lambda api: api.send("POST", "/x", seconds=0.1)).outcome is RequestOutcome.UNKNOWN
     budget = b'{"details": {"causes": [{"reason": "DisruptionBudget"}]}}'
     assert [Reply.of(*each).outcome.value for each in ((500, b""), (403, b""), (429, b""), (429, budget))] == [
         "unknown",
@@ -144,7 +144,7 @@ def test_custom_metrics_are_read_in_the_version_that_is_served(kubeconfig, disco
 
 def test_a_pod_that_cannot_be_read_keeps_its_room_and_is_not_placed():
     odd = pod_json("p", 3, on="a", tolerations=[{"operator": "Someday"}])
-    salvaged = salvage.read(KINDS["Pod"].sources[0], json.dumps(odd).encode())
+    salvaged = lenient_decode.read(KINDS["Pod"].sources[0], json.dumps(odd).encode())
     assert (salvaged.node_name, salvaged.demand.of("cpu")) == ("a", 3000)
     assert "tolerations" in salvaged.unsupported[0]
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from berth.model.config import Config
 from berth.model.controls import Controls
-from berth.model.decision import Wake
+from berth.model.decision import ClusterEvent
 from berth.model.kinds import kind_name
 from berth.model.reservation import Reservation
 from berth.plugins.registry import build_profiles
@@ -20,7 +20,7 @@ OURS = {"schedulerName": "berth"}
 class Queue:
     def __init__(self):
         self.now = 100.0
-        self.core = QueueCore(Config(), build_profiles(Config(), judging=False), lambda: self.now, lambda _: None)
+        self.core = QueueCore(Config(), build_profiles(Config(), evaluating=False), lambda: self.now, lambda _: None)
 
     def put(self, *objects):
         for each in objects:
@@ -60,10 +60,13 @@ def test_a_gated_pod_is_left_alone_until_its_gate_goes(queue):
 def test_a_parked_pod_wakes_only_for_what_might_help_or_after_five_minutes(queue):
     queue.put(pod("a", **OURS), pod("b", **OURS))
     queue.lease()
-    queue.log(Refused("default/a", "", "", Wake.NODES), Refused("default/b", "", "", Wake.NODES | Wake.DEPARTURES))
-    queue.core.stirred(Wake.ARRIVALS)
+    queue.log(
+        Refused("default/a", "", "", ClusterEvent.NODES),
+        Refused("default/b", "", "", ClusterEvent.NODES | ClusterEvent.DEPARTURES),
+    )
+    queue.core.on_event(ClusterEvent.ARRIVALS)
     assert queue.lease(10) == []
-    queue.core.stirred(Wake.DEPARTURES)
+    queue.core.on_event(ClusterEvent.DEPARTURES)
     assert queue.lease() == ["b"]
     queue.log(Assumed("default/b", "n", "1", "t", 0))
     assert (queue.lease(289), queue.lease(1)) == ([], ["a"])
@@ -73,7 +76,7 @@ def test_backoff_doubles_up_to_ten_seconds(queue):
     queue.put(pod("p", **OURS))
     queue.lease()
     for seconds in (1, 2, 4, 8, 10, 10):
-        queue.log(Refused("default/p", "", "", Wake.TIME))
+        queue.log(Refused("default/p", "", "", ClusterEvent.TIME))
         assert (queue.lease(seconds - 0.5), queue.lease(0.5)) == ([], ["p"])
 
 
@@ -94,7 +97,7 @@ def test_an_assumed_pod_never_comes_back_unless_it_is_released(queue):
     queue.put(replace(first, labels={"edited": "yes"}))
     queue.core.take_back("worker")
     assert queue.lease(1000) == []
-    queue.log(Released(first.uid), Refused(first.uid, "SchedulerError", "", Wake.TIME))
+    queue.log(Released(first.uid), Refused(first.uid, "SchedulerError", "", ClusterEvent.TIME))
     assert queue.lease(1) == ["p"]
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from berth.model.decision import Advice
+from berth.model.decision import ExtenderResults
 from berth.model.errors import BadInput
 from berth.plugins.registry import build_engine
 from berth.store.changes import Assumed, Refused
@@ -154,7 +154,7 @@ def test_a_gangs_gated_member_is_left_alone_and_one_without_advice_is_not_placed
             mirror, *members, pod("gated", schedulerName="berth", schedulingGates=[{"name": "x"}], **gang("g", 2))
         )
         await (view := EngineView(store, build_engine)).follower.step()
-        await Planner(view, "worker", lambda _: True).decide([members[0].uid], {members[0].uid: Advice()})
+        await Planner(view, "worker", lambda _: True).decide([members[0].uid], {members[0].uid: ExtenderResults()})
         assert (view.replica.assumptions, sorted(view.replica.refusals)) == ({}, ["default/web-0", "default/web-1"])
 
     run(test)

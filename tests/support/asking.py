@@ -4,7 +4,7 @@ import json
 
 from berth.answers.question import Question
 from berth.cli.asking import answer
-from berth.engine.placer import Options
+from berth.engine.placement.placer import Options
 from berth.manifests.reader import Reader
 from berth.model.config import API_VERSION, parse_config
 from berth.model.decision import Placed
@@ -48,4 +48,4 @@ def placed(decisions):
 
 
 def feasible(engine, pod, now=NOW):
-    return sorted(engine.cluster.nodes.names_of(engine.judge(pod, now).feasible))
+    return sorted(engine.cluster.nodes.names_of(engine.evaluate(pod, now).feasible))

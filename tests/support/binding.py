@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.binder.binder import Binder
-from berth.cluster.port import Sight
-from berth.cluster.replies import Outcome, Reply
+from berth.cluster.port import ObservedPod
+from berth.cluster.replies import Reply, RequestOutcome
 from berth.model.config import Config
-from berth.model.decision import Wake
+from berth.model.decision import ClusterEvent
 from berth.model.kinds import kind_name
 from berth.store.changes import Assumed, Refused, Released, key_of
 from tests.support.virtual_time import now, run
@@ -17,7 +17,7 @@ from tests.support.virtual_time import now, run
 DONE = Reply.of(200, b"")
 DENIED = Reply.of(400, b'admission webhook "policy" denied the request')
 THROTTLED = Reply.of(429, b'admission webhook "policy" denied the request')
-NO_CONNECTION = Reply(Outcome.DEFERRED, 0, b"cannot connect")
+NO_CONNECTION = Reply(RequestOutcome.DEFERRED, 0, b"cannot connect")
 _WATCH_SECONDS = 0.02
 
 
@@ -89,7 +89,7 @@ class Rig:
             if self.replica.waits(assumption.uid):
                 self.assume(self.replica.pods[assumption.uid])
 
-        asyncio.get_running_loop().call_later(10 if refusal.wake & Wake.TIME else 300, try_again)
+        asyncio.get_running_loop().call_later(10 if refusal.wake & ClusterEvent.TIME else 300, try_again)
         return True
 
     # The cluster.
@@ -117,7 +117,11 @@ class Rig:
 
     async def look(self, pod):
         seen = self._pods.get(pod.uid)
-        return Sight(seen.version, seen.node_name, needs_digest=seen.needs_digest) if seen else Sight(gone=True)
+        return (
+            ObservedPod(seen.version, seen.node_name, needs_digest=seen.needs_digest)
+            if seen
+            else ObservedPod(gone=True)
+        )
 
     async def fence(self, pod):
         reply = await self._write("fence", pod, annotations={})

@@ -10,7 +10,7 @@ from berth.answers.lookup import find_sample
 from berth.answers.question import Answer
 from berth.answers.what_if import replacement
 from berth.answers.world import World
-from berth.engine.placer import Options
+from berth.engine.placement.placer import Options
 from berth.model.decision import Placed
 from berth.model.limits import MAX_COUNTED_REPLICAS
 
@@ -18,23 +18,23 @@ from berth.model.limits import MAX_COUNTED_REPLICAS
 def capacity(world: World) -> Answer:
     name, sample = find_sample(world, world.question.pod)
     # Pods that wait already come first. Nobody is preempted, since that would be no spare capacity.
-    options = Options(preempt=False, advice=world.advice([*world.pending, sample]))
+    options = Options(preempt=False, extender_results=world.extender_results([*world.pending, sample]))
     world.engine.plan([pod for pod in world.pending if pod.uid != sample.uid], world.now, options)
     if name in world.input.with_own_claims or any(each.ephemeral for each in sample.claims):
         world.warnings.append("each replica needs volumes of its own, which were not taken into account")
     if not all(each.ephemeral for each in sample.claims):
         world.warnings.append("the replicas are taken to share the pod's volume claims")
     copy = replace(replacement(sample), gang=None, gates=(), claims=tuple(x for x in sample.claims if not x.ephemeral))
-    advice = dict(options.advice)
+    extender_results = dict(options.extender_results)
     placer, homes, stopped_by = (
-        world.engine.placer(world.now, Options(preempt=False, advice=advice)),
+        world.engine.placer(world.now, Options(preempt=False, extender_results=extender_results)),
         Counter[str](),
         "",
     )
     for number in range(MAX_COUNTED_REPLICAS):
         pod = replace(copy, uid=f"replica {number}")
-        if sample.uid in advice:
-            advice[pod.uid] = advice[sample.uid]
+        if sample.uid in extender_results:
+            extender_results[pod.uid] = extender_results[sample.uid]
         if not isinstance(decision := placer.place(pod), Placed):
             stopped_by = decision.message
             break

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from berth.answers.question import Answer
 from berth.answers.world import World
 from berth.engine.kernels import COMPILED
-from berth.engine.outages import awaited_kind
+from berth.engine.placement.outages import awaited_kind
 from berth.model.outage import Outage
 from berth.model.telemetry import POLICY_LABEL, TelemetryPolicy
 from berth.model.workloads import PodGroup

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from berth.answers.question import Answer
 from berth.answers.world import World
-from berth.engine.judgement import Judgement
-from berth.model.decision import Advice
+from berth.engine.framework.evaluation import Evaluation
+from berth.model.decision import ExtenderResults
 from berth.model.node import CORDON
 from berth.model.pod import Pod
 from berth.model.quantity import spell
@@ -22,13 +22,13 @@ Change = tuple[str, Pod]
 _MOST_TAINTS = 20
 
 
-def remedies(world: World, judgement: Judgement, node: str, advice: Advice | None) -> list[Answer]:
+def remedies(world: World, evaluation: Evaluation, node: str, extender_results: ExtenderResults | None) -> list[Answer]:
     """With a node, only the changes that would make that one feasible."""
-    pod, nodes = judgement.cycle.pod, world.cluster.nodes
+    pod, nodes = evaluation.cycle.pod, world.cluster.nodes
     wanted = nodes.named([node]) if node else nodes.all
 
     def fitting(changed: Pod) -> int:
-        return int(np.count_nonzero(world.engine.judge(changed, world.now, advice).feasible & wanted))
+        return int(np.count_nonzero(world.engine.evaluate(changed, world.now, extender_results).feasible & wanted))
 
     changes = [
         *_smaller(world, pod, node),
@@ -56,7 +56,7 @@ def _smaller(world: World, pod: Pod, node: str) -> Iterator[Change]:
     single = [[name] for name, _ in pod.demand.requests]
     found = False
     for names in [*single, [name for name, _ in pod.demand.requests]]:
-        open_ = world.engine.judge(asking(dict.fromkeys(names, 0)), world.now).feasible
+        open_ = world.engine.evaluate(asking(dict.fromkeys(names, 0)), world.now).feasible
         open_ = open_ & world.cluster.nodes.named([node]) if node else open_
         if not names or not open_.any() or (found and len(names) > 1):
             continue

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from berth.answers.question import Answer
 from berth.answers.world import World
-from berth.engine.budgets import charge_for
+from berth.engine.state.budgets import charge_for
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
 from berth.model.node import CORDON, Node, Taint

@@ -10,8 +10,8 @@ from berth.answers.question import Answer
 from berth.answers.remedies import remedies
 from berth.answers.what_if import replacement
 from berth.answers.world import World
-from berth.engine.judgement import Judgement
-from berth.engine.plugin import PluginFailed
+from berth.engine.framework.evaluation import Evaluation
+from berth.engine.framework.plugin import PluginFailed
 from berth.model.decision import Placed, Waiting
 from berth.model.errors import NotFound, suggestion
 from berth.model.pod import Pod
@@ -37,7 +37,7 @@ def why(world: World) -> Answer:
         if pod.pending:
             world.engine.placer(world.now).reservations.lift_own(pod)
         try:
-            answer |= _judged(world, replacement(pod), node or pod.node_name, node)
+            answer |= _evaluated(world, replacement(pod), node or pod.node_name, node)
         except PluginFailed as failure:
             answer["message"] = str(failure)
     return world.answer(**answer)
@@ -66,32 +66,32 @@ def _outcome(world: World, pod: Pod) -> Answer:
     return answer
 
 
-def _judged(world: World, pod: Pod, shown: str, only: str) -> Answer:
-    advice = world.advice([pod]).get(pod.uid)
-    judgement, nodes = world.engine.judge(pod, world.now, advice), world.cluster.nodes
+def _evaluated(world: World, pod: Pod, shown: str, only: str) -> Answer:
+    extender_results = world.extender_results([pod]).get(pod.uid)
+    evaluation, nodes = world.engine.evaluate(pod, world.now, extender_results), world.cluster.nodes
     left, funnel = nodes.all, []
-    for plugin, rejection in judgement.funnel():
+    for plugin, rejection in evaluation.funnel():
         left = left & ~rejection.nodes
         counts = {"rejected": int(rejection.nodes.sum()), "left": int(left.sum())}
         funnel.append({"plugin": plugin.name, "reason": rejection.reason, **counts})
     answer: Answer = {
         "funnel": funnel,
-        "feasible": int(judgement.feasible.sum()),
+        "feasible": int(evaluation.feasible.sum()),
         "leaders": [],
         "nearest": [],
         "remedies": [],
     }
-    if best := judgement.best():
-        answer["leaders"] = leaders_json(judgement.account(shown if judgement.allows(shown) else best))
-    if not best or (shown and not judgement.allows(shown)):
-        answer["nearest"] = _nearest(judgement, shown if shown in nodes.rows else "")
-        answer["remedies"] = remedies(world, judgement, only, advice)
+    if best := evaluation.best():
+        answer["leaders"] = leaders_json(evaluation.score_record(shown if evaluation.allows(shown) else best))
+    if not best or (shown and not evaluation.allows(shown)):
+        answer["nearest"] = _nearest(evaluation, shown if shown in nodes.rows else "")
+        answer["remedies"] = remedies(world, evaluation, only, extender_results)
     return answer
 
 
-def _nearest(judgement: Judgement, only: str) -> list[Answer]:
+def _nearest(evaluation: Evaluation, only: str) -> list[Answer]:
     """The nodes with the fewest blockers, and of those the ones that lack the least."""
-    cycle, blockers = judgement.cycle, judgement.blockers()
+    cycle, blockers = evaluation.cycle, evaluation.blockers()
     distance = sum((rejection.nodes for _, rejection in blockers), np.zeros(len(cycle.nodes)))
     spare = {name: np.subtract(*cycle.cluster.usage.of(name)) for name, _ in cycle.pod.demand.requests}
     for name, asked in cycle.pod.demand.requests:

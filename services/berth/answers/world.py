@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 
 from berth.answers.question import Answer, Question
-from berth.engine.placer import Options
-from berth.engine.unfenced import hold_room
+from berth.engine.placement.placer import Options
+from berth.engine.placement.unfenced import hold_room
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.model.config import Config
-from berth.model.decision import Advice
+from berth.model.decision import ExtenderResults
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.plugins.catalogue import plugin_class
@@ -54,11 +54,11 @@ class World:
                     for other in self.cluster.pods_on(pod.nominated_node):
                         if other.priority < pod.priority:
                             self.cluster.remove_pod(other.uid)
-                    holds = self.engine.judge(pod, self.now).allows(pod.nominated_node)
+                    holds = self.engine.evaluate(pod, self.now).allows(pod.nominated_node)
                 if holds:
                     self.cluster.apply(self.engine.placer(self.now).nomination(pod, pod.nominated_node, ()))
 
-    def advice(self, pods: Sequence[Pod]) -> dict[str, Advice]:
+    def extender_results(self, pods: Sequence[Pod]) -> dict[str, ExtenderResults]:
         if not (self.question.call_extenders and self.config.extenders):
             return {}
         from berth.answers.consult import consult  # aiohttp is slow to import
@@ -66,7 +66,7 @@ class World:
         return consult(self, pods)
 
     def options(self, pods: Sequence[Pod]) -> Options:
-        return Options(advice=self.advice(pods), victims_leave=True)
+        return Options(extender_results=self.extender_results(pods), victims_leave=True)
 
     def answer(self, **fields: object) -> Answer:
         unsupported = [f"{pod.key}: {reason}" for pod in self.pending for reason in pod.unsupported]

@@ -14,7 +14,7 @@ from berth.binder.binding import Binding
 from berth.binder.conditions import Conditions
 from berth.binder.health import Write, WriteHealth
 from berth.binder.preemptions import Preemptions
-from berth.binder.steps import Steps
+from berth.binder.steps import BindSteps
 from berth.binder.watchers import Watchers
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort
@@ -26,7 +26,7 @@ from berth.model.reservation import Reservation
 from berth.model.storage import Volume, VolumeClaim
 from berth.plugins.registry import build_profiles
 from berth.store.changes import Assumed, Refused
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.leadership import LEASE_SECONDS
 from berth.store.link import StoreDown
 from berth.store.replica import Listener, Replica
@@ -42,7 +42,7 @@ class Binder(Listener):
     def __init__(self, store: Store, identity: str) -> None:
         self._actor = Actor(identity, "binder")
         self._members: list[str] = []
-        self.follower = Follower(store, self, (Reservation, Volume, VolumeClaim))
+        self.follower = LogFollower(store, self, (Reservation, Volume, VolumeClaim))
         self.watchers = Watchers()
         ASSUMPTIONS.set_function(lambda: len(self.follower.replica.assumptions))
 
@@ -54,7 +54,7 @@ class Binder(Listener):
             binds_flow=lambda namespace: self.binding.requests.is_flowing(namespace),
             on_reply=lambda pod, reply: health.note(Write.EVENTS, pod, reply),
         )
-        steps = Steps(config, build_profiles(config, judging=False), cluster, follower, extender, health)
+        steps = BindSteps(config, build_profiles(config, evaluating=False), cluster, follower, extender, health)
         self.binding = Binding(follower, cluster, steps, events, self._mine)
         self._conditions = Conditions(follower, cluster, events, health, lambda: self.binding.requests.saturated)
         self._preemptions = Preemptions(follower, cluster, events, health)

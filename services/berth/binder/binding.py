@@ -18,17 +18,17 @@ from prometheus_client import Counter
 
 from berth.binder.backoff import backoff_seconds, now
 from berth.binder.settling import BOUND, RELEASED, SUPERSEDED, UNFENCED, Patience, Settlement
-from berth.binder.steps import Steps
+from berth.binder.steps import BindSteps
 from berth.binder.turns import NOT_SENT, Call, Turns
 from berth.cluster.events import EventQueue
-from berth.cluster.port import ClusterPort, Event
+from berth.cluster.port import ClusterPort, PodEvent
 from berth.cluster.replies import Reply
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.controls import BINDS
-from berth.model.decision import Wake
+from berth.model.decision import ClusterEvent
 from berth.model.pod import Pod
 from berth.store.changes import Assumed
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.link import StoreDown
 from berth.telemetry.metrics import labelled
 
@@ -52,7 +52,12 @@ class _Setbacks:
 
 class Binding:
     def __init__(
-        self, follower: Follower, cluster: ClusterPort, steps: Steps, events: EventQueue, mine: Callable[[str], bool]
+        self,
+        follower: LogFollower,
+        cluster: ClusterPort,
+        steps: BindSteps,
+        events: EventQueue,
+        mine: Callable[[str], bool],
     ) -> None:
         self._follower, self._steps, self._events, self._mine = follower, steps, events, mine
         at_once = cluster.binds_at_once
@@ -148,7 +153,7 @@ class Binding:
         if setbacks is None or not setbacks.failures:
             return Patience()
         parked = setbacks.failures > 1 and setbacks.rank >= _RETRIED_IN_A_NAMESPACE
-        return Patience(tries_with_unknown_outcome=1, wake=Wake(0) if parked else Wake.TIME)
+        return Patience(tries_with_unknown_outcome=1, wake=ClusterEvent(0) if parked else ClusterEvent.TIME)
 
     def _setbacks_of(self, pod: Pod) -> _Setbacks:
         if pod.uid not in self._setbacks:
@@ -161,14 +166,14 @@ class Binding:
         if not setbacks.told:
             setbacks.told = True
             log.debug("%s", why, extra={"pod": pod.key, "uid": pod.uid})
-            self._events.add(Event(pod, "FailedScheduling", "Binding", why, warning=True))
+            self._events.add(PodEvent(pod, "FailedScheduling", "Binding", why, warning=True))
 
     def _finish(self, pod: Pod, assumption: Assumed, outcome: str) -> None:
         labelled(SETTLED, outcome).inc()
         if outcome == BOUND:
             self._taken[pod.uid, assumption.token] = now() + _CONFIRMATION_SECONDS
             said = f"Successfully assigned {pod.key} to {assumption.node}"
-            self._events.add(Event(pod, "Scheduled", "Binding", said))
+            self._events.add(PodEvent(pod, "Scheduled", "Binding", said))
             return
         rest_seconds, level = 1.0, logging.INFO
         if outcome in (RELEASED, UNFENCED):

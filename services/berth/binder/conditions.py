@@ -22,11 +22,11 @@ from dataclasses import dataclass
 from berth.binder.backoff import backoff_seconds, now
 from berth.binder.health import Write, WriteHealth
 from berth.cluster.events import EventQueue
-from berth.cluster.port import ClusterPort, Event
+from berth.cluster.port import ClusterPort, PodEvent
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.pod import Pod
 from berth.store.changes import Refused
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 
 _AT_ONCE = 8
 _WAITING_FOR_GANG = "WaitingForGang"
@@ -79,7 +79,7 @@ def _write_at(pod: Pod, refusal: Refused, history: _History) -> float:
 class Conditions:
     def __init__(
         self,
-        follower: Follower,
+        follower: LogFollower,
         cluster: ClusterPort,
         events: EventQueue,
         health: WriteHealth,
@@ -140,4 +140,4 @@ class Conditions:
         gist = _gist(refusal.reason, refusal.message)
         if gist != history.event_gist:
             history.event_gist = gist
-            self._events.add(Event(pod, "FailedScheduling", "Scheduling", refusal.message, warning=True))
+            self._events.add(PodEvent(pod, "FailedScheduling", "Scheduling", refusal.message, warning=True))

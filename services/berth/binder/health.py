@@ -18,7 +18,7 @@ from berth.binder.backoff import now
 from berth.cluster.replies import Reply
 from berth.cluster.work_queue import WorkQueue
 from berth.model.pod import Pod
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.telemetry.trouble import Trouble
 
 _LOOK_SECONDS = 0.5
@@ -73,7 +73,7 @@ def _named(namespaces: list[str]) -> str:
 
 
 class WriteHealth:
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: LogFollower) -> None:
         self._follower = follower
         self._failures: dict[Write, dict[str, _Failures]] = {write: {} for write in Write}  # then by namespace
         self._slow_until: dict[Write, dict[str, float]] = {write: {} for write in Write}

@@ -16,12 +16,12 @@ from typing import NamedTuple
 from berth.binder.backoff import backoff_seconds, now
 from berth.binder.health import Write, WriteHealth
 from berth.cluster.events import EventQueue
-from berth.cluster.port import ClusterPort, Event
+from berth.cluster.port import ClusterPort, PodEvent
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.controls import PREEMPTION
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.replica import Replica
 from berth.telemetry.metrics import PREEMPTION_VICTIMS
 
@@ -66,7 +66,7 @@ def removable_victims(replica: Replica, preemptor_uid: str) -> dict[str, Pod]:
 
 
 class Preemptions:
-    def __init__(self, follower: Follower, cluster: ClusterPort, events: EventQueue, health: WriteHealth) -> None:
+    def __init__(self, follower: LogFollower, cluster: ClusterPort, events: EventQueue, health: WriteHealth) -> None:
         self._follower, self._cluster, self._events, self._health = follower, cluster, events, health
         self.queue: WorkQueue[_Removal] = WorkQueue(self._remove, _AT_ONCE, most_slow=256)
         self._tries: dict[_Removal, _Tries] = {}
@@ -99,7 +99,7 @@ class Preemptions:
         self._health.note(Write.PREEMPTIONS, victim, reply)
         if reply.ok:
             said = f"Preempted by pod {preemptor.uid} on node {node}"
-            self._events.add(Event(victim, "Preempted", "Preempting", said))
+            self._events.add(PodEvent(victim, "Preempted", "Preempting", said))
         if reply.ok or reply.status == 404:
             tries.retry_at = now() + _LOG_SECONDS
             return
@@ -109,4 +109,4 @@ class Preemptions:
         if not tries.told and (reply.status != 409 or tries.failures >= _CONFLICTS_BEFORE_TELLING):
             tries.told = True
             said = f"cannot preempt {victim.key} on node {node}: {reply.message}"
-            self._events.add(Event(preemptor, "FailedScheduling", "Preempting", said, warning=True))
+            self._events.add(PodEvent(preemptor, "FailedScheduling", "Preempting", said, warning=True))

@@ -50,10 +50,10 @@ class Servicer(BinderServiceServicer):
                 for pod in watcher.unsent[:_BINDINGS_IN_A_MESSAGE]:
                     response.bindings.add(pod=pod.key, node=pod.node_name)
                 del watcher.unsent[:_BINDINGS_IN_A_MESSAGE]
-                watcher.stirred.clear()
+                watcher.changed.clear()
                 yield response
                 if not watcher.unsent:
-                    await watcher.stirred.wait()
+                    await watcher.changed.wait()
         await context.abort(grpc.StatusCode.ABORTED, "bindings may have been missed; call again with send_existing")
 
 

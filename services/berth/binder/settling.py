@@ -13,9 +13,9 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
-from berth.cluster.port import Sight
-from berth.cluster.replies import Outcome, Reply
-from berth.model.decision import Wake
+from berth.cluster.port import ObservedPod
+from berth.cluster.replies import Reply, RequestOutcome
+from berth.model.decision import ClusterEvent
 from berth.model.pod import Pod
 from berth.store.changes import Assumed, Refused
 from berth.store.store import Store
@@ -31,14 +31,14 @@ Send = Callable[[Pod, Assumed], Awaitable[Reply]]
 class Pods(Protocol):
     """The part of ClusterPort that settling needs."""
 
-    async def look(self, pod: Pod) -> Sight | None: ...
+    async def look(self, pod: Pod) -> ObservedPod | None: ...
 
-    async def fence(self, pod: Pod) -> Sight | None: ...
+    async def fence(self, pod: Pod) -> ObservedPod | None: ...
 
 
 class Patience(NamedTuple):
     tries_with_unknown_outcome: int = 4
-    wake: Wake = Wake.TIME  # what gives a released pod its next try
+    wake: ClusterEvent = ClusterEvent.TIME  # what gives a released pod its next try
 
 
 _AT_FIRST = Patience()
@@ -70,15 +70,15 @@ class Settlement:
             reply, first = first or await send(self.pod, self.assumption), None
             if reply.ok:
                 return BOUND
-            if reply.outcome is Outcome.DEFERRED and not self._wanted():
+            if reply.outcome is RequestOutcome.DEFERRED and not self._wanted():
                 break
             if tries == _TRIES_BEFORE_TELLING or reply.status == 429:
                 self._tell(f"binding to {self.assumption.node} is delayed: {reply.message}")
-            unknown += reply.outcome is Outcome.UNKNOWN
+            unknown += reply.outcome is RequestOutcome.UNKNOWN
             if reply.status in (404, 409):
                 if outcome := await self._catch_up(reply):
                     return outcome
-            elif reply.outcome is Outcome.REFUSED or unknown >= self._patience.tries_with_unknown_outcome:
+            elif reply.outcome is RequestOutcome.REFUSED or unknown >= self._patience.tries_with_unknown_outcome:
                 return await self.release(f"binding to {self.assumption.node} failed: {reply.message}")
             await self._store.sleep(min(0.02 * (2**tries - 1), 2.0))
             tries = min(tries + 1, 10)
@@ -115,6 +115,6 @@ class Settlement:
         refusal = Refused(self.pod.uid, "SchedulerError", why, int(self._patience.wake))
         return RELEASED if await self._store.release(self._epoch, self.assumption, refusal) else SUPERSEDED
 
-    def _ended(self, seen: Sight) -> str:
+    def _ended(self, seen: ObservedPod) -> str:
         """The watcher will tell the store."""
         return BOUND if seen.node == self.assumption.node else SUPERSEDED

@@ -9,9 +9,9 @@ from functools import partial
 from berth.binder.health import Write, WriteHealth
 from berth.binder.turns import Turns
 from berth.cluster.port import ClusterPort
-from berth.cluster.replies import Outcome, Reply
-from berth.engine.plugin import PluginFailed
-from berth.engine.profile import Profiles
+from berth.cluster.replies import Reply, RequestOutcome
+from berth.engine.framework.plugin import PluginFailed
+from berth.engine.framework.profile import Profiles
 from berth.extenders.client import ExtenderClient, ExtenderFailed
 from berth.model.config import Config
 from berth.model.pod import Pod
@@ -19,22 +19,22 @@ from berth.model.record import summary
 from berth.model.reservation import Hold
 from berth.model.storage import VOLUMES, Volume, VolumeClaim
 from berth.store.changes import Assumed
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.telemetry import tracing
 
 log = logging.getLogger(__name__)
 
-_DONE = Reply(Outcome.DONE, 200, b"")
+_DONE = Reply(RequestOutcome.DONE, 200, b"")
 _DEFAULT_BINDER = "DefaultBinder"
 
 
-class Steps:
+class BindSteps:
     def __init__(
         self,
         config: Config,
         profiles: Profiles,
         cluster: ClusterPort,
-        follower: Follower,
+        follower: LogFollower,
         extender: ExtenderClient | None,
         health: WriteHealth,
     ) -> None:
@@ -84,11 +84,11 @@ class Steps:
                 if await plugin.bind(pod.at_version(assumption.version), assumption.node):
                     return _DONE
             except Exception as error:
-                return Reply(Outcome.REFUSED, 409, str(PluginFailed(plugin.name, error)).encode())
-        return Reply(Outcome.REFUSED, 0, b"no Bind plugin took the pod")
+                return Reply(RequestOutcome.REFUSED, 409, str(PluginFailed(plugin.name, error)).encode())
+        return Reply(RequestOutcome.REFUSED, 0, b"no Bind plugin took the pod")
 
     async def post_binding(self, pod: Pod, assumption: Assumed) -> Reply:
-        said = summary(assumption.account) if assumption.account else ""
+        said = summary(assumption.score_record) if assumption.score_record else ""
         if trace := tracing.trace_id(pod.uid):
             with tracing.span("bind", [pod], {"k8s.node.name": assumption.node}):
                 reply = await self._cluster.bind(pod, assumption.node, assumption.version, f"{said}; trace {trace}")
@@ -109,7 +109,9 @@ class Steps:
             await extender.bind(pod, node)
         except ExtenderFailed as failure:
             # Its Binding carries no version, so no fence can stop it: keep the room, and ask until it answers.
-            return Reply(Outcome.REFUSED if failure.answered else Outcome.DEFERRED, 0, str(failure).encode())
+            return Reply(
+                RequestOutcome.REFUSED if failure.answered else RequestOutcome.DEFERRED, 0, str(failure).encode()
+            )
         return _DONE
 
     async def _bind_volumes(self, pod: Pod, assumption: Assumed, turns: Turns) -> str | None:

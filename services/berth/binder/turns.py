@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from berth.cluster.port import ClusterPort, Sight
-from berth.cluster.replies import Outcome, Reply
+from berth.cluster.port import ClusterPort, ObservedPod
+from berth.cluster.replies import Reply, RequestOutcome
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.pod import Pod
 
 T = TypeVar("T")
 
-NOT_SENT = Reply(Outcome.DEFERRED, 0, b"the request was no longer wanted when its turn came")
+NOT_SENT = Reply(RequestOutcome.DEFERRED, 0, b"the request was no longer wanted when its turn came")
 _REST_SECONDS = 1.0
 
 
@@ -31,7 +31,7 @@ class Call(Generic[T]):
         result = await self._request()
         if not self.result.cancelled():
             self.result.set_result(result)
-        put_off = isinstance(result, Reply) and result.outcome is Outcome.DEFERRED and result is not NOT_SENT
+        put_off = isinstance(result, Reply) and result.outcome is RequestOutcome.DEFERRED and result is not NOT_SENT
         if put_off or result is None:
             # It keeps its place for a while, which bounds the rate of retries however many pods are put off.
             await asyncio.sleep(_REST_SECONDS)
@@ -47,8 +47,8 @@ class Turns:
         self._requests.add(call, pod.namespace, f"{verb} {workload_of(pod)}" if verb else workload_of(pod))
         return await call.result
 
-    async def look(self, pod: Pod) -> Sight | None:
+    async def look(self, pod: Pod) -> ObservedPod | None:
         return await self.call(pod, partial(self._cluster.look, pod), verb="look")
 
-    async def fence(self, pod: Pod) -> Sight | None:
+    async def fence(self, pod: Pod) -> ObservedPod | None:
         return await self.call(pod, partial(self._cluster.fence, pod), verb="fence")

@@ -15,7 +15,7 @@ class Watcher:
     def __init__(self) -> None:
         self.unsent: list[Pod] = []
         self.missed_some = False
-        self.stirred = asyncio.Event()
+        self.changed = asyncio.Event()
 
 
 class Watchers:
@@ -36,9 +36,9 @@ class Watchers:
                 each.unsent.append(pod)
             else:
                 each.missed_some = True
-            each.stirred.set()
+            each.changed.set()
 
     def abort(self) -> None:
         for each in self._all:
             each.missed_some = True
-            each.stirred.set()
+            each.changed.set()

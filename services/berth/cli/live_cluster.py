@@ -16,7 +16,7 @@ from berth.cluster.reading import finish_in_time, list_all
 from berth.cluster.replies import ApiError
 from berth.manifests.reader import EXTRAS, Reader
 from berth.model.errors import BadInput
-from berth.model.kinds import SOURCES, Source
+from berth.model.kinds import SOURCES, ApiResource
 from berth.model.outage import Outage
 
 _ESSENTIAL = ("Node", "Pod")
@@ -64,7 +64,7 @@ class _Lists:
         self.listed: dict[str, _Listed | None] = {}  # by resource; None if the cluster lacks it
         self._errors: dict[str, ApiError] = {}
 
-    async def read_source(self, source: Source) -> None:
+    async def read_source(self, source: ApiResource) -> None:
         try:
             self.listed[source.resource] = await self._discovery.read(
                 source, lambda api_version: self._list(api_version, source.plural)

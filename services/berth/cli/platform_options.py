@@ -76,12 +76,12 @@ platform_options = stacked(
 )
 
 
-def settings_from(flags: dict[str, Any], *, judging: bool = True) -> tuple[Settings, list[str]]:
+def settings_from(flags: dict[str, Any], *, evaluating: bool = True) -> tuple[Settings, list[str]]:
     """The settings, checked as far as they can be before anything starts, and the configuration's warnings."""
     path, take_over = flags.pop("config"), flags.pop("take_over")
     config = read_config(path).confined_to(flags.pop("node_selector"))
     try:
-        warnings = build_profiles(config, judging=judging).warnings
+        warnings = build_profiles(config, evaluating=evaluating).warnings
     except BadInput as error:
         raise error.within(str(path or "--node-selector")) from None
     redis_url, limits = flags.pop("redis"), parse_limits(flags.pop("limit"))

@@ -35,7 +35,9 @@ def serve(name: str, peer: tuple[str, ...], **flags: Any) -> None:
             raise BadInput(
                 f'expected a service\'s NAME=HOST:PORT, got "{other}"{suggestion(other, SERVICES)}', "--peer"
             )
-    settings, warnings = settings_from(flags | {"peers": peers}, judging=name in ("worker", "estimator", "rebalancer"))
+    settings, warnings = settings_from(
+        flags | {"peers": peers}, evaluating=name in ("worker", "estimator", "rebalancer")
+    )
     if not settings.redis_url and (name != "gateway" or settings.console):
         raise BadInput("give --redis")
     raise SystemExit(run_service(name, settings, warnings=warnings if name == "worker" else ()))

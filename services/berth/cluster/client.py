@@ -17,9 +17,9 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from yarl import URL
 
-from berth.cluster.credentials import Credentials, Source, source_for
+from berth.cluster.credentials import Credentials, CredentialSource, source_for
 from berth.cluster.poster import CONNECT_SECONDS, Answer, NeverSent, Poster
-from berth.cluster.replies import Outcome, Reply, read_error
+from berth.cluster.replies import Reply, RequestOutcome, read_error
 from berth.cluster.sessions import Sessions
 from berth.cluster.throttle import Throttle
 from berth.model.errors import BadInput
@@ -31,7 +31,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
-Query = Mapping[str, str]
+QueryParameters = Mapping[str, str]
 
 _SILENCE_SECONDS = 30.0  # without a byte: the connection is half-open
 _NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
@@ -53,7 +53,9 @@ def connect(kubeconfig: Path | None, *, read_only: bool = False) -> ApiClient:
 
 
 class ApiClient:
-    def __init__(self, source: Source, *, read_only: bool = False, silence_seconds: float = _SILENCE_SECONDS) -> None:
+    def __init__(
+        self, source: CredentialSource, *, read_only: bool = False, silence_seconds: float = _SILENCE_SECONDS
+    ) -> None:
         # The API server stores JSON nested 10,000 deep, and one such object must not stop every list.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
         self.read_only = read_only
@@ -83,7 +85,7 @@ class ApiClient:
         path: str,
         body: bytes | None = None,
         *,
-        query: Query | None = None,
+        query: QueryParameters | None = None,
         content_type: str = JSON,
         headers: Mapping[str, str] | None = None,
         seconds: float = 30,
@@ -109,10 +111,10 @@ class ApiClient:
             except (aiohttp.ClientError, OSError) as error:
                 return await self._no_answer(method, error)
             reply = await self._heed(method, path, answer)
-            if reply.outcome is not Outcome.DEFERRED or (reply.status == 401 and self._credentials == used):
+            if reply.outcome is not RequestOutcome.DEFERRED or (reply.status == 401 and self._credentials == used):
                 return reply
 
-    async def get(self, path: str, query: Query | None = None, *, seconds: float = 60) -> bytes:
+    async def get(self, path: str, query: QueryParameters | None = None, *, seconds: float = 60) -> bytes:
         """The body, or ApiError."""
         reply = await self.send("GET", path, query=query, seconds=seconds)
         if not reply.ok:
@@ -120,7 +122,7 @@ class ApiClient:
         return reply.body
 
     @contextlib.asynccontextmanager
-    async def stream(self, path: str, query: Query, *, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
+    async def stream(self, path: str, query: QueryParameters, *, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
         """The body as it comes, or ApiError. The time limit covers all of it, which catches a half-open connection."""
         await self._prepare("GET", path)
         try:
@@ -146,7 +148,7 @@ class ApiClient:
         self,
         method: str,
         path: str,
-        query: Query | None,
+        query: QueryParameters | None,
         body: bytes | None,
         headers: Mapping[str, str],
         seconds: float,
@@ -164,7 +166,7 @@ class ApiClient:
         labelled(API_REQUESTS, str(reply.status), method).inc()
         if reply.status == 401:
             await self._renew()
-        elif reply.outcome is Outcome.DEFERRED:
+        elif reply.outcome is RequestOutcome.DEFERRED:
             self.throttle.throttled(method, path, reply, answer.retry_after)
         else:
             self.throttle.served()
@@ -173,13 +175,13 @@ class ApiClient:
     async def _no_answer(self, method: str, error: Exception) -> Reply:
         labelled(API_REQUESTS, "<error>", method).inc()
         if isinstance(error, _NEVER_SENT):
-            return Reply(Outcome.DEFERRED, 0, (str(error) or type(error).__name__).encode())
+            return Reply(RequestOutcome.DEFERRED, 0, (str(error) or type(error).__name__).encode())
         if isinstance(error, TimeoutError):
             # If this connection is half-open, the idle ones most likely are too.
             if self._poster:
                 self._poster.drop_idle()
             await self._sessions.drop_idle()
-        return Reply(Outcome.UNKNOWN, 0, (str(error) or type(error).__name__).encode())
+        return Reply(RequestOutcome.UNKNOWN, 0, (str(error) or type(error).__name__).encode())
 
     async def _renew(self) -> None:
         async with self._renewing:

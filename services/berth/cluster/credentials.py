@@ -47,10 +47,10 @@ class Credentials:
 
 
 # Reads the credentials afresh. It may block, and raises BadInput.
-Source = Callable[[], Credentials]
+CredentialSource = Callable[[], Credentials]
 
 
-def source_for(kubeconfig: Path | None) -> Source:
+def source_for(kubeconfig: Path | None) -> CredentialSource:
     return (lambda: from_kubeconfig(kubeconfig)) if kubeconfig else from_pod
 
 

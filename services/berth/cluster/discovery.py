@@ -12,7 +12,7 @@ import msgspec
 from berth.cluster.client import ApiClient
 from berth.cluster.reading import decode
 from berth.cluster.replies import ApiError
-from berth.model.kinds import Source
+from berth.model.kinds import ApiResource
 
 T = TypeVar("T")
 Attempt = Callable[[str], Coroutine[Any, Any, T]]  # takes an apiVersion, and raises ApiError
@@ -61,7 +61,7 @@ class Discovery:
                 self._fresh_until = time.monotonic() + self._fresh_seconds
         return None if self._groups is None else self._groups.get(group, [])
 
-    async def serving(self, source: Source) -> list[str] | None:
+    async def serving(self, source: ApiResource) -> list[str] | None:
         """Those of the group's versions that have the resource, or that cannot say."""
         versions = await self.versions(source.group)
         if not versions:
@@ -69,7 +69,9 @@ class Discovery:
         answers = await asyncio.gather(*(self._may_serve(version, source.plural) for version in versions))
         return [version for version, may_serve in zip(versions, answers, strict=True) if may_serve]
 
-    async def read(self, source: Source, attempt: Attempt[T], *, absent: bool = False, avoid: str = "") -> T | None:
+    async def read(
+        self, source: ApiResource, attempt: Attempt[T], *, absent: bool = False, avoid: str = ""
+    ) -> T | None:
         """`attempt` in a version that works, or None if the cluster lacks the resource. Raises ApiError.
 
         `absent` says that the cluster lacked it last time. The version to `avoid` is tried last.

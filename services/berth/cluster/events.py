@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from prometheus_client import Counter
 
-from berth.cluster.port import ClusterPort, Event
-from berth.cluster.replies import Outcome, Reply
+from berth.cluster.port import ClusterPort, PodEvent
+from berth.cluster.replies import Reply, RequestOutcome
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.pod import Pod
 
@@ -28,7 +28,7 @@ _TRIES = 8
 
 @dataclass(slots=True, eq=False)
 class _Unsent:
-    event: Event
+    event: PodEvent
     may_be_held: bool
     tries: int = 0
 
@@ -51,7 +51,7 @@ class EventQueue:
     def __len__(self) -> int:
         return self._total
 
-    def add(self, event: Event) -> None:
+    def add(self, event: PodEvent) -> None:
         namespace = event.pod.namespace
         count = self._counts.get(namespace, 0)
         if count >= _KEPT - self._total:  # no namespace may keep more than it leaves free for the others
@@ -102,7 +102,7 @@ class EventQueue:
         self._on_reply(pod, reply)
         if not reply.ok:
             unsent.tries += 1
-            if reply.outcome is Outcome.DEFERRED and unsent.tries < _TRIES:
+            if reply.outcome is RequestOutcome.DEFERRED and unsent.tries < _TRIES:
                 await asyncio.sleep(2 ** (unsent.tries - 1))  # in its place, which bounds the rate of retries
                 self._enqueue(unsent)
                 return

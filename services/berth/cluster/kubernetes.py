@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from berth.cluster.client import MERGE_PATCH, STRATEGIC_PATCH, ApiClient, resource_path
-from berth.cluster.port import Event, Sight
+from berth.cluster.port import ObservedPod, PodEvent
 from berth.cluster.replies import Reply
 from berth.model.errors import BadInput
 from berth.model.pod import Pod
@@ -73,14 +73,14 @@ class Kubernetes:
             "POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_WRITE_SECONDS
         )
 
-    async def look(self, pod: Pod) -> Sight | None:
-        return _sight(pod, await self.api.send("GET", pod_path(pod), seconds=_READ_SECONDS))
+    async def look(self, pod: Pod) -> ObservedPod | None:
+        return _observed(pod, await self.api.send("GET", pod_path(pod), seconds=_READ_SECONDS))
 
-    async def fence(self, pod: Pod) -> Sight | None:
+    async def fence(self, pod: Pod) -> ObservedPod | None:
         patch = {"metadata": {"uid": pod.uid, "annotations": {FENCE_ANNOTATION: os.urandom(8).hex()}}}
         reply = await self._send("PATCH", pod_path(pod, "status"), patch, MERGE_PATCH)
         if reply.ok:
-            return _sight(pod, reply)
+            return _observed(pod, reply)
         seen = await self.look(pod)
         return seen if seen and (seen.gone or seen.node) else None
 
@@ -148,7 +148,7 @@ class Kubernetes:
             "PATCH", resource_path("v1", "nodes", name=name), {"metadata": {"labels": labels}}, MERGE_PATCH
         )
 
-    async def emit(self, event: Event) -> Reply:
+    async def emit(self, event: PodEvent) -> Reply:
         pod = event.pod
         body = {
             "apiVersion": "events.k8s.io/v1",
@@ -179,15 +179,15 @@ def _decode_seen(reply: Reply) -> _Seen | None:
         return None
 
 
-def _sight(pod: Pod, reply: Reply) -> Sight | None:
+def _observed(pod: Pod, reply: Reply) -> ObservedPod | None:
     if reply.status == 404:
-        return Sight(gone=True)
+        return ObservedPod(gone=True)
     seen = _decode_seen(reply)
     if seen is None or seen.metadata.uid != pod.uid:
-        return Sight(gone=True) if seen else None
+        return ObservedPod(gone=True) if seen else None
     try:
         needs = build_pod(parse_pod.decode(reply.body)).needs_digest
     except BadInput:
         needs = 0
     metadata = seen.metadata
-    return Sight(metadata.resource_version, seen.spec.node_name, False, bool(metadata.deletion_timestamp), needs)
+    return ObservedPod(metadata.resource_version, seen.spec.node_name, False, bool(metadata.deletion_timestamp), needs)

@@ -9,7 +9,7 @@ from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
 
 
-class Sight(NamedTuple):
+class ObservedPod(NamedTuple):
     """A pod as the cluster has it at this moment."""
 
     version: str = ""
@@ -19,7 +19,7 @@ class Sight(NamedTuple):
     needs_digest: int = 0
 
 
-class Event(NamedTuple):
+class PodEvent(NamedTuple):
     pod: Pod
     reason: str
     action: str
@@ -33,10 +33,10 @@ class ClusterPort(Protocol):
     async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
         """It lands only if the pod still has this UID and version."""
 
-    async def look(self, pod: Pod) -> Sight | None:
+    async def look(self, pod: Pod) -> ObservedPod | None:
         """None if there was no answer."""
 
-    async def fence(self, pod: Pod) -> Sight | None:
+    async def fence(self, pod: Pod) -> ObservedPod | None:
         """Write to the pod, so that no bind made with an earlier version can land."""
 
     async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
@@ -52,4 +52,4 @@ class ClusterPort(Protocol):
 
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply: ...
 
-    async def emit(self, event: Event) -> Reply: ...
+    async def emit(self, event: PodEvent) -> Reply: ...

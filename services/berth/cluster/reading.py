@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from berth.cluster.client import ApiClient, Query
-from berth.cluster.replies import ApiError, Outcome, Reply, Status, read_error
+from berth.cluster.client import ApiClient, QueryParameters
+from berth.cluster.replies import ApiError, Reply, RequestOutcome, Status, read_error
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, None]
@@ -19,7 +19,7 @@ Work = Coroutine[Any, Any, None]
 PAGE_SIZE = 2500
 
 
-class Event(msgspec.Struct, gc=False):
+class WatchEvent(msgspec.Struct, gc=False):
     type: str  # ADDED, MODIFIED or DELETED
     object: msgspec.Raw
 
@@ -30,7 +30,7 @@ class Page(NamedTuple):
 
 
 class Changes(NamedTuple):
-    events: list[Event]  # empty if only the version moved on
+    events: list[WatchEvent]  # empty if only the version moved on
     version: str  # where to go on from
 
 
@@ -44,10 +44,12 @@ class _Versioned(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
-_EVENTS = msgspec.json.Decoder(Event)
+_EVENTS = msgspec.json.Decoder(WatchEvent)
 
 
-async def pages(api: ApiClient, path: str, query: Query | None = None, size: int = PAGE_SIZE) -> AsyncGenerator[Page]:
+async def pages(
+    api: ApiClient, path: str, query: QueryParameters | None = None, size: int = PAGE_SIZE
+) -> AsyncGenerator[Page]:
     """A consistent list. Raises Expired if it has to start over, and ApiError for anything else."""
     query = {**(query or {}), "limit": str(size)}
     while True:
@@ -58,7 +60,7 @@ async def pages(api: ApiClient, path: str, query: Query | None = None, size: int
         query["continue"] = page.metadata.more
 
 
-async def list_all(api: ApiClient, path: str, query: Query | None = None) -> Page:
+async def list_all(api: ApiClient, path: str, query: QueryParameters | None = None) -> Page:
     whole = [page async for page in pages(api, path, query)]
     return Page([item for page in whole for item in page.items], whole[-1].version)
 
@@ -83,7 +85,7 @@ async def finish_in_time(essential: Iterable[Work], optional: Iterable[Work], pa
 
 
 async def watch(
-    api: ApiClient, path: str, version: str, query: Query | None = None, seconds: int = 20, overdue: float = 5
+    api: ApiClient, path: str, version: str, query: QueryParameters | None = None, seconds: int = 20, overdue: float = 5
 ) -> AsyncGenerator[Changes]:
     """What happens after the version, in batches of whatever has arrived. The first is empty: the watch is open.
 
@@ -118,4 +120,4 @@ def decode(path: str, body: bytes | msgspec.Raw, into: type[T]) -> T:
 
 
 def _garbled(path: str, error: Exception) -> ApiError:
-    return ApiError(path, Reply(Outcome.UNKNOWN, 200, f"not what an API server sends: {error}".encode()))
+    return ApiError(path, Reply(RequestOutcome.UNKNOWN, 200, f"not what an API server sends: {error}".encode()))

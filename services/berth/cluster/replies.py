@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 
-class Outcome(Enum):
+class RequestOutcome(Enum):
     DONE = "done"
     # The server judged the request and did not act on it: a 4xx.
     REFUSED = "refused"
@@ -34,23 +34,23 @@ class Status(msgspec.Struct):
 
 
 class Reply(NamedTuple):
-    outcome: Outcome
+    outcome: RequestOutcome
     status: int  # 0 if no answer came; the body then says why
     body: bytes
 
     @classmethod
     def of(cls, status: int, body: bytes) -> Reply:
         if 200 <= status < 300:
-            return cls(Outcome.DONE, status, body)
+            return cls(RequestOutcome.DONE, status, body)
         if status >= 500 or status == 408:
-            return cls(Outcome.UNKNOWN, status, body)
-        refusal = cls(Outcome.REFUSED, status, body)
+            return cls(RequestOutcome.UNKNOWN, status, body)
+        refusal = cls(RequestOutcome.REFUSED, status, body)
         throttled = status == 429 and "DisruptionBudget" not in refusal.causes
-        return cls(Outcome.DEFERRED, status, body) if throttled or status == 401 else refusal
+        return cls(RequestOutcome.DEFERRED, status, body) if throttled or status == 401 else refusal
 
     @property
     def ok(self) -> bool:
-        return self.outcome is Outcome.DONE
+        return self.outcome is RequestOutcome.DONE
 
     @property
     def message(self) -> str:

@@ -9,8 +9,8 @@ from typing import Literal
 import grpc
 import msgspec
 
-from berth.cluster.port import Event, Sight
-from berth.cluster.replies import Outcome, Reply
+from berth.cluster.port import ObservedPod, PodEvent
+from berth.cluster.replies import Reply, RequestOutcome
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
 from berth.v1.cluster_pb2 import WriteRequest
@@ -27,11 +27,11 @@ class Request(msgspec.Struct, array_like=True, gc=False):
     labels: dict[str, str | None] | None = None
 
 
-Response = tuple[int, Sight]  # an HTTP status, as the API server would give it
+Response = tuple[int, ObservedPod]  # an HTTP status, as the API server would give it
 
 decode_requests = msgspec.msgpack.Decoder(list[Request]).decode
 _decode_responses = msgspec.msgpack.Decoder(list[Response]).decode
-_DONE = Reply(Outcome.DONE, 200, b"")
+_DONE = Reply(RequestOutcome.DONE, 200, b"")
 
 
 class Standalone:
@@ -59,7 +59,7 @@ class Standalone:
             try:
                 responses = _decode_responses((await self._stub.Write(call, timeout=10, wait_for_ready=True)).responses)
             except grpc.aio.AioRpcError:
-                responses = [(503, Sight())] * len(batch)
+                responses = [(503, ObservedPod())] * len(batch)
             for (_, future), response in zip(batch, responses, strict=True):
                 if not future.done():
                     future.set_result(response)
@@ -68,18 +68,18 @@ class Standalone:
         status, _ = await self._ask(request)
         return _DONE if status == 200 else Reply.of(status, f"the registry answered {status}".encode())
 
-    async def _sight(self, request: Request) -> Sight | None:
-        status, sight = await self._ask(request)
-        return sight if status < 500 else None
+    async def _observed(self, request: Request) -> ObservedPod | None:
+        status, observed = await self._ask(request)
+        return observed if status < 500 else None
 
     async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
         return await self._reply(Request("bind", pod.uid, version, (node,)))
 
-    async def look(self, pod: Pod) -> Sight | None:
-        return await self._sight(Request("look", pod.uid))
+    async def look(self, pod: Pod) -> ObservedPod | None:
+        return await self._observed(Request("look", pod.uid))
 
-    async def fence(self, pod: Pod) -> Sight | None:
-        return await self._sight(Request("fence", pod.uid))
+    async def fence(self, pod: Pod) -> ObservedPod | None:
+        return await self._observed(Request("fence", pod.uid))
 
     async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
         return await self._reply(Request("report", pod.uid, pod.version, (reason, message, nominated)))
@@ -96,6 +96,6 @@ class Standalone:
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply:
         return await self._reply(Request("label", name, labels=labels))
 
-    async def emit(self, event: Event) -> Reply:
+    async def emit(self, event: PodEvent) -> Reply:
         """There is nowhere to keep events; the pod's condition and the decision record say the same."""
         return _DONE

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from berth.engine.backlog import Backlog
-from berth.engine.cluster import Cluster
-from berth.engine.gangs import GangPlacer
-from berth.engine.judgement import Judgement
-from berth.engine.placer import Options, Placer
-from berth.engine.plugin import Cycle
-from berth.engine.profile import Profiles
-from berth.engine.timeslice import OutOfTime
-from berth.model.decision import Advice, Decision, Placed, Unschedulable, Waiting, Wake
+from berth.engine.framework.evaluation import Evaluation
+from berth.engine.framework.plugin import Cycle
+from berth.engine.framework.profile import Profiles
+from berth.engine.framework.timeslice import OutOfTime
+from berth.engine.placement.backlog import Backlog
+from berth.engine.placement.gangs import GangPlacer
+from berth.engine.placement.placer import Options, Placer
+from berth.engine.state.cluster import Cluster
+from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 
 
@@ -24,9 +24,9 @@ class Engine:
         self.profiles = profiles
         self.cluster = Cluster()
 
-    def judge(self, pod: Pod, now: float, advice: Advice | None = None) -> Judgement:
+    def evaluate(self, pod: Pod, now: float, extender_results: ExtenderResults | None = None) -> Evaluation:
         """The pod against every node. Nothing changes. Raises PluginFailed."""
-        return Judgement(Cycle(pod, self.cluster, now), self.profiles.of(pod), advice)
+        return Evaluation(Cycle(pod, self.cluster, now), self.profiles.of(pod), extender_results)
 
     def placer(self, now: float, options: Options | None = None) -> Placer:
         return Placer(self.cluster, self.profiles, now, options or Options())
@@ -42,7 +42,7 @@ class Engine:
         settled: list[Decision] = []
         refused: dict[str, Unschedulable | Waiting] = {}  # by UID
         while True:
-            helpful, again, refused = Wake(0), refused, {}
+            helpful, again, refused = ClusterEvent(0), refused, {}
             try:
                 for decision in self._pass(placer, pods):
                     if again:
@@ -50,14 +50,16 @@ class Engine:
                     if isinstance(decision, Placed):
                         settled.append(decision)
                         if refused:
-                            helpful |= Wake.ANYTHING if decision.victims or decision.ends else Wake.ARRIVALS
+                            helpful |= (
+                                ClusterEvent.ANYTHING if decision.victims or decision.ends else ClusterEvent.ARRIVALS
+                            )
                     elif isinstance(decision, Unschedulable) and (decision.reservation or decision.ends):
                         settled.append(decision)
                     else:
                         refused[decision.pod.uid] = decision
             except OutOfTime:
                 doubtful = [*again.values(), *(each for each in refused.values() if each.wake & helpful)]
-                refused |= {each.pod.uid: replace(each, wake=each.wake | Wake.TIME) for each in doubtful}
+                refused |= {each.pod.uid: replace(each, wake=each.wake | ClusterEvent.TIME) for each in doubtful}
                 return [*settled, *refused.values()]
             if not any(wake & helpful for wake in {decision.wake for decision in refused.values()}):
                 return [*settled, *refused.values()]

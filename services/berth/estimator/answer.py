@@ -67,8 +67,8 @@ class Estimate:
         self.pools = survey(world.engine, world.now, world.warnings, vetting)
         self.groups_set_aside = vetting.set_aside
         # An extender cannot be asked about a node that does not exist, so it speaks only for those that do.
-        advice = {uid: replace(each, asked=None) for uid, each in world.advice(pods).items()}
-        self._prover = Prover(world.engine, pods, world.now, advice)
+        extender_results = {uid: replace(each, asked=None) for uid, each in world.extender_results(pods).items()}
+        self._prover = Prover(world.engine, pods, world.now, extender_results)
         self._scale_up = ScaleUp(self._prover, self.pools, goals)
         self.plan = self._scale_up.plan()
         if self._scale_up.out_of_time:
@@ -159,6 +159,6 @@ class Estimate:
         with cluster.what_if():
             pool.join(cluster, probe_name(pool))
             for key, pod in pods.items():
-                row, funnel = cluster.nodes.rows[probe_name(pool)], self._engine.judge(pod, self._world.now).funnel()
+                row, funnel = cluster.nodes.rows[probe_name(pool)], self._engine.evaluate(pod, self._world.now).funnel()
                 found[key] = ", ".join(each.reason for _, each in funnel if each.nodes[row]) or otherwise
         return found

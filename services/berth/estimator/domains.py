@@ -12,11 +12,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.engine.engine import Engine
-from berth.engine.gangs import topology_key_of
-from berth.engine.indexes import SelectorIndex
+from berth.engine.placement.gangs import topology_key_of
+from berth.engine.state.indexes import SelectorIndex
 from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool
-from berth.model.pod import Demand, Pod
+from berth.model.pod import Pod, Requests
 from berth.model.selectors import HOSTNAME, PodSelector
 from berth.model.shape import Shape
 
@@ -85,7 +85,7 @@ class Domains:
                     replace(pool.template, name=name, labels=pool.template.labels | {HOSTNAME: name}, allocatable=room)
                 )
                 for daemon in pool.daemons:  # for rules about them; their room is off already
-                    cluster.assume(replace(daemon, uid=f"{daemon.uid} on {name}", demand=Demand()), name)
+                    cluster.assume(replace(daemon, uid=f"{daemon.uid} on {name}", demand=Requests()), name)
             self._present = ~cluster.nodes.named([*self._phantoms, *closed])
             while len(left := [pod for pod in waiting if not self._settle(pod, keys[pod.uid])]) < len(waiting):
                 waiting = left
@@ -98,7 +98,7 @@ class Domains:
             topology = nodes.topology(gang_key)
             settled = self._gang_domains.get(gang)
             among = topology.labelled if settled is None else topology.ids == topology.values.index(settled)
-        if self._present.any() and (homes := engine.judge(pod, self._now).feasible & self._present & among).any():
+        if self._present.any() and (homes := engine.evaluate(pod, self._now).feasible & self._present & among).any():
             node = self._result.homes[pod.uid] = nodes.names[int(homes.argmax())]
             self._result.pools.pop(pod.uid, None)
         elif not keys:
@@ -106,7 +106,7 @@ class Domains:
         else:
             pools = self._offers.fits[pod.uid].pools
             loose = self._shapes.get(pod.shape) or self._shapes.setdefault(pod.shape, _between_hosts(pod.shape))
-            open_ = engine.judge(pod := replace(pod, shape=loose), self._now).feasible & among
+            open_ = engine.evaluate(pod := replace(pod, shape=loose), self._now).feasible & among
             choices = [name for name, each in self._phantoms.items() if each.pool in pools and open_[nodes.rows[name]]]
             if not choices:
                 return False

@@ -51,13 +51,13 @@ class Offers:
                     *pod.labels.items(),
                 )
                 if likeness not in known:
-                    judgement = engine.judge(replace(pod, shape=replace(pod.shape, spread=(), affinity=())), now)
+                    evaluation = engine.evaluate(replace(pod, shape=replace(pod.shape, spread=(), affinity=())), now)
                     keys = {term.topology_key for term in pod.shape.affinity}
                     keys |= {rule.topology_key for rule in pod.shape.spread if rule.hard}
                     usable = (
-                        x for x in pools if judgement.allows(probe_name(x)) and keys <= {HOSTNAME, *x.template.labels}
+                        x for x in pools if evaluation.allows(probe_name(x)) and keys <= {HOSTNAME, *x.template.labels}
                     )
-                    needs = [*resource_needs(judgement), *([(ATTACHMENTS, len(pod.claims))] if pod.claims else [])]
+                    needs = [*resource_needs(evaluation), *([(ATTACHMENTS, len(pod.claims))] if pod.claims else [])]
                     known[likeness] = Fit(frozenset(usable), tuple(needs))
                 self.fits[pod.uid] = known[likeness]
 

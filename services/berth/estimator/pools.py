@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from berth.answers.what_if import belongs_to_its_node
-from berth.engine.cluster import Cluster
 from berth.engine.engine import Engine
+from berth.engine.state.cluster import Cluster
 from berth.estimator.vetting import Vetting
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
@@ -150,7 +150,7 @@ def _daemons(engine: Engine, pool: Pool, now: float) -> list[Pod]:
         if sets:
             pool.join(cluster, probe)
         for pod in (replace(each.template, uid=f"DaemonSet {each.key}") for each in sets):
-            if engine.judge(pod, now).allows(probe):
+            if engine.evaluate(pod, now).allows(probe):
                 cluster.assume(pod, probe)
                 daemons.append(pod)
     return daemons

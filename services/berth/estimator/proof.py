@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from berth.engine.engine import Engine
-from berth.engine.placer import Options
+from berth.engine.placement.placer import Options
 from berth.estimator.pools import Pool
-from berth.model.decision import Advice, Placed, Unschedulable, Waiting
+from berth.model.decision import ExtenderResults, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 
 
@@ -42,7 +42,7 @@ class Prover:
     engine: Engine
     pods: Sequence[Pod]
     now: float
-    advice: Mapping[str, Advice]
+    extender_results: Mapping[str, ExtenderResults]
 
     @contextlib.contextmanager
     def replayed(self, draft: Plan, closed: Sequence[str] = ()) -> Iterator[Plan]:
@@ -53,11 +53,15 @@ class Prover:
                 each.pool.join(cluster, name)
             planned = [pod for pod in self.pods if pod.uid in draft.homes]
             self.engine.plan(
-                planned, self.now, Options(advice=self.advice, hints=draft.homes, only_hints=True, preempt=False)
+                planned,
+                self.now,
+                Options(extender_results=self.extender_results, hints=draft.homes, only_hints=True, preempt=False),
             )
             rest = [pod for pod in self.pods if pod.uid not in cluster.residents]
             decisions = self.engine.plan(
-                rest, self.now, Options(advice=self.advice, hints=draft.homes, closed=closed, preempt=False)
+                rest,
+                self.now,
+                Options(extender_results=self.extender_results, hints=draft.homes, closed=closed, preempt=False),
             )
             homes = {pod.uid: cluster.residents[pod.uid].node for pod in self.pods if pod.uid in cluster.residents}
             yield Plan(dict(draft.nodes), homes, [each for each in decisions if not isinstance(each, Placed)])

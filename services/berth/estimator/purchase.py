@@ -9,15 +9,19 @@ import numpy as np
 
 from berth.estimator.cutting import CuttingStock, Problem
 from berth.estimator.domains import Supply
-from berth.estimator.lots import MOST_LOTS, Lot
 from berth.estimator.offers import Offers
+from berth.estimator.pod_groups import MOST_LOTS, PodEquivalenceGroup
 from berth.model.pod import Pod
 
 _PRIORITY_STEP = 128.0  # a pod outweighs a whole node of pods one priority below it, for the top four priorities
 
 
 def purchase(
-    lots: Sequence[Lot], supplies: Sequence[Supply], offers: Offers, limits: Mapping[str, int], deadline: float
+    lots: Sequence[PodEquivalenceGroup],
+    supplies: Sequence[Supply],
+    offers: Offers,
+    limits: Mapping[str, int],
+    deadline: float,
 ) -> Iterator[tuple[Supply, list[Pod]]]:
     """Each node to use, with its pods. `limits` is how much more of each resource the cluster may get."""
     taken, left = Counter[Supply](), dict(limits)
@@ -37,7 +41,11 @@ def purchase(
 
 
 def _problem(
-    lots: Sequence[Lot], supplies: Sequence[Supply], offers: Offers, counts: list[int], limits: dict[str, int]
+    lots: Sequence[PodEquivalenceGroup],
+    supplies: Sequence[Supply],
+    offers: Offers,
+    counts: list[int],
+    limits: dict[str, int],
 ) -> Problem:
     resources = sorted({name for lot in lots for name in lot.needs})
     ranks = {priority: rank for rank, priority in enumerate(sorted({lot.priority for lot in lots}))}

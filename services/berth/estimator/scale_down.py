@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from berth.answers.what_if import belongs_to_its_node, cordoned, replacement
-from berth.engine.budgets import Disruptions, budgets_of
-from berth.engine.cluster import Cluster
 from berth.engine.engine import Engine
+from berth.engine.state.budgets import Disruptions, budgets_of
+from berth.engine.state.cluster import Cluster
+from berth.estimator.binpack import fullness, move_to_fullest
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan
-from berth.estimator.tight import fullness, move_to_fullest
 from berth.model.node import Node
 from berth.model.pod import Pod
 

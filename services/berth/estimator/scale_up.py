@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from berth.estimator.binpack import move_to_fullest
 from berth.estimator.domains import Domains, Supply, domain_keys
-from berth.estimator.lots import lots_of
 from berth.estimator.offers import Offers
+from berth.estimator.pod_groups import lots_of
 from berth.estimator.pools import Pool
 from berth.estimator.proof import NewNode, Plan, Prover
 from berth.estimator.purchase import purchase
-from berth.estimator.tight import move_to_fullest
 from berth.estimator.trimming import trimmed
 from berth.model.decision import Unschedulable
 from berth.model.pod import CPU, MEMORY, Pod

@@ -10,7 +10,7 @@ from berth.manifests.reader import Reader
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.rpc.what_if import WhatIfs
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.leadership import while_leading
 from berth.store.opening import open_store
 from berth.store.replica import Listener
@@ -38,11 +38,13 @@ async def run(runtime: Runtime) -> None:
     if settings.shadow or not (settings.node_groups or settings.provider):
         await runtime.until_stopped()
         return
-    from berth.estimator.standing import Standing  # and the solver with it, which an idle estimator need not hold
+    from berth.estimator.controller import (
+        ScaleUpController,  # and the solver with it, which an idle estimator need not hold
+    )
 
     async with open_store(settings) as store:
-        follower, actor = Follower(store, Listener()), Actor(runtime.identity, "estimator")
+        follower, actor = LogFollower(store, Listener()), Actor(runtime.identity, "estimator")
         async with open_cluster(runtime, lambda: follower.replica.epoch) as cluster:
             api = cluster.api if settings.provider and isinstance(cluster, Kubernetes) else None
-            standing = Standing(settings, follower, actor, events := EventQueue(cluster), api)
-            await runtime.until_stopped(follower.run(), events.run(), while_leading(store, actor, standing.run))
+            controller = ScaleUpController(settings, follower, actor, events := EventQueue(cluster), api)
+            await runtime.until_stopped(follower.run(), events.run(), while_leading(store, actor, controller.run))

@@ -51,10 +51,11 @@ def _spare_nodes(prover: Prover, plan: Plan, needed: set[str]) -> dict[str, dict
             with cluster.what_if() as trial:
                 for pod in sorted(pods_on[name], key=lambda pod: -pod.demand.scored_cpu):
                     cluster.remove_pod(pod.uid)
-                    homes = engine.judge(pod, prover.now).feasible & open_
+                    homes = engine.evaluate(pod, prover.now).feasible & open_
                     if not homes.any() and pod.shape.spread:
                         homes = (
-                            engine.judge(replace(pod, shape=replace(pod.shape, spread=())), prover.now).feasible & open_
+                            engine.evaluate(replace(pod, shape=replace(pod.shape, spread=())), prover.now).feasible
+                            & open_
                         )
                     if not homes.any():
                         break

@@ -23,7 +23,7 @@ from berth.rpc.addresses import is_local, split
 from berth.rpc.exposure import check_exposure
 from berth.rpc.runtime import Runtime
 from berth.rpc.transport import read_key_pair
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.opening import open_store
 from berth.v1.access_pb2 import SCOPE_READ
 
@@ -54,7 +54,7 @@ class Console:
         self,
         access: Access,
         routes: dict[str, dict[str, Route]],
-        follower: Follower,
+        follower: LogFollower,
         overview: Overview,
         open_to_all: bool,
     ) -> None:
@@ -118,7 +118,7 @@ async def serving_console(runtime: Runtime, access: Access, routes: dict[str, di
         tls.load_cert_chain(settings.tls / "tls.crt", settings.tls / "tls.key")
     async with open_store(settings) as store:
         overview = Overview()
-        console = Console(access, routes, Follower(store, overview, (Node,)), overview, settings.tokens is None)
+        console = Console(access, routes, LogFollower(store, overview, (Node,)), overview, settings.tokens is None)
         app = web.Application(middlewares=[console.guard])
         app.add_routes([web.get("/api/overview", console.overview), web.post("/api/{method}", console.question)])
         app.add_routes([web.get("/{name:[^/]*}", console.file)])

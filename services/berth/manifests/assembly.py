@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from berth.engine.indexes import SelectorIndex
+from berth.engine.state.indexes import SelectorIndex
 from berth.manifests.admission import Admission
 from berth.manifests.budgets import completed, needs_completing
 from berth.manifests.claims import MadeClaims

@@ -16,7 +16,7 @@ from berth.manifests.spelling import check_spelling, strict_decoder
 from berth.manifests.text import documents
 from berth.manifests.workload_schema import WorkloadJson
 from berth.model.errors import BadInput, suggestion
-from berth.model.kinds import KINDS, Source, kind_name, source_for
+from berth.model.kinds import KINDS, ApiResource, kind_name, source_for
 from berth.model.limits import MAX_NESTING
 from berth.model.objects import Object
 from berth.model.outage import Outage
@@ -241,5 +241,5 @@ def _name_in(raw: Json) -> str:
 
 
 @cache
-def _model_name(source: Source) -> str:
+def _model_name(source: ApiResource) -> str:
     return next(name for name, kind in KINDS.items() if source in kind.sources)

@@ -10,7 +10,7 @@ from berth.model.pod import Pod
 from berth.model.reservation import Hold, Reservation
 
 
-class Wake(IntFlag):
+class ClusterEvent(IntFlag):
     """The changes that are worth another try for a pod that was not placed."""
 
     NODES = 1  # a node came, went or changed
@@ -26,7 +26,7 @@ class Preemption(Struct, frozen=True):
     victims: tuple[Pod, ...]
 
 
-class Account(Struct, frozen=True, array_like=True, gc=False):
+class ScoreRecord(Struct, frozen=True, array_like=True, gc=False):
     """The record of a choice."""
 
     nodes: int
@@ -43,7 +43,7 @@ class Placed(Struct, frozen=True, gc=False):
     holds: tuple[Hold, ...] = ()
     ends: tuple[str, ...] = ()  # names of the reservations that it used or took
     victims: tuple[Pod, ...] = ()  # only in a plan in which victims leave at once
-    account: Account | None = None
+    score_record: ScoreRecord | None = None
 
 
 class Unschedulable(Struct, frozen=True, gc=False):
@@ -51,7 +51,7 @@ class Unschedulable(Struct, frozen=True, gc=False):
 
     pod: Pod
     message: str  # in kube-scheduler's words
-    wake: Wake = Wake.ANYTHING
+    wake: ClusterEvent = ClusterEvent.ANYTHING
     reservation: Reservation | None = None  # room now held for the pod; delete its victims once it is committed
     ends: tuple[str, ...] = ()
 
@@ -66,14 +66,14 @@ class Waiting(Struct, frozen=True, gc=False):
     pod: Pod
     reason: str  # for the PodScheduled condition: SchedulingGated, WaitingForGang, OverQuota, SchedulerError, ...
     message: str
-    wake: Wake = Wake.ANYTHING
+    wake: ClusterEvent = ClusterEvent.ANYTHING
     steady_message: str = ""  # for the condition, in place of a message that changes too often to be written each time
 
 
 Decision = Placed | Unschedulable | Waiting
 
 
-class Advice(Struct, frozen=True):
+class ExtenderResults(Struct, frozen=True):
     """What extenders said about one pod. The engine does no I/O, so the caller asks them first."""
 
     asked: frozenset[str] | None = None  # the nodes that their filters saw; None if none of them filters

@@ -22,9 +22,9 @@ from berth.model.reservation import Reservation
 from berth.model.telemetry import Metric, TelemetryPolicy
 from berth.model.wire import groups, policies, volumes, workloads
 from berth.model.wire.base import Json, Parser
-from berth.model.wire.demand import intern_demand
 from berth.model.wire.node import parse_namespace, parse_node
 from berth.model.wire.pod import intern_owner, parse_pod
+from berth.model.wire.requests import intern_requests
 from berth.model.wire.shapes import intern_shape
 from berth.model.workloads import (
     DaemonSet,
@@ -37,7 +37,7 @@ from berth.model.workloads import (
 )
 
 
-class Source(NamedTuple):
+class ApiResource(NamedTuple):
     """A Kubernetes resource from which objects of one kind are made."""
 
     api_version: str
@@ -68,15 +68,15 @@ class Source(NamedTuple):
 
 class Kind(NamedTuple):
     type: type[Object]
-    sources: tuple[Source, ...] = ()  # none for berth's own objects
+    sources: tuple[ApiResource, ...] = ()  # none for berth's own objects
 
 
-def _kind(model: type[Object], *sources: Source) -> tuple[str, Kind]:
+def _kind(model: type[Object], *sources: ApiResource) -> tuple[str, Kind]:
     return model.__name__, Kind(model, sources)
 
 
 _STORAGE = "storage.k8s.io/v1"
-MACHINE_DEPLOYMENTS = Source(
+MACHINE_DEPLOYMENTS = ApiResource(
     "cluster.x-k8s.io/v1beta2",
     "MachineDeployment",
     "machinedeployments",
@@ -86,42 +86,42 @@ MACHINE_DEPLOYMENTS = Source(
 )
 
 
-def _pod_groups(api_version: str, *other_versions: str) -> Source:
-    return Source(api_version, "PodGroup", "podgroups", True, workloads.parse_pod_group, other_versions)
+def _pod_groups(api_version: str, *other_versions: str) -> ApiResource:
+    return ApiResource(api_version, "PodGroup", "podgroups", True, workloads.parse_pod_group, other_versions)
 
 
 # fmt: off
 KINDS: dict[str, Kind] = dict([
-    _kind(Namespace, Source("v1", "Namespace", "namespaces", False, parse_namespace)),
-    _kind(Node, Source("v1", "Node", "nodes", False, parse_node)),
-    _kind(Service, Source("v1", "Service", "services", True, workloads.parse_service)),
-    _kind(ReplicaSet, Source("apps/v1", "ReplicaSet", "replicasets", True, workloads.controller_parser(ReplicaSet))),
-    _kind(StatefulSet, Source(
+    _kind(Namespace, ApiResource("v1", "Namespace", "namespaces", False, parse_namespace)),
+    _kind(Node, ApiResource("v1", "Node", "nodes", False, parse_node)),
+    _kind(Service, ApiResource("v1", "Service", "services", True, workloads.parse_service)),
+    _kind(ReplicaSet, ApiResource("apps/v1", "ReplicaSet", "replicasets", True, workloads.controller_parser(ReplicaSet))),
+    _kind(StatefulSet, ApiResource(
         "apps/v1", "StatefulSet", "statefulsets", True, workloads.controller_parser(StatefulSet))),
-    _kind(ReplicationController, Source(
+    _kind(ReplicationController, ApiResource(
         "v1", "ReplicationController", "replicationcontrollers", True, workloads.parse_replication_controller)),
-    _kind(DaemonSet, Source("apps/v1", "DaemonSet", "daemonsets", True, workloads.parse_daemon_set)),
-    _kind(DisruptionBudget, Source(
+    _kind(DaemonSet, ApiResource("apps/v1", "DaemonSet", "daemonsets", True, workloads.parse_daemon_set)),
+    _kind(DisruptionBudget, ApiResource(
         "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True, workloads.parse_budget)),
     _kind(PodGroup, _pod_groups("scheduling.x-k8s.io/v1alpha1"), _pod_groups("scheduling.volcano.sh/v1beta1"),
         _pod_groups("scheduling.k8s.io/v1beta1", "v1alpha3", "v1alpha2")),
-    _kind(storage.Volume, Source("v1", "PersistentVolume", "persistentvolumes", False, volumes.parse_volume)),
-    _kind(storage.VolumeClaim, Source(
+    _kind(storage.Volume, ApiResource("v1", "PersistentVolume", "persistentvolumes", False, volumes.parse_volume)),
+    _kind(storage.VolumeClaim, ApiResource(
         "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, volumes.parse_claim)),
-    _kind(storage.StorageClass, Source(_STORAGE, "StorageClass", "storageclasses", False, volumes.parse_class)),
-    _kind(storage.AttachLimits, Source(_STORAGE, "CSINode", "csinodes", False, volumes.parse_limits)),
-    _kind(storage.Driver, Source(_STORAGE, "CSIDriver", "csidrivers", False, volumes.parse_driver)),
-    _kind(storage.Capacity, Source(
+    _kind(storage.StorageClass, ApiResource(_STORAGE, "StorageClass", "storageclasses", False, volumes.parse_class)),
+    _kind(storage.AttachLimits, ApiResource(_STORAGE, "CSINode", "csinodes", False, volumes.parse_limits)),
+    _kind(storage.Driver, ApiResource(_STORAGE, "CSIDriver", "csidrivers", False, volumes.parse_driver)),
+    _kind(storage.Capacity, ApiResource(
         _STORAGE, "CSIStorageCapacity", "csistoragecapacities", True, volumes.parse_capacity)),
-    _kind(storage.Attachment, Source(
+    _kind(storage.Attachment, ApiResource(
         _STORAGE, "VolumeAttachment", "volumeattachments", False, volumes.parse_attachment)),
-    _kind(FairQueue, Source("berth.dev/v1", "Queue", "queues", False, policies.parse_queue)),
-    _kind(TelemetryPolicy, Source(
+    _kind(FairQueue, ApiResource("berth.dev/v1", "Queue", "queues", False, policies.parse_queue)),
+    _kind(TelemetryPolicy, ApiResource(
         "telemetry.intel.com/v1alpha1", "TASPolicy", "taspolicies", True, policies.parse_telemetry_policy)),
-    _kind(Metric, Source("berth.dev/v1", "Metric", "", False, policies.parse_metric)),
-    _kind(NodeGroup, Source("berth.dev/v1", "NodeGroup", "nodegroups", False, groups.parse_node_group),
+    _kind(Metric, ApiResource("berth.dev/v1", "Metric", "", False, policies.parse_metric)),
+    _kind(NodeGroup, ApiResource("berth.dev/v1", "NodeGroup", "nodegroups", False, groups.parse_node_group),
         MACHINE_DEPLOYMENTS),
-    _kind(Pod, Source("v1", "Pod", "pods", True, parse_pod)),
+    _kind(Pod, ApiResource("v1", "Pod", "pods", True, parse_pod)),
     _kind(Reservation),
     _kind(Controls),
     _kind(Outage),
@@ -137,7 +137,7 @@ def kind_name(obj: Object) -> str:
 
 
 @lru_cache(maxsize=256)
-def source_for(api_version: str, kind: str) -> Source | None:
+def source_for(api_version: str, kind: str) -> ApiResource | None:
     """The source with this kind in this API group, whatever its version."""
     group = api_version.rpartition("/")[0]
     sources = (source for each in KINDS.values() for source in each.sources)
@@ -165,7 +165,7 @@ def shared(obj: Object) -> Object:
 def share_parts(pod: Pod) -> Pod:
     """Swap a freshly decoded pod's shape, demand and owner for the equal objects that other pods already have."""
     force_setattr(pod, "shape", intern_shape(pod.shape))
-    force_setattr(pod, "demand", intern_demand(pod.demand))
+    force_setattr(pod, "demand", intern_requests(pod.demand))
     if pod.owner:
         force_setattr(pod, "owner", intern_owner(pod.owner))
     return pod

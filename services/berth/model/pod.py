@@ -16,7 +16,7 @@ PODS = "pods"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 
 
-class Demand(Value, frozen=True):
+class Requests(Value, frozen=True):
     """A pod's effective requests: containers, init containers, sidecars, pod-level requests, resize and overhead."""
 
     requests: tuple[tuple[str, int], ...] = ()  # sorted by name, without zeros; CPU in millicores
@@ -65,7 +65,7 @@ class Pod(Object, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}  # only those that a scheduler, autoscaler or descheduler reads
     shape: Shape = Shape()
-    demand: Demand = Demand()
+    demand: Requests = Requests()
     claims: tuple[Claim, ...] = ()
     disks: tuple[Disk, ...] = ()
     owner: Owner | None = None

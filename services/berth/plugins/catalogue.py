@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 
-from berth.engine.plugin import Plugin
+from berth.engine.framework.plugin import Plugin
 from berth.model.errors import BadInput, suggestion
 
 ENTRY_POINTS = "berth.plugins"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import astuple
 
-from berth.engine.cluster import Cluster
+from berth.engine.state.cluster import Cluster
 from berth.model.pod import Pod
 from berth.model.storage import VolumeClaim
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from berth.engine.plugin import Bind
+from berth.engine.framework.plugin import Bind
 from berth.model.pod import Pod
 
 

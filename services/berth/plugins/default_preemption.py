@@ -8,11 +8,11 @@ import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Mask
-from berth.engine.cluster import Cluster
-from berth.engine.judgement import Judgement, availability
-from berth.engine.plugin import PostFilter
-from berth.engine.timeslice import subject_of
-from berth.engine.verdict import Rejection, first_only
+from berth.engine.framework.evaluation import Evaluation, availability
+from berth.engine.framework.plugin import PostFilter
+from berth.engine.framework.timeslice import subject_of
+from berth.engine.framework.verdict import Rejection, first_only
+from berth.engine.state.cluster import Cluster
 from berth.model.decision import Preemption
 from berth.model.pod import Pod
 from berth.model.strict import Strict
@@ -41,18 +41,19 @@ class DefaultPreemption(PostFilter):
         super().__init__(args)
         self._tables: dict[Hashable, VictimTable] = {}
 
-    def post_filter(self, judgement: Judgement) -> Preemption | str:
-        pod, cluster = judgement.cycle.pod, judgement.cycle.cluster
+    def post_filter(self, judgement: Evaluation) -> Preemption | str:
+        evaluation = judgement
+        pod, cluster = evaluation.cycle.pod, evaluation.cycle.cluster
         if not pod.preempts:
             return "not eligible due to preemptionPolicy=Never."
-        resolvable, occupied = judgement.resolvable(), ~cluster.nodes.all
+        resolvable, occupied = evaluation.resolvable(), ~cluster.nodes.all
         candidates: list[Candidate] = []
-        if judgement.advice and judgement.advice.victims is not None:
-            for node, uids in judgement.advice.victims.items():
+        if evaluation.extender_results and evaluation.extender_results.victims is not None:
+            for node, uids in evaluation.extender_results.victims.items():
                 chosen = [each for each in cluster.pods_on(node) if each.uid in uids and each.priority < pod.priority]
                 candidates += [(node, in_order_of_sparing(chosen, cluster))] if chosen else []
         elif resolvable.any() and any(count and each < pod.priority for each, count in cluster.priorities.items()):
-            occupied, candidates = self._search(judgement, resolvable)
+            occupied, candidates = self._search(evaluation, resolvable)
         if candidates:
             node, victims = min(candidates, key=lambda each: cost(each[1]))
             return Preemption(node, tuple(victim for victim, _ in victims))
@@ -63,17 +64,17 @@ class DefaultPreemption(PostFilter):
         ]
         return availability(len(cluster.nodes), list(first_only(reasons)))
 
-    def _search(self, judgement: Judgement, resolvable: Mask) -> tuple[Mask, list[Candidate]]:
-        cycle, ledger = judgement.cycle, judgement.cycle.cluster.usage.ledger
-        needs = dict(resource_needs(judgement))
+    def _search(self, evaluation: Evaluation, resolvable: Mask) -> tuple[Mask, list[Candidate]]:
+        cycle, ledger = evaluation.cycle, evaluation.cycle.cluster.usage.ledger
+        needs = dict(resource_needs(evaluation))
         table = self._table(cycle.pod, cycle.cluster, tuple(needs))
         table.catch_up(cycle.cluster)
         lines = [ledger.lines.get(resource, 0) for resource in needs]
         spare = ledger.room[lines] - ledger.used[lines] - np.array(list(needs.values()), np.float64)[:, None]
         enough, doomed = table.dry_run(spare)
         # Evicting can undo a pod's affinity, and might do anything to another party's filter.
-        only_short = cycle.nodes.all & (judgement.profile.only_own_filters and not cycle.pod.shape.affinity)
-        for plugin, verdict in judgement.verdicts:
+        only_short = cycle.nodes.all & (evaluation.profile.only_own_filters and not cycle.pod.shape.affinity)
+        for plugin, verdict in evaluation.verdicts:
             if not isinstance(plugin, NodeResourcesFit) and verdict.passes is not None:
                 only_short &= verdict.passes
         rows = table.by_cost(np.flatnonzero(enough & resolvable), doomed)
@@ -84,11 +85,11 @@ class DefaultPreemption(PostFilter):
         wanted = max(
             len(rows) * self.args.min_candidate_nodes_percentage // 100, self.args.min_candidate_nodes_absolute, 1
         )
-        worth_trying = ~(only_short | judgement.beyond_help())
+        worth_trying = ~(only_short | evaluation.beyond_help())
         for row in rows[:wanted].tolist() if candidates else rows.tolist():
             if worth_trying[row]:
                 node = cycle.nodes.names[row]
-                candidates += judgement.search.step(node, partial(self._dry_run, judgement, node, table.on_row[row]))
+                candidates += evaluation.search.step(node, partial(self._dry_run, evaluation, node, table.on_row[row]))
             if len(candidates) > wanted:
                 break
         return table.occupied, candidates
@@ -104,18 +105,18 @@ class DefaultPreemption(PostFilter):
             del self._tables[next(iter(self._tables))]
         return table
 
-    def _dry_run(self, judgement: Judgement, node: str, lower: list[tuple[Pod, bool]]) -> list[Candidate]:
+    def _dry_run(self, evaluation: Evaluation, node: str, lower: list[tuple[Pod, bool]]) -> list[Candidate]:
         """Take all pods of lower priority away, then give back each one that the pod can live with."""
-        cluster, victims = judgement.cycle.cluster, []
+        cluster, victims = evaluation.cycle.cluster, []
         with cluster.what_if():
             residents = [cluster.residents[pod.uid] for pod, _ in lower]
             for resident in residents:
                 cluster.move(resident, -1)
-            if not judgement.again().allows(node):
+            if not evaluation.again().allows(node):
                 return []
             for resident, each in zip(residents, lower, strict=True):
                 cluster.move(resident, 1)
-                if not judgement.again().allows(node):
+                if not evaluation.again().allows(node):
                     cluster.move(resident, -1)
                     victims.append(each)
         return [(node, victims)] if victims else []

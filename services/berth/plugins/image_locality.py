@@ -3,8 +3,8 @@ from __future__ import annotations
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import ShapeScore
+from berth.engine.framework.plugin import ShapeScore
+from berth.engine.state.nodes import Nodes
 from berth.model.shape import Shape
 
 _WORTHLESS_BYTES = 23 * 2**20

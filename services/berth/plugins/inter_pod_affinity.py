@@ -8,14 +8,14 @@ import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Mask, Scores
-from berth.engine.census import PREFERS, REPELS, Query
-from berth.engine.indexes import selects
+from berth.engine.framework.plugin import Cycle, Filter, Score
+from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
 from berth.engine.kernels import kernels
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import Cycle, Filter, Score
-from berth.engine.topology import Counts, Topology
-from berth.engine.verdict import EVERYWHERE, Rejection, Verdict, first_only
-from berth.model.decision import Wake
+from berth.engine.state.indexes import selects
+from berth.engine.state.nodes import Nodes
+from berth.engine.state.pod_counts import PREFERS, REPELS, PodQuery
+from berth.engine.state.topology import Counts, Topology
+from berth.model.decision import ClusterEvent
 from berth.model.shape import PodTerm
 from berth.model.strict import Strict
 
@@ -30,7 +30,7 @@ class AffinityArgs(Strict, frozen=True):
 
 
 class Counted(NamedTuple):
-    pods: Query
+    pods: PodQuery
     topology: Topology
     weight: int
 
@@ -39,27 +39,27 @@ class InterPodAffinity(Filter, Score):
     """Keeps pods near to, or apart from, other pods: by the pod's own terms, and by those of the pods there."""
 
     Args = AffinityArgs
-    wakes_on = Wake.DEPARTURES | Wake.OBJECTS
+    wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
 
     def filter(self, cycle: Cycle) -> Verdict:
         shape, cluster, nodes = cycle.pod.shape, cycle.cluster, cycle.nodes
-        stances = cycle.state[self.name] = cluster.census.stances_toward(cycle.pod)
-        if not (stances or shape.affinity or shape.anti_affinity):
+        term_counts = cycle.state[self.name] = cluster.pod_counts.terms_selecting(cycle.pod)
+        if not (term_counts or shape.affinity or shape.anti_affinity):
             return EVERYWHERE
         parts: list[tuple[Mask, str]] = [(self._near(cycle), _NOT_NEAR)] if shape.affinity else []
         for pods, topology, _ in nodes.remember(_counted, shape.anti_affinity) if shape.anti_affinity else ():
             if counts := cluster.count(pods, topology, cycle.finished_since):
                 parts.append((counts.at_most(0), _TOO_NEAR))
-        for stance in stances:
-            if stance.kind == REPELS:
-                parts.append((stance.bearers(nodes).at_most(0), _UNWELCOME))
+        for term_count in term_counts:
+            if term_count.kind == REPELS:
+                parts.append((term_count.by_domain(nodes).at_most(0), _UNWELCOME))
         if not parts:
             return EVERYWHERE
         return Verdict(kernels.all_of([mask for mask, _ in parts]), partial(_rejections, parts))
 
     def _near(self, cycle: Cycle) -> Mask:
         terms, cluster = cycle.pod.shape.affinity, cycle.cluster
-        pods = Query(tuple(term.pods for term in terms), reserved=False)
+        pods = PodQuery(tuple(term.pods for term in terms), reserved=False)
         counts = [cluster.count(pods, cycle.nodes.topology(term.topology_key)) for term in terms]
         # The first of a set of pods that want each other may start anywhere that has the labels.
         if not any(counts) and all(selects(term.pods, cycle.pod, cluster.namespace_labels) for term in terms):
@@ -68,22 +68,24 @@ class InterPodAffinity(Filter, Score):
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         preferences, cluster = cycle.pod.shape.pod_preferences, cycle.cluster
-        stances = cycle.state[self.name] if self.name in cycle.state else cluster.census.stances_toward(cycle.pod)
-        if not preferences and (not stances or self.args.ignore_preferred_terms_of_existing_pods):
+        term_counts = (
+            cycle.state[self.name] if self.name in cycle.state else cluster.pod_counts.terms_selecting(cycle.pod)
+        )
+        if not preferences and (not term_counts or self.args.ignore_preferred_terms_of_existing_pods):
             return None
-        pulls: list[tuple[Counts, float]] = []
+        weighted_counts: list[tuple[Counts, float]] = []
         for pods, topology, weight in cycle.nodes.remember(_counted, preferences) if preferences else ():
             if counts := cluster.count(pods, topology, cycle.finished_since if weight < 0 else None):
-                pulls.append((counts, weight))
-        for stance in stances:
-            if stance.kind != REPELS:
-                weight = stance.term.weight if stance.kind == PREFERS else self.args.hard_pod_affinity_weight
-                pulls.append((stance.bearers(cycle.nodes), weight))
-        return kernels.stretch(pulls, 0.0, feasible) if pulls else None
+                weighted_counts.append((counts, weight))
+        for term_count in term_counts:
+            if term_count.kind != REPELS:
+                weight = term_count.term.weight if term_count.kind == PREFERS else self.args.hard_pod_affinity_weight
+                weighted_counts.append((term_count.by_domain(cycle.nodes), weight))
+        return kernels.normalize(weighted_counts, 0.0, feasible) if weighted_counts else None
 
 
 def _counted(nodes: Nodes, terms: tuple[PodTerm, ...]) -> list[Counted]:
-    return [Counted(Query((term.pods,)), nodes.topology(term.topology_key), term.weight) for term in terms]
+    return [Counted(PodQuery((term.pods,)), nodes.topology(term.topology_key), term.weight) for term in terms]
 
 
 def _rejections(parts: list[tuple[Mask, str]]) -> Iterable[Rejection]:

@@ -3,8 +3,8 @@ from __future__ import annotations
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
-from berth.engine.plugin import Cycle, Score
-from berth.engine.usage import Follower
+from berth.engine.framework.plugin import Cycle, Score
+from berth.engine.state.usage import StaleRows
 from berth.model.pod import CPU, MEMORY
 from berth.model.strict import Strict
 from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE, Metric
@@ -20,7 +20,7 @@ class LoadAware(Score):
 
     def __init__(self, args: Strict) -> None:
         super().__init__(args)
-        self._follower = Follower()
+        self._follower = StaleRows()
         self._unseen: Floats = np.zeros((2, 0))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores:

@@ -3,10 +3,10 @@ from __future__ import annotations
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import ShapeFilter, ShapeScore
-from berth.engine.verdict import Rejection, Stage, Verdict, first_only
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import ShapeFilter, ShapeScore
+from berth.engine.framework.verdict import Rejection, Stage, Verdict, first_only
+from berth.engine.state.nodes import Nodes
+from berth.model.decision import ClusterEvent
 from berth.model.selectors import NodeTerm, Selector
 from berth.model.shape import NodePreference, Shape
 from berth.model.strict import Strict
@@ -21,7 +21,7 @@ class NodeAffinity(ShapeFilter, ShapeScore):
     """Node selectors and node affinity: the pod's own, and any that the profile adds."""
 
     Args = NodeAffinityArgs
-    wakes_on = Wake.NODES
+    wakes_on = ClusterEvent.NODES
 
     def __init__(self, args: NodeAffinityArgs) -> None:
         super().__init__(args)

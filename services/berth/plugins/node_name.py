@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-from berth.engine.plugin import Cycle, Filter
-from berth.engine.verdict import EVERYWHERE, Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import Cycle, Filter
+from berth.engine.framework.verdict import EVERYWHERE, Verdict
+from berth.model.decision import ClusterEvent
 
 
 class NodeName(Filter):
     """Keeps a pod that names a node to that node."""
 
-    wakes_on = Wake.NODES
+    wakes_on = ClusterEvent.NODES
     skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:

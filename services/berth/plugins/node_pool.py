@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import ShapeFilter
-from berth.engine.verdict import Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import ShapeFilter
+from berth.engine.framework.verdict import Verdict
+from berth.engine.state.nodes import Nodes
+from berth.model.decision import ClusterEvent
 from berth.model.selectors import parse_selector
 from berth.model.shape import Shape
 from berth.model.strict import Strict
@@ -17,7 +17,7 @@ class NodePool(ShapeFilter):
     """`--node-selector`. The other nodes stay in view, since their pods count for rules about zones."""
 
     Args = PoolArgs
-    wakes_on = Wake.NODES
+    wakes_on = ClusterEvent.NODES
 
     def __init__(self, args: PoolArgs) -> None:
         super().__init__(args)

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-from berth.engine.plugin import Cycle, Filter
-from berth.engine.verdict import EVERYWHERE, Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import Cycle, Filter
+from berth.engine.framework.verdict import EVERYWHERE, Verdict
+from berth.model.decision import ClusterEvent
 
 _EVERY_ADDRESS = "0.0.0.0"
 
@@ -10,8 +10,8 @@ _EVERY_ADDRESS = "0.0.0.0"
 class NodePorts(Filter):
     """Keeps two pods from wanting one host port."""
 
-    wakes_on = Wake.DEPARTURES
-    judges_room = True
+    wakes_on = ClusterEvent.DEPARTURES
+    checks_capacity = True
     skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:

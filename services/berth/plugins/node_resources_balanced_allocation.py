@@ -1,8 +1,8 @@
 from __future__ import annotations
 
 from berth.engine.arrays import Mask, Scores
+from berth.engine.framework.plugin import Cycle, Score
 from berth.engine.kernels import kernels
-from berth.engine.plugin import Cycle, Score
 from berth.model.strict import Strict
 from berth.plugins.node_resources_fit import CPU_AND_MEMORY, Resources, weighed
 
@@ -18,7 +18,7 @@ class NodeResourcesBalancedAllocation(Score):
 
     def __init__(self, args: BalanceArgs) -> None:
         super().__init__(args)
-        self._scores = kernels.DemandColumns("balance", weighed(args.resources))
+        self._scores = kernels.RequestColumns("balance", weighed(args.resources))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         return self._scores.get(cycle.pod.demand, cycle.cluster.usage.ledger)

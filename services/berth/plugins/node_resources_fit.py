@@ -9,15 +9,15 @@ import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Mask, Scores
-from berth.engine.judgement import Judgement
+from berth.engine.framework.evaluation import Evaluation
+from berth.engine.framework.plugin import Cycle, Filter, Score
+from berth.engine.framework.verdict import Rejection, Verdict
 from berth.engine.kernels import kernels
 from berth.engine.kernels.plain import Rule, Weighed
-from berth.engine.plugin import Cycle, Filter, Score
-from berth.engine.usage import SCORED_CPU, SCORED_MEMORY
-from berth.engine.verdict import Rejection, Verdict
-from berth.model.decision import Wake
+from berth.engine.state.usage import SCORED_CPU, SCORED_MEMORY
+from berth.model.decision import ClusterEvent
 from berth.model.errors import BadInput
-from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Demand
+from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Requests
 from berth.model.strict import Strict
 from berth.model.telemetry import MARKER_RESOURCE, POLICY_LABEL, TelemetryPolicy
 
@@ -83,19 +83,19 @@ class NodeResourcesFit(Filter, Score):
     """Keeps pods to nodes with room, and scores by how full a node would be."""
 
     Args = FitArgs
-    wakes_on = Wake.DEPARTURES
-    judges_room = True
+    wakes_on = ClusterEvent.DEPARTURES
+    checks_capacity = True
 
     def __init__(self, args: FitArgs) -> None:
         super().__init__(args)
         self._ignored, self._groups = frozenset(args.ignored_resources), frozenset(args.ignored_resource_groups)
         self._ignores_some = bool(self._ignored or self._groups)
-        self._fits = kernels.DemandColumns("fit")
+        self._fits = kernels.RequestColumns("fit")
         strategy, curve = args.scoring_strategy, args.scoring_strategy.requested_to_capacity_ratio
         scored = tuple(
             (_AS_SCORED.get(name, name), weight, always) for name, weight, always in weighed(strategy.resources)
         )
-        self._scores = kernels.DemandColumns(_RULES[strategy.type], scored, *([curve.by_percent()] if curve else []))
+        self._scores = kernels.RequestColumns(_RULES[strategy.type], scored, *([curve.by_percent()] if curve else []))
 
     def filter(self, cycle: Cycle) -> Verdict:
         demand = self._checked(cycle) if self._ignores_some or not cycle.plain else cycle.pod.demand
@@ -107,7 +107,7 @@ class NodeResourcesFit(Filter, Score):
     def needs(self, cycle: Cycle) -> list[tuple[str, int]]:
         return [(PODS, 1), *self._checked(cycle).requests]
 
-    def _checked(self, cycle: Cycle) -> Demand:
+    def _checked(self, cycle: Cycle) -> Requests:
         """The pod's demand, less what is someone else's to check."""
         pod, policies = cycle.pod, cycle.cluster.objects(TelemetryPolicy)
         has_policy = POLICY_LABEL in pod.labels and f"{pod.namespace}/{pod.labels[POLICY_LABEL]}" in policies
@@ -116,7 +116,7 @@ class NodeResourcesFit(Filter, Score):
             for resource, amount in pod.demand.requests
             if "/" not in resource or not (self._is_ignored(resource) or (has_policy and resource == MARKER_RESOURCE))
         ]
-        return pod.demand if len(checked) == len(pod.demand.requests) else Demand(tuple(checked))
+        return pod.demand if len(checked) == len(pod.demand.requests) else Requests(tuple(checked))
 
     def _is_ignored(self, resource: str) -> bool:
         group = resource.partition("/")[0]
@@ -132,7 +132,7 @@ def _shortages(fit: NodeResourcesFit, cycle: Cycle) -> Iterator[Rejection]:
             yield Rejection(used + float(amount) > room, f"Insufficient {resource}", room >= float(amount))
 
 
-def resource_needs(judgement: Judgement) -> list[tuple[str, int]]:
+def resource_needs(evaluation: Evaluation) -> list[tuple[str, int]]:
     """What a node must have to spare for the judged pod, under its profile."""
-    fit = next((each for each in judgement.profile.filter if isinstance(each, NodeResourcesFit)), None)
-    return fit.needs(judgement.cycle) if fit else []
+    fit = next((each for each in evaluation.profile.filter if isinstance(each, NodeResourcesFit)), None)
+    return fit.needs(evaluation.cycle) if fit else []

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import ShapeFilter
-from berth.engine.verdict import Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import ShapeFilter
+from berth.engine.framework.verdict import Verdict
+from berth.engine.state.nodes import Nodes
+from berth.model.decision import ClusterEvent
 from berth.model.node import CORDON
 from berth.model.shape import Shape
 
@@ -11,7 +11,7 @@ from berth.model.shape import Shape
 class NodeUnschedulable(ShapeFilter):
     """Keeps pods off cordoned nodes, unless they tolerate the cordon."""
 
-    wakes_on = Wake.NODES
+    wakes_on = ClusterEvent.NODES
 
     def filter(self, shape: Shape, nodes: Nodes) -> Verdict:
         return Verdict.everywhere() if shape.tolerates(CORDON) else nodes.remember(_cordons)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from berth.engine.arrays import Floats
-from berth.engine.cluster import Cluster
-from berth.engine.plugin import Cycle, Filter
-from berth.engine.usage import Follower
-from berth.engine.verdict import EVERYWHERE, Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import Cycle, Filter
+from berth.engine.framework.verdict import EVERYWHERE, Verdict
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.usage import StaleRows
+from berth.model.decision import ClusterEvent
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import MIGRATED, AttachLimits, Attachment, StorageClass, Volume, VolumeClaim
@@ -23,12 +23,12 @@ _Disk = tuple[str, str]  # driver and handle
 class NodeVolumeLimits(Filter):
     """Keeps each node within the number of volumes that its CSI drivers can attach."""
 
-    wakes_on = Wake.DEPARTURES | Wake.OBJECTS
+    wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
     skips_plain_pods = True
 
     def __init__(self, args: Strict) -> None:
         super().__init__(args)
-        self._follower = Follower()
+        self._follower = StaleRows()
         self._on_row: dict[int, set[_Disk]] = {}
         self._rows_of: defaultdict[_Disk, set[int]] = defaultdict(set)
         self._attached: dict[str, Floats] = {}

@@ -9,15 +9,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.arrays import Floats, Mask, Scores
-from berth.engine.census import Query
-from berth.engine.cluster import Cluster
-from berth.engine.indexes import SelectorIndex
+from berth.engine.framework.plugin import Cycle, Filter, Score
+from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
 from berth.engine.kernels import kernels
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import Cycle, Filter, Score
-from berth.engine.topology import Topology
-from berth.engine.verdict import EVERYWHERE, Rejection, Verdict, first_only
-from berth.model.decision import Wake
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.indexes import SelectorIndex
+from berth.engine.state.nodes import Nodes
+from berth.engine.state.pod_counts import PodQuery
+from berth.engine.state.topology import Topology
+from berth.model.decision import ClusterEvent
 from berth.model.errors import BadInput
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, PodSelector, Selector
@@ -48,7 +48,7 @@ class Counted(NamedTuple):
     """A rule, with what it counts and where."""
 
     rule: SpreadRule
-    pods: Query
+    pods: PodQuery
     topology: Topology  # of all nodes
     eligible: Topology  # of the nodes that the rule is about
     counted: Topology  # the same, except that a soft rule about hosts counts by node, whatever its labels say
@@ -65,7 +65,7 @@ class PodTopologySpread(Filter, Score):
     """Spreads a workload's pods evenly over the domains of a topology."""
 
     Args = SpreadArgs
-    wakes_on = Wake.ANYTHING
+    wakes_on = ClusterEvent.ANYTHING
 
     def __init__(self, args: SpreadArgs) -> None:
         super().__init__(args)
@@ -94,11 +94,11 @@ class PodTopologySpread(Filter, Score):
         if not (rules := self._rules(cycle)) or not rules.soft:
             return None
         among = feasible if rules.scored is None else feasible & rules.scored
-        pulls = []
+        weighted_counts = []
         for each in rules.soft:
             counts = cycle.cluster.count(each.pods, each.counted, cycle.finished_since)
-            pulls.append((counts, math.log(counts.domains_among(among) + 2)))
-        return kernels.invert(pulls, rules.slack, among)
+            weighted_counts.append((counts, math.log(counts.domains_among(among) + 2)))
+        return kernels.normalize_reversed(weighted_counts, rules.slack, among)
 
     def _rules(self, cycle: Cycle) -> Rules | None:
         pod = cycle.pod
@@ -114,7 +114,7 @@ class PodTopologySpread(Filter, Score):
         return _prepared(nodes, rules, shape, namespace, not self._by_system)
 
 
-def _within_skew(cycle: Cycle, counted: Counted, pods: Query) -> Mask:
+def _within_skew(cycle: Cycle, counted: Counted, pods: PodQuery) -> Mask:
     rule, counts = counted.rule, cycle.cluster.count(pods, counted.counted, cycle.finished_since)
     fewest = counts.fewest() if counted.counted.size >= rule.min_domains else 0
     return counts.at_most(fewest + rule.max_skew - rule.selector.matches(cycle.pod.labels))
@@ -161,7 +161,7 @@ def _prepared(nodes: Nodes, rules: tuple[SpreadRule, ...], shape: Shape, namespa
         )
         eligible = nodes.remember(_eligible, rule.topology_key, keys[rule.hard], limits, rule.honour_taints)
         counted = nodes.remember(_each_labelled_node) if rule.topology_key == HOSTNAME and not rule.hard else eligible
-        pods = Query((PodSelector(rule.selector, (namespace,)),), terminating=False)
+        pods = PodQuery((PodSelector(rule.selector, (namespace,)),), terminating=False)
         (prepared.hard if rule.hard else prepared.soft).append(
             Counted(rule, pods, nodes.topology(rule.topology_key), eligible, counted)
         )

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 
-from berth.engine.plugin import QueueSort
+from berth.engine.framework.plugin import QueueSort
 from berth.model.pod import Pod
 
 

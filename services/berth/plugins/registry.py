@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from berth.engine.plugin import POINTS, Plugin
-from berth.engine.profile import Profile, Profiles
+from berth.engine.framework.plugin import POINTS, Plugin
+from berth.engine.framework.profile import Profile, Profiles
 from berth.model.config import Config, PluginRef, PluginSet, ProfileConfig
 from berth.model.errors import BadInput
 from berth.model.strict import convert
@@ -28,12 +28,12 @@ def build_engine(config: Config | None = None, lookup: Lookup = plugin_class) ->
     return Engine(build_profiles(config or Config(), lookup))
 
 
-def build_profiles(config: Config, lookup: Lookup = plugin_class, *, judging: bool = True) -> Profiles:
+def build_profiles(config: Config, lookup: Lookup = plugin_class, *, evaluating: bool = True) -> Profiles:
     """Without `judging`, the plugins that look at nodes are left out, and NumPy with them."""
     warnings, profiles = config.warnings, []
     for index, written in enumerate(config.profiles):
         try:
-            builder = _Builder(written, config, lookup, judging)
+            builder = _Builder(written, config, lookup, evaluating)
             profiles.append(builder.profile())
         except BadInput as error:
             raise error.within(f"profiles[{index}]") from None
@@ -44,9 +44,9 @@ def build_profiles(config: Config, lookup: Lookup = plugin_class, *, judging: bo
 
 
 class _Builder:
-    def __init__(self, written: ProfileConfig, config: Config, lookup: Lookup, judging: bool) -> None:
+    def __init__(self, written: ProfileConfig, config: Config, lookup: Lookup, evaluating: bool) -> None:
         self._written, self._lookup = written, lookup
-        self._left_out = {*WITHOUT_EFFECT, *(() if judging else VECTORISED - WITHOUT_NUMPY)}
+        self._left_out = {*WITHOUT_EFFECT, *(() if evaluating else VECTORISED - WITHOUT_NUMPY)}
         self._plugins: dict[str, Plugin] = {}
         self._args = {each.name: each.args for each in written.plugin_config}
         if len(self._args) < len(written.plugin_config):
@@ -138,7 +138,7 @@ class _Builder:
         plugin = self._plugin(name)
         if name in VECTORISED or point not in ("filter", "score"):
             return plugin
-        from berth.engine.adapters import CheckedFilter, CheckedScore
+        from berth.engine.framework.adapters import CheckedFilter, CheckedScore
 
         return CheckedFilter(plugin) if point == "filter" else CheckedScore(plugin)
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from berth.engine.plugin import PreEnqueue
+from berth.engine.framework.plugin import PreEnqueue
 from berth.model.pod import Pod
 
 

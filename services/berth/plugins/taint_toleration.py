@@ -3,17 +3,17 @@ from __future__ import annotations
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import ShapeFilter, ShapeScore
-from berth.engine.verdict import Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import ShapeFilter, ShapeScore
+from berth.engine.framework.verdict import Verdict
+from berth.engine.state.nodes import Nodes
+from berth.model.decision import ClusterEvent
 from berth.model.shape import Shape, Toleration
 
 
 class TaintToleration(ShapeFilter, ShapeScore):
     """Keeps pods off nodes with taints that they do not tolerate, and prefers fewer PreferNoSchedule taints."""
 
-    wakes_on = Wake.NODES
+    wakes_on = ClusterEvent.NODES
 
     def filter(self, shape: Shape, nodes: Nodes) -> Verdict:
         return Verdict.allow(nodes.tolerated_by(shape), "node(s) had untolerated taint(s)", preemption_helps=False)

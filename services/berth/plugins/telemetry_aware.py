@@ -3,10 +3,10 @@ from __future__ import annotations
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
-from berth.engine.cluster import Cluster
-from berth.engine.plugin import Cycle, Filter, Score
-from berth.engine.verdict import EVERYWHERE, Rejection, Verdict, first_only
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import Cycle, Filter, Score
+from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
+from berth.engine.state.cluster import Cluster
+from berth.model.decision import ClusterEvent
 from berth.model.node import Node
 from berth.model.selectors import Selector
 from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy
@@ -15,7 +15,7 @@ from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPoli
 class TelemetryAware(Filter, Score):
     """Follows the TASPolicy that a pod names: `dontschedule` filters, and `scheduleonmetric` scores."""
 
-    wakes_on = Wake.OBJECTS | Wake.TIME  # a metric may go stale
+    wakes_on = ClusterEvent.OBJECTS | ClusterEvent.TIME  # a metric may go stale
     skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.arrays import Floats, Mask
-from berth.engine.budgets import budgets_of
-from berth.engine.cluster import Cluster
-from berth.engine.usage import Follower
+from berth.engine.state.budgets import budgets_of
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.usage import StaleRows
 from berth.model.pod import PODS, Pod
 from berth.model.workloads import DisruptionBudget
 
@@ -56,7 +56,7 @@ class VictimTable:
     def __init__(self, below: int, resources: tuple[str, ...], member: Pod | None) -> None:
         """The gang of `member` is left out."""
         self._below, self._resources, self._member = below, resources, member
-        self._follower = Follower()
+        self._follower = StaleRows()
         self._cells: Floats = np.zeros((0, 0, 0))
         self.on_row: dict[int, list[tuple[Pod, bool]]] = {}
 

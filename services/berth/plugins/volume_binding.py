@@ -7,11 +7,11 @@ import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Ids, Mask
-from berth.engine.cluster import Cluster
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import Cycle, Filter, Reserve
-from berth.engine.verdict import EVERYWHERE, Rejection, Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import Cycle, Filter, Reserve
+from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.nodes import Nodes
+from berth.model.decision import ClusterEvent
 from berth.model.reservation import Hold
 from berth.model.selectors import NodeTerm
 from berth.model.storage import NO_PROVISIONER, VOLUMES, Capacity, Driver, StorageClass, Volume, VolumeClaim
@@ -37,7 +37,7 @@ class VolumeBinding(Filter, Reserve):
     """
 
     Args = VolumeBindingArgs
-    wakes_on = Wake.OBJECTS | Wake.DEPARTURES
+    wakes_on = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES
     skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-from berth.engine.plugin import Cycle, Filter
-from berth.engine.verdict import EVERYWHERE, Rejection, Verdict, first_only
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import Cycle, Filter
+from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
+from berth.model.decision import ClusterEvent
 from berth.plugins.claims import claims_of
 
 _IN_USE = (
@@ -14,7 +14,7 @@ _SHARED_FOR_READING = ("gcePersistentDisk", "iscsi", "rbd")
 class VolumeRestrictions(Filter):
     """Keeps pods from sharing a disk or a claim that cannot be shared."""
 
-    wakes_on = Wake.DEPARTURES | Wake.OBJECTS
+    wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
     skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:

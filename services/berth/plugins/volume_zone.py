@@ -3,10 +3,10 @@ from __future__ import annotations
 import numpy as np
 
 from berth.engine.arrays import Mask
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import Cycle, Filter
-from berth.engine.verdict import EVERYWHERE, Verdict
-from berth.model.decision import Wake
+from berth.engine.framework.plugin import Cycle, Filter
+from berth.engine.framework.verdict import EVERYWHERE, Verdict
+from berth.engine.state.nodes import Nodes
+from berth.model.decision import ClusterEvent
 from berth.model.selectors import ZONE, Requirement, Selector
 from berth.model.storage import Volume
 from berth.plugins.claims import claims_of
@@ -24,7 +24,7 @@ _SUCCESSORS = {
 class VolumeZone(Filter):
     """Keeps pods in the zone and region that their volumes are labelled with."""
 
-    wakes_on = Wake.OBJECTS
+    wakes_on = ClusterEvent.OBJECTS
     skips_plain_pods = True
 
     def filter(self, cycle: Cycle) -> Verdict:

@@ -15,13 +15,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from berth.engine.backlog import Backlog
-from berth.engine.plugin import PluginFailed
-from berth.engine.profile import Profiles
-from berth.engine.shares import Shares
+from berth.engine.framework.plugin import PluginFailed
+from berth.engine.framework.profile import Profiles
+from berth.engine.placement.backlog import Backlog
+from berth.engine.state.shares import Shares
 from berth.model.config import Config
 from berth.model.controls import BINDS
-from berth.model.decision import Wake
+from berth.model.decision import ClusterEvent
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -128,7 +128,7 @@ class QueueCore(Listener):
         reservations = self.replica.of(Reservation).values()
         return [held.name for held in reservations if held.expires <= now or held.node not in nodes]
 
-    def stirred(self, wake: int) -> None:
+    def on_event(self, wake: int) -> None:
         for mask in [mask for mask in self._parked if mask & wake]:
             for waiter in list(self._parked[mask].values()):
                 self._back_off(waiter)
@@ -170,13 +170,15 @@ class QueueCore(Listener):
     def refused(self, pod: Pod, refusal: Refused) -> None:
         if waiter := self.waiters.get(pod.uid):
             self._move(waiter, PARKED, self._clock() + LONGEST_PARK_SECONDS, refusal.wake)
-            if refusal.wake & Wake.TIME:
+            if refusal.wake & ClusterEvent.TIME:
                 self._back_off(waiter)
 
     def _back_off(self, waiter: Waiter) -> None:
         """The backoff counts from the refusal. It does not grow for a pod whose room is already promised."""
         doublings = (
-            0 if waiter.pod.uid in self.replica.of(Reservation) and not waiter.wake & Wake.TIME else waiter.attempts - 1
+            0
+            if waiter.pod.uid in self.replica.of(Reservation) and not waiter.wake & ClusterEvent.TIME
+            else waiter.attempts - 1
         )
         seconds = self._config.pod_initial_backoff_seconds * 2 ** min(max(doublings, 0), 30)
         due = waiter.since + min(seconds, self._config.pod_max_backoff_seconds)

@@ -11,7 +11,7 @@ from berth.queue import upkeep
 from berth.queue.core import ACTIVE, ASSUMED, BACKOFF, GATED, KINDS, LEASED, PARKED, QueueCore, Waiter
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.opening import open_store
 from berth.store.store import Actor
 from berth.telemetry import tracing
@@ -21,7 +21,7 @@ from berth.v1.queue_pb2_grpc import QueueServiceServicer, add_QueueServiceServic
 
 
 class Servicer(QueueServiceServicer):
-    def __init__(self, core: QueueCore, follower: Follower) -> None:
+    def __init__(self, core: QueueCore, follower: LogFollower) -> None:
         self._core, self._follower = core, follower
         self._streams = itertools.count()
 
@@ -72,11 +72,11 @@ def _on_bound(waiter: Waiter) -> None:
 
 async def run(runtime: Runtime) -> None:
     config = runtime.settings.config
-    core = QueueCore(config, build_profiles(config, judging=False), time.time, _on_bound)
+    core = QueueCore(config, build_profiles(config, evaluating=False), time.time, _on_bound)
     for state in (ACTIVE, BACKOFF, PARKED, GATED):
         PENDING_PODS.labels(state).set_function(lambda state=state: core.counts[state])  # type: ignore[misc]
     async with open_store(runtime.settings) as store:
-        follower = Follower(store, core, KINDS)
+        follower = LogFollower(store, core, KINDS)
         add_QueueServiceServicer_to_server(Servicer(core, follower), runtime.server)
         await runtime.start()
         await runtime.until_stopped(

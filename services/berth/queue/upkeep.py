@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from berth.model.controls import BINDS
 from berth.queue.core import QueueCore
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.link import StoreDown
 from berth.store.store import Actor, Proposal
 from berth.telemetry.trouble import Trouble
@@ -19,14 +19,14 @@ _TURN_SECONDS = 0.5
 _PATIENCE_SECONDS = 10.0
 
 
-async def keep_time(core: QueueCore, follower: Follower) -> None:
+async def keep_time(core: QueueCore, follower: LogFollower) -> None:
     while True:
         await asyncio.sleep(_TICK_SECONDS)
         core.tick()
         follower.signal()
 
 
-async def end_lapsed_reservations(core: QueueCore, follower: Follower, actor: Actor) -> None:
+async def end_lapsed_reservations(core: QueueCore, follower: LogFollower, actor: Actor) -> None:
     """Through the optimistic commit, since a worker may be renewing one. After a conflict it is our turn."""
     while True:
         await asyncio.sleep(_SWEEP_SECONDS)
@@ -41,7 +41,7 @@ async def end_lapsed_reservations(core: QueueCore, follower: Follower, actor: Ac
                     break
 
 
-async def watch_the_others(core: QueueCore, follower: Follower, clock: Callable[[], float]) -> None:
+async def watch_the_others(core: QueueCore, follower: LogFollower, clock: Callable[[], float]) -> None:
     """A service that is not running cannot say so itself."""
     no_worker, no_binder = Trouble(stops_scheduling=True), Trouble(stops_scheduling=True)
     paused = Trouble(stops_scheduling=False)

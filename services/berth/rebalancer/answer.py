@@ -36,7 +36,7 @@ def plan_for(world: World, restraints: Restraints | None = None) -> Plan:
         priorities=BUILT_IN_PRIORITIES | priorities,
         is_ours=lambda pod: not question.served or pod.scheduler_name in ours,
         move_others=question.other_schedulers,
-        advise=lambda pod: world.advice([replacement(pod)]).get(pod.uid),
+        ask_extenders=lambda pod: world.extender_results([replacement(pod)]).get(pod.uid),
         restraints=restraints,
     )
     return make_plan(world.engine, parse_policy(*reader.policies[-1]) if reader.policies else Policy(), given)

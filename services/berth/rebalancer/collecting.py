@@ -10,14 +10,14 @@ from collections.abc import Collection
 from prometheus_client import Counter
 
 from berth.cluster.port import ClusterPort
-from berth.model.decision import Wake
+from berth.model.decision import ClusterEvent
 from berth.model.errors import Unavailable
 from berth.model.node import Node
 from berth.model.telemetry import Metric, TelemetryPolicy
 from berth.rebalancer.labelling import Labelling
-from berth.rebalancer.sources import Source
+from berth.rebalancer.sources import MetricSource
 from berth.store.changes import Gone, encode, put
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.store import Actor, Write
 
 log = logging.getLogger(__name__)
@@ -26,9 +26,9 @@ FAILURES = Counter("berth_metric_read_failures", "Times that a node metric could
 
 
 async def collect(
-    source: Source,
+    source: MetricSource,
     always: Collection[str],
-    follower: Follower,
+    follower: LogFollower,
     actor: Actor,
     cluster: ClusterPort | None,
     seconds: float,
@@ -42,7 +42,7 @@ async def collect(
         names = sorted({*always, *(name for policy in policies for name in policy.metrics)})
         metrics = {each.name: each for each in await asyncio.gather(*(_sample(source, name) for name in names))}
         writes: list[Write] = [
-            ("put", "Metric", name, put(each), "", int(Wake.OBJECTS)) for name, each in metrics.items()
+            ("put", "Metric", name, put(each), "", int(ClusterEvent.OBJECTS)) for name, each in metrics.items()
         ]
         writes += [
             ("gone", "Metric", name, encode(Gone("Metric", name)), "", 0)
@@ -55,7 +55,7 @@ async def collect(
         await asyncio.sleep(seconds)
 
 
-async def _sample(source: Source, name: str) -> Metric:
+async def _sample(source: MetricSource, name: str) -> Metric:
     """A metric that cannot be read has no values, rather than old ones."""
     try:
         return Metric(name=name, values=await source.read(name), sampled=time.time())

@@ -25,8 +25,8 @@ from berth.answers.question import Question
 from berth.answers.what_if import replacement
 from berth.answers.world import World
 from berth.cluster.events import EventQueue
-from berth.cluster.port import ClusterPort, Event
-from berth.cluster.replies import Outcome, Reply
+from berth.cluster.port import ClusterPort, PodEvent
+from berth.cluster.replies import Reply, RequestOutcome
 from berth.manifests.reader import Reader
 from berth.model.controls import EVICTIONS
 from berth.model.errors import BadInput
@@ -216,7 +216,7 @@ class Evicting:
             for move in group:
                 engine.cluster.remove_pod(move.pod.uid)
             for move in (move for move in group if move.target):
-                if not engine.judge(new := replacement(move.pod), time.time()).allows(move.target):
+                if not engine.evaluate(new := replacement(move.pod), time.time()).allows(move.target):
                     return None
                 engine.cluster.assume(new, move.target)
                 if new.owner and new.scheduler_name in engine.profiles.by_name:
@@ -228,19 +228,19 @@ class Evicting:
 
     async def _evict_group(self, group: list[Move]) -> bool:
         """Whether every eviction went through. A pod that certainly stays gives up its reservation."""
-        outcomes = [Outcome.REFUSED] * len(group)
+        outcomes = [RequestOutcome.REFUSED] * len(group)
         if len(group) == 1 or await self._would_all_go(group):
             outcomes = [await self._evict(move) for move in group]
         staying = [
             move
             for move, outcome in zip(group, outcomes, strict=True)
-            if outcome in (Outcome.REFUSED, Outcome.DEFERRED)
+            if outcome in (RequestOutcome.REFUSED, RequestOutcome.DEFERRED)
         ]
         for move in staying:
             self._history.withdraw(move.pod)
         if staying:
             await self._view.commit(self._actor, lambda: Proposal(ends=[_name(move) for move in staying]))
-        return all(outcome is Outcome.DONE for outcome in outcomes)
+        return all(outcome is RequestOutcome.DONE for outcome in outcomes)
 
     async def _would_all_go(self, gang: list[Move]) -> bool:
         """So that a budget cannot stop a gang half way."""
@@ -250,7 +250,7 @@ class Evicting:
                 return False
         return True
 
-    async def _evict(self, move: Move) -> Outcome:
+    async def _evict(self, move: Move) -> RequestOutcome:
         pod = move.pod
         self._leaving[pod.uid] = _Leaving(workload_of(pod), time.time() + HOLD_SECONDS)
         reply = await self._cluster.evict(pod)
@@ -258,7 +258,7 @@ class Evicting:
         if reply.ok:
             home = f"; its new home is {move.target}" if move.target else ""
             self._events.add(
-                Event(pod, "Rebalanced", "Evicting", f"Evicted from {move.source} by {move.strategy}{home}")
+                PodEvent(pod, "Rebalanced", "Evicting", f"Evicted from {move.source} by {move.strategy}{home}")
             )
             log.info("evicted", extra=_about(move))
         else:

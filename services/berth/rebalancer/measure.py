@@ -32,7 +32,7 @@ from typing import Self
 import numpy as np
 
 from berth.engine.arrays import Floats, Mask
-from berth.engine.cluster import Cluster
+from berth.engine.state.cluster import Cluster
 from berth.model.pod import Pod
 
 

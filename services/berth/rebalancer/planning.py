@@ -15,8 +15,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from berth.engine.arrays import Mask
-from berth.engine.budgets import Disruptions
 from berth.engine.engine import Engine
+from berth.engine.state.budgets import Disruptions
 from berth.model.pod import Pod
 from berth.rebalancer.plan import Circumstances, Kept, Move, Plan
 from berth.rebalancer.policy import Policy, Step

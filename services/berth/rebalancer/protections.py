@@ -8,8 +8,8 @@ from typing import Literal
 
 from msgspec import field
 
-from berth.engine.budgets import budgets_of
-from berth.engine.cluster import Cluster
+from berth.engine.state.budgets import budgets_of
+from berth.engine.state.cluster import Cluster
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
 from berth.model.pod import Pod

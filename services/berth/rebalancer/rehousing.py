@@ -9,9 +9,9 @@ from typing import NamedTuple
 from berth.answers.what_if import belongs_to_its_node, replacement
 from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
-from berth.engine.gangs import topology_key_of
-from berth.engine.judgement import Judgement
-from berth.engine.verdict import Verdict
+from berth.engine.framework.evaluation import Evaluation
+from berth.engine.framework.verdict import Verdict
+from berth.engine.placement.gangs import topology_key_of
 from berth.model.pod import Pod
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
 from berth.rebalancer.plan import Circumstances
@@ -104,32 +104,32 @@ class Rehousing:
             homes += found.nodes
         return Homes(homes)
 
-    def _place(self, pod: Pod, among: Among, choose: Callable[[Judgement], str | None]) -> Homes | NoHome:
+    def _place(self, pod: Pod, among: Among, choose: Callable[[Evaluation], str | None]) -> Homes | NoHome:
         """Assume the pod's replacement on a node. This is the one place where a plan asks the engine for a fit."""
         new = replacement(pod)
-        judgement = self._engine.judge(new, self._given.now, self._given.advise(pod))
+        evaluation = self._engine.evaluate(new, self._given.now, self._given.ask_extenders(pod))
         for reason, nodes in among.items():
-            judgement.restrict(reason, Verdict.allow(nodes, reason))
-        if not judgement.feasible.any():
-            return NoHome(f"it has no better home: {judgement.message()}")
-        if (node := choose(judgement)) is None:
+            evaluation.restrict(reason, Verdict.allow(nodes, reason))
+        if not evaluation.feasible.any():
+            return NoHome(f"it has no better home: {evaluation.message()}")
+        if (node := choose(evaluation)) is None:
             return NoHome("its scheduler would not choose a better node")
         self._cluster.assume(new, node)
         return Homes([node])
 
 
-def _cheapest(costs: Costs, preference: Floats | None, judgement: Judgement) -> str | None:
+def _cheapest(costs: Costs, preference: Floats | None, evaluation: Evaluation) -> str | None:
     """The node that does the most for each penalty in turn, so that no later plan need move the pod again."""
-    nodes = judgement.feasible
+    nodes = evaluation.feasible
     for cost in costs.values():
         nodes = lowest(cost, nodes)
     if preference is not None:
         nodes = lowest(-preference, nodes)
-    judgement.restrict("Rebalancer", Verdict.allow(nodes, _NO_BETTER))
-    return judgement.best()
+    evaluation.restrict("Rebalancer", Verdict.allow(nodes, _NO_BETTER))
+    return evaluation.best()
 
 
-def _highest_scored(among: Among, judgement: Judgement) -> str | None:
+def _highest_scored(among: Among, evaluation: Evaluation) -> str | None:
     """Where another scheduler would put the pod. It breaks ties at random, so every node that ties must do."""
-    leaders = lowest(-judgement.totals().astype(float), judgement.feasible)
-    return judgement.best() if all(nodes[leaders].all() for nodes in among.values()) else None
+    leaders = lowest(-evaluation.totals().astype(float), evaluation.feasible)
+    return evaluation.best() if all(nodes[leaders].all() for nodes in among.values()) else None

@@ -18,13 +18,13 @@ from berth.rebalancer.evicting import Evicting
 from berth.rebalancer.history import History
 from berth.rebalancer.policy import parse_policy
 from berth.rebalancer.served import restrain
-from berth.rebalancer.sources import MetricsApis, Prometheus, Source
+from berth.rebalancer.sources import MetricsApis, MetricSource, Prometheus
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.rpc.settings import Settings
 from berth.rpc.what_if import WhatIfs
 from berth.store.engine_view import EngineView
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.leadership import first_to_end, while_leading
 from berth.store.opening import open_store
 from berth.store.store import Actor
@@ -35,7 +35,7 @@ from berth.v1.rebalancer_pb2_grpc import RebalancerServiceServicer, add_Rebalanc
 class Servicer(RebalancerServiceServicer):
     def __init__(self, settings: Settings) -> None:
         self._ask, self._window_seconds = WhatIfs(settings).ask, settings.balance_window_seconds
-        self.follower: Follower | None = None  # while this replica follows the store
+        self.follower: LogFollower | None = None  # while this replica follows the store
 
     async def Rebalance(self, request: pb.RebalanceRequest, context: Context) -> pb.RebalanceResponse:
         response = await self._ask("rebalance", request, pb.RebalanceResponse, context)
@@ -70,7 +70,9 @@ async def _stand_by(runtime: Runtime, servicer: Servicer) -> None:
         async with open_cluster(runtime, lambda: view.replica.epoch) as cluster:
             events = EventQueue(cluster)
             from_api = settings.metrics_source == "kubernetes" and isinstance(cluster, Kubernetes)
-            source: Source = MetricsApis(cluster.api) if from_api else Prometheus(settings.metrics_source, session)  # type: ignore[attr-defined]
+            source: MetricSource = (
+                MetricsApis(cluster.api) if from_api else Prometheus(settings.metrics_source, session)
+            )  # type: ignore[attr-defined]
             load_aware = any("LoadAware" in each.weights for each in view.engine.profiles.by_name.values())
             always, labelled = (CPU_IN_USE, MEMORY_IN_USE) if load_aware else (), None if settings.shadow else cluster
 

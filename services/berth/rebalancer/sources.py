@@ -29,7 +29,7 @@ _RESOURCE_METRICS = ("metrics.k8s.io/v1beta1",)
 _CUSTOM_METRICS = ("custom.metrics.k8s.io/v1beta2", "custom.metrics.k8s.io/v1beta1")
 
 
-class Source(Protocol):
+class MetricSource(Protocol):
     async def read(self, metric: str) -> dict[str, float]:
         """The fresh values, by node. Raises Unavailable."""
 

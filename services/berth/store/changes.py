@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from berth.model.decision import Account, Wake
+from berth.model.decision import ClusterEvent, ScoreRecord
 from berth.model.kinds import kind_name
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -37,7 +37,7 @@ class Assumed(_Change, frozen=True):
     token: str  # tells this assumption from a later one of the same pod
     at: float
     holds: tuple[Hold, ...] = ()
-    account: Account | None = None
+    score_record: ScoreRecord | None = None
     notes: tuple[str, ...] = ()
     needs_digest: int = 0  # of the pod as it was planned
 
@@ -56,7 +56,7 @@ class Refused(_Change, frozen=True):
     uid: str
     reason: str
     message: str
-    wake: int = Wake.ANYTHING
+    wake: int = ClusterEvent.ANYTHING
     nominated: str = ""
 
 

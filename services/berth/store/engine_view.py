@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from berth.engine.engine import Engine
-from berth.engine.unfenced import hold_room, release_room
+from berth.engine.placement.unfenced import hold_room, release_room
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.store.changes import Assumed
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.replica import Listener, Replica
 from berth.store.store import Actor, EpochOver, Proposal, Store
 
@@ -26,7 +26,7 @@ class EngineView(Listener):
     def __init__(self, store: Store, new_engine: Callable[[], Engine], clock: Callable[[], float] = time.time) -> None:
         self._new_engine, self.clock = new_engine, clock
         self.engine = new_engine()
-        self.follower = Follower(store, self)
+        self.follower = LogFollower(store, self)
         self.gangs: dict[tuple[str, str], dict[str, None]] = {}  # the UIDs of each gang's pending members
         self._unfenced: dict[str, Pod] = {}
         self._unfenced_have_room = True

@@ -22,7 +22,7 @@ _RETRY_SECONDS = 0.05
 _OPENING_SECONDS = 5.0  # for which a closed store is no trouble yet, since each epoch begins so
 
 
-class Follower:
+class LogFollower:
     def __init__(self, store: Store, listener: Listener, kinds: Collection[type[Object]] | None = None) -> None:
         self.store, self._listener, self._kinds = store, listener, kinds
         self.replica = Replica(kinds=kinds)

@@ -23,7 +23,7 @@ class Listener:
     def reset(self, replica: Replica) -> None:
         """Forget everything: this is the state now."""
 
-    def stirred(self, wake: int) -> None:
+    def on_event(self, wake: int) -> None:
         """Comes before the changes of an entry that affects fit."""
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None: ...
@@ -99,7 +99,7 @@ class Replica:
                 self.position = entry.position
                 if entry.wake:
                     self.fit_position = entry.position
-                    listener.stirred(entry.wake)
+                    listener.on_event(entry.wake)
                 self.apply(decode_changes(entry.changes), listener)
 
     def apply(self, changes: Iterable[Change], listener: Listener) -> None:

@@ -59,7 +59,7 @@ class Proposal(NamedTuple):
     refusals: Sequence[Refused] = ()
 
 
-class Outcome(NamedTuple):
+class CommitResult(NamedTuple):
     committed: bool
     entries: list[Entry]
 
@@ -130,7 +130,9 @@ class Store:
         while not await self._run(script, epoch, actor.role, actor.holder, *arguments):
             await self.sleep(_TURN_POLL_SECONDS)
 
-    async def commit(self, actor: Actor, epoch: str, seen: int, proposal: Proposal, turn_seconds: float = 0) -> Outcome:
+    async def commit(
+        self, actor: Actor, epoch: str, seen: int, proposal: Proposal, turn_seconds: float = 0
+    ) -> CommitResult:
         """After a conflict, the actor has the log to itself for `turn_seconds`, or until it commits."""
         steps: list[object] = []
         for name in proposal.ends:
@@ -146,7 +148,7 @@ class Store:
                 "commit", epoch, actor.role, actor.holder, seen, int(turn_seconds * 1000), *steps
             )
             if outcome != b"busy":
-                return Outcome(outcome == b"committed", [_entry(id_, *fields[1::2]) for id_, fields in found])
+                return CommitResult(outcome == b"committed", [_entry(id_, *fields[1::2]) for id_, fields in found])
             await self.sleep(_TURN_POLL_SECONDS)
 
     async def rearm(self, epoch: str, assumption: Assumed, version: str) -> Assumed | None:

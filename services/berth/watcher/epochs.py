@@ -16,7 +16,7 @@ from typing import Protocol
 from prometheus_client import Counter
 
 from berth.cluster.epoch_lease import Remembered
-from berth.cluster.port import Sight
+from berth.cluster.port import ObservedPod
 from berth.model.controls import Controls
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -40,7 +40,7 @@ class Origin(Protocol):
     async def bindable_pods(self) -> list[Pod]:
         """The pending pods that are ours, and have no gate."""
 
-    async def fence(self, pod: Pod) -> Sight | None: ...
+    async def fence(self, pod: Pod) -> ObservedPod | None: ...
 
     async def list_everything(self) -> dict[str, Iterable[Object]]:
         """By kind."""

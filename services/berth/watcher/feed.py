@@ -21,15 +21,15 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from berth.cluster.client import ApiClient, Query, resource_path
+from berth.cluster.client import ApiClient, QueryParameters, resource_path
 from berth.cluster.discovery import Discovery
-from berth.cluster.reading import Event, pages, watch
-from berth.cluster.replies import ApiError, Expired, Outcome, Reply
-from berth.model.kinds import SOURCES, Source
+from berth.cluster.reading import WatchEvent, pages, watch
+from berth.cluster.replies import ApiError, Expired, Reply, RequestOutcome
+from berth.model.kinds import SOURCES, ApiResource
 from berth.model.objects import Object
 from berth.model.outage import Outage
 from berth.telemetry.trouble import Trouble
-from berth.watcher import salvage
+from berth.watcher import lenient_decode
 
 log = logging.getLogger(__name__)
 
@@ -69,29 +69,29 @@ class Listing(NamedTuple):
 class Sink(Protocol):
     async def replace(self, feed: Feed, objects: list[Object]) -> None: ...
 
-    async def take(self, feed: Feed, events: list[Event]) -> None: ...
+    async def take(self, feed: Feed, events: list[WatchEvent]) -> None: ...
 
     def outages_changed(self) -> None: ...
 
 
 async def list_objects(
     api: ApiClient,
-    source: Source,
+    source: ApiResource,
     api_version: str,
-    query: Query | None = None,
+    query: QueryParameters | None = None,
     on_page: Callable[[], None] = lambda: None,
 ) -> Listing:
     """Raises ApiError."""
     objects, version = list[Object](), ""
     async for page in pages(api, resource_path(api_version, source.plural), query):
-        objects += filter(None, (salvage.read(source, item) for item in page.items))
+        objects += filter(None, (lenient_decode.read(source, item) for item in page.items))
         version = page.version
         on_page()
     return Listing(objects, api_version, version)
 
 
 class Feed:
-    def __init__(self, api: ApiClient, discovery: Discovery, source: Source, sink: Sink, timing: Timing) -> None:
+    def __init__(self, api: ApiClient, discovery: Discovery, source: ApiResource, sink: Sink, timing: Timing) -> None:
         self._api, self._discovery, self._sink, self._timing = api, discovery, sink, timing
         self.source, self.kind = source, SOURCES[source]
         self.essential = self.kind in ESSENTIAL
@@ -183,7 +183,7 @@ class Feed:
                     self._version = reached
                     await self._sink.take(self, events)
             if clock() < opened_at + self._timing.holds:
-                raise ApiError(self._path, Reply(Outcome.UNKNOWN, 0, b"the watch ended at once"), "watch")
+                raise ApiError(self._path, Reply(RequestOutcome.UNKNOWN, 0, b"the watch ended at once"), "watch")
             self._fruitless_watches = 0
         except ApiError as error:
             self._fruitless_watches = self._fruitless_watches + 1 if self._version == began_from else 0

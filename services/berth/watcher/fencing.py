@@ -11,14 +11,14 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Collection
 
-from berth.cluster.port import Sight
+from berth.cluster.port import ObservedPod
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.pod import Pod
 from berth.store.leadership import first_to_end
 from berth.telemetry.trouble import Trouble
 from berth.watcher.mirror import Mirror
 
-Fence = Callable[[Pod], Awaitable[Sight | None]]
+Fence = Callable[[Pod], Awaitable[ObservedPod | None]]
 
 _AT_ONCE = 32
 _PATIENCE_SECONDS = 2.0

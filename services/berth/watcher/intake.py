@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from berth.cluster.client import ApiClient
 from berth.cluster.discovery import Discovery
-from berth.cluster.reading import Event
-from berth.model.kinds import KINDS, SOURCES, Source
+from berth.cluster.reading import WatchEvent
+from berth.model.kinds import KINDS, SOURCES, ApiResource
 from berth.model.objects import Object
 from berth.model.outage import Outage
 from berth.model.wire.base import Resource
@@ -25,7 +25,7 @@ from berth.store.changes import key_of
 from berth.store.leadership import first_to_end
 from berth.store.replica import Listener, Replica
 from berth.store.store import Store
-from berth.watcher import salvage
+from berth.watcher import lenient_decode
 from berth.watcher.feed import Feed, Timing
 from berth.watcher.mirror import Mirror
 
@@ -91,11 +91,11 @@ class Intake:
             self._progress.set()
             await self._following.wait()
 
-    async def take(self, feed: Feed, events: list[Event]) -> None:
+    async def take(self, feed: Feed, events: list[WatchEvent]) -> None:
         mirror, source, own_keys = self._mirror, feed.source, self._keys.get(feed)
         assert mirror is not None, "a feed watches only after its list has been passed on"
         for event in events:
-            obj = salvage.read(source, event.object) if event.type != "DELETED" else None
+            obj = lenient_decode.read(source, event.object) if event.type != "DELETED" else None
             key = key_of(obj) if obj else _key(source, event.object)
             if own_keys is not None:
                 (own_keys.add if obj else own_keys.discard)(key)
@@ -167,11 +167,11 @@ class Intake:
             await mirror.flush()
 
 
-def _may_be_from(source: Source, key: str) -> bool:
+def _may_be_from(source: ApiResource, key: str) -> bool:
     return source.namespaced == ("/" in key)
 
 
-def _key(source: Source, raw: msgspec.Raw) -> str:
+def _key(source: ApiResource, raw: msgspec.Raw) -> str:
     metadata = msgspec.json.decode(raw, type=Resource).metadata
     if source.kind == "Pod":
         return metadata.uid

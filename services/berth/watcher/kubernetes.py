@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from berth.cluster.client import ApiClient
 from berth.cluster.epoch_lease import EpochLease, Remembered
 from berth.cluster.kubernetes import Kubernetes
-from berth.cluster.port import Sight
+from berth.cluster.port import ObservedPod
 from berth.cluster.replies import ApiError
 from berth.model.kinds import KINDS
 from berth.model.objects import Object
@@ -104,7 +104,7 @@ class KubernetesWatcher:
         ours = self._settings.config.scheduler_names
         return [pod for pod in listing.objects if isinstance(pod, Pod) and pod.scheduler_name in ours and not pod.gates]
 
-    async def fence(self, pod: Pod) -> Sight | None:
+    async def fence(self, pod: Pod) -> ObservedPod | None:
         return await Kubernetes(self._api, self._actor.holder).fence(pod)
 
     async def list_everything(self) -> dict[str, Iterable[Object]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from berth.model.controls import Controls
-from berth.model.decision import Wake
+from berth.model.decision import ClusterEvent
 from berth.model.kinds import kind_name
 from berth.model.node import Node
 from berth.model.objects import Object
@@ -20,7 +20,11 @@ from berth.store.replica import Replica
 from berth.store.store import Actor, EpochOver, Store, Write
 
 _WRITES_IN_AN_ENTRY = 500
-_NODES, _OBJECTS, _PODS = int(Wake.NODES), int(Wake.OBJECTS), int(Wake.DEPARTURES | Wake.ARRIVALS)
+_NODES, _OBJECTS, _PODS = (
+    int(ClusterEvent.NODES),
+    int(ClusterEvent.OBJECTS),
+    int(ClusterEvent.DEPARTURES | ClusterEvent.ARRIVALS),
+)
 
 
 class Mirror:
@@ -73,7 +77,7 @@ class Mirror:
             return False
         self.unfenced.pop(key, None)
         # Even a pending pod's end is a conflict for a plan that is being made: it might reserve room for the pod.
-        wake = int(Wake.DEPARTURES) if isinstance(old, Pod) else _NODES if isinstance(old, Node) else _OBJECTS
+        wake = int(ClusterEvent.DEPARTURES) if isinstance(old, Pod) else _NODES if isinstance(old, Node) else _OBJECTS
         self._unwritten.append(("gone", kind, key, encode(Gone(kind, key)), "", wake))
         self.urgent = True
         return True

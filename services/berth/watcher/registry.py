@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from berth.cluster.port import Sight
+from berth.cluster.port import ObservedPod
 from berth.cluster.standalone import Request, Response
 from berth.manifests.assembly import assemble, extras_to_save
 from berth.manifests.reader import IN_A_CALL, Reader
@@ -115,9 +115,9 @@ class Registry:
 
     def _to_pod(self, mirror: Mirror, request: Request) -> Response:
         if (pod := mirror.known.pods.get(request.key)) is None:
-            return 404, Sight(gone=True)
+            return 404, ObservedPod(gone=True)
         if request.verb in ("bind", "report") and (pod.version != request.version or pod.node_name):
-            return 409, Sight()
+            return 409, ObservedPod()
         if request.verb == "bind":
             pod = replace(pod, version="", node_name=request.words[0], condition=None, nominated_node="")
         elif request.verb == "report":
@@ -128,7 +128,9 @@ class Registry:
         mirror.put(pod)
         if request.verb == "delete":
             mirror.remove("Pod", self._uids.pop(pod.key))
-        return 200, Sight(pod.version, pod.node_name, False, pod.terminating, 0 if pod.node_name else pod.needs_digest)
+        return 200, ObservedPod(
+            pod.version, pod.node_name, False, pod.terminating, 0 if pod.node_name else pod.needs_digest
+        )
 
 
 def _to_other(mirror: Mirror, request: Request) -> Response:
@@ -142,5 +144,5 @@ def _to_other(mirror: Mirror, request: Request) -> Response:
         else:
             mirror.put(replace(claim, selected_node=request.words[1]))
     else:
-        return 404, Sight()
-    return 200, Sight()
+        return 404, ObservedPod()
+    return 200, ObservedPod()

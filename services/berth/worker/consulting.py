@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from weakref import WeakValueDictionary
 
-from berth.engine.plugin import PluginFailed
-from berth.engine.timeslice import Notes, OutOfTime, subject_of
-from berth.extenders.advisers import Advisers, Brief
+from berth.engine.framework.plugin import PluginFailed
+from berth.engine.framework.timeslice import Notes, OutOfTime, subject_of
 from berth.extenders.client import ExtenderFailed
-from berth.model.decision import Advice
+from berth.extenders.extenders import Brief, Extenders
+from berth.model.decision import ExtenderResults
 from berth.model.pod import Pod
 from berth.store.engine_view import EngineView
 from berth.worker.planner import Planner, Result
@@ -40,9 +40,9 @@ class _Slots:
 
 class Consulting:
     def __init__(
-        self, view: EngineView, planner: Planner, advisers: Advisers, as_written: Callable[[Pod], Awaitable[object]]
+        self, view: EngineView, planner: Planner, extenders: Extenders, as_written: Callable[[Pod], Awaitable[object]]
     ) -> None:
-        self._view, self._planner, self._advisers, self._as_written = view, planner, advisers, as_written
+        self._view, self._planner, self._extenders, self._as_written = view, planner, extenders, as_written
         self._under_way: set[Hashable] = set()  # subjects
         self._slots: defaultdict[object, _Slots] = defaultdict(_Slots)
         self._engine_turn = asyncio.Lock()  # so that the main loop waits for one of them, not for all
@@ -51,40 +51,40 @@ class Consulting:
         """The pods that need no extender, and the parties to call `decide` for."""
         waiting, parties = self._planner.pods_for(uids), []
         for pod in waiting:
-            if subject_of(pod) not in self._under_way and self._advisers.concerned(pod):
+            if subject_of(pod) not in self._under_way and self._extenders.concerned(pod):
                 self._under_way.add(subject_of(pod))
                 parties.append(self._planner.pods_for([pod.uid]))
         return [pod.uid for pod in waiting if subject_of(pod) not in self._under_way], parties
 
     async def decide(self, party: list[Pod]) -> Result:
         """Raises StoreDown."""
-        concerned = [pod for pod in party if self._advisers.concerned(pod)]
+        concerned = [pod for pod in party if self._extenders.concerned(pod)]
         try:
             try:
-                answers = await asyncio.gather(*map(self._advice, concerned))
+                answers = await asyncio.gather(*map(self._extender_results, concerned))
             except (ExtenderFailed, PluginFailed) as failure:
                 return await self._planner.give_up(party, str(failure))
-            advice = {pod.uid: answer for pod, answer in zip(concerned, answers, strict=True)}
+            extender_results = {pod.uid: answer for pod, answer in zip(concerned, answers, strict=True)}
             while True:
                 async with self._engine_turn:
-                    result = await self._planner.decide([pod.uid for pod in party], advice, _SLICE_SECONDS)
+                    result = await self._planner.decide([pod.uid for pod in party], extender_results, _SLICE_SECONDS)
                 if not result.postponed:
                     return result
                 await asyncio.sleep(0)
         finally:
             self._under_way.discard(subject_of(party[0]))
 
-    async def _advice(self, pod: Pod) -> Advice:
+    async def _extender_results(self, pod: Pod) -> ExtenderResults:
         notes: dict[Hashable, Notes] = {}
         while True:
-            async with self._slots[tuple(self._advisers.concerned(pod))].taken_by(pod):
+            async with self._slots[tuple(self._extenders.concerned(pod))].taken_by(pod):
                 with contextlib.suppress(OutOfTime):
                     brief = await self._brief(pod, notes)
-                    return await self._advisers.ask(brief, await self._as_written(pod))
+                    return await self._extenders.ask(brief, await self._as_written(pod))
 
     async def _brief(self, pod: Pod, notes: dict[Hashable, Notes]) -> Brief:
         async with self._engine_turn:
             await asyncio.sleep(0)  # a lock that is free would not let anything else run
             async with self._view.follower.lock:
                 search = self._planner.timeslice(_SLICE_SECONDS, notes).search(pod)
-                return self._advisers.brief(self._view.engine, pod, self._view.clock(), search)
+                return self._extenders.brief(self._view.engine, pod, self._view.clock(), search)

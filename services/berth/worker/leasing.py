@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import grpc
 from prometheus_client import Counter
 
-from berth.extenders.advisers import Advisers
+from berth.extenders.extenders import Extenders
 from berth.model.decision import Placed, Unschedulable
 from berth.model.pod import Pod
 from berth.store.engine_view import EngineView, TooManyUnfenced
@@ -37,10 +37,10 @@ BATCH = 256
 
 class Leasing:
     def __init__(
-        self, view: EngineView, planner: Planner, advisers: Advisers, as_written: Callable[[Pod], Awaitable[object]]
+        self, view: EngineView, planner: Planner, extenders: Extenders, as_written: Callable[[Pod], Awaitable[object]]
     ) -> None:
         self._view, self._planner = view, planner
-        self._consulting = Consulting(view, planner, advisers, as_written) if advisers else None
+        self._consulting = Consulting(view, planner, extenders, as_written) if extenders else None
         self._request = LeaseRequest(most=BATCH)  # the next one, with what there is to say about the last lease
         self._unfenced = Trouble(stops_scheduling=True)
 

@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from berth.engine.placer import Options
-from berth.engine.timeslice import Notes, Timeslice, subject_of
+from berth.engine.framework.timeslice import Notes, Timeslice, subject_of
+from berth.engine.placement.placer import Options
 from berth.model.controls import PREEMPTION
-from berth.model.decision import Account, Advice, Decision, Placed, Unschedulable, Waiting, Wake
+from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, ScoreRecord, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.store.changes import Assumed, Refused
@@ -43,12 +43,14 @@ class _Batch:
     """What lasts from one try at a commit to the next."""
 
     uids: list[str]
-    advice: dict[str, Advice]
+    extender_results: dict[str, ExtenderResults]
     seconds: float
     pods: list[Pod] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     nodes: dict[str, str] = field(default_factory=dict)  # by UID: the node that it last got
-    accounts: dict[str, Account] = field(default_factory=dict)  # by UID: the scores from when that node was chosen
+    score_records: dict[str, ScoreRecord] = field(
+        default_factory=dict
+    )  # by UID: the scores from when that node was chosen
     moved: set[str] = field(default_factory=set)
     spent: Counter[str] = field(default_factory=Counter)
     planned_at: float = 0.0
@@ -59,14 +61,14 @@ class _Batch:
             uid, node = decision.pod.uid, decision.node if isinstance(decision, Placed) else ""
             if self.nodes.get(uid, node) != node:
                 self.moved.add(uid)
-            if isinstance(decision, Placed) and decision.account:
-                self.nodes[uid], self.accounts[uid] = node, decision.account
+            if isinstance(decision, Placed) and decision.score_record:
+                self.nodes[uid], self.score_records[uid] = node, decision.score_record
 
 
 class Planner:
-    def __init__(self, view: EngineView, identity: str, needs_advice: Callable[[Pod], object] | None = None) -> None:
+    def __init__(self, view: EngineView, identity: str, needs_extenders: Callable[[Pod], object] | None = None) -> None:
         self._view, self._actor = view, Actor(identity)
-        self._needs_advice = needs_advice
+        self._needs_extenders = needs_extenders
         self._tokens = (f"{identity[-6:]}{number:x}" for number in itertools.count())
         self._notes: dict[Hashable, Notes] = {}  # of the searches that are under way, by subject
 
@@ -84,10 +86,13 @@ class Planner:
         return Timeslice(self._view.clock, seconds, notes, (replica.epoch, replica.fit_position))
 
     async def decide(
-        self, uids: list[str], advice: Mapping[str, Advice] | None = None, seconds: float = SLICE_SECONDS
+        self,
+        uids: list[str],
+        extender_results: Mapping[str, ExtenderResults] | None = None,
+        seconds: float = SLICE_SECONDS,
     ) -> Result:
         """Raises StoreDown."""
-        batch = _Batch(uids, dict(advice or {}), seconds)
+        batch = _Batch(uids, dict(extender_results or {}), seconds)
         conflicts = await self._view.commit(self._actor, lambda: self._plan(batch))
         decided = {decision.pod.uid for decision in batch.decisions}
         postponed = [pod for pod in batch.pods if pod.uid not in decided]
@@ -97,7 +102,7 @@ class Planner:
 
     async def give_up(self, pods: list[Pod], message: str) -> Result:
         """Say why the pods could not be judged. They are tried again after their backoff."""
-        decisions = [Waiting(pod, "SchedulerError", message, Wake.TIME) for pod in pods]
+        decisions = [Waiting(pod, "SchedulerError", message, ClusterEvent.TIME) for pod in pods]
         proposal = Proposal(refusals=[self._refusal(decision, None) for decision in decisions])
         conflicts = await self._view.commit(self._actor, lambda: proposal)
         return Result(list(decisions), conflicts=conflicts, planned_at=self._view.clock())
@@ -105,12 +110,18 @@ class Planner:
     def _plan(self, batch: _Batch) -> Proposal:
         view, cluster = self._view, self._view.engine.cluster
         batch.pods = self.pods_for(batch.uids)
-        for pod in filter(self._needs_advice, batch.pods) if self._needs_advice else ():
+        for pod in filter(self._needs_extenders, batch.pods) if self._needs_extenders else ():
             # If it has none, it joined its gang after the extenders were asked.
-            batch.advice.setdefault(pod.uid, Advice(asked=frozenset()))
+            batch.extender_results.setdefault(pod.uid, ExtenderResults(asked=frozenset()))
         timeslice = self.timeslice(batch.seconds, self._notes)
         preempt = not view.replica.paused(PREEMPTION)
-        options = Options(advice=batch.advice, hints=batch.nodes, preempt=preempt, accounts=True, timeslice=timeslice)
+        options = Options(
+            extender_results=batch.extender_results,
+            hints=batch.nodes,
+            preempt=preempt,
+            score_records=True,
+            timeslice=timeslice,
+        )
         with cluster.what_if() as trial:
             decisions = view.engine.plan(batch.pods, view.clock(), options)
             changed = trial.replaced(Reservation)
@@ -128,7 +139,7 @@ class Planner:
         token, assumptions = next(self._tokens), []
         for decision in batch.decisions:
             if isinstance(decision, Placed):
-                pod, advice = decision.pod, batch.advice.get(decision.pod.uid)
+                pod, extender_results = decision.pod, batch.extender_results.get(decision.pod.uid)
                 assumptions.append(
                     Assumed(
                         uid=pod.uid,
@@ -137,8 +148,8 @@ class Planner:
                         token=token,
                         at=batch.planned_at,
                         holds=decision.holds,
-                        account=batch.accounts.get(pod.uid),
-                        notes=advice.notes if advice else (),
+                        score_record=batch.score_records.get(pod.uid),
+                        notes=extender_results.notes if extender_results else (),
                         needs_digest=pod.needs_digest,
                     )
                 )
@@ -149,7 +160,7 @@ class Planner:
         for decision in batch.decisions:
             if isinstance(decision, Placed) or decision.reason == "SchedulingGated":
                 continue  # a gated member of a leased gang is left alone
-            refusal = self._refusal(decision, batch.advice.get(decision.pod.uid))
+            refusal = self._refusal(decision, batch.extender_results.get(decision.pod.uid))
             # Each member that joins a gang would have all the earlier ones logged again.
             repeated = decision.reason == "WaitingForGang" and logged.get(refusal.uid) == refusal
             if refusal.uid in leased or not repeated:
@@ -166,21 +177,21 @@ class Planner:
             if not isinstance(decided.get(pod.uid), Placed):
                 fruitless[pod.namespace] += batch.spent[pod.uid]
         return [
-            Refused(pod.uid, "Searching", _SEARCHING, int(Wake.TIME))
+            Refused(pod.uid, "Searching", _SEARCHING, int(ClusterEvent.TIME))
             for pod in batch.pods
             if fruitless[pod.namespace] > batch.seconds / 2 and pod.created < batch.planned_at - _TELLING_SECONDS
             if not (pod.uid in decided or pod.uid in self._view.replica.refusals or pod.condition or pod.gates)
         ]
 
-    def _refusal(self, decision: Unschedulable | Waiting, advice: Advice | None) -> Refused:
+    def _refusal(self, decision: Unschedulable | Waiting, extender_results: ExtenderResults | None) -> Refused:
         uid = decision.pod.uid
         reservation = self._view.engine.cluster.reservations.get(uid)
         nominated = reservation.node if reservation and reservation.purpose == "preemption" else ""
         message = (isinstance(decision, Waiting) and decision.steady_message) or decision.message
-        if advice is None:
+        if extender_results is None:
             return Refused(uid, decision.reason, message, int(decision.wake), nominated)
-        wake = decision.wake | Wake.TIME  # an extender may change its mind at any time
-        return Refused(uid, decision.reason, " ".join((message, *advice.notes)), int(wake), nominated)
+        wake = decision.wake | ClusterEvent.TIME  # an extender may change its mind at any time
+        return Refused(uid, decision.reason, " ".join((message, *extender_results.notes)), int(wake), nominated)
 
     def _costs(self, batch: _Batch) -> dict[str, float]:
         """A gang's time stands under its first member. A refusal is all cost, with its part of the commit."""

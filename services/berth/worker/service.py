@@ -11,7 +11,7 @@ from google.protobuf.json_format import ParseDict
 
 from berth.cluster.client import ApiClient, connect
 from berth.cluster.kubernetes import pod_path
-from berth.extenders.advisers import Advisers
+from berth.extenders.extenders import Extenders
 from berth.extenders.payloads import pod_json
 from berth.model.errors import NotFound
 from berth.model.pod import Pod
@@ -75,13 +75,13 @@ async def run(runtime: Runtime) -> None:
         await runtime.start()
         loops = [view.follower.run(runtime.set_ready)]
         if not settings.shadow:
-            advisers = await stack.enter_async_context(Advisers(settings.config.extenders))
-            needs_api = advisers and not settings.standalone
+            extenders = await stack.enter_async_context(Extenders(settings.config.extenders))
+            needs_api = extenders and not settings.standalone
             api = await stack.enter_async_context(connect(settings.kubeconfig, read_only=True)) if needs_api else None
             leasing = Leasing(
                 view,
-                Planner(view, runtime.identity, advisers.concerned if advisers else None),
-                advisers,
+                Planner(view, runtime.identity, extenders.concerned if extenders else None),
+                extenders,
                 partial(_as_written, api),
             )
             loops.append(leasing.run(QueueServiceStub(runtime.channel("queue"))))

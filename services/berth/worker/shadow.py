@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from berth.answers.what_if import replacement
 from berth.engine.engine import Engine
-from berth.engine.plugin import PluginFailed
+from berth.engine.framework.plugin import PluginFailed
 from berth.model.pod import Pod
 from berth.store.engine_view import EngineView
 from berth.store.store import Store
@@ -39,7 +39,7 @@ class Shadow(EngineView):
         bound = new if old and old.pending and new and new.node_name else None
         if bound:
             self._convict()
-            self._judge(bound)
+            self._evaluate(bound)
         super().pod_changed(old, new)
         if bound:
             cleared = [
@@ -55,19 +55,19 @@ class Shadow(EngineView):
     def _fits(self, pod: Pod) -> bool:
         with self.engine.cluster.what_if(), contextlib.suppress(PluginFailed):
             self.engine.cluster.remove_pod(pod.uid)
-            return self.engine.judge(replacement(pod), self.clock()).allows(pod.node_name)
+            return self.engine.evaluate(replacement(pod), self.clock()).allows(pod.node_name)
         return False
 
-    def _judge(self, pod: Pod) -> None:
+    def _evaluate(self, pod: Pod) -> None:
         self._counts["judged"] += 1
         row = self.engine.cluster.nodes.rows.get(pod.node_name)
         try:
-            judgement = self.engine.judge(replacement(pod), self.clock())
-            if row is None or not judgement.feasible[row]:
-                reasons = [each.reason for _, each in judgement.funnel() if row is not None and each.nodes[row]]
+            evaluation = self.engine.evaluate(replacement(pod), self.clock())
+            if row is None or not evaluation.feasible[row]:
+                reasons = [each.reason for _, each in evaluation.funnel() if row is not None and each.nodes[row]]
                 self._suspects.append(Suspect(pod, ", ".join(reasons) or "there is no such node", self.clock()))
                 return
-            best, totals = judgement.best() or "", judgement.totals()
+            best, totals = evaluation.best() or "", evaluation.totals()
         except PluginFailed as failure:
             self._suspects.append(Suspect(pod, str(failure), self.clock()))
             return

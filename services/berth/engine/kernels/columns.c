@@ -19,9 +19,9 @@ typedef struct {
     Weighed weighed[MAX_WEIGHED];
     Ask *asks;
     PyObject *kept; /* by demand: [column, the ledger's mark when it was right], or None if it was asked about once */
-} DemandColumns;
+} RequestColumns;
 
-static bool follow(DemandColumns *columns, PyObject *given) {
+static bool follow(RequestColumns *columns, PyObject *given) {
     if (!Py_IS_TYPE(given, &LedgerType)) return PyErr_Format(PyExc_TypeError, "expected a Ledger");
     Ledger *ledger = (Ledger *)given;
     Py_CLEAR(columns->ledger);
@@ -57,7 +57,7 @@ static int asks_for(const Ledger *ledger, const Weighed *resource) {
 }
 
 /* For the ledger's last demand. */
-static bool fill_in(Question *question, const DemandColumns *columns) {
+static bool fill_in(Question *question, const RequestColumns *columns) {
     const Ledger *ledger = columns->ledger;
     if (columns->rule == &RULES[FIT]) {
         EACH(line, ledger->resources)
@@ -82,7 +82,7 @@ static void sweep(const Rule *rule, const Question *question, uint8_t *out, Size
     for (uint8_t *at = out; (at = memchr(at, UNSURE, out + nodes - at)); at++) *at = rule->judge(question, at - out);
 }
 
-static PyObject *caught_up(const DemandColumns *columns, const Question *question, PyObject *kept) {
+static PyObject *caught_up(const RequestColumns *columns, const Question *question, PyObject *kept) {
     const Ledger *ledger = columns->ledger;
     PyObject *column = PyList_GET_ITEM(kept, 0), *now = PyLong_FromSsize_t(ledger->mark);
     if (!now) return NULL;
@@ -99,7 +99,7 @@ static PyObject *caught_up(const DemandColumns *columns, const Question *questio
 }
 
 /* A column is kept from the second pod on. For one-off sizes it would only crowd the processor's cache. */
-static PyObject *made_anew(const DemandColumns *columns, const Question *question, PyObject *demand, bool seen) {
+static PyObject *made_anew(const RequestColumns *columns, const Question *question, PyObject *demand, bool seen) {
     const Ledger *ledger = columns->ledger;
     PyObject *column = new_column(ledger->nodes, columns->rule == &RULES[FIT] ? NPY_BOOL : NPY_UINT8);
     if (!column) return NULL;
@@ -113,7 +113,7 @@ static PyObject *made_anew(const DemandColumns *columns, const Question *questio
 
 static KERNEL(get) {
     TAKES(2);
-    DemandColumns *columns = (DemandColumns *)self;
+    RequestColumns *columns = (RequestColumns *)self;
     if (args[1] != (PyObject *)columns->ledger && !follow(columns, args[1])) return NULL;
     Question question = {columns->asks, 0, columns->curve};
     if (!amounts_of(columns->ledger, args[0]) || !fill_in(&question, columns)) return NULL;
@@ -133,7 +133,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
         if (!strcmp(RULES[r].name, name)) rule = &RULES[r];
     if (!rule || points != 101 || (resources && PyTuple_GET_SIZE(resources) > MAX_WEIGHED))
         return PyErr_Format(PyExc_ValueError, "expected a rule, at most %d resources, and 101 scores", MAX_WEIGHED);
-    DemandColumns *columns = (DemandColumns *)type->tp_alloc(type, 0);
+    RequestColumns *columns = (RequestColumns *)type->tp_alloc(type, 0);
     if (!columns) return NULL;
     columns->rule = rule, columns->resources = resources ? Py_NewRef(resources) : PyTuple_New(0);
     if (curve) memcpy(columns->curve, curve, points);
@@ -142,15 +142,15 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 }
 
 static void destroy(PyObject *self) {
-    DemandColumns *columns = (DemandColumns *)self;
+    RequestColumns *columns = (RequestColumns *)self;
     Py_XDECREF(columns->resources), Py_XDECREF(columns->ledger), Py_XDECREF(columns->kept);
     PyMem_Free(columns->asks);
     Py_TYPE(self)->tp_free(self);
 }
 
-PyTypeObject DemandColumnsType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "berth.engine.kernels.compiled.DemandColumns",
-    .tp_basicsize = sizeof(DemandColumns),
+PyTypeObject RequestColumnsType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "berth.engine.kernels.compiled.RequestColumns",
+    .tp_basicsize = sizeof(RequestColumns),
     .tp_new = create,
     .tp_dealloc = destroy,
     .tp_methods = (PyMethodDef[]){METHOD(get), {0}},

@@ -110,7 +110,7 @@ extern const Rule RULES[RULE_COUNT];
 
 /* ---- columns.c ---- */
 
-extern PyTypeObject DemandColumnsType;
+extern PyTypeObject RequestColumnsType;
 
 /* ---- counts.c ---- */
 
@@ -149,11 +149,11 @@ extern PyTypeObject CountsType;
 void paint(uint8_t *out, const Layout *layout, const uint8_t *values);         /* gives each node its domain's value */
 Size mark_domains(uint8_t *marks, const Layout *layout, const uint8_t *among); /* and gives their number */
 
-/* ---- pulls.c ---- */
+/* ---- weighted_counts.c ---- */
 
 void add_by_node(double *sums, const Counts *counts, double weight, double *scratch_by_domain);
-KERNEL(stretch);
-KERNEL(invert);
+KERNEL(normalize);
+KERNEL(normalize_reversed);
 
 /* ---- choice.c ---- */
 

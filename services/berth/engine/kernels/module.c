@@ -2,7 +2,7 @@
 #include "kernels.h"
 
 static PyMethodDef kernels[] = {
-    METHOD(stretch), METHOD(invert), METHOD(all_of), METHOD(count), METHOD(highest), METHOD(best), {0},
+    METHOD(normalize), METHOD(normalize_reversed), METHOD(all_of), METHOD(count), METHOD(highest), METHOD(best), {0},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "berth.engine.kernels.compiled", .m_size = -1,
@@ -11,7 +11,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "berth.engine.
 PyMODINIT_FUNC PyInit_compiled(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
-    PyTypeObject *types[] = {&LedgerType, &DemandColumnsType, &CountsType};
+    PyTypeObject *types[] = {&LedgerType, &RequestColumnsType, &CountsType};
     EACH(t, 3)
         if (module && PyModule_AddType(module, types[t])) Py_CLEAR(module);
     return module;

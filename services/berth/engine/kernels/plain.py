@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
-from berth.model.pod import Demand
+from berth.model.pod import Requests
 
 if TYPE_CHECKING:
-    from berth.engine.topology import Topology
+    from berth.engine.state.topology import Topology
 
 # ---- ledger.c ----
 
@@ -33,7 +33,7 @@ class Ledger:
         self.mark = 0
         self._journal: deque[int] = deque(maxlen=JOURNAL)
 
-    def charge(self, demand: Demand, row: int, sign: int) -> bool:
+    def charge(self, demand: Requests, row: int, sign: int) -> bool:
         """Whether the sums are still exact."""
         before = self.used[1:, row].max()
         self.used[1:, row] += sign * _amounts(self, demand)[1:]
@@ -46,7 +46,7 @@ class Ledger:
         return set(islice(self._journal, self.mark - mark)) if self.mark - mark <= JOURNAL else None
 
 
-def _amounts(ledger: Ledger, demand: Demand) -> Floats:
+def _amounts(ledger: Ledger, demand: Requests) -> Floats:
     amounts = np.zeros(len(ledger.room))
     amounts[_PODS_LINE], amounts[_SCORED_LINES] = 1, (float(demand.scored_cpu), float(demand.scored_memory))
     for resource, amount in demand.requests:
@@ -60,13 +60,13 @@ Rule = Literal["fit", "least", "most", "curve", "balance"]
 Weighed = tuple[str, int, bool]  # a resource, its weight, and whether it counts for pods that do not ask for it
 
 
-class DemandColumns:
+class RequestColumns:
     """One rule's answer for each node, by the size of the pod. `fit` looks at whatever the pod asks for."""
 
     def __init__(self, rule: Rule, resources: tuple[Weighed, ...] = (), curve: bytes = bytes(101)) -> None:
         self._rule, self._resources, self._curve = rule, resources, np.frombuffer(curve, np.uint8)
 
-    def get(self, demand: Demand, ledger: Ledger) -> NDArray[Any] | None:
+    def get(self, demand: Requests, ledger: Ledger) -> NDArray[Any] | None:
         """None if the demand asks for nothing that matters here. The column is valid until the ledger changes."""
         amounts = _amounts(ledger, demand)
         if self._rule == "fit":
@@ -146,28 +146,28 @@ class Counts:
         return twin
 
 
-# ---- pulls.c ----
+# ---- weighted_counts.c ----
 
-Pull = tuple[Counts, float]  # with its weight
+WeightedCounts = tuple[Counts, float]  # with its weight
 
 
-def _summed(pulls: list[Pull], base: float | Floats, among: Mask) -> tuple[Floats, float, float]:
-    raw = sum((counts.by_node() * weight for counts, weight in pulls), np.zeros(len(among)) + base)
+def _summed(weighted_counts: list[WeightedCounts], base: float | Floats, among: Mask) -> tuple[Floats, float, float]:
+    raw = sum((counts.by_node() * weight for counts, weight in weighted_counts), np.zeros(len(among)) + base)
     return raw, raw.min(where=among, initial=np.inf), highest(raw, among)
 
 
-def stretch(pulls: list[Pull], base: float | Floats, among: Mask) -> Scores:
+def normalize(weighted_counts: list[WeightedCounts], base: float | Floats, among: Mask) -> Scores:
     """Add the weighted counts to `base`, and scale so that the lowest gets 0 and the highest 100.
 
     Nodes outside `among` get 0. The compiled twin adds in another order, which can tell only in a sum's last bit.
     """
-    raw, low, high = _summed(pulls, base, among)
+    raw, low, high = _summed(weighted_counts, base, among)
     return np.where(among, MAX_SCORE * ((raw - low) / (high - low)) if high > low else 0, 0).astype(np.uint8)
 
 
-def invert(pulls: list[Pull], base: float | Floats, among: Mask) -> Scores:
+def normalize_reversed(weighted_counts: list[WeightedCounts], base: float | Floats, among: Mask) -> Scores:
     """Like `stretch`, but the sums are rounded, and the lowest gets 100."""
-    raw, low, high = (np.floor(each + 0.5) for each in _summed(pulls, base, among))
+    raw, low, high = (np.floor(each + 0.5) for each in _summed(weighted_counts, base, among))
     return np.where(among, MAX_SCORE * (high + low - raw) / high if high > 0 else MAX_SCORE, 0).astype(np.uint8)
 
 

@@ -12,8 +12,8 @@ from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
 from berth.model.pod import Gang, Owner, Pod
 from berth.model.wire.base import Metadata, Parser, kept_annotations, seconds
-from berth.model.wire.demand import demand_of
 from berth.model.wire.pod_schema import ContainerStatus, PodJson, PodSpec, PodStatus
+from berth.model.wire.requests import requests_of
 from berth.model.wire.shapes import shape_of
 
 GANG_LABEL = "scheduling.x-k8s.io/pod-group"
@@ -50,7 +50,7 @@ def build_pod(written: PodJson) -> Pod:
         version=metadata.resource_version,
         labels=metadata.labels,
         shape=shape_of(spec, namespace, metadata.labels),
-        demand=demand_of(spec, status),
+        demand=requests_of(spec, status),
         scheduler_name=spec.scheduler_name or "default-scheduler",
         priority=spec.priority or 0,
         priority_class=spec.priority_class_name,

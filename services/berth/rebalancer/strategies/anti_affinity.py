@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from berth.engine.arrays import Floats
-from berth.engine.census import REPELS, Query
-from berth.engine.cluster import Cluster
-from berth.engine.indexes import selects
-from berth.engine.nodes import Nodes
-from berth.engine.topology import Topology
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.indexes import selects
+from berth.engine.state.nodes import Nodes
+from berth.engine.state.pod_counts import REPELS, PodQuery
+from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.rebalancer.measure import Penalty, Rank
@@ -50,9 +50,9 @@ class _Conflicts(Penalty):
     def cost(self, pod: Pod) -> Floats | None:
         cluster, nodes = self._cluster, self._cluster.nodes
         counts = [cluster.count(pods, topology) for pods, topology in nodes.remember(_repelled, pod.shape)]
-        counts += [term.bearers(nodes) for term in cluster.census.stances_toward(pod) if term.kind == REPELS]
+        counts += [term.by_domain(nodes) for term in cluster.pod_counts.terms_selecting(pod) if term.kind == REPELS]
         return np.asarray(sum(count.by_node() for count in counts)) if counts else None
 
 
-def _repelled(nodes: Nodes, shape: Shape) -> list[tuple[Query, Topology]]:
-    return [(Query((term.pods,), False, False), nodes.topology(term.topology_key)) for term in shape.anti_affinity]
+def _repelled(nodes: Nodes, shape: Shape) -> list[tuple[PodQuery, Topology]]:
+    return [(PodQuery((term.pods,), False, False), nodes.topology(term.topology_key)) for term in shape.anti_affinity]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from berth.engine.arrays import Floats, Mask
-from berth.engine.cluster import Cluster
+from berth.engine.state.cluster import Cluster
 from berth.model.errors import BadInput
 from berth.model.pod import Pod
 from berth.model.strict import Strict

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from berth.engine.arrays import Floats
-from berth.engine.nodes import Nodes
+from berth.engine.state.nodes import Nodes
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.rebalancer.measure import Penalty, Rank

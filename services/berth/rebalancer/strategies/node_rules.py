@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Floats, Mask
-from berth.engine.nodes import Nodes
+from berth.engine.state.nodes import Nodes
 from berth.model.node import Taint
 from berth.model.pod import Pod
 from berth.model.shape import NodePreference, Shape, Toleration

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.arrays import Floats, Ids, Mask
-from berth.engine.cluster import Cluster
-from berth.engine.indexes import SelectorIndex
-from berth.engine.nodes import Nodes
-from berth.engine.topology import Topology
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.indexes import SelectorIndex
+from berth.engine.state.nodes import Nodes
+from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
 from berth.plugins.pod_topology_spread import Counted, own_rules
 from berth.rebalancer.measure import Penalty, Rank, lowest

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from berth.engine.arrays import Floats, Mask
-from berth.engine.nodes import Nodes
+from berth.engine.state.nodes import Nodes
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
 from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy

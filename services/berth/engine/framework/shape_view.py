@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
+from berth.engine.framework.plugin import Filter, Plugin, Score, ShapeFilter, ShapeScore
+from berth.engine.framework.profile import Profile
+from berth.engine.framework.verdict import Verdict
 from berth.engine.kernels import kernels
-from berth.engine.nodes import Nodes
-from berth.engine.plugin import Filter, Plugin, Score, ShapeFilter, ShapeScore
-from berth.engine.profile import Profile
-from berth.engine.verdict import Verdict
+from berth.engine.state.nodes import Nodes
 from berth.model.shape import Shape
 
 P = TypeVar("P", bound=Plugin)
@@ -33,7 +33,7 @@ class _Same:
         return isinstance(other, _Same) and other.column is self.column
 
 
-class Steps:
+class PerPodPlugins:
     """Those of a profile's plugins that must run for each pod."""
 
     __slots__ = "filters", "reservers", "scorers"
@@ -51,7 +51,7 @@ class ShapeView:
     __slots__ = "fixed_scores", "passes", "raw_scores", "steps", "verdicts"
 
     def __init__(self, nodes: Nodes, profile: Profile, shape: Shape, plain: bool) -> None:
-        self.steps = nodes.remember(Steps, profile, plain)
+        self.steps = nodes.remember(PerPodPlugins, profile, plain)
         filters, scorers = nodes.remember(_shape_plugins, profile)
         self.verdicts: list[tuple[Plugin, Verdict]] = [(each, each.filter(shape, nodes)) for each in filters]
         masks = [_Same(verdict.passes) for _, verdict in self.verdicts if verdict.passes is not None]

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from berth.engine.cluster import Cluster
-from berth.engine.plugin import Cycle, Filter
-from berth.engine.profile import Profiles
-from berth.engine.resident import Resident, reserved_key
+from berth.engine.framework.plugin import Cycle, Filter
+from berth.engine.framework.profile import Profiles
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.resident import Resident, reserved_key
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 
@@ -47,7 +47,7 @@ def release_room(cluster: Cluster, uid: str) -> None:
 
 
 def _nodes_with_room(cluster: Cluster, profiles: Profiles, pod: Pod) -> list[str]:
-    plugins = [plugin for plugin in profiles.of(pod).filter if plugin.judges_room and isinstance(plugin, Filter)]
+    plugins = [plugin for plugin in profiles.of(pod).filter if plugin.checks_capacity and isinstance(plugin, Filter)]
     with cluster.what_if():
         cluster.remove_pod(pod.uid)  # it may have been assumed anew
         cluster.usage.refresh()

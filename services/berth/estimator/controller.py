@@ -15,9 +15,9 @@ from berth.answers.world import World
 from berth.cluster.client import MERGE_PATCH, ApiClient, resource_path
 from berth.cluster.discovery import Discovery
 from berth.cluster.events import EventQueue
-from berth.cluster.port import Event
-from berth.cluster.replies import Outcome
-from berth.engine.outages import prevents_resizing
+from berth.cluster.port import PodEvent
+from berth.cluster.replies import RequestOutcome
+from berth.engine.placement.outages import prevents_resizing
 from berth.estimator.answer import Estimate
 from berth.estimator.pools import BOOT_SECONDS, Pool
 from berth.estimator.scale_up import Goals
@@ -33,7 +33,7 @@ from berth.model.quantity import amounts
 from berth.model.reservation import Reservation
 from berth.rpc.settings import Settings
 from berth.store import slots
-from berth.store.follower import Follower
+from berth.store.follower import LogFollower
 from berth.store.replica import Replica
 from berth.store.store import Actor
 
@@ -44,9 +44,9 @@ PLANNED = Gauge("berth_planned_nodes", "Nodes that the current scale-up plan wou
 _LOOK_SECONDS = 1.0
 
 
-class Standing:
+class ScaleUpController:
     def __init__(
-        self, settings: Settings, follower: Follower, actor: Actor, events: EventQueue, api: ApiClient | None
+        self, settings: Settings, follower: LogFollower, actor: Actor, events: EventQueue, api: ApiClient | None
     ) -> None:
         """With `api`, MachineDeployments are resized."""
         self._settings, self._follower, self._actor, self._events, self._api = settings, follower, actor, events, api
@@ -102,7 +102,9 @@ class Standing:
         for uid, pool in helped.items():
             if self._told.get(uid) != pool.name:
                 self._events.add(
-                    Event(pods[uid], "ScaleUpPlanned", "Scaling", f"A new node of group {pool.name} would run the pod")
+                    PodEvent(
+                        pods[uid], "ScaleUpPlanned", "Scaling", f"A new node of group {pool.name} would run the pod"
+                    )
                 )
         self._told = {uid: pool.name for uid, pool in helped.items()}
         added = Counter(plan.added.values())
@@ -111,7 +113,7 @@ class Standing:
             if added[pool] and await self._order(pool, added[pool]):
                 said = f"pod triggered scale-up: {pool.name} by {added[pool]} (max: {pool.group.max_size})"
                 for uid in (uid for uid, each in helped.items() if each is pool):
-                    self._events.add(Event(pods[uid], "TriggeredScaleUp", "Scaling", said))
+                    self._events.add(PodEvent(pods[uid], "TriggeredScaleUp", "Scaling", said))
         return True
 
     def _estimate(self, objects: list[Object], pods: list[Pod], promised: dict[str, list[list[str]]]) -> Estimate:
@@ -151,6 +153,6 @@ async def resize(api: ApiClient, group: NodeGroup, size: int) -> bool:
         if reply.ok:
             return True
         log.warning("cannot resize %s as %s: %s", group.key, api_version, reply.message)
-        if reply.outcome is Outcome.REFUSED and reply.status != 404:
+        if reply.outcome is RequestOutcome.REFUSED and reply.status != 404:
             break  # as it would be in any version
     return False

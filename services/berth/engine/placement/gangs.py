@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from berth.engine.cluster import Cluster
-from berth.engine.placer import Confinement, Options, Placer
-from berth.engine.timeslice import Search
-from berth.engine.verdict import Verdict
-from berth.model.decision import Decision, Placed, Unschedulable, Waiting, Wake
+from berth.engine.framework.timeslice import Search
+from berth.engine.framework.verdict import Verdict
+from berth.engine.placement.placer import Confinement, Options, Placer
+from berth.engine.state.cluster import Cluster
+from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Gang, Pod
 from berth.model.reservation import Reservation
 from berth.model.workloads import PodGroup
@@ -47,8 +47,10 @@ class GangPlacer:
         self._own = [self._cluster.reservations[each.uid] for each in members if each.uid in self._cluster.reservations]
 
     def place(self) -> list[Decision]:
-        hindrances = (self._placer.hindrance(each, self._placer.profiles.of(each)) for each in self._members)
-        held = {each.pod.uid: each for each in hindrances if each}
+        blocking_reasons = (
+            self._placer.blocking_reason(each, self._placer.profiles.of(each)) for each in self._members
+        )
+        held = {each.pod.uid: each for each in blocking_reasons if each}
         ready = [each for each in self._members if each.uid not in held]
         steady = ""
         if not self._size:
@@ -59,7 +61,7 @@ class GangPlacer:
             steady = f"gang {self._name} needs {self._size} members, and has fewer that can be placed"
         else:
             return [*held.values(), *self._place(ready)] if ready else [*held.values()]
-        wake = Wake.OBJECTS | Wake.DEPARTURES  # a new member wakes the others
+        wake = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES  # a new member wakes the others
         return [*held.values(), *(Waiting(each, "WaitingForGang", why, wake, steady) for each in ready)]
 
     def _place(self, members: list[Pod]) -> list[Decision]:
@@ -69,7 +71,7 @@ class GangPlacer:
             return tried
         blocker = next(each for each in tried if not isinstance(each, Placed))
         if isinstance(blocker, Waiting):
-            wake = blocker.wake | Wake.TIME if self._search.outdated else blocker.wake
+            wake = blocker.wake | ClusterEvent.TIME if self._search.outdated else blocker.wake
             return [replace(blocker, pod=each, wake=wake) for each in members]
         fitting = sum(isinstance(each, Placed) for each in tried)
         why = f"{blocker.message} gang {self._name}: only {fitting} of the {self._needed} members that it needs fit."
@@ -83,7 +85,7 @@ class GangPlacer:
             outranking = [replace(each, priority=_ABOVE_ALL, preempts=True) for each in members]
             if self._whole(tried := self._try("gathering", outranking, preempt=True, keep=False)):
                 return self._reserve(members, tried, f"{why} Room is being gathered for it.", until)
-        return [Unschedulable(each, why, Wake.ANYTHING | Wake.TIME) for each in members]
+        return [Unschedulable(each, why, ClusterEvent.ANYTHING | ClusterEvent.TIME) for each in members]
 
     def _whole(self, decisions: list[Decision]) -> bool:
         return sum(isinstance(each, Placed) for each in decisions) >= self._needed
@@ -167,7 +169,7 @@ class GangPlacer:
         places = {each.pod.uid: each for each in tried if isinstance(each, Placed)}
         ends = tuple(name for each in places.values() for name in each.ends)
         if until and any(self._cluster.reservations[name].pod.priority >= members[0].priority for name in ends):
-            return [Unschedulable(each, why, Wake.ANYTHING | Wake.TIME) for each in members]
+            return [Unschedulable(each, why, ClusterEvent.ANYTHING | ClusterEvent.TIME) for each in members]
         self._placer.reservations.lift([self._cluster.reservations[name] for name in ends])
         decisions: list[Decision] = []
         for member in members:
@@ -177,6 +179,6 @@ class GangPlacer:
                 if until:
                     reservation = replace(reservation, purpose="gang", expires=until, victims=())
                 self._placer.reservations.add(reservation)
-            decisions.append(Unschedulable(member, why, Wake.ANYTHING | Wake.TIME, reservation, ends))
+            decisions.append(Unschedulable(member, why, ClusterEvent.ANYTHING | ClusterEvent.TIME, reservation, ends))
             ends = ()
         return decisions

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from berth.engine import plugin as points
-from berth.engine.plugin import PluginFailed
+from berth.engine.framework import plugin as points
+from berth.engine.framework.plugin import PluginFailed
 from berth.model.pod import Pod
 
 

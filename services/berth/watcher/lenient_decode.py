@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from prometheus_client import Counter
 
 from berth.model.errors import BadInput
-from berth.model.kinds import Source
+from berth.model.kinds import ApiResource
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.wire.base import Json, decode_loosely
@@ -25,7 +25,7 @@ _FALLBACKS = (
 )
 
 
-def read(source: Source, raw: Json) -> Object | None:
+def read(source: ApiResource, raw: Json) -> Object | None:
     try:
         return source.parse(raw)
     except BadInput as error:

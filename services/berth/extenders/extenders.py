@@ -11,12 +11,12 @@ import aiohttp
 from msgspec.structs import replace
 
 from berth.engine.engine import Engine
-from berth.engine.placer import preemption
-from berth.engine.timeslice import UNBOUNDED, Search
-from berth.engine.verdict import Rejection, Stage, Verdict
+from berth.engine.framework.timeslice import UNBOUNDED, Search
+from berth.engine.framework.verdict import Rejection, Stage, Verdict
+from berth.engine.placement.placer import preemption
 from berth.extenders.client import ExtenderClient, ExtenderFailed
 from berth.model.config import Extender
-from berth.model.decision import Advice, Preemption
+from berth.model.decision import ExtenderResults, Preemption
 from berth.model.node import Node
 from berth.model.pod import Pod
 
@@ -32,7 +32,7 @@ class Brief(NamedTuple):
     victims: dict[str, Sequence[Pod]]
 
 
-class Advisers:
+class Extenders:
     def __init__(self, extenders: Sequence[Extender]) -> None:
         self._extenders = [each for each in extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
 
@@ -59,29 +59,29 @@ class Advisers:
             reservations = engine.placer(now).reservations
             reservations.lift_own(pod)
             reservations.lift(reservations.outranked_by(pod))
-            judgement = engine.judge(pod, now)
-            feasible = bool(judgement.feasible.any())
-            shown = judgement.feasible if feasible else judgement.resolvable()
+            evaluation = engine.evaluate(pod, now)
+            feasible = bool(evaluation.feasible.any())
+            shown = evaluation.feasible if feasible else evaluation.resolvable()
             victims: dict[str, Sequence[Pod]] = {}
             wanted = not feasible and any(each.config.preempt_verb for each in self.concerned(pod))
             while wanted and len(victims) < _PREEMPTIONS_OFFERED:
-                judgement.search = search
-                room = search.step(len(victims), partial(preemption, judgement))
+                evaluation.search = search
+                room = search.step(len(victims), partial(preemption, evaluation))
                 if not isinstance(room, Preemption) or room.node in victims:
                     break
                 victims[room.node] = room.victims
-                judgement = judgement.again()
-                judgement.restrict(
+                evaluation = evaluation.again()
+                evaluation.restrict(
                     "", Verdict.of(Rejection(nodes.named([room.node]), "offered already", False, Stage.PRE_FILTER))
                 )
             return Brief(
                 pod, [node for node, chosen in zip(nodes, shown.tolist(), strict=True) if chosen], feasible, victims
             )
 
-    async def ask(self, brief: Brief, written: object) -> Advice:
+    async def ask(self, brief: Brief, written: object) -> ExtenderResults:
         """Raises ExtenderFailed if one that is not ignorable fails."""
         pod, nodes, clients = brief.pod, brief.nodes, self.concerned(brief.pod)
-        advice = Advice(
+        extender_results = ExtenderResults(
             asked=frozenset(each.name for each in nodes) if any(x.config.filter_verb for x in clients) else None
         )
         victims = brief.victims
@@ -89,24 +89,30 @@ class Advisers:
             try:
                 if client.config.filter_verb and nodes:
                     rejected, hopeless = await client.filter(pod, written, nodes)
-                    advice.rejected.update({node: (client.name, reason) for node, reason in rejected.items()})
-                    advice = replace(advice, unresolvable=advice.unresolvable | hopeless)
+                    extender_results.rejected.update({node: (client.name, reason) for node, reason in rejected.items()})
+                    extender_results = replace(extender_results, unresolvable=extender_results.unresolvable | hopeless)
                     nodes = [each for each in nodes if each.name not in rejected]
                 if client.config.preempt_verb and victims:
                     agreed = await client.preempt(pod, written, victims)
                     victims = {node: pods for node, pods in victims.items() if node in agreed}
-                    advice = replace(advice, victims={node: tuple(agreed[node]) for node in victims})
+                    extender_results = replace(
+                        extender_results, victims={node: tuple(agreed[node]) for node in victims}
+                    )
             except ExtenderFailed as failure:
                 if not client.config.ignorable:
                     raise
-                advice = replace(advice, notes=(*advice.notes, f"{failure}, and was passed over"))
+                extender_results = replace(
+                    extender_results, notes=(*extender_results.notes, f"{failure}, and was passed over")
+                )
         scorers = [each for each in clients if each.config.prioritize_verb] if brief.feasible and nodes else []
         answers = await asyncio.gather(
             *(each.prioritize(pod, written, nodes) for each in scorers), return_exceptions=True
         )
         for client, answer in zip(scorers, answers, strict=True):
             if isinstance(answer, BaseException):
-                advice = replace(advice, notes=(*advice.notes, f"{answer}, and gave no scores"))
+                extender_results = replace(
+                    extender_results, notes=(*extender_results.notes, f"{answer}, and gave no scores")
+                )
             else:
-                advice.scores[client.name] = answer
-        return advice
+                extender_results.scores[client.name] = answer
+        return extender_results

@@ -6,8 +6,8 @@ import math
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from berth.engine.indexes import PodIndex
-from berth.engine.resident import Resident
+from berth.engine.state.indexes import PodIndex
+from berth.engine.state.resident import Resident
 from berth.model.selectors import Selector
 
 REMEMBERED = 20_000

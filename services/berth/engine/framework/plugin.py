@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from berth.model.decision import Preemption, Wake
+from berth.model.decision import ClusterEvent, Preemption
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.reservation import Hold
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from berth.engine.arrays import Floats, Mask
-    from berth.engine.cluster import Cluster
-    from berth.engine.judgement import Judgement
-    from berth.engine.nodes import Nodes
-    from berth.engine.verdict import Verdict
+    from berth.engine.framework.evaluation import Evaluation
+    from berth.engine.framework.verdict import Verdict
+    from berth.engine.state.cluster import Cluster
+    from berth.engine.state.nodes import Nodes
 
 
 class Cycle:
@@ -52,9 +52,13 @@ class PluginFailed(Exception):
 
 class Plugin(ABC):  # noqa: B024 - the extension points have the abstract methods
     Args: ClassVar[type[Strict]] = Strict  # the fields of its `pluginConfig`
-    wakes_on: ClassVar[Wake] = Wake.ANYTHING  # what, besides a change to a node, can help a pod that it rejected
+    wakes_on: ClassVar[ClusterEvent] = (
+        ClusterEvent.ANYTHING
+    )  # what, besides a change to a node, can help a pod that it rejected
     skips_plain_pods: ClassVar[bool] = False  # see `Cycle.plain`
-    judges_room: ClassVar[bool] = False  # its filter asks only whether the node has enough left, whatever its labels
+    checks_capacity: ClassVar[bool] = (
+        False  # its filter asks only whether the node has enough left, whatever its labels
+    )
 
     def __init__(self, args: Any) -> None:
         self.args = args
@@ -99,7 +103,7 @@ class NodeFilter(Plugin):
 
 class PostFilter(Plugin):
     @abstractmethod
-    def post_filter(self, judgement: Judgement) -> Preemption | str:
+    def post_filter(self, judgement: Evaluation) -> Preemption | str:
         """For a pod that fits nowhere: the room to make, or why none can be made."""
 
 

@@ -8,10 +8,10 @@ from operator import attrgetter
 import numpy as np
 
 from berth.engine.arrays import Floats
-from berth.engine.indexes import Shelves
 from berth.engine.kernels import kernels
-from berth.engine.nodes import Nodes
-from berth.engine.resident import Resident
+from berth.engine.state.indexes import Shelves
+from berth.engine.state.nodes import Nodes
+from berth.engine.state.resident import Resident
 from berth.model.pod import CPU, MEMORY, PODS
 
 # NodeResourcesFit scores with a default for each missing request, so it needs sums of its own.
@@ -79,7 +79,7 @@ class Usage:
         return self.ledger.room[line], self.ledger.used[line]
 
 
-class Follower:
+class StaleRows:
     """Tells what must be redone of a table that has something for each node's pods."""
 
     def __init__(self) -> None:

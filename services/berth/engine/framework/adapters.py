@@ -6,10 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from berth.engine import plugin as points
 from berth.engine.arrays import MAX_SCORE, Mask, Scores
-from berth.engine.plugin import Cycle, Filter, NodeFilter, NodeScore, NormalizeScore, Score, ShapeFilter, ShapeScore
-from berth.engine.verdict import Rejection, Verdict
+from berth.engine.framework import plugin as points
+from berth.engine.framework.plugin import (
+    Cycle,
+    Filter,
+    NodeFilter,
+    NodeScore,
+    NormalizeScore,
+    Score,
+    ShapeFilter,
+    ShapeScore,
+)
+from berth.engine.framework.verdict import Rejection, Verdict
 
 
 class _Adapter(points.Plugin):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, TypeVarTuple
 import numpy as np
 
 from berth.engine.arrays import Mask
-from berth.engine.topology import Topology
+from berth.engine.state.topology import Topology
 from berth.model.node import Node, Taint
 from berth.model.selectors import NodeTerm, Requirement, Selector
 from berth.model.shape import Shape, Toleration

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from berth.engine.cluster import Cluster
+from berth.engine.state.cluster import Cluster
 from berth.model.kinds import MACHINE_DEPLOYMENTS
 from berth.model.outage import EVERY_NAMESPACE, Outage
 from berth.model.pod import Pod

@@ -9,31 +9,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.arrays import Mask, Scores
+from berth.engine.framework.plugin import Cycle, Plugin, PluginFailed
+from berth.engine.framework.profile import Profile
+from berth.engine.framework.shape_view import ShapeView, scaled
+from berth.engine.framework.timeslice import UNBOUNDED, Search
+from berth.engine.framework.verdict import Rejection, Stage, Verdict
 from berth.engine.kernels import kernels
-from berth.engine.plugin import Cycle, Plugin, PluginFailed
-from berth.engine.profile import Profile
-from berth.engine.shape_view import ShapeView, scaled
-from berth.engine.timeslice import UNBOUNDED, Search
-from berth.engine.verdict import Rejection, Stage, Verdict
-from berth.model.decision import Account, Advice, Wake
+from berth.model.decision import ClusterEvent, ExtenderResults, ScoreRecord
 
 Weighted = tuple[Scores, int, Plugin]
 
 
-class Outsider(Plugin):
+class ExternalFilter(Plugin):
     """Speaks for a rejection that no plugin of the profile made."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
 
-class Judgement:
+class Evaluation:
     """It reads shared columns, so it is valid only until the cluster changes."""
 
-    __slots__ = "_outside", "_verdicts", "_weighted", "advice", "cycle", "feasible", "profile", "search", "view"
+    __slots__ = (
+        "_outside",
+        "_verdicts",
+        "_weighted",
+        "cycle",
+        "extender_results",
+        "feasible",
+        "profile",
+        "search",
+        "view",
+    )
 
-    def __init__(self, cycle: Cycle, profile: Profile, advice: Advice | None = None) -> None:
-        self.cycle, self.profile, self.advice = cycle, profile, advice
+    def __init__(self, cycle: Cycle, profile: Profile, extender_results: ExtenderResults | None = None) -> None:
+        self.cycle, self.profile, self.extender_results = cycle, profile, extender_results
         self.search: Search = UNBOUNDED  # for the steps of a PostFilter plugin
         self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, cycle.plain)
         cycle.cluster.usage.refresh()
@@ -56,35 +66,35 @@ class Judgement:
         except Exception as error:
             raise PluginFailed(plugin.name, error) from error
         self.feasible = kernels.all_of(masks)
-        if advice:
-            self._heed(advice)
+        if extender_results:
+            self._heed(extender_results)
 
     @property
     def verdicts(self) -> list[tuple[Plugin, Verdict]]:
         return self.view.verdicts + self._verdicts
 
-    def again(self) -> Judgement:
+    def again(self) -> Evaluation:
         """The same question, of the cluster as it is now."""
-        fresh = Judgement(Cycle(self.cycle.pod, self.cycle.cluster, self.cycle.now), self.profile)
+        fresh = Evaluation(Cycle(self.cycle.pod, self.cycle.cluster, self.cycle.now), self.profile)
         for plugin, verdict in self._outside:
             fresh.restrict(plugin, verdict)
         return fresh
 
     def restrict(self, who: str, verdict: Verdict) -> None:
         self._outside += ((who, verdict),)
-        self._verdicts.append((Outsider(who), verdict))
+        self._verdicts.append((ExternalFilter(who), verdict))
         if verdict.passes is not None:
             self.feasible = self.feasible & verdict.passes
 
-    def _heed(self, advice: Advice) -> None:
+    def _heed(self, extender_results: ExtenderResults) -> None:
         nodes, by_reason = self.cycle.nodes, dict[tuple[str, str], list[str]]()
-        for node, why in advice.rejected.items():
+        for node, why in extender_results.rejected.items():
             by_reason.setdefault(why, []).append(node)
-        resolvable = ~nodes.named(advice.unresolvable)
+        resolvable = ~nodes.named(extender_results.unresolvable)
         for (extender, reason), names in by_reason.items():
             self.restrict(extender, Verdict.of(Rejection(nodes.named(names), reason, resolvable)))
-        if advice.asked is not None:
-            unasked = ~nodes.named(advice.asked)
+        if extender_results.asked is not None:
+            unasked = ~nodes.named(extender_results.asked)
             self.restrict("extenders", Verdict.reject(unasked, "node(s) were not yet shown to the extenders"))
 
     def allows(self, node: str) -> bool:
@@ -98,7 +108,7 @@ class Judgement:
         return self.cycle.nodes.names[self._best_row(self.feasible)]
 
     def _best_row(self, among: Mask) -> int:
-        if self.advice and self.advice.scores:
+        if self.extender_results and self.extender_results.scores:
             return int(np.where(among, self.totals(), np.iinfo(np.int64).min).argmax())
         return kernels.best(among, self._score())
 
@@ -129,27 +139,27 @@ class Judgement:
         found = {name: np.full(len(nodes), score * weights[name]) for name, score in self.view.fixed_scores}
         for column, weight, plugin in self._score():
             found[plugin.name] = column.astype(np.int64) * weight
-        for extender, by_node in self.advice.scores.items() if self.advice else ():
+        for extender, by_node in self.extender_results.scores.items() if self.extender_results else ():
             found[extender] = np.array([by_node.get(name, 0) for name in nodes.names], np.int64)
         return found
 
     def totals(self) -> NDArray[np.int64]:
         return sum(self.scores().values(), np.zeros(len(self.feasible), np.int64))
 
-    def account(self, chosen: str, runners_up: int = 2) -> Account:
+    def score_record(self, chosen: str, runners_up: int = 2) -> ScoreRecord:
         """The scores of the chosen node and of the best others, to keep as the record of a decision."""
         nodes, among, weighted = self.cycle.nodes, self.feasible.copy(), self._score()
         feasible, row = kernels.count(among), nodes.rows[chosen]
-        fixed, advised = self.view.fixed_scores, self.advice.scores if self.advice else {}
+        fixed, by_extender = self.view.fixed_scores, self.extender_results.scores if self.extender_results else {}
         uniform = [score * self.profile.weights[name] for name, score in fixed]
         leaders = []
         for left in range(min(feasible - 1, runners_up), -1, -1):
             name, among[row] = nodes.names[row], False
             scores = uniform + [column.item(row) * weight for column, weight, _ in weighted]
-            leaders.append((name, (*scores, *[each.get(name, 0) for each in advised.values()])))
+            leaders.append((name, (*scores, *[each.get(name, 0) for each in by_extender.values()])))
             row = self._best_row(among) if left else -1
-        plugins = *[name for name, _ in fixed], *[plugin.name for _, _, plugin in weighted], *advised
-        return Account(len(among), feasible, plugins, tuple(leaders))
+        plugins = *[name for name, _ in fixed], *[plugin.name for _, _, plugin in weighted], *by_extender
+        return ScoreRecord(len(among), feasible, plugins, tuple(leaders))
 
     def blockers(self) -> list[tuple[Plugin, Rejection]]:
         """Every plugin's every rejection, in kube-scheduler's order."""
@@ -188,12 +198,12 @@ class Judgement:
             return "no nodes available to schedule pods"
         return availability(len(self.cycle.nodes), [rejection for _, rejection in self.funnel()])
 
-    def wake(self) -> Wake:
+    def wake(self) -> ClusterEvent:
         """What, besides a change to a node, could make a node feasible."""
-        wake = Wake.NODES | Wake.ARRIVALS if self.cycle.pod.shape.affinity else Wake.NODES
+        wake = ClusterEvent.NODES | ClusterEvent.ARRIVALS if self.cycle.pod.shape.affinity else ClusterEvent.NODES
         for plugin, rejection in self.funnel():
             freeable = (rejection.nodes & rejection.preemption_helps).any()
-            wake |= plugin.wakes_on if freeable or plugin.wakes_on != Wake.DEPARTURES else Wake.NODES
+            wake |= plugin.wakes_on if freeable or plugin.wakes_on != ClusterEvent.DEPARTURES else ClusterEvent.NODES
         return wake
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from berth.engine.cluster import Cluster
+from berth.engine.state.cluster import Cluster
 from berth.model.pod import Owner, Pod
 from berth.model.reservation import Reservation
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from berth.model.bulk import interner
 from berth.model.errors import BadInput, suggestion
-from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Demand
+from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Requests
 from berth.model.quantity import Quantity, from_millis, millis
 from berth.model.wire.pod_schema import Container, PodSpec, PodStatus, Resources
 
@@ -19,10 +19,10 @@ Millis = dict[str, int]
 _SCORED_IF_MISSING = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 _STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
-intern_demand = interner(Demand, 16_384)
+intern_requests = interner(Requests, 16_384)
 
 
-def demand_of(spec: PodSpec, status: PodStatus | None) -> Demand:
+def requests_of(spec: PodSpec, status: PodStatus | None) -> Requests:
     running = status is not None and status.container_statuses
     if running or len(spec.containers) > 1 or spec.init_containers or spec.resources or spec.overhead:
         return _any_pod(spec, status)
@@ -34,7 +34,7 @@ def demand_of(spec: PodSpec, status: PodStatus | None) -> Demand:
 
 
 @lru_cache(maxsize=4096)
-def _one_container(*requests: tuple[str, Quantity]) -> Demand:
+def _one_container(*requests: tuple[str, Quantity]) -> Requests:
     """What `_any_pod` gives for the commonest pod, in a fifth of the time."""
     cpu, memory, asked = 100, 200 * 2**20, []
     for resource, quantity in sorted(requests):
@@ -47,10 +47,10 @@ def _one_container(*requests: tuple[str, Quantity]) -> Demand:
             _check_name(resource)
         if units:
             asked.append((resource, units))
-    return Demand(tuple(asked), cpu, memory)
+    return Requests(tuple(asked), cpu, memory)
 
 
-def _any_pod(spec: PodSpec, status: PodStatus | None) -> Demand:
+def _any_pod(spec: PodSpec, status: PodStatus | None) -> Requests:
     containers = _requests(spec.containers, "spec.containers")
     inits = _requests(spec.init_containers, "spec.initContainers")
     sidecars = [each.sidecar for each in spec.init_containers]
@@ -69,7 +69,7 @@ def _any_pod(spec: PodSpec, status: PodStatus | None) -> Demand:
     real = total({})
     scored = total({name: each for name, each in _SCORED_IF_MISSING.items() if not (pod_level and name in real)})
     requests = tuple((name, from_millis(name, each)) for name, each in sorted(real.items()) if each)
-    return intern_demand(Demand(requests, from_millis(CPU, scored[CPU]), from_millis(MEMORY, scored[MEMORY])))
+    return intern_requests(Requests(requests, from_millis(CPU, scored[CPU]), from_millis(MEMORY, scored[MEMORY])))
 
 
 def _together(containers: list[Millis], inits: list[Millis], sidecars: list[bool], if_missing: Millis) -> Millis:

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from berth.engine.cluster import Cluster
-from berth.engine.indexes import SelectorIndex
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.indexes import SelectorIndex
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
 from berth.model.workloads import DisruptionBudget

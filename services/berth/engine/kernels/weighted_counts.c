@@ -24,10 +24,10 @@ VECTORISED void keep_only(uint8_t *restrict out, const uint8_t *among, Size node
 typedef struct {
     const Counts *counts;
     double weight;
-} Pull;
+} WeightedCounts;
 
 typedef struct {
-    Pull *pulls;
+    WeightedCounts *weighted_counts;
     Size count, nodes, width; /* of the widest layout */
     const uint8_t *among;
     Scale *scale;
@@ -35,7 +35,8 @@ typedef struct {
     uint8_t *bytes;
 } Scoring;
 
-#define EACH_PULL(pull, s) for (const Pull *pull = (s).pulls; pull < (s).pulls + (s).count; pull++)
+#define EACH_PULL(pull, s) \
+    for (const WeightedCounts *pull = (s).weighted_counts; pull < (s).weighted_counts + (s).count; pull++)
 #define EACH_HOST(entry, s)                  \
     EACH_PULL(pull, s)                       \
         if (one_each(&pull->counts->layout)) \
@@ -58,8 +59,8 @@ static void score_each_node(uint8_t *out, const Scoring s, const double *bases, 
     s.scale(out, s.by_node, s.nodes, range_of(s.by_node, s.among, s.nodes));
 }
 
-/* The usual pulls are by one layout of zones or racks, and by a few hosts. Then all other nodes of a domain score
- * alike, and there is only one sum to work out for each domain, and one for each of those hosts. */
+/* The usual weighted_counts are by one layout of zones or racks, and by a few hosts. Then all other nodes of a domain
+ * score alike, and there is only one sum to work out for each domain, and one for each of those hosts. */
 static void score_each_domain(uint8_t *out, const Scoring s, const Layout *shared, double base) {
     const Size width = shared ? shared->width : 1;
     EACH(d, width) s.by_domain[d] = base;
@@ -102,14 +103,15 @@ static void score(uint8_t *out, const Scoring s, const double *bases, double bas
     keep_only(out, s.among, s.nodes);
 }
 
-static bool read_pulls(Scoring *s, PyObject *given) {
+static bool read_weighted_counts(Scoring *s, PyObject *given) {
     EACH(p, s->count) {
         PyObject *const *parts = parts_of(PyList_GET_ITEM(given, p), 2);
         if (!parts) return false;
         const Counts *counts = (Counts *)parts[0];
         if (!Py_IS_TYPE(parts[0], &CountsType) || counts->layout.nodes != s->nodes)
             return PyErr_Format(PyExc_ValueError, "expected Counts of the same nodes");
-        s->pulls[p] = (Pull){counts, PyFloat_Check(parts[1]) ? PyFloat_AS_DOUBLE(parts[1]) : PyLong_AsDouble(parts[1])};
+        s->weighted_counts[p] =
+            (WeightedCounts){counts, PyFloat_Check(parts[1]) ? PyFloat_AS_DOUBLE(parts[1]) : PyLong_AsDouble(parts[1])};
         if (PyErr_Occurred()) return false;
         if (!one_each(&counts->layout)) s->width = MAX(s->width, counts->layout.width);
     }
@@ -123,14 +125,14 @@ static PyObject *scored(PyObject *const *args, Size given, Scale *scale) {
     if (s.count < 0 || !(s.among = items_of(args[2], NPY_BOOL, &s.nodes))) return NULL;
     if (!PyFloat_Check(args[1]) && !(bases = items_of(args[1], NPY_DOUBLE, &s.nodes))) return NULL;
     PyObject *column = NULL;
-    if ((s.pulls = PyMem_New(Pull, s.count)) && read_pulls(&s, args[0]) &&
+    if ((s.weighted_counts = PyMem_New(WeightedCounts, s.count)) && read_weighted_counts(&s, args[0]) &&
         (s.by_node = PyMem_New(double, s.nodes + 2 * s.width)) && (column = new_column(s.nodes, NPY_UINT8))) {
         s.by_domain = s.by_node + s.nodes, s.bytes = (uint8_t *)(s.by_domain + s.width);
         score(bytes_of(column), s, bases, bases ? 0 : PyFloat_AS_DOUBLE(args[1]));
     }
-    PyMem_Free(s.pulls), PyMem_Free(s.by_node);
+    PyMem_Free(s.weighted_counts), PyMem_Free(s.by_node);
     return column || PyErr_Occurred() ? column : PyErr_NoMemory();
 }
 
-KERNEL(stretch) { return scored(args, given, stretched); }
-KERNEL(invert) { return scored(args, given, inverted); }
+KERNEL(normalize) { return scored(args, given, stretched); }
+KERNEL(normalize_reversed) { return scored(args, given, inverted); }

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from berth.engine.census import Query
-from berth.engine.cluster import Cluster
-from berth.engine.indexes import SelectorIndex, selects
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.indexes import SelectorIndex, selects
+from berth.engine.state.pod_counts import PodQuery
 from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool
 from berth.model.pod import Pod
@@ -19,7 +19,7 @@ MOST_LOTS = 120  # in one problem
 
 
 @dataclass
-class Lot:
+class PodEquivalenceGroup:
     units: list[list[Pod]]  # the pods of a unit must share a node
     needs: Counter[str]  # of one unit
     pools: frozenset[Pool]
@@ -28,11 +28,13 @@ class Lot:
     bears: frozenset[Hashable]
     most_on_a_node: float = math.inf
 
-    def clashes(self, other: Lot) -> bool:
+    def clashes(self, other: PodEquivalenceGroup) -> bool:
         return bool(self.repels & other.bears or other.repels & self.bears)
 
 
-def lots_of(pods: Sequence[Pod], pools: dict[str, frozenset[Pool]], offers: Offers, cluster: Cluster) -> list[Lot]:
+def lots_of(
+    pods: Sequence[Pod], pools: dict[str, frozenset[Pool]], offers: Offers, cluster: Cluster
+) -> list[PodEquivalenceGroup]:
     """The largest first. If there are too many sizes, near ones are rounded up together."""
     repelled: SelectorIndex[PodSelector] = SelectorIndex(cluster.namespace_labels)
     for shape in dict.fromkeys(pod.shape for pod in pods):
@@ -46,7 +48,7 @@ def lots_of(pods: Sequence[Pod], pools: dict[str, frozenset[Pool]], offers: Offe
         bears = {selector for pod in unit for selector in repelled.matching(pod)}
         shared = frozenset.intersection(*(pools[pod.uid] for pod in unit))
         lots.append(
-            Lot(
+            PodEquivalenceGroup(
                 [unit],
                 _needs(unit, offers),
                 shared,
@@ -106,8 +108,8 @@ def _units(
     yield from units
 
 
-def _merged(lots: list[Lot], coarseness: float) -> list[Lot]:
-    merged: dict[Hashable, Lot] = {}
+def _merged(lots: list[PodEquivalenceGroup], coarseness: float) -> list[PodEquivalenceGroup]:
+    merged: dict[Hashable, PodEquivalenceGroup] = {}
     for lot in lots:
         size = frozenset(
             (name, math.ceil(math.log(x) / coarseness) if coarseness else x) for name, x in lot.needs.items()
@@ -117,18 +119,22 @@ def _merged(lots: list[Lot], coarseness: float) -> list[Lot]:
             known.units += lot.units
             known.needs = known.needs | lot.needs if coarseness else known.needs
         else:
-            merged[key] = Lot(list(lot.units), lot.needs, lot.pools, lot.priority, lot.repels, lot.bears)
+            merged[key] = PodEquivalenceGroup(
+                list(lot.units), lot.needs, lot.pools, lot.priority, lot.repels, lot.bears
+            )
     return list(merged.values())
 
 
-def _spread_allows(lot: Lot, cluster: Cluster) -> float:
+def _spread_allows(lot: PodEquivalenceGroup, cluster: Cluster) -> float:
     """Under a spread over hosts: the skew above the emptiest host, and few enough to reach the hosts that it needs."""
     pod, most = lot.units[0][0], math.inf
     for rule in pod.shape.spread:
         if rule.hard and rule.topology_key == HOSTNAME and rule.selector.matches(pod.labels):
             eligible = cluster.nodes.wanted_by(pod.shape) if rule.honour_affinity else cluster.nodes.all
             eligible = eligible & cluster.nodes.tolerated_by(pod.shape) if rule.honour_taints else eligible
-            counted = cluster.census.tally(Query((PodSelector(rule.selector, (pod.namespace,)),), False)).by_node
+            counted = cluster.pod_counts.selector_count(
+                PodQuery((PodSelector(rule.selector, (pod.namespace,)),), False)
+            ).by_node
             counts = [counted.get(name, 0) for name in cluster.nodes.names_of(eligible)]
             evenly = math.ceil(len(lot.units) / max(rule.min_domains - len(counts), 1))
             most = min(most, evenly, min(counts, default=math.inf) + rule.max_skew)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from berth.engine.resident import Resident
+from berth.engine.state.resident import Resident
 from berth.model.pod import Pod
 from berth.model.selectors import Labels, PodSelector, Requirement, Selector
 

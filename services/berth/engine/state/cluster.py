@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 from berth.engine.arrays import Mask
-from berth.engine.census import Census, Query
-from berth.engine.finished import Finished
-from berth.engine.nodes import Nodes
-from berth.engine.resident import Resident, reserved_key
-from berth.engine.shares import Shares
-from berth.engine.topology import Counts, Topology
-from berth.engine.usage import Usage
+from berth.engine.state.finished import Finished
+from berth.engine.state.nodes import Nodes
+from berth.engine.state.pod_counts import PodCounts, PodQuery
+from berth.engine.state.resident import Resident, reserved_key
+from berth.engine.state.shares import Shares
+from berth.engine.state.topology import Counts, Topology
+from berth.engine.state.usage import Usage
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
 from berth.model.pod import Pod
@@ -30,14 +30,14 @@ class Cluster:
     def __init__(self) -> None:
         self.nodes = Nodes()
         self.usage = Usage(self.nodes)
-        self.census = Census(self.nodes, self.namespace_labels)
+        self.pod_counts = PodCounts(self.nodes, self.namespace_labels)
         self.finished = Finished()
         self.shares = Shares()
-        self.residents: Mapping[str, Resident] = self.census.residents.all
+        self.residents: Mapping[str, Resident] = self.pod_counts.residents.all
         self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods, without the reservations
         self.holds: dict[tuple[str, str], dict[str, Resident]] = {}  # by plugin and key: who has the hold
         self.gangs: dict[tuple[str, str], dict[str, Resident]] = {}  # by namespace and name: the members with a node
-        self.unfenced: dict[str, list[Resident]] = {}  # by UID: see `berth.engine.unfenced`
+        self.unfenced: dict[str, list[Resident]] = {}  # by UID: see `berth.engine.placement.unfenced`
         self.reserved = 0  # how many residents are only reserved room
         self.revision = 0  # grows with every change
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
@@ -70,27 +70,27 @@ class Cluster:
     def pods_on(self, node: str) -> list[Pod]:
         return [resident.pod for resident in self.residents_on(node) if not resident.reserved]
 
-    def count(self, query: Query, topology: Topology, finished_since: float | None = None) -> Counts:
-        counts = self.census.tally(query).over(topology, self.nodes)
+    def count(self, query: PodQuery, topology: Topology, finished_since: float | None = None) -> Counts:
+        counts = self.pod_counts.selector_count(query).over(topology, self.nodes)
         if finished_since is not None:
             counts = counts.copy()
             for each in self.finished_matching(query, finished_since):
                 counts.add(self.nodes.rows[each.node], 1)
         return counts
 
-    def finished_matching(self, query: Query, since: float) -> list[Resident]:
-        anyhow = Query(query.selectors)  # a deleted pod was terminating when it was last seen
+    def finished_matching(self, query: PodQuery, since: float) -> list[Resident]:
+        anyhow = PodQuery(query.selectors)  # a deleted pod was terminating when it was last seen
         candidates = self.finished.since(since, query.selectors[0].labels)
-        return [each for each in candidates if each.node in self.nodes.rows and self.census.answers(anyhow, each)]
+        return [each for each in candidates if each.node in self.nodes.rows and self.pod_counts.answers(anyhow, each)]
 
     def marked(self, *mark: Hashable) -> Mapping[str, int]:
         """How many pods on each node bear one of the census's marks."""
-        tally = self.census.marks.get(mark)
-        return tally.by_node if tally else {}
+        selector_count = self.pod_counts.marks.get(mark)
+        return selector_count.by_node if selector_count else {}
 
     def unmarked(self, *mark: Hashable) -> Mask:
-        tally = self.census.marks.get(mark)
-        return tally.over(self.nodes.each, self.nodes).at_most(0) if tally else self.nodes.all
+        selector_count = self.pod_counts.marks.get(mark)
+        return selector_count.over(self.nodes.each, self.nodes).at_most(0) if selector_count else self.nodes.all
 
     def load(self, objects: Iterable[Object]) -> Self:
         for each in objects:
@@ -132,7 +132,7 @@ class Cluster:
         row = self.nodes.rows.get(resident.node)
         self.revision += 1
         self.usage.charge(resident, row, sign)
-        self.census.count(resident, row, sign)
+        self.pod_counts.count(resident, row, sign)
         if resident.reserved:
             self.reserved += sign
         else:
@@ -199,7 +199,7 @@ class Cluster:
             if new:
                 self.move(Resident(reserved_key(key), new.pod, new.node, reserved=True), 1)
         elif kind is Namespace:
-            self.census.forget_queries()
+            self.pod_counts.forget_queries()
         elif kind is FairQueue:
             pods = (each.pod for each in self.residents.values() if not each.reserved)
             self.shares.set_queues(self._objects[FairQueue].values(), pods)

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from berth.engine.shares import Shares
+from berth.engine.state.shares import Shares
 from berth.model.pod import Pod
 
 _Entry = tuple[Any, int, Pod]

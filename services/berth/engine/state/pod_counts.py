@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from berth.engine.indexes import NamespaceLabels, PodIndex, SelectorIndex, selects
-from berth.engine.nodes import Nodes
-from berth.engine.resident import Resident
-from berth.engine.topology import Counts, Topology
+from berth.engine.state.indexes import NamespaceLabels, PodIndex, SelectorIndex, selects
+from berth.engine.state.nodes import Nodes
+from berth.engine.state.resident import Resident
+from berth.engine.state.topology import Counts, Topology
 from berth.model.objects import Value
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
@@ -17,7 +17,7 @@ _FEWEST_TO_SWEEP = 2048
 _MOST_QUERIES = 200_000
 
 
-class Query(Value, frozen=True):
+class PodQuery(Value, frozen=True):
     """The pods that match all the selectors."""
 
     selectors: tuple[PodSelector, ...]
@@ -25,12 +25,12 @@ class Query(Value, frozen=True):
     reserved: bool = True
 
 
-class Tally:
+class SelectorCount:
     """How many of some pods each node has."""
 
     __slots__ = "_generation", "_views", "by_node", "query"
 
-    def __init__(self, query: Query | None = None) -> None:
+    def __init__(self, query: PodQuery | None = None) -> None:
         self.query = query
         self.by_node: dict[str, int] = {}
         self._views: dict[Topology, Counts] = {}
@@ -60,34 +60,34 @@ class Tally:
 ATTRACTS, REPELS, PREFERS = "attracts", "repels", "prefers"
 
 
-class Stance(Tally):
+class AffinityTermCount(SelectorCount):
     """The residents that have one term: as required affinity, as required anti-affinity or as a preference."""
 
-    __slots__ = "_bearers", "kind", "term"
+    __slots__ = "_by_domain", "kind", "term"
 
     def __init__(self, kind: str, term: PodTerm) -> None:
         super().__init__()
         self.kind, self.term = kind, term
 
-    def bearers(self, nodes: Nodes) -> Counts:
+    def by_domain(self, nodes: Nodes) -> Counts:
         if self._generation != nodes.generation:
-            self._bearers = self.over(nodes.topology(self.term.topology_key), nodes)
-        return self._bearers
+            self._by_domain = self.over(nodes.topology(self.term.topology_key), nodes)
+        return self._by_domain
 
 
-class Census:
+class PodCounts:
     def __init__(self, nodes: Nodes, namespace_labels: NamespaceLabels) -> None:
         self.residents = PodIndex()
-        self.marks: dict[Hashable, Tally] = {}  # see `_marks_of`
+        self.marks: dict[Hashable, SelectorCount] = {}  # see `_marks_of`
         self._nodes = nodes
         self._namespace_labels = namespace_labels
-        self._stances: dict[tuple[str, PodTerm], Stance] = {}
-        self._stances_by_selector: SelectorIndex[Stance] = SelectorIndex(namespace_labels)
+        self._term_counts: dict[tuple[str, PodTerm], AffinityTermCount] = {}
+        self._term_counts_by_selector: SelectorIndex[AffinityTermCount] = SelectorIndex(namespace_labels)
         self.forget_queries()
 
     def forget_queries(self) -> None:
-        self._tallies: dict[Query, Tally] = {}
-        self._queries: SelectorIndex[Tally] = SelectorIndex(self._namespace_labels)
+        self._selector_counts: dict[PodQuery, SelectorCount] = {}
+        self._queries: SelectorIndex[SelectorCount] = SelectorIndex(self._namespace_labels)
         self._sweep_at = _FEWEST_TO_SWEEP
 
     def count(self, resident: Resident, row: int | None, sign: int) -> None:
@@ -96,43 +96,43 @@ class Census:
             self.residents.add(resident)
         else:
             self.residents.remove(resident)
-        if self._tallies:
-            for tally in self._queries.matching(pod):
-                query: Query = tally.query  # type: ignore[assignment]
+        if self._selector_counts:
+            for selector_count in self._queries.matching(pod):
+                query: PodQuery = selector_count.query  # type: ignore[assignment]
                 plain = len(query.selectors) == 1 and not (pod.terminating or resident.reserved)
                 if plain or self.answers(query, resident):
-                    tally.add(resident.node, row, sign, generation)
+                    selector_count.add(resident.node, row, sign, generation)
         shape = pod.shape
         for term in shape.anti_affinity:
-            self._take_stance(REPELS, term, resident.node, row, sign)
+            self._count_term(REPELS, term, resident.node, row, sign)
         for term in shape.pod_preferences:
-            self._take_stance(PREFERS, term, resident.node, row, sign)
+            self._count_term(PREFERS, term, resident.node, row, sign)
         for term in shape.affinity:
-            self._take_stance(ATTRACTS, term, resident.node, row, sign)
+            self._count_term(ATTRACTS, term, resident.node, row, sign)
         if shape.host_ports or pod.claims or pod.disks or pod.gang:
             for mark in _marks_of(resident):
                 self._mark(mark, resident.node, row, sign)
 
-    def _take_stance(self, kind: str, term: PodTerm, node: str, row: int | None, sign: int) -> None:
-        if (stance := self._stances.get((kind, term))) is None:
-            stance = self._stances[kind, term] = Stance(kind, term)
-            self._stances_by_selector.add(term.pods, stance)
-        stance.add(node, row, sign, self._nodes.generation)
-        if not stance.by_node:
-            del self._stances[kind, term]
-            self._stances_by_selector.remove(term.pods, stance)
+    def _count_term(self, kind: str, term: PodTerm, node: str, row: int | None, sign: int) -> None:
+        if (term_count := self._term_counts.get((kind, term))) is None:
+            term_count = self._term_counts[kind, term] = AffinityTermCount(kind, term)
+            self._term_counts_by_selector.add(term.pods, term_count)
+        term_count.add(node, row, sign, self._nodes.generation)
+        if not term_count.by_node:
+            del self._term_counts[kind, term]
+            self._term_counts_by_selector.remove(term.pods, term_count)
 
     def _mark(self, mark: Hashable, node: str, row: int | None, sign: int) -> None:
-        tally = self.marks.get(mark) or self.marks.setdefault(mark, Tally())
-        tally.add(node, row, sign, self._nodes.generation)
-        if not tally.by_node:
+        selector_count = self.marks.get(mark) or self.marks.setdefault(mark, SelectorCount())
+        selector_count.add(node, row, sign, self._nodes.generation)
+        if not selector_count.by_node:
             del self.marks[mark]
 
-    def stances_toward(self, pod: Pod) -> list[Stance]:
+    def terms_selecting(self, pod: Pod) -> list[AffinityTermCount]:
         """The residents' terms that select the pod."""
-        return self._stances_by_selector.matching(pod) if self._stances else []
+        return self._term_counts_by_selector.matching(pod) if self._term_counts else []
 
-    def answers(self, query: Query, resident: Resident) -> bool:
+    def answers(self, query: PodQuery, resident: Resident) -> bool:
         if (resident.pod.terminating and not query.terminating) or (resident.reserved and not query.reserved):
             return False
         first, *others = query.selectors
@@ -140,26 +140,28 @@ class Census:
             not others or all(selects(each, resident.pod, self._namespace_labels) for each in others)
         )
 
-    def tally(self, query: Query) -> Tally:
-        tally = self._tallies.get(query)
-        if tally is None:
-            if len(self._tallies) >= self._sweep_at:
+    def selector_count(self, query: PodQuery) -> SelectorCount:
+        selector_count = self._selector_counts.get(query)
+        if selector_count is None:
+            if len(self._selector_counts) >= self._sweep_at:
                 self._sweep()
-            tally = self._tallies[query] = Tally(query)
-            self._queries.add(query.selectors[0], tally)
+            selector_count = self._selector_counts[query] = SelectorCount(query)
+            self._queries.add(query.selectors[0], selector_count)
             for resident in self.residents.candidates(query.selectors[0].labels):
                 if self.answers(query, resident):
-                    tally.add(resident.node, None, 1, 0)
-        return tally
+                    selector_count.add(resident.node, None, 1, 0)
+        return selector_count
 
     def _sweep(self) -> None:
         """Stop counting for workloads that have gone."""
-        alive = {query: tally for query, tally in self._tallies.items() if tally.by_node}
+        alive = {
+            query: selector_count for query, selector_count in self._selector_counts.items() if selector_count.by_node
+        }
         self.forget_queries()
         if len(alive) < _MOST_QUERIES:
-            self._tallies, self._sweep_at = alive, max(_FEWEST_TO_SWEEP, 2 * len(alive))
-            for query, tally in alive.items():
-                self._queries.add(query.selectors[0], tally)
+            self._selector_counts, self._sweep_at = alive, max(_FEWEST_TO_SWEEP, 2 * len(alive))
+            for query, selector_count in alive.items():
+                self._queries.add(query.selectors[0], selector_count)
 
 
 def _marks_of(resident: Resident) -> Iterator[Hashable]:
