@@ -11,7 +11,6 @@ from berth.engine.framework.plugin import (
     NormalizeScore,
     Permit,
     PostBind,
-    PostFilter,
     PreBind,
     PreEnqueue,
     PreFilter,
@@ -22,20 +21,21 @@ from berth.engine.framework.plugin import (
     ShapeFilter,
     ShapeScore,
 )
+from berth.engine.framework.post_filter import PostFilter
 from berth.engine.framework.verdict import Verdict
 from berth.engine.state.nodes import Nodes
 from berth.model.decision import ClusterEvent, Preemption
 from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.reservation import Hold
+from berth.model.pod import Allocation, Pod
 from berth.model.shape import Shape
 from berth.model.strict import Strict as Args
 
 # Earlier names.
-Judgement, Wake = Evaluation, ClusterEvent
+Hold, Judgement, Wake = Allocation, Evaluation, ClusterEvent
 
 __all__ = [
     "MAX_SCORE",
+    "Allocation",
     "Args",
     "Bind",
     "ClusterEvent",

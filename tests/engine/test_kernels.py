@@ -26,16 +26,16 @@ def agree(one, other):
     assert np.asarray(one).tolist() == np.asarray(other).tolist()
 
 
-def ledgers(room):
-    return [twin.Ledger(LINES, room, np.zeros_like(room)) for twin in TWINS]
+def ledgers(allocatable):
+    return [twin.Ledger(LINES, allocatable, np.zeros_like(allocatable)) for twin in TWINS]
 
 
 def room_of(nodes, rng, unit, steps):
     """With few steps, many scores are whole numbers, and that is where an estimate could round the wrong way."""
-    room = rng.integers(0, steps + 1, (len(LINES), nodes)) * float(unit)
-    room[0], room[LINES[PODS]] = 0, rng.integers(0, 4, nodes)
-    room[[LINES[SCORED_CPU], LINES[SCORED_MEMORY]]] = room[[LINES[CPU], LINES[MEMORY]]]
-    return room
+    allocatable = rng.integers(0, steps + 1, (len(LINES), nodes)) * float(unit)
+    allocatable[0], allocatable[LINES[PODS]] = 0, rng.integers(0, 4, nodes)
+    allocatable[[LINES[SCORED_CPU], LINES[SCORED_MEMORY]]] = allocatable[[LINES[CPU], LINES[MEMORY]]]
+    return allocatable
 
 
 def some_demand(rng, most, unit, defaults):
@@ -79,8 +79,8 @@ def test_columns_follow_pods_that_come_and_go(nodes, unit, steps, defaults):
 
 @pytest.mark.parametrize("twin", TWINS)
 def test_a_block_of_roomy_nodes_is_looked_at_again_when_one_fills(twin):
-    room = np.full((len(LINES), 600), 100.0)
-    ledger = twin.Ledger(LINES, room, np.zeros_like(room))
+    allocatable = np.full((len(LINES), 600), 100.0)
+    ledger = twin.Ledger(LINES, allocatable, np.zeros_like(allocatable))
     full = []
     for sign in (1, 1, -1):
         ledger.charge(Requests(((CPU, 45),), 45), 550, sign)
@@ -103,8 +103,8 @@ def test_the_ledger_says_what_changed_and_when_it_is_no_longer_exact(twin):
 
 
 def test_a_column_that_is_older_than_the_journal_is_made_anew():
-    room = np.full((len(LINES), 3), 100.0)
-    ledger, fits = compiled.Ledger(LINES, room, np.zeros_like(room)), compiled.RequestColumns("fit")
+    allocatable = np.full((len(LINES), 3), 100.0)
+    ledger, fits = compiled.Ledger(LINES, allocatable, np.zeros_like(allocatable)), compiled.RequestColumns("fit")
     assert [fits.get(Requests(), ledger).all() for _ in range(2)] == [True, True]
     ledger.charge(Requests(), 0, 100)
     for _ in range(plain.JOURNAL):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from berth.engine.placement.outages import awaited_kind, prevents_resizing, unreadable_budgets
+from berth.engine.placement.outages import awaited_kind, prevents_resizing
+from berth.engine.state.budgets import unreadable_budgets
 from berth.manifests.snapshot import write_snapshot
 from berth.model.kinds import SOURCES
 from berth.model.outage import Outage

@@ -94,7 +94,7 @@ def test_the_api_server_honours_the_fence(cluster):
             port, pod = Kubernetes(api, "test"), parse(cluster.create(pod_json("p"))[0])
             assert (await port.fence(replace(pod, uid="of-an-earlier-pod"))).gone
             fenced = await port.fence(pod)
-            assert fenced.needs_digest == pod.needs_digest
+            assert fenced.needs_digest == pod.requirements_digest
             assert [(await port.bind(pod, "a", version, "")).status for version in (pod.version, fenced.version)] == [
                 409,
                 201,

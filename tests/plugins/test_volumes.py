@@ -32,7 +32,7 @@ def test_the_smallest_volume_that_will_do_is_held_and_no_other_claim_gets_it():
     engine = cluster(LOCAL, *volumes, *(claim_json(name, "local", "2Gi") for name in "xyz"))
     decisions = plan(engine, [user(name, name=name) for name in "xyz"])
     assert placed(decisions) == {"x": "b0", "y": "b0"}
-    assert [decisions[name].holds[0].value for name in "xy"] == ["v3", "v9"]
+    assert [decisions[name].allocations[0].value for name in "xy"] == ["v3", "v9"]
     assert "didn't find available persistent volumes to bind" in decisions["z"].message
 
 

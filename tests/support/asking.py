@@ -4,7 +4,7 @@ import json
 
 from berth.answers.question import Question
 from berth.cli.asking import answer
-from berth.engine.placement.placer import Options
+from berth.engine.placement.options import Options
 from berth.manifests.reader import Reader
 from berth.model.config import API_VERSION, parse_config
 from berth.model.decision import Placed

@@ -62,7 +62,7 @@ class Rig:
             if pod.uid not in self.replica.pods:
                 self.put(pod)
             version = self.replica.pods[pod.uid].version
-            self._log(Assumed(pod.uid, node, version, f"token {now()}", now(), needs_digest=pod.needs_digest))
+            self._log(Assumed(pod.uid, node, version, f"token {now()}", now(), needs_digest=pod.requirements_digest))
 
     def refuse(self, pod, message, reason="Unschedulable", nominated=""):
         if pod.uid not in self.replica.pods:
@@ -118,7 +118,7 @@ class Rig:
     async def look(self, pod):
         seen = self._pods.get(pod.uid)
         return (
-            ObservedPod(seen.version, seen.node_name, needs_digest=seen.needs_digest)
+            ObservedPod(seen.version, seen.node_name, needs_digest=seen.requirements_digest)
             if seen
             else ObservedPod(gone=True)
         )

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from berth.answers.lookup import find_sample
 from berth.answers.question import Answer
-from berth.answers.what_if import replacement
 from berth.answers.world import World
-from berth.engine.placement.placer import Options
+from berth.engine.placement.options import Options
 from berth.model.decision import Placed
 from berth.model.limits import MAX_COUNTED_REPLICAS
 
@@ -24,7 +23,7 @@ def capacity(world: World) -> Answer:
         world.warnings.append("each replica needs volumes of its own, which were not taken into account")
     if not all(each.ephemeral for each in sample.claims):
         world.warnings.append("the replicas are taken to share the pod's volume claims")
-    copy = replace(replacement(sample), gang=None, gates=(), claims=tuple(x for x in sample.claims if not x.ephemeral))
+    copy = replace(sample.replacement(), gang=None, gates=(), claims=tuple(x for x in sample.claims if not x.ephemeral))
     extender_results = dict(options.extender_results)
     placer, homes, stopped_by = (
         world.engine.placer(world.now, Options(preempt=False, extender_results=extender_results)),

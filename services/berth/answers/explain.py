@@ -9,7 +9,8 @@ from berth.answers.size import check_explanation
 from berth.answers.world import World
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import PluginFailed
-from berth.engine.placement.placer import Placer, preemption
+from berth.engine.placement.placer import Placer
+from berth.engine.placement.preemption import find_preemption
 from berth.engine.state.pod_counts import PodQuery
 from berth.model.decision import ExtenderResults, Preemption
 from berth.model.pod import Pod
@@ -50,11 +51,11 @@ def _evaluated(evaluation: Evaluation) -> Answer:
         "rejected": {name: rejected[name] for name in nodes.names if name in rejected},
     }
     if not feasible:
-        answer["message"], room = evaluation.message(), preemption(evaluation)
-        if isinstance(room, Preemption):
-            answer["preemption"] = {"node": room.node, "victims": [each.key for each in room.victims]}
-        elif room:
-            answer["message"] += f" preemption: {room}"
+        answer["message"], found = evaluation.message(), find_preemption(evaluation)
+        if isinstance(found, Preemption):
+            answer["preemption"] = {"node": found.node, "victims": [victim.key for victim in found.victims]}
+        elif found.why:
+            answer["message"] += f" preemption: {found.why}"
     return answer
 
 

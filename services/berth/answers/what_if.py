@@ -57,12 +57,7 @@ def _disturbed(world: World, losses: tuple[str, ...], answer: Callable[[list[Pod
         world.warnings += [
             f"{pod.key} has no controller, so nothing would make it again" for pod in displaced if not pod.owner
         ]
-        return answer([*world.pending, *(replacement(pod) for pod in displaced)])
-
-
-def replacement(pod: Pod) -> Pod:
-    """The pod that a controller would make in this one's place."""
-    return replace(pod, node_name="", nominated_node="", phase="Pending", started=0.0, ready=False, terminating=False)
+        return answer([*world.pending, *(pod.replacement() for pod in displaced)])
 
 
 def cordoned(node: Node) -> Node:

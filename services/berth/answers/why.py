@@ -8,7 +8,6 @@ from berth.answers.explain import finished_that_would_count
 from berth.answers.lookup import find_pod
 from berth.answers.question import Answer
 from berth.answers.remedies import remedies
-from berth.answers.what_if import replacement
 from berth.answers.world import World
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import PluginFailed
@@ -37,7 +36,7 @@ def why(world: World) -> Answer:
         if pod.pending:
             world.engine.placer(world.now).reservations.lift_own(pod)
         try:
-            answer |= _evaluated(world, replacement(pod), node or pod.node_name, node)
+            answer |= _evaluated(world, pod.replacement(), node or pod.node_name, node)
         except PluginFailed as failure:
             answer["message"] = str(failure)
     return world.answer(**answer)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from berth.answers.question import Answer, Question
-from berth.engine.placement.placer import Options
+from berth.engine.placement.options import Options
 from berth.engine.placement.unfenced import hold_room
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
@@ -56,7 +56,7 @@ class World:
                             self.cluster.remove_pod(other.uid)
                     holds = self.engine.evaluate(pod, self.now).allows(pod.nominated_node)
                 if holds:
-                    self.cluster.apply(self.engine.placer(self.now).nomination(pod, pod.nominated_node, ()))
+                    self.engine.reservations.add(Reservation.of("preemption", pod, pod.nominated_node, self.now))
 
     def extender_results(self, pods: Sequence[Pod]) -> dict[str, ExtenderResults]:
         if not (self.question.call_extenders and self.config.extenders):

@@ -14,9 +14,8 @@ from berth.engine.framework.plugin import PluginFailed
 from berth.engine.framework.profile import Profiles
 from berth.extenders.client import ExtenderClient, ExtenderFailed
 from berth.model.config import Config
-from berth.model.pod import Pod
+from berth.model.pod import Allocation, Pod
 from berth.model.record import summary
-from berth.model.reservation import Hold
 from berth.model.storage import VOLUMES, Volume, VolumeClaim
 from berth.store.changes import Assumed
 from berth.store.follower import LogFollower
@@ -52,7 +51,7 @@ class BindSteps:
         profile = self._profiles.of(pod)
         by_extender = self._extender and self._extender.manages(pod)
         return not (
-            assumption.holds
+            assumption.allocations
             or profile.pre_bind
             or profile.post_bind
             or by_extender
@@ -66,7 +65,7 @@ class BindSteps:
         for plugin in self._profiles.of(pod).pre_bind:
             try:
                 await plugin.pre_bind(
-                    pod, assumption.node, tuple(x for x in assumption.holds if x.plugin == plugin.name)
+                    pod, assumption.node, tuple(x for x in assumption.allocations if x.plugin == plugin.name)
                 )
             except Exception as error:
                 return str(PluginFailed(plugin.name, error))
@@ -115,11 +114,12 @@ class BindSteps:
         return _DONE
 
     async def _bind_volumes(self, pod: Pod, assumption: Assumed, turns: Turns) -> str | None:
-        holds = [each for each in assumption.holds if each.plugin == VOLUMES]
+        holds = [each for each in assumption.allocations if each.plugin == VOLUMES]
         if not holds:
             return None
         replica = self._follower.replica
         claims, volumes = replica.of(VolumeClaim), replica.of(Volume)
+        versions = {hold.key: claims[hold.key].version for hold in holds if hold.key in claims}
         for hold in holds:
             claim, volume = claims.get(hold.key), volumes.get(hold.value)
             if claim is None or (hold.value and (volume is None or volume.claim not in ("", claim.key))):
@@ -130,25 +130,27 @@ class BindSteps:
                 self._health.note(Write.CLAIMS, pod, reply)
                 if not reply.ok:
                     return reply.message
-        return await self._wait_for_claims(pod, assumption, holds)
+        return await self._wait_for_claims(pod, assumption, holds, versions)
 
-    async def _wait_for_claims(self, pod: Pod, assumption: Assumed, holds: list[Hold]) -> str | None:
-        replica, selected = self._follower.replica, set[str]()
+    async def _wait_for_claims(
+        self, pod: Pod, assumption: Assumed, holds: list[Allocation], versions: dict[str, str]
+    ) -> str | None:
+        replica = self._follower.replica
         claims = replica.of(VolumeClaim)
 
         def wanted() -> bool:
             return self._follower.replica is replica and pod.uid in replica.assumptions
 
-        def settled(key: str) -> bool:
+        def settled(hold: Allocation) -> bool:
             """A provisioner that cannot serve the node says so by taking the annotation off."""
-            claim = claims.get(key)
-            if claim and claim.selected_node:
-                selected.add(key)
-            return claim is None or claim.bound or (key in selected and not claim.selected_node)
+            claim = claims.get(hold.key)
+            if claim is None or claim.bound:
+                return True
+            return not (hold.value or claim.selected_node) and claim.version != versions[hold.key]
 
         try:
             async with asyncio.timeout(self._volume_seconds.get(pod.scheduler_name, 600)):
-                await self._follower.until(lambda: not wanted() or sum(settled(x.key) for x in holds) == len(holds))
+                await self._follower.until(lambda: not wanted() or all(map(settled, holds)))
         except TimeoutError:
             return "the claims were not bound in time"
         for hold in holds:

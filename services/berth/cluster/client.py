@@ -154,7 +154,9 @@ class ApiClient:
         seconds: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         url = URL(f"{self.server}{path}?{urlencode(query)}" if query else self.server + path, encoded=True)
-        headers, timeout = {**self._headers, **headers}, _timeout(seconds, self._silence_seconds)
+        # A write may rightly be silent for as long as its webhooks take.
+        timeout = _timeout(seconds, self._silence_seconds if method == "GET" else seconds)
+        headers = {**self._headers, **headers}
         async with (
             self._sessions.borrow() as session,
             session.request(method, url, data=body, headers=headers, timeout=timeout, **self._options) as response,

@@ -186,7 +186,7 @@ def _observed(pod: Pod, reply: Reply) -> ObservedPod | None:
     if seen is None or seen.metadata.uid != pod.uid:
         return ObservedPod(gone=True) if seen else None
     try:
-        needs = build_pod(parse_pod.decode(reply.body)).needs_digest
+        needs = build_pod(parse_pod.decode(reply.body)).requirements_digest
     except BadInput:
         needs = 0
     metadata = seen.metadata

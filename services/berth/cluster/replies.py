@@ -54,7 +54,8 @@ class Reply(NamedTuple):
 
     @property
     def message(self) -> str:
-        return self._status().message or self.body[:300].decode(errors="replace").strip()
+        """Never empty."""
+        return self._status().message or self.body[:300].decode(errors="replace").strip() or "no reason was given"
 
     @property
     def summary(self) -> str:

@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from berth.engine.framework.equivalence import equivalence_key
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.profile import Profiles
 from berth.engine.framework.timeslice import OutOfTime
 from berth.engine.placement.backlog import Backlog
 from berth.engine.placement.gangs import GangPlacer
-from berth.engine.placement.placer import Options, Placer
+from berth.engine.placement.options import Options
+from berth.engine.placement.placer import Placer
+from berth.engine.placement.reservations import Reservations
 from berth.engine.state.cluster import Cluster
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
-from berth.model.pod import Pod
+from berth.model.pod import Allocation, GangKey, Pod
 
 
 class Engine:
     def __init__(self, profiles: Profiles) -> None:
         self.profiles = profiles
-        self.cluster = Cluster()
+        adopts = any(not plugin.only_for for profile in profiles.by_name.values() for plugin in profile.reserve)
+        self.cluster = Cluster(self._adopt if adopts else None)
+        self.reservations = self.cluster.tracker(Reservations)
 
     def evaluate(self, pod: Pod, now: float, extender_results: ExtenderResults | None = None) -> Evaluation:
         """The pod against every node. Nothing changes. Raises PluginFailed."""
         return Evaluation(Cycle(pod, self.cluster, now), self.profiles.of(pod), extender_results)
+
+    def equivalence_key(self, pod: Pod, also_labels: Iterable[str] = ()) -> Hashable:
+        return equivalence_key(pod, self.profiles.of(pod), self.cluster, also_labels)
 
     def placer(self, now: float, options: Options | None = None) -> Placer:
         return Placer(self.cluster, self.profiles, now, options or Options())
@@ -70,14 +79,14 @@ class Engine:
     def _pass(self, placer: Placer, pods: Sequence[Pod]) -> Iterator[Decision]:
         """Raises OutOfTime."""
         timeslice = placer.options.timeslice
-        gangs: dict[tuple[str, str], list[Pod]] = {}
+        gangs: dict[GangKey | None, list[Pod]] = {}
         for pod in pods:
             if pod.gang:
-                gangs.setdefault((pod.namespace, pod.gang.name), []).append(pod)
+                gangs.setdefault(pod.gang_key, []).append(pod)
         # The rest of a partly bound gang goes first, since its members are idle until then.
         partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
         for pod in itertools.chain(partly_bound, self._in_order(pods)):
-            members = gangs.pop((pod.namespace, pod.gang.name), None) if pod.gang else None
+            members = gangs.pop(pod.gang_key, None) if pod.gang else None
             if pod.gang and not members:
                 continue  # decided with its gang
             if timeslice:
@@ -95,3 +104,11 @@ class Engine:
         for pod in pods:
             backlog.push(pod)
         return (backlog.pop() for _ in range(len(backlog)))
+
+    def _adopt(self, pod: Pod) -> tuple[Allocation, ...]:
+        """For a pod that berth did not place. A plugin that fails gives it nothing."""
+        allocations: tuple[Allocation, ...] = ()
+        for plugin in self.profiles.of(pod).reserve:
+            with contextlib.suppress(Exception):
+                allocations += tuple(plugin.adopt(Cycle(pod, self.cluster, pod.created), pod.node_name))
+        return allocations

@@ -36,6 +36,7 @@ from berth.store import slots
 from berth.store.follower import LogFollower
 from berth.store.replica import Replica
 from berth.store.store import Actor
+from berth.telemetry.trouble import Trouble
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class ScaleUpController:
         """With `api`, MachineDeployments are resized."""
         self._settings, self._follower, self._actor, self._events, self._api = settings, follower, actor, events, api
         self._store = follower.store
+        self._groups_set_aside = Trouble(stops_scheduling=False)
         self._told: dict[str, str] = {}  # by UID: the group that its event named
         self._short_since: dict[
             str, tuple[int, float]
@@ -79,6 +81,10 @@ class ScaleUpController:
         promised = {each.group.key: each.nodes for each in slots.decode_slots(note)}
         refused.sort(key=lambda pod: (pod.created, pod.key))
         estimate = await asyncio.to_thread(self._estimate, objects, refused, promised)
+        if estimate.groups_set_aside:
+            self._groups_set_aside.report("node_groups", "; ".join(estimate.groups_set_aside), seconds=120)
+        else:
+            self._groups_set_aside.clear()
         plan, pods = estimate.plan, {pod.uid: pod for pod in refused}
         held: dict[str, list[str]] = {}
         for uid, node in plan.homes.items():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.engine.engine import Engine
-from berth.engine.placement.gangs import topology_key_of
+from berth.engine.placement.gang_trials import GangSpec
 from berth.engine.state.indexes import SelectorIndex
 from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool
@@ -50,7 +50,7 @@ def domain_keys(engine: Engine, pods: Sequence[Pod]) -> dict[str, set[str]]:
 
 
 def _gang_key(engine: Engine, pod: Pod) -> str:
-    return topology_key_of([pod], engine.cluster) if pod.gang else ""
+    return GangSpec.of([pod], engine.cluster).topology_key if pod.gang else ""
 
 
 def _between_hosts(shape: Shape) -> Shape:

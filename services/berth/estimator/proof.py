@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from berth.engine.engine import Engine
-from berth.engine.placement.placer import Options
+from berth.engine.placement.options import Options
 from berth.estimator.pools import Pool
 from berth.model.decision import ExtenderResults, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
@@ -58,10 +58,11 @@ class Prover:
                 Options(extender_results=self.extender_results, hints=draft.homes, only_hints=True, preempt=False),
             )
             rest = [pod for pod in self.pods if pod.uid not in cluster.residents]
+            among = {"node(s) were set aside": ~cluster.nodes.named(closed)} if closed else {}
             decisions = self.engine.plan(
                 rest,
                 self.now,
-                Options(extender_results=self.extender_results, hints=draft.homes, closed=closed, preempt=False),
+                Options(extender_results=self.extender_results, hints=draft.homes, among=among, preempt=False),
             )
             homes = {pod.uid: cluster.residents[pod.uid].node for pod in self.pods if pod.uid in cluster.residents}
             yield Plan(dict(draft.nodes), homes, [each for each in decisions if not isinstance(each, Placed)])

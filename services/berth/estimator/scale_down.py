@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from berth.answers.what_if import belongs_to_its_node, cordoned, replacement
+from berth.answers.what_if import belongs_to_its_node, cordoned
 from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions, budgets_of
 from berth.engine.state.cluster import Cluster
@@ -79,7 +79,7 @@ def _moves(engine: Engine, node: Node, pods: list[Pod], closed: list[str], now: 
     def move(pod: Pod) -> bool:
         with cluster.what_if() as trial:
             cluster.remove_pod(pod.uid)
-            if home := move_to_fullest(engine, replacement(pod), open_, now):
+            if home := move_to_fullest(engine, pod.replacement(), open_, now):
                 moves.append((pod, home))
                 trial.keep()
         return home is not None

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from berth.engine.engine import Engine
 from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.verdict import Rejection, Stage, Verdict
-from berth.engine.placement.placer import preemption
+from berth.engine.placement.preemption import find_preemption
 from berth.extenders.client import ExtenderClient, ExtenderFailed
 from berth.model.config import Extender
 from berth.model.decision import ExtenderResults, Preemption
@@ -65,14 +65,13 @@ class Extenders:
             victims: dict[str, Sequence[Pod]] = {}
             wanted = not feasible and any(each.config.preempt_verb for each in self.concerned(pod))
             while wanted and len(victims) < _PREEMPTIONS_OFFERED:
-                evaluation.search = search
-                room = search.step(len(victims), partial(preemption, evaluation))
-                if not isinstance(room, Preemption) or room.node in victims:
+                found = search.step(len(victims), partial(find_preemption, evaluation, search))
+                if not isinstance(found, Preemption) or found.node in victims:
                     break
-                victims[room.node] = room.victims
+                victims[found.node] = found.victims
                 evaluation = evaluation.again()
                 evaluation.restrict(
-                    "", Verdict.of(Rejection(nodes.named([room.node]), "offered already", False, Stage.PRE_FILTER))
+                    "", Verdict.of(Rejection(nodes.named([found.node]), "offered already", False, Stage.PRE_FILTER))
                 )
             return Brief(
                 pod, [node for node, chosen in zip(nodes, shown.tolist(), strict=True) if chosen], feasible, victims

@@ -6,8 +6,8 @@ from enum import IntFlag
 
 from msgspec import Struct
 
-from berth.model.pod import Pod
-from berth.model.reservation import Hold, Reservation
+from berth.model.pod import Allocation, Pod
+from berth.model.reservation import Reservation
 
 
 class ClusterEvent(IntFlag):
@@ -40,7 +40,7 @@ class Placed(Struct, frozen=True, gc=False):
 
     pod: Pod
     node: str
-    holds: tuple[Hold, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
     ends: tuple[str, ...] = ()  # names of the reservations that it used or took
     victims: tuple[Pod, ...] = ()  # only in a plan in which victims leave at once
     score_record: ScoreRecord | None = None

@@ -95,7 +95,8 @@ KINDS: dict[str, Kind] = dict([
     _kind(Namespace, ApiResource("v1", "Namespace", "namespaces", False, parse_namespace)),
     _kind(Node, ApiResource("v1", "Node", "nodes", False, parse_node)),
     _kind(Service, ApiResource("v1", "Service", "services", True, workloads.parse_service)),
-    _kind(ReplicaSet, ApiResource("apps/v1", "ReplicaSet", "replicasets", True, workloads.controller_parser(ReplicaSet))),
+    _kind(ReplicaSet, ApiResource(
+        "apps/v1", "ReplicaSet", "replicasets", True, workloads.controller_parser(ReplicaSet))),
     _kind(StatefulSet, ApiResource(
         "apps/v1", "StatefulSet", "statefulsets", True, workloads.controller_parser(StatefulSet))),
     _kind(ReplicationController, ApiResource(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hashlib import blake2b
+from operator import attrgetter
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -59,6 +60,29 @@ class Gang(Value, frozen=True):
     topology_key: str = ""  # all members go to one domain of this key
 
 
+GangKey = tuple[str, str]  # its namespace and name
+
+ALLOCATIONS_ANNOTATION = "berth.dev/allocations"
+
+
+class Allocation(Value, frozen=True):
+    """Something besides resources that a pod has, such as a volume, a device or a token. It outlasts the bind."""
+
+    plugin: str
+    key: str
+    value: str = ""
+
+
+# The fields that bear on where pods fit. A plugin declares which of them it reads, and the rest follows from here.
+_REQUIREMENTS = "shape", "demand", "claims", "disks"  # what the pod's node must offer
+FIT_FIELDS = (
+    *_REQUIREMENTS,
+    *("namespace", "labels", "owner", "gang", "priority", "preempts", "count_finished"),  # how it stands to other pods
+    *("gates", "unsupported", "unfenced", "terminating", "finished"),  # whether it counts, or may be placed, at all
+)
+_requirements, _fit_fields = attrgetter(*_REQUIREMENTS), attrgetter(*FIT_FIELDS)
+
+
 class Pod(Object, frozen=True, kw_only=True):
     uid: str  # in files that give none, the pod's key
     version: str = ""  # resourceVersion
@@ -80,6 +104,7 @@ class Pod(Object, frozen=True, kw_only=True):
     unsupported: tuple[str, ...] = ()  # why berth must not place this pod, such as a resource claim
 
     node_name: str = ""
+    allocations: tuple[Allocation, ...] = ()  # of a bound pod, from its annotation
     nominated_node: str = ""
     phase: str = "Pending"
     terminating: bool = False
@@ -112,31 +137,30 @@ class Pod(Object, frozen=True, kw_only=True):
         return not self.node_name and not self.finished
 
     @property
-    def claim_on_node(self) -> tuple[object, ...]:
-        """Everything about the pod, but for its node, that bears on where it and others fit."""
-        return (
-            self.labels,
-            self.demand,
-            self.shape,
-            self.terminating,
-            self.finished,
-            self.gang,
-            self.gates,
-            self.unsupported,
-            self.count_finished,
-            self.unfenced,
-        )
+    def gang_key(self) -> GangKey | None:
+        return (self.namespace, self.gang.name) if self.gang else None
 
     @property
-    def needs_digest(self) -> int:
+    def requirements_digest(self) -> int:
         """Changes whenever a node that was chosen for the pod might no longer do."""
-        return int.from_bytes(blake2b(msgpack.encode((self.demand, self.shape, self.claims)), digest_size=7).digest())
+        return int.from_bytes(blake2b(msgpack.encode(_requirements(self)), digest_size=7).digest())
 
-    def shares_gang_with(self, other: Pod) -> bool:
-        """A member that is leaving is in no gang any more."""
-        if not (self.gang and other.gang) or other.terminating:
-            return False
-        return (self.namespace, self.gang.name) == (other.namespace, other.gang.name)
+    def fits_like(self, other: Pod) -> bool:
+        """Whether nothing differs, but perhaps the node, that bears on where the pod and others fit."""
+        return bool(_fit_fields(self) == _fit_fields(other))
+
+    def replacement(self) -> Pod:
+        """The pod that a controller would make in this one's place."""
+        return replace(
+            self,
+            node_name="",
+            nominated_node="",
+            allocations=(),
+            phase="Pending",
+            started=0.0,
+            ready=False,
+            terminating=False,
+        )
 
     def at_version(self, version: str) -> Pod:
         return replace(self, version=version)

@@ -1,19 +1,23 @@
-"""Room and other things that are promised to a pod before it runs."""
+"""A place that is promised to a pod that cannot use it yet."""
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Literal
 
-from berth.model.objects import Object, Value
-from berth.model.pod import Pod
+from berth.model.objects import Object
+from berth.model.pod import Allocation, Pod
 
 Purpose = Literal["preemption", "gang", "scale-up", "rebalance"]
+
+# How long each lasts. One for a preemption is renewed at each try, for as long as victims are leaving.
+LIFETIME_SECONDS: dict[Purpose, float] = {"preemption": 600.0, "gang": 600.0, "scale-up": 900.0, "rebalance": 300.0}
 
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 class Reservation(Object, frozen=True, kw_only=True):
-    """Room on a node that only `pod` may use, until it expires or a pod of higher priority needs it.
+    """A place on a node that only one pod may use, until it lapses or a pod of higher priority needs it.
 
     Its name is the pod's UID, but for a rebalancer's reservation, which is for the pod's *replacement*.
     """
@@ -23,18 +27,48 @@ class Reservation(Object, frozen=True, kw_only=True):
     purpose: Purpose
     expires: float
     victims: tuple[Pod, ...] = ()  # to be preempted for it
+    allocations: tuple[Allocation, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        purpose: Purpose,
+        pod: Pod,
+        node: str,
+        now: float,
+        *,
+        victims: tuple[Pod, ...] = (),
+        allocations: tuple[Allocation, ...] = (),
+    ) -> Reservation:
+        return cls(
+            name=replacement_name(pod) if purpose == "rebalance" else pod.uid,
+            pod=pod,
+            node=node,
+            purpose=purpose,
+            expires=now + LIFETIME_SECONDS[purpose],
+            victims=victims,
+            allocations=allocations,
+        )
 
     def is_for(self, pod: Pod) -> bool:
         if self.purpose != "rebalance":
             return pod.uid == self.name
         return pod.owner is not None and _role(pod) == _role(self.pod)
 
+    def has_lapsed(self, now: float, node_names: Container[str]) -> bool:
+        return self.expires <= now or self.node not in node_names
+
+
+def replacement_name(evicted: Pod) -> str:
+    """The name of the reservation for the pod's replacement."""
+    return f"for the replacement of {evicted.uid}"
+
 
 def _role(pod: Pod) -> tuple[object, ...]:
     """What a pod's replacement has in common with it. Where that is true of its siblings too, any of them will do."""
     named = pod.owner is not None and pod.owner.kind == "StatefulSet"
     return (
-        pod.namespace,
+        pod.gang_key or pod.namespace,
         pod.owner,
         pod.name if named else "",
         pod.labels.get(_COMPLETION_INDEX),
@@ -42,13 +76,4 @@ def _role(pod: Pod) -> tuple[object, ...]:
         pod.disks,
         pod.shape.node_selector,
         pod.shape.node_terms,  # which is how a DaemonSet names the node
-        pod.gang and pod.gang.name,
     )
-
-
-class Hold(Value, frozen=True):
-    """Something besides room that a placement takes, such as a volume. It travels with the assumption to the binder."""
-
-    plugin: str
-    key: str
-    value: str = ""

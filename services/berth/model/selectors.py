@@ -48,6 +48,10 @@ class Selector(Value, frozen=True):
     def of(cls, labels: Labels) -> Selector:
         return cls(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
 
+    @property
+    def keys(self) -> list[str]:
+        return [requirement.key for requirement in self.requirements]
+
     def matches(self, labels: Labels) -> bool:
         for each in self.requirements:
             value = labels.get(each.key)

@@ -1,25 +1,37 @@
+"""Finds the node on which removing pods of lower priority does the least harm, with kube-scheduler's victims.
+
+On one node that is a *dry run*: take every possible victim away, see that the pod then fits, and give back each one
+that it can live with. To do that through the filters on each of thousands of nodes is slow, so:
+
+1. Nodes are set aside that a filter says no removal can mend.
+2. The `VictimTable` makes the dry run for resources alone, on all the others at once. Where resources are all that the
+   pod lacks, that is the answer, and the least harmful of those nodes is a candidate.
+3. Where another filter objects too, nodes get a dry run through the filters, the most promising first, until there are
+   as many candidates as kube-scheduler looks for.
+"""
+
 from __future__ import annotations
 
-from collections.abc import Hashable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
 from berth.engine.arrays import Mask
-from berth.engine.framework.evaluation import Evaluation, availability
-from berth.engine.framework.plugin import PostFilter
-from berth.engine.framework.timeslice import subject_of
+from berth.engine.framework.evaluation import Evaluation, PreemptionTerms, availability
+from berth.engine.framework.post_filter import PostFilter
+from berth.engine.framework.timeslice import Search
 from berth.engine.framework.verdict import Rejection, first_only
-from berth.engine.state.cluster import Cluster
+from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.state.cluster import Cluster, Tracker
 from berth.model.decision import Preemption
 from berth.model.pod import Pod
 from berth.model.strict import Strict
 from berth.plugins.node_resources_fit import NodeResourcesFit, resource_needs
-from berth.plugins.victims import VictimTable, cost, in_order_of_sparing
+from berth.plugins.victim_table import DryRun, VictimTable
+from berth.plugins.victims import Victim, harm, in_order_of_reprieve
 
-Candidate = tuple[str, list[tuple[Pod, bool]]]  # a node, and its victims with whether each breaks a budget
 _TABLES_KEPT = 8
 
 
@@ -28,95 +40,122 @@ class PreemptionArgs(Strict, frozen=True):
     min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
 
 
+class Candidate(NamedTuple):
+    node: str
+    victims: list[Victim]
+
+
 class DefaultPreemption(PostFilter):
-    """Finds the node on which evicting pods of lower priority does the least harm.
-
-    Where only resources are short, all nodes are tried at once. Where other rules are in the way, nodes go one by one
-    through the filters, the most promising first, until there are as many candidates as kube-scheduler looks for.
-    """
-
     Args = PreemptionArgs
-
-    def __init__(self, args: PreemptionArgs) -> None:
-        super().__init__(args)
-        self._tables: dict[Hashable, VictimTable] = {}
+    reads = "priority", "preempts", "namespace", "gang"
 
     def post_filter(self, judgement: Evaluation) -> Preemption | str:
-        evaluation = judgement
-        pod, cluster = evaluation.cycle.pod, evaluation.cycle.cluster
-        if not pod.preempts:
+        evaluation, cluster = judgement, judgement.cycle.cluster
+        policy, search = evaluation.preemption or PreemptionTerms.of(evaluation.cycle.pod)
+        if policy is None:
             return "not eligible due to preemptionPolicy=Never."
-        resolvable, occupied = evaluation.resolvable(), ~cluster.nodes.all
-        candidates: list[Candidate] = []
-        if evaluation.extender_results and evaluation.extender_results.victims is not None:
-            for node, uids in evaluation.extender_results.victims.items():
-                chosen = [each for each in cluster.pods_on(node) if each.uid in uids and each.priority < pod.priority]
-                candidates += [(node, in_order_of_sparing(chosen, cluster))] if chosen else []
-        elif resolvable.any() and any(count and each < pod.priority for each, count in cluster.priorities.items()):
-            occupied, candidates = self._search(evaluation, resolvable)
+        resolvable, has_victims = evaluation.resolvable(), ~cluster.nodes.all
+        extenders = evaluation.extender_results
+        if extenders and extenders.victims is not None:
+            candidates = _agreed_by_extenders(extenders.victims, policy, cluster)
+        elif resolvable.any() and any(
+            pods and priority < policy.below for priority, pods in cluster.priorities.items()
+        ):
+            table = cluster.tracker(VictimTables).table(policy, tuple(dict(resource_needs(evaluation))))
+            has_victims = table.occupied
+            candidates = self._search(
+                evaluation, resolvable & ~evaluation.beyond_preemption(policy.below), table, search
+            )
+        else:
+            candidates = []
         if candidates:
-            node, victims = min(candidates, key=lambda each: cost(each[1]))
-            return Preemption(node, tuple(victim for victim, _ in victims))
+            best = min(candidates, key=lambda candidate: harm(candidate.victims))
+            return Preemption(best.node, tuple(victim.pod for victim in best.victims))
         reasons = [
             Rejection(~resolvable, "Preemption is not helpful for scheduling"),
-            Rejection(~occupied, "No preemption victims found for incoming pod"),
-            Rejection(occupied, "node(s) would not fit the pod even without their pods of lower priority"),
+            Rejection(~has_victims, "No preemption victims found for incoming pod"),
+            Rejection(has_victims, "node(s) would not fit the pod even without their pods of lower priority"),
         ]
         return availability(len(cluster.nodes), list(first_only(reasons)))
 
-    def _search(self, evaluation: Evaluation, resolvable: Mask) -> tuple[Mask, list[Candidate]]:
-        cycle, ledger = evaluation.cycle, evaluation.cycle.cluster.usage.ledger
-        needs = dict(resource_needs(evaluation))
-        table = self._table(cycle.pod, cycle.cluster, tuple(needs))
-        table.catch_up(cycle.cluster)
-        lines = [ledger.lines.get(resource, 0) for resource in needs]
-        spare = ledger.room[lines] - ledger.used[lines] - np.array(list(needs.values()), np.float64)[:, None]
-        enough, doomed = table.dry_run(spare)
-        # Evicting can undo a pod's affinity, and might do anything to another party's filter.
-        only_short = cycle.nodes.all & (evaluation.profile.only_own_filters and not cycle.pod.shape.affinity)
-        for plugin, verdict in evaluation.verdicts:
-            if not isinstance(plugin, NodeResourcesFit) and verdict.passes is not None:
-                only_short &= verdict.passes
-        rows = table.by_cost(np.flatnonzero(enough & resolvable), doomed)
-        candidates: list[Candidate] = []
-        for row in rows[only_short[rows]][:1].tolist():
-            victims = [each for each, goes in zip(table.on_row[row], doomed[:, row], strict=False) if goes]
-            candidates.append((cycle.nodes.names[row], victims))
-        wanted = max(
-            len(rows) * self.args.min_candidate_nodes_percentage // 100, self.args.min_candidate_nodes_absolute, 1
-        )
-        worth_trying = ~(only_short | evaluation.beyond_help())
-        for row in rows[:wanted].tolist() if candidates else rows.tolist():
-            if worth_trying[row]:
-                node = cycle.nodes.names[row]
-                candidates += evaluation.search.step(node, partial(self._dry_run, evaluation, node, table.on_row[row]))
+    def _search(self, evaluation: Evaluation, among: Mask, table: VictimTable, search: Search) -> list[Candidate]:
+        names, only_short = evaluation.cycle.nodes.names, _only_short_of_resources(evaluation)
+        for_resources = _dry_run_for_resources(evaluation, among, table)
+        candidates = []
+        if found := for_resources.least_harmful(only_short):
+            candidates.append(Candidate(names[found[0]], found[1]))
+        if not (among & ~only_short).any():
+            return candidates
+        share = len(for_resources) * self.args.min_candidate_nodes_percentage // 100
+        wanted = max(share, self.args.min_candidate_nodes_absolute, 1)
+        rows = for_resources.rows_by_harm()
+        if candidates:
+            rows = rows[:wanted]  # the nodes among these that lack only resources count as candidates too
+        for row in rows[~only_short[rows]].tolist():
             if len(candidates) > wanted:
                 break
-        return table.occupied, candidates
+            victims = search.step(names[row], partial(_dry_run, evaluation, names[row], table.pods_on(row)))
+            if victims:
+                candidates.append(Candidate(names[row], victims))
+        return candidates
 
-    def _table(self, pod: Pod, cluster: Cluster, resources: tuple[str, ...]) -> VictimTable:
-        """Pods of one priority share a table, unless their own gang has members that they must spare."""
-        members = cluster.gangs.get((pod.namespace, pod.gang.name), {}) if pod.gang else {}
-        outranks_a_member = any(member.pod.priority < pod.priority for member in members.values())
-        key = pod.priority, resources, subject_of(pod) if outranks_a_member else None
-        table = self._tables.pop(key, None) or VictimTable(pod.priority, resources, pod if outranks_a_member else None)
-        self._tables[key] = table
+
+class VictimTables(Tracker):
+    """The tables that were used last. Pods of one priority that ask for the same resources share one."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._tables: dict[tuple[int, tuple[str, ...]], VictimTable] = {}
+
+    def table(self, policy: VictimPolicy, resources: tuple[str, ...]) -> VictimTable:
+        table = self._tables.pop((policy.below, resources), None) or VictimTable(self.cluster, policy, resources)
+        self._tables[policy.below, resources] = table
         if len(self._tables) > _TABLES_KEPT:
             del self._tables[next(iter(self._tables))]
+        table.catch_up(policy)
         return table
 
-    def _dry_run(self, evaluation: Evaluation, node: str, lower: list[tuple[Pod, bool]]) -> list[Candidate]:
-        """Take all pods of lower priority away, then give back each one that the pod can live with."""
-        cluster, victims = evaluation.cycle.cluster, []
-        with cluster.what_if():
-            residents = [cluster.residents[pod.uid] for pod, _ in lower]
-            for resident in residents:
-                cluster.move(resident, -1)
+
+def _agreed_by_extenders(uids: dict[str, tuple[str, ...]], policy: VictimPolicy, cluster: Cluster) -> list[Candidate]:
+    chosen = {
+        node: [pod for pod in cluster.pods_on(node) if pod.uid in uids[node] and policy.allows(pod)] for node in uids
+    }
+    return [Candidate(node, in_order_of_reprieve(pods, cluster)) for node, pods in chosen.items() if pods]
+
+
+def _only_short_of_resources(evaluation: Evaluation) -> Mask:
+    """The nodes that every other filter passes, and would still pass without their victims."""
+    nodes = evaluation.cycle.nodes.all
+    # Removing a pod can undo this one's affinity, and might do anything to another party's filter.
+    if evaluation.cycle.pod.shape.affinity or not evaluation.profile.only_own_filters:
+        return ~nodes
+    for plugin, verdict in evaluation.verdicts:
+        if not isinstance(plugin, NodeResourcesFit) and verdict.passes is not None:
+            nodes = nodes & verdict.passes
+    return nodes
+
+
+def _dry_run_for_resources(evaluation: Evaluation, among: Mask, table: VictimTable) -> DryRun:
+    usage, needs = evaluation.cycle.cluster.usage, resource_needs(evaluation)
+    spare = np.empty((len(needs), len(among)))
+    for line, (resource, amount) in enumerate(needs):
+        allocatable, used = usage.of(resource)
+        spare[line] = allocatable - used - float(amount)
+    return table.dry_run(among, spare)
+
+
+def _dry_run(evaluation: Evaluation, node: str, possible: list[Pod]) -> list[Victim]:
+    """The victims on this node; none if the pod would not fit even without all that are possible."""
+    cluster, victims = evaluation.cycle.cluster, []
+    in_order = [(victim, cluster.residents[victim.pod.uid]) for victim in in_order_of_reprieve(possible, cluster)]
+    with cluster.what_if():
+        for _, resident in in_order:
+            cluster.move(resident, -1)
+        if not evaluation.again().allows(node):
+            return []
+        for victim, resident in in_order:
+            cluster.move(resident, 1)
             if not evaluation.again().allows(node):
-                return []
-            for resident, each in zip(residents, lower, strict=True):
-                cluster.move(resident, 1)
-                if not evaluation.again().allows(node):
-                    cluster.move(resident, -1)
-                    victims.append(each)
-        return [(node, victims)] if victims else []
+                cluster.move(resident, -1)
+                victims.append(victim)
+    return victims

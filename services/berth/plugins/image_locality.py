@@ -26,8 +26,9 @@ def _scores(nodes: Nodes, images: tuple[str, ...], containers: int) -> Floats | 
 
 
 def _worth(nodes: Nodes, image: str) -> Floats:
-    holders = nodes.where(lambda node: image in node.images)
-    size = next((node.images[image] for node in nodes if image in node.images), 0) if holders.any() else 0
+    sizes = nodes.image_size(image)
+    holders = sizes.ids != 0
+    size = sizes.values[sizes.ids[holders.argmax()]] if holders.any() else 0  # as the first holder reports it
     return np.where(holders, float(int(size * (np.count_nonzero(holders) / max(len(nodes), 1)))), 0.0)
 
 

@@ -11,11 +11,13 @@ from berth.engine.arrays import Mask, Scores
 from berth.engine.framework.plugin import Cycle, Filter, Score
 from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
 from berth.engine.kernels import kernels
+from berth.engine.state.cluster import Cluster
 from berth.engine.state.indexes import selects
 from berth.engine.state.nodes import Nodes
-from berth.engine.state.pod_counts import PREFERS, REPELS, PodQuery
+from berth.engine.state.pod_counts import ANTI_AFFINITY, PREFERRED, PodQuery
 from berth.engine.state.topology import Counts, Topology
 from berth.model.decision import ClusterEvent
+from berth.model.pod import Pod
 from berth.model.shape import PodTerm
 from berth.model.strict import Strict
 
@@ -40,6 +42,22 @@ class InterPodAffinity(Filter, Score):
 
     Args = AffinityArgs
     wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
+    reads = "shape", "namespace", "count_finished"
+
+    def labels_read(self, pod: Pod, cluster: Cluster) -> list[str]:
+        own = [key for term in pod.shape.affinity for key in term.pods.labels.keys]
+        return [*own, *(key for key in pod.labels if key in cluster.pod_counts.repelling_label_keys)]
+
+    def beyond_preemption(self, cycle: Cycle, below: int) -> Mask:
+        """A node is, if its domain has more of the pods that keep this one away than could be removed from it."""
+        cluster, nodes, hopeless = cycle.cluster, cycle.nodes, ~cycle.nodes.all
+        for pods, topology, _ in nodes.remember(_counted, cycle.pod.shape.anti_affinity):
+            in_domain = cluster.count(pods, topology, cycle.finished_since).by_node()
+            hopeless = hopeless | (in_domain > cluster.pod_counts.selector_count(pods).preemptible(below, nodes))
+        for term_count in cluster.pod_counts.terms_selecting(cycle.pod):
+            if term_count.kind == ANTI_AFFINITY:
+                hopeless = hopeless | (term_count.by_domain(nodes).by_node() > term_count.preemptible(below, nodes))
+        return hopeless
 
     def filter(self, cycle: Cycle) -> Verdict:
         shape, cluster, nodes = cycle.pod.shape, cycle.cluster, cycle.nodes
@@ -51,7 +69,7 @@ class InterPodAffinity(Filter, Score):
             if counts := cluster.count(pods, topology, cycle.finished_since):
                 parts.append((counts.at_most(0), _TOO_NEAR))
         for term_count in term_counts:
-            if term_count.kind == REPELS:
+            if term_count.kind == ANTI_AFFINITY:
                 parts.append((term_count.by_domain(nodes).at_most(0), _UNWELCOME))
         if not parts:
             return EVERYWHERE
@@ -63,8 +81,8 @@ class InterPodAffinity(Filter, Score):
         counts = [cluster.count(pods, cycle.nodes.topology(term.topology_key)) for term in terms]
         # The first of a set of pods that want each other may start anywhere that has the labels.
         if not any(counts) and all(selects(term.pods, cycle.pod, cluster.namespace_labels) for term in terms):
-            return kernels.all_of([each.topology.labelled for each in counts])
-        return np.asarray(~np.logical_or.reduce([each.at_most(0) for each in counts]))
+            return kernels.all_of([one.topology.labelled for one in counts])
+        return np.asarray(~np.logical_or.reduce([one.at_most(0) for one in counts]))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         preferences, cluster = cycle.pod.shape.pod_preferences, cycle.cluster
@@ -78,8 +96,8 @@ class InterPodAffinity(Filter, Score):
             if counts := cluster.count(pods, topology, cycle.finished_since if weight < 0 else None):
                 weighted_counts.append((counts, weight))
         for term_count in term_counts:
-            if term_count.kind != REPELS:
-                weight = term_count.term.weight if term_count.kind == PREFERS else self.args.hard_pod_affinity_weight
+            if term_count.kind != ANTI_AFFINITY:
+                weight = term_count.term.weight if term_count.kind == PREFERRED else self.args.hard_pod_affinity_weight
                 weighted_counts.append((term_count.by_domain(cycle.nodes), weight))
         return kernels.normalize(weighted_counts, 0.0, feasible) if weighted_counts else None
 

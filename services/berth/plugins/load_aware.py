@@ -4,9 +4,9 @@ import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
 from berth.engine.framework.plugin import Cycle, Score
-from berth.engine.state.usage import StaleRows
+from berth.engine.state.cluster import Cluster, Tracker
+from berth.engine.state.node_rows import resized
 from berth.model.pod import CPU, MEMORY
-from berth.model.strict import Strict
 from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE, Metric
 from berth.plugins.telemetry_aware import metric_column
 
@@ -18,31 +18,38 @@ class LoadAware(Score):
     and so do all pods of a node whose metrics are missing or stale.
     """
 
-    def __init__(self, args: Strict) -> None:
-        super().__init__(args)
-        self._follower = StaleRows()
-        self._unseen: Floats = np.zeros((2, 0))
-
     def score(self, cycle: Cycle, feasible: Mask) -> Scores:
-        self._catch_up(cycle)
         demand, idle = cycle.pod.demand, []
         parts = (CPU, CPU_IN_USE, 1000, demand.scored_cpu), (MEMORY, MEMORY_IN_USE, 1, demand.scored_memory)
-        for (resource, metric, unit, asked), unseen in zip(parts, self._unseen, strict=True):
-            room, requested = cycle.cluster.usage.of(resource)
+        for (resource, metric, unit, asked), unseen in zip(
+            parts, cycle.cluster.tracker(UnseenRequests).of(cycle), strict=True
+        ):
+            allocatable, requested = cycle.cluster.usage.of(resource)
             measured = metric_column(cycle, metric) * unit
             expected = np.where(np.isnan(measured), requested, measured + unseen) + float(asked)
-            idle.append(np.clip(1 - expected / np.maximum(room, 1), 0, 1))
+            idle.append(np.clip(1 - expected / np.maximum(allocatable, 1), 0, 1))
         return np.asarray(np.mean(idle, axis=0) * MAX_SCORE, np.uint8)
 
-    def _catch_up(self, cycle: Cycle) -> None:
-        cluster, sample = cycle.cluster, cycle.cluster.objects(Metric).get(CPU_IN_USE)
-        rows = self._follower.stale_rows(cluster.usage, sample)
-        if rows is None:
-            self._unseen = np.zeros((2, len(cycle.nodes)))
+
+class UnseenRequests(Tracker):
+    """The CPU and memory that the pods of each node ask for that are too new for the last sample."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._stale = cluster.usage.stale_rows()
+        self._sample: Metric | None = None
+        self._requests: Floats = np.zeros((2, 0))
+
+    def of(self, cycle: Cycle) -> Floats:
+        nodes, sample, rows = cycle.nodes, self.cluster.objects(Metric).get(CPU_IN_USE), self._stale.take()
+        if self._requests.shape[1] != len(nodes):
+            self._requests = resized(self._requests, len(nodes))
+        is_new, self._sample = sample is not self._sample, sample
         if sample is None:
-            return
+            return np.zeros_like(self._requests)
         warm_by = (sample.sampled or cycle.now) - _WARM_UP_SECONDS
-        for row in range(len(cycle.nodes)) if rows is None else rows:
-            pods = (each.pod for each in cluster.residents_on(cycle.nodes.names[row]))
-            new = [pod.demand for pod in pods if pod.phase == "Pending" or pod.started > warm_by]
-            self._unseen[:, row] = sum(each.scored_cpu for each in new), sum(each.scored_memory for each in new)
+        for row in range(len(nodes)) if rows is None or is_new else rows:
+            pods = (resident.pod for resident in self.cluster.residents_on(nodes.names[row]))
+            unseen = [pod.demand for pod in pods if pod.phase == "Pending" or pod.started > warm_by]
+            self._requests[:, row] = sum(one.scored_cpu for one in unseen), sum(one.scored_memory for one in unseen)
+        return self._requests

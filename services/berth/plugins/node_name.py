@@ -9,7 +9,7 @@ class NodeName(Filter):
     """Keeps a pod that names a node to that node."""
 
     wakes_on = ClusterEvent.NODES
-    skips_plain_pods = True
+    reads = only_for = ("node_name",)
 
     def filter(self, cycle: Cycle) -> Verdict:
         if not cycle.pod.node_name:

@@ -14,10 +14,11 @@ from berth.engine.framework.plugin import Cycle, Filter, Score
 from berth.engine.framework.verdict import Rejection, Verdict
 from berth.engine.kernels import kernels
 from berth.engine.kernels.plain import Rule, Weighed
+from berth.engine.state.cluster import Cluster
 from berth.engine.state.usage import SCORED_CPU, SCORED_MEMORY
 from berth.model.decision import ClusterEvent
 from berth.model.errors import BadInput
-from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Requests
+from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Pod, Requests
 from berth.model.strict import Strict
 from berth.model.telemetry import MARKER_RESOURCE, POLICY_LABEL, TelemetryPolicy
 
@@ -80,10 +81,11 @@ def weighed(resources: Resources) -> tuple[Weighed, ...]:
 
 
 class NodeResourcesFit(Filter, Score):
-    """Keeps pods to nodes with room, and scores by how full a node would be."""
+    """Keeps pods to nodes with enough free, and scores by how full a node would be."""
 
     Args = FitArgs
     wakes_on = ClusterEvent.DEPARTURES
+    reads = "demand", "namespace"
     checks_capacity = True
 
     def __init__(self, args: FitArgs) -> None:
@@ -98,11 +100,15 @@ class NodeResourcesFit(Filter, Score):
         self._scores = kernels.RequestColumns(_RULES[strategy.type], scored, *([curve.by_percent()] if curve else []))
 
     def filter(self, cycle: Cycle) -> Verdict:
-        demand = self._checked(cycle) if self._ignores_some or not cycle.plain else cycle.pod.demand
+        pod = cycle.pod
+        demand = self._checked(cycle) if self._ignores_some or POLICY_LABEL in pod.labels else pod.demand
         return Verdict(self._fits.get(demand, cycle.cluster.usage.ledger), partial(_shortages, self, cycle))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         return self._scores.get(cycle.pod.demand, cycle.cluster.usage.ledger)
+
+    def labels_read(self, pod: Pod, cluster: Cluster) -> list[str]:
+        return [POLICY_LABEL]
 
     def needs(self, cycle: Cycle) -> list[tuple[str, int]]:
         return [(PODS, 1), *self._checked(cycle).requests]
@@ -125,11 +131,13 @@ class NodeResourcesFit(Filter, Score):
 
 def _shortages(fit: NodeResourcesFit, cycle: Cycle) -> Iterator[Rejection]:
     for resource, amount in fit.needs(cycle):
-        room, used = cycle.cluster.usage.of(resource)
+        allocatable, used = cycle.cluster.usage.of(resource)
         if resource == PODS:
-            yield Rejection(used + 1 > room, "Too many pods")
+            yield Rejection(used + 1 > allocatable, "Too many pods")
         else:
-            yield Rejection(used + float(amount) > room, f"Insufficient {resource}", room >= float(amount))
+            yield Rejection(
+                used + float(amount) > allocatable, f"Insufficient {resource}", allocatable >= float(amount)
+            )
 
 
 def resource_needs(evaluation: Evaluation) -> list[tuple[str, int]]:

@@ -1,92 +1,138 @@
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 
 import numpy as np
 
 from berth.engine.arrays import Floats
 from berth.engine.framework.plugin import Cycle, Filter
 from berth.engine.framework.verdict import EVERYWHERE, Verdict
-from berth.engine.state.cluster import Cluster
-from berth.engine.state.usage import StaleRows
+from berth.engine.state.cluster import Cluster, Tracker
+from berth.engine.state.indexes import discard
+from berth.engine.state.node_rows import NamedColumn
+from berth.engine.state.resident import Resident
 from berth.model.decision import ClusterEvent
-from berth.model.node import Node
+from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.storage import MIGRATED, AttachLimits, Attachment, StorageClass, Volume, VolumeClaim
-from berth.model.strict import Strict
-from berth.plugins.claims import claims_of
 
-_Disk = tuple[str, str]  # driver and handle
+Disk = tuple[str, str]  # driver and handle
+Reference = tuple[type[Object], str]  # an object's kind and key
+User = Resident | Attachment  # an attachment may outlast its pod
 
 
 class NodeVolumeLimits(Filter):
     """Keeps each node within the number of volumes that its CSI drivers can attach."""
 
     wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
-    skips_plain_pods = True
-
-    def __init__(self, args: Strict) -> None:
-        super().__init__(args)
-        self._follower = StaleRows()
-        self._on_row: dict[int, set[_Disk]] = {}
-        self._rows_of: defaultdict[_Disk, set[int]] = defaultdict(set)
-        self._attached: dict[str, Floats] = {}
+    reads = "namespace", "claims", "disks"
+    only_for = "claims", "disks"
 
     def filter(self, cycle: Cycle) -> Verdict:
         pod, cluster = cycle.pod, cycle.cluster
         if not (pod.claims or pod.disks):
             return EVERYWHERE
-        limits = cluster.derived(_limits, AttachLimits, Node)
-        wanted = {disk for disk in _disks(pod, cluster) if disk[0] in limits}
+        limits = cluster.tracker(Limits).by_driver
+        wanted = [disk for disk in _disks_of_pod(pod, cluster, []) if limits.get(disk[0])]
         if not wanted:
             return EVERYWHERE
-        self._catch_up(cluster)
-        added: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(len(cycle.nodes)))
-        for disk in wanted:
-            added[disk[0]] += 1
-            added[disk[0]][list(self._rows_of.get(disk, ()))] -= 1
-        over = [(more > 0) & (self._attached.get(driver, 0) + more > limits[driver]) for driver, more in added.items()]
-        return Verdict.reject(np.logical_or.reduce(over), "node(s) exceed max volume count")
-
-    def _catch_up(self, cluster: Cluster) -> None:
-        attachments = cluster.derived(_attachments, Attachment, Volume, VolumeClaim, StorageClass)
-        rows = self._follower.stale_rows(cluster.usage, attachments)
-        if rows is None:
-            self._on_row, self._rows_of, self._attached = {}, defaultdict(set), {}
-        for row in range(len(cluster.nodes)) if rows is None else rows:
-            name, before = cluster.nodes.names[row], self._on_row.get(row, set())
-            users = (each.pod for each in cluster.residents_on(name) if each.pod.claims or each.pod.disks)
-            now = self._on_row[row] = {*attachments.get(name, ()), *(d for pod in users for d in _disks(pod, cluster))}
-            for disk in before ^ now:
-                self._rows_of[disk] ^= {row}
-                if disk[0] not in self._attached:
-                    self._attached[disk[0]] = np.zeros(len(cluster.nodes))
-                self._attached[disk[0]][row] += 1 if disk in now else -1
+        attached, over = cluster.tracker(AttachedDisks), ~cycle.nodes.all
+        for driver in {driver for driver, _ in wanted}:
+            more: Floats = np.zeros(len(cycle.nodes))
+            for disk in wanted:
+                more += ~cycle.nodes.named(attached.nodes_of.get(disk, ())) if disk[0] == driver else 0
+            over = over | ((more > 0) & (attached.by_driver[driver].column() + more > limits[driver].column()))
+        return Verdict.reject(over, "node(s) exceed max volume count")
 
 
-def _disks(pod: Pod, cluster: Cluster) -> Iterator[_Disk]:
-    for claim in claims_of(pod, cluster):
+class Limits(Tracker):
+    kinds = (AttachLimits,)
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.by_driver: defaultdict[str, NamedColumn] = defaultdict(lambda: NamedColumn(cluster.nodes, math.inf))
+
+    def object_changed(self, old: AttachLimits | None, new: AttachLimits | None) -> None:
+        if old:
+            for driver in old.limits:
+                self.by_driver[driver].set(old.name, math.inf)
+        if new:
+            for driver, most in new.limits.items():
+                self.by_driver[driver].set(new.name, most)
+
+
+class AttachedDisks(Tracker):
+    """The disks on each node. A user's are looked up again when a claim, volume or class that led to them changes."""
+
+    kinds = VolumeClaim, Volume, StorageClass, Attachment, Pod
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.by_driver: defaultdict[str, NamedColumn] = defaultdict(lambda: NamedColumn(cluster.nodes, 0))
+        self.nodes_of: dict[Disk, Counter[str]] = {}  # with the number of users on each
+        self._looked_up: dict[Hashable, tuple[set[Disk], list[Reference]]] = {}  # by user
+        self._users_of: dict[Reference, dict[Hashable, User]] = {}
+
+    def resident_moved(self, resident: Resident, sign: int) -> None:
+        if resident.pod.claims or resident.pod.disks:
+            (self._add if sign > 0 else self._remove)(resident)
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old, Attachment):
+            self._remove(old)
+        if isinstance(new, Attachment):
+            self._add(new)
+        if changed := new or old:
+            for user in list(self._users_of.get((type(changed), changed.key), {}).values()):
+                self._remove(user)
+                self._add(user)
+
+    def _add(self, user: User) -> None:
+        name, references = (type(user), user.key), list[Reference]()
+        if isinstance(user, Resident):
+            disks = _disks_of_pod(user.pod, self.cluster, references)
+        else:
+            references.append((Volume, user.volume))
+            volume = self.cluster.objects(Volume).get(user.volume)
+            disks = {(volume.driver, volume.handle)} if volume else set()
+        self._looked_up[name] = disks, list(dict.fromkeys(references))
+        for reference in references:
+            self._users_of.setdefault(reference, {})[name] = user
+        for disk in disks:
+            self._count(disk, user.node, 1)
+
+    def _remove(self, user: User) -> None:
+        name = type(user), user.key
+        disks, references = self._looked_up.pop(name)
+        for reference in references:
+            discard(self._users_of, reference, name)
+        for disk in disks:
+            self._count(disk, user.node, -1)
+
+    def _count(self, disk: Disk, node: str, sign: int) -> None:
+        users, attached = self.nodes_of.setdefault(disk, Counter()), self.by_driver[disk[0]]
+        before = users[node]
+        users[node] += sign
+        if not (before and users[node]):
+            attached.set(node, attached.get(node) + sign)
+        if not users[node]:
+            discard(self.nodes_of, disk, node)  # type: ignore[arg-type]
+
+
+def _disks_of_pod(pod: Pod, cluster: Cluster, references: list[Reference]) -> set[Disk]:
+    """It adds each object that it looks for to `references`."""
+    disks = {(MIGRATED[disk.source], disk.identity) for disk in pod.disks if disk.source in MIGRATED}
+    for key in (f"{pod.namespace}/{claim.name}" for claim in pod.claims):
+        references.append((VolumeClaim, key))
+        if (claim := cluster.objects(VolumeClaim).get(key)) is None:
+            continue
+        references.append((Volume, claim.volume))
         if volume := cluster.objects(Volume).get(claim.volume):
-            yield volume.driver, volume.handle
-        elif storage_class := cluster.objects(StorageClass).get(claim.storage_class):
-            yield storage_class.provisioner, f"to be made for {claim.key}"
-    yield from ((MIGRATED[disk.source], disk.identity) for disk in pod.disks if disk.source in MIGRATED)
-
-
-def _limits(cluster: Cluster) -> dict[str, Floats]:
-    limits: defaultdict[str, Floats] = defaultdict(lambda: np.full(len(cluster.nodes), np.inf))
-    for name, row in cluster.nodes.rows.items():
-        if known := cluster.objects(AttachLimits).get(name):
-            for driver, most in known.limits.items():
-                limits[driver][row] = most
-    return dict(limits)
-
-
-def _attachments(cluster: Cluster) -> dict[str, list[_Disk]]:
-    """What is attached to each node, even if its pod has gone."""
-    by_node: dict[str, list[_Disk]] = {}
-    for each in cluster.objects(Attachment).values():
-        if volume := cluster.objects(Volume).get(each.volume):
-            by_node.setdefault(each.node, []).append((volume.driver, volume.handle))
-    return by_node
+            disks.add((volume.driver, volume.handle))
+            continue
+        references.append((StorageClass, claim.storage_class))
+        if storage_class := cluster.objects(StorageClass).get(claim.storage_class):
+            disks.add((storage_class.provisioner, f"to be made for {key}"))
+    return disks

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from berth.engine.framework.plugin import POINTS, Plugin
+from berth.engine.framework import plugin as points
+from berth.engine.framework.plugin import Plugin
+from berth.engine.framework.post_filter import PostFilter
 from berth.engine.framework.profile import Profile, Profiles
 from berth.model.config import Config, PluginRef, PluginSet, ProfileConfig
 from berth.model.errors import BadInput
@@ -16,6 +18,22 @@ if TYPE_CHECKING:
     from berth.engine.engine import Engine
 
 Lookup = Callable[[str], type[Plugin]]
+
+# Each extension point's name in the configuration, and the classes that serve it.
+POINTS: dict[str, tuple[type[Plugin], ...]] = {
+    "pre_enqueue": (points.PreEnqueue,),
+    "queue_sort": (points.QueueSort,),
+    "pre_filter": (points.PreFilter,),
+    "filter": (points.Filter, points.ShapeFilter, points.NodeFilter),
+    "post_filter": (PostFilter,),
+    "pre_score": (points.PreScore,),
+    "score": (points.Score, points.ShapeScore, points.NodeScore),
+    "reserve": (points.Reserve,),
+    "permit": (points.Permit,),
+    "pre_bind": (points.PreBind,),
+    "bind": (points.Bind,),
+    "post_bind": (points.PostBind,),
+}
 
 # kube-scheduler's plugins prepare in PreFilter and PreScore and write in PreBind. berth's need no such steps, but a
 # configuration may still name them there.

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import numpy as np
-
 from berth.engine.arrays import MAX_SCORE, Floats
 from berth.engine.framework.plugin import ShapeFilter, ShapeScore
 from berth.engine.framework.verdict import Verdict
@@ -26,8 +24,6 @@ class TaintToleration(ShapeFilter, ShapeScore):
 
 
 def _objections(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Floats | int:
-    counts = np.zeros(len(nodes))
-    for taint, rows in nodes.taints.items():
-        if taint.effect == "PreferNoSchedule" and not any(each.tolerates(taint) for each in tolerations):
-            counts[rows] += 1
+    shape = Shape(tolerations=tolerations)
+    counts = nodes.count_taints(lambda taint: taint.effect == "PreferNoSchedule" and not shape.tolerates(taint))
     return counts if counts.any() else MAX_SCORE

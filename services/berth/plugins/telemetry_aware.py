@@ -5,9 +5,9 @@ import numpy as np
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
 from berth.engine.framework.plugin import Cycle, Filter, Score
 from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
-from berth.engine.state.cluster import Cluster
+from berth.engine.state.cluster import Cluster, Tracker
+from berth.engine.state.node_rows import NamedColumn
 from berth.model.decision import ClusterEvent
-from berth.model.node import Node
 from berth.model.selectors import Selector
 from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy
 
@@ -16,7 +16,8 @@ class TelemetryAware(Filter, Score):
     """Follows the TASPolicy that a pod names: `dontschedule` filters, and `scheduleonmetric` scores."""
 
     wakes_on = ClusterEvent.OBJECTS | ClusterEvent.TIME  # a metric may go stale
-    skips_plain_pods = True
+    reads = ("namespace",)
+    only_for_labels = (POLICY_LABEL,)
 
     def filter(self, cycle: Cycle) -> Verdict:
         if POLICY_LABEL not in cycle.pod.labels or not (policy := _policy(cycle)):
@@ -54,9 +55,18 @@ def metric_column(cycle: Cycle, name: str) -> Floats:
     metric = cycle.cluster.objects(Metric).get(name)
     if metric is None or not metric.fresh(cycle.now):
         return np.full(len(cycle.nodes), np.nan)
-    return cycle.cluster.derived(_columns, Metric, Node)[name]
+    return cycle.cluster.tracker(MetricColumns).by_name[name].column()
 
 
-def _columns(cluster: Cluster) -> dict[str, Floats]:
-    metrics = cluster.objects(Metric).items()
-    return {name: np.array([each.values.get(node, np.nan) for node in cluster.nodes.names]) for name, each in metrics}
+class MetricColumns(Tracker):
+    kinds = (Metric,)
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.by_name: dict[str, NamedColumn] = {}
+
+    def object_changed(self, old: Metric | None, new: Metric | None) -> None:
+        if old:
+            del self.by_name[old.key]
+        if new:
+            self.by_name[new.key] = NamedColumn(self.cluster.nodes, np.nan, new.values)

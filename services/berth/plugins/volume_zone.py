@@ -25,7 +25,8 @@ class VolumeZone(Filter):
     """Keeps pods in the zone and region that their volumes are labelled with."""
 
     wakes_on = ClusterEvent.OBJECTS
-    skips_plain_pods = True
+    reads = "namespace", "claims"
+    only_for = ("claims",)
 
     def filter(self, cycle: Cycle) -> Verdict:
         if not cycle.pod.claims:

@@ -123,10 +123,10 @@ class QueueCore(Listener):
                 self._move(waiter, ACTIVE)
 
     def lapsed_reservations(self) -> list[str]:
-        """Those whose time is up, or whose node has gone."""
         now, nodes = self._clock(), self.replica.of(Node)
-        reservations = self.replica.of(Reservation).values()
-        return [held.name for held in reservations if held.expires <= now or held.node not in nodes]
+        return [
+            name for name, reservation in self.replica.of(Reservation).items() if reservation.has_lapsed(now, nodes)
+        ]
 
     def on_event(self, wake: int) -> None:
         for mask in [mask for mask in self._parked if mask & wake]:
@@ -147,9 +147,7 @@ class QueueCore(Listener):
             self._move(waiter, ASSUMED if uid in self.replica.assumptions else ACTIVE)
         else:
             before, waiter.pod = waiter.pod, new
-            if waiter.state == GATED or (
-                waiter.state not in (LEASED, ASSUMED) and before.claim_on_node != new.claim_on_node
-            ):
+            if waiter.state == GATED or (waiter.state not in (LEASED, ASSUMED) and not before.fits_like(new)):
                 self._move(waiter, ACTIVE)
         self._charge(uid)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from berth.answers.question import Answer
-from berth.answers.what_if import replacement
 from berth.answers.world import World
 from berth.manifests.admission import BUILT_IN_PRIORITIES
 from berth.model.errors import BadInput
@@ -36,7 +35,7 @@ def plan_for(world: World, restraints: Restraints | None = None) -> Plan:
         priorities=BUILT_IN_PRIORITIES | priorities,
         is_ours=lambda pod: not question.served or pod.scheduler_name in ours,
         move_others=question.other_schedulers,
-        ask_extenders=lambda pod: world.extender_results([replacement(pod)]).get(pod.uid),
+        ask_extenders=lambda pod: world.extender_results([pod.replacement()]).get(pod.uid),
         restraints=restraints,
     )
     return make_plan(world.engine, parse_policy(*reader.policies[-1]) if reader.policies else Policy(), given)

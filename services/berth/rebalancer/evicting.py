@@ -22,7 +22,6 @@ from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
 from berth.answers.question import Question
-from berth.answers.what_if import replacement
 from berth.answers.world import World
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, PodEvent
@@ -216,7 +215,7 @@ class Evicting:
             for move in group:
                 engine.cluster.remove_pod(move.pod.uid)
             for move in (move for move in group if move.target):
-                if not engine.evaluate(new := replacement(move.pod), time.time()).allows(move.target):
+                if not engine.evaluate(new := move.pod.replacement(), time.time()).allows(move.target):
                     return None
                 engine.cluster.assume(new, move.target)
                 if new.owner and new.scheduler_name in engine.profiles.by_name:

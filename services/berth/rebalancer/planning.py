@@ -93,13 +93,8 @@ class _Planner:
     def _gang_mates(self, pod: Pod) -> list[tuple[Pod, str]]:
         if not pod.gang or pod.finished:
             return []
-        mates = []
-        for node in self._cluster.marked("gang", pod.namespace, pod.gang.name):
-            for other in self._cluster.pods_on(node):
-                same_gang = other.gang and (other.namespace, other.gang.name) == (pod.namespace, pod.gang.name)
-                if same_gang and other.uid != pod.uid and not other.terminating:
-                    mates.append((other, node))
-        return mates
+        members = self._cluster.gangs.get(pod.gang_key, {}).values()
+        return [(member.pod, member.node) for member in members if member.pod.uid != pod.uid]
 
     def _blocking_reason(self, party: Party, strategy: Strategy, protections: Protections) -> str:
         """Why these pods may not be evicted, whatever homes there are. Empty if they may."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from berth.answers.what_if import belongs_to_its_node, replacement
+from berth.answers.what_if import belongs_to_its_node
 from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.verdict import Verdict
-from berth.engine.placement.gangs import topology_key_of
+from berth.engine.placement.gang_trials import GangSpec
 from berth.model.pod import Pod
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
 from berth.rebalancer.plan import Circumstances
@@ -41,7 +41,7 @@ class Rehousing:
         better = self._better_nodes(objection, allowed)
         if not better.any():
             return NoHome("no node would be better")
-        key = topology_key_of([pod for pod, _ in party], self._cluster) if objection.pod.gang else ""
+        key = GangSpec.of([pod for pod, _ in party], self._cluster).topology_key if objection.pod.gang else ""
         result: Homes | NoHome = NoHome(f"no node has the label {key}")
         for domain in self._domains(key):
             with Change(self._cluster, self._penalties, objection.penalty) as change:
@@ -106,7 +106,7 @@ class Rehousing:
 
     def _place(self, pod: Pod, among: Among, choose: Callable[[Evaluation], str | None]) -> Homes | NoHome:
         """Assume the pod's replacement on a node. This is the one place where a plan asks the engine for a fit."""
-        new = replacement(pod)
+        new = pod.replacement()
         evaluation = self._engine.evaluate(new, self._given.now, self._given.ask_extenders(pod))
         for reason, nodes in among.items():
             evaluation.restrict(reason, Verdict.allow(nodes, reason))

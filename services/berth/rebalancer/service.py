@@ -69,10 +69,9 @@ async def _stand_by(runtime: Runtime, servicer: Servicer) -> None:
         history = History(store, settings.balance_window_seconds)  # outlasts each term as leader
         async with open_cluster(runtime, lambda: view.replica.epoch) as cluster:
             events = EventQueue(cluster)
-            from_api = settings.metrics_source == "kubernetes" and isinstance(cluster, Kubernetes)
-            source: MetricSource = (
-                MetricsApis(cluster.api) if from_api else Prometheus(settings.metrics_source, session)
-            )  # type: ignore[attr-defined]
+            source: MetricSource = Prometheus(settings.metrics_source, session)
+            if settings.metrics_source == "kubernetes" and isinstance(cluster, Kubernetes):
+                source = MetricsApis(cluster.api)
             load_aware = any("LoadAware" in each.weights for each in view.engine.profiles.by_name.values())
             always, labelled = (CPU_IN_USE, MEMORY_IN_USE) if load_aware else (), None if settings.shadow else cluster
 

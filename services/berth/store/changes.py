@@ -10,8 +10,7 @@ from msgspec import Struct
 from berth.model.decision import ClusterEvent, ScoreRecord
 from berth.model.kinds import kind_name
 from berth.model.objects import Object
-from berth.model.pod import Pod
-from berth.model.reservation import Hold
+from berth.model.pod import Allocation, Pod
 
 
 class _Change(Struct, frozen=True, array_like=True, gc=False, tag=str.lower):
@@ -36,7 +35,7 @@ class Assumed(_Change, frozen=True):
     version: str
     token: str  # tells this assumption from a later one of the same pod
     at: float
-    holds: tuple[Hold, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
     score_record: ScoreRecord | None = None
     notes: tuple[str, ...] = ()
     needs_digest: int = 0  # of the pod as it was planned

@@ -96,7 +96,7 @@ class EngineView(Listener):
     def assumed(self, pod: Pod, assumption: Assumed) -> None:
         resident = self.engine.cluster.residents.get(pod.uid)
         if resident is None or resident.node != assumption.node:  # or else it is this engine's own
-            self.engine.cluster.assume(pod, assumption.node, assumption.holds)
+            self.engine.cluster.assume(pod, assumption.node, assumption.allocations)
 
     def released(self, pod: Pod) -> None:
         self.engine.cluster.remove_pod(pod.uid)

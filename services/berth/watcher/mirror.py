@@ -54,7 +54,7 @@ class Mirror:
             verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
             node, wake = (
                 "" if pod.finished else pod.node_name,
-                _PODS if old and old.claim_on_node != pod.claim_on_node else 0,
+                _PODS if old and not old.fits_like(pod) else 0,
             )
             self.urgent |= not (old and verb == "settled")  # which is most often just the confirmation of our own bind
         else:

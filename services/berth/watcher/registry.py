@@ -20,6 +20,7 @@ from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import KINDS
 from berth.model.limits import MAX_OBJECTS
 from berth.model.node import Node
+from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
 from berth.store.replica import Replica
@@ -67,8 +68,9 @@ class Registry:
             msgspec.msgpack.encode([given.objects, given.pods])
         except OverflowError:
             raise BadInput("a whole number in the objects is beyond 64 bits") from None
-        for each in given.objects:
-            mirror.put(each)
+        for given_object in given.objects:
+            if not isinstance(given_object, Outage):  # a snapshot's says what its own cluster could not read
+                mirror.put(given_object)
         for pod in (*given.pods, *given.made):
             mirror.put(self._admitted(pod, mirror.known.pods.get(self._uids.get(pod.key, "")), now))
         await asyncio.shield(mirror.flush())
@@ -118,6 +120,8 @@ class Registry:
             return 404, ObservedPod(gone=True)
         if request.verb in ("bind", "report") and (pod.version != request.version or pod.node_name):
             return 409, ObservedPod()
+        if request.verb == "delete" and request.version and pod.version != request.version:
+            return 409, ObservedPod()
         if request.verb == "bind":
             pod = replace(pod, version="", node_name=request.words[0], condition=None, nominated_node="")
         elif request.verb == "report":
@@ -129,7 +133,7 @@ class Registry:
         if request.verb == "delete":
             mirror.remove("Pod", self._uids.pop(pod.key))
         return 200, ObservedPod(
-            pod.version, pod.node_name, False, pod.terminating, 0 if pod.node_name else pod.needs_digest
+            pod.version, pod.node_name, False, pod.terminating, 0 if pod.node_name else pod.requirements_digest
         )
 
 

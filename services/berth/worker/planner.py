@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from berth.engine.framework.timeslice import Notes, Timeslice, subject_of
-from berth.engine.placement.placer import Options
+from berth.engine.placement.options import Options
 from berth.model.controls import PREEMPTION
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, ScoreRecord, Unschedulable, Waiting
 from berth.model.pod import Pod
@@ -147,10 +147,10 @@ class Planner:
                         version=pod.version,
                         token=token,
                         at=batch.planned_at,
-                        holds=decision.holds,
+                        allocations=decision.allocations,
                         score_record=batch.score_records.get(pod.uid),
                         notes=extender_results.notes if extender_results else (),
-                        needs_digest=pod.needs_digest,
+                        needs_digest=pod.requirements_digest,
                     )
                 )
         return assumptions

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from berth.answers.what_if import replacement
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
 from berth.model.pod import Pod
@@ -55,14 +54,14 @@ class Shadow(EngineView):
     def _fits(self, pod: Pod) -> bool:
         with self.engine.cluster.what_if(), contextlib.suppress(PluginFailed):
             self.engine.cluster.remove_pod(pod.uid)
-            return self.engine.evaluate(replacement(pod), self.clock()).allows(pod.node_name)
+            return self.engine.evaluate(pod.replacement(), self.clock()).allows(pod.node_name)
         return False
 
     def _evaluate(self, pod: Pod) -> None:
         self._counts["judged"] += 1
         row = self.engine.cluster.nodes.rows.get(pod.node_name)
         try:
-            evaluation = self.engine.evaluate(replacement(pod), self.clock())
+            evaluation = self.engine.evaluate(pod.replacement(), self.clock())
             if row is None or not evaluation.feasible[row]:
                 reasons = [each.reason for _, each in evaluation.funnel() if row is not None and each.nodes[row]]
                 self._suspects.append(Suspect(pod, ", ".join(reasons) or "there is no such node", self.clock()))

@@ -25,6 +25,7 @@ class _Adapter(points.Plugin):
     def __init__(self, inner: Any) -> None:
         self.inner, self.name = inner, inner.name
         self.wakes_on = inner.wakes_on  # type: ignore[misc]
+        self.reads = ShapeFilter.reads if isinstance(inner, ShapeFilter) else None  # type: ignore[misc]
 
 
 class CheckedFilter(_Adapter, Filter):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,10 @@ from berth.engine.framework.profile import Profile
 from berth.engine.framework.shape_view import ShapeView, scaled
 from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.verdict import Rejection, Stage, Verdict
+from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.kernels import kernels
 from berth.model.decision import ClusterEvent, ExtenderResults, ScoreRecord
+from berth.model.pod import Pod
 
 Weighted = tuple[Scores, int, Plugin]
 
@@ -25,6 +27,15 @@ class ExternalFilter(Plugin):
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+
+class PreemptionTerms(NamedTuple):
+    victims: VictimPolicy | None  # None if the pod may not preempt
+    search: Search  # for the steps of a long search
+
+    @classmethod
+    def of(cls, pod: Pod, search: Search = UNBOUNDED, victims: VictimPolicy | None = None) -> PreemptionTerms:
+        return cls(victims or (VictimPolicy.of(pod) if pod.preempts else None), search)
 
 
 class Evaluation:
@@ -37,15 +48,15 @@ class Evaluation:
         "cycle",
         "extender_results",
         "feasible",
+        "preemption",
         "profile",
-        "search",
         "view",
     )
 
     def __init__(self, cycle: Cycle, profile: Profile, extender_results: ExtenderResults | None = None) -> None:
         self.cycle, self.profile, self.extender_results = cycle, profile, extender_results
-        self.search: Search = UNBOUNDED  # for the steps of a PostFilter plugin
-        self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, cycle.plain)
+        self.preemption: PreemptionTerms | None = None  # set for the PostFilter plugins
+        self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, profile.is_plain(cycle.pod))
         cycle.cluster.usage.refresh()
         self._weighted: list[Weighted] | None = None
         self._outside: tuple[tuple[str, Verdict], ...] = ()
@@ -185,11 +196,14 @@ class Evaluation:
             hopeless = hopeless | (rejection.nodes & np.logical_not(rejection.preemption_helps))
         return ~hopeless
 
-    def beyond_help(self) -> Mask:
-        """The nodes that some filter rejects whatever pods are removed, even if an earlier one speaks for them."""
+    def beyond_preemption(self, below: int) -> Mask:
+        """Nodes that some filter would reject even without their pods of lower priority, whichever speaks for them."""
         hopeless = ~self.cycle.nodes.all
-        for _, rejection in self.blockers():
-            hopeless = hopeless | (rejection.nodes & np.logical_not(rejection.preemption_helps))
+        for plugin, verdict in self.verdicts:
+            for rejection in verdict.rejections():
+                hopeless = hopeless | (rejection.nodes & np.logical_not(rejection.preemption_helps))
+            if (nodes := plugin.beyond_preemption(self.cycle, below)) is not None:
+                hopeless = hopeless | nodes
         return hopeless
 
     def message(self) -> str:

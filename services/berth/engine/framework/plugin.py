@@ -9,19 +9,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from berth.model.decision import ClusterEvent, Preemption
+from berth.model.decision import ClusterEvent
 from berth.model.node import Node
-from berth.model.pod import Pod
-from berth.model.reservation import Hold
+from berth.model.pod import Allocation, Pod
 from berth.model.shape import Shape
 from berth.model.strict import Strict
-from berth.model.telemetry import POLICY_LABEL
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from berth.engine.arrays import Floats, Mask
-    from berth.engine.framework.evaluation import Evaluation
     from berth.engine.framework.verdict import Verdict
     from berth.engine.state.cluster import Cluster
     from berth.engine.state.nodes import Nodes
@@ -30,7 +27,7 @@ if TYPE_CHECKING:
 class Cycle:
     """One attempt to place one pod. `state` is for what a plugin's earlier step tells its later ones."""
 
-    __slots__ = "cluster", "finished_since", "nodes", "now", "plain", "pod", "state"
+    __slots__ = "cluster", "finished_since", "nodes", "now", "pod", "state"
 
     def __init__(self, pod: Pod, cluster: Cluster, now: float) -> None:
         self.pod = pod
@@ -39,10 +36,6 @@ class Cycle:
         self.now = now
         self.finished_since = now - pod.count_finished if pod.count_finished else None
         self.state: dict[str, Any] = {}
-        # Most pods are plain, and then half of the plugins need not be asked.
-        self.plain = not (
-            pod.claims or pod.disks or pod.node_name or pod.shape.host_ports or POLICY_LABEL in pod.labels
-        )
 
 
 class PluginFailed(Exception):
@@ -55,7 +48,10 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
     wakes_on: ClassVar[ClusterEvent] = (
         ClusterEvent.ANYTHING
     )  # what, besides a change to a node, can help a pod that it rejected
-    skips_plain_pods: ClassVar[bool] = False  # see `Cycle.plain`
+    # What berth's own plugins declare, so that the engine can save work without knowing what they are about.
+    reads: ClassVar[tuple[str, ...] | None] = None  # the fields of the pod that its verdict depends on; None: any
+    only_for: ClassVar[tuple[str, ...]] = ()  # it has no say on a pod with all of these fields empty,
+    only_for_labels: ClassVar[tuple[str, ...]] = ()  # and none of these labels
     checks_capacity: ClassVar[bool] = (
         False  # its filter asks only whether the node has enough left, whatever its labels
     )
@@ -63,6 +59,14 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
     def __init__(self, args: Any) -> None:
         self.args = args
         self.name = type(self).__name__
+
+    def labels_read(self, pod: Pod, cluster: Cluster) -> Iterable[str]:
+        """The keys of the pod's labels that its verdict depends on, beside `reads`."""
+        return self.only_for_labels
+
+    def beyond_preemption(self, cycle: Cycle, below: int) -> Mask | None:
+        """Nodes that its filter would reject even without their pods below this priority. Any may be left out."""
+        return None
 
 
 class PreEnqueue(Plugin):
@@ -90,6 +94,8 @@ class Filter(Plugin):
 
 
 class ShapeFilter(Plugin):
+    reads = ("shape",)
+
     @abstractmethod
     def filter(self, shape: Shape, nodes: Nodes) -> Verdict:
         """Judge all nodes at once. The verdict is reused for each pod of the shape, until a node changes."""
@@ -99,12 +105,6 @@ class NodeFilter(Plugin):
     @abstractmethod
     def filter(self, pod: Pod, node: Node, cycle: Cycle) -> str | None:
         """Why the pod must not run on the node, or None."""
-
-
-class PostFilter(Plugin):
-    @abstractmethod
-    def post_filter(self, judgement: Evaluation) -> Preemption | str:
-        """For a pod that fits nowhere: the room to make, or why none can be made."""
 
 
 class PreScore(Plugin):
@@ -142,8 +142,12 @@ class NodeScore(Plugin):
 
 class Reserve(Plugin):
     @abstractmethod
-    def reserve(self, cycle: Cycle, node: str) -> Iterable[Hold]:
-        """What else the placement takes. Holds are in `cluster.holds` until the bind is confirmed."""
+    def reserve(self, cycle: Cycle, node: str) -> Iterable[Allocation]:
+        """What else the placement takes. It is in `cluster.allocations` for as long as the pod is on the node."""
+
+    def adopt(self, cycle: Cycle, node: str) -> Iterable[Allocation]:
+        """What a pod has that is bound with no record of it. No filter has run in this cycle."""
+        return self.reserve(cycle, node)
 
 
 class Permit(Plugin):
@@ -154,7 +158,7 @@ class Permit(Plugin):
 
 class PreBind(Plugin):
     @abstractmethod
-    async def pre_bind(self, pod: Pod, node: str, holds: tuple[Hold, ...]) -> None:
+    async def pre_bind(self, pod: Pod, node: str, holds: tuple[Allocation, ...]) -> None:
         """Runs in the binder, and may do I/O. It may run twice. If it raises, the pod is planned again."""
 
 
@@ -167,20 +171,3 @@ class Bind(Plugin):
 class PostBind(Plugin):
     @abstractmethod
     async def post_bind(self, pod: Pod, node: str) -> None: ...
-
-
-# Each point's name in the configuration, and the classes that serve it.
-POINTS: dict[str, tuple[type[Plugin], ...]] = {
-    "pre_enqueue": (PreEnqueue,),
-    "queue_sort": (QueueSort,),
-    "pre_filter": (PreFilter,),
-    "filter": (Filter, ShapeFilter, NodeFilter),
-    "post_filter": (PostFilter,),
-    "pre_score": (PreScore,),
-    "score": (Score, ShapeScore, NodeScore),
-    "reserve": (Reserve,),
-    "permit": (Permit,),
-    "pre_bind": (PreBind,),
-    "bind": (Bind,),
-    "post_bind": (PostBind,),
-}

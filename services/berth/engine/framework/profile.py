@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from berth.engine.framework import plugin as points
@@ -18,7 +20,7 @@ class Profile:
     queue_sort: Sequence[points.QueueSort] = ()
     pre_filter: Sequence[points.PreFilter] = ()
     filter: Sequence[points.Filter | points.ShapeFilter] = ()
-    post_filter: Sequence[points.PostFilter] = ()
+    post_filter: Sequence[points.Plugin] = ()  # each a PostFilter, which is defined on top of a profile
     pre_score: Sequence[points.PreScore] = ()
     score: Sequence[points.Score | points.ShapeScore] = ()
     reserve: Sequence[points.Reserve] = ()
@@ -27,8 +29,23 @@ class Profile:
     bind: Sequence[points.Bind] = ()
     post_bind: Sequence[points.PostBind] = ()
     weights: Mapping[str, int] = field(default_factory=dict)
-    # With none but berth's own filters, pods that look alike get the same answer, and short cuts are safe.
+    # With none but berth's own filters, preemption knows what removing a pod can change.
     only_own_filters: bool = True
+
+    @cached_property
+    def fields_read(self) -> list[str] | None:
+        """The fields of a pod that decide where it fits, or None if a plugin does not say."""
+        declared = [plugin.reads for plugin in (*self.pre_filter, *self.filter, *self.post_filter)]
+        return None if None in declared else sorted({name for reads in declared for name in reads or ()})
+
+    @cached_property
+    def is_plain(self) -> Callable[[Pod], bool]:
+        """Tells the pods, which are most, on which no plugin with an `only_for` has a say."""
+        plugins = [*self.filter, *self.score, *self.reserve]
+        fields = dict.fromkeys(name for plugin in plugins for name in plugin.only_for)
+        labels = frozenset(key for plugin in plugins for key in plugin.only_for_labels)
+        values = attrgetter(*fields) if len(fields) > 1 else lambda pod: [attrgetter(name)(pod) for name in fields]
+        return lambda pod: not any(values(pod)) and labels.isdisjoint(pod.labels)
 
     @property
     def spreads_by_default(self) -> bool:

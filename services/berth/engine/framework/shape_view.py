@@ -40,7 +40,7 @@ class PerPodPlugins:
 
     def __init__(self, nodes: Nodes, profile: Profile, plain: bool) -> None:
         def needed(plugins: Sequence[P]) -> list[P]:
-            return [each for each in plugins if not (plain and each.skips_plain_pods)]
+            return [plugin for plugin in plugins if not (plain and (plugin.only_for or plugin.only_for_labels))]
 
         self.filters = [each for each in needed(profile.filter) if isinstance(each, Filter)]
         self.scorers = [(each, profile.weights[each.name]) for each in needed(profile.score) if isinstance(each, Score)]

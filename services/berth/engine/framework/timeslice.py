@@ -37,7 +37,7 @@ class Notes:
 
 def subject_of(pod: Pod) -> Hashable:
     """What one decision is about: a pod, or its whole gang."""
-    return (pod.namespace, pod.gang.name) if pod.gang else pod.uid
+    return pod.gang_key or pod.uid
 
 
 class Timeslice:

@@ -80,6 +80,35 @@ static KERNEL(add) {
     Py_RETURN_NONE;
 }
 
+static bool sum_by_domain(int32_t *sums, const Counts *counts, PyObject *by_node, PyObject *rows) {
+    PyObject *name, *pods;
+    for (Size place = 0; PyDict_Next(by_node, &place, &name, &pods);) {
+        PyObject *row = PyDict_GetItemWithError(rows, name);
+        const Size domain = row ? counted_domain(counts, row) : 0;
+        if (domain > 0) sums[domain] += PyLong_AsLong(pods);
+        if (PyErr_Occurred()) return false;
+    }
+    return true;
+}
+
+static KERNEL(load) {
+    TAKES(2);
+    if (!PyDict_Check(args[0]) || !PyDict_Check(args[1])) return PyErr_Format(PyExc_TypeError, "expected two dicts");
+    Counts *counts = (Counts *)self;
+    const Size most = MIN(PyDict_GET_SIZE(args[0]), counts->layout.width);
+    int32_t *sums = PyMem_Calloc(counts->layout.width, sizeof(int32_t));
+    Entry *entries = PyMem_New(Entry, most + 1);
+    const bool summed = sums && entries ? sum_by_domain(sums, counts, args[0], args[1]) : !!PyErr_NoMemory();
+    if (summed) {
+        PyMem_Free(counts->entries);
+        counts->entries = entries, counts->capacity = most + 1, counts->length = 0;
+        EACH(domain, counts->layout.width)
+            if (sums[domain] && counts->length < most) entries[counts->length++] = (Entry){domain, sums[domain]};
+    } else PyMem_Free(entries);
+    PyMem_Free(sums);
+    return summed ? Py_NewRef(Py_None) : NULL;
+}
+
 static KERNEL(at) {
     TAKES(1);
     const Counts *counts = (Counts *)self;
@@ -203,6 +232,7 @@ PyTypeObject CountsType = {
     .tp_methods =
         (PyMethodDef[]){
             METHOD(add),
+            METHOD(load),
             METHOD(at),
             METHOD(most),
             METHOD(fewest),

@@ -61,15 +61,15 @@ enum { UNOFFERED, PODS, SCORED_CPU, SCORED_MEMORY, CPU, MEMORY, FIRST_LINES };
 
 /* One resource. All but the first two are for the estimates in rules.c. */
 typedef struct {
-    double *room, *used;
-    double *percent; /* 100 / room */
+    double *allocatable, *used;
+    double *percent; /* 100 / allocatable */
     double *spare;   /* for each block, the least that a node has left; NaN if that is not known */
     uint8_t *odd;    /* UNSURE for a node that has none of the resource, or too much for an estimate; or else 0 */
 } Line;
 
 typedef struct {
     PyObject_HEAD
-    PyObject *lines, *room_matrix, *used_matrix;
+    PyObject *lines, *allocatable_matrix, *used_matrix;
     Size resources, nodes, mark;
     Line *line;
     bool scored_apart; /* whether any pod has counted for more on a scored line than on its resource's own */

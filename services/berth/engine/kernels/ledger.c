@@ -68,7 +68,7 @@ static KERNEL(charge) {
         const Line *of = &ledger->line[line];
         const double before = of->used[row], after = of->used[row] += sign * amounts[line];
         double *spare = &of->spare[row / BLOCK];
-        *spare = sign > 0 ? MIN(of->room[row] - after, *spare) : NAN;
+        *spare = sign > 0 ? MIN(of->allocatable[row] - after, *spare) : NAN;
         exact &= MAX(before, after) < EXACT_BELOW;
     }
     ledger->journal[ledger->mark++ % JOURNAL] = row;
@@ -97,28 +97,28 @@ static bool prepare_line(Ledger *ledger, Size index) {
     Line *line = &ledger->line[index];
     if (!(line->percent = PyMem_Malloc((nodes + blocks) * sizeof(double) + nodes))) return false;
     line->spare = line->percent + nodes, line->odd = (uint8_t *)(line->spare + blocks);
-    line->room = (double *)bytes_of(ledger->room_matrix) + index * nodes;
+    line->allocatable = (double *)bytes_of(ledger->allocatable_matrix) + index * nodes;
     line->used = (double *)bytes_of(ledger->used_matrix) + index * nodes;
     EACH(b, blocks) line->spare[b] = NAN;
-    EACH(i, nodes) line->percent[i] = 100 / MAX(line->room[i], 1);
-    EACH(i, nodes) line->odd[i] = line->room[i] > 0 && line->room[i] < ESTIMABLE_BELOW ? 0 : UNSURE;
+    EACH(i, nodes) line->percent[i] = 100 / MAX(line->allocatable[i], 1);
+    EACH(i, nodes) line->odd[i] = line->allocatable[i] > 0 && line->allocatable[i] < ESTIMABLE_BELOW ? 0 : UNSURE;
     return true;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    PyObject *lines, *room, *used;
+    PyObject *lines, *allocatable, *used;
     Size cells = -1;
     if (!named(&requests_field, "requests") || !named(&scored_cpu_field, "scored_cpu") ||
         !named(&scored_memory_field, "scored_memory") ||
-        !PyArg_ParseTuple(args, "O!OO", &PyDict_Type, &lines, &room, &used) || !items_of(room, NPY_DOUBLE, &cells) ||
-        !items_of(used, NPY_DOUBLE, &cells))
+        !PyArg_ParseTuple(args, "O!OO", &PyDict_Type, &lines, &allocatable, &used) ||
+        !items_of(allocatable, NPY_DOUBLE, &cells) || !items_of(used, NPY_DOUBLE, &cells))
         return NULL;
-    const Size resources = PyArray_DIM((PyArrayObject *)room, 0);
+    const Size resources = PyArray_DIM((PyArrayObject *)allocatable, 0);
     if (resources < FIRST_LINES) return PyErr_Format(PyExc_ValueError, "too few lines");
     Ledger *ledger = (Ledger *)type->tp_alloc(type, 0);
     if (!ledger) return NULL;
     ledger->lines = Py_NewRef(lines), ledger->resources = resources, ledger->nodes = cells / resources;
-    ledger->room_matrix = Py_NewRef(room), ledger->used_matrix = Py_NewRef(used);
+    ledger->allocatable_matrix = Py_NewRef(allocatable), ledger->used_matrix = Py_NewRef(used);
     bool ready = (ledger->line = PyMem_Calloc(resources, sizeof(Line))) &&
                  (ledger->amounts = PyMem_New(double, resources)) && (ledger->journal = PyMem_New(int32_t, JOURNAL));
     EACH(line, resources) ready = ready && prepare_line(ledger, line);
@@ -133,7 +133,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 
 static void destroy(PyObject *self) {
     Ledger *ledger = (Ledger *)self;
-    Py_DECREF(ledger->lines), Py_DECREF(ledger->room_matrix), Py_DECREF(ledger->used_matrix),
+    Py_DECREF(ledger->lines), Py_DECREF(ledger->allocatable_matrix), Py_DECREF(ledger->used_matrix),
         Py_XDECREF(ledger->demand);
     EACH(line, ledger->line ? ledger->resources : 0) PyMem_Free(ledger->line[line].percent);
     PyMem_Free(ledger->line), PyMem_Free(ledger->amounts), PyMem_Free(ledger->journal);
@@ -149,7 +149,7 @@ PyTypeObject LedgerType = {
     .tp_members =
         (PyMemberDef[]){
             {"lines", T_OBJECT_EX, offsetof(Ledger, lines), READONLY, NULL},
-            {"room", T_OBJECT_EX, offsetof(Ledger, room_matrix), READONLY, NULL},
+            {"allocatable", T_OBJECT_EX, offsetof(Ledger, allocatable_matrix), READONLY, NULL},
             {"used", T_OBJECT_EX, offsetof(Ledger, used_matrix), READONLY, NULL},
             {"mark", T_PYSSIZET, offsetof(Ledger, mark), READONLY, NULL},
             {0},

@@ -28,8 +28,8 @@ class Ledger:
     The matrices have a line for each resource, and begin with `usage.FIRST_LINES`.
     """
 
-    def __init__(self, lines: dict[str, int], room: Floats, used: Floats) -> None:
-        self.lines, self.room, self.used = lines, room, used
+    def __init__(self, lines: dict[str, int], allocatable: Floats, used: Floats) -> None:
+        self.lines, self.allocatable, self.used = lines, allocatable, used
         self.mark = 0
         self._journal: deque[int] = deque(maxlen=JOURNAL)
 
@@ -47,7 +47,7 @@ class Ledger:
 
 
 def _amounts(ledger: Ledger, demand: Requests) -> Floats:
-    amounts = np.zeros(len(ledger.room))
+    amounts = np.zeros(len(ledger.allocatable))
     amounts[_PODS_LINE], amounts[_SCORED_LINES] = 1, (float(demand.scored_cpu), float(demand.scored_memory))
     for resource, amount in demand.requests:
         amounts[ledger.lines.get(resource, 0)] += float(amount)
@@ -71,17 +71,21 @@ class RequestColumns:
         amounts = _amounts(ledger, demand)
         if self._rule == "fit":
             amounts[_SCORED_LINES] = 0
-            return np.asarray((ledger.used + amounts[:, None] <= ledger.room)[amounts > 0].all(axis=0))
+            return np.asarray((ledger.used + amounts[:, None] <= ledger.allocatable)[amounts > 0].all(axis=0))
         asked = {name for name, line in ledger.lines.items() if line and amounts[line]}.union(dict(demand.requests))
         counted = [(name, weight) for name, weight, always in self._resources if always or name in asked]
         if not counted or (self._rule == "balance" and asked.isdisjoint(dict(counted))):
             return None
         lines, weights = [ledger.lines.get(name, 0) for name, _ in counted], np.array([[each] for _, each in counted])
-        room = ledger.room[lines]
-        taken, offered, whole = np.minimum(ledger.used[lines] + amounts[lines, None], room), room > 0, room.clip(1)
+        allocatable = ledger.allocatable[lines]
+        taken, offered, whole = (
+            np.minimum(ledger.used[lines] + amounts[lines, None], allocatable),
+            allocatable > 0,
+            allocatable.clip(1),
+        )
         if self._rule == "balance":
             return ((1 - _deviation(taken / whole, offered)) * MAX_SCORE).astype(np.uint8)
-        percent = np.floor((room - taken if self._rule == "least" else taken) * MAX_SCORE / whole)
+        percent = np.floor((allocatable - taken if self._rule == "least" else taken) * MAX_SCORE / whole)
         if self._rule != "curve":
             return np.asarray(np.floor(_mean(percent, offered * weights)), np.uint8)
         scores = self._curve[percent.astype(int)] * offered
@@ -116,6 +120,13 @@ class Counts:
     def add(self, row: int, pods: int) -> None:
         if domain := self.topology.ids.item(row):
             self._pods[domain] += pods
+
+    def load(self, by_node: dict[str, int], rows: dict[str, int]) -> None:
+        """In place of all that it has counted."""
+        self._pods.clear()
+        for name, pods in by_node.items():
+            if name in rows:
+                self.add(rows[name], pods)
 
     def at(self, row: int) -> int:
         return self._pods[self.topology.ids.item(row)]

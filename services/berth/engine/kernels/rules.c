@@ -1,26 +1,29 @@
 /* The rules about resources. Each judges one node by kube-scheduler's own arithmetic.
  *
  * That divides, and over all nodes the divisions would take most of a pod's time. So a rule also has an estimate,
- * which multiplies by 100 / room instead, and says UNSURE wherever that might round to another score. */
+ * which multiplies by 100 / allocatable instead, and says UNSURE wherever that might round to another score. */
 #include "kernels.h"
 
 #define EACH_ASK(ask, question) \
     for (const Ask *ask = (question)->asks; ask < (question)->asks + (question)->count; ask++)
 
-INLINED double taken(const Ask *ask, Size row) { return MIN(ask->line.used[row] + ask->amount, ask->line.room[row]); }
-INLINED int percent(const Ask *ask, Size row, double part) { return part * 100 / ask->line.room[row]; }
+INLINED double taken(const Ask *ask, Size row) {
+    return MIN(ask->line.used[row] + ask->amount, ask->line.allocatable[row]);
+}
+INLINED int percent(const Ask *ask, Size row, double part) { return part * 100 / ask->line.allocatable[row]; }
 
 static uint8_t fits(const Question *question, Size row) {
     bool enough = true;
-    EACH_ASK(ask, question) enough &= ask->line.used[row] + ask->amount <= ask->line.room[row];
+    EACH_ASK(ask, question) enough &= ask->line.used[row] + ask->amount <= ask->line.allocatable[row];
     return enough;
 }
 
 INLINED uint8_t mean_percent(const Question *question, Size row, bool of_free) {
     int total = 0, weights = 0;
     EACH_ASK(ask, question) {
-        if (ask->line.room[row] <= 0) continue;
-        total += percent(ask, row, of_free ? ask->line.room[row] - taken(ask, row) : taken(ask, row)) * ask->weight;
+        if (ask->line.allocatable[row] <= 0) continue;
+        total +=
+            percent(ask, row, of_free ? ask->line.allocatable[row] - taken(ask, row) : taken(ask, row)) * ask->weight;
         weights += ask->weight;
     }
     return total / MAX(weights, 1);
@@ -32,7 +35,8 @@ static uint8_t most(const Question *question, Size row) { return mean_percent(qu
 static uint8_t along_curve(const Question *question, Size row) {
     double total = 0, weights = 0;
     EACH_ASK(ask, question) {
-        const int score = ask->line.room[row] > 0 ? question->curve[MAX(percent(ask, row, taken(ask, row)), 0)] : 0;
+        const int score =
+            ask->line.allocatable[row] > 0 ? question->curve[MAX(percent(ask, row, taken(ask, row)), 0)] : 0;
         total += score * ask->weight, weights += score ? ask->weight : 0;
     }
     return total / MAX(weights, 1) + 0.5;
@@ -42,7 +46,7 @@ static uint8_t balance(const Question *question, Size row) {
     double shares[MAX_WEIGHED], sum = 0, squares = 0;
     int offered = 0;
     EACH_ASK(ask, question)
-        if (ask->line.room[row] > 0) sum += shares[offered++] = taken(ask, row) / ask->line.room[row];
+        if (ask->line.allocatable[row] > 0) sum += shares[offered++] = taken(ask, row) / ask->line.allocatable[row];
     if (offered < 3) return (1 - (offered == 2 ? fabs(shares[0] - shares[1]) / 2 : 0)) * 100;
     EACH(r, offered) squares += (shares[r] - sum / offered) * (shares[r] - sum / offered);
     return (1 - sqrt(squares / offered)) * 100;
@@ -54,20 +58,21 @@ VECTORISED void estimate_fit(const Question *question, uint8_t *restrict out, Si
     memset(out, true, nodes);
     EACH_ASK(ask, question)
         EACH_BLOCK(at, n, nodes) {
-            const double *room = ask->line.room + at, *used = ask->line.used + at, amount = ask->amount;
+            const double *allocatable = ask->line.allocatable + at, *used = ask->line.used + at, amount = ask->amount;
             double *spare = &ask->line.spare[at / BLOCK];
             if (isnan(*spare)) {
                 double least = INFINITY;
-                EACH(i, n) least = MIN(room[i] - used[i], least);
+                EACH(i, n) least = MIN(allocatable[i] - used[i], least);
                 *spare = least;
             }
             if (*spare <= amount)
-                EACH(i, n) out[at + i] &= used[i] + amount <= room[i];
+                EACH(i, n) out[at + i] &= used[i] + amount <= allocatable[i];
         }
 }
 
-/* A percentage from `percent_taken` is off by less than this. The true one is a multiple of 1 / room, so if it is not a
- * whole number it is more than twice this away from one. Add it, and rounding down gives what dividing would. */
+/* A percentage from `percent_taken` is off by less than this. The true one is a multiple of 1 / allocatable, so if it
+ * is not a whole number it is more than twice this away from one. Add it, and rounding down gives what dividing would.
+ */
 #define NUDGE 5e-14
 
 INLINED double percent_taken(Ask ask, Size row) {

@@ -1,184 +1,157 @@
-"""Gangs: pods that are placed together or not at all."""
+"""Gangs: pods that are placed together or not at all.
+
+A gang that has enough members is first tried on what is free. If it does not fit, it is in one of these states:
+
+    RESTING ──a minute, and no other gang gathers──▶ DUE_TO_GATHER ──▶ GATHERING ──ten minutes──▶ RESTING
+       └───────────────────────────┬────────────────────┴─────────────────┘
+                                   │ preemption would make all of it fit
+                                   ▼
+                           AWAITING_VICTIMS ──they have gone──▶ placed, or RESTING
+
+A large gang would starve if small pods took each node as it freed up. So a *gathering* gang reserves the nodes that it
+would have if their pods had ended. It would block them for ever if those never end, so it rests in between.
+A gang takes nodes only when all of it fits, and only one gathers at a time, so gangs cannot deadlock.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from berth.engine.framework.timeslice import Search
-from berth.engine.framework.verdict import Verdict
-from berth.engine.placement.placer import Confinement, Options, Placer
-from berth.engine.state.cluster import Cluster
+from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.gang_trials import GangSpec, GangTrial, GangTrials
+from berth.engine.placement.placer import Placer
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
-from berth.model.pod import Gang, Pod
+from berth.model.pod import Pod
 from berth.model.reservation import Reservation
-from berth.model.workloads import PodGroup
 
-# A gang that does not fit alternates between resting and gathering room, so it neither starves nor blocks for ever.
 REST_SECONDS = 60.0
-GATHER_SECONDS = 600.0
-_ABOVE_ALL = 2_000_000_000  # but for the system's critical pods
+_SYSTEM_CRITICAL = 2_000_000_000  # pods of this priority and above are not expected to end
+_ANY_TIME = ClusterEvent.ANYTHING | ClusterEvent.TIME
 
 
-def topology_key_of(members: Sequence[Pod], cluster: Cluster) -> str:
-    """The key of which the whole gang wants one domain, if it does."""
-    gangs = [member.gang for member in members if member.gang]
-    group = cluster.objects(PodGroup).get(f"{members[0].namespace}/{gangs[0].name}")
-    return group.topology_key if group and group.topology_key else max(gang.topology_key for gang in gangs)
+class GangState(Enum):
+    RESTING = auto()
+    DUE_TO_GATHER = auto()
+    GATHERING = auto()
+    AWAITING_VICTIMS = auto()
 
 
 class GangPlacer:
-    """A gang takes room only when all of it fits, and only one gang at a time gathers room, so none can deadlock."""
-
-    def __init__(self, placer: Placer, members: Sequence[Pod]) -> None:
-        self._placer, self._cluster, self._members = placer, placer.cluster, members
-        gangs: list[Gang] = [member.gang for member in members if member.gang]
-        namespace, name = members[0].namespace, gangs[0].name
-        self._name = f"{namespace}/{name}"
-        self._group = group = self._cluster.objects(PodGroup).get(self._name)
-        self._size = group.min_members if group else max(gang.min_members for gang in gangs)
-        self._topology_key = topology_key_of(members, self._cluster)
-        bound = self._cluster.gangs.get((namespace, name), {})
-        self._homes = {member.node for member in bound.values()}
-        self._needed = self._size - len(bound)
-        self._search = placer.search_for(members[0])
-        self._own = [self._cluster.reservations[each.uid] for each in members if each.uid in self._cluster.reservations]
+    def __init__(self, placer: Placer, pending: Sequence[Pod]) -> None:
+        self._placer, self._cluster, self._reservations = placer, placer.cluster, placer.reservations
+        self._pending = pending
+        self._spec = GangSpec.of(pending, placer.cluster)
+        self._needed = self._spec.size - len(placer.cluster.gangs.get(self._spec.key, ()))
+        self._search = placer.search_for(pending[0])
 
     def place(self) -> list[Decision]:
-        blocking_reasons = (
-            self._placer.blocking_reason(each, self._placer.profiles.of(each)) for each in self._members
-        )
-        held = {each.pod.uid: each for each in blocking_reasons if each}
-        ready = [each for each in self._members if each.uid not in held]
-        steady = ""
-        if not self._size:
-            why = f"gang {self._name} has no size: create its PodGroup, or set the annotation berth.dev/min-members"
-        elif len(ready) < self._needed:
-            have = self._size - self._needed + len(ready)
-            why = f"gang {self._name} needs {self._size} members, and has {have} that can be placed"
-            steady = f"gang {self._name} needs {self._size} members, and has fewer that can be placed"
-        else:
-            return [*held.values(), *self._place(ready)] if ready else [*held.values()]
-        wake = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES  # a new member wakes the others
-        return [*held.values(), *(Waiting(each, "WaitingForGang", why, wake, steady) for each in ready)]
+        """One decision for each pending member. Raises OutOfTime, and then nothing has changed."""
+        reasons = (self._placer.blocking_reason(pod, self._placer.profiles.of(pod)) for pod in self._pending)
+        blocked = {waiting.pod.uid: waiting for waiting in reasons if waiting}
+        members = [pod for pod in self._pending if pod.uid not in blocked]
+        if not members or not self._spec.size or len(members) < self._needed:
+            self._drop_nominations()
+            return [*blocked.values(), *(self._incomplete(member, len(members)) for member in members)]
+        return [*blocked.values(), *self._place_complete(members)]
 
-    def _place(self, members: list[Pod]) -> list[Decision]:
-        options = self._placer.options
-        tried = self._try("free room", members, preempt=False, keep=True)
-        if self._whole(tried):
-            return tried
-        blocker = next(each for each in tried if not isinstance(each, Placed))
-        if isinstance(blocker, Waiting):
-            wake = blocker.wake | ClusterEvent.TIME if self._search.outdated else blocker.wake
-            return [replace(blocker, pod=each, wake=wake) for each in members]
-        fitting = sum(isinstance(each, Placed) for each in tried)
-        why = f"{blocker.message} gang {self._name}: only {fitting} of the {self._needed} members that it needs fit."
-        if any(victim.uid in self._cluster.residents for each in self._own for victim in each.victims):
-            return [Unschedulable(each, why, reservation=self._renewed(each)) for each in members]
+    def _incomplete(self, member: Pod, ready: int) -> Waiting:
+        name, size = self._spec.name, self._spec.size
+        wake = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES  # a new member brings the others along
+        if not size:
+            why = f"gang {name} has no size: create its PodGroup, or set the annotation berth.dev/min-members"
+            return Waiting(member, "WaitingForGang", why, wake)
+        needs, present = f"gang {name} needs {size} members", size - self._needed + ready
+        steady = f"{needs}, and has fewer that can be placed"
+        return Waiting(member, "WaitingForGang", f"{needs}, and has {present} that can be placed", wake, steady)
+
+    def _place_complete(self, members: list[Pod]) -> list[Decision]:
+        placer, options = self._placer, self._placer.options
+        trials = GangTrials(self._spec, members, self._needed, self._own_reservations(), self._search)
+        trial = trials.run("free", placer.with_options(preempt=False), keep=True)
+        if trial.is_whole:
+            return [*trial.placed, *trial.refused]
+
+        first = trial.refused[0]
+        if isinstance(first, Waiting):  # a quota or a plugin, which no node would mend
+            self._drop_nominations()
+            wake = first.wake | ClusterEvent.TIME if self._search.outdated else first.wake
+            return [replace(first, pod=member, wake=wake) for member in members]
+        fitting = f"only {len(trial.placed)} of the {self._needed} members that it needs fit"
+        why = f"{first.message} gang {self._spec.name}: {fitting}."
+        state = self._state()
+        if state is GangState.AWAITING_VICTIMS:
+            return [Unschedulable(member, why, reservation=self._renew(member)) for member in members]
+
         if options.preempt:
-            tried = self._try("preemption", members, preempt=True, keep=options.victims_leave)
-            if self._whole(tried):
-                return tried if options.victims_leave else self._reserve(members, tried, why, None)
-        if not options.victims_leave and (until := self._gathers_until()):
-            outranking = [replace(each, priority=_ABOVE_ALL, preempts=True) for each in members]
-            if self._whole(tried := self._try("gathering", outranking, preempt=True, keep=False)):
-                return self._reserve(members, tried, f"{why} Room is being gathered for it.", until)
-        return [Unschedulable(each, why, ClusterEvent.ANYTHING | ClusterEvent.TIME) for each in members]
+            trial = trials.run("preemption", placer, keep=options.victims_leave)
+            if trial.is_whole and options.victims_leave:
+                return [*trial.placed, *trial.refused]
+            if trial.is_whole:
+                return self._reserve(members, trial, why, gathering=False)
 
-    def _whole(self, decisions: list[Decision]) -> bool:
-        return sum(isinstance(each, Placed) for each in decisions) >= self._needed
+        if state is GangState.DUE_TO_GATHER and not options.victims_leave:
+            mortal = VictimPolicy(_SYSTEM_CRITICAL, self._spec.key)
+            trial = trials.run("gathering", placer.with_options(preempt=True, victims=mortal), keep=False)
+            if trial.is_whole:
+                return self._reserve(members, trial, f"{why} Nodes are being reserved for it.", gathering=True)
 
-    def _try(self, stage: str, members: list[Pod], *, preempt: bool, keep: bool) -> list[Decision]:
-        """The first try in which enough members are placed, or else the one that came nearest."""
-        options = dataclasses.replace(self._placer.options, preempt=preempt, victims_leave=True)
-        nearest: list[Decision] = []
-        for domain, confinement in self._confinements():
-            search = self._search.part(stage, domain, len(members), self._needed)
-            decisions: list[Decision] | None = search.recall("too few")
-            if decisions is None:
-                with self._cluster.what_if() as trial:
-                    decisions = self._in_turn(options, search, members, confinement)
-                    if self._whole(decisions):
-                        if keep:
-                            trial.keep()
-                        return decisions
-                search.note("too few", decisions)
-            nearest = max(decisions, nearest, key=lambda tried: (sum(isinstance(x, Placed) for x in tried), len(tried)))
-        return nearest
+        self._drop_nominations()
+        return [Unschedulable(member, why, _ANY_TIME) for member in members]
 
-    def _in_turn(
-        self, options: Options, search: Search, members: list[Pod], confinement: Confinement | None
-    ) -> list[Decision]:
-        """Members beyond the gang's size are welcome, but nobody is preempted for them."""
-        reservations = self._placer.reservations
-        reservations.lift(self._own)  # or members would stand in each other's way
-        options = dataclasses.replace(options, hints={each.name: each.node for each in self._own} | dict(options.hints))
-        placed: list[Decision] = []
-        left: list[Decision] = []
-        while members:
-            before, left = len(placed), []
-            placer = self._placer.varied(dataclasses.replace(options, search=search.part(before)))
-            for member in members:
-                if placer.options.preempt and len(placed) >= self._needed:
-                    placer = placer.varied(dataclasses.replace(placer.options, preempt=False))
-                decision = placer.place(member, confinement)
-                (placed if isinstance(decision, Placed) else left).append(decision)
-            members = [each.pod for each in left] if len(placed) > before else []
-        used = {decision.pod.uid for decision in placed}
-        for reservation in self._own:
-            if reservation.name not in used:
-                reservations.add(reservation)  # its node may be starting, or its victims leaving
-        if placed and isinstance(first := placed[0], Placed):
-            placed[0] = replace(first, ends=(*first.ends, *(each.name for each in self._own if each.name in used)))
-        return placed + left
+    def _state(self) -> GangState:
+        now, reservations = self._placer.now, self._reservations
+        if any(reservations.renewed(own, now) for own in self._own_reservations()):
+            return GangState.AWAITING_VICTIMS
+        if self._spec.key in reservations.gathering:
+            return GangState.GATHERING
+        resting_since = min(pod.created for pod in self._pending)
+        if (expired := reservations.gathered_until.get(self._spec.key, 0.0)) <= now:
+            resting_since = max(resting_since, expired)
+        if reservations.gathering or now < resting_since + REST_SECONDS:
+            return GangState.RESTING
+        return GangState.DUE_TO_GATHER
 
-    def _confinements(self) -> Iterator[tuple[str | None, Confinement | None]]:
-        """Each domain that the gang may use, by its name."""
-        if not self._topology_key:
-            yield None, None
-            return
-        nodes = self._cluster.nodes
-        topology = nodes.topology(self._topology_key)
-        settled = {topology.ids.item(nodes.rows[name]) for name in self._homes if name in nodes.rows} - {0}
-        reason = f"node(s) were outside the gang's {self._topology_key}"
-        for domain in sorted(settled) or range(1, max(2, len(topology.values))):
-            name = topology.values[domain] if domain < len(topology.values) else None
-            yield name, ("Gang", Verdict.allow(topology.ids == domain, reason, preemption_helps=False))
+    def _own_reservations(self) -> list[Reservation]:
+        current = self._cluster.reservations
+        return [current[pod.uid] for pod in self._pending if pod.uid in current]
 
-    def _renewed(self, member: Pod) -> Reservation | None:
-        own = self._cluster.reservations.get(member.uid)
-        if own:
-            victims = tuple(self._cluster.residents[x.uid].pod for x in own.victims if x.uid in self._cluster.residents)
-            self._placer.reservations.add(own := self._placer.nomination(member, own.node, victims))
+    def _drop_nominations(self) -> None:
+        """Nobody is preempted, and no node kept empty, for a gang that will not be whole."""
+        self._reservations.lift([own for own in self._own_reservations() if own.purpose == "preemption"])
+
+    def _renew(self, member: Pod) -> Reservation | None:
+        """A member whose own victims have gone keeps its node while the others wait for theirs."""
+        own, now = self._cluster.reservations.get(member.uid), self._placer.now
+        if own and own.purpose == "preemption":
+            without_victims = Reservation.of("preemption", member, own.node, now, allocations=own.allocations)
+            own = self._reservations.renewed(own, now) or without_victims
+            self._reservations.add(own)
         return own
 
-    def _gathers_until(self) -> float | None:
-        mine = {each.name for each in self._own}
-        if any(each.purpose == "gang" and each.name not in mine for each in self._cluster.reservations.values()):
-            return None
-        if any(each.purpose == "gang" for each in self._own):
-            return None  # it is gathering already, and keeps the nodes that it chose
-        period = REST_SECONDS + ((self._group and self._group.timeout) or GATHER_SECONDS)
-        phase = max(0.0, self._placer.now - min(member.created for member in self._members)) % period
-        return self._placer.now + period - phase if phase >= REST_SECONDS else None
-
-    def _reserve(self, members: list[Pod], tried: list[Decision], why: str, until: float | None) -> list[Decision]:
-        """Hold the tried places: by preempting their victims, or else by letting no one else in `until` then."""
-        places = {each.pod.uid: each for each in tried if isinstance(each, Placed)}
-        ends = tuple(name for each in places.values() for name in each.ends)
-        if until and any(self._cluster.reservations[name].pod.priority >= members[0].priority for name in ends):
-            return [Unschedulable(each, why, ClusterEvent.ANYTHING | ClusterEvent.TIME) for each in members]
-        self._placer.reservations.lift([self._cluster.reservations[name] for name in ends])
+    def _reserve(self, members: list[Pod], trial: GangTrial, why: str, *, gathering: bool) -> list[Decision]:
+        """Reserve the places that the trial found, and end the reservations that it used or took."""
+        self._drop_nominations()
+        current, places = self._cluster.reservations, {placed.pod.uid: placed for placed in trial.placed}
         decisions: list[Decision] = []
+        for placed in trial.placed:
+            self._reservations.lift([current[name] for name in placed.ends if name in current])
         for member in members:
-            reservation = None
-            if place := places.get(member.uid):
-                reservation = self._placer.nomination(member, place.node, place.victims)
-                if until:
-                    reservation = replace(reservation, purpose="gang", expires=until, victims=())
-                self._placer.reservations.add(reservation)
-            decisions.append(Unschedulable(member, why, ClusterEvent.ANYTHING | ClusterEvent.TIME, reservation, ends))
-            ends = ()
+            if placed_member := places.get(member.uid):
+                reservation = self._reservation(placed_member, gathering=gathering)
+                self._reservations.add(reservation)
+                decisions.append(Unschedulable(member, why, _ANY_TIME, reservation, placed_member.ends))
+            else:
+                decisions.append(Unschedulable(member, why, _ANY_TIME))
         return decisions
+
+    def _reservation(self, placed: Placed, *, gathering: bool) -> Reservation:
+        pod, node, now = placed.pod, placed.node, self._placer.now
+        if not gathering:
+            return Reservation.of("preemption", pod, node, now, victims=placed.victims, allocations=placed.allocations)
+        reservation = Reservation.of("gang", pod, node, now, allocations=placed.allocations)
+        return (
+            replace(reservation, expires=now + self._spec.gather_seconds) if self._spec.gather_seconds else reservation
+        )

@@ -34,12 +34,6 @@ def awaited_kind(pod: Pod, cluster: Cluster, *, hard_default_spread: bool = Fals
     return ""
 
 
-def unreadable_budgets(cluster: Cluster) -> str:
-    """Why no pod may be preempted or evicted, if the budgets are out."""
-    outages = cluster.objects(Outage).values()
-    return next((outage.problem for outage in outages if outage.kind == "DisruptionBudget"), "")
-
-
 def prevents_resizing(outages: Iterable[Outage]) -> bool:
     """An order rests on the group's size, and on the room that DaemonSets leave on a new node."""
     return any(outage.name == MACHINE_DEPLOYMENTS.resource or outage.kind == "DaemonSet" for outage in outages)

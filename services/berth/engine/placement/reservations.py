@@ -1,44 +1,84 @@
-"""How a pod meets the reservations: it uses its own, and may take those of lower priority."""
+"""All that adds, matches, renews or lifts a reservation in the engine. `Reservation` says when one lapses."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
-from berth.engine.state.cluster import Cluster
-from berth.model.pod import Owner, Pod
-from berth.model.reservation import Reservation
+from msgspec.structs import replace
+
+from berth.engine.state.cluster import Cluster, Tracker
+from berth.engine.state.indexes import discard
+from berth.model.objects import Object
+from berth.model.pod import GangKey, Owner, Pod
+from berth.model.reservation import LIFETIME_SECONDS, Reservation
+
+_GATHERINGS_REMEMBERED = 64
 
 
-class Reservations:
+class Reservations(Tracker):
+    kinds = (Reservation,)
+
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._for_replacements: dict[tuple[str, Owner | None], list[str]] = {}
-        self._lowest = min((each.pod.priority for each in cluster.reservations.values()), default=2**31)
-        for each in cluster.reservations.values():
-            if each.purpose == "rebalance":
-                self._for_replacements.setdefault((each.pod.namespace, each.pod.owner), []).append(each.name)
+        super().__init__(cluster)
+        self._current = cluster.reservations
+        self._for_replacements: dict[tuple[str, Owner | None], dict[str, Reservation]] = {}
+        self._by_priority: dict[int, dict[str, Reservation]] = {}
+        self.gathering: Counter[GangKey | None] = Counter()  # the gangs that have reservations of the purpose "gang"
+        self.gathered_until: dict[GangKey | None, float] = {}  # and when those of the latest were to expire
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old, Reservation):
+            self._unfile(old)
+        if isinstance(new, Reservation):
+            self._file(new)
+
+    def _file(self, reservation: Reservation) -> None:
+        pod = reservation.pod
+        self._by_priority.setdefault(pod.priority, {})[reservation.name] = reservation
+        if reservation.purpose == "rebalance":
+            self._for_replacements.setdefault((pod.namespace, pod.owner), {})[reservation.name] = reservation
+        elif reservation.purpose == "gang":
+            self.gathering[pod.gang_key] += 1
+
+    def _unfile(self, reservation: Reservation) -> None:
+        pod = reservation.pod
+        discard(self._by_priority, pod.priority, reservation.name)
+        if reservation.purpose == "rebalance":
+            discard(self._for_replacements, (pod.namespace, pod.owner), reservation.name)
+        elif reservation.purpose == "gang":
+            self.gathering -= Counter([pod.gang_key])
+            self.gathered_until.pop(pod.gang_key, None)
+            self.gathered_until[pod.gang_key] = reservation.expires
+            if len(self.gathered_until) > _GATHERINGS_REMEMBERED:
+                del self.gathered_until[next(iter(self.gathered_until))]
 
     def own(self, pod: Pod) -> Reservation | None:
-        current = self._cluster.reservations
-        if pod.uid in current or not pod.owner:
-            return current.get(pod.uid)
-        of_its_owner = (current.get(name) for name in self._for_replacements.get((pod.namespace, pod.owner), ()))
-        return next((reservation for reservation in of_its_owner if reservation and reservation.is_for(pod)), None)
+        if pod.uid in self._current or not pod.owner:
+            return self._current.get(pod.uid)
+        of_its_owner = self._for_replacements.get((pod.namespace, pod.owner), {})
+        matching = (reservation for reservation in of_its_owner.values() if reservation.is_for(pod))
+        return min(matching, key=lambda reservation: (reservation.expires, reservation.name), default=None)
 
     def outranked_by(self, pod: Pod) -> list[Reservation]:
         """Those of lower priority, the most important first."""
-        if pod.priority <= self._lowest:
-            return []
-        lower = (each for each in self._cluster.reservations.values() if each.pod.priority < pod.priority)
-        return sorted(lower, key=lambda each: (-each.pod.priority, each.name))
+        lower = sorted((priority for priority in self._by_priority if priority < pod.priority), reverse=True)
+        return [self._current[name] for priority in lower for name in sorted(self._by_priority[priority])]
+
+    def renewed(self, nomination: Reservation, now: float) -> Reservation | None:
+        """The nomination with the victims that are still on its node, if there are any."""
+        residents = (self.cluster.residents.get(victim.uid) for victim in nomination.victims)
+        victims = tuple(resident.pod for resident in residents if resident and resident.node == nomination.node)
+        if not victims or nomination.node not in self.cluster.nodes.rows:
+            return None
+        return replace(nomination, victims=victims, expires=now + LIFETIME_SECONDS["preemption"])
 
     def add(self, reservation: Reservation) -> None:
-        self._lowest = min(self._lowest, reservation.pod.priority)
-        self._cluster.apply(reservation)
+        self.cluster.apply(reservation)
 
-    def lift(self, reservations: Sequence[Reservation]) -> None:
-        for each in reservations:
-            self._cluster.delete(Reservation, each.name)
+    def lift(self, reservations: Iterable[Reservation]) -> None:
+        for reservation in reservations:
+            self.cluster.delete(Reservation, reservation.name)
 
     def lift_own(self, pod: Pod) -> Reservation | None:
         """So that the pod does not stand in its own way."""
@@ -46,16 +86,16 @@ class Reservations:
             self.lift([own])
         return own
 
-    def restore(self, lifted: Sequence[Reservation], harmless: Callable[[], bool]) -> list[str]:
-        """Put back as many as do no harm, and return the others' names. Few do harm, so it goes by halves."""
+    def restore(self, lifted: Sequence[Reservation], harmless: Callable[[], bool]) -> list[Reservation]:
+        """Put back as many as do no harm, and return the others. Few do harm, so it goes by halves."""
         if not lifted:
             return []
-        with self._cluster.what_if() as trial:
-            self._cluster.load(lifted)
+        with self.cluster.what_if() as trial:
+            self.cluster.load(lifted)
             if harmless():
                 trial.keep()
                 return []
         if len(lifted) == 1:
-            return [lifted[0].name]
+            return [lifted[0]]
         half = len(lifted) // 2
         return self.restore(lifted[:half], harmless) + self.restore(lifted[half:], harmless)

@@ -9,8 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from berth.engine.state.cluster import Cluster
+from berth.engine.state.cluster import Cluster, Tracker
 from berth.engine.state.indexes import SelectorIndex
+from berth.engine.state.journal import Journal
+from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
 from berth.model.workloads import DisruptionBudget
@@ -18,16 +20,35 @@ from berth.model.workloads import DisruptionBudget
 _MOST_DISRUPTED_PODS = 2000  # the API server evicts no more until the controller has confirmed some
 
 
+class BudgetIndex(Tracker):
+    kinds = (DisruptionBudget,)
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.keys: SelectorIndex[str] = SelectorIndex(cluster.namespace_labels)
+        self.changes: Journal[tuple[DisruptionBudget | None, DisruptionBudget | None]] = Journal()
+
+    def object_changed(self, old: DisruptionBudget | None, new: DisruptionBudget | None) -> None:
+        if old:
+            self.keys.remove(covered_by(old), old.key)
+        if new:
+            self.keys.add(covered_by(new), new.key)
+        self.changes.add((old, new))
+
+
+def covered_by(budget: DisruptionBudget) -> PodSelector:
+    return PodSelector(budget.selector, (budget.namespace,))
+
+
 def budgets_of(pod: Pod, cluster: Cluster) -> list[DisruptionBudget]:
     budgets = cluster.objects(DisruptionBudget)
-    return [budgets[key] for key in cluster.derived(_index, DisruptionBudget).matching(pod)] if budgets else []
+    return [budgets[key] for key in cluster.tracker(BudgetIndex).keys.matching(pod)] if budgets else []
 
 
-def _index(cluster: Cluster) -> SelectorIndex[str]:
-    index: SelectorIndex[str] = SelectorIndex(cluster.namespace_labels)
-    for key, budget in cluster.objects(DisruptionBudget).items():
-        index.add(PodSelector(budget.selector, (budget.namespace,)), key)
-    return index
+def unreadable_budgets(cluster: Cluster) -> str:
+    """Why no pod may be preempted or evicted, if the budgets are out."""
+    outages = cluster.objects(Outage).values()
+    return next((outage.problem for outage in outages if outage.kind == "DisruptionBudget"), "")
 
 
 class Charge(NamedTuple):
@@ -71,6 +92,8 @@ class Disruptions:
 
     def objection(self, pods: Sequence[Pod]) -> str:
         """Why the API server would not evict all of these, if it would not."""
+        if problem := unreadable_budgets(self._cluster):
+            return problem
         asked: Counter[str] = Counter()
         for pod in pods:
             budget, refusal = charge_for(pod, self._cluster)

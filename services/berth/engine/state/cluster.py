@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, Self, TypeVar
 
-from berth.engine.arrays import Mask
 from berth.engine.state.finished import Finished
+from berth.engine.state.indexes import discard
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.pod_counts import PodCounts, PodQuery
 from berth.engine.state.resident import Resident, reserved_key
@@ -16,18 +16,38 @@ from berth.engine.state.topology import Counts, Topology
 from berth.engine.state.usage import Usage
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
-from berth.model.pod import Pod
+from berth.model.pod import Allocation, GangKey, Pod
 from berth.model.queues import FairQueue
-from berth.model.reservation import Hold, Reservation
+from berth.model.reservation import Reservation
 from berth.model.selectors import Labels
 
 K = TypeVar("K", bound=Object)
-T = TypeVar("T")
+T = TypeVar("T", bound="Tracker")
 _Step = tuple[Callable[..., object], tuple[Any, ...]]
 
 
+class Tracker:
+    """State of a plugin's own, such as the host ports in use, which follows the cluster through these hooks.
+
+    It is made when it is first asked for, and then told of all that is there. A trial that is taken back reaches it as
+    changes the other way, so it needs no undoing of its own.
+    """
+
+    kinds: ClassVar[tuple[type[Object], ...]] = ()  # those that it hears of; with Pod, it hears of residents
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+
+    def resident_moved(self, resident: Resident, sign: int) -> None:
+        """It was added (1) or removed (-1)."""
+
+    def object_changed(self, old: Any, new: Any) -> None:
+        """One of them is None if the object came or went. The cluster has the new one already."""
+
+
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, adopt: Callable[[Pod], tuple[Allocation, ...]] | None = None) -> None:
+        """`adopt` gives the allocations of a bound pod that has no record of any."""
         self.nodes = Nodes()
         self.usage = Usage(self.nodes)
         self.pod_counts = PodCounts(self.nodes, self.namespace_labels)
@@ -35,13 +55,18 @@ class Cluster:
         self.shares = Shares()
         self.residents: Mapping[str, Resident] = self.pod_counts.residents.all
         self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods, without the reservations
-        self.holds: dict[tuple[str, str], dict[str, Resident]] = {}  # by plugin and key: who has the hold
-        self.gangs: dict[tuple[str, str], dict[str, Resident]] = {}  # by namespace and name: the members with a node
-        self.unfenced: dict[str, list[Resident]] = {}  # by UID: see `berth.engine.placement.unfenced`
-        self.reserved = 0  # how many residents are only reserved room
-        self.revision = 0  # grows with every change
+        self.allocations: dict[tuple[str, str], dict[str, Resident]] = {}  # by plugin and key: who has it
+        self.holds = self.allocations  # the earlier name, which plugins may use
+        self.gangs: dict[GangKey | None, dict[str, Resident]] = {}  # the members that have a node, and are not leaving
+        self.unfenced: dict[str, list[Resident]] = {}  # by UID: see `placement.unfenced`
+        self.reserved = 0  # how many residents are only reserved places
+        self.revision = 0  # names this state: no other ever has the same, and taking a trial back restores it
+        self._changes = 0
+        self._adopt = adopt
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
-        self._derived: defaultdict[type, dict[Hashable, Any]] = defaultdict(dict)
+        self._trackers: dict[type, Any] = {}
+        self._trackers_of: defaultdict[type, list[Tracker]] = defaultdict(list)
+        self._pod_trackers = self._trackers_of[Pod]
         self._undo: list[_Step] | None = None
         self.reservations = self.objects(Reservation)
 
@@ -49,15 +74,17 @@ class Cluster:
         """The objects of any kind but Pod, by key. The mapping stays current."""
         return self._objects[kind]
 
-    def derived(self, make: Callable[[Cluster], T], *kinds: type[Object]) -> T:
-        """`make(cluster)`, worked out once until an object of one of the kinds changes."""
-        for changeable in kinds:
-            if make not in self._derived[changeable]:
-                made = make(self)
-                for kind in kinds:
-                    self._derived[kind][make] = made
-        known: T = self._derived[kinds[0]][make]
-        return known
+    def tracker(self, kind: type[T]) -> T:
+        tracker: T | None = self._trackers.get(kind)
+        if tracker is None:
+            tracker = self._trackers[kind] = kind(self)
+            for followed in kind.kinds:
+                self._trackers_of[followed].append(tracker)
+                for obj in self._objects[followed].values():
+                    tracker.object_changed(None, obj)
+            for resident in self.residents.values() if Pod in kind.kinds else ():
+                tracker.resident_moved(resident, 1)
+        return tracker
 
     def namespace_labels(self, name: str) -> Labels:
         known: Namespace | None = self._objects[Namespace].get(name)
@@ -74,27 +101,18 @@ class Cluster:
         counts = self.pod_counts.selector_count(query).over(topology, self.nodes)
         if finished_since is not None:
             counts = counts.copy()
-            for each in self.finished_matching(query, finished_since):
-                counts.add(self.nodes.rows[each.node], 1)
+            for resident in self.finished_matching(query, finished_since):
+                counts.add(self.nodes.rows[resident.node], 1)
         return counts
 
     def finished_matching(self, query: PodQuery, since: float) -> list[Resident]:
         anyhow = PodQuery(query.selectors)  # a deleted pod was terminating when it was last seen
-        candidates = self.finished.since(since, query.selectors[0].labels)
-        return [each for each in candidates if each.node in self.nodes.rows and self.pod_counts.answers(anyhow, each)]
-
-    def marked(self, *mark: Hashable) -> Mapping[str, int]:
-        """How many pods on each node bear one of the census's marks."""
-        selector_count = self.pod_counts.marks.get(mark)
-        return selector_count.by_node if selector_count else {}
-
-    def unmarked(self, *mark: Hashable) -> Mask:
-        selector_count = self.pod_counts.marks.get(mark)
-        return selector_count.over(self.nodes.each, self.nodes).at_most(0) if selector_count else self.nodes.all
+        candidates = self.finished.since(since, query.selectors[0])
+        return [old for old in candidates if old.node in self.nodes.rows and self.pod_counts.answers(anyhow, old)]
 
     def load(self, objects: Iterable[Object]) -> Self:
-        for each in objects:
-            self.apply(each)
+        for obj in objects:
+            self.apply(obj)
         return self
 
     def apply(self, obj: Object, now: float = 0.0) -> None:
@@ -107,19 +125,20 @@ class Cluster:
         if node and obj.finished:
             self._finish(Resident(obj.uid, obj, node), obj.finished_at or now)
         elif node:
-            self.assume(obj, node, before.holds if before and not obj.node_name else ())
+            recorded = obj.allocations or (before.allocations if before and before.node == node else ())
+            self.assume(obj, node, recorded if recorded or before or not self._adopt else self._adopt(obj))
 
     def delete(self, kind: type[Object], key: str) -> None:
         self._set(kind, key, None)
 
-    def assume(self, pod: Pod, node: str, holds: tuple[Hold, ...] = ()) -> None:
-        """Charge the pod to the node. Nothing is checked."""
+    def assume(self, pod: Pod, node: str, allocations: tuple[Allocation, ...] = ()) -> None:
+        """Charge the pod to the node. Nothing is checked: to place a pod, use `Placer.place`."""
         if pod.uid in self.residents:
             self.remove_pod(pod.uid)
-        self.move(Resident(pod.uid, pod, node, False, holds), 1)
+        self.move(Resident(pod.uid, pod, node, False, allocations), 1)
 
     def remove_pod(self, uid: str, deleted_at: float | None = None) -> Resident | None:
-        """Free the pod's room. Given a time, it is remembered as a pod that ran."""
+        """Free all that the pod has. Given a time, it is remembered as a pod that ran."""
         resident = self.residents.get(uid)
         if resident:
             self.move(resident, -1)
@@ -129,35 +148,25 @@ class Cluster:
 
     def move(self, resident: Resident, sign: int) -> None:
         """Move a resident in (1) or out (-1)."""
-        row = self.nodes.rows.get(resident.node)
-        self.revision += 1
+        pod, row = resident.pod, self.nodes.rows.get(resident.node)
+        self.revision = self._changes = self._changes + 1
         self.usage.charge(resident, row, sign)
         self.pod_counts.count(resident, row, sign)
         if resident.reserved:
             self.reserved += sign
         else:
-            self.priorities[resident.pod.priority] += sign
-            if resident.pod.gang and not resident.pod.terminating:
-                self._count_member((resident.pod.namespace, resident.pod.gang.name), resident, sign)
+            self.priorities[pod.priority] += sign
+            if pod.gang and not pod.terminating:
+                _file(self.gangs, pod.gang_key, resident, sign)
             if self.shares.queues:
-                self.shares.charge(resident.pod, sign)
-        for hold in resident.holds:
-            holders = self.holds.setdefault((hold.plugin, hold.key), {})
-            if sign > 0:
-                holders[resident.key] = resident
-            elif holders.pop(resident.key, None) and not holders:
-                del self.holds[hold.plugin, hold.key]
+                self.shares.charge(pod, sign)
+        if resident.allocations:
+            for key in {(allocation.plugin, allocation.key) for allocation in resident.allocations}:
+                _file(self.allocations, key, resident, sign)
+        for tracker in self._pod_trackers:
+            tracker.resident_moved(resident, sign)
         if self._undo is not None:
             self._undo.append((self.move, (resident, -sign)))
-
-    def _count_member(self, gang: tuple[str, str], resident: Resident, sign: int) -> None:
-        members = self.gangs.setdefault(gang, {})
-        if sign > 0:
-            members[resident.key] = resident
-        else:
-            del members[resident.key]
-            if not members:
-                del self.gangs[gang]
 
     def what_if(self) -> Trial:
         """Use in a `with`: every change made inside is taken back at the end, unless `keep` was called."""
@@ -165,7 +174,7 @@ class Cluster:
 
     def _finish(self, resident: Resident, when: float) -> None:
         if resident.key not in self.finished:
-            self.revision += 1
+            self.revision = self._changes = self._changes + 1
             self.finished.add(resident, when)
             if self._undo is not None:
                 self._undo.append((self.finished.remove, (resident.key,)))
@@ -178,10 +187,11 @@ class Cluster:
             del self._objects[kind][key]
         else:
             self._objects[kind][key] = new
-        self.revision += 1
-        self._derived[kind].clear()
+        self.revision = self._changes = self._changes + 1
         undo, self._undo = self._undo, None  # setting the old object again takes back what follows from it, too
         self._follow(kind, key, old, new)
+        for tracker in self._trackers_of[kind]:
+            tracker.object_changed(old, new)
         self._undo = undo
         if undo is not None:
             undo.append((self._set, (kind, key, old)))
@@ -197,12 +207,19 @@ class Cluster:
             if old:
                 self.move(self.residents[reserved_key(key)], -1)
             if new:
-                self.move(Resident(reserved_key(key), new.pod, new.node, reserved=True), 1)
+                self.move(Resident(reserved_key(key), new.pod, new.node, True, new.allocations), 1)
         elif kind is Namespace:
-            self.pod_counts.forget_queries()
+            self.pod_counts.namespace_changed()
         elif kind is FairQueue:
-            pods = (each.pod for each in self.residents.values() if not each.reserved)
+            pods = (resident.pod for resident in self.residents.values() if not resident.reserved)
             self.shares.set_queues(self._objects[FairQueue].values(), pods)
+
+
+def _file(groups: dict[Any, dict[str, Resident]], group: object, resident: Resident, sign: int) -> None:
+    if sign > 0:
+        groups.setdefault(group, {})[resident.key] = resident
+    else:
+        discard(groups, group, resident.key)
 
 
 class Trial:
@@ -214,6 +231,7 @@ class Trial:
 
     def __enter__(self) -> Self:
         self._steps: list[_Step] = []
+        self._revision = self._cluster.revision
         self._outer, self._cluster._undo = self._cluster._undo, self._steps
         return self
 
@@ -233,6 +251,7 @@ class Trial:
         if not self._kept:
             for step, arguments in reversed(self._steps):
                 step(*arguments)
+            self._cluster.revision = self._revision
         elif self._outer is not None:
             self._outer += self._steps
         self._cluster._undo = self._outer

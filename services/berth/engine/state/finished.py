@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from berth.engine.state.indexes import PodIndex
 from berth.engine.state.resident import Resident
-from berth.model.selectors import Selector
+from berth.model.selectors import PodSelector
 
 REMEMBERED = 20_000
 
@@ -32,6 +32,6 @@ class Finished:
         if self._ended.pop(uid, None) is not None:
             self._index.remove(self._index.all[uid])
 
-    def since(self, moment: float, selector: Selector) -> Iterator[Resident]:
+    def since(self, moment: float, selector: PodSelector) -> Iterator[Resident]:
         """Those that the selector matches, and perhaps others."""
-        return (each for each in self._index.candidates(selector) if self._ended[each.key] >= moment)
+        return (resident for resident in self._index.candidates(selector) if self._ended[resident.key] >= moment)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Generic, TypeVar
 
 from berth.engine.state.resident import Resident
 from berth.model.pod import Pod
-from berth.model.selectors import Labels, PodSelector, Requirement, Selector
+from berth.model.selectors import Labels, PodSelector, Requirement
 
 T = TypeVar("T")
 NamespaceLabels = Callable[[str], Labels]
-_Rest = PodSelector | str  # what a pod that has the label must still meet; most often just a namespace
+
+_ANY_NAMESPACE = ""
+_FEW_CANDIDATES = 64  # so few that looking for a label with fewer is not worth it
+_MOST_SHELVES = 64
 
 
-def _anchor(selector: Selector) -> Requirement | None:
-    """A requirement that only pods with certain label values can meet."""
-    listing = [each for each in selector.requirements if each.operator == "In"]
-    return listing[-1] if listing else None
+def discard(groups: dict[Any, dict[Any, Any]], group: Hashable, key: Hashable) -> None:
+    """Take the key out of its group, and the group too if that leaves it empty."""
+    del groups[group][key]
+    if not groups[group]:
+        del groups[group]
 
 
 def selects(selector: PodSelector, pod: Pod, namespace_labels: NamespaceLabels) -> bool:
@@ -29,47 +32,68 @@ def selects(selector: PodSelector, pod: Pod, namespace_labels: NamespaceLabels) 
     return selector.labels.matches(pod.labels)
 
 
+def _anchors(selector: PodSelector) -> list[Requirement]:
+    """The requirements that only pods with certain label values can meet."""
+    return [requirement for requirement in selector.labels.requirements if requirement.operator == "In"]
+
+
+def _scopes(selector: PodSelector) -> Iterable[str]:
+    return dict.fromkeys(selector.namespaces) if selector.namespace_selector is None else (_ANY_NAMESPACE,)
+
+
 class SelectorIndex(Generic[T]):
-    """Items, each filed under a pod selector."""
+    """Items, each filed under its pod selector's namespaces, and under the label of it that the fewest others have."""
 
     def __init__(self, namespace_labels: NamespaceLabels) -> None:
         self._namespace_labels = namespace_labels
-        self._anchored: dict[str, dict[str, dict[T, _Rest]]] = {}  # by the key and value of a label
-        self._loose: dict[T, PodSelector] = {}
+        # By namespace, label key and value: each item, with its selector unless getting there has met all of that.
+        self._anchored: dict[str, dict[str, dict[str, dict[T, PodSelector | None]]]] = {}
+        self._loose: dict[str, dict[T, PodSelector]] = {}  # by namespace
+        self._anchor_of: dict[tuple[PodSelector, T], Requirement | None] = {}
 
     def add(self, selector: PodSelector, item: T) -> None:
-        if not (anchor := _anchor(selector.labels)):
-            self._loose[item] = selector
+        if (selector, item) in self._anchor_of:
             return
-        simple = len(selector.labels.requirements) == len(selector.namespaces) == 1 and not selector.namespace_selector
-        for value in anchor.values:
-            shelf = self._anchored.setdefault(anchor.key, {}).setdefault(value, {})
-            shelf[item] = sys.intern(selector.namespaces[0]) if simple else selector
+        anchors, scopes = _anchors(selector), _scopes(selector)
+        anchor = min(anchors, key=lambda one: self._filed_under(one, scopes)) if anchors else None
+        self._anchor_of[selector, item] = anchor
+        is_simple = len(selector.labels.requirements) == 1 and selector.namespace_selector is None
+        for scope in scopes:
+            if anchor is None:
+                self._loose.setdefault(scope, {})[item] = selector
+                continue
+            for value in anchor.values:
+                by_value = self._anchored.setdefault(scope, {}).setdefault(anchor.key, {})
+                by_value.setdefault(value, {})[item] = None if is_simple else selector
+
+    def _filed_under(self, anchor: Requirement, scopes: Iterable[str]) -> int:
+        by_value = [self._anchored.get(scope, {}).get(anchor.key, {}) for scope in scopes]
+        return sum(len(shelves.get(value, ())) for shelves in by_value for value in anchor.values)
 
     def remove(self, selector: PodSelector, item: T) -> None:
-        if not (anchor := _anchor(selector.labels)):
-            del self._loose[item]
-            return
-        for value in set(anchor.values):
-            by_value = self._anchored[anchor.key]
-            del by_value[value][item]
-            if not by_value[value]:
-                del by_value[value]
-            if not by_value:
-                del self._anchored[anchor.key]
+        anchor = self._anchor_of.pop((selector, item))
+        for scope in _scopes(selector):
+            if anchor is None:
+                discard(self._loose, scope, item)
+            elif anchor.values:
+                by_value = self._anchored[scope][anchor.key]
+                for value in set(anchor.values):
+                    discard(by_value, value, item)
+                if not by_value:
+                    discard(self._anchored, scope, anchor.key)
 
     def matching(self, pod: Pod) -> list[T]:
-        found, labels, anchored = [], pod.labels, self._anchored
-        for key in labels:
-            if key in anchored and (shelf := anchored[key].get(labels[key])):
-                for item, rest in shelf.items():
-                    meets = (
-                        pod.namespace == rest if isinstance(rest, str) else selects(rest, pod, self._namespace_labels)
-                    )
-                    if meets:
-                        found.append(item)
-        if self._loose:
-            found += [item for item, selector in self._loose.items() if selects(selector, pod, self._namespace_labels)]
+        found, labels = [], pod.labels
+        for scope in pod.namespace, _ANY_NAMESPACE:
+            if anchored := self._anchored.get(scope):
+                for key in labels:
+                    if key in anchored and (shelf := anchored[key].get(labels[key])):
+                        for item, selector in shelf.items():
+                            if selector is None or selects(selector, pod, self._namespace_labels):
+                                found.append(item)
+            if self._loose:
+                loose = self._loose.get(scope, {}).items()
+                found += [item for item, selector in loose if selects(selector, pod, self._namespace_labels)]
         return found
 
 
@@ -78,12 +102,12 @@ class Shelves:
 
     __slots__ = "_filed", "_shelf_of", "unfiled"
 
-    def __init__(self, shelf_of: Callable[[Resident], str], residents: Iterable[Resident] = ()) -> None:
+    def __init__(self, shelf_of: Callable[[Resident], Hashable], residents: Iterable[Resident] = ()) -> None:
         self.unfiled = list(residents)  # append to add one
         self._shelf_of = shelf_of
-        self._filed: dict[str, dict[str, Resident]] = {}
+        self._filed: dict[Any, dict[str, Resident]] = {}
 
-    def filed(self) -> dict[str, dict[str, Resident]]:
+    def filed(self) -> dict[Any, dict[str, Resident]]:
         """No shelf is empty."""
         for resident in self.unfiled:
             self._filed.setdefault(self._shelf_of(resident), {})[resident.key] = resident
@@ -91,39 +115,52 @@ class Shelves:
         return self._filed
 
     def remove(self, resident: Resident) -> None:
-        filed, shelf = self.filed(), self._shelf_of(resident)
-        del filed[shelf][resident.key]
-        if not filed[shelf]:
-            del filed[shelf]
+        discard(self.filed(), self._shelf_of(resident), resident.key)
 
 
 class PodIndex:
-    """Residents by key, and by the value of each label that a selector has asked about."""
+    """Residents by key, and by namespace and the value of each label that a selector has asked about."""
 
     def __init__(self) -> None:
         self.all: dict[str, Resident] = {}
-        self._by_label: dict[str, Shelves] = {}
+        # By a label's key, or None for no label, and by whether namespaces have shelves of their own.
+        self._shelves: dict[tuple[str | None, bool], Shelves] = {}
 
     def add(self, resident: Resident) -> None:
         self.all[resident.key] = resident
-        for key in self._by_label:
-            if key in resident.pod.labels:
-                self._by_label[key].unfiled.append(resident)
+        for (key, _), shelves in self._shelves.items():
+            if key is None or key in resident.pod.labels:
+                shelves.unfiled.append(resident)
 
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
-        for key in resident.pod.labels:
-            if key in self._by_label:
-                self._by_label[key].remove(resident)
+        for (key, _), shelves in self._shelves.items():
+            if key is None or key in resident.pod.labels:
+                shelves.remove(resident)
 
-    def candidates(self, selector: Selector) -> Iterable[Resident]:
+    def candidates(self, selector: PodSelector) -> list[Resident]:
         """Every resident that the selector matches, and perhaps others."""
-        if (anchor := _anchor(selector)) is None:
-            return self.all.values()
-        if (key := anchor.key) not in self._by_label:
-            if len(self._by_label) >= 64:
-                self._by_label.clear()
-            labelled = (each for each in self.all.values() if key in each.pod.labels)
-            self._by_label[key] = Shelves(lambda each: each.pod.labels[key], labelled)
-        by_value = self._by_label[key].filed()
-        return [resident for value in dict.fromkeys(anchor.values) for resident in by_value.get(value, {}).values()]
+        choices = []
+        for anchor in _anchors(selector):
+            choices.append(self._shelves_for(selector, anchor.key, dict.fromkeys(anchor.values)))
+            if sum(map(len, choices[-1])) <= _FEW_CANDIDATES:
+                break
+        fewest = min(choices or [self._shelves_for(selector, None, [None])], key=lambda some: sum(map(len, some)))
+        return [resident for shelf in fewest for resident in shelf.values()]
+
+    def _shelves_for(
+        self, selector: PodSelector, key: str | None, values: Iterable[str | None]
+    ) -> list[dict[str, Resident]]:
+        scoped = selector.namespace_selector is None
+        if (key, scoped) not in self._shelves:
+            if len(self._shelves) >= _MOST_SHELVES:
+                self._shelves.clear()
+
+            def shelf_of(resident: Resident) -> Hashable:
+                pod = resident.pod
+                return pod.namespace if scoped else _ANY_NAMESPACE, None if key is None else pod.labels[key]
+
+            labelled = (resident for resident in self.all.values() if key is None or key in resident.pod.labels)
+            self._shelves[key, scoped] = Shelves(shelf_of, labelled)
+        filed = self._shelves[key, scoped].filed()
+        return [filed.get((scope, value), {}) for scope in _scopes(selector) for value in values]

@@ -1,13 +1,21 @@
-"""The cluster's nodes, as columns."""
+"""The cluster's nodes, as columns.
+
+There are two layers. An `Attribute` is read from the nodes, and a change to one node redoes only that node's row of it.
+All else is worked out from attributes with NumPy, and remembered, with a note of which aspects of the nodes it read.
+When a node changes, only what read a changed aspect is forgotten. When one joins or leaves, every column has another
+length, so all that was remembered goes; working it out again visits no node in Python.
+"""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Floats, Mask
+from berth.engine.state.node_rows import Attribute, NodeRows
 from berth.engine.state.topology import Topology
 from berth.model.node import Node, Taint
 from berth.model.selectors import NodeTerm, Requirement, Selector
@@ -18,62 +26,118 @@ Ts = TypeVarTuple("Ts")
 
 _MEMO_BYTES = 256 * 2**20
 _ENTRY_BYTES = 2048  # a guess, for results that hold no column of their own
+_MOST_ATTRIBUTES = 4096
+
+# Aspects are bits. Each label that is read gets one of its own, from the next on.
+_ANYTHING, _TAINTS, _CORDON, _IMAGES, _FIRST_LABEL = 1, 2, 4, 8, 16
 
 
-class Nodes:
-    """Each node has a row. Whatever is worked out from the nodes alone is remembered until one of them changes.
-
-    The columns that it gives out are shared: combine them, but never write to them.
-    """
+class Nodes(NodeRows):
+    """The columns that it gives out are shared: combine them, but never write to them."""
 
     def __init__(self) -> None:
-        self.names: list[str] = []
-        self.rows: dict[str, int] = {}
-        self.generation = 0
-        self._nodes: list[Node] = []
-        self._memo: dict[Hashable, Any] = {}
+        super().__init__()
+        self.generation = 0  # grows whenever a topology may have been forgotten
+        self._attributes: dict[Hashable, Attribute] = {}
+        self._label_aspects: dict[str, int] = {}
+        self._memo: dict[Hashable, tuple[Any, int]] = {}  # each result, and the aspects that it read
+        self._calls_by_aspects: defaultdict[int, list[Hashable]] = defaultdict(list)
         self._memo_bytes = 0
-
-    def __len__(self) -> int:
-        return len(self._nodes)
+        self._read = 0  # the aspects that what is being worked out has read so far
 
     def __iter__(self) -> Iterator[Node]:
-        return iter(self._nodes)
+        self._read |= _ANYTHING
+        return iter(self.in_rows)
 
     def get(self, name: str) -> Node | None:
-        return self._nodes[self.rows[name]] if name in self.rows else None
+        self._read |= _ANYTHING
+        return self.in_rows[self.rows[name]] if name in self.rows else None
 
     def put(self, node: Node) -> None:
-        row = self.rows.setdefault(node.name, len(self._nodes))
-        self._nodes[row : row + 1], self.names[row : row + 1] = [node], [node.name]
-        self._forget()
+        old = self.in_rows[self.rows[node.name]] if node.name in self.rows else None
+        super().put(node)
+        if old:
+            self._forget(self._aspects_changed(old, node))
+        else:
+            self._forget_all()
 
     def remove(self, name: str) -> None:
-        row, last = self.rows[name], self._nodes[-1]
-        self._nodes[row], self.names[row], self.rows[last.name] = last, last.name, row
-        del self._nodes[-1], self.names[-1], self.rows[name]
-        self._forget()
+        super().remove(name)
+        self._forget_all()
 
     def remember(self, *call: *tuple[Callable[[Nodes, *Ts], T], *Ts]) -> T:
         """`remember(make, *arguments)` is `make(nodes, *arguments)`, worked out once."""
+        known: T
         try:
-            known: T = self._memo[call]
+            known, read = self._memo[call]
         except KeyError:
             if self._memo_bytes > _MEMO_BYTES:
-                self._forget()
-            known = self._memo[call] = call[0](self, *call[1:])
+                self._forget_all()
+            read_before, self._read = self._read, 0
+            try:
+                known, read = call[0](self, *call[1:]), self._read
+            finally:
+                self._read = read_before
+            self._memo[call] = known, read
+            self._calls_by_aspects[read].append(call)
             self._memo_bytes += _ENTRY_BYTES + getattr(known, "nbytes", 0)
+        self._read |= read
         return known
 
-    def _forget(self) -> None:
+    def _aspects_changed(self, old: Node, new: Node) -> int:
+        changed = _ANYTHING
+        for key, _ in old.labels.items() ^ new.labels.items():
+            changed |= self._label_aspects.get(key, 0)
+        changed |= _TAINTS if old.taints != new.taints else 0
+        changed |= _CORDON if old.cordoned != new.cordoned else 0
+        return changed | (_IMAGES if old.images != new.images else 0)
+
+    def _forget(self, changed: int) -> None:
+        for aspects in [aspects for aspects in self._calls_by_aspects if aspects & changed]:
+            for call in self._calls_by_aspects.pop(aspects):
+                self._memo.pop(call, None)
+        if changed >= _FIRST_LABEL or changed & _TAINTS:
+            self.generation += 1
+
+    def _forget_all(self) -> None:
         self.generation += 1
-        self._memo, self._memo_bytes = {}, 0
+        if self._memo:
+            self._memo, self._calls_by_aspects, self._memo_bytes = {}, defaultdict(list), 0
+
+    def _attribute(self, name: Hashable, aspects: int, read: Callable[[Node], Hashable]) -> Attribute:
+        self._read |= aspects
+        known = self._attributes.get(name)
+        if known is None and len(self._attributes) >= _MOST_ATTRIBUTES:
+            self._attributes.clear()
+        known = self._attributes[name] = known.caught_up() if known else Attribute(self, read)
+        return known
+
+    def _label_aspect(self, key: str) -> int:
+        """Beyond the first few dozen, keys share bits."""
+        return self._label_aspects.setdefault(key, _FIRST_LABEL << len(self._label_aspects) % 48)
+
+    def label(self, key: str) -> Attribute:
+        return self._attribute(("label", key), self._label_aspect(key), lambda node: node.labels.get(key))
+
+    def labels(self, keys: tuple[str, ...]) -> Attribute:
+        """Its values are tuples."""
+        aspects = sum(set(map(self._label_aspect, keys)))
+        return self._attribute(("labels", keys), aspects, lambda node: tuple(map(node.labels.get, keys)))
+
+    def image_size(self, image: str) -> Attribute:
+        return self._attribute(("image", image), _IMAGES, lambda node: node.images.get(image))
+
+    def count_taints(self, counts: Callable[[Taint], object]) -> Floats:
+        """How many of its taints count, for each node."""
+        taints = self._attribute("taints", _TAINTS, lambda node: node.taints or None)
+        by_value = [sum(bool(counts(taint)) for taint in value or ()) for value in taints.values]
+        return np.array(by_value, float)[taints.ids]
 
     def where(self, holds: Callable[[Node], object]) -> Mask:
-        return np.fromiter(map(holds, self._nodes), np.bool_, len(self._nodes))
+        return np.fromiter(map(holds, self), np.bool_, len(self))
 
     def named(self, names: Iterable[str]) -> Mask:
-        chosen = np.zeros(len(self._nodes), np.bool_)
+        chosen = np.zeros(len(self), np.bool_)
         chosen[[self.rows[name] for name in names if name in self.rows]] = True
         return chosen
 
@@ -82,21 +146,24 @@ class Nodes:
 
     @property
     def all(self) -> Mask:
-        return self.remember(_selected, Selector())
+        return self.remember(_selected, _EVERY_NODE)
 
     @property
     def cordoned(self) -> Mask:
-        return self.remember(_cordoned)
+        return self.remember(Nodes._cordoned)
+
+    def _cordoned(self) -> Mask:
+        return np.asarray(self._attribute("cordoned", _CORDON, lambda node: node.cordoned or None).ids != 0)
 
     @property
-    def each(self) -> Topology:
+    def hosts(self) -> Topology:
         """The topology in which each node is a domain of its own."""
-        return self.remember(_each)
+        return self.remember(_hosts)
 
     @property
-    def taints(self) -> dict[Taint, list[int]]:
-        """The rows that have each taint."""
-        return self.remember(_taints)
+    def taints(self) -> list[Taint]:
+        """Those that some node has."""
+        return list(dict.fromkeys(taint for node in self for taint in node.taints))
 
     def topology(self, key: str) -> Topology:
         return self.remember(_topology, key)
@@ -117,43 +184,33 @@ class Nodes:
         return self.remember(_tolerated, shape.tolerations)
 
 
-def _cordoned(nodes: Nodes) -> Mask:
-    return nodes.where(lambda node: node.cordoned)
+_EVERY_NODE = Selector()
 
 
-def _each(nodes: Nodes) -> Topology:
-    return Topology.of(nodes.names)
+def _hosts(nodes: Nodes) -> Topology:
+    return Topology.from_ids(np.arange(1, len(nodes) + 1, dtype=np.int32), [None, *nodes.names])
 
 
 def _topology(nodes: Nodes, key: str) -> Topology:
-    return Topology.of([node.labels.get(key) for node in nodes])
+    label = nodes.label(key)
+    return Topology.from_ids(label.ids, label.values)
 
 
-def _taints(nodes: Nodes) -> dict[Taint, list[int]]:
-    rows: dict[Taint, list[int]] = {}
-    for row, node in enumerate(nodes):
-        for taint in node.taints:
-            rows.setdefault(taint, []).append(row)
-    return rows
-
-
-def _domain_ids(nodes: Nodes, topology: Topology) -> dict[str | None, int]:
-    return {value: domain for domain, value in enumerate(topology.values)}
-
-
-def _meeting(nodes: Nodes, topology: Topology, requirement: Requirement) -> Mask:
-    if requirement.operator != "In":
-        return np.array([requirement.accepts(value) for value in topology.values])[topology.ids]
+def _meeting(label: Attribute, requirement: Requirement) -> Mask:
+    if requirement.operator in ("Gt", "Lt"):
+        return np.array([requirement.accepts(value) for value in label.values])[label.ids]
+    if requirement.operator in ("Exists", "DoesNotExist"):
+        return np.asarray((label.ids != 0) == (requirement.operator == "Exists"))
     # A local volume or a DaemonSet's pod names one host of thousands, so look the values up.
-    known, accepted = nodes.remember(_domain_ids, topology), np.zeros(len(topology.values), np.bool_)
-    accepted[[known[value] for value in requirement.values if value in known]] = True
-    return accepted[topology.ids]
+    listed = np.zeros(len(label.values), np.bool_)
+    listed[[label.id_of[value] for value in requirement.values if value in label.id_of]] = True
+    return listed[label.ids] if requirement.operator == "In" else ~listed[label.ids]
 
 
 def _selected(nodes: Nodes, selector: Selector) -> Mask:
     chosen = np.ones(len(nodes), np.bool_)
     for requirement in selector.requirements:
-        chosen &= _meeting(nodes, nodes.topology(requirement.key), requirement)
+        chosen &= _meeting(nodes.label(requirement.key), requirement)
     return chosen
 
 
@@ -163,9 +220,15 @@ def _matching(nodes: Nodes, terms: tuple[NodeTerm, ...]) -> Mask:
         if term.labels or term.names:
             matches = _selected(nodes, Selector(term.labels))
             for requirement in term.names:
-                matches &= _meeting(nodes, nodes.each, requirement)
+                matches &= _named(nodes, requirement)
             chosen |= matches
     return chosen
+
+
+def _named(nodes: Nodes, requirement: Requirement) -> Mask:
+    if requirement.operator not in ("In", "NotIn"):
+        return np.fromiter(map(requirement.accepts, nodes.names), np.bool_, len(nodes))
+    return np.asarray(nodes.named(requirement.values) == (requirement.operator == "In"))
 
 
 def _wanted(nodes: Nodes, selector: Selector, terms: tuple[NodeTerm, ...] | None) -> Mask:
@@ -173,8 +236,6 @@ def _wanted(nodes: Nodes, selector: Selector, terms: tuple[NodeTerm, ...] | None
 
 
 def _tolerated(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Mask:
-    chosen = np.ones(len(nodes), np.bool_)
-    for taint, rows in nodes.taints.items():
-        if taint.effect != "PreferNoSchedule" and not any(each.tolerates(taint) for each in tolerations):
-            chosen[rows] = False
-    return chosen
+    shape = Shape(tolerations=tolerations)
+    untolerated = nodes.count_taints(lambda taint: taint.effect != "PreferNoSchedule" and not shape.tolerates(taint))
+    return np.asarray(untolerated == 0)

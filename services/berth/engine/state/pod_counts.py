@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+import math
+from collections import Counter
+from collections.abc import Hashable
 
+import numpy as np
+
+from berth.engine.arrays import Floats, Mask
 from berth.engine.state.indexes import NamespaceLabels, PodIndex, SelectorIndex, selects
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.resident import Resident
@@ -15,6 +20,7 @@ from berth.model.shape import PodTerm
 
 _FEWEST_TO_SWEEP = 2048
 _MOST_QUERIES = 200_000
+_FEW_NODES = 32
 
 
 class PodQuery(Value, frozen=True):
@@ -25,25 +31,28 @@ class PodQuery(Value, frozen=True):
     reserved: bool = True
 
 
-class SelectorCount:
+class NodeCounts:
     """How many of some pods each node has."""
 
-    __slots__ = "_generation", "_views", "by_node", "query"
+    __slots__ = "_generation", "_lowest_priority", "_views", "by_node"
 
-    def __init__(self, query: PodQuery | None = None) -> None:
-        self.query = query
+    def __init__(self) -> None:
         self.by_node: dict[str, int] = {}
+        self._lowest_priority = math.inf  # of all that were ever counted
         self._views: dict[Topology, Counts] = {}
         self._generation = -1
 
-    def add(self, node: str, row: int | None, pods: int, generation: int) -> None:
-        if total := self.by_node.get(node, 0) + pods:
+    def add(self, resident: Resident, row: int | None, sign: int, generation: int) -> None:
+        node = resident.node
+        if total := self.by_node.get(node, 0) + sign:
             self.by_node[node] = total
         else:
             del self.by_node[node]
+        if resident.pod.priority < self._lowest_priority:
+            self._lowest_priority = resident.pod.priority
         if row is not None and generation == self._generation:
             for counts in self._views.values():
-                counts.add(row, pods)
+                counts.add(row, sign)
 
     def over(self, topology: Topology, nodes: Nodes) -> Counts:
         if self._generation != nodes.generation:
@@ -51,43 +60,85 @@ class SelectorCount:
         counts = self._views.get(topology)
         if counts is None:
             counts = self._views[topology] = Counts(topology)
-            for node, pods in self.by_node.items():
-                if node in nodes.rows:
-                    counts.add(nodes.rows[node], pods)
+            if len(self.by_node) > _FEW_NODES:  # loading takes a step for each domain too
+                counts.load(self.by_node, nodes.rows)
+            else:
+                for node, pods in self.by_node.items():
+                    if node in nodes.rows:
+                        counts.add(nodes.rows[node], pods)
         return counts
 
+    def preemptible(self, below: int, nodes: Nodes) -> Floats:
+        """For each node, at most how many of them have a lower priority than this."""
+        return self.over(nodes.hosts, nodes).by_node() if self._lowest_priority < below else np.zeros(len(nodes))
 
-ATTRACTS, REPELS, PREFERS = "attracts", "repels", "prefers"
+
+class SelectorCount(NodeCounts):
+    __slots__ = ("query",)
+
+    def __init__(self, query: PodQuery) -> None:
+        super().__init__()
+        self.query = query
 
 
-class AffinityTermCount(SelectorCount):
-    """The residents that have one term: as required affinity, as required anti-affinity or as a preference."""
+AFFINITY, ANTI_AFFINITY, PREFERRED = "required affinity", "required anti-affinity", "preferred"
 
-    __slots__ = "_by_domain", "kind", "term"
+
+class AffinityTermCount(NodeCounts):
+    """The residents that have one term."""
+
+    __slots__ = "_by_domain", "_by_domain_generation", "kind", "term"
 
     def __init__(self, kind: str, term: PodTerm) -> None:
         super().__init__()
         self.kind, self.term = kind, term
+        self._by_domain_generation = -1
 
     def by_domain(self, nodes: Nodes) -> Counts:
-        if self._generation != nodes.generation:
+        if self._by_domain_generation != nodes.generation:
             self._by_domain = self.over(nodes.topology(self.term.topology_key), nodes)
+            self._by_domain_generation = nodes.generation
         return self._by_domain
 
 
+class KeyedCounts:
+    """For a plugin's tracker: the pods on each node that use something, such as a port, by a key for that."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        self._counts: dict[Hashable, NodeCounts] = {}
+
+    def add(self, key: Hashable, resident: Resident, sign: int) -> None:
+        counts = self._counts.get(key) or self._counts.setdefault(key, NodeCounts())
+        counts.add(resident, self._nodes.rows.get(resident.node), sign, self._nodes.generation)
+        if not counts.by_node:
+            del self._counts[key]
+
+    def get(self, key: Hashable) -> NodeCounts | None:
+        return self._counts.get(key)
+
+    def unused(self, key: Hashable) -> Mask:
+        counts, nodes = self._counts.get(key), self._nodes
+        return counts.over(nodes.hosts, nodes).at_most(0) if counts else nodes.all
+
+    def used_beyond_preemption(self, key: Hashable, below: int) -> Mask:
+        counts, nodes = self._counts.get(key), self._nodes
+        return ~self.unused(key) & (counts.preemptible(below, nodes) == 0) if counts else ~nodes.all
+
+
 class PodCounts:
+    """A count for each selector that has been asked about, and for each affinity term that a resident has."""
+
     def __init__(self, nodes: Nodes, namespace_labels: NamespaceLabels) -> None:
         self.residents = PodIndex()
-        self.marks: dict[Hashable, SelectorCount] = {}  # see `_marks_of`
+        self.repelling_label_keys: Counter[str] = Counter()  # those that the residents' required anti-affinity reads
         self._nodes = nodes
         self._namespace_labels = namespace_labels
-        self._term_counts: dict[tuple[str, PodTerm], AffinityTermCount] = {}
-        self._term_counts_by_selector: SelectorIndex[AffinityTermCount] = SelectorIndex(namespace_labels)
-        self.forget_queries()
-
-    def forget_queries(self) -> None:
-        self._selector_counts: dict[PodQuery, SelectorCount] = {}
-        self._queries: SelectorIndex[SelectorCount] = SelectorIndex(self._namespace_labels)
+        self._terms: dict[tuple[str, PodTerm], AffinityTermCount] = {}
+        self._terms_by_selector: SelectorIndex[AffinityTermCount] = SelectorIndex(namespace_labels)
+        self._queries: dict[PodQuery, SelectorCount] = {}
+        self._queries_by_selector: SelectorIndex[SelectorCount] = SelectorIndex(namespace_labels)
+        self._across_namespaces: set[PodQuery] = set()  # the queries that read namespaces' labels
         self._sweep_at = _FEWEST_TO_SWEEP
 
     def count(self, resident: Resident, row: int | None, sign: int) -> None:
@@ -96,83 +147,69 @@ class PodCounts:
             self.residents.add(resident)
         else:
             self.residents.remove(resident)
-        if self._selector_counts:
-            for selector_count in self._queries.matching(pod):
-                query: PodQuery = selector_count.query  # type: ignore[assignment]
-                plain = len(query.selectors) == 1 and not (pod.terminating or resident.reserved)
-                if plain or self.answers(query, resident):
-                    selector_count.add(resident.node, row, sign, generation)
+        if self._queries:
+            for counts in self._queries_by_selector.matching(pod):
+                is_plain = len(counts.query.selectors) == 1 and not (pod.terminating or resident.reserved)
+                if is_plain or self.answers(counts.query, resident):
+                    counts.add(resident, row, sign, generation)
         shape = pod.shape
         for term in shape.anti_affinity:
-            self._count_term(REPELS, term, resident.node, row, sign)
+            self._count_term(ANTI_AFFINITY, term, resident, row, sign)
         for term in shape.pod_preferences:
-            self._count_term(PREFERS, term, resident.node, row, sign)
+            self._count_term(PREFERRED, term, resident, row, sign)
         for term in shape.affinity:
-            self._count_term(ATTRACTS, term, resident.node, row, sign)
-        if shape.host_ports or pod.claims or pod.disks or pod.gang:
-            for mark in _marks_of(resident):
-                self._mark(mark, resident.node, row, sign)
+            self._count_term(AFFINITY, term, resident, row, sign)
 
-    def _count_term(self, kind: str, term: PodTerm, node: str, row: int | None, sign: int) -> None:
-        if (term_count := self._term_counts.get((kind, term))) is None:
-            term_count = self._term_counts[kind, term] = AffinityTermCount(kind, term)
-            self._term_counts_by_selector.add(term.pods, term_count)
-        term_count.add(node, row, sign, self._nodes.generation)
-        if not term_count.by_node:
-            del self._term_counts[kind, term]
-            self._term_counts_by_selector.remove(term.pods, term_count)
-
-    def _mark(self, mark: Hashable, node: str, row: int | None, sign: int) -> None:
-        selector_count = self.marks.get(mark) or self.marks.setdefault(mark, SelectorCount())
-        selector_count.add(node, row, sign, self._nodes.generation)
-        if not selector_count.by_node:
-            del self.marks[mark]
+    def _count_term(self, kind: str, term: PodTerm, resident: Resident, row: int | None, sign: int) -> None:
+        if (counts := self._terms.get((kind, term))) is None:
+            counts = self._terms[kind, term] = AffinityTermCount(kind, term)
+            self._terms_by_selector.add(term.pods, counts)
+            if kind == ANTI_AFFINITY:
+                self.repelling_label_keys.update(term.pods.labels.keys)
+        counts.add(resident, row, sign, self._nodes.generation)
+        if not counts.by_node:
+            del self._terms[kind, term]
+            self._terms_by_selector.remove(term.pods, counts)
+            if kind == ANTI_AFFINITY:
+                self.repelling_label_keys -= Counter(term.pods.labels.keys)
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTermCount]:
         """The residents' terms that select the pod."""
-        return self._term_counts_by_selector.matching(pod) if self._term_counts else []
+        return self._terms_by_selector.matching(pod) if self._terms else []
 
     def answers(self, query: PodQuery, resident: Resident) -> bool:
         if (resident.pod.terminating and not query.terminating) or (resident.reserved and not query.reserved):
             return False
         first, *others = query.selectors
         return selects(first, resident.pod, self._namespace_labels) and (
-            not others or all(selects(each, resident.pod, self._namespace_labels) for each in others)
+            not others or all(selects(other, resident.pod, self._namespace_labels) for other in others)
         )
 
     def selector_count(self, query: PodQuery) -> SelectorCount:
-        selector_count = self._selector_counts.get(query)
-        if selector_count is None:
-            if len(self._selector_counts) >= self._sweep_at:
+        counts = self._queries.get(query)
+        if counts is None:
+            if len(self._queries) >= self._sweep_at:
                 self._sweep()
-            selector_count = self._selector_counts[query] = SelectorCount(query)
-            self._queries.add(query.selectors[0], selector_count)
-            for resident in self.residents.candidates(query.selectors[0].labels):
+            counts = self._queries[query] = SelectorCount(query)
+            self._queries_by_selector.add(query.selectors[0], counts)
+            if any(selector.namespace_selector for selector in query.selectors):
+                self._across_namespaces.add(query)
+            for resident in self.residents.candidates(query.selectors[0]):
                 if self.answers(query, resident):
-                    selector_count.add(resident.node, None, 1, 0)
-        return selector_count
+                    counts.add(resident, None, 1, 0)
+        return counts
+
+    def namespace_changed(self) -> None:
+        for query in list(self._across_namespaces):
+            self._forget(query)
 
     def _sweep(self) -> None:
         """Stop counting for workloads that have gone."""
-        alive = {
-            query: selector_count for query, selector_count in self._selector_counts.items() if selector_count.by_node
-        }
-        self.forget_queries()
-        if len(alive) < _MOST_QUERIES:
-            self._selector_counts, self._sweep_at = alive, max(_FEWEST_TO_SWEEP, 2 * len(alive))
-            for query, selector_count in alive.items():
-                self._queries.add(query.selectors[0], selector_count)
+        too_many = sum(bool(counts.by_node) for counts in self._queries.values()) >= _MOST_QUERIES
+        for query in [query for query, counts in self._queries.items() if too_many or not counts.by_node]:
+            self._forget(query)
+        self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._queries))
 
-
-def _marks_of(resident: Resident) -> Iterator[Hashable]:
-    """The things that a pod uses or belongs to, under which plugins look for it."""
-    pod = resident.pod
-    for port in pod.shape.host_ports:
-        yield "port", port.protocol, port.port
-        yield "port", port.protocol, port.port, port.address
-    for claim in pod.claims:
-        yield "claim", pod.namespace, claim.name
-    for disk in pod.disks:
-        yield "disk", disk.source, disk.identity, disk.read_only
-    if pod.gang and not (resident.reserved or pod.terminating):
-        yield "gang", pod.namespace, pod.gang.name
+    def _forget(self, query: PodQuery) -> None:
+        self._queries_by_selector.remove(query.selectors[0], self._queries.pop(query))
+        self._across_namespaces.discard(query)

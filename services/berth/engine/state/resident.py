@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from berth.model.pod import Pod
-from berth.model.reservation import Hold
+from berth.model.pod import Allocation, Pod
 
 
 class Resident(Struct, frozen=True, gc=False):
@@ -15,7 +14,12 @@ class Resident(Struct, frozen=True, gc=False):
     pod: Pod
     node: str
     reserved: bool = False
-    holds: tuple[Hold, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
+
+    @property
+    def holds(self) -> tuple[Allocation, ...]:
+        """The earlier name, which plugins may use."""
+        return self.allocations
 
 
 def reserved_key(name: str) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import Counter
+from collections.abc import Iterable
 from operator import attrgetter
 
 import numpy as np
@@ -10,13 +12,15 @@ import numpy as np
 from berth.engine.arrays import Floats
 from berth.engine.kernels import kernels
 from berth.engine.state.indexes import Shelves
+from berth.engine.state.node_rows import resized
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.resident import Resident
+from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY, PODS
 
 # NodeResourcesFit scores with a default for each missing request, so it needs sums of its own.
 SCORED_CPU, SCORED_MEMORY = "scored cpu", "scored memory"
-_ROOM_OF = {SCORED_CPU: CPU, SCORED_MEMORY: MEMORY}
+_OFFERED_AS = {SCORED_CPU: CPU, SCORED_MEMORY: MEMORY}
 _UNOFFERED = ""  # the line of zeros that stands for every resource that no node has
 FIRST_LINES = _UNOFFERED, PODS, SCORED_CPU, SCORED_MEMORY, CPU, MEMORY  # in the order that the kernels expect
 _NOTHING: Counter[str] = Counter()
@@ -32,8 +36,10 @@ class Usage:
         self.loads = Shelves(attrgetter("node"))
         self._nodes = nodes
         self._totals: dict[str, Counter[str]] = {}
-        self._generation = -1
-        self.refresh()
+        self._mark = -1  # of the nodes' journal, when the ledger was right
+        self._charged_meanwhile: set[str] = set()
+        self._readers: weakref.WeakSet[StaleRows] = weakref.WeakSet()
+        self.ledger = self._whole_ledger()
 
     def charge(self, resident: Resident, row: int | None, sign: int) -> None:
         if sign > 0:
@@ -42,54 +48,98 @@ class Usage:
             self.loads.remove(resident)
         if self._totals:
             self._totals.pop(resident.node, None)
-        if row is None or self._generation != self._nodes.generation:
+        if row is None or self._mark < 0:
             return
-        if not self.ledger.charge(resident.pod.demand, row, sign):
-            self._generation = -1  # the sums are too large for floats, so begin again from whole numbers
+        if self._mark != self._nodes.journal.mark:
+            self._charged_meanwhile.add(resident.node)
+        elif not self.ledger.charge(resident.pod.demand, row, sign):
+            self._mark = -1  # the sums are too large for floats, so begin again from whole numbers
 
     def totals(self, node: str) -> Counter[str]:
         """The exact sums of the node's residents. Do not write to them."""
         if node not in self._totals and (load := self.loads.filed().get(node)):
             totals = self._totals[node] = Counter({PODS: len(load)})
-            for demand, pods in Counter(each.pod.demand for each in load.values()).items():
+            for demand, pods in Counter(resident.pod.demand for resident in load.values()).items():
                 totals[SCORED_CPU] += demand.scored_cpu * pods
                 totals[SCORED_MEMORY] += demand.scored_memory * pods
                 for resource, amount in demand.requests:
                     totals[resource] += amount * pods
         return self._totals.get(node, _NOTHING)
 
-    def refresh(self) -> None:
-        """Make the ledger anew if the nodes have changed."""
-        nodes = self._nodes
-        if self._generation == nodes.generation:
-            return
-        offered = {resource for node in nodes for resource in node.allocatable}
-        resources = [*FIRST_LINES, *sorted(offered.difference(FIRST_LINES))]
-        totals = list(map(self.totals, nodes.names))
-        room = [[node.allocatable.get(_ROOM_OF.get(each, each), 0) for node in nodes] for each in resources]
-        used = [[total.get(each, 0) for total in totals] for each in resources]
-        lines = {resource: line for line, resource in enumerate(resources)}
-        self.ledger = kernels.Ledger(lines, np.array(room, np.float64), np.array(used, np.float64))
-        self._generation = nodes.generation
-
     def of(self, resource: str) -> tuple[Floats, Floats]:
         """What each node has of the resource, and what is in use."""
         self.refresh()
         line = self.ledger.lines.get(resource, 0)
-        return self.ledger.room[line], self.ledger.used[line]
+        return self.ledger.allocatable[line], self.ledger.used[line]
+
+    def stale_rows(self) -> StaleRows:
+        """For a table that has something for each node's pods."""
+        self._readers.add(reader := StaleRows(self))
+        return reader
+
+    def refresh(self) -> None:
+        """Bring the ledger up to date with the nodes."""
+        nodes, old = self._nodes, self.ledger
+        if self._mark == nodes.journal.mark:
+            return
+        rows = nodes.changed_since(self._mark)
+        if rows is not None:
+            rows |= {nodes.rows[name] for name in self._charged_meanwhile if name in nodes.rows}
+        if rows is None or any(not nodes.in_rows[row].allocatable.keys() <= old.lines.keys() for row in rows):
+            rows, self.ledger = None, self._whole_ledger()
+        else:
+            self.ledger = self._ledger_with(list(rows))
+        for reader in self._readers:
+            reader.carry_over(old, rows)
+        self._mark, self._charged_meanwhile = nodes.journal.mark, set()
+
+    def _whole_ledger(self) -> kernels.Ledger:
+        nodes = self._nodes.in_rows
+        offered = {resource for node in nodes for resource in node.allocatable}
+        resources = [*FIRST_LINES, *sorted(offered.difference(FIRST_LINES))]
+        return kernels.Ledger(
+            {resource: line for line, resource in enumerate(resources)}, *self._sums(nodes, resources)
+        )
+
+    def _ledger_with(self, rows: list[int]) -> kernels.Ledger:
+        """The same ledger if the rows come to what they were, as after most changes to a node."""
+        old, count = self.ledger, len(self._nodes)
+        changed = self._sums([self._nodes.in_rows[row] for row in rows], old.lines)
+        matrices = old.allocatable, old.used
+        if count == old.used.shape[1] and all(map(np.array_equal, changed, (matrix[:, rows] for matrix in matrices))):
+            return old
+        allocatable, used = (resized(matrix, count) for matrix in matrices)
+        allocatable[:, rows], used[:, rows] = changed
+        return kernels.Ledger(old.lines, allocatable, used)
+
+    def _sums(self, nodes: list[Node], resources: Iterable[str]) -> tuple[Floats, Floats]:
+        totals = [self.totals(node.name) for node in nodes]
+        allocatable = [[node.allocatable.get(_OFFERED_AS.get(name, name), 0) for node in nodes] for name in resources]
+        used = [[total.get(name, 0) for total in totals] for name in resources]
+        return np.array(allocatable, np.float64), np.array(used, np.float64)
 
 
 class StaleRows:
-    """Tells what must be redone of a table that has something for each node's pods."""
+    """Tells one reader which rows have had pods come or go, or have got another node."""
 
-    def __init__(self) -> None:
+    def __init__(self, usage: Usage) -> None:
+        self._usage = usage
         self._mark = 0
-        self._ledger: object = None
-        self._basis: object = None
+        self._rows: set[int] | None = None
 
-    def stale_rows(self, usage: Usage, basis: object) -> set[int] | None:
-        """None: all of it. `basis` is an object that is replaced whenever the table's other inputs change."""
-        ledger = usage.ledger
-        rows = ledger.changed_since(self._mark) if ledger is self._ledger and basis is self._basis else None
-        self._mark, self._ledger, self._basis = ledger.mark, ledger, basis
-        return rows
+    def take(self) -> set[int] | None:
+        """Those since the last call. None: all."""
+        self._usage.refresh()
+        ledger = self._usage.ledger
+        self.carry_over(ledger, set())
+        rows, self._rows = self._rows, set()
+        count = ledger.used.shape[1]
+        return None if rows is None else {row for row in rows if row < count}
+
+    def carry_over(self, old: kernels.Ledger, rows: set[int] | None) -> None:
+        charged = None if self._rows is None or rows is None else old.changed_since(self._mark)
+        if self._rows is None or rows is None or charged is None:
+            self._rows = None
+        else:
+            self._rows |= charged | rows
+        self._mark = self._usage.ledger.mark

@@ -10,7 +10,7 @@ from berth.engine.arrays import Floats
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.indexes import selects
 from berth.engine.state.nodes import Nodes
-from berth.engine.state.pod_counts import REPELS, PodQuery
+from berth.engine.state.pod_counts import ANTI_AFFINITY, PodQuery
 from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
 from berth.model.shape import Shape
@@ -50,7 +50,9 @@ class _Conflicts(Penalty):
     def cost(self, pod: Pod) -> Floats | None:
         cluster, nodes = self._cluster, self._cluster.nodes
         counts = [cluster.count(pods, topology) for pods, topology in nodes.remember(_repelled, pod.shape)]
-        counts += [term.by_domain(nodes) for term in cluster.pod_counts.terms_selecting(pod) if term.kind == REPELS]
+        counts += [
+            term.by_domain(nodes) for term in cluster.pod_counts.terms_selecting(pod) if term.kind == ANTI_AFFINITY
+        ]
         return np.asarray(sum(count.by_node() for count in counts)) if counts else None
 
 

@@ -101,11 +101,11 @@ class RemovePodsViolatingNodeTaints(Strategy):
 
     def _tainted_for(self, nodes: Nodes, effect: str, tolerations: tuple[Toleration, ...]) -> Floats:
         """1 for each node with a taint of this effect that the policy minds and that is not tolerated."""
-        tainted = np.zeros(len(nodes))
-        for taint, rows in nodes.taints.items():
-            if taint.effect == effect and self._minds(taint) and not Shape(tolerations=tolerations).tolerates(taint):
-                tainted[rows] = 1
-        return tainted
+        shape = Shape(tolerations=tolerations)
+        tainted = nodes.count_taints(
+            lambda taint: taint.effect == effect and self._minds(taint) and not shape.tolerates(taint)
+        )
+        return tainted.clip(max=1)
 
     def _minds(self, taint: Taint) -> bool:
         names = {taint.key, f"{taint.key}={taint.value}"}

@@ -15,7 +15,7 @@ from berth.engine.state.indexes import SelectorIndex
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
-from berth.plugins.pod_topology_spread import Counted, own_rules
+from berth.plugins.spread_constraints import Constraint, own_constraints
 from berth.rebalancer.measure import Penalty, Rank, lowest
 from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy, least_important_first
 
@@ -36,7 +36,7 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
         self._hard = _ExcessSkew(self.name, Rank.HARD_SPREAD, self.cluster)
         self._soft = _ExcessSkew(self.name, Rank.BALANCE, self.cluster)
         self.penalties = [self._hard, self._soft]
-        self._members: defaultdict[Counted, list[tuple[Pod, str]]] = defaultdict(list)  # where the plan found them
+        self._members: defaultdict[Constraint, list[tuple[Pod, str]]] = defaultdict(list)  # where the plan found them
         for pod, node in self.pods():
             for constraint in self._constraints_of(pod) if pod.shape.spread else ():
                 self._members[constraint].append((pod, node))
@@ -47,16 +47,16 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
         for constraint in sorted(self._members, key=lambda constraint: not constraint.rule.hard):
             yield from self._level(constraint)
 
-    def _constraints_of(self, pod: Pod) -> list[Counted]:
+    def _constraints_of(self, pod: Pod) -> list[Constraint]:
         """Those that the policy is about, and that count the pod itself."""
-        rules, wanted = own_rules(self.nodes, pod), self.args.constraints
+        rules, wanted = own_constraints(self.nodes, pod), self.args.constraints
         both = [*(rules.hard if "DoNotSchedule" in wanted else ()), *(rules.soft if "ScheduleAnyway" in wanted else ())]
         return [constraint for constraint in both if constraint.rule.selector.matches(pod.labels)]
 
-    def _penalty_of(self, constraint: Counted) -> _ExcessSkew:
+    def _penalty_of(self, constraint: Constraint) -> _ExcessSkew:
         return self._hard if constraint.rule.hard else self._soft
 
-    def _level(self, constraint: Counted) -> Iterator[Objection]:
+    def _level(self, constraint: Constraint) -> Iterator[Objection]:
         """Objects to one pod after another, until the skew is allowed."""
         counts, max_skew = self.cluster.count(constraint.pods, constraint.eligible), constraint.rule.max_skew
         if counts.most() - counts.fewest() <= max_skew:
@@ -80,15 +80,15 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
             pod, node = members[chosen]
             yield Objection(pod, node, self._penalty_of(constraint), better, -by_node)
 
-    def _constraints_counting(self, members: list[tuple[Pod, str]]) -> dict[Counted, Mask]:
+    def _constraints_counting(self, members: list[tuple[Pod, str]]) -> dict[Constraint, Mask]:
         """Each constraint that counts any of the pods, and which of them."""
-        counted: defaultdict[Counted, Mask] = defaultdict(lambda: np.zeros(len(members), np.bool_))
+        counted: defaultdict[Constraint, Mask] = defaultdict(lambda: np.zeros(len(members), np.bool_))
         for index, (pod, _) in enumerate(members):
             for constraint in (*self._hard.counting(pod), *self._soft.counting(pod)):
                 counted[constraint][index] = True
         return counted
 
-    def _victim(self, candidates: Mask, rows: Ids, emptiest: Mask, constraints: dict[Counted, Mask]) -> int:
+    def _victim(self, candidates: Mask, rows: Ids, emptiest: Mask, constraints: dict[Constraint, Mask]) -> int:
         """The pod whose move to one of the emptiest nodes would do most for all its constraints, the hard ones first.
 
         So the pod that leaves a full zone is one from that zone's fullest node, and need not be followed by another.
@@ -115,12 +115,12 @@ class _ExcessSkew(Penalty):
     def __init__(self, strategy: str, rank: Rank, cluster: Cluster) -> None:
         super().__init__(strategy, rank)
         self._cluster = cluster
-        self._constraints: SelectorIndex[Counted] = SelectorIndex(cluster.namespace_labels)
+        self._constraints: SelectorIndex[Constraint] = SelectorIndex(cluster.namespace_labels)
 
-    def add(self, constraint: Counted) -> None:
+    def add(self, constraint: Constraint) -> None:
         self._constraints.add(constraint.pods.selectors[0], constraint)
 
-    def counting(self, pod: Pod) -> list[Counted]:
+    def counting(self, pod: Pod) -> list[Constraint]:
         """The constraints that count the pod, other workloads' too."""
         return self._constraints.matching(pod)
 
@@ -129,7 +129,7 @@ class _ExcessSkew(Penalty):
         return np.asarray(sum(costs)) if costs else None
 
 
-def _rise_by_move(cluster: Cluster, constraint: Counted, sources: Ids, targets: NDArray[np.intp]) -> Floats:
+def _rise_by_move(cluster: Cluster, constraint: Constraint, sources: Ids, targets: NDArray[np.intp]) -> Floats:
     """Source by target: what moving a pod between these rows would add to the constraint's excess skew."""
     domains, max_skew = constraint.eligible.ids, constraint.rule.max_skew
     counts = cluster.count(constraint.pods, constraint.eligible).by_node()
@@ -142,7 +142,7 @@ def _rise_by_move(cluster: Cluster, constraint: Counted, sources: Ids, targets: 
     return np.asarray((arriving - leaving + correction) * (domains[sources, None] != domains[targets]))
 
 
-def _marginal_skew(cluster: Cluster, constraint: Counted, already_there: int) -> Floats:
+def _marginal_skew(cluster: Cluster, constraint: Constraint, already_there: int) -> Floats:
     """What one pod on each node adds to the constraint's excess skew: a further one (0), or one that is there (1)."""
     topology, max_skew = constraint.eligible, constraint.rule.max_skew
     by_node = cluster.count(constraint.pods, topology).by_node().astype(np.intp)

@@ -1,0 +1,28 @@
+"""Which pods the filters cannot tell apart.
+
+There is one key for that, made of what the profile's plugins declare that they read. Pods of an Indexed Job, say,
+differ in a label, and share a key as long as no selector reads it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from berth.engine.framework.profile import Profile
+from berth.engine.state.cluster import Cluster
+from berth.model.pod import Pod
+
+
+def equivalence_key(pod: Pod, profile: Profile, cluster: Cluster, also_labels: Iterable[str] = ()) -> Hashable:
+    """Pods with one key get one verdict on each node, and the same victims, for as long as the cluster stays as it is.
+
+    `also_labels` names the labels that pods read which are not in the cluster yet.
+    """
+    fields = profile.fields_read
+    if fields is None:
+        return pod.uid  # a plugin may read anything
+    label_keys = set(also_labels)
+    for plugin in profile.filter:
+        label_keys.update(plugin.labels_read(pod, cluster))
+    labels = frozenset((key, value) for key, value in pod.labels.items() if key in label_keys)
+    return profile, labels, *[getattr(pod, name) for name in fields]

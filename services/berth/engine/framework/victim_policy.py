@@ -1,0 +1,21 @@
+"""Whom a preemption may remove. The search for victims does not know why."""
+
+from __future__ import annotations
+
+from berth.model.objects import Value
+from berth.model.pod import GangKey, Pod
+
+
+class VictimPolicy(Value, frozen=True):
+    below: int  # only pods of lower priority than this,
+    spared_gang: GangKey | None = None  # and no member of this gang, unless it is leaving anyway
+
+    @classmethod
+    def of(cls, preemptor: Pod) -> VictimPolicy:
+        return cls(preemptor.priority, preemptor.gang_key)
+
+    def allows(self, pod: Pod) -> bool:
+        return pod.priority < self.below and not self.spares(pod)
+
+    def spares(self, pod: Pod) -> bool:
+        return self.spared_gang is not None and pod.gang_key == self.spared_gang and not pod.terminating

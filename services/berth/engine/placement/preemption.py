@@ -1,0 +1,177 @@
+"""What becomes of a pod that fits nowhere. It takes the first of these that works:
+
+1. Victims were chosen for it before and are still leaving, so it renews its nomination and waits.
+2. It fits without the reservations of lower priority, so it takes as few of those as it needs, and is placed.
+3. A PostFilter plugin finds victims on some node. It gets a nomination there: a reservation that names them. Once that
+   is committed the binder deletes them, and their leaving wakes the pod. In a simulation they leave at once instead.
+
+Otherwise it is unschedulable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, cast
+
+from msgspec.structs import replace
+
+from berth.engine.framework.evaluation import Evaluation, PreemptionTerms
+from berth.engine.framework.plugin import PluginFailed
+from berth.engine.framework.post_filter import PostFilter
+from berth.engine.framework.timeslice import UNBOUNDED, Search
+from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.assuming import assume
+from berth.engine.placement.options import Options
+from berth.engine.placement.reservations import Reservations
+from berth.engine.state.budgets import unreadable_budgets
+from berth.model.decision import ClusterEvent, Decision, Placed, Preemption, Unschedulable, Waiting
+from berth.model.outage import Outage
+from berth.model.reservation import Reservation
+
+_BEST = "the best preemption"  # the name of the search's last step; each of the others has a node's
+
+
+class NoPreemption(NamedTuple):
+    why: str  # empty if none was looked for
+
+
+def find_preemption(
+    evaluation: Evaluation, search: Search = UNBOUNDED, victims: VictimPolicy | None = None
+) -> Preemption | NoPreemption:
+    """The first PostFilter plugin's answer. Nothing changes. Raises PluginFailed and OutOfTime."""
+    pod, reasons = evaluation.cycle.pod, []
+    policy = victims or VictimPolicy.of(pod)
+    evaluation.preemption = PreemptionTerms.of(pod, search, victims)
+    for plugin in evaluation.profile.post_filter if evaluation.cycle.nodes else ():
+        try:
+            answer = cast(PostFilter, plugin).post_filter(evaluation)
+        except PluginFailed:
+            raise
+        except Exception as error:
+            raise PluginFailed(plugin.name, error) from error
+        if not isinstance(answer, Preemption):
+            reasons.append(answer)
+        elif any(map(policy.spares, answer.victims)):
+            reasons.append(f"{plugin.name} chose a member of the pod's own gang.")
+        else:
+            return answer
+    return NoPreemption(" ".join(reasons))
+
+
+class Preemptor:
+    def __init__(
+        self, evaluation: Evaluation, evaluate_again: Callable[[], Evaluation], options: Options, search: Search
+    ) -> None:
+        cycle = evaluation.cycle
+        self._pod, self._cluster, self._now = cycle.pod, cycle.cluster, cycle.now
+        self._evaluation, self._evaluate, self._options, self._search = evaluation, evaluate_again, options, search
+        self._reservations = cycle.cluster.tracker(Reservations)
+        self._message = evaluation.message()
+
+    def make_way(self, own: Reservation | None) -> Decision:
+        """`own` is the pod's reservation, which has been lifted. Raises PluginFailed and OutOfTime."""
+        wake = self._wake()
+        if not self._options.victims_leave and (nomination := self._renewed_nomination(own)):
+            self._reservations.add(nomination)
+            message = f"{self._message} preemption: not eligible due to a terminating pod on the nominated node."
+            return Unschedulable(self._pod, message, wake | ClusterEvent.DEPARTURES, nomination)
+        outranked = self._reservations.outranked_by(self._pod) if self._options.take_reservations else []
+        found = self._find_without(outranked) if outranked else self._find(self._evaluation)
+        if isinstance(found, Preemption) and found.victims and self._only_unfenced_pods_are_in_the_way(found.node):
+            found = NoPreemption("not eligible while what it needs is only held.")
+        if isinstance(found, Preemption):
+            return self._carry_out(found, outranked)
+        message = f"{self._message} preemption: {found.why}" if found.why else self._message
+        if self._cluster.unfenced.keys() - {self._pod.uid}:
+            message += " Capacity is held for pods that cannot be fenced: see the watcher's log."
+        return Unschedulable(self._pod, message, wake)
+
+    def _wake(self) -> ClusterEvent:
+        wake = self._evaluation.wake()
+        if self._pod.count_finished or self._search.outdated:
+            wake |= ClusterEvent.TIME
+        if self._cluster.objects(Outage):
+            wake |= ClusterEvent.OBJECTS
+        return wake
+
+    def _renewed_nomination(self, own: Reservation | None) -> Reservation | None:
+        if own and own.purpose == "preemption":
+            return self._reservations.renewed(own, self._now)
+        # If Redis has been lost, the pod and its victims still show what was going on.
+        pod, node = self._pod, self._pod.nominated_node
+        if node not in self._cluster.nodes.rows:
+            return None
+        lower = (other for other in self._cluster.pods_on(node) if other.priority < pod.priority)
+        victims = tuple(other for other in lower if other.terminating and other.preempted)
+        return Reservation.of("preemption", pod, node, self._now, victims=victims) if victims else None
+
+    def _find_without(self, reservations: list[Reservation]) -> Preemption | NoPreemption:
+        with self._cluster.what_if():
+            self._reservations.lift(reservations)
+            evaluation = self._evaluate()
+            node = evaluation.best()
+            return Preemption(node, ()) if node else self._find(evaluation)
+
+    def _find(self, evaluation: Evaluation) -> Preemption | NoPreemption:
+        """If what an earlier try found no longer works, that node is looked at again, and the other notes are kept."""
+        if not self._options.preempt:
+            return NoPreemption("")
+        if problem := unreadable_budgets(self._cluster):
+            return NoPreemption(f"not possible while {problem}.")
+        search, looked_at_again = self._search, set[str]()
+        while True:
+            found = search.step(_BEST, partial(find_preemption, evaluation, search, self._options.victims))
+            if isinstance(found, NoPreemption) or not search.resumed:
+                return found
+            if found.node in looked_at_again or self._still_works(found):
+                return found
+            looked_at_again.add(found.node)
+            search.forget(_BEST, found.node)
+            evaluation = self._evaluate()
+
+    def _still_works(self, preemption: Preemption) -> bool:
+        with self._cluster.what_if():
+            for victim in preemption.victims:
+                resident = self._cluster.remove_pod(victim.uid)
+                if resident is None or resident.node != preemption.node:
+                    return False
+            return self._evaluate().allows(preemption.node)
+
+    def _only_unfenced_pods_are_in_the_way(self, node: str) -> bool:
+        """They most often hold their places for just a moment, which is no reason to delete a pod."""
+        if not self._cluster.unfenced:
+            return False
+        with self._cluster.what_if():
+            for resident in self._cluster.residents_on(node):
+                if resident.reserved and resident.pod.unfenced:
+                    self._cluster.move(resident, -1)
+            return self._evaluate().allows(node)
+
+    def _carry_out(self, preemption: Preemption, outranked: list[Reservation]) -> Decision:
+        """Place the pod as if its victims had gone. Unless they leave at once, only a nomination remains of that."""
+        node, victims = preemption.node, preemption.victims
+        at_once = self._options.victims_leave or not victims
+        with self._cluster.what_if() as trial:
+            for victim in victims:
+                self._cluster.remove_pod(victim.uid)
+            self._reservations.lift(outranked)
+            taken = self._reservations.restore(outranked, lambda: self._evaluate().allows(node))
+            ends = tuple(reservation.name for reservation in taken)
+            placed: Placed | Waiting | None = None
+            # It may still not fit if an extender chose the victims, since that is not asked again.
+            if (evaluation := self._evaluate()).allows(node):
+                placed = assume(evaluation, node, record_scores=at_once and self._options.score_records)
+            if isinstance(placed, Waiting):
+                return placed  # nobody is deleted for a pod that is not permitted
+            if at_once and placed:
+                trial.keep()
+                return replace(placed, ends=ends, victims=victims)
+            if at_once:
+                return Unschedulable(self._pod, self._message)
+        allocations = placed.allocations if placed else ()
+        nomination = Reservation.of("preemption", self._pod, node, self._now, victims=victims, allocations=allocations)
+        self._reservations.lift(taken)
+        self._reservations.add(nomination)
+        found = f"found a potential placement for pod on node {node}, preempting {len(victims)} victims"
+        return Unschedulable(self._pod, f"{self._message} preemption: {found}", ClusterEvent.ANYTHING, nomination, ends)

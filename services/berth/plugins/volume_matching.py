@@ -1,0 +1,127 @@
+"""Finds volumes for a pod's unbound claims.
+
+On each node the claims go from the smallest to the largest, and each takes the smallest volume that suits it and is
+left. `volumes_on` does just that, for one node. For all nodes at once it is enough to count: the volumes that are left
+are always the largest, so a claim finds one if more are large enough than the claims before it have used up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.engine.arrays import Floats, Mask
+from berth.engine.state.cluster import Cluster
+from berth.model.storage import NO_PROVISIONER, VOLUMES, Driver, StorageClass, Volume, VolumeClaim
+from berth.plugins.storage_index import Capacities, Reachable, Volumes
+
+
+class _Want(NamedTuple):
+    claim: VolumeClaim
+    promised: Volume | None  # then no other will do
+    selected_node: str  # then the volume is being made for that node
+    may_be_made: bool
+
+    @property
+    def takes_a_free_volume(self) -> bool:
+        return not (self.promised or self.selected_node)
+
+
+class VolumeMatch:
+    def __init__(self, cluster: Cluster, claims: list[VolumeClaim]) -> None:
+        self._cluster, self._nodes, self._volumes = cluster, cluster.nodes, cluster.tracker(Volumes)
+        self._wants = [self._want(claim) for claim in sorted(claims, key=lambda claim: claim.size)]
+        self.possible = self._nodes.all  # each claim finds a volume, or can have one made
+        self.within_capacity = self._nodes.all  # and the driver has the capacity to make those
+        for want, found in zip(self._wants, self._found(), strict=True):
+            self.possible = self.possible & (found | self._can_be_made(want))
+            self.within_capacity = self.within_capacity & (found | self._has_capacity(want.claim))
+
+    def volumes_on(self, row: int) -> dict[str, str]:
+        """By the claim's key: the name of its volume, or nothing if one is to be made."""
+        chosen: dict[str, str] = {}
+        for want in self._wants:
+            left = [volume for volume in self._candidates(want, row) if volume.name not in chosen.values()]
+            chosen[want.claim.key] = min(left, key=_smallest_first).name if left else ""
+        return chosen
+
+    def _want(self, claim: VolumeClaim) -> _Want:
+        allocated, selected_node = "", claim.selected_node
+        for resident in self._cluster.allocations.get((VOLUMES, claim.key), {}).values():  # pods that share the claim
+            allocated = next(one.value for one in resident.allocations if (one.plugin, one.key) == (VOLUMES, claim.key))
+            selected_node = "" if allocated else resident.node
+        promised = [
+            volume
+            for volume in self._volumes.promised.get(claim.key, {}).values()
+            if volume.claim_uid in ("", claim.uid)
+        ]
+        if volume := self._cluster.objects(Volume).get(allocated):
+            promised.append(volume)
+        suitable = (volume for volume in promised if _suits(volume, claim) and not selected_node)
+        return _Want(claim, min(suitable, key=_smallest_first, default=None), selected_node, not allocated)
+
+    def _candidates(self, want: _Want, row: int) -> Iterator[Volume]:
+        if want.promised and self._nodes.matching(want.promised.node_terms)[row]:
+            yield want.promised
+        for free in self._free_for(want.claim) if want.takes_a_free_volume else ():
+            for volume in map(self._cluster.objects(Volume).__getitem__, free.names_at(row)):
+                if volume.size >= want.claim.size and want.claim.selector.matches(volume.labels):
+                    yield volume
+
+    def _free_for(self, claim: VolumeClaim) -> list[Reachable]:
+        return [
+            free
+            for (storage_class, attributes_class, block, modes), free in self._volumes.free.items()
+            if (storage_class, attributes_class, block) == (claim.storage_class, claim.attributes_class, claim.block)
+            and modes.issuperset(claim.modes)
+        ]
+
+    def _found(self) -> Iterator[Mask]:
+        """For each claim, the nodes on which it finds a volume."""
+        if not self._counting_will_do():
+            chosen = [self.volumes_on(row) for row in range(len(self._nodes))]
+            for want in self._wants:
+                yield np.array([bool(on_node[want.claim.key]) for on_node in chosen], np.bool_)
+            return
+        left: dict[tuple[Reachable, ...], Floats] = {}
+        for want in self._wants:
+            if not want.takes_a_free_volume:
+                yield self._nodes.matching(want.promised.node_terms if want.promised else ())
+                continue
+            sources = tuple(self._free_for(want.claim))
+            large_enough = sum((free.count(want.claim.size) for free in sources), np.zeros(len(self._nodes)))
+            usable = np.minimum(large_enough, left.get(sources, large_enough))
+            left[sources] = np.maximum(usable - 1, 0)
+            yield usable > 0
+
+    def _counting_will_do(self) -> bool:
+        """Not if a claim selects among the free volumes, nor if two may take some of the same but not all."""
+        claims = [want.claim for want in self._wants if want.takes_a_free_volume and self._free_for(want.claim)]
+        distinct = {frozenset(self._free_for(claim)) for claim in claims}
+        overlap = sum(map(len, distinct)) > len(frozenset().union(*distinct))
+        return not (overlap or any(claim.selector.requirements for claim in claims))
+
+    def _can_be_made(self, want: _Want) -> Mask:
+        storage_class = self._cluster.objects(StorageClass)[want.claim.storage_class]
+        if storage_class.provisioner in ("", NO_PROVISIONER) or not want.may_be_made:
+            return ~self._nodes.all
+        allowed = self._nodes.matching(storage_class.node_terms)
+        return allowed & self._nodes.named([want.selected_node]) if want.selected_node else allowed
+
+    def _has_capacity(self, claim: VolumeClaim) -> Mask:
+        driver = self._cluster.objects(Driver).get(self._cluster.objects(StorageClass)[claim.storage_class].provisioner)
+        if not (claim.size and driver and driver.reports_capacity):
+            return self._nodes.all
+        capacity = self._cluster.tracker(Capacities).by_class.get(claim.storage_class)
+        return capacity.count(claim.size) > 0 if capacity else ~self._nodes.all
+
+
+def _suits(volume: Volume, claim: VolumeClaim) -> bool:
+    same_kind = volume.storage_class == claim.storage_class and volume.attributes_class == claim.attributes_class
+    return same_kind and volume.size >= claim.size and volume.block == claim.block and not volume.terminating
+
+
+def _smallest_first(volume: Volume) -> tuple[int, str]:
+    return volume.size, volume.name
