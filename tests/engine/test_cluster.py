@@ -95,7 +95,7 @@ def test_counts_for_workloads_that_have_gone_are_dropped():
     engine = engine_with(node("a"))
     for index in range(5000):
         engine.evaluate(pod("p", affinity=apart(f"app{index}")), NOW)
-    assert len(engine.cluster.pod_counts._selector_counts) <= 2048
+    assert len(engine.cluster.pod_counts._queries) <= 2048
 
 
 def test_a_refused_pod_is_tried_again_when_a_later_one_helps_it():

@@ -160,7 +160,7 @@ def test_scores_from_counts(nodes, share):
     for _ in range(25):
         pairs = [counted(rng.choice(choices), rng.choice([0, 5, 30, 900]), rng) for _ in range(rng.randint(1, 3))]
         base = rng.choice([0.0, 6.0, 4.0 * choices[3].labelled])
-        for name, weights in (("stretch", (-100, 1, 50)), ("invert", np.log([3, 5, 1502]))):
+        for name, weights in (("normalize", (-100, 1, 50)), ("normalize_reversed", np.log([3, 5, 1502]))):
             weights = rng.choices(list(weights), k=len(pairs))
             weighted_counts = [
                 [(pair[side], weight) for pair, weight in zip(pairs, weights, strict=True)] for side in (0, 1)

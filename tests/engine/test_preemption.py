@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
-from berth.engine.placement.placer import preemption
+from berth.engine.placement.preemption import find_preemption
 from berth.model.decision import Placed, Preemption, Unschedulable
 from berth.model.reservation import Reservation
 from tests.support.asking import NOW, engine_with, placed, plan
@@ -109,7 +109,7 @@ def test_the_vectorised_dry_run_agrees_with_the_one_through_the_filters(seed):
     for priority in (1, 4, 4):
         new = pod("new", rng.choice([2, 3]), rng.choice(["1Gi", "9Gi"]), priority=priority)
         if not engine.evaluate(new, NOW).feasible.any():
-            room = preemption(engine.evaluate(new, NOW))
-            assert room == preemption(Evaluation(Cycle(new, engine.cluster, NOW), slow))
+            room = find_preemption(engine.evaluate(new, NOW))
+            assert room == find_preemption(Evaluation(Cycle(new, engine.cluster, NOW), slow))
             if isinstance(room, Preemption):
                 engine.cluster.remove_pod(room.victims[0].uid)

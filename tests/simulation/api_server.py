@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from berth.cluster.port import Sight
+from berth.cluster.port import ObservedPod
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import StorageClass, Volume, VolumeClaim
@@ -80,10 +80,12 @@ class ApiServer:
         self.put(bound)
         return 201
 
-    def sight(self, pod):
+    def observed(self, pod):
         if not (pod := self.current(pod)):
-            return Sight(gone=True)
-        return Sight(pod.version, pod.node_name, terminating=pod.terminating, needs_digest=pod.needs_digest)
+            return ObservedPod(gone=True)
+        return ObservedPod(
+            pod.version, pod.node_name, terminating=pod.terminating, needs_digest=pod.requirements_digest
+        )
 
     def touch(self, pod):
         if pod := self.current(pod):

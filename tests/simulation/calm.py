@@ -61,6 +61,16 @@ def _unrest(world):
                 yield f"{pod.name} is neither bound nor told why"
             if _fits(world, pod):
                 yield f"{pod.name} is left out, though it fits"
+    yield from _idle_reservations(world)
+
+
+def _idle_reservations(world):
+    """Once preemption has stopped, room that was made for a pod has been used or given up."""
+    api = world.api
+    troubled = api.slow_namespaces | api.refusing_namespaces  # where victims and nominations cannot be written
+    for held in world.log_checks.log.of(Reservation).values():
+        if held.purpose == "preemption" and not any(pod.namespace in troubled for pod in (held.pod, *held.victims)):
+            yield f"{held.node} is kept for {held.pod.name}, which does not come"
 
 
 def _fits(world, pod):

@@ -89,16 +89,16 @@ class LogChecks:
             return
         pod, node, residents = log.pods[new.uid], nodes[new.node], residents_of(log)
         yield from objections(pod, node, residents, nodes)
-        yield from self._bad_volumes(pod, node, new.holds)
-        standing = [held for name, held in log.of(Reservation).items() if reserved_before.get(name) == held]
-        standing = [held for held in standing if not same_gang(pod, held.pod)]  # a gang's room is for any member
-        if any(overbooking(pod, node, residents + [(held.pod, held.node) for held in standing])):
+        yield from self._bad_volumes(pod, node, new.allocations)
+        controller = [held for name, held in log.of(Reservation).items() if reserved_before.get(name) == held]
+        controller = [held for held in controller if not same_gang(pod, held.pod)]  # a gang's room is for any member
+        if any(overbooking(pod, node, residents + [(held.pod, held.node) for held in controller])):
             yield f"{pod.name} takes room on {node.name} that is reserved for another pod"
 
     def _bad_volumes(self, pod, node, holds):
         log = self.log
         chosen = {hold.key: hold.value for hold in holds}
-        held = {hold.value: hold.key for assumption in log.assumptions.values() for hold in assumption.holds}
+        held = {hold.value: hold.key for assumption in log.assumptions.values() for hold in assumption.allocations}
         for key in claim_keys(pod):
             claim = log.of(VolumeClaim)[key]
             if not claim.bound and key not in chosen:

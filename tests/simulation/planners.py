@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 
-from berth.answers.what_if import replacement
 from berth.model.node import Node
 from berth.model.reservation import Reservation
 from berth.store import slots
@@ -43,7 +42,7 @@ async def rebalance(world):
     pod, node = world.network.random.choice(moves)
     reservation = Reservation(
         name=f"for the replacement of {pod.uid}",
-        pod=replacement(pod),
+        pod=pod.replacement(),
         node=node.name,
         purpose="rebalance",
         expires=world.loop.time() + _REBALANCE_SECONDS,

@@ -25,7 +25,7 @@ class Port:
             if chance(odds_of_failing):
                 return Reply.of(403 if chance(0.3) else 500, b"no luck")
             status = apply()
-            return Reply.of(500 if chance(0.1) else status, b"the reply was lost")
+            return Reply.of(500 if chance(0.1) else status, b"")  # a proxy's error has no body
 
         if namespace in self._api.slow_namespaces:
             await asyncio.sleep(_SLOW_WRITE_SECONDS)
@@ -41,7 +41,7 @@ class Port:
         return await self._write(pod.namespace, lambda: self._api.land(bind), odds_of_failing=0.3)
 
     async def look(self, pod):
-        seen = await self._network.request(lambda: self._api.sight(pod))
+        seen = await self._network.request(lambda: self._api.observed(pod))
         return None if self._network.chance(0.1) else seen
 
     async def fence(self, pod):
@@ -55,7 +55,7 @@ class Port:
 
     async def preempt(self, victim, by):
         def delete():
-            if not victim.node_name and self._api.sight(victim).version not in ("", victim.version):
+            if not victim.node_name and self._api.observed(victim).version not in ("", victim.version):
                 return 409
             self._world.cluster_checks.before_preemption(victim, by)
             return self._api.terminate(victim, preempted=True)

@@ -6,7 +6,7 @@ import logging
 from unittest import mock
 
 from berth.binder import service as binder_service
-from berth.engine.judgement import Judgement
+from berth.engine.framework.evaluation import Evaluation
 from berth.model.kinds import kind_name
 from berth.queue import service as queue_service
 from berth.rpc.settings import Settings
@@ -88,7 +88,7 @@ class Services:
     @contextlib.contextmanager
     def wired(self):
         """While this lasts, the services' ways to the outside lead into the simulation."""
-        world, judge = self._world, Judgement.__init__
+        world, evaluate = self._world, Evaluation.__init__
 
         def open_cluster(*_):
             return contextlib.nullcontext(Port(world))
@@ -98,15 +98,15 @@ class Services:
             current_process().after_each_step = lambda: check_engine(view)
             return view
 
-        def judge_and_take_time(judgement, cycle, *arguments, **options):
+        def judge_and_take_time(evaluation, cycle, *arguments, **options):
             world.loop.compute(planning_seconds(cycle.pod))
-            judge(judgement, cycle, *arguments, **options)
+            evaluate(evaluation, cycle, *arguments, **options)
 
         with (
             mock.patch.object(opening, "RedisLink", self._new_link),
             mock.patch.object(binder_service, "open_cluster", open_cluster),
             mock.patch.object(worker_service, "EngineView", checked_view),
-            mock.patch.object(Judgement, "__init__", judge_and_take_time),
+            mock.patch.object(Evaluation, "__init__", judge_and_take_time),
             mock.patch.object(logging.Logger, "isEnabledFor", _never),
             mock.patch.dict(trouble._present),
         ):

@@ -5,10 +5,10 @@ import re
 import pytest
 
 from berth.cluster import work_queue
-from berth.engine import unfenced
-from berth.engine.timeslice import Timeslice
+from berth.engine.framework.timeslice import Timeslice
+from berth.engine.placement import unfenced
 from berth.model.pod import Pod
-from berth.plugins import volume_binding
+from berth.plugins.storage_index import Volumes
 from berth.queue.costs import Costs
 from berth.store import store
 from tests.simulation import tenants
@@ -52,13 +52,7 @@ def test_it_finds_the_fault_when_the_commit_ignores_the_position(finds, monkeypa
 
 
 def test_it_finds_the_fault_when_a_volume_that_is_held_is_offered_again(finds, monkeypatch):
-    candidates = volume_binding._Matches._candidates
-
-    def forgetting_holds(matches, *arguments):
-        matches._held = {}
-        return candidates(matches, *arguments)
-
-    monkeypatch.setattr(volume_binding._Matches, "_candidates", forgetting_holds)
+    monkeypatch.setattr(Volumes, "resident_moved", lambda *arguments: None)
     finds("given twice")
 
 
