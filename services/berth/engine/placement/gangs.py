@@ -72,7 +72,7 @@ class GangPlacer:
         trials = GangTrials(self._spec, members, self._needed, self._own_reservations(), self._search)
         trial = trials.run("free", placer.with_options(preempt=False), keep=True)
         if trial.is_whole:
-            return [*trial.placed, *trial.refused]
+            return [*trial.placed, *map(self._surplus, trial.refused)]
 
         first = trial.refused[0]
         if isinstance(first, Waiting):  # a quota or a plugin, which no node would mend
@@ -100,6 +100,17 @@ class GangPlacer:
 
         self._drop_nominations()
         return [Unschedulable(member, why, _ANY_TIME) for member in members]
+
+    def _surplus(self, refusal: Unschedulable | Waiting) -> Decision:
+        """The gang is whole without this member, which keeps a nomination only while its own victims are leaving."""
+        own = self._cluster.reservations.get(refusal.pod.uid)
+        if own is None or own.purpose not in ("preemption", "gang"):
+            return refusal
+        if isinstance(refusal, Unschedulable) and (renewed := self._reservations.renewed(own, self._placer.now)):
+            self._reservations.add(renewed)
+            return replace(refusal, wake=refusal.wake | ClusterEvent.DEPARTURES, reservation=renewed)
+        self._reservations.lift([own])
+        return refusal
 
     def _state(self) -> GangState:
         now, reservations = self._placer.now, self._reservations
