@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -14,7 +15,7 @@ from typing import Any
 import click
 
 from berth.answers.question import Answer, Question
-from berth.cli.options import Connection, Decorator, connection_options, output_option, stacked
+from berth.cli.options import Connection, Decorator, connection_options, default_kubeconfig, output_option, stacked
 from berth.cli.output import show
 from berth.manifests.reader import Reader
 from berth.manifests.settings_files import read_config
@@ -43,6 +44,7 @@ source_options: Decorator = stacked(
         help="Objects: a file, a folder or -. Repeatable.",
     ),
     click.option("--kubeconfig", type=click.Path(path_type=Path), help="Read the objects of this cluster."),
+    click.option("--context", default="", help="A context of --kubeconfig, or else of KUBECONFIG or ~/.kube/config."),
     connection_options(required=False),
     click.option("--config", type=click.Path(path_type=Path), help="A KubeSchedulerConfiguration."),
 )
@@ -91,16 +93,18 @@ def _leave_to_the_exit(*objects: object) -> None:
 def gather(flags: dict[str, Any]) -> tuple[Reader, Config, Connection | None]:
     """Read what `source_options` name, and take those out of the flags."""
     gc.disable()  # nearly all that is made from here on lives until the end
-    files, kubeconfig, path = flags.pop("files"), flags.pop("kubeconfig"), flags.pop("config")
+    kubeconfig = chosen_kubeconfig(flags)
+    del flags["kubeconfig"]
+    files, context, path = flags.pop("files"), flags.pop("context"), flags.pop("config")
     server, reader, config = Connection.from_flags(flags), Reader(), read_config(path)
     if kubeconfig and server:
-        raise BadInput("give --kubeconfig or --server, not both")
+        raise BadInput(f"give {'--context' if context else '--kubeconfig'} or --server, not both")
     if not (files or kubeconfig or server):
-        kubeconfig = _kubectl_config()
+        raise BadInput("give the objects with -f, --kubeconfig or --server")
     if kubeconfig:
         from berth.cli.live_cluster import read_cluster
 
-        read_cluster(reader, kubeconfig)
+        read_cluster(reader, kubeconfig, context=context)
     elif server:
         from berth.cli.remote import read_server
 
@@ -111,13 +115,13 @@ def gather(flags: dict[str, Any]) -> tuple[Reader, Config, Connection | None]:
     return reader, config, server
 
 
-def _kubectl_config() -> Path:
-    """As `kubectl berth`, the cluster is kubectl's."""
-    if not Path(sys.argv[0]).name.startswith("kubectl-"):
-        raise BadInput("give the objects with -f, --kubeconfig or --server")
-    from berth.cli.live_cluster import default_kubeconfig
-
-    return default_kubeconfig()
+def chosen_kubeconfig(flags: dict[str, Any]) -> Path | None:
+    """With --context, or with no other source under `kubectl berth` or KUBECONFIG, the cluster is kubectl's."""
+    if flags["kubeconfig"]:
+        return Path(flags["kubeconfig"])
+    has_source = flags["files"] or flags["server"]
+    like_kubectl = Path(sys.argv[0]).name.startswith("kubectl-") or os.environ.get("KUBECONFIG")
+    return default_kubeconfig() if flags["context"] or (like_kubectl and not has_source) else None
 
 
 def ask(verb: str, flags: dict[str, Any], extend: Callable[[Answer, Connection], None] | None = None) -> None:

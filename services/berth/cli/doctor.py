@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from berth.answers.question import Answer, Question
-from berth.cli.asking import answer, gather, source_options
+from berth.cli.asking import answer, chosen_kubeconfig, gather, source_options
 from berth.cli.options import output_option
 from berth.cli.output import show
 from berth.cluster.client import connect
@@ -31,8 +31,8 @@ def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -
     berth doctor --kubeconfig ~/.kube/config --config scheduler.yaml
     berth doctor -f examples/cluster.yaml
     """
-    kubeconfig = flags["kubeconfig"]
-    missing = asyncio.run(_missing(kubeconfig, lease_namespace, f"berth-{cluster_name}")) if kubeconfig else []
+    kubeconfig, context = chosen_kubeconfig(flags), flags["context"]
+    missing = asyncio.run(_missing(kubeconfig, context, lease_namespace, f"berth-{cluster_name}")) if kubeconfig else []
     try:
         reader, config, _ = gather(flags)
         found = answer("doctor", reader, config, Question())
@@ -43,9 +43,9 @@ def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -
     show("doctor", found | {"findings": found["findings"] + missing}, output)
 
 
-async def _missing(kubeconfig: Path, namespace: str, lease: str) -> list[Answer]:
+async def _missing(kubeconfig: Path, context: str, namespace: str, lease: str) -> list[Answer]:
     by_service: defaultdict[str, list[str]] = defaultdict(list)
-    async with connect(kubeconfig) as api:
+    async with connect(kubeconfig, context) as api:
         try:
             for each in await denied(api, namespace, lease):
                 by_service[each.service].append(f"{each.verb} {each.resource}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -28,17 +27,13 @@ class _Listed(NamedTuple):
     api_version: str
 
 
-def default_kubeconfig() -> Path:
-    return Path(os.environ.get("KUBECONFIG", "").split(os.pathsep)[0] or Path.home() / ".kube/config")
+def read_cluster(reader: Reader, kubeconfig: Path, patience: float = _PATIENCE_SECONDS, *, context: str = "") -> None:
+    asyncio.run(_read(reader, kubeconfig, context, patience))
 
 
-def read_cluster(reader: Reader, kubeconfig: Path, patience: float = _PATIENCE_SECONDS) -> None:
-    asyncio.run(_read(reader, kubeconfig, patience))
-
-
-async def _read(reader: Reader, kubeconfig: Path, patience: float) -> None:
+async def _read(reader: Reader, kubeconfig: Path, context: str, patience: float) -> None:
     reader.taken_at = time.time()
-    async with connect(kubeconfig, read_only=True) as api:
+    async with connect(kubeconfig, context, read_only=True) as api:
         lists = _Lists(api)
         await finish_in_time(
             [lists.read_source(source) for source in SOURCES if source.kind in _ESSENTIAL],

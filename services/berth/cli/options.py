@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
@@ -59,6 +60,11 @@ class Connection(NamedTuple):
             )
         except OSError as error:
             raise BadInput(error.strerror or str(error), str(error.filename)) from None
+
+
+def default_kubeconfig() -> Path:
+    """Where kubectl looks without --kubeconfig. It may be a list of files."""
+    return Path(os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
 
 
 def parse_limits(pairs: tuple[str, ...]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from berth.cli.options import Decorator, parse_limits, stacked
+from berth.cli.options import Decorator, default_kubeconfig, parse_limits, stacked
 from berth.manifests.settings_files import read_config
 from berth.model.errors import BadInput
 from berth.plugins.registry import build_profiles
@@ -21,7 +21,12 @@ def setting(flag: str, help: str, **more: Any) -> Decorator:
 
 
 platform_options = stacked(
-    setting("--kubeconfig", "The cluster to serve. Without it or --in-cluster, berth is standalone.", type=_PATH),
+    setting(
+        "--kubeconfig",
+        "The cluster to serve. Without it, --context or --in-cluster, berth is standalone.",
+        type=click.Path(path_type=Path),  # not resolved: a mounted Secret is renewed by moving a link
+    ),
+    setting("--context", "A context of --kubeconfig, or else of KUBECONFIG or ~/.kube/config.", default=""),
     setting("--in-cluster", "Serve the cluster that this pod runs in.", is_flag=True),
     setting("--config", "A KubeSchedulerConfiguration.", type=_PATH),
     setting("--node-selector", "Use only the nodes that this label selector matches.", default=""),
@@ -85,12 +90,15 @@ def settings_from(flags: dict[str, Any], *, evaluating: bool = True) -> tuple[Se
     except BadInput as error:
         raise error.within(str(path or "--node-selector")) from None
     redis_url, limits = flags.pop("redis"), parse_limits(flags.pop("limit"))
+    if flags["context"] and not (flags["kubeconfig"] or flags["in_cluster"]):
+        flags["kubeconfig"] = default_kubeconfig()
     settings = Settings(config=config, redis_url=redis_url, limits=limits, **flags)
     conflicts = {
         "a profile is named default-scheduler: stop kube-scheduler, then give --take-over": (
             "default-scheduler" in config.scheduler_names and not (take_over or settings.shadow or settings.standalone)
         ),
         "give --kubeconfig or --in-cluster, not both": settings.kubeconfig and settings.in_cluster,
+        "give --context or --in-cluster, not both": settings.context and settings.in_cluster,
         "--shadow, --provider and --metrics-source kubernetes need a cluster: give --kubeconfig": settings.standalone
         and (settings.shadow or settings.provider or settings.metrics_source == "kubernetes"),
         "--shadow only reads, so it cannot go with --evict or --provider": settings.shadow

@@ -50,7 +50,7 @@ def up(workers: int, data_dir: Path | None, **flags: Any) -> None:
     if data_dir and (settings.redis_url or not settings.standalone):
         raise BadInput("it is for a standalone berth's private Redis", "--data-dir")
     if not settings.standalone:
-        source_for(settings.kubeconfig)()
+        source_for(settings.kubeconfig, settings.context)()
     logs.configure("up", settings.log_level)
     for warning in warnings:
         logging.getLogger(__name__).warning("%s", warning)

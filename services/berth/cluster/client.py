@@ -47,9 +47,9 @@ def resource_path(api_version: str, plural: str, namespace: str = "", name: str 
     return "/".join(filter(None, (root + scope, plural, quote(name, safe=""), subresource)))
 
 
-def connect(kubeconfig: Path | None, *, read_only: bool = False) -> ApiClient:
+def connect(kubeconfig: Path | None, context: str = "", *, read_only: bool = False) -> ApiClient:
     """A client for the kubeconfig's cluster, or with None for the one that this pod runs in. Use `async with`."""
-    return ApiClient(source_for(kubeconfig), read_only=read_only)
+    return ApiClient(source_for(kubeconfig, context), read_only=read_only)
 
 
 class ApiClient:

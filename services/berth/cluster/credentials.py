@@ -50,8 +50,8 @@ class Credentials:
 CredentialSource = Callable[[], Credentials]
 
 
-def source_for(kubeconfig: Path | None) -> CredentialSource:
-    return (lambda: from_kubeconfig(kubeconfig)) if kubeconfig else from_pod
+def source_for(kubeconfig: Path | None, context: str = "") -> CredentialSource:
+    return (lambda: from_kubeconfig(kubeconfig, context)) if kubeconfig else from_pod
 
 
 def from_pod(folder: Path = SERVICE_ACCOUNT) -> Credentials:
@@ -62,10 +62,10 @@ def from_pod(folder: Path = SERVICE_ACCOUNT) -> Credentials:
     return Credentials(server, _bearer(_read(folder / "token")), _read(folder / "ca.crt"))
 
 
-def from_kubeconfig(path: Path) -> Credentials:
+def from_kubeconfig(path: Path, context: str = "") -> Credentials:
     text = _read(path)
     try:
-        cluster, user = _current_context(_parse(text))
+        cluster, user = _current_context(_parse(text) | ({"current-context": context} if context else {}))
         return _credentials(path, cluster, user)
     except BadInput as error:
         raise error.within(str(path)) from None

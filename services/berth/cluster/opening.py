@@ -17,5 +17,5 @@ async def open_cluster(runtime: Runtime, epoch: Callable[[], str]) -> AsyncItera
     if runtime.settings.standalone:
         yield Standalone(runtime.channel("watcher"), epoch)
         return
-    async with connect(runtime.settings.kubeconfig, read_only=runtime.settings.shadow) as api:
+    async with connect(runtime.settings.kubeconfig, runtime.settings.context, read_only=runtime.settings.shadow) as api:
         yield Kubernetes(api, runtime.identity)

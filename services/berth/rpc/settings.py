@@ -18,7 +18,8 @@ class Settings:
     private_redis: bool = False  # it ends with this run
 
     # Which cluster. With neither, berth is standalone.
-    kubeconfig: Path | None = None
+    kubeconfig: Path | None = None  # one file, or a list in the form of KUBECONFIG
+    context: str = ""  # empty for the kubeconfig's current-context
     in_cluster: bool = False
     lease_namespace: str = "kube-system"
 

@@ -113,7 +113,9 @@ async def run(runtime: Runtime) -> None:
         store = await stack.enter_async_context(open_store(settings))
         keeper: KubernetesWatcher | Registry = Registry(store, actor, settings.config.scheduler_names)
         if not settings.standalone:
-            api = await stack.enter_async_context(connect(settings.kubeconfig, read_only=settings.shadow))
+            api = await stack.enter_async_context(
+                connect(settings.kubeconfig, settings.context, read_only=settings.shadow)
+            )
             keeper = KubernetesWatcher(api, store, actor, settings)
         add_ClusterServiceServicer_to_server(Servicer(keeper, store, settings), runtime.server)
         await runtime.start()

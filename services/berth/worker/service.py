@@ -77,7 +77,11 @@ async def run(runtime: Runtime) -> None:
         if not settings.shadow:
             extenders = await stack.enter_async_context(Extenders(settings.config.extenders))
             needs_api = extenders and not settings.standalone
-            api = await stack.enter_async_context(connect(settings.kubeconfig, read_only=True)) if needs_api else None
+            api = (
+                await stack.enter_async_context(connect(settings.kubeconfig, settings.context, read_only=True))
+                if needs_api
+                else None
+            )
             leasing = Leasing(
                 view,
                 Planner(view, runtime.identity, extenders.concerned if extenders else None),
