@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, faults, planning, race, standalone
+from benchmarks import changes, commands, faults, planning, race, standalone
 
 BENCHMARKS = {
     "scale": commands.scale,
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "rebalance": commands.rebalance,
     "preemption": planning.preemption,
     "gang": planning.gang,
+    "changes": changes.changes,
     "throughput": standalone.throughput,
     "overheads": standalone.overheads,
     "churn": standalone.churn,

@@ -134,6 +134,14 @@ def counted(topology, pods, rng):
     return pair
 
 
+def test_loading_counts_replaces_them_and_skips_unknown_nodes():
+    for twin in TWINS:
+        counts = twin.Counts(Topology.of(["a", "a", "b", None]))
+        counts.add(2, 5)
+        counts.load({"first": 1, "second": 2, "gone": 7}, {"first": 0, "second": 1})
+        assert (counts.by_node().tolist(), counts.most(), counts.fewest()) == ([3, 3, 0, 0], 3, 0)
+
+
 @pytest.mark.parametrize("nodes", SIZES)
 @pytest.mark.parametrize("pods", [0, 4, 60, 2000])
 def test_counts(nodes, pods):
