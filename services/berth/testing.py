@@ -7,18 +7,19 @@ from typing import Any
 
 import msgspec
 
-from berth.answers.explain import explain
-from berth.answers.question import Answer, Question
-from berth.answers.simulate import simulate
-from berth.answers.world import World
 from berth.engine.framework.plugin import Plugin
 from berth.manifests.reader import Reader
 from berth.model.config import Config, PluginConfig, PluginRef, Plugins, PluginSet, ProfileConfig
 from berth.plugins.catalogue import plugin_class
+from berth.questions.explain import explain
+from berth.questions.requests import ExplainRequest, WhatIfRequest
+from berth.questions.simulate import simulate
+from berth.questions.world import World
 
 __all__ = ["Bench", "node", "pod"]
 
 Manifest = Mapping[str, Any]
+Answer = dict[str, Any]
 
 
 def node(name: str, *, cpu: str = "4", memory: str = "16Gi", labels: Mapping[str, str] | None = None) -> Manifest:
@@ -50,7 +51,7 @@ class Bench:
 
     def explain(self, pod: Manifest) -> Answer:
         """The pod's entry in the answer of `berth explain`."""
-        entry: Answer = explain(self._world([pod]))["pods"][-1]
+        entry: Answer = msgspec.to_builtins(explain(self._world([pod]), ExplainRequest()).pods[-1])
         return entry
 
     def scores(self, pod: Manifest) -> dict[str, int]:
@@ -59,7 +60,8 @@ class Bench:
 
     def simulate(self, pods: Iterable[Manifest]) -> Answer:
         """The answer of `berth simulate`."""
-        return simulate(self._world(pods))
+        answer: Answer = msgspec.to_builtins(simulate(self._world(pods), WhatIfRequest()))
+        return answer
 
     def _world(self, pods: Iterable[Manifest]) -> World:
         reader = Reader()
@@ -67,6 +69,5 @@ class Bench:
         return World(
             reader,
             self._config,
-            Question(),
-            lambda name: self._plugin if name == self._plugin.__name__ else plugin_class(name),
+            lookup=lambda name: self._plugin if name == self._plugin.__name__ else plugin_class(name),
         )

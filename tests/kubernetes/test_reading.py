@@ -7,8 +7,6 @@ import time
 
 import pytest
 
-from berth.answers.question import Question
-from berth.cli.asking import answer
 from berth.cli.live_cluster import read_cluster
 from berth.cluster.client import connect
 from berth.estimator.controller import resize
@@ -26,6 +24,7 @@ from berth.watcher.drift import DRIFT
 from berth.watcher.feed import Timing
 from berth.watcher.kubernetes import KubernetesWatcher
 from tests.support.api_proxy import HANG, MUTE, ApiProxy
+from tests.support.asking import answer
 from tests.support.objects import gang, node_json, parse, pod_json, resource
 from tests.support.platform import Platform, cli
 from tests.support.programs import eventually, free_port
@@ -307,7 +306,7 @@ def test_a_question_through_a_kubeconfig_needs_only_pods_and_nodes(run, cluster,
     async def scenario(bench):
         bench.faults |= {f"/{VOLCANO}/": HANG, "/limitranges": 500, "/csinodes": 429, "/telemetry.intel.com": 403}
         await asyncio.to_thread(read_cluster, reader := Reader(), bench.kubeconfig, 0.5)
-        simulated = answer("simulate", reader, Config(), Question())
+        simulated = answer("simulate", reader, Config())
         assert [placement["pod"] for placement in simulated["placements"]] == ["default/plain"]
         unread = [warning.split()[0] for warning in simulated["warnings"] if "cannot be read" in warning]
         assert unread == [POD_GROUPS, "csinodes.storage.k8s.io", "limitranges"]

@@ -5,10 +5,9 @@ import random
 
 import pytest
 
-from berth.answers.question import Question
-from berth.answers.world import World
 from berth.model.config import parse_config
 from berth.model.selectors import HOSTNAME, ZONE
+from berth.questions.world import World
 from berth.rebalancer.measure import Change
 from berth.rebalancer.policy import parse_policy
 from berth.rebalancer.strategies.base import Scene
@@ -48,7 +47,7 @@ def test_random_clusters_and_policies_come_to_rest():
 def test_a_penalty_depends_on_where_the_pods_are_and_not_on_how_they_got_there(seed):
     rng = random.Random(seed)
     rehearsal = random_rehearsal(rng)
-    world = World(read([*rehearsal.others, *rehearsal.pods.values()]), parse_config(config_json()), Question())
+    world = World(read([*rehearsal.others, *rehearsal.pods.values()]), parse_config(config_json()))
     cluster, rows = world.cluster, world.cluster.nodes.rows
     steps = parse_policy(*world.reader.policies[-1]).steps
 

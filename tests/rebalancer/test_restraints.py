@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from berth.answers.question import Question
-from berth.answers.world import World
 from berth.model.config import parse_config
+from berth.questions.requests import RebalanceRequest
+from berth.questions.world import World
 from berth.rebalancer.answer import plan_for
 from berth.rebalancer.history import History
 from berth.rebalancer.restraints import Restraints, workload_of
@@ -29,7 +29,7 @@ def planned(strategies, spent=0, window_seconds=60, pod_fields=None, **more):
     objects = [node_json("a", taints=[taint("old")]), *map(node_json, "bcde"), policy_json(strategies)]
     objects += replicas_json(4, on="aaaa", **(pod_fields or {}))
     restraints = Restraints(window_seconds=window_seconds, sizes={WEB: 4}, evictions=Counter({WEB: spent}), **more)
-    plan = plan_for(World(read(objects), parse_config(config_json()), Question(at=NOW)), restraints)
+    plan = plan_for(World(read(objects), parse_config(config_json()), at=NOW), RebalanceRequest(), restraints)
     return sum(map(len, plan.moves)), {kept.why for kept in plan.kept}
 
 

@@ -2,15 +2,19 @@
 
 import json
 
-from berth.answers.question import Question
-from berth.cli.asking import answer
+import msgspec
+
 from berth.engine.placement.options import Options
+from berth.estimator.question import ESTIMATE
 from berth.manifests.reader import Reader
 from berth.model.config import API_VERSION, parse_config
 from berth.model.decision import Placed
 from berth.plugins.registry import build_engine
+from berth.questions.catalogue import CAPACITY, DOCTOR, EXPLAIN, SIMULATE, WHY
+from berth.rebalancer.question import REBALANCE
 
 NOW = 1_800_000_000.0  # 2027-01-15T08:00:00Z
+QUESTIONS = {question.name: question for question in (CAPACITY, DOCTOR, ESTIMATE, EXPLAIN, REBALANCE, SIMULATE, WHY)}
 
 
 def config_json(profile=None, **top):
@@ -24,8 +28,14 @@ def read(*documents):
     return reader
 
 
-def ask(verb, objects, config=None, **question):
-    return answer(verb, read(objects), parse_config(config or config_json()), Question(at=NOW, **question))
+def answer(verb, reader, config, **request):
+    """As JSON."""
+    question = QUESTIONS[verb]
+    return msgspec.to_builtins(question.ask(reader, config, question.request(**request)))
+
+
+def ask(verb, objects, config=None, **request):
+    return answer(verb, read(objects), parse_config(config or config_json()), at=NOW, **request)
 
 
 def homes(answered):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -14,24 +13,15 @@ from typing import Any
 
 import click
 
-from berth.answers.question import Answer, Question
 from berth.cli.options import Connection, Decorator, connection_options, default_kubeconfig, output_option, stacked
 from berth.cli.output import show
 from berth.manifests.reader import Reader
 from berth.manifests.settings_files import read_config
 from berth.model.config import Config
 from berth.model.errors import BadInput
+from berth.questions.answers import EstimateAnswer, SimulateAnswer, WhyAnswer
+from berth.questions.question import A, Question, R
 
-# Where each question is answered. The function has the verb's name.
-ANSWERERS = {
-    "explain": "berth.answers.explain",
-    "simulate": "berth.answers.simulate",
-    "why": "berth.answers.why",
-    "capacity": "berth.answers.capacity",
-    "doctor": "berth.answers.doctor",
-    "estimate": "berth.estimator.answer",
-    "rebalance": "berth.rebalancer.answer",
-}
 EXIT_FAILED_ON = 1
 
 source_options: Decorator = stacked(
@@ -59,28 +49,9 @@ question_options: Decorator = stacked(
     ),
     output_option,
 )
-what_if_options: Decorator = stacked(
-    click.option("--drain", multiple=True, metavar="NODE", help="Cordon the node and evict its pods first."),
-    click.option("--lose", multiple=True, metavar="LABEL=VALUE", help="Let the nodes with this label fail first."),
-    click.option(
-        "--lose-each", default="", metavar="LABEL", help="Answer once more for the loss of each value of the label."
-    ),
-    click.option(
-        "--fail-on",
-        type=click.Choice(["unschedulable", "new-unschedulable"]),
-        help="Exit with 1 if there are such pods.",
-    ),
+fail_on_option: Decorator = click.option(
+    "--fail-on", type=click.Choice(["unschedulable", "new-unschedulable"]), help="Exit with 1 if there are such pods."
 )
-
-
-def answer(verb: str, reader: Reader, config: Config, question: Question) -> Answer:
-    from berth.answers.world import World
-
-    world = World(reader, config, question)
-    if verb != "explain":  # in which pending pods do not see each other
-        world.hold_nominations()
-    found: Answer = getattr(importlib.import_module(ANSWERERS[verb]), verb)(world)
-    return found
 
 
 def _leave_to_the_exit(*objects: object) -> None:
@@ -124,19 +95,23 @@ def chosen_kubeconfig(flags: dict[str, Any]) -> Path | None:
     return default_kubeconfig() if flags["context"] or (like_kubectl and not has_source) else None
 
 
-def ask(verb: str, flags: dict[str, Any], extend: Callable[[Answer, Connection], None] | None = None) -> None:
+def ask(question: Question[R, A], flags: dict[str, Any]) -> None:
     output, fail_on, at = flags.pop("output"), flags.pop("fail_on", None), flags.pop("at")
     with progress("Reading") as say:
         reader, config, server = gather(flags)
         say(f"Working on {len(reader):,} objects")
-        found = answer(verb, reader, config, Question(at=_seconds(at), **flags))
-        if server and extend:
-            extend(found, server)
-    show(verb, found, output)
-    _leave_to_the_exit(reader, found)
-    stuck = [pod for each in (found, *found.get("outages", ())) for pod in each.get("unschedulable", ())]
-    if fail_on and any(fail_on == "unschedulable" or pod["new"] for pod in stuck):
-        raise SystemExit(EXIT_FAILED_ON)
+        answer = question.ask(reader, config, question.request(at=_seconds(at), **flags))
+        if server and isinstance(answer, WhyAnswer) and answer.node:
+            from berth.cli.remote import recorded_decision
+
+            answer.recorded = recorded_decision(server, answer.uid)
+    show(answer, output)
+    _leave_to_the_exit(reader, answer)
+    if fail_on and isinstance(answer, SimulateAnswer | EstimateAnswer):
+        from berth.questions.what_if import all_unschedulable
+
+        if any(fail_on == "unschedulable" or pod.new for pod in all_unschedulable(answer)):
+            raise SystemExit(EXIT_FAILED_ON)
 
 
 def _seconds(moment: datetime | None) -> float:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from berth.cli.options import Connection, connection_options, output_option
 from berth.cli.output import show
@@ -16,6 +17,7 @@ from berth.client import Client
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.model.controls import ACTIONS
+from berth.questions.answers import ShadowReport
 
 _server = connection_options(required=True)
 
@@ -104,4 +106,4 @@ def report(output: str, **flags: Any) -> None:
     berth shadow report -o json
     """
     with _client(flags) as client:
-        show("shadow", as_json(client.shadow_report()) | {"warnings": []}, output)
+        show(msgspec.convert(as_json(client.shadow_report()) | {"warnings": []}, ShadowReport), output)

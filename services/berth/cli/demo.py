@@ -14,13 +14,14 @@ from importlib.resources import files
 import click
 import grpc
 
-from berth.cli.remote import as_json
+from berth.cli.remote import from_message
 from berth.cli.screen import Screen
-from berth.cli.views import VIEWS
+from berth.cli.views import view
 from berth.client import Client
 from berth.manifests.snapshot import read_snapshot
 from berth.model.errors import BadInput
 from berth.model.pod import Pod
+from berth.questions.answers import EstimateAnswer, Placement, SimulateAnswer, UnschedulablePod, WhyAnswer
 
 _PATIENCE_SECONDS = 60
 
@@ -33,15 +34,15 @@ def demo(stay: bool) -> None:
     with _platform(gateway, console) as platform, Client(gateway) as client:
         _once_up(client, platform)
         client.apply((files("berth.cli") / "demo.yaml").read_text())
-        placements, waiting = _outcome(client)
-        VIEWS["simulate"](screen, {"placements": placements, "unschedulable": waiting, "preempted": []})
-        for each in waiting[:1]:
-            click.echo(f"\n$ berth why {each['pod']}")
-            VIEWS["why"](screen, as_json(client.why(each["pod"])))
+        outcome = _outcome(client)
+        view(outcome, screen)
+        for entry in outcome.unschedulable[:1]:
+            click.echo(f"\n$ berth why {entry.pod}")
+            view(from_message(client.why(entry.pod), WhyAnswer), screen)
         click.echo("\n$ berth estimate")
-        VIEWS["estimate"](
-            screen, {key: value for key, value in as_json(client.estimate()).items() if key != "scaleDown"}
-        )
+        estimate = from_message(client.estimate(), EstimateAnswer)
+        estimate.scale_down = None  # it was not asked for, which a message cannot tell from an empty list
+        view(estimate, screen)
         if stay:
             click.echo(f"\nThe console is at http://{console}, and the gateway at {gateway}. Ctrl-C stops them.")
             with contextlib.suppress(KeyboardInterrupt):
@@ -75,7 +76,7 @@ def _once_up(client: Client, platform: subprocess.Popen[bytes]) -> None:
     raise BadInput("the platform did not start")
 
 
-def _outcome(client: Client) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
+def _outcome(client: Client) -> SimulateAnswer:
     """Once every pod is bound or has been told why not."""
     give_up = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < give_up:
@@ -87,8 +88,11 @@ def _outcome(client: Client) -> tuple[list[dict[str, str]], list[dict[str, str]]
         ]
         if all(pod.node_name or pod.condition for pod in pods) and not client.assumptions().assumptions:
             waiting = [
-                {"pod": pod.key, "message": pod.condition[1]} for pod in pods if pod.condition and not pod.node_name
+                UnschedulablePod(pod=pod.key, reason=pod.condition[0], message=pod.condition[1])
+                for pod in pods
+                if pod.condition and not pod.node_name
             ]
-            return [{"pod": pod.key, "node": pod.node_name} for pod in pods if pod.node_name], waiting
+            placements = [Placement(pod.key, pod.node_name) for pod in pods if pod.node_name]
+            return SimulateAnswer(placements=placements, unschedulable=waiting, preempted=[])
         time.sleep(0.1)
     raise BadInput("the pods were not scheduled in time")

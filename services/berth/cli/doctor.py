@@ -9,49 +9,44 @@ from typing import Any
 
 import click
 
-from berth.answers.question import Answer, Question
-from berth.cli.asking import answer, chosen_kubeconfig, gather, source_options
+from berth.cli.asking import chosen_kubeconfig, gather, source_options
 from berth.cli.options import output_option
 from berth.cli.output import show
 from berth.cluster.client import connect
 from berth.cluster.permissions import denied
 from berth.cluster.replies import ApiError
 from berth.model.errors import BadInput
+from berth.questions.answers import DoctorAnswer, Finding
+from berth.questions.catalogue import DOCTOR
+from berth.questions.requests import Request
 
 
-@click.command()
+@click.command(help=DOCTOR.help)
 @source_options
 @click.option("--lease-namespace", default="kube-system", show_default=True, help="As for `berth up`.")
 @click.option("--cluster-name", default="default", show_default=True, help="As for `berth up`.")
 @output_option
 def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -> None:
-    """List what berth does not support in a cluster and a configuration, and the permissions that the kubeconfig lacks.
-
-    \b
-    berth doctor --kubeconfig ~/.kube/config --config scheduler.yaml
-    berth doctor -f examples/cluster.yaml
-    """
+    """Not made from its entry alone, since only the command can check a kubeconfig's permissions."""
     kubeconfig, context = chosen_kubeconfig(flags), flags["context"]
     missing = asyncio.run(_missing(kubeconfig, context, lease_namespace, f"berth-{cluster_name}")) if kubeconfig else []
     try:
         reader, config, _ = gather(flags)
-        found = answer("doctor", reader, config, Question())
+        answer = DOCTOR.ask(reader, config, Request())
     except BadInput as error:
         if not missing:
             raise
-        found = {"findings": [], "warnings": [f"the objects were not looked at: {error}"]}
-    show("doctor", found | {"findings": found["findings"] + missing}, output)
+        answer = DoctorAnswer([], [f"the objects were not looked at: {error}"])
+    answer.findings += missing
+    show(answer, output)
 
 
-async def _missing(kubeconfig: Path, context: str, namespace: str, lease: str) -> list[Answer]:
+async def _missing(kubeconfig: Path, context: str, namespace: str, lease: str) -> list[Finding]:
     by_service: defaultdict[str, list[str]] = defaultdict(list)
     async with connect(kubeconfig, context) as api:
         try:
-            for each in await denied(api, namespace, lease):
-                by_service[each.service].append(f"{each.verb} {each.resource}")
+            for permission in await denied(api, namespace, lease):
+                by_service[permission.service].append(f"{permission.verb} {permission.resource}")
         except ApiError as error:
             raise BadInput(str(error), api.server) from None
-    return [
-        {"about": "permissions", "problem": f"the {name} would be denied", "examples": x}
-        for name, x in by_service.items()
-    ]
+    return [Finding("permissions", f"the {name} would be denied", verbs) for name, verbs in by_service.items()]

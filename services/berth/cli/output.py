@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import msgspec
 
+from berth.questions.answers import Answer
 
-def show(verb: str, answer: dict[str, Any], output: str) -> None:
+
+def show(answer: Answer, output: str) -> None:
     if output == "json":
         sys.stdout.buffer.write(
             msgspec.json.format(msgspec.json.encode(answer), indent=2 * sys.stdout.isatty()) + b"\n"
@@ -20,5 +21,5 @@ def show(verb: str, answer: dict[str, Any], output: str) -> None:
     else:
         from berth.cli.views import render
 
-        render(verb, answer)
+        render(answer)
     sys.stdout.flush()

@@ -1,106 +1,62 @@
-"""The commands that answer a question. They change nothing."""
+"""The commands that answer a question, each made from its entry. They change nothing."""
 
 from __future__ import annotations
 
-from typing import Any
+import inspect
+from collections.abc import Iterator
+from typing import Any, get_origin, get_type_hints
 
 import click
 
-from berth.answers.question import Answer
-from berth.cli.asking import ask, question_options, what_if_options
-from berth.cli.options import Connection, parse_limits
+from berth.cli.asking import ask, fail_on_option, question_options
+from berth.cli.options import Decorator, parse_limits, stacked
+from berth.estimator.question import ESTIMATE
+from berth.questions.catalogue import CAPACITY, EXPLAIN, SIMULATE, WHY
+from berth.questions.question import A, Question, R
+from berth.questions.requests import Argument, Flag, Request, WhatIfRequest
+from berth.rebalancer.question import REBALANCE
 
 
-@click.command()
-@question_options
-def explain(**flags: Any) -> None:
-    """Judge each pending pod, alone, against every node.
+def command_for(question: Question[R, A]) -> click.Command:
+    def run(**flags: Any) -> None:
+        ask(question, flags)
 
-    \b
-    berth explain -f examples/cluster.yaml
-    berth explain --kubeconfig ~/.kube/config -f new-deployment.yaml -o json
-    """
-    ask("explain", flags)
+    options = [question_options, *_own_options(question.request)]
+    if issubclass(question.request, WhatIfRequest):
+        options.append(fail_on_option)
+    return click.command(question.name, help=inspect.cleandoc(question.help))(stacked(*options)(run))
 
 
-@click.command()
-@question_options
-@what_if_options
-def simulate(**flags: Any) -> None:
-    """Place the pending pods in queue order, each seeing those before it.
-
-    \b
-    berth simulate -f examples/cluster.yaml
-    berth simulate -f snapshot.json --drain node-7 --fail-on new-unschedulable
-    berth simulate -f snapshot.json --lose-each topology.kubernetes.io/zone
-    """
-    ask("simulate", flags)
+def _own_options(request: type[Request]) -> Iterator[Decorator]:
+    """One for each field that is annotated with a Flag or an Argument."""
+    for field, hint in get_type_hints(request, include_extras=True).items():
+        for mark in getattr(hint, "__metadata__", ()):
+            if isinstance(mark, Flag):
+                yield _option(field, get_origin(hint.__origin__) or hint.__origin__, mark)
+            elif isinstance(mark, Argument):
+                default: dict[str, Any] = {} if mark.required else {"default": ""}
+                yield click.argument(field, metavar=mark.metavar, **default)
 
 
-@click.command()
-@click.argument("pod")
-@click.option("--node", default="", help="Say what keeps the pod off this node, or how it scores there.")
-@question_options
-def why(**flags: Any) -> None:
-    """Say why a pod (NAMESPACE/NAME) is pending and what would help, or why it is where it is.
-
-    \b
-    berth why shop/report -f examples/cluster.yaml
-    berth why shop/web-0 --server 127.0.0.1:7070
-    kubectl berth why shop/web-0 --node node-7
-    """
-    ask("why", flags, _add_record)
+def _option(field: str, kind: type, flag: Flag) -> Decorator:
+    by_kind: dict[type, dict[str, Any]] = {
+        bool: {"is_flag": True},
+        str: {"default": ""},
+        float: {"type": click.FloatRange(0), "default": 0.0},
+        tuple: {"multiple": True},
+        dict: {"multiple": True, "callback": _resource_amounts},
+    }
+    name = flag.name or f"--{field.replace('_', '-')}"
+    return click.option(name, field, help=flag.help, metavar=flag.metavar, **by_kind[kind])
 
 
-def _add_record(answer: Answer, server: Connection) -> None:
-    from berth.cli.remote import recorded_decision
-
-    if answer["node"] and (record := recorded_decision(server, answer["uid"])):
-        answer["recorded"] = record
+def _resource_amounts(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    return {} if context.resilient_parsing else parse_limits(pairs)  # completion must not fail on half a word
 
 
-@click.command()
-@click.argument("pod", default="", metavar="[KIND/NAMESPACE/NAME | NAMESPACE/POD]")
-@question_options
-def capacity(**flags: Any) -> None:
-    """Say how many more replicas of a workload or pod fit, and what stops the next.
-
-    \b
-    berth capacity deployment/shop/web -f examples/cluster.yaml
-    """
-    ask("capacity", flags)
-
-
-@click.command()
-@question_options
-@what_if_options
-@click.option("--scale-down", is_flag=True, help="Also list the nodes that can be drained.")
-@click.option(
-    "--limit", "limits", multiple=True, metavar="RESOURCE=AMOUNT", help="The most that the whole cluster may have."
-)
-@click.option("--prefer-priority", is_flag=True, help="Use groups of higher spec.priority first, whatever they cost.")
-@click.option(
-    "--solver-seconds",
-    type=click.FloatRange(0),
-    default=0.0,
-    help="The time budget; by default it grows with the backlog.",
-)
-def estimate(**flags: Any) -> None:
-    """Find the cheapest nodes to add so that the pending pods run.
-
-    \b
-    berth estimate -f examples/cluster.yaml
-    berth estimate --kubeconfig ~/.kube/config --scale-down --limit cpu=2000
-    """
-    ask("estimate", flags | {"limits": parse_limits(flags["limits"])})
-
-
-@click.command()
-@question_options
-def rebalance(**flags: Any) -> None:
-    """Plan the evictions that the DeschedulerPolicy among the objects asks for, each with a better home.
-
-    \b
-    berth rebalance -f examples/cluster.yaml -f examples/policy.yaml
-    """
-    ask("rebalance", flags)
+explain = command_for(EXPLAIN)
+simulate = command_for(SIMULATE)
+why = command_for(WHY)
+capacity = command_for(CAPACITY)
+estimate = command_for(ESTIMATE)
+rebalance = command_for(REBALANCE)

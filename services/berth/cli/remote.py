@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
+import msgspec
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
@@ -16,7 +17,10 @@ from berth.client import Client
 from berth.manifests.reader import Reader
 from berth.model.config import Config, parse_config
 from berth.model.errors import BadInput, NotFound
+from berth.questions.answers import RecordedDecision
 from berth.rpc.addresses import is_local
+
+T = TypeVar("T")
 
 
 @contextlib.contextmanager
@@ -35,6 +39,10 @@ def as_json(message: Message) -> dict[str, Any]:
     return MessageToDict(message, always_print_fields_with_no_presence=True)
 
 
+def from_message(message: Message, kind: type[T]) -> T:
+    return msgspec.convert(as_json(message), kind)
+
+
 def read_server(reader: Reader, connection: Connection) -> Config:
     config = Config()
     with calling(connection) as client:
@@ -44,7 +52,7 @@ def read_server(reader: Reader, connection: Connection) -> Config:
     return config
 
 
-def recorded_decision(connection: Connection, uid: str) -> dict[str, Any] | None:
+def recorded_decision(connection: Connection, uid: str) -> RecordedDecision | None:
     with contextlib.suppress(NotFound), calling(connection) as client:
-        return as_json(client.decision(uid))
+        return from_message(client.decision(uid), RecordedDecision)
     return None

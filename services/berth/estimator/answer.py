@@ -11,9 +11,6 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from berth.answers.question import Answer
-from berth.answers.what_if import under_each_disturbance
-from berth.answers.world import World
 from berth.estimator.cutting import least_price
 from berth.estimator.offers import ATTACHMENTS, Offers, probe_name
 from berth.estimator.pools import Pool, survey
@@ -24,26 +21,37 @@ from berth.estimator.vetting import Vetting
 from berth.model.decision import Unschedulable
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
+from berth.questions.answers import (
+    EstimateAnswer,
+    GroupIncrease,
+    NewNode,
+    NodeDrain,
+    Placement,
+    PodMove,
+    UnschedulablePod,
+)
+from berth.questions.requests import EstimateRequest
+from berth.questions.what_if import under_each_disturbance
+from berth.questions.world import World
 
 _KINDS_EXPLAINED = 200
 
 
-def estimate(world: World) -> Answer:
-    question = world.question
+def estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
     goals = Goals(
-        limits=amounts(question.limits), prefer_priority=question.prefer_priority, seconds=question.solver_seconds
+        limits=amounts(request.limits), prefer_priority=request.prefer_priority, seconds=request.solver_seconds
     )
-    return world.answer(**under_each_disturbance(world, partial(_estimate, world, goals)))
+    return under_each_disturbance(world, request, partial(_estimate, world, goals, scale_down=request.scale_down))
 
 
-def _estimate(world: World, goals: Goals, pods: list[Pod]) -> Answer:
+def _estimate(world: World, goals: Goals, pods: list[Pod], *, scale_down: bool) -> EstimateAnswer:
     with world.cluster.what_if():
         for rollout in world.input.rollouts:  # at its peak: all the new pods, and the surge of old ones
             for pod in rollout.old[rollout.surge :]:
                 world.cluster.remove_pod(pod.uid)
             replaced = {pod.uid for pod in rollout.old}
             pods = [*(pod for pod in pods if pod.uid not in replaced), *rollout.new]
-        return Estimate(world, goals, pods, _groups_from_files(world)).answer()
+        return Estimate(world, goals, pods, _groups_from_files(world)).answer(scale_down=scale_down)
 
 
 def _groups_from_files(world: World) -> set[str]:
@@ -76,26 +84,26 @@ class Estimate:
         if len({pool.group.price is None for pool in self.pools}) > 1:
             world.warnings.append("prices were not used, since some groups have none")
 
-    def answer(self) -> Answer:
+    def answer(self, *, scale_down: bool = False) -> EstimateAnswer:
         plan, names = self.plan, self._names()
         added = Counter(plan.added.values())
         placed = [*self._reserved, *((pod, plan.homes[pod.uid]) for pod in self._prover.pods if pod.uid in plan.homes)]
-        booting = [{"name": name, "group": pool.name} for pool in self.pools for name in pool.booting]
-        answer: Answer = {
-            "scaleUp": [{"group": pool.name, "add": added[pool]} for pool in self.pools if added[pool]],
-            "newNodes": booting + [{"name": names[name], "group": plan.nodes[name].pool.name} for name in names],
-            "placements": [{"pod": pod.key, "node": names.get(node, node)} for pod, node in placed],
-            "unschedulable": [],
-            "pricePerHour": round(sum((pool.group.price or 0.0) * count for pool, count in added.items()), 6),
-            "lowerBound": self._lower_bound(),
-        }
-        if plan.left or self._world.question.scale_down:
+        booting = [NewNode(name, pool.name) for pool in self.pools for name in pool.booting]
+        answer = EstimateAnswer(
+            scale_up=[GroupIncrease(pool.name, added[pool]) for pool in self.pools if added[pool]],
+            new_nodes=booting + [NewNode(names[name], plan.nodes[name].pool.name) for name in names],
+            placements=[Placement(pod.key, names.get(node, node)) for pod, node in placed],
+            unschedulable=[],
+            price_per_hour=round(sum((pool.group.price or 0.0) * count for pool, count in added.items()), 6),
+            lower_bound=self._lower_bound(),
+        )
+        if plan.left or scale_down:
             with self._prover.replayed(plan):
-                answer["unschedulable"] = self._left_out(plan)
-                if self._world.question.scale_down:
+                answer.unschedulable = self._left_out(plan)
+                if scale_down:
                     drains = drainable(self._engine, self.pools, plan, self._world.now)
-                    answer["scaleDown"] = [
-                        {"node": x, "moves": [{"pod": p.key, "to": to} for p, to in moves]} for x, moves in drains
+                    answer.scale_down = [
+                        NodeDrain(node, [PodMove(pod.key, to) for pod, to in moves]) for node, moves in drains
                     ]
         return answer
 
@@ -125,7 +133,7 @@ class Estimate:
         prices = np.array([pool.group.price for pool in pools], float)
         return math.floor(least_price(room, prices, np.array(list(needed.values()), float)) * 1e4 + 1e-6) / 1e4
 
-    def _left_out(self, plan: Plan) -> list[Answer]:
+    def _left_out(self, plan: Plan) -> list[UnschedulablePod]:
         def likeness(pod: Pod) -> Hashable:
             return pod.namespace, pod.shape, pod.demand, pod.claims, pod.gang
 
@@ -134,12 +142,9 @@ class Estimate:
         reasons = {pool.name: self._why_not(pool, samples) for pool in self.pools if samples}
         groups = {kind: {name: why[kind] for name, why in reasons.items()} for kind in samples}
         return [
-            {
-                "pod": each.pod.key,
-                "message": each.message,
-                "reason": each.reason,
-                "groups": groups.get(likeness(each.pod), {}),
-            }
+            UnschedulablePod(
+                pod=each.pod.key, message=each.message, reason=each.reason, groups=groups.get(likeness(each.pod), {})
+            )
             for each in plan.left
         ]
 

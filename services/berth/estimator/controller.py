@@ -10,8 +10,6 @@ from collections import Counter
 import msgspec
 from prometheus_client import Gauge
 
-from berth.answers.question import Question
-from berth.answers.world import World
 from berth.cluster.client import MERGE_PATCH, ApiClient, resource_path
 from berth.cluster.discovery import Discovery
 from berth.cluster.events import EventQueue
@@ -31,6 +29,7 @@ from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
 from berth.model.reservation import Reservation
+from berth.questions.world import World
 from berth.rpc.settings import Settings
 from berth.store import slots
 from berth.store.follower import LogFollower
@@ -127,7 +126,7 @@ class ScaleUpController:
         reader.add_model(iter(objects), "the cluster")
         if self._settings.node_groups:
             reader.read_path(self._settings.node_groups)
-        world = World(reader, self._settings.config, Question())
+        world = World(reader, self._settings.config)
         for group in list(world.cluster.objects(NodeGroup).values()):
             if self._is_stuck(group, sum(map(group.owns, world.cluster.nodes)), world.now):
                 world.cluster.apply(

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from berth.answers.what_if import belongs_to_its_node
 from berth.engine.engine import Engine
 from berth.engine.state.cluster import Cluster
 from berth.estimator.vetting import Vetting
@@ -17,6 +16,7 @@ from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, Selector
 from berth.model.storage import AttachLimits
 from berth.model.workloads import DaemonSet
+from berth.questions.what_if import belongs_to_its_node
 
 BOOT_SECONDS = 900.0
 INFERRED_MAX_SIZE = 1000

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from berth.answers.what_if import belongs_to_its_node, cordoned
 from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions, budgets_of
 from berth.engine.state.cluster import Cluster
@@ -14,6 +13,7 @@ from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.questions.what_if import belongs_to_its_node, cordoned
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KEEP = (

@@ -5,11 +5,12 @@ from __future__ import annotations
 from berth.cluster.events import EventQueue
 from berth.cluster.kubernetes import Kubernetes
 from berth.cluster.opening import open_cluster
+from berth.estimator.question import ESTIMATE
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
+from berth.questions.calls import QuestionCalls
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
-from berth.rpc.what_if import WhatIfs
 from berth.store.follower import LogFollower
 from berth.store.leadership import while_leading
 from berth.store.opening import open_store
@@ -20,11 +21,11 @@ from berth.v1.estimator_pb2_grpc import EstimatorServiceServicer, add_EstimatorS
 
 
 class Servicer(EstimatorServiceServicer):
-    def __init__(self, what_ifs: WhatIfs) -> None:
-        self._ask = what_ifs.ask
+    def __init__(self, calls: QuestionCalls) -> None:
+        self._ask = calls.ask
 
     async def Estimate(self, request: pb.EstimateRequest, context: Context) -> pb.EstimateResponse:
-        return await self._ask("estimate", request, pb.EstimateResponse, context)
+        return await self._ask(ESTIMATE, request, pb.EstimateResponse, context)
 
 
 async def run(runtime: Runtime) -> None:
@@ -32,7 +33,7 @@ async def run(runtime: Runtime) -> None:
     if settings.node_groups:  # so that a bad file stops the start, not a later plan
         (reader := Reader()).read_path(settings.node_groups)
         assemble(reader)
-    add_EstimatorServiceServicer_to_server(Servicer(WhatIfs(settings)), runtime.server)
+    add_EstimatorServiceServicer_to_server(Servicer(QuestionCalls(settings)), runtime.server)
     await runtime.start()
     await runtime.set_ready(True)
     if settings.shadow or not (settings.node_groups or settings.provider):

@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from berth.answers.question import Answer
-from berth.answers.world import World
 from berth.manifests.admission import BUILT_IN_PRIORITIES
 from berth.model.errors import BadInput
 from berth.model.telemetry import TelemetryPolicy
+from berth.questions.answers import Eviction, KeptPod, RebalanceAnswer
+from berth.questions.requests import RebalanceRequest
+from berth.questions.world import World
 from berth.rebalancer.plan import Circumstances, Plan
 from berth.rebalancer.planning import make_plan
 from berth.rebalancer.policy import Policy, parse_policy
 from berth.rebalancer.restraints import Restraints
 
 
-def rebalance(world: World) -> Answer:
-    plan = plan_for(world)
+def rebalance(world: World, request: RebalanceRequest) -> RebalanceAnswer:
+    plan = plan_for(world, request)
     world.warnings += plan.warnings
     moves = (move for group in plan.moves for move in group)
-    return world.answer(
-        evictions=[{"pod": x.pod.key, "from": x.source, "to": x.target, "strategy": x.strategy} for x in moves],
-        kept=[{"pod": pod.key, "why": why} for pod, why in plan.kept],
+    return RebalanceAnswer(
+        evictions=[
+            Eviction(pod=move.pod.key, source=move.source, target=move.target, strategy=move.strategy) for move in moves
+        ],
+        kept=[KeptPod(pod.key, why) for pod, why in plan.kept],
+        warnings=world.all_warnings(),
     )
 
 
-def plan_for(world: World, restraints: Restraints | None = None) -> Plan:
-    reader, question, ours = world.reader, world.question, world.engine.profiles.by_name
+def plan_for(world: World, request: RebalanceRequest, restraints: Restraints | None = None) -> Plan:
+    reader, ours = world.reader, world.engine.profiles.by_name
     if not (reader.policies or world.cluster.objects(TelemetryPolicy)):
         raise BadInput("there is no DeschedulerPolicy among the objects")
     priorities = {pod.priority_class: pod.priority for pod in world.input.pods if pod.priority_class}
@@ -33,8 +37,8 @@ def plan_for(world: World, restraints: Restraints | None = None) -> Plan:
         now=world.now,
         finished=[pod for pod in world.input.pods if pod.finished],
         priorities=BUILT_IN_PRIORITIES | priorities,
-        is_ours=lambda pod: not question.served or pod.scheduler_name in ours,
-        move_others=question.other_schedulers,
+        is_ours=lambda pod: not request.served or pod.scheduler_name in ours,
+        move_others=request.other_schedulers,
         ask_extenders=lambda pod: world.extender_results([pod.replacement()]).get(pod.uid),
         restraints=restraints,
     )

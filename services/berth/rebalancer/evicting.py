@@ -21,8 +21,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
-from berth.answers.question import Question
-from berth.answers.world import World
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, PodEvent
 from berth.cluster.replies import Reply, RequestOutcome
@@ -32,6 +30,8 @@ from berth.model.errors import BadInput
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
+from berth.questions.requests import RebalanceRequest
+from berth.questions.world import World
 from berth.rebalancer.answer import plan_for
 from berth.rebalancer.history import History
 from berth.rebalancer.plan import Move
@@ -144,8 +144,8 @@ class Evicting:
             reader.read_path(settings.policy)
         elif "TelemetryPolicy" not in reader.found:
             return []
-        question = Question(served=True, other_schedulers=settings.other_schedulers, call_extenders=True)
-        return plan_for(World(reader, settings.config, question), restraints).moves
+        request = RebalanceRequest(served=True, other_schedulers=settings.other_schedulers)
+        return plan_for(World(reader, settings.config, call_extenders=True), request, restraints).moves
 
     def _report_limit(self, restraints: Restraints | None) -> None:
         LIMITED.set(len(restraints.limited) if restraints else 0)

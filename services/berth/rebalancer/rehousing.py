@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from berth.answers.what_if import belongs_to_its_node
 from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.verdict import Verdict
 from berth.engine.placement.gang_trials import GangSpec
 from berth.model.pod import Pod
+from berth.questions.what_if import belongs_to_its_node
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
 from berth.rebalancer.plan import Circumstances
 from berth.rebalancer.strategies.base import Objection

@@ -13,16 +13,17 @@ from berth.manifests.reader import Reader
 from berth.model.errors import BadInput
 from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE
 from berth.plugins.registry import build_engine
+from berth.questions.calls import QuestionCalls
 from berth.rebalancer.collecting import collect
 from berth.rebalancer.evicting import Evicting
 from berth.rebalancer.history import History
 from berth.rebalancer.policy import parse_policy
+from berth.rebalancer.question import REBALANCE
 from berth.rebalancer.served import restrain
 from berth.rebalancer.sources import MetricsApis, MetricSource, Prometheus
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.rpc.settings import Settings
-from berth.rpc.what_if import WhatIfs
 from berth.store.engine_view import EngineView
 from berth.store.follower import LogFollower
 from berth.store.leadership import first_to_end, while_leading
@@ -34,11 +35,11 @@ from berth.v1.rebalancer_pb2_grpc import RebalancerServiceServicer, add_Rebalanc
 
 class Servicer(RebalancerServiceServicer):
     def __init__(self, settings: Settings) -> None:
-        self._ask, self._window_seconds = WhatIfs(settings).ask, settings.balance_window_seconds
+        self._ask, self._window_seconds = QuestionCalls(settings).ask, settings.balance_window_seconds
         self.follower: LogFollower | None = None  # while this replica follows the store
 
     async def Rebalance(self, request: pb.RebalanceRequest, context: Context) -> pb.RebalanceResponse:
-        response = await self._ask("rebalance", request, pb.RebalanceResponse, context)
+        response = await self._ask(REBALANCE, request, pb.RebalanceResponse, context)
         if self.follower and response.evictions and not request.subject.isolated:
             await restrain(response, self.follower.store, self.follower.replica, self._window_seconds)
         return response

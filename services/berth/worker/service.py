@@ -16,9 +16,10 @@ from berth.extenders.payloads import pod_json
 from berth.model.errors import NotFound
 from berth.model.pod import Pod
 from berth.plugins.registry import build_engine
+from berth.questions.calls import QuestionCalls
+from berth.questions.catalogue import CAPACITY, DOCTOR, EXPLAIN, SIMULATE, WHY
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
-from berth.rpc.what_if import WhatIfs
 from berth.store.decisions import decision_json
 from berth.store.engine_view import EngineView
 from berth.store.opening import open_store
@@ -31,23 +32,23 @@ from berth.worker.shadow import Shadow
 
 
 class Servicer(WorkerServiceServicer):
-    def __init__(self, what_ifs: WhatIfs, view: EngineView) -> None:
-        self._ask, self._view = what_ifs.ask, view
+    def __init__(self, calls: QuestionCalls, view: EngineView) -> None:
+        self._ask, self._view = calls.ask, view
 
     async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.ExplainResponse:
-        return await self._ask("explain", request, pb.ExplainResponse, context)
+        return await self._ask(EXPLAIN, request, pb.ExplainResponse, context)
 
     async def Simulate(self, request: pb.SimulateRequest, context: Context) -> pb.SimulateResponse:
-        return await self._ask("simulate", request, pb.SimulateResponse, context)
+        return await self._ask(SIMULATE, request, pb.SimulateResponse, context)
 
     async def Why(self, request: pb.WhyRequest, context: Context) -> pb.WhyResponse:
-        return await self._ask("why", request, pb.WhyResponse, context)
+        return await self._ask(WHY, request, pb.WhyResponse, context)
 
     async def Capacity(self, request: pb.CapacityRequest, context: Context) -> pb.CapacityResponse:
-        return await self._ask("capacity", request, pb.CapacityResponse, context)
+        return await self._ask(CAPACITY, request, pb.CapacityResponse, context)
 
     async def Doctor(self, request: pb.DoctorRequest, context: Context) -> pb.DoctorResponse:
-        return await self._ask("doctor", request, pb.DoctorResponse, context)
+        return await self._ask(DOCTOR, request, pb.DoctorResponse, context)
 
     async def GetDecision(self, request: pb.GetDecisionRequest, context: Context) -> pb.GetDecisionResponse:
         if not (record := await decision_json(self._view.follower.store, request.uid)):
@@ -71,7 +72,7 @@ async def run(runtime: Runtime) -> None:
     async with contextlib.AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings))
         view = (Shadow if settings.shadow else EngineView)(store, partial(build_engine, settings.config))
-        add_WorkerServiceServicer_to_server(Servicer(WhatIfs(settings), view), runtime.server)
+        add_WorkerServiceServicer_to_server(Servicer(QuestionCalls(settings), view), runtime.server)
         await runtime.start()
         loops = [view.follower.run(runtime.set_ready)]
         if not settings.shadow:

@@ -5,35 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from berth.answers.question import Answer
-from berth.answers.what_if import under_each_disturbance
-from berth.answers.world import World
 from berth.manifests.workloads import Rollout
 from berth.model.decision import Decision, Placed, Waiting
 from berth.model.pod import Pod
+from berth.questions.answers import Placement, Preempted, SimulateAnswer, UnschedulablePod
+from berth.questions.requests import WhatIfRequest
+from berth.questions.what_if import under_each_disturbance
+from berth.questions.world import World
 
 
-def simulate(world: World) -> Answer:
-    return world.answer(**under_each_disturbance(world, partial(_simulate, world)))
+def simulate(world: World, request: WhatIfRequest) -> SimulateAnswer:
+    return under_each_disturbance(world, request, partial(_simulate, world))
 
 
-def _simulate(world: World, pods: list[Pod]) -> Answer:
-    rolling = {pod.uid for each in world.input.rollouts for pod in each.old}
+def _simulate(world: World, pods: list[Pod]) -> SimulateAnswer:
+    rolling = {pod.uid for rollout in world.input.rollouts for pod in rollout.old}
     pods = [pod for pod in pods if pod.uid not in rolling] if rolling else pods
     decisions = world.engine.plan(pods, world.now, world.options(pods))
     for rollout in world.input.rollouts:
         decisions += _roll_out(world, rollout)
-    placements, unschedulable, preempted = [], [], []
-    victims = {pod.uid for each in decisions if isinstance(each, Placed) for pod in each.victims}
-    for each in decisions:
-        if not isinstance(each, Placed):
-            unschedulable.append({"pod": each.pod.key, "message": each.message, "reason": each.reason})
+    answer = SimulateAnswer(placements=[], unschedulable=[], preempted=[])
+    victims = {pod.uid for decision in decisions if isinstance(decision, Placed) for pod in decision.victims}
+    for decision in decisions:
+        key = decision.pod.key
+        if not isinstance(decision, Placed):
+            answer.unschedulable.append(UnschedulablePod(pod=key, message=decision.message, reason=decision.reason))
             continue
-        if each.pod.uid not in victims:  # a later pod may have preempted it
-            placements.append({"pod": each.pod.key, "node": each.node})
-        for victim in each.victims:
-            preempted.append({"pod": victim.key, "by": each.pod.key})
-    return {"placements": placements, "unschedulable": unschedulable, "preempted": preempted}
+        if decision.pod.uid not in victims:  # a later pod may have preempted it
+            answer.placements.append(Placement(key, decision.node))
+        for victim in decision.victims:
+            answer.preempted.append(Preempted(victim.key, by=key))
+    return answer
 
 
 def _roll_out(world: World, rollout: Rollout) -> Iterator[Decision]:
@@ -45,13 +47,13 @@ def _roll_out(world: World, rollout: Rollout) -> Iterator[Decision]:
         before = len(old), placed
         while old and len(old) + placed > replicas - rollout.unavailable:
             world.cluster.remove_pod(old.pop().uid)
-        pods = [each.pod for each in stuck]
+        pods = [decision.pod for decision in stuck]
         while unmade and len(old) + replicas - len(unmade) < replicas + rollout.surge:
             pods.append(unmade.pop())
         decisions = world.engine.plan(pods, world.now, world.options(pods))
-        stuck = [each for each in decisions if not isinstance(each, Placed)]
+        stuck = [decision for decision in decisions if not isinstance(decision, Placed)]
         placed += len(decisions) - len(stuck)
-        yield from (each for each in decisions if isinstance(each, Placed))
+        yield from (decision for decision in decisions if isinstance(decision, Placed))
         if before == (len(old), placed):
             break
     yield from stuck

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from berth.answers.question import Answer, Question
 from berth.engine.placement.options import Options
 from berth.engine.placement.unfenced import hold_room
 from berth.manifests.assembly import assemble
@@ -19,9 +18,17 @@ from berth.plugins.registry import Lookup, build_engine
 
 
 class World:
-    def __init__(self, reader: Reader, config: Config, question: Question, lookup: Lookup = plugin_class) -> None:
-        self.reader, self.config, self.question = reader, config, question
-        self.now = question.at or reader.taken_at or time.time()
+    def __init__(
+        self,
+        reader: Reader,
+        config: Config,
+        *,
+        at: float = 0.0,
+        call_extenders: bool = False,
+        lookup: Lookup = plugin_class,
+    ) -> None:
+        self.reader, self.config, self.call_extenders = reader, config, call_extenders
+        self.now = at or reader.taken_at or time.time()
         self.input = given = assemble(reader)
         self.engine = build_engine(config, lookup)
         self.cluster = self.engine.cluster.load(given.objects)
@@ -42,7 +49,7 @@ class World:
         for name, reservation in list(self.cluster.reservations.items()):
             if reservation.node not in self.cluster.nodes.rows:
                 self.cluster.delete(Reservation, name)
-        if not question.call_extenders:
+        if not call_extenders:
             asked = [each for each in config.extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
             self.warnings += [f"{len(asked)} extender(s) were not asked: use --call-extenders"] if asked else []
 
@@ -59,15 +66,16 @@ class World:
                     self.engine.reservations.add(Reservation.of("preemption", pod, pod.nominated_node, self.now))
 
     def extender_results(self, pods: Sequence[Pod]) -> dict[str, ExtenderResults]:
-        if not (self.question.call_extenders and self.config.extenders):
+        if not (self.call_extenders and self.config.extenders):
             return {}
-        from berth.answers.consult import consult  # aiohttp is slow to import
+        from berth.questions.consult import consult  # aiohttp is slow to import
 
         return consult(self, pods)
 
     def options(self, pods: Sequence[Pod]) -> Options:
         return Options(extender_results=self.extender_results(pods), victims_leave=True)
 
-    def answer(self, **fields: object) -> Answer:
+    def all_warnings(self) -> list[str]:
+        """For an answer, once it is worked out."""
         unsupported = [f"{pod.key}: {reason}" for pod in self.pending for reason in pod.unsupported]
-        return {**fields, "warnings": list(dict.fromkeys([*self.warnings, *unsupported]))}
+        return list(dict.fromkeys([*self.warnings, *unsupported]))

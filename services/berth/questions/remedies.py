@@ -7,8 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from berth.answers.question import Answer
-from berth.answers.world import World
 from berth.engine.framework.evaluation import Evaluation
 from berth.model.decision import ExtenderResults
 from berth.model.node import CORDON
@@ -17,12 +15,14 @@ from berth.model.quantity import spell
 from berth.model.reservation import Reservation
 from berth.model.selectors import Selector
 from berth.model.shape import Shape, Toleration
+from berth.questions.answers import Remedy
+from berth.questions.world import World
 
 Change = tuple[str, Pod]
 _MOST_TAINTS = 20
 
 
-def remedies(world: World, evaluation: Evaluation, node: str, extender_results: ExtenderResults | None) -> list[Answer]:
+def remedies(world: World, evaluation: Evaluation, node: str, extender_results: ExtenderResults | None) -> list[Remedy]:
     """With a node, only the changes that would make that one feasible."""
     pod, nodes = evaluation.cycle.pod, world.cluster.nodes
     wanted = nodes.named([node]) if node else nodes.all
@@ -43,7 +43,7 @@ def remedies(world: World, evaluation: Evaluation, node: str, extender_results: 
         for name in list(world.cluster.reservations):
             world.cluster.delete(Reservation, name)
         found.append(("the end of other pods' reservations", fitting(pod)))
-    return [{"change": text, "fits": count} for text, count in found if count]
+    return [Remedy(text, count) for text, count in found if count]
 
 
 def _smaller(world: World, pod: Pod, node: str) -> Iterator[Change]:

@@ -5,26 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from berth.answers.question import Answer
-from berth.answers.world import World
 from berth.engine.kernels import COMPILED
 from berth.engine.placement.outages import awaited_kind
 from berth.model.outage import Outage
 from berth.model.telemetry import POLICY_LABEL, TelemetryPolicy
 from berth.model.workloads import PodGroup
+from berth.questions.answers import DoctorAnswer, Finding
+from berth.questions.world import World
 
 _EXAMPLES = 20
 
 
-def doctor(world: World) -> Answer:
+def doctor(world: World) -> DoctorAnswer:
     examples: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for about, problem, example in _findings(world):
         examples[about, problem] += filter(None, [example])
-    findings = [
-        {"about": about, "problem": problem, "examples": found[:_EXAMPLES]}
-        for (about, problem), found in examples.items()
-    ]
-    return {"findings": findings, "warnings": [outage.warning for outage in world.cluster.objects(Outage).values()]}
+    findings = [Finding(about, problem, found[:_EXAMPLES]) for (about, problem), found in examples.items()]
+    return DoctorAnswer(findings, [outage.warning for outage in world.cluster.objects(Outage).values()])
 
 
 def _findings(world: World) -> Iterator[tuple[str, str, str]]:
@@ -36,7 +33,7 @@ def _findings(world: World) -> Iterator[tuple[str, str, str]]:
         yield "objects", warning, ""
     if "default-scheduler" in world.config.scheduler_names:
         yield "configuration", "a profile is named default-scheduler: stop kube-scheduler, and give --take-over", ""
-    if any(each.bind_verb for each in world.config.extenders):
+    if any(extender.bind_verb for extender in world.config.extenders):
         yield "configuration", "an extender binds, and berth cannot fence its binds", ""
     yield from _about_pods(world)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from berth.answers.question import Answer
-from berth.manifests.assembly import Input
+import msgspec
+
+from berth.manifests.assembly import assemble
+from berth.manifests.reader import Reader
 from berth.model.errors import BadInput
 from berth.model.groups import NodeGroup
 from berth.model.limits import (
@@ -16,6 +18,7 @@ from berth.model.limits import (
     MAX_OUTAGE_ENTRIES_IN_A_CALL,
 )
 from berth.model.node import Node
+from berth.questions.answers import Answer
 
 _LEAST_BYTES_OF_AN_ENTRY = 2  # in a protobuf message: its tag, and its length or value
 
@@ -34,7 +37,10 @@ def check_explanation(pods: int, nodes: int, *, in_a_call: bool) -> None:
         )
 
 
-def check_outages(given: Input, label: str, *, with_coming_nodes: bool) -> None:
+def check_outages(reader: Reader, label: str, *, with_coming_nodes: bool) -> None:
+    if not label:
+        return
+    given = assemble(reader)
     nodes = [node for node in given.objects if isinstance(node, Node)]
     outages = len({node.labels[label] for node in nodes if label in node.labels})
     pods = sum(pod.pending for pod in given.pods) + len(given.made) + sum(len(step.new) for step in given.rollouts)
@@ -61,10 +67,12 @@ def check_text(answer: Answer) -> None:
     size, unseen = 0, list[Any]([answer])
     while unseen:
         container = unseen.pop()
+        if isinstance(container, msgspec.Struct):
+            container = [value for value in msgspec.structs.astuple(container) if value is not None]
         size += _LEAST_BYTES_OF_AN_ENTRY * len(container)
         for value in container.values() if isinstance(container, dict) else container:
             if isinstance(value, str):
                 size += len(value)
-            elif isinstance(value, dict | list):
+            elif isinstance(value, dict | list | msgspec.Struct):
                 unseen.append(value)
         check_bytes(size)

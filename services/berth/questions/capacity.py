@@ -6,30 +6,31 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from berth.answers.lookup import find_sample
-from berth.answers.question import Answer
-from berth.answers.world import World
 from berth.engine.placement.options import Options
 from berth.model.decision import Placed
 from berth.model.limits import MAX_COUNTED_REPLICAS
+from berth.questions.answers import CapacityAnswer, NodeReplicas
+from berth.questions.lookup import find_sample
+from berth.questions.requests import CapacityRequest
+from berth.questions.world import World
 
 
-def capacity(world: World) -> Answer:
-    name, sample = find_sample(world, world.question.pod)
+def capacity(world: World, request: CapacityRequest) -> CapacityAnswer:
+    name, sample = find_sample(world, request.pod)
     # Pods that wait already come first. Nobody is preempted, since that would be no spare capacity.
     options = Options(preempt=False, extender_results=world.extender_results([*world.pending, sample]))
     world.engine.plan([pod for pod in world.pending if pod.uid != sample.uid], world.now, options)
-    if name in world.input.with_own_claims or any(each.ephemeral for each in sample.claims):
+    if name in world.input.with_own_claims or any(claim.ephemeral for claim in sample.claims):
         world.warnings.append("each replica needs volumes of its own, which were not taken into account")
-    if not all(each.ephemeral for each in sample.claims):
+    if not all(claim.ephemeral for claim in sample.claims):
         world.warnings.append("the replicas are taken to share the pod's volume claims")
-    copy = replace(sample.replacement(), gang=None, gates=(), claims=tuple(x for x in sample.claims if not x.ephemeral))
-    extender_results = dict(options.extender_results)
-    placer, homes, stopped_by = (
-        world.engine.placer(world.now, Options(preempt=False, extender_results=extender_results)),
-        Counter[str](),
-        "",
+    copy = replace(
+        sample.replacement(), gang=None, gates=(), claims=tuple(claim for claim in sample.claims if not claim.ephemeral)
     )
+    extender_results = dict(options.extender_results)
+    placer = world.engine.placer(world.now, Options(preempt=False, extender_results=extender_results))
+    replicas_on: Counter[str] = Counter()
+    stopped_by = "berth counts no further"
     for number in range(MAX_COUNTED_REPLICAS):
         pod = replace(copy, uid=f"replica {number}")
         if sample.uid in extender_results:
@@ -37,8 +38,8 @@ def capacity(world: World) -> Answer:
         if not isinstance(decision := placer.place(pod), Placed):
             stopped_by = decision.message
             break
-        homes[decision.node] += 1
+        replicas_on[decision.node] += 1
     else:
         world.warnings.append(f"berth counts at most {MAX_COUNTED_REPLICAS:,} replicas, so more may fit")
-    nodes = [{"node": node, "replicas": count} for node, count in homes.most_common()]
-    return world.answer(of=name, replicas=homes.total(), stoppedBy=stopped_by or "berth counts no further", nodes=nodes)
+    nodes = [NodeReplicas(node, count) for node, count in replicas_on.most_common()]
+    return CapacityAnswer(name, replicas_on.total(), stopped_by, nodes, world.all_warnings())

@@ -16,7 +16,7 @@ from berth.model.decision import ExtenderResults
 from berth.model.pod import Pod
 
 if TYPE_CHECKING:
-    from berth.answers.world import World
+    from berth.questions.world import World
 
 
 def consult(world: World, pods: Sequence[Pod]) -> dict[str, ExtenderResults]:

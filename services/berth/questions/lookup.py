@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import bisect
 
-from berth.answers.world import World
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.pod import Pod
+from berth.questions.world import World
 
 
 def find_pod(world: World, name: str) -> Pod:

@@ -1,4 +1,4 @@
-"""Each question gets a process of its own, at low priority, so that it cannot delay a bind or outlast its limit."""
+"""Questions over gRPC. Each gets a process of its own, at low priority, so that it cannot delay a bind or overrun."""
 
 from __future__ import annotations
 
@@ -7,31 +7,33 @@ import contextlib
 import os
 import pickle
 import sys
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
 from berth.model.limits import WHAT_IF_SECONDS, WHAT_IFS_AT_ONCE
+from berth.questions.question import Question
 from berth.rpc.errors import Context
 from berth.rpc.settings import Settings
 
 M = TypeVar("M", bound=Message)
+_CHILD = "berth.questions.answer_call"
 
 
 class Job(NamedTuple):
-    verb: str
+    question: Question[Any, Any]
     request: Message
     response: type[Message]
     settings: Settings
 
 
-class WhatIfs:
+class QuestionCalls:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._running = 0
 
-    async def ask(self, verb: str, request: Message, response: type[M], context: Context) -> M:
+    async def ask(self, question: Question[Any, Any], request: Message, response: type[M], context: Context) -> M:
         if self._running >= WHAT_IFS_AT_ONCE:
             await context.abort(
                 grpc.StatusCode.RESOURCE_EXHAUSTED, f"{WHAT_IFS_AT_ONCE} questions are being answered; try again"
@@ -39,7 +41,7 @@ class WhatIfs:
         self._running += 1
         try:
             async with asyncio.timeout(WHAT_IF_SECONDS):
-                code, body = await _answered(Job(verb, request, response, self._settings))
+                code, body = await _answered(Job(question, request, response, self._settings))
         except TimeoutError:
             code, body = (
                 "DEADLINE_EXCEEDED",
@@ -55,7 +57,7 @@ class WhatIfs:
 async def _answered(job: Job) -> tuple[str, bytes]:
     """The child reads the job, and writes a status code's name, a newline, and the response or the error's text."""
     pipe = asyncio.subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(sys.executable, "-m", "berth.cli.answer_call", stdin=pipe, stdout=pipe)
+    child = await asyncio.create_subprocess_exec(sys.executable, "-m", _CHILD, stdin=pipe, stdout=pipe)
     try:
         with contextlib.suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, child.pid, 19)

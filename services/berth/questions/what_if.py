@@ -4,56 +4,72 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from berth.answers.question import Answer
-from berth.answers.world import World
 from berth.engine.state.budgets import charge_for
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
 from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod
+from berth.questions.answers import EstimateAnswer, SimulateAnswer, UnschedulablePod
+from berth.questions.requests import WhatIfRequest
+from berth.questions.world import World
 
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", "NoSchedule")
 
+Plan = TypeVar("Plan", SimulateAnswer, EstimateAnswer)
 
-def under_each_disturbance(world: World, answer: Callable[[list[Pod]], Answer]) -> Answer:
+
+def under_each_disturbance(world: World, request: WhatIfRequest, answer: Callable[[list[Pod]], Plan]) -> Plan:
     """`answer` is given the pods that need a node. With --lose-each it is asked again for each value of the label."""
-    question, pending = world.question, world.pending
-    main = _disturbed(world, question.lose, answer)
-    if question.lose_each:
-        values = sorted(filter(None, world.cluster.nodes.topology(question.lose_each).values))
+    main = _disturbed(world, request, request.lose, answer)
+    if request.lose_each:
+        values = sorted(filter(None, world.cluster.nodes.topology(request.lose_each).values))
         if not values:
-            raise BadInput(f'no node has the label "{question.lose_each}"', "--lose-each")
-        losses = [f"{question.lose_each}={value}" for value in values]
-        main["outages"] = [{"lose": loss, **_disturbed(world, (*question.lose, loss), answer)} for loss in losses]
-    from_cluster = any(found.existing for found in world.reader.found.get("Node", {}).values())
-    found = world.reader.found.get("Pod", {})
-    if main["unschedulable"] or any(each["unschedulable"] for each in main.get("outages", ())):
-        known = [pod for pod in pending if pod.key in found and (found[pod.key].existing or not from_cluster)]
-        changed = len(known) < len(pending) or question.drain or question.lose or world.input.rollouts
-        stuck = _stuck_before(world, known) if changed else {each["pod"] for each in main["unschedulable"]}
-        for each in (main, *main.get("outages", ())):
-            for pod in each["unschedulable"]:
-                pod["new"] = pod["pod"] not in stuck
+            raise BadInput(f'no node has the label "{request.lose_each}"', "--lose-each")
+        main.outages = []
+        for value in values:
+            loss = f"{request.lose_each}={value}"
+            outage = _disturbed(world, request, (*request.lose, loss), answer)
+            outage.lose = loss
+            main.outages.append(outage)
+    if unschedulable := all_unschedulable(main):
+        stuck = _stuck_anyway(world, request, main.unschedulable)
+        for entry in unschedulable:
+            entry.new = entry.pod not in stuck
+    main.warnings = world.all_warnings()
     return main
 
 
-def _stuck_before(world: World, pods: list[Pod]) -> set[str]:
+def all_unschedulable(answer: SimulateAnswer | EstimateAnswer) -> list[UnschedulablePod]:
+    """Those of the outages too."""
+    return [*answer.unschedulable, *(entry for outage in answer.outages or () for entry in outage.unschedulable)]
+
+
+def _stuck_anyway(world: World, request: WhatIfRequest, unschedulable: list[UnschedulablePod]) -> set[str]:
+    """The pods that would not run even without the what-if and the workloads that the question adds."""
+    from_cluster = any(found.existing for found in world.reader.found.get("Node", {}).values())
+    found = world.reader.found.get("Pod", {})
+    known = [pod for pod in world.pending if pod.key in found and (found[pod.key].existing or not from_cluster)]
+    changed = len(known) < len(world.pending) or request.drain or request.lose or world.input.rollouts
+    if not changed:
+        return {entry.pod for entry in unschedulable}
     with world.cluster.what_if():
-        world.engine.plan(pods, world.now, world.options(pods))
-        return {pod.key for pod in pods if pod.uid not in world.cluster.residents}
+        world.engine.plan(known, world.now, world.options(known))
+        return {pod.key for pod in known if pod.uid not in world.cluster.residents}
 
 
-def _disturbed(world: World, losses: tuple[str, ...], answer: Callable[[list[Pod]], Answer]) -> Answer:
-    question = world.question
-    if not (question.drain or losses or question.lose_each or world.input.made or world.input.rollouts):
+def _disturbed(
+    world: World, request: WhatIfRequest, losses: tuple[str, ...], answer: Callable[[list[Pod]], Plan]
+) -> Plan:
+    if not (request.drain or losses or request.lose_each or world.input.made or world.input.rollouts):
         return answer(world.pending)
     with world.cluster.what_if():
-        evicted = [pod for name in question.drain for pod in _drain(world, name)]
+        evicted = [pod for name in request.drain for pod in _drain(world, name)]
         _warn_of_budgets(world, evicted)
-        displaced = evicted + [pod for loss in losses for pod in _lose(world, loss)]
+        displaced: list[Pod] = evicted + [pod for loss in losses for pod in _lose(world, loss)]
         world.warnings += [
             f"{pod.key} has no controller, so nothing would make it again" for pod in displaced if not pod.owner
         ]

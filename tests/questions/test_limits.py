@@ -5,16 +5,14 @@ import json
 import grpc
 import pytest
 
-from berth.answers import capacity, size
-from berth.answers.question import Question
-from berth.cli.asking import answer
 from berth.estimator import vetting
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.errors import BadInput
 from berth.model.selectors import HOSTNAME, ZONE
+from berth.questions import capacity, size
 from berth.v1.questions_pb2 import WhatIf
-from tests.support.asking import NOW, ask
+from tests.support.asking import NOW, answer, ask
 from tests.support.objects import group_json, node_json, parse, pod_json, replicas_json, resource, workload_json
 from tests.support.platform import Platform
 
@@ -39,7 +37,7 @@ def machines(replicas):
 def estimate_for_a_cluster(objects):
     reader = Reader()
     reader.add_model(map(parse, objects), "the cluster")
-    return answer("estimate", reader, Config(), Question(at=NOW))
+    return answer("estimate", reader, Config(), at=NOW)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,133 @@
+"""The questions that the workers answer. The estimator and the rebalancer each have theirs in `question.py`.
+
+An answerer is imported only when its question is asked, to keep start-up short.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from berth.questions.answers import CapacityAnswer, DoctorAnswer, ExplainAnswer, SimulateAnswer, WhyAnswer
+from berth.questions.question import Call, Question
+from berth.questions.requests import CapacityRequest, ExplainRequest, Request, WhatIfRequest, WhyRequest
+
+if TYPE_CHECKING:
+    from berth.questions.world import World
+
+
+def _explain(world: World, request: ExplainRequest) -> ExplainAnswer:
+    from berth.questions.explain import explain
+
+    return explain(world, request)
+
+
+def _prepare_explain(request: ExplainRequest, _: Call) -> ExplainRequest:
+    return replace(request, in_a_call=True)
+
+
+EXPLAIN = Question(
+    name="explain",
+    help="""Evaluate each pending pod, alone, against every node.
+
+    \b
+    berth explain -f examples/cluster.yaml
+    berth explain --kubeconfig ~/.kube/config -f new-deployment.yaml -o json
+    """,
+    request=ExplainRequest,
+    answer=ExplainAnswer,
+    answerer=_explain,
+    holds_nominations=False,  # here pending pods do not see each other
+    prepare_call=_prepare_explain,
+)
+
+
+def _simulate(world: World, request: WhatIfRequest) -> SimulateAnswer:
+    from berth.questions.simulate import simulate
+
+    return simulate(world, request)
+
+
+def _prepare_simulate(request: WhatIfRequest, call: Call) -> WhatIfRequest:
+    from berth.questions.size import check_outages
+
+    check_outages(call.reader, request.lose_each, with_coming_nodes=False)
+    return request
+
+
+SIMULATE = Question(
+    name="simulate",
+    help="""Place the pending pods in queue order, each seeing those before it.
+
+    \b
+    berth simulate -f examples/cluster.yaml
+    berth simulate -f snapshot.json --drain node-7 --fail-on new-unschedulable
+    berth simulate -f snapshot.json --lose-each topology.kubernetes.io/zone
+    """,
+    request=WhatIfRequest,
+    answer=SimulateAnswer,
+    answerer=_simulate,
+    prepare_call=_prepare_simulate,
+)
+
+
+def _why(world: World, request: WhyRequest) -> WhyAnswer:
+    from berth.questions.why import why
+
+    return why(world, request)
+
+
+WHY = Question(
+    name="why",
+    help="""Say why a pod (NAMESPACE/NAME) is pending and what would help, or why it is where it is.
+
+    \b
+    berth why shop/report -f examples/cluster.yaml
+    berth why shop/web-0 --server 127.0.0.1:7070
+    kubectl berth why shop/web-0 --node node-7
+    """,
+    request=WhyRequest,
+    answer=WhyAnswer,
+    answerer=_why,
+)
+
+
+def _capacity(world: World, request: CapacityRequest) -> CapacityAnswer:
+    from berth.questions.capacity import capacity
+
+    return capacity(world, request)
+
+
+CAPACITY = Question(
+    name="capacity",
+    help="""Say how many more replicas of a workload or pod fit, and what stops the next.
+
+    \b
+    berth capacity deployment/shop/web -f examples/cluster.yaml
+    """,
+    request=CapacityRequest,
+    answer=CapacityAnswer,
+    answerer=_capacity,
+)
+
+
+def _doctor(world: World, _: Request) -> DoctorAnswer:
+    from berth.questions.doctor import doctor
+
+    return doctor(world)
+
+
+DOCTOR = Question(
+    name="doctor",
+    help="""List what berth does not support in a cluster and a configuration, and the permissions that the kubeconfig
+    lacks.
+
+    \b
+    berth doctor --kubeconfig ~/.kube/config --config scheduler.yaml
+    berth doctor -f examples/cluster.yaml
+    """,
+    request=Request,
+    answer=DoctorAnswer,
+    answerer=_doctor,
+)

@@ -1,0 +1,52 @@
+"""The entry that describes one question, from which its command, its RPC and its subprocess follow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from berth.questions.answers import Answer
+from berth.questions.requests import Request
+
+if TYPE_CHECKING:
+    from berth.manifests.reader import Reader
+    from berth.model.config import Config
+    from berth.questions.world import World
+    from berth.rpc.settings import Settings
+
+R = TypeVar("R", bound=Request)
+A = TypeVar("A", bound=Answer)
+
+
+class Call(NamedTuple):
+    """The circumstances of a question that came over gRPC."""
+
+    settings: Settings
+    reader: Reader  # with all the objects, served and brought
+    served: bool  # the question is about the served cluster, not isolated
+
+
+@dataclass(frozen=True)
+class Question(Generic[R, A]):
+    """An entry is pickled for the process that answers a call, so its functions cannot be lambdas."""
+
+    name: str
+    help: str  # of the command
+    request: type[R]
+    answer: type[A]
+    answerer: Callable[[World, R], A]
+    holds_nominations: bool = True  # pending pods keep the capacity of their nominated nodes
+
+    # Only over gRPC.
+    served_file: Callable[[Settings], Path | None] | None = None  # objects that belong to the served cluster
+    prepare_call: Callable[[R, Call], R] | None = None  # adds the server's settings, or refuses a call as too large
+
+    def ask(self, reader: Reader, config: Config, request: R) -> A:
+        from berth.questions.world import World  # and with it the engine, which is slow to import
+
+        world = World(reader, config, at=request.at, call_extenders=request.call_extenders)
+        if self.holds_nominations:
+            world.hold_nominations()
+        return self.answerer(world, request)

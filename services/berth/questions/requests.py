@@ -1,0 +1,61 @@
+"""What each question may be given, besides the objects.
+
+A field that is marked with `Flag` or `Argument` is on the question's command line. A field of the RPC's request
+message fills the field of the same name.
+"""
+
+from typing import Annotated, NamedTuple
+
+from berth.model.quantity import Quantity
+from berth.model.strict import Strict
+
+
+class Flag(NamedTuple):
+    help: str
+    metavar: str | None = None
+    name: str | None = None  # if it is not the field's
+
+
+class Argument(NamedTuple):
+    required: bool
+    metavar: str | None = None
+
+
+class Request(Strict, frozen=True):
+    at: float = 0.0  # the time to answer for; 0: now
+    call_extenders: bool = False
+
+
+class ExplainRequest(Request, frozen=True):
+    in_a_call: bool = False  # over gRPC, where answers must be smaller
+
+
+class WhyRequest(Request, frozen=True):
+    pod: Annotated[str, Argument(required=True)] = ""
+    node: Annotated[str, Flag("Say what keeps the pod off this node, or how it scores there.")] = ""
+
+
+class CapacityRequest(Request, frozen=True):
+    pod: Annotated[str, Argument(required=False, metavar="[KIND/NAMESPACE/NAME | NAMESPACE/POD]")] = ""
+
+
+class WhatIfRequest(Request, frozen=True):
+    """What to do to the cluster before answering."""
+
+    drain: Annotated[tuple[str, ...], Flag("Cordon the node and evict its pods first.", "NODE")] = ()
+    lose: Annotated[tuple[str, ...], Flag("Let the nodes with this label fail first.", "LABEL=VALUE")] = ()
+    lose_each: Annotated[str, Flag("Answer once more for the loss of each value of the label.", "LABEL")] = ""
+
+
+class EstimateRequest(WhatIfRequest, frozen=True):
+    scale_down: Annotated[bool, Flag("Also list the nodes that can be drained.")] = False
+    limits: Annotated[
+        dict[str, Quantity], Flag("The most that the whole cluster may have.", "RESOURCE=AMOUNT", name="--limit")
+    ] = {}
+    prefer_priority: Annotated[bool, Flag("Use groups of higher spec.priority first, whatever they cost.")] = False
+    solver_seconds: Annotated[float, Flag("The time budget; by default it grows with the backlog.")] = 0.0
+
+
+class RebalanceRequest(Request, frozen=True):
+    served: bool = False  # the cluster is a running berth's, so a pod of another scheduler is really that one's
+    other_schedulers: bool = False
