@@ -46,7 +46,7 @@ def test_moves_see_each_other_and_the_pod_that_stays_says_why():
     objects = [*OLD_AND_NEW, *replicas_json(2, cpu=3, on=["old"] * 2)]
     assert moves(objects, TAINTS) == [("old", "new")]
     assert kept(objects) == [
-        "it has no better home: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) had untolerated taint(s)."
+        "no better node would take it: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) had untolerated taint(s)."
     ]
 
 
@@ -67,7 +67,7 @@ def test_node_fit_false_evicts_without_a_home_and_warns():
     answer = ask("rebalance", [OLD_AND_NEW[0], *replicas_json(1, on=["old"]), policy_json(TAINTS, {"nodeFit": False})])
     assert (answer["evictions"][0]["to"], answer["warnings"]) == (
         "",
-        ["default/web-0 is evicted although it has no home: nodeFit is false"],
+        ["default/web-0 is evicted although no node would take its replacement: nodeFit is false"],
     )
 
 

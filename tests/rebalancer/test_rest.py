@@ -10,7 +10,7 @@ from berth.model.selectors import HOSTNAME, ZONE
 from berth.questions.world import World
 from berth.rebalancer.measure import Change
 from berth.rebalancer.policy import parse_policy
-from berth.rebalancer.strategies.base import Scene
+from berth.rebalancer.strategies.base import StrategyContext
 from tests.support.asking import NOW, ask, config_json, read
 from tests.support.objects import (
     PREFERRED,
@@ -53,8 +53,8 @@ def test_a_penalty_depends_on_where_the_pods_are_and_not_on_how_they_got_there(s
 
     def move(pod, target):
         """Each time with new strategies, as in a new plan."""
-        scene = Scene(cluster, cluster.nodes.all, [], NOW)
-        penalties = [penalty for step in steps for penalty in step.strategy(step.args, scene).penalties]
+        context = StrategyContext(cluster, cluster.nodes.all, [], NOW)
+        penalties = [penalty for step in steps for penalty in step.strategy(step.args, context).penalties]
         source = cluster.residents[pod.uid].node
         with Change(cluster, penalties, None) as change:
             costs = change.take_off(pod, source)

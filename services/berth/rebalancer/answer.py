@@ -8,7 +8,7 @@ from berth.model.telemetry import TelemetryPolicy
 from berth.questions.answers import Eviction, KeptPod, RebalanceAnswer
 from berth.questions.requests import RebalanceRequest
 from berth.questions.world import World
-from berth.rebalancer.plan import Circumstances, Plan
+from berth.rebalancer.plan import Plan, PlanInputs
 from berth.rebalancer.planning import make_plan
 from berth.rebalancer.policy import Policy, parse_policy
 from berth.rebalancer.restraints import Restraints
@@ -33,7 +33,7 @@ def plan_for(world: World, request: RebalanceRequest, restraints: Restraints | N
         raise BadInput("there is no DeschedulerPolicy among the objects")
     priorities = {pod.priority_class: pod.priority for pod in world.input.pods if pod.priority_class}
     priorities |= {name: found.written.value for name, found in reader.found.get("PriorityClass", {}).items()}
-    given = Circumstances(
+    inputs = PlanInputs(
         now=world.now,
         finished=[pod for pod in world.input.pods if pod.finished],
         priorities=BUILT_IN_PRIORITIES | priorities,
@@ -42,4 +42,4 @@ def plan_for(world: World, request: RebalanceRequest, restraints: Restraints | N
         ask_extenders=lambda pod: world.extender_results([pod.replacement()]).get(pod.uid),
         restraints=restraints,
     )
-    return make_plan(world.engine, parse_policy(*reader.policies[-1]) if reader.policies else Policy(), given)
+    return make_plan(world.engine, parse_policy(*reader.policies[-1]) if reader.policies else Policy(), inputs)

@@ -16,8 +16,8 @@ Three kinds of eviction may raise penalties, but each uses up something that no 
 
 - A pod that is replaced for its age, restarts or failure. The replacement is a new pod, and is not due until it has
   itself grown old, restarted or failed.
-- A pod that goes without a home (`nodeFit: false`). It must be breaking a rule that the scheduler's filters enforce,
-  so wherever and whenever the replacement lands, the cluster has fewer such breaches. Any other pod could come
+- A pod that goes without a target node (`nodeFit: false`). It must be breaking a rule that the scheduler's filters
+  enforce, so wherever and whenever the replacement lands, the cluster has fewer such breaches. Any other pod could come
   straight back, so it stays.
 - A gang's member on a node that the policy is not about. No move goes to such a node.
 """

@@ -10,7 +10,7 @@ from berth.model.pod import Pod
 from berth.rebalancer.restraints import Restraints
 
 
-class Circumstances(NamedTuple):
+class PlanInputs(NamedTuple):
     now: float
     finished: Sequence[Pod] = ()
     priorities: Mapping[str, int] = {}  # of the PriorityClasses
@@ -20,10 +20,17 @@ class Circumstances(NamedTuple):
     restraints: Restraints | None = None  # of a running rebalancer
 
 
+class Evictee(NamedTuple):
+    """A pod that a plan may evict, and the node that it is on."""
+
+    pod: Pod
+    node: str
+
+
 class Move(NamedTuple):
     pod: Pod
     source: str
-    target: str  # empty if the pod needs no home, or is evicted without one
+    target: str  # empty if the pod has finished, or is evicted although no node takes its replacement
     strategy: str
 
 

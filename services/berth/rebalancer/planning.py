@@ -1,167 +1,170 @@
-"""Turns the strategies' objections into moves, each seeing those before it.
+"""Makes a plan: which pods to evict, and where their replacements go.
 
-For each pod that a strategy objects to:
+The descheduler evicts what its strategies find, and hopes that the scheduler does better next time. Here a strategy
+only reports *violations*, and each goes through these steps:
 
-1. Its gang, if it has one, must go with it.
-2. Nothing may forbid the evictions: the DefaultEvictor, the policy's limits, a budget, or a running rebalancer.
-3. `rehousing` looks for new homes that descend the measure. `measure` says why that comes to an end.
+1. Form the group: the pod, and the rest of its gang, which must go with it.
+2. Check that the group may be evicted: the DefaultEvictor, a running rebalancer's restraints, the policy's limits and
+   the disruption budgets all have a say.
+3. Find target nodes (`targets`): the scheduler must accept the replacements there, and the move must be an improvement
+   (`measure`, which also says why rebalancing ends).
+4. If there are none, the pod stays, unless the policy wants it gone regardless.
+5. Record the move, and charge it to the limits and budgets.
 
-A move can make room for a pod that had none, so the strategies are asked again until none gets a move.
+Each move is made in the engine's cluster at once, so later violations are found and checked with it in view. A move can
+free capacity for a pod that had no target, so the strategies are asked again until a pass makes no move.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions
 from berth.model.pod import Pod
-from berth.rebalancer.plan import Circumstances, Kept, Move, Plan
+from berth.rebalancer.limits import EvictionLimits
+from berth.rebalancer.measure import Penalty
+from berth.rebalancer.plan import Evictee, Kept, Move, Plan, PlanInputs
 from berth.rebalancer.policy import Policy, Step
 from berth.rebalancer.protections import Protections
-from berth.rebalancer.rehousing import Homes, NoHome, Party, Rehousing
-from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy
+from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation
 from berth.rebalancer.strategies.telemetry import TASPolicy
+from berth.rebalancer.targets import Blocked, NoTarget, TargetFinder, Targets
 
-_MOST_ROUNDS = 10  # bounds the time; the next plan goes on from there
+_MOST_PASSES = 10  # bounds the time; the next plan goes on from there
 
 
-class _Enabled(NamedTuple):
-    """A strategy, with its profile's DefaultEvictor."""
-
+class _EnabledStrategy(NamedTuple):
     strategy: Strategy
-    protections: Protections
+    protections: Protections  # its profile's DefaultEvictor
 
 
-def make_plan(engine: Engine, policy: Policy, given: Circumstances) -> Plan:
+def make_plan(engine: Engine, policy: Policy, inputs: PlanInputs) -> Plan:
     """The engine's cluster is left with the moves carried out."""
-    cluster, nodes = engine.cluster, engine.cluster.nodes
-    watched = nodes.selected(policy.nodes) & nodes.where(lambda node: node.ready)
-    watched_names = set(nodes.names_of(watched))
-    scene = Scene(cluster, watched, [pod for pod in given.finished if pod.node_name in watched_names], given.now)
-    enabled = [
-        _Enabled(step.strategy(step.args, scene), Protections(step.evictor, cluster, given.priorities, given.now))
-        for step in (Step(TASPolicy, Scoped(), policy.evictor), *policy.steps)
-    ]
-    enabled.sort(key=lambda entry: entry.strategy.balances)  # balance last, so that it sees the pods that had to move
-    return _Planner(engine, policy, given, enabled, watched).run()
+    nodes = engine.cluster.nodes
+    policy_nodes = nodes.selected(policy.nodes) & nodes.where(lambda node: node.ready)
+    return _Planner(engine, policy, inputs, policy_nodes).run()
+
+
+def _enabled_strategies(
+    engine: Engine, policy: Policy, inputs: PlanInputs, policy_nodes: Mask
+) -> list[_EnabledStrategy]:
+    """Telemetry policies always apply. Balance comes last, so that it sees the pods that had to move."""
+    cluster = engine.cluster
+    node_names = set(cluster.nodes.names_of(policy_nodes))
+    finished = [pod for pod in inputs.finished if pod.node_name in node_names]
+    context = StrategyContext(cluster, policy_nodes, finished, inputs.now)
+    enabled = []
+    for step in (Step(TASPolicy, Scoped(), policy.evictor), *policy.steps):
+        protections = Protections(step.evictor, cluster, inputs.priorities, inputs.now)
+        enabled.append(_EnabledStrategy(step.strategy(step.args, context), protections))
+    return sorted(enabled, key=lambda entry: entry.strategy.balances)
 
 
 class _Planner:
-    def __init__(
-        self, engine: Engine, policy: Policy, given: Circumstances, enabled: list[_Enabled], watched: Mask
-    ) -> None:
-        self._engine, self._cluster, self._given, self._enabled = engine, engine.cluster, given, enabled
-        penalties = [penalty for strategy, _ in enabled for penalty in strategy.penalties]
-        self._rehousing = Rehousing(engine, penalties, watched, given)
-        self._limits = _Limits(policy)
+    def __init__(self, engine: Engine, policy: Policy, inputs: PlanInputs, policy_nodes: Mask) -> None:
+        self._engine, self._cluster, self._inputs = engine, engine.cluster, inputs
+        self._enabled = _enabled_strategies(engine, policy, inputs, policy_nodes)
+        penalties = [penalty for strategy, _ in self._enabled for penalty in strategy.penalties]
+        self._finder = TargetFinder(engine, penalties, policy_nodes, inputs)
+        self._limits = EvictionLimits(policy)
         self._disruptions = Disruptions(engine.cluster)
         self._moves: list[list[Move]] = []
         self._evicted: set[str] = set()  # UIDs
         self._warnings = list(policy.warnings)
 
     def run(self) -> Plan:
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MOST_PASSES):
             moves_before = len(self._moves)
-            kept = self._round()
+            kept = self._ask_every_strategy()
             if len(self._moves) == moves_before:
                 break
-        return Plan(self._moves, [entry for entry in kept if entry.pod.uid not in self._evicted], self._warnings)
+        still_kept = [entry for entry in kept if entry.pod.uid not in self._evicted]
+        return Plan(self._moves, still_kept, self._warnings)
 
-    def _round(self) -> list[Kept]:
+    def _ask_every_strategy(self) -> list[Kept]:
+        """One pass. A pod that stays is listed once, with the first reason."""
         kept: dict[str, Kept] = {}
         for strategy, protections in self._enabled:
-            for objection in strategy.objections():
-                if objection.pod.uid in self._evicted:
+            for violation in strategy.violations():
+                if violation.pod.uid in self._evicted:
                     continue
-                if staying := self._evict_or_keep(objection, strategy, protections):
-                    kept.setdefault(objection.pod.uid, staying)
+                if staying := self._evict_or_keep(violation, strategy, protections):
+                    kept.setdefault(violation.pod.uid, staying)
         return list(kept.values())
 
-    def _evict_or_keep(self, objection: Objection, strategy: Strategy, protections: Protections) -> Kept | None:
-        party = [(objection.pod, objection.node), *self._gang_mates(objection.pod)]
-        if why := self._blocking_reason(party, strategy, protections):
-            return Kept(objection.pod, why)
-        homes = self._new_homes(party, objection, protections)
-        if isinstance(homes, NoHome):
-            return Kept(objection.pod, homes.why)
-        self._record(party, homes, strategy)
+    def _evict_or_keep(self, violation: Violation, strategy: Strategy, protections: Protections) -> Kept | None:
+        pod = violation.pod
+        group = self._group_of(violation)
+        if why := self._blocking_reason(group, strategy, protections):
+            return Kept(pod, why)
+
+        result: Targets | NoTarget | Blocked
+        if pod.finished:
+            result = Targets([""])  # it holds no place, and needs none
+        else:
+            result = self._finder.move(group, violation, self._cluster.nodes.selected(protections.target_nodes))
+        if isinstance(result, NoTarget):
+            result = self._evict_regardless(group, violation, protections, result)
+        if not isinstance(result, Targets):
+            return Kept(pod, result.why)
+
+        self._record(group, result, strategy)
         return None
 
-    def _gang_mates(self, pod: Pod) -> list[tuple[Pod, str]]:
-        if not pod.gang or pod.finished:
-            return []
-        members = self._cluster.gangs.get(pod.gang_key, {}).values()
-        return [(member.pod, member.node) for member in members if member.pod.uid != pod.uid]
+    def _group_of(self, violation: Violation) -> list[Evictee]:
+        pod = violation.pod
+        group = [Evictee(pod, violation.node)]
+        if pod.gang and not pod.finished:
+            members = self._cluster.gangs.get(pod.gang_key, {}).values()
+            group += [Evictee(member.pod, member.node) for member in members if member.pod.uid != pod.uid]
+        return group
 
-    def _blocking_reason(self, party: Party, strategy: Strategy, protections: Protections) -> str:
-        """Why these pods may not be evicted, whatever homes there are. Empty if they may."""
-        pods, restraints = [pod for pod, _ in party], self._given.restraints
+    def _blocking_reason(self, group: Sequence[Evictee], strategy: Strategy, protections: Protections) -> str:
+        """Why the group may not be evicted, wherever its replacements could go. Empty if it may."""
+        pods, restraints = [pod for pod, _ in group], self._inputs.restraints
         for pod in pods:
-            if not (self._given.is_ours(pod) or self._given.move_others):
+            if not (self._inputs.is_ours(pod) or self._inputs.move_others):
                 return f"its scheduler, {pod.scheduler_name}, would ignore a reservation"
-            if why := "it is moving already" if pod.uid in self._evicted else protections.objection(pod):
+            why = "it is moving already" if pod.uid in self._evicted else protections.blocking_reason(pod)
+            if why:
                 return why if pod is pods[0] else f"its gang moves whole, and {pod.key} stays: {why}"
-        if restraints and (why := restraints.objection(pods, for_balance=strategy.balances)):
+        if restraints and (why := restraints.blocking_reason(pods, for_balance=strategy.balances)):
             return why
-        return self._limits.objection(party) or self._disruptions.objection(pods)
+        return self._limits.blocking_reason(group) or self._disruptions.objection(pods)
 
-    def _new_homes(self, party: Party, objection: Objection, protections: Protections) -> Homes | NoHome:
-        """Unless there is no home, the engine's cluster has the move carried out."""
-        pod, nowhere = objection.pod, Homes([""] * len(party))
-        if pod.finished:
-            return nowhere
-        found = self._rehousing.move(party, objection, self._cluster.nodes.selected(protections.homes))
-        if isinstance(found, Homes):
-            return found
-        if objection.penalty is None:
-            self._warnings.append(f"{pod.key} is evicted although it has no home")
-        elif protections.args.node_fit:
-            return found
-        elif any(plugin.name == objection.penalty.enforced_by for plugin in self._engine.profiles.of(pod).filter):
-            self._warnings.append(f"{pod.key} is evicted although it has no home: nodeFit is false")
-        else:
-            return NoHome(f"nodeFit is false, but it could come straight back, and {found.why}")
-        self._rehousing.remove(party)
-        return nowhere
+    def _evict_regardless(
+        self, group: Sequence[Evictee], violation: Violation, protections: Protections, no_target: NoTarget
+    ) -> Targets | NoTarget | Blocked:
+        """A pod goes without a target if it is replaced for its own sake, or with `nodeFit: false` cannot come back."""
+        pod = violation.pod
+        warning = f"{pod.key} is evicted although no node would take its replacement"
+        if violation.penalty is not None:
+            if protections.args.node_fit:
+                return no_target
+            if not self._scheduler_enforces(violation.penalty, pod):
+                return NoTarget(f"nodeFit is false, but it could come straight back, and {no_target.why}")
+            warning += ": nodeFit is false"
+        if blocked := self._finder.remove(group):
+            return blocked
+        self._warnings.append(warning)
+        return Targets([""] * len(group))
 
-    def _record(self, party: Party, homes: Homes, strategy: Strategy) -> None:
-        pods = [pod for pod, _ in party]
-        self._moves.append(
-            [Move(pod, source, target, strategy.name) for (pod, source), target in zip(party, homes.nodes, strict=True)]
-        )
+    def _scheduler_enforces(self, penalty: Penalty, pod: Pod) -> bool:
+        return any(plugin.name == penalty.enforced_by for plugin in self._engine.profiles.of(pod).filter)
+
+    def _record(self, group: Sequence[Evictee], targets: Targets, strategy: Strategy) -> None:
+        pods = [pod for pod, _ in group]
+        with_targets = zip(group, targets.nodes, strict=True)
+        self._moves.append([Move(pod, source, target, strategy.name) for (pod, source), target in with_targets])
         self._evicted.update(pod.uid for pod in pods)
-        self._limits.spend(party)
+        self._limits.spend(group)
         self._disruptions.spend(pods)
-        if self._given.restraints and strategy.balances:
-            self._given.restraints.spend(pods)
-        for pod, source in party:
+        if self._inputs.restraints and strategy.balances:
+            self._inputs.restraints.spend(pods)
+        for pod, source in group:
             if not pod.finished:
-                for other, _ in self._enabled:
-                    other.evicted(source)
-
-
-class _Limits:
-    """The policy's three maxNoOfPodsToEvict limits."""
-
-    def __init__(self, policy: Policy) -> None:
-        self._most = {"PerNode": policy.per_node, "PerNamespace": policy.per_namespace, "Total": policy.total}
-        self._spent: Counter[tuple[str, str]] = Counter()
-
-    def objection(self, party: Party) -> str:
-        for (limit, scope), count in self._charges(party).items():
-            if (most := self._most[limit]) is not None and self._spent[limit, scope] + count > most:
-                return f"maxNoOfPodsToEvict{limit} is reached"
-        return ""
-
-    def spend(self, party: Party) -> None:
-        self._spent.update(self._charges(party))
-
-    @staticmethod
-    def _charges(party: Party) -> Counter[tuple[str, str]]:
-        charges: Counter[tuple[str, str]] = Counter()
-        for pod, node in party:
-            charges.update([("PerNode", node), ("PerNamespace", pod.namespace), ("Total", "")])
-        return charges
+                for enabled in self._enabled:
+                    enabled.strategy.evicted(source)

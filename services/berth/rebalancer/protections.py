@@ -76,7 +76,7 @@ def optional_selector(written: LabelSelector | None) -> Selector:
 class Protections:
     def __init__(self, args: EvictorArgs, cluster: Cluster, priorities: Mapping[str, int], now: float) -> None:
         self.args, self._cluster, self._born_by = args, cluster, now - parse_duration(args.min_pod_age)
-        self.homes = parse_selector(args.node_selector)
+        self.target_nodes = parse_selector(args.node_selector)
         self._pods, self._namespaces = (
             optional_selector(args.label_selector),
             optional_selector(args.namespace_label_selector),
@@ -86,10 +86,14 @@ class Protections:
         if threshold.name and threshold.name not in priorities:
             raise BadInput(f'there is no PriorityClass "{threshold.name}"', "DefaultEvictor", "priorityThreshold")
         self._threshold = priorities.get(threshold.name, _CRITICAL) if threshold.value is None else threshold.value
-        pods = (each.pod for each in cluster.residents.values() if not each.reserved) if args.min_replicas else ()
+        pods = (
+            (resident.pod for resident in cluster.residents.values() if not resident.reserved)
+            if args.min_replicas
+            else ()
+        )
         self._replicas = Counter((pod.namespace, pod.owner) for pod in pods)
 
-    def objection(self, pod: Pod) -> str:
+    def blocking_reason(self, pod: Pod) -> str:
         if pod.terminating or pod.mirror:
             return "it is terminating" if pod.terminating else "it is a mirror pod"
         if _EVICT in pod.annotations:
@@ -109,9 +113,9 @@ class Protections:
             "it has local storage",
         )
         if pod.claims and (args.ignore_pvc_pods or "PodsWithPVC" in added):
-            classes = {each.name for each in args.pod_protections.config.claims.protected_storage_classes}
+            classes = {protected.name for protected in args.pod_protections.config.claims.protected_storage_classes}
             yield (
-                not classes or any(x.storage_class in classes for x in claims_of(pod, self._cluster)),
+                not classes or any(claim.storage_class in classes for claim in claims_of(pod, self._cluster)),
                 "it has a volume claim",
             )
         if args.ignore_pods_without_pdb or "PodsWithoutPDB" in added:

@@ -35,7 +35,7 @@ class Restraints:
     held_namespaces: Mapping[str, str] = field(default_factory=dict)
     limited: set[str] = field(default_factory=set)  # the workloads for which the limit has kept a pod
 
-    def objection(self, pods: Sequence[Pod], *, for_balance: bool) -> str:
+    def blocking_reason(self, pods: Sequence[Pod], *, for_balance: bool) -> str:
         """Why these pods may not all be evicted now. Empty if they may."""
         for pod in pods:
             if pod.uid in self.unbound:

@@ -30,7 +30,7 @@ async def restrain(response: pb.RebalanceResponse, store: Store, replica: Replic
     for group in _groups(response.evictions, pods):
         members = [pods[eviction.pod] for eviction in group if eviction.pod in pods]  # the call may bring others
         for_balance = group[0].strategy in BALANCING
-        if why := restraints.objection(members, for_balance=for_balance):
+        if why := restraints.blocking_reason(members, for_balance=for_balance):
             response.kept.extend(pb.Kept(pod=eviction.pod, why=why) for eviction in group)
             continue
         allowed += group
@@ -43,8 +43,8 @@ async def restrain(response: pb.RebalanceResponse, store: Store, replica: Replic
 def _groups(evictions: Sequence[pb.Eviction], pods: Mapping[str, Pod]) -> list[list[pb.Eviction]]:
     """A gang's evictions are listed together, and are kept together."""
 
-    def party(eviction: pb.Eviction) -> tuple[str, ...]:
+    def group_key(eviction: pb.Eviction) -> tuple[str, ...]:
         pod = pods.get(eviction.pod)
         return (pod.namespace, pod.gang.name) if pod and pod.gang else (eviction.pod,)
 
-    return [list(group) for _, group in groupby(evictions, party)]
+    return [list(group) for _, group in groupby(evictions, group_key)]

@@ -27,6 +27,7 @@ class Options:
 
     preempt: bool = True
     take_reservations: bool = True  # those of lower priority, for a pod that fits nowhere else
+    use_own_reservation: bool = True  # not for a pod that has yet to be evicted: what matches it is a sibling's
     victims: VictimPolicy | None = None  # by default, those of lower priority than the pod
     victims_leave: bool = False  # at once, as in a simulation; otherwise their place is reserved
 

@@ -33,6 +33,8 @@ from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 
+NONE_CHOSEN = "none of the feasible nodes was chosen"
+
 
 class Relocation(NamedTuple):
     placed: list[Placed]  # the replacements, in the order in which they were placed; none if one was refused
@@ -69,12 +71,13 @@ class Placer:
     def relocate(self, pods: Sequence[Pod], among: Among | None = None, choose: Choose | None = None) -> Relocation:
         """Take the pods off their nodes and place their replacements: all of them, or else nothing changes."""
         placed: list[Placed] = []
+        placer = self.with_options(use_own_reservation=False)
         with self.cluster.what_if() as trial:
             for pod in pods:
                 self.cluster.remove_pod(pod.uid)
             waiting = [pod.replacement() for pod in pods]
             while waiting:  # one may have to follow another
-                decisions = [self.place(pod, among, choose) for pod in waiting]
+                decisions = [placer.place(pod, among, choose) for pod in waiting]
                 placed += [decision for decision in decisions if isinstance(decision, Placed)]
                 refusals = [decision for decision in decisions if not isinstance(decision, Placed)]
                 if len(refusals) == len(waiting):
@@ -104,7 +107,7 @@ class Placer:
         return self.options.timeslice.search(pod) if self.options.timeslice else UNBOUNDED
 
     def _place_in_own_stead(self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None) -> Decision:
-        own = self.reservations.lift_own(pod)
+        own = self.reservations.lift_own(pod) if self.options.use_own_reservation else None
         unfenced = self.cluster.unfenced.get(pod.uid, ())  # only one of its binds can land
         for resident in unfenced:
             self.cluster.move(resident, -1)
@@ -139,7 +142,7 @@ class Placer:
             return Unschedulable(pod, f"{wished} does not take it")
         if choose and evaluation.feasible.any():
             if (node := choose(evaluation)) is None or not evaluation.allows(node):
-                return Unschedulable(pod, "none of the feasible nodes was chosen")
+                return Unschedulable(pod, NONE_CHOSEN)
             return assume(evaluation, node, record_scores=options.score_records)
         if (node := evaluation.best()) is not None:
             return assume(evaluation, node, record_scores=options.score_records)

@@ -1,11 +1,11 @@
-"""The descheduler's ten strategies. Each says what it objects to, and where would be better; none judges a fit."""
+"""The descheduler's ten strategies. Each says what it objects to, and where would be better; none evaluates a fit."""
 
 from berth.rebalancer.strategies import anti_affinity, duplicates, lifecycle, node_rules, spread, utilization
 from berth.rebalancer.strategies.base import Strategy
 
 STRATEGIES: dict[str, type[Strategy]] = {
-    each.__name__: each
-    for each in (
+    strategy.__name__: strategy
+    for strategy in (
         duplicates.RemoveDuplicates,
         utilization.LowNodeUtilization,
         utilization.HighNodeUtilization,

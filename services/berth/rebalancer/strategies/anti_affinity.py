@@ -15,20 +15,20 @@ from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.rebalancer.measure import Penalty, Rank
-from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy, least_important_first
+from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation, least_important_first
 
 
 class RemovePodsViolatingInterPodAntiAffinity(Strategy):
-    def __init__(self, args: Scoped, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: Scoped, context: StrategyContext) -> None:
+        super().__init__(args, context)
         self.penalties = [_Conflicts(self.name, self.cluster)]
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         violating = [(pod, node) for pod, node in self.pods() if pod.shape.anti_affinity and self._unwanted(pod, node)]
         # One pod among many that it cannot stand goes before any of the many.
         for pod, node in sorted(least_important_first(violating), key=lambda entry: -self._unwanted(*entry)):
             if self._unwanted(pod, node):
-                yield Objection(pod, node, self.penalties[0])
+                yield Violation(pod, node, self.penalties[0])
 
     def _unwanted(self, pod: Pod, node: str) -> int:
         """How many other pods its terms select in its domains."""

@@ -33,7 +33,7 @@ class Scoped(Strict, frozen=True):
     label_selector: LabelSelector | None = None
 
 
-class Objection(NamedTuple):
+class Violation(NamedTuple):
     pod: Pod
     node: str
     penalty: Penalty | None = None  # what a move must lower; None if the pod itself is the trouble, and is replaced
@@ -41,9 +41,9 @@ class Objection(NamedTuple):
     preference: Floats | None = None  # decides among nodes that cost the same, before the scheduler's scores do
 
 
-class Scene(NamedTuple):
+class StrategyContext(NamedTuple):
     cluster: Cluster  # with the moves so far
-    watched: Mask  # the nodes that the policy is about
+    policy_nodes: Mask  # the nodes that the policy is about
     finished: Sequence[Pod]
     now: float
 
@@ -52,8 +52,8 @@ class Strategy(ABC):
     Args: ClassVar[type[Strict]] = Scoped
     balances: ClassVar[bool] = False  # one of the descheduler's Balance plugins
 
-    def __init__(self, args: Any, scene: Scene) -> None:
-        self.args, self.scene, self.cluster, self.nodes = args, scene, scene.cluster, scene.cluster.nodes
+    def __init__(self, args: Any, context: StrategyContext) -> None:
+        self.args, self.context, self.cluster, self.nodes = args, context, context.cluster, context.cluster.nodes
         self.name = type(self).__name__
         self.penalties: list[Penalty] = []  # its part of the measure
         scope = args if isinstance(args, Scoped) else Scoped(args.evictable_namespaces)
@@ -61,7 +61,7 @@ class Strategy(ABC):
         self._namespaces, self._labels = scope.namespaces, optional_selector(scope.label_selector)
 
     @abstractmethod
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         """Each is acted on before the next is asked for."""
 
     def evicted(self, node: str) -> None:  # noqa: B027 - few strategies have limits of their own
@@ -72,11 +72,13 @@ class Strategy(ABC):
 
     def pods(self, nodes: Mask | None = None) -> Iterator[tuple[Pod, str]]:
         """Those in scope, each with its node."""
-        for node in self.nodes.names_of(self.scene.watched if nodes is None else self.scene.watched & nodes):
+        for node in self.nodes.names_of(
+            self.context.policy_nodes if nodes is None else self.context.policy_nodes & nodes
+        ):
             for pod in self.cluster.pods_on(node):
                 if not pod.terminating and (self._covers_all or self.covers(pod)):
                     yield pod, node
 
 
 def least_important_first(pods: Iterable[tuple[Pod, str]]) -> list[tuple[Pod, str]]:
-    return sorted(pods, key=lambda each: (each[0].priority, -each[0].created))
+    return sorted(pods, key=lambda entry: (entry[0].priority, -entry[0].created))

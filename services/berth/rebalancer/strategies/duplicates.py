@@ -14,7 +14,7 @@ from berth.engine.state.nodes import Nodes
 from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.rebalancer.measure import Penalty, Rank
-from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy, least_important_first
+from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation, least_important_first
 
 
 class DuplicatesArgs(Scoped, frozen=True):
@@ -25,8 +25,8 @@ class RemoveDuplicates(Strategy):
     Args = DuplicatesArgs
     balances = True
 
-    def __init__(self, args: DuplicatesArgs, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: DuplicatesArgs, context: StrategyContext) -> None:
+        super().__init__(args, context)
         self._surplus = _Surplus(self)
         self.penalties = [self._surplus]
 
@@ -35,14 +35,14 @@ class RemoveDuplicates(Strategy):
         excluded = pod.owner is None or pod.owner.kind in self.args.exclude_owner_kinds or not self.covers(pod)
         return None if excluded else (pod.namespace, pod.owner, pod.shape.images)
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         surplus = self._surplus
         on_doubled = self.pods(self.nodes.named(surplus.doubled_nodes()))
         duplicates = ((pod, node) for pod, node in on_doubled if surplus.copies(pod, node) > 1)
         for pod, node in least_important_first(duplicates):
             if (here := surplus.copies(pod, node)) > surplus.share(pod):
                 copies = surplus.copies_by_node(pod)
-                yield Objection(pod, node, surplus, copies <= here - 2, -copies)
+                yield Violation(pod, node, surplus, copies <= here - 2, -copies)
 
 
 @dataclass(slots=True)
@@ -57,7 +57,11 @@ class _Surplus(Penalty):
 
     def __init__(self, strategy: RemoveDuplicates) -> None:
         super().__init__(strategy.name, Rank.BALANCE)
-        self._family_of, self._nodes, self._watched = strategy.family, strategy.nodes, strategy.scene.watched
+        self._family_of, self._nodes, self._policy_nodes = (
+            strategy.family,
+            strategy.nodes,
+            strategy.context.policy_nodes,
+        )
         self._families: defaultdict[Hashable, _Family] = defaultdict(_Family)
         for pod, node in strategy.pods():
             if key := self._family_of(pod):
@@ -95,5 +99,5 @@ class _Surplus(Penalty):
         return math.ceil(family.size / max(self._nodes.remember(self._open_nodes, shape) for shape in family.shapes))
 
     def _open_nodes(self, nodes: Nodes, shape: Shape) -> int:
-        open_nodes = nodes.wanted_by(shape) & nodes.tolerated_by(shape) & ~nodes.cordoned & self._watched
+        open_nodes = nodes.wanted_by(shape) & nodes.tolerated_by(shape) & ~nodes.cordoned & self._policy_nodes
         return max(1, int(np.count_nonzero(open_nodes)))

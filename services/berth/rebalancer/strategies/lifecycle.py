@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from berth.model.pod import Pod
-from berth.rebalancer.strategies.base import Objection, Scoped, Strategy
+from berth.rebalancer.strategies.base import Scoped, Strategy, Violation
 
 
 class StateArgs(Scoped, frozen=True):
@@ -27,11 +27,11 @@ class RestartArgs(StateArgs, frozen=True, kw_only=True):
 class RemovePodsHavingTooManyRestarts(Strategy):
     Args = RestartArgs
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         for pod, node in self.pods():
             restarts = pod.restarts + pod.init_restarts * self.args.including_init_containers
             if restarts >= self.args.pod_restart_threshold and self.args.admit(pod):
-                yield Objection(pod, node)
+                yield Violation(pod, node)
 
 
 class LifeTimeArgs(StateArgs, frozen=True, kw_only=True):
@@ -41,14 +41,14 @@ class LifeTimeArgs(StateArgs, frozen=True, kw_only=True):
 class PodLifeTime(Strategy):
     Args = LifeTimeArgs
 
-    def objections(self) -> Iterator[Objection]:
-        born_by = self.scene.now - self.args.max_pod_life_time_seconds
-        finished = [(pod, pod.node_name) for pod in self.scene.finished if self.covers(pod)]
+    def violations(self) -> Iterator[Violation]:
+        born_by = self.context.now - self.args.max_pod_life_time_seconds
+        finished = [(pod, pod.node_name) for pod in self.context.finished if self.covers(pod)]
         old = [
             (pod, node) for pod, node in (*self.pods(), *finished) if 0 < pod.created < born_by and self.args.admit(pod)
         ]
-        for pod, node in sorted(old, key=lambda each: each[0].created):
-            yield Objection(pod, node)
+        for pod, node in sorted(old, key=lambda entry: entry[0].created):
+            yield Violation(pod, node)
 
 
 class FailedArgs(Scoped, frozen=True):
@@ -62,9 +62,9 @@ class FailedArgs(Scoped, frozen=True):
 class RemoveFailedPods(Strategy):
     Args = FailedArgs
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         args, with_init = self.args, self.args.including_init_containers
-        for pod in self.scene.finished:
+        for pod in self.context.finished:
             reasons, codes = (
                 {*pod.reasons, *pod.init_reasons * with_init},
                 {*pod.exit_codes, *pod.init_exit_codes * with_init},
@@ -72,9 +72,9 @@ class RemoveFailedPods(Strategy):
             if (
                 pod.phase == "Failed"
                 and self.covers(pod)
-                and self.scene.now - pod.created >= args.min_pod_lifetime_seconds
+                and self.context.now - pod.created >= args.min_pod_lifetime_seconds
                 and not (pod.owner and pod.owner.kind in args.exclude_owner_kinds)
                 and (not args.reasons or reasons.intersection(args.reasons))
                 and (not args.exit_codes or codes.intersection(args.exit_codes))
             ):
-                yield Objection(pod, pod.node_name)
+                yield Violation(pod, pod.node_name)

@@ -17,7 +17,7 @@ from berth.model.shape import NodePreference, Shape, Toleration
 from berth.model.wire.selectors import PREFERRED, REQUIRED
 from berth.plugins.node_affinity import preference_weights
 from berth.rebalancer.measure import PodPenalty, Rank
-from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy
+from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation
 
 AffinityType = Literal[
     "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
@@ -31,19 +31,19 @@ class AffinityArgs(Scoped, frozen=True, kw_only=True):
 class RemovePodsViolatingNodeAffinity(Strategy):
     Args = AffinityArgs
 
-    def __init__(self, args: AffinityArgs, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: AffinityArgs, context: StrategyContext) -> None:
+        super().__init__(args, context)
         self._required = PodPenalty(self.name, Rank.HARD_RULE, self._unmatched, enforced_by="NodeAffinity")
         self._preferred = PodPenalty(self.name, Rank.NODE_PREFERENCE, self._forgone_weight)
         self.penalties = [self._required, self._preferred]
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         for pod, node in self.pods():
             row = self.nodes.rows[node]
             if (unmatched := self._unmatched(pod)) is not None and unmatched[row]:
-                yield Objection(pod, node, self._required)
+                yield Violation(pod, node, self._required)
             elif (forgone := self._forgone_weight(pod)) is not None and forgone[row]:
-                yield Objection(pod, node, self._preferred, forgone < forgone[row])
+                yield Violation(pod, node, self._preferred, forgone < forgone[row])
 
     def _unmatched(self, pod: Pod) -> Floats | None:
         has_rule = pod.shape.node_terms is not None or pod.shape.node_selector.requirements
@@ -76,19 +76,19 @@ class TaintArgs(Scoped, frozen=True):
 class RemovePodsViolatingNodeTaints(Strategy):
     Args = TaintArgs
 
-    def __init__(self, args: TaintArgs, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: TaintArgs, context: StrategyContext) -> None:
+        super().__init__(args, context)
         hard, soft = partial(self._cost, "NoSchedule"), partial(self._cost, "PreferNoSchedule")
         self._hard = PodPenalty(self.name, Rank.HARD_RULE, hard, enforced_by="TaintToleration")
         self._soft = PodPenalty(self.name, Rank.SOFT_TAINT, soft)
         self.penalties = [self._hard, self._soft] if args.include_prefer_no_schedule else [self._hard]
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         for pod, node in self.pods(~self.nodes.remember(self._clear_for, ())):
             row, tolerations = self.nodes.rows[node], pod.shape.tolerations
             if not (clear := self.nodes.remember(self._clear_for, tolerations))[row]:
                 is_hard = self.nodes.remember(self._tainted_for, "NoSchedule", tolerations)[row]
-                yield Objection(pod, node, self._hard if is_hard else self._soft, clear)
+                yield Violation(pod, node, self._hard if is_hard else self._soft, clear)
 
     def _cost(self, effect: str, pod: Pod) -> Floats | None:
         return self.nodes.remember(self._tainted_for, effect, pod.shape.tolerations) if self.covers(pod) else None

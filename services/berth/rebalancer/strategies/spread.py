@@ -17,9 +17,9 @@ from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
 from berth.plugins.spread_constraints import Constraint, own_constraints
 from berth.rebalancer.measure import Penalty, Rank, lowest
-from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy, least_important_first
+from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation, least_important_first
 
-_TARGETS_IN_VIEW = 16  # while choosing a victim; its home is then chosen among all nodes
+_TARGETS_IN_VIEW = 16  # while choosing a victim; its target is then chosen among all nodes
 
 
 class SpreadArgs(Scoped, frozen=True):
@@ -31,8 +31,8 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
     Args = SpreadArgs
     balances = True
 
-    def __init__(self, args: SpreadArgs, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: SpreadArgs, context: StrategyContext) -> None:
+        super().__init__(args, context)
         self._hard = _ExcessSkew(self.name, Rank.HARD_SPREAD, self.cluster)
         self._soft = _ExcessSkew(self.name, Rank.BALANCE, self.cluster)
         self.penalties = [self._hard, self._soft]
@@ -43,7 +43,7 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
         for constraint in self._members:
             self._penalty_of(constraint).add(constraint)
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         for constraint in sorted(self._members, key=lambda constraint: not constraint.rule.hard):
             yield from self._level(constraint)
 
@@ -56,7 +56,7 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
     def _penalty_of(self, constraint: Constraint) -> _ExcessSkew:
         return self._hard if constraint.rule.hard else self._soft
 
-    def _level(self, constraint: Constraint) -> Iterator[Objection]:
+    def _level(self, constraint: Constraint) -> Iterator[Violation]:
         """Objects to one pod after another, until the skew is allowed."""
         counts, max_skew = self.cluster.count(constraint.pods, constraint.eligible), constraint.rule.max_skew
         if counts.most() - counts.fewest() <= max_skew:
@@ -78,7 +78,7 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
             most = here - 2 if here == counts.most() else fewest
             better = (by_node <= most) & constraint.eligible.labelled
             pod, node = members[chosen]
-            yield Objection(pod, node, self._penalty_of(constraint), better, -by_node)
+            yield Violation(pod, node, self._penalty_of(constraint), better, -by_node)
 
     def _constraints_counting(self, members: list[tuple[Pod, str]]) -> dict[Constraint, Mask]:
         """Each constraint that counts any of the pods, and which of them."""

@@ -12,24 +12,24 @@ from berth.model.pod import Pod
 from berth.model.selectors import Selector
 from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy
 from berth.rebalancer.measure import PodPenalty, Rank
-from berth.rebalancer.strategies.base import Objection, Scene, Scoped, Strategy
+from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation
 
 
 class TASPolicy(Strategy):
     """Moves the pods that name a policy off the nodes that break it, to nodes that are known not to."""
 
-    def __init__(self, args: Scoped, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: Scoped, context: StrategyContext) -> None:
+        super().__init__(args, context)
         self._breaches = PodPenalty(self.name, Rank.TELEMETRY, self._cost)
         self.penalties = [self._breaches]
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         for key, policy in sorted(self.cluster.objects(TelemetryPolicy).items()):
             if policy.deschedule.rules:
                 breaking, sound = self.nodes.remember(self._state, key)
                 for pod, node in self.pods(breaking):
                     if self._policy_key(pod) == key:
-                        yield Objection(pod, node, self._breaches, sound)
+                        yield Violation(pod, node, self._breaches, sound)
 
     def _cost(self, pod: Pod) -> Floats | None:
         known = POLICY_LABEL in pod.labels and self._policy_key(pod) in self.cluster.objects(TelemetryPolicy)
@@ -40,7 +40,11 @@ class TASPolicy(Strategy):
         return f"{pod.namespace}/{pod.labels.get(POLICY_LABEL, '')}"
 
     def _state(self, nodes: Nodes, key: str) -> tuple[Mask, Mask]:
-        policy, metrics, now = self.cluster.objects(TelemetryPolicy)[key], self.cluster.objects(Metric), self.scene.now
+        policy, metrics, now = (
+            self.cluster.objects(TelemetryPolicy)[key],
+            self.cluster.objects(Metric),
+            self.context.now,
+        )
         rules = policy.deschedule
         met = nodes.where(lambda node: rules.met(node.name, metrics, now))
         measured = nodes.where(

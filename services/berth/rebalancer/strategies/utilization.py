@@ -14,7 +14,7 @@ from berth.model.errors import BadInput
 from berth.model.pod import PODS, Pod
 from berth.model.strict import Strict
 from berth.rebalancer.measure import Penalty, Rank
-from berth.rebalancer.strategies.base import Namespaces, Objection, Scene, Strategy, least_important_first
+from berth.rebalancer.strategies.base import Namespaces, Strategy, StrategyContext, Violation, least_important_first
 
 Percentages = Annotated[dict[str, Annotated[float, Meta(ge=0, le=100)]], Meta(min_length=1)]
 
@@ -44,8 +44,8 @@ class _Utilization(Strategy):
 
     balances = True
 
-    def __init__(self, args: UtilizationArgs, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: UtilizationArgs, context: StrategyContext) -> None:
+        super().__init__(args, context)
         self._resources = list(args.thresholds)
         self._allocatable = np.array([self.cluster.usage.of(resource)[0] for resource in self._resources])
         self._divisor = np.maximum(self._allocatable, 1)
@@ -72,7 +72,7 @@ class _Utilization(Strategy):
         return np.array([1 if resource == PODS else pod.demand.of(resource) for resource in self._resources], float)
 
     def _underused(self, added: Pod | None = None) -> Mask:
-        return np.asarray((self._used(added) <= self._low).all(axis=0) & self.scene.watched)
+        return np.asarray((self._used(added) <= self._low).all(axis=0) & self.context.policy_nodes)
 
 
 class EvictionLimits(Strict, frozen=True):
@@ -91,7 +91,7 @@ class LowArgs(UtilizationArgs, frozen=True, kw_only=True):
         if self.thresholds.keys() != self.target_thresholds.keys():
             raise BadInput("thresholds and targetThresholds must name the same resources")
         if not self.use_deviation_thresholds and any(
-            low > self.target_thresholds[x] for x, low in self.thresholds.items()
+            low > self.target_thresholds[name] for name, low in self.thresholds.items()
         ):
             raise BadInput("a threshold is above its target")
 
@@ -101,13 +101,13 @@ class LowNodeUtilization(_Utilization):
 
     Args = LowArgs
 
-    def __init__(self, args: LowArgs, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: LowArgs, context: StrategyContext) -> None:
+        super().__init__(args, context)
         low, high = np.array([(args.thresholds[name], args.target_thresholds[name]) for name in self._resources]).T
         if args.use_deviation_thresholds:
             # Of the cluster as a whole. The mean of the nodes' percentages would shift with each move between
             # nodes of different sizes, and the thresholds with it.
-            used, allocatable = self._used()[:, scene.watched], self._allocatable[:, scene.watched]
+            used, allocatable = self._used()[:, context.policy_nodes], self._allocatable[:, context.policy_nodes]
             mean = 100 * used.sum(axis=1) / np.maximum(allocatable.sum(axis=1), 1)
             low, high = mean - low, mean + high
         self._low, self._high = self._amounts(low), self._amounts(high)
@@ -119,20 +119,20 @@ class LowNodeUtilization(_Utilization):
     def evicted(self, node: str) -> None:
         self._evictions[node] += 1
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         self._receivers = self._receivers | (self._underused() & ~self.nodes.cordoned)
         if np.count_nonzero(self._receivers) <= self.args.number_of_nodes:
             return
         excess = ((self._used() - self._high) / self._divisor).max(axis=0)
         for row in np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)].tolist():
-            if self.scene.watched[row]:
+            if self.context.policy_nodes[row]:
                 yield from self._relieve(row)
 
     def _overload(self, added: Pod | None) -> Floats:
         """How far each node is above the targets, in whole millionths of the node, so that sums are exact."""
         return np.asarray(np.ceil(np.maximum(self._used(added) - self._high, 0) * self._weights).sum(axis=0))
 
-    def _relieve(self, row: int) -> Iterator[Objection]:
+    def _relieve(self, row: int) -> Iterator[Violation]:
         node, limit = self.nodes.names[row], self.args.eviction_limits.node
         in_scope = (pod for pod in self.cluster.pods_on(node) if self.covers(pod) and not pod.terminating)
         candidates = [(pod, self._requests(pod).tolist()) for pod in in_scope]
@@ -144,7 +144,7 @@ class LowNodeUtilization(_Utilization):
             if candidates:
                 pod, _ = candidates.pop()
                 within_targets = (self._used(pod) <= self._high).all(axis=0)
-                yield Objection(pod, node, self.penalties[0], self._receivers & within_targets)
+                yield Violation(pod, node, self.penalties[0], self._receivers & within_targets)
 
 
 _Candidate = tuple[Pod, list[float]]  # with its requests
@@ -170,8 +170,8 @@ class HighNodeUtilization(_Utilization):
 
     Args = HighArgs
 
-    def __init__(self, args: HighArgs, scene: Scene) -> None:
-        super().__init__(args, scene)
+    def __init__(self, args: HighArgs, context: StrategyContext) -> None:
+        super().__init__(args, context)
         self.penalties = [_NodePenalty(self.name, self._stragglers)]
 
     def _stragglers(self, added: Pod | None) -> Floats:
@@ -179,13 +179,13 @@ class HighNodeUtilization(_Utilization):
         pods = self.cluster.usage.of(PODS)[1] - self._pods_leaving + (1 if added else 0)
         return np.asarray(pods * self._underused(added))
 
-    def objections(self) -> Iterator[Objection]:
+    def violations(self) -> Iterator[Violation]:
         idle = self._underused()
         if np.count_nonzero(idle) <= self.args.number_of_nodes:
             return
         crowd = Counter(node for _, node in self.pods(idle))
-        for pod, node in sorted(least_important_first(self.pods(idle)), key=lambda each: (crowd[each[1]], each[1])):
+        for pod, node in sorted(least_important_first(self.pods(idle)), key=lambda entry: (crowd[entry[1]], entry[1])):
             if not (pod.owner and pod.owner.kind == "DaemonSet") and (
                 not self.args.eviction_modes or self._requests(pod).any()
             ):
-                yield Objection(pod, node, self.penalties[0], ~idle, (self._used() / self._divisor).sum(axis=0))
+                yield Violation(pod, node, self.penalties[0], ~idle, (self._used() / self._divisor).sum(axis=0))
