@@ -31,7 +31,7 @@ class Port:
             await asyncio.sleep(_SLOW_WRITE_SECONDS)
         return await self._network.request(serve)
 
-    async def bind(self, pod, node, version, summary):
+    async def bind(self, pod, node, version, summary, allocations=""):
         bind = Bind(pod.key, pod.uid, version, node)
         self._api.binds_sent.append(bind)
         self._world.log_checks.check_binds()

@@ -22,7 +22,7 @@ _WATCH_SECONDS = 0.02
 
 
 class Write(NamedTuple):
-    verb: str  # bind, fence, report, preempt or emit
+    verb: str  # bind, claim, fence, report, preempt or emit
     pod: object
     at: float
     detail: object
@@ -34,10 +34,10 @@ class Rig:
     binds_at_once = 16
     sleep = staticmethod(asyncio.sleep)
 
-    def __init__(self, webhook=lambda verb, pod: None):
+    def __init__(self, webhook=lambda verb, pod: None, config=None):
         self.webhook, self.writes, self._pods = webhook, [], {}
         self.binder = Binder(self, "binder")
-        self.binder.connect(Config(), self, None)
+        self.binder.connect(config or Config(), self, None)
         self.binder.follower.current = True
         self.replica = self.binder.follower.replica
 
@@ -57,12 +57,13 @@ class Rig:
             del self._pods[pod.uid]
             self.replica.set("Pod", pod.uid, None, self.binder)
 
-    def assume(self, *pods, node="a"):
+    def assume(self, *pods, node="a", allocations=()):
         for pod in pods:
             if pod.uid not in self.replica.pods:
                 self.put(pod)
             version = self.replica.pods[pod.uid].version
-            self._log(Assumed(pod.uid, node, version, f"token {now()}", now(), needs_digest=pod.requirements_digest))
+            digest = pod.requirements_digest
+            self._log(Assumed(pod.uid, node, version, f"token {now()}", now(), allocations, needs_digest=digest))
 
     def refuse(self, pod, message, reason="Unschedulable", nominated=""):
         if pod.uid not in self.replica.pods:
@@ -112,8 +113,13 @@ class Rig:
     def _show(self, uid):
         self.replica.set("Pod", uid, self._pods.get(uid), self.binder)
 
-    async def bind(self, pod, node, version, summary):
+    async def bind(self, pod, node, version, summary, allocations=""):
         return await self._write("bind", pod, node, version, node_name=node)
+
+    async def give_volume(self, claim, volume, node):
+        """The test plays the controllers, and shows the binder what comes of it."""
+        self.writes.append(Write("claim", claim, now(), volume.name if volume else node))
+        return self.webhook("claim", claim) or DONE
 
     async def look(self, pod):
         seen = self._pods.get(pod.uid)

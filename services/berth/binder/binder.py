@@ -23,7 +23,7 @@ from berth.extenders.client import ExtenderClient
 from berth.model.config import Config
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
-from berth.model.storage import Volume, VolumeClaim
+from berth.plugins.catalogue import PRE_BIND_STEPS
 from berth.plugins.registry import build_profiles
 from berth.store.changes import Assumed, Refused
 from berth.store.follower import LogFollower
@@ -42,7 +42,8 @@ class Binder(Listener):
     def __init__(self, store: Store, identity: str) -> None:
         self._actor = Actor(identity, "binder")
         self._members: list[str] = []
-        self.follower = LogFollower(store, self, (Reservation, Volume, VolumeClaim))
+        watched_by_plugins = [kind for step in PRE_BIND_STEPS.values() for kind in step.watches]
+        self.follower = LogFollower(store, self, (Reservation, *watched_by_plugins))
         self.watchers = Watchers()
         ASSUMPTIONS.set_function(lambda: len(self.follower.replica.assumptions))
 
@@ -54,7 +55,7 @@ class Binder(Listener):
             binds_flow=lambda namespace: self.binding.requests.is_flowing(namespace),
             on_reply=lambda pod, reply: health.note(Write.EVENTS, pod, reply),
         )
-        steps = BindSteps(config, build_profiles(config, evaluating=False), cluster, follower, extender, health)
+        steps = BindSteps(build_profiles(config, evaluating=False), cluster, follower, extender, health)
         self.binding = Binding(follower, cluster, steps, events, self._mine)
         self._conditions = Conditions(follower, cluster, events, health, lambda: self.binding.requests.saturated)
         self._preemptions = Preemptions(follower, cluster, events, health)

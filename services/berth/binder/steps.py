@@ -1,22 +1,25 @@
-"""What comes before, instead of and after the Binding: volumes, plugins and a binding extender."""
+"""What comes before, instead of and after the Binding: plugins and a binding extender.
+
+A pod must never be bound without the record of its allocations. berth's own Binding carries it. An extender or a Bind
+plugin makes a Binding of its own, so for those the record is written to the pod first.
+"""
 
 from __future__ import annotations
 
-import asyncio
 import logging
-from functools import partial
 
+from berth.binder.cluster_access import AssumptionAccess
 from berth.binder.health import Write, WriteHealth
 from berth.binder.turns import Turns
 from berth.cluster.port import ClusterPort
 from berth.cluster.replies import Reply, RequestOutcome
+from berth.engine.framework.allocation_pre_bind import AllocationFailed
 from berth.engine.framework.plugin import PluginFailed
 from berth.engine.framework.profile import Profiles
 from berth.extenders.client import ExtenderClient, ExtenderFailed
-from berth.model.config import Config
-from berth.model.pod import Allocation, Pod
+from berth.model.allocation_record import needing_record, write_record
+from berth.model.pod import ALLOCATIONS_ANNOTATION, Allocation, Pod
 from berth.model.record import summary
-from berth.model.storage import VOLUMES, Volume, VolumeClaim
 from berth.store.changes import Assumed
 from berth.store.follower import LogFollower
 from berth.telemetry import tracing
@@ -24,13 +27,13 @@ from berth.telemetry import tracing
 log = logging.getLogger(__name__)
 
 _DONE = Reply(RequestOutcome.DONE, 200, b"")
+_NEW_VERSION = Reply(RequestOutcome.REFUSED, 409, b"recording its allocations has changed the pod")
 _DEFAULT_BINDER = "DefaultBinder"
 
 
 class BindSteps:
     def __init__(
         self,
-        config: Config,
         profiles: Profiles,
         cluster: ClusterPort,
         follower: LogFollower,
@@ -39,19 +42,13 @@ class BindSteps:
     ) -> None:
         self._health = health
         self._profiles, self._cluster, self._follower, self._extender = profiles, cluster, follower, extender
-        self._volume_seconds = {
-            profile.scheduler_name: next(
-                (x.args.get("bindTimeoutSeconds", 600) for x in profile.plugin_config if x.name == VOLUMES), 600
-            )
-            for profile in config.profiles
-        }
 
     def are_plain(self, pod: Pod, assumption: Assumed) -> bool:
         """Whether one quick request is all that it takes."""
         profile = self._profiles.of(pod)
         by_extender = self._extender and self._extender.manages(pod)
         return not (
-            assumption.allocations
+            any(allocation.plugin in profile.allocation_pre_bind for allocation in assumption.allocations)
             or profile.pre_bind
             or profile.post_bind
             or by_extender
@@ -60,23 +57,29 @@ class BindSteps:
 
     async def before(self, pod: Pod, assumption: Assumed, turns: Turns) -> str | None:
         """Why the pod cannot be bound after all, or None."""
-        if problem := await self._bind_volumes(pod, assumption, turns):
-            return f"binding volumes: {problem}"
-        for plugin in self._profiles.of(pod).pre_bind:
+        profile = self._profiles.of(pod)
+        access = AssumptionAccess(pod, assumption, self._follower, self._cluster, turns, self._health)
+        for name, step in profile.allocation_pre_bind.items():
+            if allocations := _allocations_of(name, assumption):
+                try:
+                    with tracing.span(step.activity, [pod]):
+                        await step.carry_out(assumption.node, allocations, access)
+                except AllocationFailed as failure:
+                    return f"{step.activity}: {failure}"
+        for plugin in profile.pre_bind:
             try:
-                await plugin.pre_bind(
-                    pod, assumption.node, tuple(x for x in assumption.allocations if x.plugin == plugin.name)
-                )
+                await plugin.pre_bind(pod, assumption.node, _allocations_of(plugin.name, assumption))
             except Exception as error:
                 return str(PluginFailed(plugin.name, error))
         return None
 
     async def send(self, pod: Pod, assumption: Assumed) -> Reply:
         if self._extender and self._extender.manages(pod):
-            reply = await self._by_extender(self._extender, pod, assumption.node)
-            self._health.note(Write.EXTENDER_BINDS, pod, reply)
+            return await self._by_extender(self._extender, pod, assumption)
+        plugins = self._profiles.of(pod).bind
+        if plugins[0].name != _DEFAULT_BINDER and not (reply := await self._record_for_plugin(pod, assumption)).ok:
             return reply
-        for plugin in self._profiles.of(pod).bind:
+        for plugin in plugins:
             if plugin.name == _DEFAULT_BINDER:
                 return await self.post_binding(pod, assumption)
             try:
@@ -87,12 +90,13 @@ class BindSteps:
         return Reply(RequestOutcome.REFUSED, 0, b"no Bind plugin took the pod")
 
     async def post_binding(self, pod: Pod, assumption: Assumed) -> Reply:
+        node, version, record = assumption.node, assumption.version, _record(pod, assumption)
         said = summary(assumption.score_record) if assumption.score_record else ""
         if trace := tracing.trace_id(pod.uid):
-            with tracing.span("bind", [pod], {"k8s.node.name": assumption.node}):
-                reply = await self._cluster.bind(pod, assumption.node, assumption.version, f"{said}; trace {trace}")
+            with tracing.span("bind", [pod], {"k8s.node.name": node}):
+                reply = await self._cluster.bind(pod, node, version, f"{said}; trace {trace}", record)
         else:
-            reply = await self._cluster.bind(pod, assumption.node, assumption.version, said)
+            reply = await self._cluster.bind(pod, node, version, said, record)
         self._health.note(Write.BINDS, pod, reply)
         return reply
 
@@ -103,59 +107,42 @@ class BindSteps:
             except Exception as error:
                 log.warning("%s", PluginFailed(plugin.name, error), extra={"pod": pod.key, "uid": pod.uid})
 
-    async def _by_extender(self, extender: ExtenderClient, pod: Pod, node: str) -> Reply:
+    async def _record_for_plugin(self, pod: Pod, assumption: Assumed) -> Reply:
+        """Done only once the version that the plugin will bind has the record.
+
+        The first write makes a new version. That is reported as a conflict, so the settlement moves the assumption on
+        to it and sends again. The second write changes nothing.
+        """
+        if not (record := _record(pod, assumption)):
+            return _DONE
+        reply, version = await self._cluster.record_allocations(pod, assumption.version, record)
+        return _NEW_VERSION if reply.ok and version != assumption.version else reply
+
+    async def _by_extender(self, extender: ExtenderClient, pod: Pod, assumption: Assumed) -> Reply:
+        """Its Binding carries no version, so no fence can stop it: only its own answer may end the assumption."""
+        latest = self._follower.replica.pods.get(pod.uid, pod)
+        record = _record(latest, assumption)
+        if record and latest.annotations.get(ALLOCATIONS_ANNOTATION) != record:
+            recorded, _ = await self._cluster.record_allocations(pod, latest.version, record)
+            if not recorded.ok:
+                return Reply(RequestOutcome.DEFERRED, 0, f"cannot record its allocations: {recorded.message}".encode())
         try:
-            await extender.bind(pod, node)
+            await extender.bind(pod, assumption.node)
+            reply = _DONE
         except ExtenderFailed as failure:
-            # Its Binding carries no version, so no fence can stop it: keep the room, and ask until it answers.
-            return Reply(
-                RequestOutcome.REFUSED if failure.answered else RequestOutcome.DEFERRED, 0, str(failure).encode()
-            )
-        return _DONE
+            outcome = RequestOutcome.REFUSED if failure.answered else RequestOutcome.DEFERRED
+            reply = Reply(outcome, 0, str(failure).encode())
+        self._health.note(Write.EXTENDER_BINDS, pod, reply)
+        return reply
 
-    async def _bind_volumes(self, pod: Pod, assumption: Assumed, turns: Turns) -> str | None:
-        holds = [each for each in assumption.allocations if each.plugin == VOLUMES]
-        if not holds:
-            return None
-        replica = self._follower.replica
-        claims, volumes = replica.of(VolumeClaim), replica.of(Volume)
-        versions = {hold.key: claims[hold.key].version for hold in holds if hold.key in claims}
-        for hold in holds:
-            claim, volume = claims.get(hold.key), volumes.get(hold.value)
-            if claim is None or (hold.value and (volume is None or volume.claim not in ("", claim.key))):
-                return f"claim {hold.key} or its volume has gone"
-            if not (claim.bound or (volume.claim if volume else claim.selected_node)):
-                give_volume = partial(self._cluster.give_volume, claim, volume, assumption.node)
-                reply = await turns.call(pod, give_volume, verb="claim")
-                self._health.note(Write.CLAIMS, pod, reply)
-                if not reply.ok:
-                    return reply.message
-        return await self._wait_for_claims(pod, assumption, holds, versions)
 
-    async def _wait_for_claims(
-        self, pod: Pod, assumption: Assumed, holds: list[Allocation], versions: dict[str, str]
-    ) -> str | None:
-        replica = self._follower.replica
-        claims = replica.of(VolumeClaim)
+def _allocations_of(plugin: str, assumption: Assumed) -> tuple[Allocation, ...]:
+    return tuple(allocation for allocation in assumption.allocations if allocation.plugin == plugin)
 
-        def wanted() -> bool:
-            return self._follower.replica is replica and pod.uid in replica.assumptions
 
-        def settled(hold: Allocation) -> bool:
-            """A provisioner that cannot serve the node says so by taking the annotation off."""
-            claim = claims.get(hold.key)
-            if claim is None or claim.bound:
-                return True
-            return not (hold.value or claim.selected_node) and claim.version != versions[hold.key]
-
-        try:
-            async with asyncio.timeout(self._volume_seconds.get(pod.scheduler_name, 600)):
-                await self._follower.until(lambda: not wanted() or all(map(settled, holds)))
-        except TimeoutError:
-            return "the claims were not bound in time"
-        for hold in holds:
-            claim = claims.get(hold.key)
-            as_held = claim and (claim.volume == hold.value if hold.value else claim.selected_node == assumption.node)
-            if not (claim and claim.bound and as_held):
-                return f"claim {hold.key} was not bound as planned"
-        return None
+def _record(pod: Pod, assumption: Assumed) -> str:
+    """Empty if there is nothing to record, and no earlier record to overwrite."""
+    has_some = assumption.allocations and needing_record(assumption.allocations)
+    if has_some or ALLOCATIONS_ANNOTATION in pod.annotations:
+        return write_record(pod.uid, assumption.node, assumption.allocations)
+    return ""

@@ -12,7 +12,7 @@ from berth.cluster.client import MERGE_PATCH, STRATEGIC_PATCH, ApiClient, resour
 from berth.cluster.port import ObservedPod, PodEvent
 from berth.cluster.replies import Reply
 from berth.model.errors import BadInput
-from berth.model.pod import Pod
+from berth.model.pod import ALLOCATIONS_ANNOTATION, Pod
 from berth.model.record import SUMMARY_ANNOTATION
 from berth.model.storage import SELECTED_NODE, Volume, VolumeClaim
 from berth.model.wire.base import Metadata, Wire
@@ -59,19 +59,23 @@ class Kubernetes:
     async def _send(self, method: str, path: str, body: object, content_type: str = "application/json") -> Reply:
         return await self.api.send(method, path, _json(body), content_type=content_type, seconds=_WRITE_SECONDS)
 
-    async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
-        metadata = {
-            "name": pod.name,
-            "uid": pod.uid,
-            "resourceVersion": version,
-            "annotations": {SUMMARY_ANNOTATION: summary},
-        }
+    async def bind(self, pod: Pod, node: str, version: str, summary: str, allocations: str = "") -> Reply:
+        annotations = {SUMMARY_ANNOTATION: summary}  # the API server copies them to the pod, in the same write
+        if allocations:
+            annotations[ALLOCATIONS_ANNOTATION] = allocations
+        metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": version, "annotations": annotations}
         body = _json(
             {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}}
         )
         return await self.api.send(
             "POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_WRITE_SECONDS
         )
+
+    async def record_allocations(self, pod: Pod, version: str, allocations: str) -> tuple[Reply, str]:
+        metadata = {"uid": pod.uid, "resourceVersion": version, "annotations": {ALLOCATIONS_ANNOTATION: allocations}}
+        reply = await self._send("PATCH", pod_path(pod, "status"), {"metadata": metadata}, MERGE_PATCH)
+        seen = _decode_seen(reply)
+        return reply, seen.metadata.resource_version if seen else ""
 
     async def look(self, pod: Pod) -> ObservedPod | None:
         return _observed(pod, await self.api.send("GET", pod_path(pod), seconds=_READ_SECONDS))

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from berth.cluster.replies import Reply
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
+from berth.model.writes import AllocationWrite, GiveVolume
 
 
 class ObservedPod(NamedTuple):
@@ -30,8 +31,11 @@ class PodEvent(NamedTuple):
 class ClusterPort(Protocol):
     binds_at_once: int
 
-    async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
-        """It lands only if the pod still has this UID and version."""
+    async def bind(self, pod: Pod, node: str, version: str, summary: str, allocations: str = "") -> Reply:
+        """It lands only if the pod still has this UID and version. `allocations` is their record, if there is one."""
+
+    async def record_allocations(self, pod: Pod, version: str, allocations: str) -> tuple[Reply, str]:
+        """Annotate the pod, if it still has this version. Returns its version after that: the same, if it had them."""
 
     async def look(self, pod: Pod) -> ObservedPod | None:
         """None if there was no answer."""
@@ -53,3 +57,9 @@ class ClusterPort(Protocol):
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply: ...
 
     async def emit(self, event: PodEvent) -> Reply: ...
+
+
+async def send_write(cluster: ClusterPort, write: AllocationWrite) -> Reply:
+    match write:
+        case GiveVolume(claim, volume, node):
+            return await cluster.give_volume(claim, volume, node)

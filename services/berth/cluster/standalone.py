@@ -16,7 +16,7 @@ from berth.model.storage import Volume, VolumeClaim
 from berth.v1.cluster_pb2 import WriteRequest
 from berth.v1.cluster_pb2_grpc import ClusterServiceStub
 
-Verb = Literal["bind", "look", "fence", "report", "delete", "claim", "label"]
+Verb = Literal["bind", "record", "look", "fence", "report", "delete", "claim", "label"]
 
 
 class Request(msgspec.Struct, array_like=True, gc=False):
@@ -25,6 +25,7 @@ class Request(msgspec.Struct, array_like=True, gc=False):
     version: str = ""
     words: tuple[str, ...] = ()
     labels: dict[str, str | None] | None = None
+    allocations: str = ""  # their record
 
 
 Response = tuple[int, ObservedPod]  # an HTTP status, as the API server would give it
@@ -32,6 +33,10 @@ Response = tuple[int, ObservedPod]  # an HTTP status, as the API server would gi
 decode_requests = msgspec.msgpack.Decoder(list[Request]).decode
 _decode_responses = msgspec.msgpack.Decoder(list[Response]).decode
 _DONE = Reply(RequestOutcome.DONE, 200, b"")
+
+
+def _as_reply(status: int) -> Reply:
+    return _DONE if status == 200 else Reply.of(status, f"the registry answered {status}".encode())
 
 
 class Standalone:
@@ -54,7 +59,7 @@ class Standalone:
             # Each request goes under the epoch in which it was made, so that a later epoch refuses it.
             epoch = self._waiting[0][0]
             batch = [(request, future) for made_in, request, future in self._waiting if made_in == epoch]
-            self._waiting = [each for each in self._waiting if each[0] != epoch]
+            self._waiting = [waiting for waiting in self._waiting if waiting[0] != epoch]
             call = WriteRequest(epoch=epoch, requests=msgspec.msgpack.encode([request for request, _ in batch]))
             try:
                 responses = _decode_responses((await self._stub.Write(call, timeout=10, wait_for_ready=True)).responses)
@@ -66,14 +71,18 @@ class Standalone:
 
     async def _reply(self, request: Request) -> Reply:
         status, _ = await self._ask(request)
-        return _DONE if status == 200 else Reply.of(status, f"the registry answered {status}".encode())
+        return _as_reply(status)
 
     async def _observed(self, request: Request) -> ObservedPod | None:
         status, observed = await self._ask(request)
         return observed if status < 500 else None
 
-    async def bind(self, pod: Pod, node: str, version: str, summary: str) -> Reply:
-        return await self._reply(Request("bind", pod.uid, version, (node,)))
+    async def bind(self, pod: Pod, node: str, version: str, summary: str, allocations: str = "") -> Reply:
+        return await self._reply(Request("bind", pod.uid, version, (node,), allocations=allocations))
+
+    async def record_allocations(self, pod: Pod, version: str, allocations: str) -> tuple[Reply, str]:
+        status, observed = await self._ask(Request("record", pod.uid, version, allocations=allocations))
+        return _as_reply(status), observed.version
 
     async def look(self, pod: Pod) -> ObservedPod | None:
         return await self._observed(Request("look", pod.uid))

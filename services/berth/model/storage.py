@@ -7,7 +7,7 @@ from berth.model.selectors import NodeTerm, Selector
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
-VOLUMES = "VolumeBinding"  # the plugin whose holds the binder carries out
+VOLUMES = "VolumeBinding"  # the plugin that allocates them
 
 # The CSI driver that now serves each in-tree kind of disk.
 MIGRATED = {

@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib
 import re
 
+from berth.engine.framework.allocation_pre_bind import AllocationPreBind
 from berth.engine.framework.plugin import Plugin
 from berth.model.errors import BadInput, suggestion
+from berth.plugins.volume_pre_bind import VolumePreBind
 
 ENTRY_POINTS = "berth.plugins"
 
@@ -34,6 +36,8 @@ DEFAULTS = {
 }
 VECTORISED = frozenset({*DEFAULTS, "LoadAware", "NodePool"})  # berth's own, whose results need no checking
 WITHOUT_NUMPY = frozenset({"SchedulingGates", "PrioritySort", "DefaultBinder"})
+# For each plugin that carries out its allocations, the base class with that step: all that the binder loads of it.
+PRE_BIND_STEPS: dict[str, type[AllocationPreBind]] = {"VolumeBinding": VolumePreBind}
 
 # Names that kube-scheduler's configurations may hold, and what berth does instead.
 WITHOUT_EFFECT = {

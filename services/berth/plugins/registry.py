@@ -12,7 +12,7 @@ from berth.engine.framework.profile import Profile, Profiles
 from berth.model.config import Config, PluginRef, PluginSet, ProfileConfig
 from berth.model.errors import BadInput
 from berth.model.strict import convert
-from berth.plugins.catalogue import DEFAULTS, VECTORISED, WITHOUT_EFFECT, WITHOUT_NUMPY, plugin_class
+from berth.plugins.catalogue import DEFAULTS, PRE_BIND_STEPS, VECTORISED, WITHOUT_EFFECT, WITHOUT_NUMPY, plugin_class
 
 if TYPE_CHECKING:
     from berth.engine.engine import Engine
@@ -64,6 +64,7 @@ def build_profiles(config: Config, lookup: Lookup = plugin_class, *, evaluating:
 class _Builder:
     def __init__(self, written: ProfileConfig, config: Config, lookup: Lookup, evaluating: bool) -> None:
         self._written, self._lookup = written, lookup
+        self._stand_ins = {} if evaluating else PRE_BIND_STEPS
         self._left_out = {*WITHOUT_EFFECT, *(() if evaluating else VECTORISED - WITHOUT_NUMPY)}
         self._plugins: dict[str, Plugin] = {}
         self._args = {each.name: each.args for each in written.plugin_config}
@@ -88,6 +89,8 @@ class _Builder:
         plugins: dict[str, Any] = {
             point: [self._adapted(point, name) for name in names] for point, names in chosen.items()
         }
+        # No configuration turns these off: what Reserve has allocated must be carried out.
+        plugins["allocation_pre_bind"] = {name: self._plugin(name) for name in PRE_BIND_STEPS}
         return Profile(
             name=self._written.scheduler_name,
             weights=chosen["score"],
@@ -142,7 +145,7 @@ class _Builder:
         if name not in self._plugins:
             args = {key: value for key, value in self._args.get(name, {}).items() if key not in ("apiVersion", "kind")}
             try:
-                kind = self._lookup(name)
+                kind = self._stand_ins.get(name) or self._lookup(name)
                 plugin = self._plugins[name] = kind(convert(args, kind.Args))
             except BadInput as error:
                 raise error.within("pluginConfig", name) from None

@@ -1,36 +1,22 @@
 from __future__ import annotations
 
-from typing import Annotated, Any
-
-from msgspec import Meta
-
 from berth.engine.framework.plugin import Cycle, Filter, Reserve
 from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict
 from berth.engine.state.cluster import Cluster
 from berth.model.decision import ClusterEvent
 from berth.model.pod import Allocation
 from berth.model.storage import VOLUMES, StorageClass, Volume, VolumeClaim
-from berth.model.strict import Strict
 from berth.plugins.claims import claims_of, unusable_claim
 from berth.plugins.volume_matching import VolumeMatch
+from berth.plugins.volume_pre_bind import VolumePreBind
 
 
-class VolumeBindingArgs(Strict, frozen=True):
-    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
-    shape: tuple[dict[str, Any], ...] = ()
-
-    @property
-    def warnings(self) -> list[str]:
-        return ["shape has no effect: berth does not score by storage capacity"] if self.shape else []
-
-
-class VolumeBinding(Filter, Reserve):
-    """Keeps pods where their volumes are, or can be found or made. The binder carries out what it allocates.
+class VolumeBinding(Filter, Reserve, VolumePreBind):
+    """Keeps pods where their volumes are, or can be found or made.
 
     An allocation's key is the claim's, and its value the chosen volume, or nothing if one is to be made.
     """
 
-    Args = VolumeBindingArgs
     wakes_on = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES
     reads = "namespace", "claims"
     only_for = ("claims",)

@@ -88,7 +88,8 @@ class Replica:
         for kind, table in self.tables.items():
             yield from table.values() if kind != "Pod" else ()
         for pod in sorted(self.pods.values(), key=lambda pod: (pod.created, pod.namespace, pod.name)):
-            yield replace(pod, node_name=self.assumptions[pod.uid].node) if pod.uid in self.assumptions else pod
+            assumption = self.assumptions.get(pod.uid)
+            yield replace(pod, node_name=assumption.node, allocations=assumption.allocations) if assumption else pod
 
     def absorb(self, entries: Iterable[Entry], listener: Listener) -> None:
         """Entries that it has had are passed over. Raises EpochOver if it has missed one."""

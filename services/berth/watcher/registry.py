@@ -16,12 +16,13 @@ from berth.cluster.standalone import Request, Response
 from berth.manifests.assembly import assemble, extras_to_save
 from berth.manifests.reader import IN_A_CALL, Reader
 from berth.manifests.workload_schema import WorkloadJson
+from berth.model.allocation_record import read_record
 from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import KINDS
 from berth.model.limits import MAX_OBJECTS
 from berth.model.node import Node
 from berth.model.outage import Outage
-from berth.model.pod import Pod
+from berth.model.pod import ALLOCATIONS_ANNOTATION, Pod
 from berth.model.storage import Volume, VolumeClaim
 from berth.store.replica import Replica
 from berth.store.store import Actor, Store
@@ -74,14 +75,14 @@ class Registry:
         for pod in (*given.pods, *given.made):
             mirror.put(self._admitted(pod, mirror.known.pods.get(self._uids.get(pod.key, "")), now))
         await asyncio.shield(mirror.flush())
-        rules = [each for each in extras_to_save(reader) if not isinstance(each, WorkloadJson)]
+        rules = [extra for extra in extras_to_save(reader) if not isinstance(extra, WorkloadJson)]
         if rules and (admission := msgspec.json.encode(rules)) != self._admission:
             await self._store.set_note(_ADMISSION_NOTE, admission)
             self._admission = admission
         return len(given.objects) + len(given.pods) + len(given.made), given.warnings
 
     def _admitted(self, pod: Pod, old: Pod | None, now: float) -> Pod:
-        """A pod that is applied again keeps its identity and its node. There is no other scheduler to leave it to."""
+        """A pod that is applied again keeps its identity, node and allocations. No other scheduler could take it."""
         if pod.scheduler_name not in self._scheduler_names:
             pod = replace(pod, scheduler_name=self._scheduler_names[0])
         serial = next(self._serial)
@@ -97,6 +98,10 @@ class Registry:
             nominated_node=old.nominated_node,
             phase=old.phase if old.finished else pod.phase,
         )
+        if record := old.annotations.get(ALLOCATIONS_ANNOTATION):
+            pod = _with_record(pod, record)
+        if old.allocations:  # those of a pod from a snapshot are recorded under an earlier UID
+            pod = replace(pod, allocations=old.allocations)
         return old if pod == old else replace(pod, version=serial)
 
     async def delete(self, mirror: Mirror, references: Sequence[tuple[str, str]]) -> int:
@@ -104,13 +109,14 @@ class Registry:
             if kind not in _MODEL_NAMES:
                 raise BadInput(f'berth keeps no objects of the kind "{kind}"{suggestion(kind, _MODEL_NAMES)}')
         keys = [(_MODEL_NAMES[kind], self._uids.pop(key, "") if kind == "Pod" else key) for kind, key in references]
-        deleted = sum(mirror.remove(*each) for each in keys)
+        deleted = sum(mirror.remove(kind, key) for kind, key in keys)
         await asyncio.shield(mirror.flush())
         return deleted
 
     async def write(self, mirror: Mirror, requests: list[Request]) -> list[Response]:
         responses = [
-            self._to_pod(mirror, x) if x.verb not in ("claim", "label") else _to_other(mirror, x) for x in requests
+            _to_other(mirror, request) if request.verb in ("claim", "label") else self._to_pod(mirror, request)
+            for request in requests
         ]
         await asyncio.shield(mirror.flush())
         return responses
@@ -118,12 +124,16 @@ class Registry:
     def _to_pod(self, mirror: Mirror, request: Request) -> Response:
         if (pod := mirror.known.pods.get(request.key)) is None:
             return 404, ObservedPod(gone=True)
-        if request.verb in ("bind", "report") and (pod.version != request.version or pod.node_name):
+        if request.verb in ("bind", "record", "report") and (pod.version != request.version or pod.node_name):
             return 409, ObservedPod()
         if request.verb == "delete" and request.version and pod.version != request.version:
             return 409, ObservedPod()
         if request.verb == "bind":
             pod = replace(pod, version="", node_name=request.words[0], condition=None, nominated_node="")
+            pod = _with_record(pod, request.allocations) if request.allocations else pod
+        elif request.verb == "record":
+            if pod.annotations.get(ALLOCATIONS_ANNOTATION) != request.allocations:
+                pod = replace(_with_record(pod, request.allocations), version=next(self._serial))
         elif request.verb == "report":
             reason, message, nominated = request.words
             pod = replace(pod, version=next(self._serial), condition=(reason, message), nominated_node=nominated)
@@ -135,6 +145,12 @@ class Registry:
         return 200, ObservedPod(
             pod.version, pod.node_name, False, pod.terminating, 0 if pod.node_name else pod.requirements_digest
         )
+
+
+def _with_record(pod: Pod, record: str) -> Pod:
+    """The pod as it would be read from the API server, with this record of its allocations."""
+    annotations = {**pod.annotations, ALLOCATIONS_ANNOTATION: record}
+    return replace(pod, annotations=annotations, allocations=read_record(record, pod.uid, pod.node_name))
 
 
 def _to_other(mirror: Mirror, request: Request) -> Response:

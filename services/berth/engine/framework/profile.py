@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from berth.engine.framework import plugin as points
+from berth.engine.framework.allocation_pre_bind import AllocationPreBind
 from berth.engine.framework.plugin import PluginFailed
 from berth.model.pod import Pod
 
@@ -25,6 +26,7 @@ class Profile:
     score: Sequence[points.Score | points.ShapeScore] = ()
     reserve: Sequence[points.Reserve] = ()
     permit: Sequence[points.Permit] = ()
+    allocation_pre_bind: Mapping[str, AllocationPreBind] = field(default_factory=dict)  # by the plugin's name
     pre_bind: Sequence[points.PreBind] = ()
     bind: Sequence[points.Bind] = ()
     post_bind: Sequence[points.PostBind] = ()

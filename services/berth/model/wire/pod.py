@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
+from berth.model.allocation_record import read_record
 from berth.model.bulk import interner
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
-from berth.model.pod import ALLOCATIONS_ANNOTATION, Allocation, Gang, Owner, Pod
+from berth.model.pod import ALLOCATIONS_ANNOTATION, Gang, Owner, Pod
 from berth.model.wire.base import Metadata, Parser, kept_annotations, seconds
 from berth.model.wire.pod_schema import ContainerStatus, PodJson, PodSpec, PodStatus
 from berth.model.wire.requests import requests_of
@@ -88,9 +88,9 @@ def _unsupported(spec: PodSpec) -> Iterator[str]:
 def _add_requests_to_berth(fields: Fields, metadata: Metadata, spec: PodSpec) -> None:
     fields["annotations"] = annotations = kept_annotations(metadata.annotations)
     fields["mirror"] = "kubernetes.io/config.mirror" in annotations
+    if spec.node_name and ALLOCATIONS_ANNOTATION in annotations:
+        fields["allocations"] = read_record(annotations[ALLOCATIONS_ANNOTATION], metadata.uid, spec.node_name)
     try:
-        if spec.node_name and ALLOCATIONS_ANNOTATION in annotations:
-            fields["allocations"] = _allocations(annotations[ALLOCATIONS_ANNOTATION])
         fields["gang"] = _gang(metadata, spec, annotations)
         fields["count_finished"] = _count_finished(annotations)
     except BadInput as error:
@@ -121,13 +121,6 @@ def pod_group_resource(pod: Pod) -> str:
     if pod.annotations.get(VOLCANO_GANG) == pod.gang.name:
         return "podgroups.scheduling.volcano.sh"
     return "podgroups.scheduling.k8s.io"
-
-
-def _allocations(annotation: str) -> tuple[Allocation, ...]:
-    try:
-        return msgspec.json.decode(annotation, type=tuple[Allocation, ...])
-    except msgspec.DecodeError as error:
-        raise BadInput(str(error), ALLOCATIONS_ANNOTATION) from None
 
 
 def _count_finished(annotations: dict[str, str]) -> float:
