@@ -5,21 +5,28 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from berth.model.errors import BadInput
 from berth.rpc.addresses import UNIX, split
 from berth.rpc.services import SCHEDULING
+from berth.rpc.settings import Settings
 from berth.telemetry.exposition import exposition, sibling_page
 from berth.telemetry.trouble import stopping_scheduling
-
-if TYPE_CHECKING:
-    from berth.rpc.runtime import Runtime
 
 _PATIENCE_SECONDS = 5
 
 
-async def serve_probes(runtime: Runtime) -> asyncio.Server:
+class Probed(Protocol):
+    """What the probes see of a service's Runtime."""
+
+    name: str
+    settings: Settings
+    stopping: asyncio.Event
+    ready: bool
+
+
+async def serve_probes(runtime: Probed) -> asyncio.Server:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         bad_client = OSError, ValueError, asyncio.IncompleteReadError, asyncio.LimitOverrunError
         with contextlib.closing(writer), contextlib.suppress(*bad_client):
@@ -42,7 +49,7 @@ async def serve_probes(runtime: Runtime) -> asyncio.Server:
         raise BadInput(f"cannot listen on {address}: {error.strerror}", "--metrics-listen") from None
 
 
-async def _page(runtime: Runtime, path: bytes) -> tuple[HTTPStatus, bytes]:
+async def _page(runtime: Probed, path: bytes) -> tuple[HTTPStatus, bytes]:
     if path == b"/metrics":
         return HTTPStatus.OK, await exposition(runtime.name, runtime.settings.sibling_metrics)
     if path == b"/readyz" and (problems := await _problems(runtime)):
@@ -52,7 +59,7 @@ async def _page(runtime: Runtime, path: bytes) -> tuple[HTTPStatus, bytes]:
     return HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n"
 
 
-async def _problems(runtime: Runtime) -> list[str]:
+async def _problems(runtime: Probed) -> list[str]:
     """Only causes, since the page needs no token. Under `berth up` the gateway answers for the whole platform."""
     causes = [trouble.cause for trouble in stopping_scheduling()] if runtime.name in SCHEDULING else []
     if runtime.stopping.is_set():

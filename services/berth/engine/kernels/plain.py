@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
+from berth.engine.arrays import MAX_SCORE, Floats, Ids, Mask, Scores
 from berth.model.pod import Requests
-
-if TYPE_CHECKING:
-    from berth.engine.state.topology import Topology
 
 # ---- ledger.c ----
 
@@ -105,10 +102,21 @@ def _deviation(shares: Floats, offered: Mask) -> Floats:
 # ---- counts.c ----
 
 
+class Domains(Protocol):
+    """What the kernels see of a Topology."""
+
+    ids: Ids
+    labelled: Mask
+    size: int
+
+    @property
+    def layout(self) -> tuple[Ids, int, NDArray[Any] | None, int, int]: ...
+
+
 class Counts:
     """A number of pods for each domain of a topology."""
 
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Domains) -> None:
         self.topology = topology
         self._pods: Counter[int] = Counter()
         _, _, ids, self._width, _ = topology.layout
