@@ -44,7 +44,7 @@ def changes(_):
     node_changes = {
         "a node's label": lambda turn: changed(turn, labels={**nodes[turn].labels, "checked": str(turn)}),
         "a node's zone": lambda turn: changed(turn, labels={**nodes[turn].labels, ZONE: "abc"[(turn + 1) % 3]}),
-        "a node's taint": lambda turn: changed(turn, taints=(Taint("busy", "", "NoSchedule"),)),
+        "a node's taint": lambda turn: changed(turn, taints=(Taint("busy", "NoSchedule"),)),
         "a node's size": lambda turn: changed(turn, allocatable={**nodes[turn].allocatable, "cpu": 7900}),
         "a node joins": lambda turn: changed(turn, name=f"new{turn}", labels={HOSTNAME: f"new{turn}", ZONE: "a"}),
         "a node leaves": lambda turn: cluster.delete(Node, f"n{turn}"),

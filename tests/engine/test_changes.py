@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from berth.engine.placement.preemption import find_preemption
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.selectors import HOSTNAME, ZONE
-from berth.model.storage import Volume, VolumeClaim
+from berth.model.selectors import HOSTNAME, ZONE, Requirement, Selector
+from berth.model.storage import Volume
 from berth.model.workloads import DisruptionBudget
 from berth.plugins.volume_matching import VolumeMatch
 from tests.support.asking import NOW, engine_with
@@ -133,7 +133,22 @@ def test_pods_with_one_equivalence_key_get_one_verdict(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_counting_volumes_agrees_with_choosing_them_on_each_node(seed):
     rng = random.Random(seed)
-    volumes = [replace(any_volume(rng), name=f"v{index}") for index in range(40)]
-    cluster = engine_with(*map(node, NAMES), *STORAGE, *CLAIMS, *volumes).cluster
-    match = VolumeMatch(cluster, rng.sample(list(cluster.objects(VolumeClaim).values()), rng.randint(1, 3)))
-    assert match.possible.tolist() == [all(match.volumes_on(row).values()) for row in range(len(NAMES))]
+    selectors = [Selector(), Selector(), Selector((Requirement("tier", "In", ("fast",)),))]
+    cluster = engine_with(*map(node, NAMES), *STORAGE).cluster
+    for _ in range(8):
+        for index in rng.sample(range(40), 20):
+            cluster.apply(replace(any_volume(rng), name=f"v{index}", labels={"tier": rng.choice(["fast", "slow"])}))
+        claims = [replace(claim, selector=rng.choice(selectors)) for claim in rng.sample(CLAIMS, rng.randint(1, 3))]
+        expected = [each_claim_finds_a_volume(claims, cluster.objects(Volume).values(), name) for name in NAMES]
+        assert VolumeMatch(cluster, claims).possible.tolist() == expected
+
+
+def each_claim_finds_a_volume(claims, volumes, host):
+    left = [volume for volume in volumes if host in volume.node_terms[0].labels[0].values]
+    left.sort(key=lambda volume: (volume.size, volume.name))
+    for claim in sorted(claims, key=lambda claim: claim.size):
+        suitable = [volume for volume in left if volume.size >= claim.size and claim.selector.matches(volume.labels)]
+        if not suitable:
+            return False
+        left.remove(suitable[0])
+    return True

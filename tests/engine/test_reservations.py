@@ -67,3 +67,11 @@ def test_too_much_to_hold_is_refused(monkeypatch):
     engine = engine_with(node("a"), node("b"))
     assert hold_room(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("hopeless", 99)])
     assert not hold_room(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("y", 1)])
+
+
+def test_among_many_reservations_a_pod_takes_only_the_least_important():
+    names = [f"n{index}" for index in range(40)]
+    priorities = dict.fromkeys(names, 3) | {"n7": 1}
+    held = [Reservation.of("scale-up", pod(name, 4, priority=priorities[name]), name, NOW) for name in names]
+    decision = plan(engine_with(*map(node, names), *held), [pod("urgent", 3, priority=5)])["urgent"]
+    assert (decision.node, decision.ends) == ("n7", (held[7].name,))

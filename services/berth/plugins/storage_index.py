@@ -14,8 +14,10 @@ from berth.engine.state.node_rows import Attribute, resized
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.resident import Resident
 from berth.model.pod import Pod
-from berth.model.selectors import NodeTerm
+from berth.model.selectors import NodeTerm, Requirement, Selector
 from berth.model.storage import VOLUMES, Capacity, Volume
+
+_SELECTORS_KEPT = 32
 
 Terms = tuple[NodeTerm, ...] | None
 LabelValues = tuple[str | None, ...]
@@ -97,8 +99,12 @@ def _exact_labels(terms: Terms) -> dict[str, str]:
     """The labels, if the terms just ask for one value of each."""
     if not terms or len(terms) > 1 or terms[0].names:
         return {}
-    exact = {one.key: one.values[0] for one in terms[0].labels if one.operator == "In" and len(one.values) == 1}
+    exact = {rule.key: rule.values[0] for rule in terms[0].labels if _asks_for_one_value(rule)}
     return dict(sorted(exact.items())) if len(exact) == len(terms[0].labels) else {}
+
+
+def _asks_for_one_value(requirement: Requirement) -> bool:
+    return requirement.operator == "In" and len(requirement.values) == 1
 
 
 class VolumeType(NamedTuple):
@@ -108,6 +114,24 @@ class VolumeType(NamedTuple):
     modes: frozenset[str]
 
 
+class FreeVolumes:
+    """Those that one selector matches."""
+
+    def __init__(self, nodes: Nodes, selector: Selector) -> None:
+        self._nodes, self._selector = nodes, selector
+        self.by_type: dict[VolumeType, Reachable] = {}
+
+    def add(self, volume: Volume) -> None:
+        if self._selector.matches(volume.labels):
+            if (volume_type := _type_of(volume)) not in self.by_type:
+                self.by_type[volume_type] = Reachable(self._nodes)
+            self.by_type[volume_type].add(volume.name, volume.size, volume.node_terms)
+
+    def remove(self, volume: Volume) -> None:
+        if self._selector.matches(volume.labels):
+            self.by_type[_type_of(volume)].remove(volume.name, volume.node_terms)
+
+
 class Volumes(Tracker):
     """Which volumes are free, and which are promised to a claim: by the volume itself, or by a pod's allocation."""
 
@@ -115,10 +139,25 @@ class Volumes(Tracker):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self.free: dict[VolumeType, Reachable] = {}
         self.promised: dict[str, dict[str, Volume]] = {}  # by the claim's key and the volume's name
         self.allocated: dict[str, dict[tuple[str, str], None]] = {}  # by volume: the residents and claims that have it
-        self._filed_as_free: dict[str, Volume] = {}
+        self._free: dict[str, Volume] = {}
+        self._free_by_label: dict[tuple[str, str], dict[str, Volume]] = {}
+        self._free_by_selector: dict[Selector, FreeVolumes] = {}  # those that were asked for last
+
+    def free(self, selector: Selector) -> FreeVolumes:
+        found = self._free_by_selector.pop(selector, None)
+        if found is None:
+            found = FreeVolumes(self.cluster.nodes, selector)
+            labels = [(rule.key, rule.values[0]) for rule in selector.requirements if _asks_for_one_value(rule)]
+            for volume in min(
+                [self._free, *(self._free_by_label.get(label, {}) for label in labels)], key=len
+            ).values():
+                found.add(volume)
+        self._free_by_selector[selector] = found
+        if len(self._free_by_selector) > _SELECTORS_KEPT:
+            del self._free_by_selector[next(iter(self._free_by_selector))]
+        return found
 
     def object_changed(self, old: Volume | None, new: Volume | None) -> None:
         if old and old.claim:
@@ -138,14 +177,18 @@ class Volumes(Tracker):
                 self._refile(allocation.value)
 
     def _refile(self, name: str) -> None:
-        if old := self._filed_as_free.pop(name, None):
-            self.free[_type_of(old)].remove(name, old.node_terms)
+        if old := self._free.pop(name, None):
+            for label in old.labels.items():
+                discard(self._free_by_label, label, name)
+            for selected in self._free_by_selector.values():
+                selected.remove(old)
         volume = self.cluster.objects(Volume).get(name)
         if volume and volume.available and not (volume.claim or volume.terminating or name in self.allocated):
-            self._filed_as_free[name] = volume
-            if (volume_type := _type_of(volume)) not in self.free:
-                self.free[volume_type] = Reachable(self.cluster.nodes)
-            self.free[volume_type].add(name, volume.size, volume.node_terms)
+            self._free[name] = volume
+            for label in volume.labels.items():
+                self._free_by_label.setdefault(label, {})[name] = volume
+            for selected in self._free_by_selector.values():
+                selected.add(volume)
 
 
 def _type_of(volume: Volume) -> VolumeType:

@@ -24,6 +24,5 @@ class TaintToleration(ShapeFilter, ShapeScore):
 
 
 def _objections(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Floats | int:
-    shape = Shape(tolerations=tolerations)
-    counts = nodes.count_taints(lambda taint: taint.effect == "PreferNoSchedule" and not shape.tolerates(taint))
+    counts = nodes.untolerated(tolerations, ("PreferNoSchedule",))
     return counts if counts.any() else MAX_SCORE

@@ -15,7 +15,7 @@ import numpy as np
 from berth.engine.arrays import Floats, Mask
 from berth.engine.state.cluster import Cluster
 from berth.model.storage import NO_PROVISIONER, VOLUMES, Driver, StorageClass, Volume, VolumeClaim
-from berth.plugins.storage_index import Capacities, Reachable, Volumes
+from berth.plugins.storage_index import Capacities, Reachable, Volumes, VolumeType
 
 
 class _Want(NamedTuple):
@@ -65,43 +65,48 @@ class VolumeMatch:
     def _candidates(self, want: _Want, row: int) -> Iterator[Volume]:
         if want.promised and self._nodes.matching(want.promised.node_terms)[row]:
             yield want.promised
-        for free in self._free_for(want.claim) if want.takes_a_free_volume else ():
+        for free in self._free_for(want.claim).values() if want.takes_a_free_volume else ():
             for volume in map(self._cluster.objects(Volume).__getitem__, free.names_at(row)):
-                if volume.size >= want.claim.size and want.claim.selector.matches(volume.labels):
+                if volume.size >= want.claim.size:
                     yield volume
 
-    def _free_for(self, claim: VolumeClaim) -> list[Reachable]:
-        return [
-            free
-            for (storage_class, attributes_class, block, modes), free in self._volumes.free.items()
-            if (storage_class, attributes_class, block) == (claim.storage_class, claim.attributes_class, claim.block)
-            and modes.issuperset(claim.modes)
-        ]
+    def _free_for(self, claim: VolumeClaim) -> dict[VolumeType, Reachable]:
+        wanted = claim.storage_class, claim.attributes_class, claim.block
+        return {
+            volume_type: free
+            for volume_type, free in self._volumes.free(claim.selector).by_type.items()
+            if volume_type[:3] == wanted and volume_type.modes.issuperset(claim.modes)
+        }
+
+    def _large_enough(self, claim: VolumeClaim) -> Floats:
+        return sum((free.count(claim.size) for free in self._free_for(claim).values()), np.zeros(len(self._nodes)))
 
     def _found(self) -> Iterator[Mask]:
         """For each claim, the nodes on which it finds a volume."""
-        if not self._counting_will_do():
-            chosen = [self.volumes_on(row) for row in range(len(self._nodes))]
-            for want in self._wants:
-                yield np.array([bool(on_node[want.claim.key]) for on_node in chosen], np.bool_)
-            return
-        left: dict[tuple[Reachable, ...], Floats] = {}
+        counting_will_do = self._counting_will_do()
+        left: dict[frozenset[VolumeType], Floats] = {}
         for want in self._wants:
             if not want.takes_a_free_volume:
                 yield self._nodes.matching(want.promised.node_terms if want.promised else ())
-                continue
-            sources = tuple(self._free_for(want.claim))
-            large_enough = sum((free.count(want.claim.size) for free in sources), np.zeros(len(self._nodes)))
-            usable = np.minimum(large_enough, left.get(sources, large_enough))
-            left[sources] = np.maximum(usable - 1, 0)
-            yield usable > 0
+            elif counting_will_do:
+                types, large_enough = frozenset(self._free_for(want.claim)), self._large_enough(want.claim)
+                usable = np.minimum(large_enough, left.get(types, large_enough))
+                left[types] = np.maximum(usable - 1, 0)
+                yield usable > 0
+            else:
+                # Only where there are so few that the other claims might take them all must the volumes be chosen.
+                large_enough = self._large_enough(want.claim)
+                found = large_enough > 0
+                for row in np.flatnonzero(found & (large_enough < len(self._wants))).tolist():
+                    found[row] = bool(self.volumes_on(row)[want.claim.key])
+                yield found
 
     def _counting_will_do(self) -> bool:
-        """Not if a claim selects among the free volumes, nor if two may take some of the same but not all."""
-        claims = [want.claim for want in self._wants if want.takes_a_free_volume and self._free_for(want.claim)]
-        distinct = {frozenset(self._free_for(claim)) for claim in claims}
-        overlap = sum(map(len, distinct)) > len(frozenset().union(*distinct))
-        return not (overlap or any(claim.selector.requirements for claim in claims))
+        """Not if two claims may take some of the same volumes, but not all."""
+        claims = [want.claim for want in self._wants if want.takes_a_free_volume]
+        distinct = {(claim.selector, frozenset(self._free_for(claim))) for claim in claims}
+        types = [volume_type for _, of_one_claim in distinct for volume_type in of_one_claim]
+        return len(types) == len(set(types))
 
     def _can_be_made(self, want: _Want) -> Mask:
         storage_class = self._cluster.objects(StorageClass)[want.claim.storage_class]

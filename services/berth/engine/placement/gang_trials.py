@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.framework.timeslice import Search
 from berth.engine.placement.options import Among
 from berth.engine.placement.placer import Placer
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.topology import Topology
 from berth.model.decision import Placed, Unschedulable, Waiting
 from berth.model.pod import GangKey, Pod
 from berth.model.reservation import Reservation
@@ -55,7 +57,7 @@ class GangTrials:
         """
         hints = {reservation.name: reservation.node for reservation in self._own} | dict(placer.options.hints)
         failures: list[GangTrial] = []
-        for domain, among in self._domains(placer.cluster):
+        for domain, among in self._domains(placer):
             search = self._search.part(stage, domain, len(self._members), self._needed)
             trial: GangTrial | None = search.recall("too few")
             if trial is None:
@@ -97,9 +99,9 @@ class GangTrials:
         ]
         return GangTrial(placed, refused, len(placed) >= self._needed)
 
-    def _domains(self, cluster: Cluster) -> Iterator[tuple[str | None, Among]]:
+    def _domains(self, placer: Placer) -> Iterator[tuple[str | None, Among]]:
         """The name and the nodes of each domain that the gang may use. Members that have a node have chosen for all."""
-        key, nodes = self._spec.topology_key, cluster.nodes
+        cluster, key, nodes = placer.cluster, self._spec.topology_key, placer.cluster.nodes
         if not key:
             yield None, {}
             return
@@ -109,5 +111,13 @@ class GangTrials:
             return
         rows = (nodes.rows.get(member.node) for member in cluster.gangs.get(self._spec.key, {}).values())
         chosen = {topology.ids.item(row) for row in rows if row is not None} - {0}
-        for domain in sorted(chosen) or range(1, topology.size + 1):
+        for domain in sorted(chosen) or self._worth_a_trial(topology, placer):
             yield topology.values[domain], {reason: topology.ids == domain}
+
+    def _worth_a_trial(self, topology: Topology, placer: Placer) -> list[int]:
+        """Where nothing is removed, only the domains that take a first member. At least one, to say why not."""
+        every_domain = list(range(1, topology.size + 1))
+        if placer.options.preempt or placer.cluster.reserved:
+            return every_domain
+        domains = np.unique(topology.ids[placer.feasible_for_some(self._members) & topology.labelled])
+        return list(domains.tolist()) or every_domain[-1:]

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from berth.engine.arrays import Mask
 from berth.engine.framework.equivalence import equivalence_key
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle, PluginFailed
@@ -100,6 +101,16 @@ class Placer:
         if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):
             return Waiting(pod, "OverQuota", objection, ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS)
         return None
+
+    def feasible_for_some(self, pods: Sequence[Pod]) -> Mask:
+        """The nodes that the filters allow for any of the pods. All of them if a plugin fails."""
+        feasible = ~self.cluster.nodes.all
+        try:
+            for pod in {equivalence_key(pod, self.profiles.of(pod), self.cluster): pod for pod in pods}.values():
+                feasible = feasible | Evaluation(Cycle(pod, self.cluster, self.now), self.profiles.of(pod)).feasible
+        except PluginFailed:
+            return self.cluster.nodes.all
+        return feasible
 
     def search_for(self, pod: Pod) -> Search:
         if self.options.search:

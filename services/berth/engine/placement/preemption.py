@@ -29,6 +29,7 @@ from berth.model.decision import ClusterEvent, Decision, Placed, Preemption, Uns
 from berth.model.outage import Outage
 from berth.model.reservation import Reservation
 
+_MANY_RESERVATIONS = 32
 _BEST = "the best preemption"  # the name of the search's last step; each of the others has a node's
 
 
@@ -76,7 +77,10 @@ class Preemptor:
             self._reservations.add(nomination)
             message = f"{self._message} preemption: not eligible due to a terminating pod on the nominated node."
             return Unschedulable(self._pod, message, wake | ClusterEvent.DEPARTURES, nomination)
-        outranked = self._reservations.outranked_by(self._pod) if self._options.take_reservations else []
+        may_take = self._options.take_reservations and self._cluster.reserved and self._evaluation.resolvable().any()
+        outranked = self._reservations.outranked_by(self._pod) if may_take else []
+        if on_one_node := self._enough_on_one_node(outranked):
+            return self._carry_out(Preemption(on_one_node[0].node, ()), on_one_node)
         found = self._find_without(outranked) if outranked else self._find(self._evaluation)
         if isinstance(found, Preemption) and found.victims and self._only_unfenced_pods_are_in_the_way(found.node):
             found = NoPreemption("not eligible while what it needs is only held.")
@@ -105,6 +109,18 @@ class Preemptor:
         lower = (other for other in self._cluster.pods_on(node) if other.priority < pod.priority)
         victims = tuple(other for other in lower if other.terminating and other.preempted)
         return Reservation.of("preemption", pod, node, self._now, victims=victims) if victims else None
+
+    def _enough_on_one_node(self, outranked: list[Reservation]) -> list[Reservation]:
+        """Those on the node of the least important, if the pod fits there without them. That saves lifting all."""
+        if len(outranked) < _MANY_RESERVATIONS:
+            return []
+        resolvable, rows = self._evaluation.resolvable(), self._cluster.nodes.rows
+        nodes = (reservation.node for reservation in reversed(outranked))
+        node = next((node for node in nodes if node in rows and resolvable[rows[node]]), "")
+        on_node = [reservation for reservation in outranked if reservation.node == node]
+        with self._cluster.what_if():
+            self._reservations.lift(on_node)
+            return on_node if on_node and self._evaluate().allows(node) else []
 
     def _find_without(self, reservations: list[Reservation]) -> Preemption | NoPreemption:
         with self._cluster.what_if():

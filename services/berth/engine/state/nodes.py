@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
 
-from berth.engine.arrays import Floats, Mask
+from berth.engine.arrays import Floats, Ids, Mask
 from berth.engine.state.node_rows import Attribute, NodeRows
 from berth.engine.state.topology import Topology
 from berth.model.node import Node, Taint
@@ -127,11 +127,24 @@ class Nodes(NodeRows):
     def image_size(self, image: str) -> Attribute:
         return self._attribute(("image", image), _IMAGES, lambda node: node.images.get(image))
 
+    def _taint_sets(self) -> Attribute:
+        return self._attribute("taints", _TAINTS, lambda node: node.taints or None)
+
     def count_taints(self, counts: Callable[[Taint], object]) -> Floats:
         """How many of its taints count, for each node."""
-        taints = self._attribute("taints", _TAINTS, lambda node: node.taints or None)
+        taints = self._taint_sets()
         by_value = [sum(bool(counts(taint)) for taint in value or ()) for value in taints.values]
         return np.array(by_value, float)[taints.ids]
+
+    def untolerated(self, tolerations: tuple[Toleration, ...], effects: tuple[str, ...]) -> Floats:
+        """How many taints with these effects each node has that are not tolerated."""
+        taints, shape = self.remember(_taints_by_key, effects), Shape(tolerations=tolerations)
+        keys = {toleration.key for toleration in tolerations}
+        counts = taints.counts.copy()
+        for key in taints.by_key if "" in keys else keys:
+            for taint, set_id in taints.by_key.get(key, ()):
+                counts[set_id] -= shape.tolerates(taint)
+        return counts[taints.set_ids]
 
     def where(self, holds: Callable[[Node], object]) -> Mask:
         return np.fromiter(map(holds, self), np.bool_, len(self))
@@ -236,6 +249,21 @@ def _wanted(nodes: Nodes, selector: Selector, terms: tuple[NodeTerm, ...] | None
 
 
 def _tolerated(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Mask:
-    shape = Shape(tolerations=tolerations)
-    untolerated = nodes.count_taints(lambda taint: taint.effect != "PreferNoSchedule" and not shape.tolerates(taint))
-    return np.asarray(untolerated == 0)
+    return np.asarray(nodes.untolerated(tolerations, ("NoSchedule", "NoExecute")) == 0)
+
+
+class _TaintsByKey(NamedTuple):
+    set_ids: Ids  # by row: which set of taints the node has
+    counts: Floats  # by set
+    by_key: dict[str, list[tuple[Taint, int]]]  # each taint, and a set that it is in
+
+
+def _taints_by_key(nodes: Nodes, effects: tuple[str, ...]) -> _TaintsByKey:
+    sets = nodes._taint_sets()
+    found = _TaintsByKey(sets.ids, np.zeros(len(sets.values)), {})
+    for set_id, taints in enumerate(sets.values):
+        for taint in taints or ():
+            if taint.effect in effects:
+                found.counts[set_id] += 1
+                found.by_key.setdefault(taint.key, []).append((taint, set_id))
+    return found

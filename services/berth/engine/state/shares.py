@@ -18,15 +18,18 @@ class Shares:
         self._of_namespace: dict[str, str] = {}
         self._capacity: defaultdict[str, int] = defaultdict(int)
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._dominant: dict[str, float] = {}  # by queue, as far as it has been worked out
 
     def set_queues(self, queues: Iterable[FairQueue], placed: Iterable[Pod]) -> None:
         self.queues = {queue.name: queue for queue in sorted(queues, key=lambda queue: queue.name)}
         self._of_namespace = {each: queue.name for queue in self.queues.values() for each in queue.namespaces}
         self._used.clear()
+        self._dominant.clear()
         for pod in placed if self.queues else ():
             self.charge(pod, 1)
 
     def replace_node(self, old: Node | None, new: Node | None) -> None:
+        self._dominant.clear()
         for node, sign in ((old, -1), (new, 1)):
             for resource, amount in node.allocatable.items() if node else ():
                 self._capacity[resource] += sign * amount
@@ -38,14 +41,19 @@ class Shares:
         return self._of_namespace.get(pod.namespace) or pod.labels.get(QUEUE_LABEL, DEFAULT_QUEUE)
 
     def charge(self, pod: Pod, sign: int) -> None:
-        used = self._used[self.queue_of(pod)]
+        name = self.queue_of(pod)
+        used = self._used[name]
+        self._dominant.pop(name, None)
         for resource, amount in (*pod.demand.requests, (PODS, 1)):
             used[resource] += sign * amount
 
     def dominant_share(self, name: str) -> float:
         """The queue's largest share of any one resource, for each unit of its weight."""
-        shares = (used / self._capacity[each] for each, used in self._used[name].items() if self._capacity[each])
-        return max(shares, default=0.0) / (self.queues[name].weight if name in self.queues else 1)
+        if name not in self._dominant:
+            capacity, weight = self._capacity, self.queues[name].weight if name in self.queues else 1
+            shares = (used / capacity[resource] for resource, used in self._used[name].items() if capacity[resource])
+            self._dominant[name] = max(shares, default=0.0) / weight
+        return self._dominant[name]
 
     def objection(self, pod: Pod) -> str:
         """Why the pod's queue holds it back, if it does."""
