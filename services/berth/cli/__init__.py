@@ -14,11 +14,11 @@ from berth.model.errors import BadInput
 # The module of this package that has each command, and its line in `berth --help`.
 COMMANDS: dict[str, tuple[str, str]] = {
     "why": ("questions", "Say why a pod is pending and what would help, or why it is where it is."),
-    "explain": ("questions", "Judge each pending pod against every node."),
+    "explain": ("questions", "Evaluate each pending pod against every node."),
     "simulate": ("questions", "Place the pending pods, or try a drain, an outage or a rollout."),
     "capacity": ("questions", "Say how many more replicas fit."),
     "estimate": ("questions", "Find the cheapest nodes to add, or those to drain."),
-    "rebalance": ("questions", "Plan evictions that have a better home."),
+    "rebalance": ("questions", "Plan evictions that have a better node."),
     "snapshot": ("snapshot", "Save what matters for scheduling, without secrets."),
     "doctor": ("doctor", "List what berth does not support here, and missing permissions."),
     "demo": ("demo", "Start the platform, schedule a sample cluster and show the result."),
@@ -28,7 +28,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "delete": ("control", "Take objects from a standalone berth."),
     "pause": ("control", "Stop binds, preemption, evictions or scaling."),
     "resume": ("control", "Undo a pause."),
-    "shadow": ("control", "Report how berth would have judged another scheduler's binds."),
+    "shadow": ("control", "Report how berth evaluates another scheduler's binds."),
     "completion": ("completion", "Print the completion script for a shell."),
 }
 

@@ -68,8 +68,8 @@ def default_kubeconfig() -> Path:
 
 
 def parse_limits(pairs: tuple[str, ...]) -> dict[str, str]:
-    if wrong := [each for each in pairs if "=" not in each]:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
         raise BadInput(f'expected RESOURCE=AMOUNT, got "{wrong[0]}"', "--limit")
-    limits = dict(each.split("=", 1) for each in pairs)
+    limits = dict(pair.split("=", 1) for pair in pairs)
     amounts(limits)
     return limits

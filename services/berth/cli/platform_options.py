@@ -31,7 +31,7 @@ platform_options = stacked(
     setting("--config", "A KubeSchedulerConfiguration.", type=_PATH),
     setting("--node-selector", "Use only the nodes that this label selector matches.", default=""),
     setting("--take-over", "Allow a profile named default-scheduler. Stop kube-scheduler first.", is_flag=True),
-    setting("--shadow", "Only read, and judge the binds of other schedulers.", is_flag=True),
+    setting("--shadow", "Only read, and evaluate the binds of other schedulers.", is_flag=True),
     setting(
         "--redis", "redis://, rediss://, unix:// or redis+sentinel://HOST:PORT,.../MASTER", metavar="URL", default=""
     ),
@@ -42,7 +42,7 @@ platform_options = stacked(
     setting(
         "--lease-namespace", "Where the Lease that remembers the epoch is.", default="kube-system", show_default=True
     ),
-    setting("--node-groups", "NodeGroups: plan scale-ups, and hold their room.", type=_PATH),
+    setting("--node-groups", "NodeGroups: plan scale-ups, and reserve their capacity.", type=_PATH),
     setting(
         "--provider", "Carry out scale-ups.", type=click.Choice(["", "cluster-api"]), default="", metavar="cluster-api"
     ),

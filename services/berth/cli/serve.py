@@ -29,7 +29,7 @@ def serve(name: str, peer: tuple[str, ...], **flags: Any) -> None:
     \b
     berth serve worker --redis redis://127.0.0.1:6379 --peer queue=127.0.0.1:7071 --listen 127.0.0.1:7072
     """
-    peers = dict(each.partition("=")[::2] for each in peer)
+    peers = dict(pair.partition("=")[::2] for pair in peer)
     for other, address in peers.items():
         if other not in SERVICES or not address:
             raise BadInput(

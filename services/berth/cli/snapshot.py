@@ -27,6 +27,6 @@ def snapshot(**flags: Any) -> None:
     objects = [*given.objects, *given.pods, *given.made]
     sys.stdout.buffer.write(write_snapshot(objects, reader.taken_at or time.time(), extras) + b"\n")
     for warning in dict.fromkeys(
-        [*given.warnings, *(f"the rollout of {each.name} is not saved" for each in given.rollouts)]
+        [*given.warnings, *(f"the rollout of {rollout.name} is not saved" for rollout in given.rollouts)]
     ):
         click.echo(f"warning: {harmless(warning)}", err=True)

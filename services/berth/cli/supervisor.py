@@ -111,7 +111,7 @@ def _services(settings: Settings, workers: int, scratch: Path) -> list[Child]:
     }
     peers = {name: f"unix:{scratch}/{name}" for name in SERVICES}
     metrics = (
-        {each: scratch / f"{each}.metrics" for each in names if each != "gateway"} if settings.metrics_listen else {}
+        {name: scratch / f"{name}.metrics" for name in names if name != "gateway"} if settings.metrics_listen else {}
     )
     lifeline, held = os.pipe()
 

@@ -7,4 +7,4 @@ def harmless(text: str) -> str:
     """The text on one line, with control and direction characters spelt out so that a terminal cannot obey them."""
     if text.isprintable():
         return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -205,7 +205,7 @@ def _doctor(answer: DoctorAnswer, screen: Screen) -> None:
 def _shadow(report: ShadowReport, screen: Screen) -> None:
     refused = report.disagreements
     screen.heading(
-        f"{plural(report.judged, 'bind')} judged, {report.infeasible} that berth would refuse", good=not refused
+        f"{plural(report.judged, 'bind')} evaluated, {report.infeasible} that berth would refuse", good=not refused
     )
     screen.table(["pod", "node", "berth says"], [[bind.pod, bind.node, bind.reason] for bind in refused])
     screen.line(f"{report.agreed} went to a node with berth's top score. The mean gap is {report.mean_gap:.1f} points.")

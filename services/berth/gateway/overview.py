@@ -50,21 +50,26 @@ class Overview(Listener):
         zones: defaultdict[str, list[list[object]]] = defaultdict(list)
         for name, node in sorted(replica.of(Node).items()):
             used = self._used.get(name, Counter())
-            shares = [round(100 * used[each] / max(node.allocatable.get(each, 0), 1)) for each in (CPU, MEMORY, PODS)]
+            shares = [
+                round(100 * used[resource] / max(node.allocatable.get(resource, 0), 1))
+                for resource in (CPU, MEMORY, PODS)
+            ]
             zones[node.labels.get(ZONE, "")].append([name, *shares, node.cordoned or not node.ready])
         reasons: defaultdict[str, list[str]] = defaultdict(list)
         for uid, pod in self._pending.items():
             if uid not in replica.assumptions:
                 reasons[self._reason(pod)].append(pod.key)
-        commonest = sorted(reasons.items(), key=lambda each: -len(each[1]))[:_REASONS]
+        commonest = sorted(reasons.items(), key=lambda entry: -len(entry[1]))[:_REASONS]
         return {
             "zones": [{"zone": zone, "nodes": nodes} for zone, nodes in sorted(zones.items())],
-            "pods": sum(each[PODS] for each in self._used.values()),
+            "pods": sum(used[PODS] for used in self._used.values()),
             "assumed": len(replica.assumptions),
             "pending": len(self._pending) - len(replica.assumptions),
             "binds": [self._binds[second] for second in range(now - _SECONDS_OF_RATE, now)],
-            "reasons": [{"reason": x, "count": len(pods), "pods": pods[:_PODS_FOR_A_REASON]} for x, pods in commonest],
-            "paused": [each for each in ACTIONS if replica.paused(each)],
+            "reasons": [
+                {"reason": reason, "count": len(pods), "pods": pods[:_PODS_FOR_A_REASON]} for reason, pods in commonest
+            ],
+            "paused": [action for action in ACTIONS if replica.paused(action)],
         }
 
     def _reason(self, pod: Pod) -> str:

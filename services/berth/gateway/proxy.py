@@ -69,7 +69,7 @@ def routes(runtime: Runtime, access: Access) -> dict[str, dict[str, Route]]:
     """By service and method."""
     return {
         DESCRIPTORS[service].full_name: {
-            each.name: Route(each, peer, runtime, access) for each in DESCRIPTORS[service].methods
+            method.name: Route(method, peer, runtime, access) for method in DESCRIPTORS[service].methods
         }
         for peer, service in SERVICES.items()
         if service

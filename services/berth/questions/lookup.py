@@ -13,7 +13,11 @@ def find_pod(world: World, name: str) -> Pod:
     key = name if "/" in name else f"default/{name}"
     pods = {
         pod.key: pod
-        for pod in (*world.input.pods, *world.input.made, *(x for r in world.input.rollouts for x in r.new))
+        for pod in (
+            *world.input.pods,
+            *world.input.made,
+            *(pod for rollout in world.input.rollouts for pod in rollout.new),
+        )
     }
     if key not in pods:
         ordered = sorted(pods)  # comparing with every pod of a large cluster would take seconds

@@ -36,8 +36,9 @@ def remedies(world: World, evaluation: Evaluation, node: str, extender_results: 
     ]
     found = [(text, fitting(changed)) for text, changed in changes]
     with world.cluster.what_if():
-        for each in [each for each in nodes if each.cordoned]:
-            world.cluster.apply(replace(each, cordoned=False, taints=tuple(x for x in each.taints if x != CORDON)))
+        for cordoned in [other for other in nodes if other.cordoned]:
+            taints = tuple(taint for taint in cordoned.taints if taint != CORDON)
+            world.cluster.apply(replace(cordoned, cordoned=False, taints=taints))
         found.append(("uncordoning", fitting(pod)))
     with world.cluster.what_if():
         for name in list(world.cluster.reservations):
@@ -66,9 +67,9 @@ def _smaller(world: World, pod: Pod, node: str) -> Iterator[Change]:
         row = int(np.where(open_, sum(spare[name] / pod.demand.of(name) for name in names), -1).argmax())
         amounts = {name: _rounded(name, int(spare[name][row]), pod.demand.of(name)) for name in names}
         cuts = [
-            f"{spell(x, pod.demand.of(x) - left)} less {'CPU' if x == 'cpu' else x}"
-            for x, left in amounts.items()
-            if left < pod.demand.of(x)
+            f"{spell(name, pod.demand.of(name) - left)} less {'CPU' if name == 'cpu' else name}"
+            for name, left in amounts.items()
+            if left < pod.demand.of(name)
         ]
         if cuts and all(amounts.values()):
             found = True
@@ -84,16 +85,23 @@ def _rounded(resource: str, spare: int, asked: int) -> int:
 
 
 def _looser(world: World, shape: Shape) -> Iterator[tuple[str, Shape]]:
-    taints = [x for x in world.cluster.nodes.taints if x.effect != "PreferNoSchedule" and not shape.tolerates(x)]
+    taints = [
+        taint
+        for taint in world.cluster.nodes.taints
+        if taint.effect != "PreferNoSchedule" and not shape.tolerates(taint)
+    ]
     for taint in taints[:_MOST_TAINTS]:
         spelt = f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
         yield (
             f"tolerating {spelt}",
             replace(shape, tolerations=(*shape.tolerations, Toleration(taint.key, taint.value))),
         )
-    for each in shape.node_selector.requirements:
-        others = Selector(tuple(other for other in shape.node_selector.requirements if other != each))
-        yield f"dropping the nodeSelector {each.key}={each.values[0]}", replace(shape, node_selector=others)
+    for requirement in shape.node_selector.requirements:
+        others = Selector(tuple(other for other in shape.node_selector.requirements if other != requirement))
+        yield (
+            f"dropping the nodeSelector {requirement.key}={requirement.values[0]}",
+            replace(shape, node_selector=others),
+        )
     if shape.node_terms is not None:
         yield "dropping the required node affinity", replace(shape, node_terms=None)
     if shape.host_ports:
@@ -111,5 +119,5 @@ def _looser(world: World, shape: Shape) -> Iterator[tuple[str, Shape]]:
         ):
             yield (
                 f"{text} on {rule.topology_key}",
-                replace(shape, spread=tuple(loose if x == rule else x for x in shape.spread)),
+                replace(shape, spread=tuple(loose if other == rule else other for other in shape.spread)),
             )

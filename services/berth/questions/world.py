@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from berth.engine.placement.options import Options
 from berth.engine.placement.unfenced import hold_room
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.model.config import Config
-from berth.model.decision import ExtenderResults
+from berth.model.decision import Decision, ExtenderResults, Placed
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.plugins.catalogue import plugin_class
@@ -50,20 +52,29 @@ class World:
             if reservation.node not in self.cluster.nodes.rows:
                 self.cluster.delete(Reservation, name)
         if not call_extenders:
-            asked = [each for each in config.extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
+            asked = [
+                extender
+                for extender in config.extenders
+                if extender.filter_verb or extender.prioritize_verb or extender.preempt_verb
+            ]
             self.warnings += [f"{len(asked)} extender(s) were not asked: use --call-extenders"] if asked else []
 
     def hold_nominations(self) -> None:
-        """A pod's nominatedNodeName holds that node's room, if evicting pods of lower priority would make enough."""
+        """Reserve each pod's nominatedNodeName for it, if evicting pods of lower priority would let it run there."""
         for pod in self.pending:
-            if pod.nominated_node in self.cluster.nodes.rows and pod.uid not in self.cluster.reservations:
-                with self.cluster.what_if():
-                    for other in self.cluster.pods_on(pod.nominated_node):
-                        if other.priority < pod.priority:
-                            self.cluster.remove_pod(other.uid)
-                    holds = self.engine.evaluate(pod, self.now).allows(pod.nominated_node)
-                if holds:
-                    self.engine.reservations.add(Reservation.of("preemption", pod, pod.nominated_node, self.now))
+            nominated = pod.nominated_node in self.cluster.nodes.rows and pod.uid not in self.cluster.reservations
+            if nominated and isinstance(trial := self._try_nomination(pod), Placed):
+                reservation = Reservation.of("preemption", pod, trial.node, self.now, allocations=trial.allocations)
+                self.engine.reservations.add(reservation)
+
+    def _try_nomination(self, pod: Pod) -> Decision:
+        options = Options(hints={pod.uid: pod.nominated_node}, only_hints=True)
+        with self.cluster.what_if():
+            for other in self.cluster.pods_on(pod.nominated_node):
+                if other.priority < pod.priority:
+                    self.cluster.remove_pod(other.uid)
+            # A pod that berth does not support was nominated by a scheduler that does, and will take its place.
+            return self.engine.placer(self.now, options).place(replace(pod, unsupported=()))
 
     def extender_results(self, pods: Sequence[Pod]) -> dict[str, ExtenderResults]:
         if not (self.call_extenders and self.config.extenders):

@@ -73,7 +73,7 @@ async def _stand_by(runtime: Runtime, servicer: Servicer) -> None:
             source: MetricSource = Prometheus(settings.metrics_source, session)
             if settings.metrics_source == "kubernetes" and isinstance(cluster, Kubernetes):
                 source = MetricsApis(cluster.api)
-            load_aware = any("LoadAware" in each.weights for each in view.engine.profiles.by_name.values())
+            load_aware = any("LoadAware" in profile.weights for profile in view.engine.profiles.by_name.values())
             always, labelled = (CPU_IN_USE, MEMORY_IN_USE) if load_aware else (), None if settings.shadow else cluster
 
             async def lead() -> None:

@@ -26,7 +26,7 @@ class StatusCodes(grpc.aio.ServerInterceptor):
         if handler is None:
             return None
         arity = "_".join(
-            "stream" if each else "unary" for each in (handler.request_streaming, handler.response_streaming)
+            "stream" if streaming else "unary" for streaming in (handler.request_streaming, handler.response_streaming)
         )
         return handler._replace(**{arity: _guarded(getattr(handler, arity), handler_call_details.method)})
 

@@ -14,6 +14,6 @@ def documents_of(objects: Objects) -> list[bytes]:
     if len(objects.items) > MAX_OBJECTS:
         raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")
     try:
-        return [msgspec.json.encode([MessageToDict(each) for each in objects.items]), objects.manifests.encode()]
+        return [msgspec.json.encode([MessageToDict(item) for item in objects.items]), objects.manifests.encode()]
     except ValueError as error:
         raise BadInput(str(error), "items") from None
