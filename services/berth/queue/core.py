@@ -47,6 +47,7 @@ class Waiter:
     due: float = 0.0  # when its state runs out
     wake: int = 0
     holder: str = ""
+    replaces: str = ""  # see `Assumed`; it outlasts a bind that fails
 
 
 class QueueCore(Listener):
@@ -195,6 +196,8 @@ class QueueCore(Listener):
         waiter.state, waiter.since, waiter.due, waiter.wake = state, self._clock(), due, wake
         if state == ACTIVE:
             self._backlog.push(waiter.pod)
+        elif state == ASSUMED and (assumption := self.replica.assumptions.get(uid)):
+            waiter.replaces = assumption.replaces or waiter.replaces
         elif state == PARKED:
             self._parked.setdefault(wake, {})[uid] = waiter
         if due:

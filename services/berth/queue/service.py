@@ -16,6 +16,7 @@ from berth.store.opening import open_store
 from berth.store.store import Actor
 from berth.telemetry import tracing
 from berth.telemetry.metrics import PENDING_PODS, POD_SCHEDULING_DURATION, labelled
+from berth.telemetry.replacements import record_replacement
 from berth.v1 import queue_pb2 as pb
 from berth.v1.queue_pb2_grpc import QueueServiceServicer, add_QueueServiceServicer_to_server
 
@@ -65,9 +66,10 @@ class Servicer(QueueServiceServicer):
 
 def _on_bound(waiter: Waiter) -> None:
     labelled(POD_SCHEDULING_DURATION, str(min(waiter.attempts, 15))).observe(time.time() - waiter.entered)
-    tracing.record(
-        "schedule pod", [waiter.pod], waiter.entered, attributes={"berth.attempts": waiter.attempts}, root=True
-    )
+    attributes: dict[str, str | int] = {"berth.attempts": waiter.attempts}
+    if waiter.replaces:
+        attributes |= record_replacement(waiter.pod, waiter.replaces, waiter.entered)
+    tracing.record("schedule pod", [waiter.pod], waiter.entered, attributes=attributes, root=True)
 
 
 async def run(runtime: Runtime) -> None:

@@ -39,6 +39,7 @@ class Assumed(_Change, frozen=True):
     score_record: ScoreRecord | None = None
     notes: tuple[str, ...] = ()
     needs_digest: int = 0  # of the pod as it was planned
+    replaces: str = ""  # the UID of the evicted pod whose reservation it took, so that that pod's trace can go on
 
     @property
     def ticket(self) -> str:

@@ -133,9 +133,11 @@ class Planner:
         # Taken from the engine's own state, so that it and the store cannot come to differ.
         ends = [name for name in changed if name not in cluster.reservations]
         reservations = [cluster.reservations[name] for name in changed if name in cluster.reservations]
-        return Proposal(ends, reservations, self._assumptions(batch), self._refusals(batch) + self._interim(batch))
+        return Proposal(
+            ends, reservations, self._assumptions(batch, changed), self._refusals(batch) + self._interim(batch)
+        )
 
-    def _assumptions(self, batch: _Batch) -> list[Assumed]:
+    def _assumptions(self, batch: _Batch, ended: Mapping[str, Reservation | None]) -> list[Assumed]:
         token, assumptions = next(self._tokens), []
         for decision in batch.decisions:
             if isinstance(decision, Placed):
@@ -151,6 +153,7 @@ class Planner:
                         score_record=batch.score_records.get(pod.uid),
                         notes=extender_results.notes if extender_results else (),
                         needs_digest=pod.requirements_digest,
+                        replaces=_replaced_uid(decision, ended) if decision.ends else "",
                     )
                 )
         return assumptions
@@ -215,3 +218,12 @@ class Planner:
         for subject, notes in list(self._notes.items()):
             if subject in finished or notes.resumed_at < abandoned:
                 del self._notes[subject]
+
+
+def _replaced_uid(placed: Placed, ended: Mapping[str, Reservation | None]) -> str:
+    """Of the evicted pod whose reservation this one used as its own. One that it took by priority does not count."""
+    for name in placed.ends:
+        reservation = ended.get(name)
+        if reservation and reservation.purpose == "rebalance" and reservation.is_for(placed.pod):
+            return reservation.pod.uid
+    return ""
