@@ -37,7 +37,7 @@ manifests: programs
 	helm template berth deploy/chart --namespace berth --include-crds --set secrets.generate=false > deploy/berth.yaml
 
 programs:
-	@tools/programs.sh redis-server valkey-server etcd kube-apiserver kube-scheduler kube-controller-manager \
+	@tools/programs.sh redis-server valkey-server etcd kube-apiserver kube-scheduler kube-controller-manager kubectl \
 		buf helm docker-compose prometheus grpcurl openssl chromium
 
 $(BIN)/python:

@@ -17,6 +17,7 @@ missing() { for program in "$@"; do have "$program" || echo "$program"; done; }
 conda_package() {
     case $1 in
         kube-*) echo kubernetes-server=1.34.3 ;;
+        kubectl) echo kubernetes-client=1.34.3 ;;
         helm) echo kubernetes-helm ;;
         chromium | valkey-server) ;;
         *) echo "$1" ;;

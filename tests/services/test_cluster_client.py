@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from berth.cluster.client import ApiClient, ReadOnly, connect
-from berth.cluster.credentials import from_kubeconfig
+from berth.cluster.kubeconfig import from_kubeconfig
 from berth.cluster.replies import Reply, RequestOutcome
 from berth.model.errors import BadInput
 from berth.model.kinds import KINDS

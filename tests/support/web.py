@@ -14,7 +14,8 @@ def serving(answer, tls=None):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            reply = answer(self.path.strip("/"), json.loads(body) if body else None)
+            is_form = "urlencoded" in self.headers.get("Content-Type", "")
+            reply = answer(self.path.strip("/"), json.loads(body) if body and not is_form else None)
             text = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
             with contextlib.suppress(OSError):
                 self.send_response(reply if isinstance(reply, int) else 200)

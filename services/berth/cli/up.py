@@ -11,7 +11,7 @@ import click
 from berth.cli.options import DEFAULT_ADDRESS
 from berth.cli.platform_options import platform_options, setting, settings_from
 from berth.cli.supervisor import supervise
-from berth.cluster.credentials import source_for
+from berth.cluster.credential_sources import read_before_forking
 from berth.model.errors import BadInput
 from berth.rpc.exposure import check_exposure
 from berth.telemetry import logs
@@ -50,7 +50,7 @@ def up(workers: int, data_dir: Path | None, **flags: Any) -> None:
     if data_dir and (settings.redis_url or not settings.standalone):
         raise BadInput("it is for a standalone berth's private Redis", "--data-dir")
     if not settings.standalone:
-        source_for(settings.kubeconfig, settings.context)()
+        read_before_forking(settings.kubeconfig, settings.context)
     logs.configure("up", settings.log_level)
     for warning in warnings:
         logging.getLogger(__name__).warning("%s", warning)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-import logging
+import os
 import ssl
 import sys
 import time
@@ -17,15 +17,16 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from yarl import URL
 
-from berth.cluster.credentials import Credentials, CredentialSource, source_for
+from berth.cluster.credential_sources import source_for
+from berth.cluster.credentials import Credentials, CredentialSource
 from berth.cluster.poster import CONNECT_SECONDS, Answer, NeverSent, Poster
+from berth.cluster.proxies import SOCKS_SCHEMES, proxy_for
 from berth.cluster.replies import Reply, RequestOutcome, read_error
 from berth.cluster.sessions import Sessions
 from berth.cluster.throttle import Throttle
 from berth.model.errors import BadInput
 from berth.telemetry.metrics import API_REQUESTS, labelled
-
-log = logging.getLogger(__name__)
+from berth.telemetry.trouble import Trouble
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -34,6 +35,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 QueryParameters = Mapping[str, str]
 
 _SILENCE_SECONDS = 30.0  # without a byte: the connection is half-open
+_RENEW_AGAIN_SECONDS = 10.0  # after a failure
 _NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -62,7 +64,8 @@ class ApiClient:
         self._source = source
         self._renewing = asyncio.Lock()
         self.throttle, self._sessions, self._silence_seconds = Throttle(), Sessions(), silence_seconds
-        self._read_at = 0.0
+        self._renew_at = self._read_at = 0.0
+        self._trouble = Trouble(stops_scheduling=False)
         self._credentials = Credentials("")
         self._poster: Poster | None = None
         self._use(source())
@@ -71,6 +74,7 @@ class ApiClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._trouble.clear()
         if self._poster:
             self._poster.close()
         await self._sessions.close()
@@ -140,7 +144,7 @@ class ApiClient:
             raise ReadOnly(f"{method} {path}")
         if wait := self.throttle.wait_for(method, path):
             await asyncio.sleep(wait.until - time.monotonic())
-        if time.monotonic() > self._read_at + self._credentials.good_for:
+        if time.monotonic() > self._renew_at:
             await self._renew()
 
     @contextlib.asynccontextmanager
@@ -176,6 +180,9 @@ class ApiClient:
 
     async def _no_answer(self, method: str, error: Exception) -> Reply:
         labelled(API_REQUESTS, "<error>", method).inc()
+        if isinstance(error, aiohttp.ClientHttpProxyError):  # whose own text has the proxy's password
+            refusal = f"the proxy refused to connect: {error.status} {error.message}"
+            return Reply(RequestOutcome.DEFERRED, 0, refusal.encode())
         if isinstance(error, _NEVER_SENT):
             return Reply(RequestOutcome.DEFERRED, 0, (str(error) or type(error).__name__).encode())
         if isinstance(error, TimeoutError):
@@ -193,12 +200,16 @@ class ApiClient:
                 self._use(await asyncio.to_thread(self._source))
             except BadInput as error:
                 self._read_at = time.monotonic()
-                log.warning("keeping the credentials that we have: %s", error)
+                self._renew_at = self._read_at + _RENEW_AGAIN_SECONDS
+                self._trouble.report("credentials", f"cannot renew the credentials, so the old ones stay: {error}")
+            else:
+                self._trouble.clear()
 
     def _use(self, credentials: Credentials) -> None:
         if credentials != self._credentials:
             self._change_to(credentials)
         self._credentials, self._read_at = credentials, time.monotonic()
+        self._renew_at = self._read_at + credentials.good_for
 
     def _change_to(self, credentials: Credentials) -> None:
         if not credentials.authorization.isprintable():
@@ -209,10 +220,13 @@ class ApiClient:
             raise BadInput(f"cannot use the certificates for {credentials.server}: {error}") from None
         except ValueError as error:
             raise BadInput(f"{credentials.server} is not a URL: {error}") from None
+        proxy = proxy_for(server, credentials.proxy, os.environ)
+        socks = proxy is not None and proxy.scheme in SOCKS_SCHEMES
+        self._sessions.use_socks_proxy(proxy if socks else None)
         self._options: dict[str, Any] = {
             "ssl": tls or True,
             "server_hostname": credentials.server_name or None,
-            "proxy": credentials.proxy or None,
+            "proxy": None if socks else proxy,
             "allow_redirects": False,
         }
         # Compression costs the API server more than it saves inside a cluster.
@@ -221,7 +235,7 @@ class ApiClient:
             self._headers["Authorization"] = credentials.authorization
         if self._poster:
             self._poster.close()
-        direct = not (credentials.proxy or server.user)
+        direct = not (proxy or server.user)  # otherwise aiohttp carries the POSTs too
         self._poster = Poster(credentials.server, tls, credentials.server_name, self._headers) if direct else None
 
 

@@ -11,10 +11,12 @@ import contextlib
 from collections.abc import AsyncIterator
 
 import aiohttp
+from yarl import URL
 
 
 class Sessions:
     def __init__(self) -> None:
+        self._socks_proxy: URL | None = None
         self._current: aiohttp.ClientSession | None = None
         self._requests: dict[aiohttp.ClientSession, int] = {}  # in flight, for each session that is open
 
@@ -22,7 +24,7 @@ class Sessions:
     async def borrow(self) -> AsyncIterator[aiohttp.ClientSession]:
         if self._current is None:
             self._current = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),  # callers bound what they have in flight
+                connector=self._connector(),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 read_bufsize=2**20,
             )
@@ -35,6 +37,10 @@ class Sessions:
             self._requests[session] -= 1
             await self._close_unused()
 
+    def use_socks_proxy(self, proxy: URL | None) -> None:
+        if proxy != self._socks_proxy:
+            self._socks_proxy, self._current = proxy, None
+
     async def drop_idle(self) -> None:
         """Later requests get new connections. Those that are on their way still get their answers."""
         self._current = None
@@ -44,6 +50,14 @@ class Sessions:
         self._current = None
         for session in list(self._requests):
             await session.close()
+
+    def _connector(self) -> aiohttp.BaseConnector:
+        """Without a limit: callers bound what they have in flight."""
+        if self._socks_proxy is None:
+            return aiohttp.TCPConnector(limit=0)
+        from berth.cluster.socks import SocksConnector  # few need it, and every command would pay for the import
+
+        return SocksConnector(self._socks_proxy)
 
     async def _close_unused(self) -> None:
         unused = [session for session, count in self._requests.items() if not count and session is not self._current]
