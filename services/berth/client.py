@@ -131,7 +131,7 @@ class Client:
             request, metadata=self._call["metadata"], timeout=timeout
         )
         first = next(stream)
-        return (each for part in ([first], stream) for response in part for each in response.bindings)
+        return (binding for part in ([first], stream) for response in part for binding in response.bindings)
 
     def snapshot(self) -> Iterator[cluster_pb2.GetSnapshotResponse]:
         return self._cluster.GetSnapshot(cluster_pb2.GetSnapshotRequest(), **self._call)

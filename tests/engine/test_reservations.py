@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from berth.engine.placement.unfenced import hold_room, release_room
+from berth.engine.placement.unfenced import hold_capacity, release_capacity
 from berth.model.reservation import Reservation
 from tests.support.asking import NOW, engine_with, feasible, placed, plan
 from tests.support.objects import apart, claim_volumes, node, node_affinity, pod
@@ -47,16 +47,16 @@ def unfenced(name, cpu, **fields):
 def test_an_unfenced_pod_counts_on_each_node_that_has_room_for_it_whatever_the_labels():
     engine = engine_with(node("a", 4), node("b", 4), node("small", 2), pod("there", 2, on="b"))
     doubtful = unfenced("doubtful", 3, nodeSelector={"label": "that a had"}, affinity=apart("loud"))
-    assert hold_room(engine.cluster, engine.profiles, [doubtful])
+    assert hold_capacity(engine.cluster, engine.profiles, [doubtful])
     assert feasible(engine, pod("p", 2)) == ["b", "small"]
     assert feasible(engine, pod("p", labels={"app": "loud"})) == ["b", "small"]
-    release_room(engine.cluster, doubtful.uid)
+    release_capacity(engine.cluster, doubtful.uid)
     assert feasible(engine, pod("p", 2)) == ["a", "b", "small"]
 
 
 def test_an_unfenced_pod_is_not_in_its_own_way_and_nobody_is_preempted_for_held_room():
     engine, doubtful = engine_with(node("a", 4), pod("low", 1, on="a")), unfenced("doubtful", 3)
-    hold_room(engine.cluster, engine.profiles, [doubtful])
+    hold_capacity(engine.cluster, engine.profiles, [doubtful])
     refusal = plan(engine, [pod("high", 1, priority=9)])["high"]
     assert (refusal.reservation, "cannot be fenced" in refusal.message) == (None, True)
     assert placed(plan(engine, [doubtful])) == {"doubtful": "a"}
@@ -65,8 +65,8 @@ def test_an_unfenced_pod_is_not_in_its_own_way_and_nobody_is_preempted_for_held_
 def test_too_much_to_hold_is_refused(monkeypatch):
     monkeypatch.setattr("berth.engine.placement.unfenced.MOST_HELD", 3)
     engine = engine_with(node("a"), node("b"))
-    assert hold_room(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("hopeless", 99)])
-    assert not hold_room(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("y", 1)])
+    assert hold_capacity(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("hopeless", 99)])
+    assert not hold_capacity(engine.cluster, engine.profiles, [unfenced("x", 1), unfenced("y", 1)])
 
 
 def test_among_many_reservations_a_pod_takes_only_the_least_important():

@@ -220,7 +220,7 @@ def preempt(rig, preemptor, *victims):
     rig.refuse(preemptor, "no room", nominated="a")
 
 
-def test_only_victims_that_hold_room_on_the_node_are_deleted():
+def test_only_victims_that_hold_capacity_on_the_node_are_deleted():
     rig = Rig(lambda verb, pod: 1000 if verb == "bind" else None)
     victims = [
         pod("bound", on="a"),

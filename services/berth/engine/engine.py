@@ -67,8 +67,10 @@ class Engine:
                     else:
                         refused[decision.pod.uid] = decision
             except OutOfTime:
-                doubtful = [*again.values(), *(each for each in refused.values() if each.wake & helpful)]
-                refused |= {each.pod.uid: replace(each, wake=each.wake | ClusterEvent.TIME) for each in doubtful}
+                doubtful = [*again.values(), *(refusal for refusal in refused.values() if refusal.wake & helpful)]
+                refused |= {
+                    refusal.pod.uid: replace(refusal, wake=refusal.wake | ClusterEvent.TIME) for refusal in doubtful
+                }
                 return [*settled, *refused.values()]
             if not any(wake & helpful for wake in {decision.wake for decision in refused.values()}):
                 return [*settled, *refused.values()]

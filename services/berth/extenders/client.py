@@ -85,10 +85,10 @@ _KEYED_BY_NODE = ("failednodes", "failedandunresolvablenodes", "nodenametometavi
 def _lowered(value: Any, keep_keys: bool = False) -> Any:
     if isinstance(value, dict):
         return {
-            key if keep_keys else key.lower(): _lowered(each, key.lower() in _KEYED_BY_NODE)
-            for key, each in value.items()
+            key if keep_keys else key.lower(): _lowered(item, key.lower() in _KEYED_BY_NODE)
+            for key, item in value.items()
         }
-    return [_lowered(each) for each in value] if isinstance(value, list) else value
+    return [_lowered(item) for item in value] if isinstance(value, list) else value
 
 
 class ExtenderClient:
@@ -100,7 +100,7 @@ class ExtenderClient:
 
     def manages(self, pod: Pod) -> bool:
         return not self.config.managed_resources or any(
-            pod.demand.of(each.name) for each in self.config.managed_resources
+            pod.demand.of(resource.name) for resource in self.config.managed_resources
         )
 
     async def filter(self, pod: Pod, written: object, nodes: Sequence[Node]) -> tuple[dict[str, str], set[str]]:
@@ -111,31 +111,34 @@ class ExtenderClient:
         if self.config.node_cache_capable and reply.node_names is not None:
             kept = set(reply.node_names)
         else:
-            kept = {each.metadata.name for each in (reply.nodes and reply.nodes.items) or ()}
+            kept = {node.metadata.name for node in (reply.nodes and reply.nodes.items) or ()}
         hopeless = reply.failed_and_unresolvable_nodes or {}
         reasons = (reply.failed_nodes or {}) | hopeless
         otherwise = f"node(s) were rejected by extender {self.name}"
-        return {each.name: reasons.get(each.name) or otherwise for each in nodes if each.name not in kept}, set(
+        return {node.name: reasons.get(node.name) or otherwise for node in nodes if node.name not in kept}, set(
             hopeless
         )
 
     async def prioritize(self, pod: Pod, written: object, nodes: Sequence[Node]) -> dict[str, int]:
         reply = await self._call(self.config.prioritize_verb, pod, self._about(written, nodes), list[_Priority])
-        return {each.host: max(-(2**20), min(each.score, 2**20)) * self.config.weight * _SCORE_SCALE for each in reply}
+        return {
+            scored.host: max(-(2**20), min(scored.score, 2**20)) * self.config.weight * _SCORE_SCALE for scored in reply
+        }
 
     async def preempt(self, pod: Pod, written: object, victims: Mapping[str, Sequence[Pod]]) -> dict[str, list[str]]:
         """The nodes that it agrees to preempt on, each with the UIDs of its victims."""
         if self.config.node_cache_capable:
             body = {
                 "NodeNameToMetaVictims": {
-                    node: {"Pods": [{"UID": x.uid} for x in pods]} for node, pods in victims.items()
+                    node: {"Pods": [{"UID": pod.uid} for pod in pods]} for node, pods in victims.items()
                 }
             }
         else:
             body = {"NodeNameToVictims": {node: {"Pods": list(map(pod_json, pods))} for node, pods in victims.items()}}
         reply = await self._call(self.config.preempt_verb, pod, {"Pod": written, **body}, _Preempted)
         return {
-            node: [x.uid for x in each.pods or ()] for node, each in (reply.node_name_to_meta_victims or {}).items()
+            node: [pod.uid for pod in victims.pods or ()]
+            for node, victims in (reply.node_name_to_meta_victims or {}).items()
         }
 
     async def bind(self, pod: Pod, node: str) -> None:
@@ -145,7 +148,7 @@ class ExtenderClient:
 
     def _about(self, written: object, nodes: Sequence[Node]) -> dict[str, object]:
         if self.config.node_cache_capable:
-            return {"Pod": written, "NodeNames": [each.name for each in nodes]}
+            return {"Pod": written, "NodeNames": [node.name for node in nodes]}
         return {"Pod": written, "Nodes": {"items": list(map(node_json, nodes))}}
 
     async def _call(self, verb: str, pod: Pod, body: object, reply: type[T]) -> T:

@@ -34,7 +34,11 @@ class Brief(NamedTuple):
 
 class Extenders:
     def __init__(self, extenders: Sequence[Extender]) -> None:
-        self._extenders = [each for each in extenders if each.filter_verb or each.prioritize_verb or each.preempt_verb]
+        self._extenders = [
+            extender
+            for extender in extenders
+            if extender.filter_verb or extender.prioritize_verb or extender.preempt_verb
+        ]
 
     def __bool__(self) -> bool:
         return bool(self._extenders)
@@ -43,14 +47,14 @@ class Extenders:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
         )
-        self._clients = [ExtenderClient(each, self._session) for each in self._extenders]
+        self._clients = [ExtenderClient(extender, self._session) for extender in self._extenders]
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
     def concerned(self, pod: Pod) -> list[ExtenderClient]:
-        return [each for each in self._clients if each.manages(pod)]
+        return [client for client in self._clients if client.manages(pod)]
 
     def brief(self, engine: Engine, pod: Pod, now: float, search: Search = UNBOUNDED) -> Brief:
         """Raises OutOfTime."""
@@ -63,7 +67,7 @@ class Extenders:
             feasible = bool(evaluation.feasible.any())
             shown = evaluation.feasible if feasible else evaluation.resolvable()
             victims: dict[str, Sequence[Pod]] = {}
-            wanted = not feasible and any(each.config.preempt_verb for each in self.concerned(pod))
+            wanted = not feasible and any(client.config.preempt_verb for client in self.concerned(pod))
             while wanted and len(victims) < _PREEMPTIONS_OFFERED:
                 found = search.step(len(victims), partial(find_preemption, evaluation, search))
                 if not isinstance(found, Preemption) or found.node in victims:
@@ -81,7 +85,9 @@ class Extenders:
         """Raises ExtenderFailed if one that is not ignorable fails."""
         pod, nodes, clients = brief.pod, brief.nodes, self.concerned(brief.pod)
         extender_results = ExtenderResults(
-            asked=frozenset(each.name for each in nodes) if any(x.config.filter_verb for x in clients) else None
+            asked=frozenset(node.name for node in nodes)
+            if any(client.config.filter_verb for client in clients)
+            else None
         )
         victims = brief.victims
         for client in clients:
@@ -90,7 +96,7 @@ class Extenders:
                     rejected, hopeless = await client.filter(pod, written, nodes)
                     extender_results.rejected.update({node: (client.name, reason) for node, reason in rejected.items()})
                     extender_results = replace(extender_results, unresolvable=extender_results.unresolvable | hopeless)
-                    nodes = [each for each in nodes if each.name not in rejected]
+                    nodes = [node for node in nodes if node.name not in rejected]
                 if client.config.preempt_verb and victims:
                     agreed = await client.preempt(pod, written, victims)
                     victims = {node: pods for node, pods in victims.items() if node in agreed}
@@ -103,9 +109,9 @@ class Extenders:
                 extender_results = replace(
                     extender_results, notes=(*extender_results.notes, f"{failure}, and was passed over")
                 )
-        scorers = [each for each in clients if each.config.prioritize_verb] if brief.feasible and nodes else []
+        scorers = [client for client in clients if client.config.prioritize_verb] if brief.feasible and nodes else []
         answers = await asyncio.gather(
-            *(each.prioritize(pod, written, nodes) for each in scorers), return_exceptions=True
+            *(scorer.prioritize(pod, written, nodes) for scorer in scorers), return_exceptions=True
         )
         for client, answer in zip(scorers, answers, strict=True):
             if isinstance(answer, BaseException):

@@ -10,12 +10,12 @@ from berth.model.quantity import spell
 
 
 def node_json(node: Node) -> dict[str, Any]:
-    room = {resource: spell(resource, amount) for resource, amount in node.allocatable.items()}
-    taints = [{"key": each.key, "value": each.value, "effect": each.effect} for each in node.taints]
+    allocatable = {resource: spell(resource, amount) for resource, amount in node.allocatable.items()}
+    taints = [{"key": taint.key, "value": taint.value, "effect": taint.effect} for taint in node.taints]
     return {
         "metadata": {"name": node.name, "labels": node.labels, "annotations": node.annotations},
         "spec": {"unschedulable": node.cordoned, "taints": taints},
-        "status": {"allocatable": room, "capacity": room},
+        "status": {"allocatable": allocatable, "capacity": allocatable},
     }
 
 
@@ -29,6 +29,8 @@ def pod_json(pod: Pod) -> dict[str, Any]:
             "priority": pod.priority,
             "nodeName": pod.node_name,
             "containers": [{"name": "all", "resources": {"requests": asked, "limits": asked}}],
-            "volumes": [{"name": each.name, "persistentVolumeClaim": {"claimName": each.name}} for each in pod.claims],
+            "volumes": [
+                {"name": claim.name, "persistentVolumeClaim": {"claimName": claim.name}} for claim in pod.claims
+            ],
         },
     }

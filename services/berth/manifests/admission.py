@@ -65,17 +65,17 @@ class Admission:
         self._priorities: dict[str, PriorityClassJson] = {}
         self._runtimes: dict[str, RuntimeClassJson] = {}
         self._requests: dict[str, dict[str, Quantity]] = {}
-        for each in objects:
-            if isinstance(each, PriorityClassJson):
-                self._priorities[each.metadata.name] = each
-            elif isinstance(each, RuntimeClassJson):
-                self._runtimes[each.metadata.name] = each
-            elif isinstance(each, LimitRangeJson):
-                for limit in (limit for limit in each.spec.limits if limit.type == "Container"):
+        for obj in objects:
+            if isinstance(obj, PriorityClassJson):
+                self._priorities[obj.metadata.name] = obj
+            elif isinstance(obj, RuntimeClassJson):
+                self._runtimes[obj.metadata.name] = obj
+            elif isinstance(obj, LimitRangeJson):
+                for limit in (limit for limit in obj.spec.limits if limit.type == "Container"):
                     defaults = limit.min | limit.max | limit.default | limit.default_request
-                    self._requests[namespace_of(each)] = defaults | self._requests.get(namespace_of(each), {})
-        if defaults_ := [each for each in self._priorities.values() if each.global_default]:
-            self._priorities[""] = min(defaults_, key=lambda each: each.value)
+                    self._requests[namespace_of(obj)] = defaults | self._requests.get(namespace_of(obj), {})
+        if defaults_ := [priority for priority in self._priorities.values() if priority.global_default]:
+            self._priorities[""] = min(defaults_, key=lambda priority: priority.value)
         self._affects_all = "" in self._priorities or bool(self._requests)
 
     def admit(self, spec: PodSpec, namespace: str) -> PodSpec:
@@ -84,8 +84,8 @@ class Admission:
             return spec
         spec = self._with_runtime(self._with_priority(spec))
         if (defaults := self._requests.get(namespace)) and not spec.node_name:
-            spec.containers = tuple(_with_requests(each, defaults) for each in spec.containers)
-            spec.init_containers = tuple(_with_requests(each, defaults) for each in spec.init_containers)
+            spec.containers = tuple(_with_requests(container, defaults) for container in spec.containers)
+            spec.init_containers = tuple(_with_requests(container, defaults) for container in spec.init_containers)
         return spec
 
     def _with_priority(self, spec: PodSpec) -> PodSpec:

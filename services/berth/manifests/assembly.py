@@ -56,7 +56,7 @@ class _Assembly:
         self._found = reader.found
         self.result = result = Input(warnings=reader.warnings)
         self._admission = Admission(
-            (each.written for kind in EXTRAS for each in self._of(kind).values()), result.warnings
+            (found.written for kind in EXTRAS for found in self._of(kind).values()), result.warnings
         )
         self._add_pods(PodBuilder(reader.decode_pod, self._admission))
         for kind, of_kind in self._found.items():
@@ -104,7 +104,7 @@ class _Assembly:
         if not workloads:
             return
         index: SelectorIndex[Workload] = SelectorIndex(lambda _: {})
-        jobs = {(each.namespace, each.name): each for each, _ in workloads if each.kind == "Job"}
+        jobs = {(workload.namespace, workload.name): workload for workload, _ in workloads if workload.kind == "Job"}
         for workload, _ in workloads:
             if workload.kind != "Job":
                 index.add(workload.selects, workload)
@@ -170,8 +170,8 @@ class _Assembly:
             return bool(_template(earlier) != _template(found))
         # The API server has filled in defaults, so only what berth reads can be compared.
         before, after = (
-            replace(each.sample(), labels={}, owner=None)
-            for each in (Workload(earlier.written, self._admission), workload)
+            replace(version.sample(), labels={}, owner=None)
+            for version in (Workload(earlier.written, self._admission), workload)
         )
         return before != after
 

@@ -44,15 +44,30 @@ class MadeClaims:
     def _template(self, pod: Pod, claim: Claim) -> ClaimSpec | None:
         spec = self._workload.written.spec
         volumes = spec.template.spec.volumes if spec.template else ()
-        by_name = {f"{pod.name}-{x.name}": x.ephemeral.volume_claim_template.spec for x in volumes if x.ephemeral}
-        by_name |= {f"{each.metadata.name}-{pod.name}": each.spec for each in spec.volume_claim_templates}
+        by_name = {
+            f"{pod.name}-{volume.name}": volume.ephemeral.volume_claim_template.spec
+            for volume in volumes
+            if volume.ephemeral
+        }
+        by_name |= {f"{template.metadata.name}-{pod.name}": template.spec for template in spec.volume_claim_templates}
         return by_name.get(claim.name)
 
     @cached_property
     def _waiting_classes(self) -> set[str]:
-        return {each.name for each in self._objects if isinstance(each, StorageClass) and each.waits_for_pod}
+        return {obj.name for obj in self._objects if isinstance(obj, StorageClass) and obj.waits_for_pod}
 
     @cached_property
     def _default_class(self) -> str:
-        classes = (x.written for x in self._found.get("StorageClass", {}).values() if isinstance(x.written, ClassJson))
-        return next((x.metadata.name for x in classes if (x.metadata.annotations or {}).get(_IS_DEFAULT) == "true"), "")
+        classes = (
+            found.written
+            for found in self._found.get("StorageClass", {}).values()
+            if isinstance(found.written, ClassJson)
+        )
+        return next(
+            (
+                written.metadata.name
+                for written in classes
+                if (written.metadata.annotations or {}).get(_IS_DEFAULT) == "true"
+            ),
+            "",
+        )

@@ -101,7 +101,7 @@ class Reader:
             return
         try:
             files = (
-                sorted(x for x in path.rglob("*") if x.suffix.lower() in _SUFFIXES and x.is_file())
+                sorted(file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file())
                 if path.is_dir()
                 else [path]
             )
@@ -212,11 +212,11 @@ class Reader:
             return strict_decoder(schema)(raw)
         except (ValueError, RecursionError):
             loose = decode_loosely(raw)
-        self.warnings += [] if existing else [f"{kind}: {each}" for each in check_spelling(raw, schema)]
+        self.warnings += [] if existing else [f"{kind}: {warning}" for warning in check_spelling(raw, schema)]
         return convert(loose, schema)
 
     def _pass_over(self, raw: Json, api_version: str, kind: str, place: str) -> None:
-        sources = (source for each in KINDS.values() for source in each.sources)
+        sources = (source for kind in KINDS.values() for source in kind.sources)
         versions = {source.kind: source.api_version for source in sources} | {
             k: v.api_version for k, v in EXTRAS.items()
         }
@@ -237,7 +237,7 @@ def _name_in(raw: Json) -> str:
     """As much as a faulty object says of its name."""
     metadata = decode_loosely(raw).get("metadata")
     known = metadata if isinstance(metadata, dict) else {}
-    return "/".join(str(known[each]) for each in ("namespace", "name") if known.get(each))
+    return "/".join(str(known[key]) for key in ("namespace", "name") if known.get(key))
 
 
 @cache

@@ -13,7 +13,7 @@ from berth.model.wire.base import decode_loosely
 
 def read_document(path: Path) -> Any:
     try:
-        found = [decode_loosely(each) for each in documents(path.read_bytes())]
+        found = [decode_loosely(document) for document in documents(path.read_bytes())]
         if len(found) != 1:
             raise BadInput(f"expected one document, found {len(found)}")
     except OSError as error:

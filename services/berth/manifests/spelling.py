@@ -38,12 +38,12 @@ def _strict(kind: Any) -> Any:
     if _is_wire(kind):
         fields: list[Any] = [
             (
-                each.name,
+                field.name,
                 twin,
-                _like(each),
+                _like(field),
             )
-            for each in _fields(kind)
-            if (twin := _strict(each.type)) != each.type
+            for field in _fields(kind)
+            if (twin := _strict(field.type)) != field.type
         ]
         unread = (kind.unread or "").split()
         fields += [
@@ -78,7 +78,7 @@ def check_spelling(raw: Json, schema: type) -> list[str]:
 
 def _unknown(value: Any, kind: Any, path: str) -> Iterator[tuple[str, str, list[str]]]:
     if _is_wire(kind):
-        fields = {each.encode_name: each.type for each in _fields(kind)}
+        fields = {field.encode_name: field.type for field in _fields(kind)}
         known = [*fields, *(kind.unread or "").split()]
         for name, inner in value.items() if isinstance(value, dict) else ():
             if name in fields:

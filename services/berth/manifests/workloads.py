@@ -95,7 +95,9 @@ class Workload:
         spec, status = self.written.spec, self.written.status
         if self.kind != "Job":
             return spec.replicas
-        if spec.suspend or any(x.type in ("Complete", "Failed") and x.status == "True" for x in status.conditions):
+        if spec.suspend or any(
+            condition.type in ("Complete", "Failed") and condition.status == "True" for condition in status.conditions
+        ):
             return 0
         done = max(status.succeeded, sum(pod.phase == "Succeeded" for pod in self.pods))
         if spec.completions is None:
@@ -106,12 +108,12 @@ class Workload:
         """Pods NAME-0, NAME-1, ..., but for the keys that are taken."""
         spec = self.written.spec
         numbered = ((number, f"{self.name}-{number}") for number in itertools.count(spec.ordinals.start))
-        free = (each for each in numbered if f"{self.namespace}/{each[1]}" not in taken)
+        free = (candidate for candidate in numbered if f"{self.namespace}/{candidate[1]}" not in taken)
         for number, name in itertools.islice(free, count):
             pod = renamed(sample, name)
             if self.kind == "StatefulSet":
                 own = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(number)}
-                claims = (Claim(f"{each.metadata.name}-{name}") for each in spec.volume_claim_templates)
+                claims = (Claim(f"{template.metadata.name}-{name}") for template in spec.volume_claim_templates)
                 pod = replace(pod, labels=pod.labels | own, claims=(*pod.claims, *claims))
             taken.add(pod.key)
             yield pod
@@ -137,6 +139,7 @@ class Workload:
 def renamed(sample: Pod, name: str) -> Pod:
     """A new pod like the sample. The claim of an ephemeral volume is named after its pod."""
     claims = tuple(
-        Claim(name + each.name.removeprefix(sample.name), True) if each.ephemeral else each for each in sample.claims
+        Claim(name + claim.name.removeprefix(sample.name), True) if claim.ephemeral else claim
+        for claim in sample.claims
     )
     return replace(sample, name=name, uid=f"{sample.namespace}/{name} (new)", claims=claims)

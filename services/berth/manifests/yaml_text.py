@@ -75,7 +75,7 @@ def _check_size(data: bytes) -> None:
             anchor, before, depth = open_ones.pop()
             anchored[anchor] = values - before, depth - len(open_ones)
         elif isinstance(event, yaml.AliasEvent):
-            if any(each[0] == event.anchor for each in open_ones):
+            if any(opened[0] == event.anchor for opened in open_ones):
                 raise BadInput(f"the alias *{event.anchor} is inside its own anchor")
             size, deeper = anchored.get(event.anchor, (0, 0))
             values, aliased, depth = values + size, aliased + size, depth + deeper

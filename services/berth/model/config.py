@@ -134,14 +134,14 @@ class Config(Strict, frozen=True):
 
     def without_secrets(self) -> Config:
         """What a client needs in order to answer as the server would, short of calling its extenders."""
-        hidden = (replace(each, url_prefix="hidden", tls_config=None) for each in self.extenders)
+        hidden = (replace(extender, url_prefix="hidden", tls_config=None) for extender in self.extenders)
         return replace(self, extenders=tuple(hidden))
 
     @property
     def warnings(self) -> list[str]:
         """One line for each setting that has no effect in berth."""
         unused = {
-            "parallelism": (self.parallelism, "berth judges all nodes at once; use --workers"),
+            "parallelism": (self.parallelism, "berth evaluates all nodes at once; use --workers"),
             "leaderElection": (self.leader_election, "berth's services hold leases of their own"),
             "clientConnection": (self.client_connection, "use --kubeconfig; berth follows the server's throttling"),
             "enableProfiling": (self.enable_profiling, "berth has no pprof endpoint"),
@@ -149,7 +149,10 @@ class Config(Strict, frozen=True):
             "delayCacheUntilActive": (self.delay_cache_until_active, "berth has no standby cache"),
         }
         lines = [f"{name} has no effect: {why}" for name, (value, why) in unused.items() if value is not UNSET]
-        shares = {self.percentage_of_nodes_to_score, *(each.percentage_of_nodes_to_score for each in self.profiles)}
+        shares = {
+            self.percentage_of_nodes_to_score,
+            *(profile.percentage_of_nodes_to_score for profile in self.profiles),
+        }
         if shares - {0, 100}:
             lines.append("percentageOfNodesToScore has no effect: berth scores every node")
         return lines

@@ -52,7 +52,7 @@ class Unschedulable(Struct, frozen=True, gc=False):
     pod: Pod
     message: str  # in kube-scheduler's words
     wake: ClusterEvent = ClusterEvent.ANYTHING
-    reservation: Reservation | None = None  # room now held for the pod; delete its victims once it is committed
+    reservation: Reservation | None = None  # capacity now held for the pod; delete its victims once it is committed
     ends: tuple[str, ...] = ()
 
     @property

@@ -20,7 +20,7 @@ class BadInput(ValueError):
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """`; did you mean "x"?` for the known word nearest to this one, or nothing if none is near."""
-    by_lowercase = {each.lower(): each for each in known}
+    by_lowercase = {word.lower(): word for word in known}
     near = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=cutoff)
     return f'; did you mean "{by_lowercase[near[0]]}"?' if near else ""
 

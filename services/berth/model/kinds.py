@@ -141,7 +141,7 @@ def kind_name(obj: Object) -> str:
 def source_for(api_version: str, kind: str) -> ApiResource | None:
     """The source with this kind in this API group, whatever its version."""
     group = api_version.rpartition("/")[0]
-    sources = (source for each in KINDS.values() for source in each.sources)
+    sources = (source for kind in KINDS.values() for source in kind.sources)
     return next((source for source in sources if source.kind == kind and source.group == group), None)
 
 

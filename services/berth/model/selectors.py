@@ -53,9 +53,9 @@ class Selector(Value, frozen=True):
         return [requirement.key for requirement in self.requirements]
 
     def matches(self, labels: Labels) -> bool:
-        for each in self.requirements:
-            value = labels.get(each.key)
-            if not (value in each.values if each.operator == "In" else each.accepts(value)):
+        for requirement in self.requirements:
+            value = labels.get(requirement.key)
+            if not (value in requirement.values if requirement.operator == "In" else requirement.accepts(value)):
                 return False
         return True
 
@@ -93,7 +93,7 @@ def parse_selector(text: str) -> Selector:
             raise BadInput(f'"{text}" is not a label selector such as pool=batch,zone!=a')
         negated, key, sign, value, word, values = clause.groups("")
         if sign or word:
-            listed = (value,) if sign else tuple(each.strip() for each in values.split(","))
+            listed = (value,) if sign else tuple(part.strip() for part in values.split(","))
             requirements.append(Requirement(key, "NotIn" if sign == "!=" or word == "notin" else "In", listed))
         else:
             requirements.append(Requirement(key, "DoesNotExist" if negated else "Exists"))

@@ -37,7 +37,7 @@ def _without_nulls(document: object) -> object:
     """Kubernetes reads a null field as an absent one."""
     if isinstance(document, dict):
         return {name: _without_nulls(value) for name, value in document.items() if value is not None}
-    return [_without_nulls(each) for each in document] if isinstance(document, list) else document
+    return [_without_nulls(item) for item in document] if isinstance(document, list) else document
 
 
 def _fields_at(kind: inspect.Type, path: list[str]) -> Iterator[str]:
@@ -49,7 +49,7 @@ def _fields_at(kind: inspect.Type, path: list[str]) -> Iterator[str]:
                 elif field.encode_name == path[0]:
                     yield from _fields_at(field.type, path[1:])
         case inspect.UnionType(types=types):
-            for each in types:
-                yield from _fields_at(each, path)
+            for member in types:
+                yield from _fields_at(member, path)
         case inspect.CollectionType(item_type=inner) | inspect.DictType(value_type=inner):
             yield from _fields_at(inner, path)

@@ -54,5 +54,5 @@ class PodGroup(Object, frozen=True, kw_only=True):
     """The size of a gang, from any of the PodGroup kinds."""
 
     min_members: int
-    timeout: float = 0.0  # seconds for which room gathers; 0: the default
+    timeout: float = 0.0  # seconds for which nodes are reserved for it while it waits; 0: the default
     topology_key: str = ""

@@ -81,8 +81,8 @@ class InterPodAffinity(Filter, Score):
         counts = [cluster.count(pods, cycle.nodes.topology(term.topology_key)) for term in terms]
         # The first of a set of pods that want each other may start anywhere that has the labels.
         if not any(counts) and all(selects(term.pods, cycle.pod, cluster.namespace_labels) for term in terms):
-            return kernels.all_of([one.topology.labelled for one in counts])
-        return np.asarray(~np.logical_or.reduce([one.at_most(0) for one in counts]))
+            return kernels.all_of([count.topology.labelled for count in counts])
+        return np.asarray(~np.logical_or.reduce([count.at_most(0) for count in counts]))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         preferences, cluster = cycle.pod.shape.pod_preferences, cycle.cluster

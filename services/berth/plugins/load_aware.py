@@ -51,5 +51,8 @@ class UnseenRequests(Tracker):
         for row in range(len(nodes)) if rows is None or is_new else rows:
             pods = (resident.pod for resident in self.cluster.residents_on(nodes.names[row]))
             unseen = [pod.demand for pod in pods if pod.phase == "Pending" or pod.started > warm_by]
-            self._requests[:, row] = sum(one.scored_cpu for one in unseen), sum(one.scored_memory for one in unseen)
+            self._requests[:, row] = (
+                sum(requests.scored_cpu for requests in unseen),
+                sum(requests.scored_memory for requests in unseen),
+            )
         return self._requests

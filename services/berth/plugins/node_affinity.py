@@ -60,7 +60,7 @@ def _only_names(terms: Terms) -> set[str] | None:
     """The nodes that the terms name, if each of them names some."""
     names: set[str] = set()
     for term in terms or ():
-        if not (listed := [set(each.values) for each in term.names if each.operator == "In"]):
+        if not (listed := [set(requirement.values) for requirement in term.names if requirement.operator == "In"]):
             return None
         names |= set.intersection(*listed)
     return names if terms else None
@@ -68,6 +68,6 @@ def _only_names(terms: Terms) -> set[str] | None:
 
 def preference_weights(nodes: Nodes, preferences: tuple[NodePreference, ...]) -> Floats:
     weights = np.zeros(len(nodes))
-    for each in preferences:
-        weights[nodes.matching((each.term,))] += each.weight
+    for preference in preferences:
+        weights[nodes.matching((preference.term,))] += preference.weight
     return weights

@@ -76,8 +76,10 @@ _RULES: dict[str, Rule] = {"LeastAllocated": "least", "MostAllocated": "most", "
 
 def weighed(resources: Resources) -> tuple[Weighed, ...]:
     """An extended resource counts only for pods that ask for it, and the number of pods never does."""
-    named = [each for each in resources or CPU_AND_MEMORY if each.name != PODS]
-    return tuple((each.name, each.weight or 1, each.name in (CPU, MEMORY, EPHEMERAL_STORAGE)) for each in named)
+    named = [resource for resource in resources or CPU_AND_MEMORY if resource.name != PODS]
+    return tuple(
+        (resource.name, resource.weight or 1, resource.name in (CPU, MEMORY, EPHEMERAL_STORAGE)) for resource in named
+    )
 
 
 class NodeResourcesFit(Filter, Score):
@@ -114,7 +116,7 @@ class NodeResourcesFit(Filter, Score):
         return [(PODS, 1), *self._checked(cycle).requests]
 
     def _checked(self, cycle: Cycle) -> Requests:
-        """The pod's demand, less what is someone else's to check."""
+        """The pod's requests, less what is someone else's to check."""
         pod, policies = cycle.pod, cycle.cluster.objects(TelemetryPolicy)
         has_policy = POLICY_LABEL in pod.labels and f"{pod.namespace}/{pod.labels[POLICY_LABEL]}" in policies
         checked = [
@@ -141,6 +143,6 @@ def _shortages(fit: NodeResourcesFit, cycle: Cycle) -> Iterator[Rejection]:
 
 
 def resource_needs(evaluation: Evaluation) -> list[tuple[str, int]]:
-    """What a node must have to spare for the judged pod, under its profile."""
-    fit = next((each for each in evaluation.profile.filter if isinstance(each, NodeResourcesFit)), None)
+    """What a node must have to spare for the evaluated pod, under its profile."""
+    fit = next((plugin for plugin in evaluation.profile.filter if isinstance(plugin, NodeResourcesFit)), None)
     return fit.needs(evaluation.cycle) if fit else []

@@ -47,7 +47,7 @@ def build_engine(config: Config | None = None, lookup: Lookup = plugin_class) ->
 
 
 def build_profiles(config: Config, lookup: Lookup = plugin_class, *, evaluating: bool = True) -> Profiles:
-    """Without `judging`, the plugins that look at nodes are left out, and NumPy with them."""
+    """Without `evaluating`, the plugins that look at nodes are left out, and NumPy with them."""
     warnings, profiles = config.warnings, []
     for index, written in enumerate(config.profiles):
         try:
@@ -56,7 +56,7 @@ def build_profiles(config: Config, lookup: Lookup = plugin_class, *, evaluating:
         except BadInput as error:
             raise error.within(f"profiles[{index}]") from None
         warnings += builder.warnings
-    if len({each.queue_sort[0].name for each in profiles}) > 1:
+    if len({profile.queue_sort[0].name for profile in profiles}) > 1:
         raise BadInput("all profiles share one queue, so they need the same queueSort plugin", "profiles")
     return Profiles(profiles, list(dict.fromkeys(warnings)))
 
@@ -67,7 +67,7 @@ class _Builder:
         self._stand_ins = {} if evaluating else PRE_BIND_STEPS
         self._left_out = {*WITHOUT_EFFECT, *(() if evaluating else VECTORISED - WITHOUT_NUMPY)}
         self._plugins: dict[str, Plugin] = {}
-        self._args = {each.name: each.args for each in written.plugin_config}
+        self._args = {entry.name: entry.args for entry in written.plugin_config}
         if len(self._args) < len(written.plugin_config):
             raise BadInput("a plugin is configured twice", "pluginConfig")
         if ignored := config.ignored_resources:
@@ -103,13 +103,13 @@ class _Builder:
         return [name for name in names if name not in self._left_out]
 
     def _weights(self, refs: tuple[PluginRef, ...], point: str) -> dict[str, int]:
-        weights = {each.name: each.weight for each in refs}
+        weights = {ref.name: ref.weight for ref in refs}
         if len(weights) < len(refs):
             raise BadInput("a plugin is enabled twice", _field(point))
         return {name: weights[name] for name in self._usable(weights)}
 
     def _inherited(self, from_: dict[str, int], written: PluginSet, point: str) -> dict[str, int]:
-        disabled = {each.name for each in written.disabled}
+        disabled = {ref.name for ref in written.disabled}
         for name in sorted(disabled - {"*", *self._left_out}):
             self._class(name, point)
         return {} if "*" in disabled else {name: weight for name, weight in from_.items() if name not in disabled}
@@ -152,7 +152,7 @@ class _Builder:
             except Exception as error:
                 raise BadInput(f"cannot be made: {type(error).__name__}: {error}", name) from error
             plugin.name = name
-            self.warnings += [f"{name}: {each}" for each in getattr(plugin.args, "warnings", ())]
+            self.warnings += [f"{name}: {warning}" for warning in getattr(plugin.args, "warnings", ())]
         return self._plugins[name]
 
     def _adapted(self, point: str, name: str) -> Plugin:

@@ -47,7 +47,7 @@ class VictimTable:
         self._pods: dict[int, list[Pod]] = {}  # by row
         self._counts: NDArray[np.int32] = np.zeros(0, np.int32)
         self._cells: Floats = np.zeros((_FIRST_RESOURCE + len(self._resources), 0, 0))
-        self._standing: NDArray[np.int32] = np.zeros((2, 0, 0), np.int32)  # toward the budgets
+        self._budgets: NDArray[np.int32] = np.zeros((2, 0, 0), np.int32)  # each slot's budget and rank
         self._budget_ids: dict[str, int] = {}
         self._allowed: NDArray[np.int32] = np.zeros(1, np.int32)  # by id
         self._rows_under_several: set[int] = set()  # where a pod has two budgets, so that ranks will not do
@@ -74,8 +74,8 @@ class VictimTable:
             rows |= {row for row in self._rows_under_several if row < len(nodes)} if changes else set()
         if len(nodes) > len(self._counts):
             columns = len(nodes) + len(nodes) // 8  # with some to spare, since a copy for each new node would be slow
-            self._counts, self._cells, self._standing = (
-                resized(matrix, columns) for matrix in (self._counts, self._cells, self._standing)
+            self._counts, self._cells, self._budgets = (
+                resized(matrix, columns) for matrix in (self._counts, self._cells, self._budgets)
             )
         for row in rows:
             self._fill(row)
@@ -95,22 +95,22 @@ class VictimTable:
         pods = self._pods[row] = most_important_first(filter(self._policy.allows, on_node))
         if (more := len(pods) - self._cells.shape[1]) > 0:
             more_slots = (0, 0), (0, more), (0, 0)
-            self._cells, self._standing = np.pad(self._cells, more_slots), np.pad(self._standing, more_slots)
-        self._counts[row], self._cells[:, :, row], self._standing[:, :, row] = len(pods), 0, 0
+            self._cells, self._budgets = np.pad(self._cells, more_slots), np.pad(self._budgets, more_slots)
+        self._counts[row], self._cells[:, :, row], self._budgets[:, :, row] = len(pods), 0, 0
         self._rows_under_several.discard(row)
         if pods:
             self._cells[:, : len(pods), row].T[:] = [self._describe(pod) for pod in pods]
         if pods and self._cluster.objects(DisruptionBudget):
-            self._standing[:, : len(pods), row].T[:] = self._standings(row, pods)
+            self._budgets[:, : len(pods), row].T[:] = self._budget_ranks(row, pods)
 
     def _describe(self, pod: Pod) -> list[float]:
         asked = {PODS: 1, **dict(pod.demand.requests)}
         return [pod.priority, started(pod), *[asked.get(resource, 0) for resource in self._resources]]
 
-    def _standings(self, row: int, pods: list[Pod]) -> list[tuple[int, int]]:
+    def _budget_ranks(self, row: int, pods: list[Pod]) -> list[tuple[int, int]]:
         """For each pod, its budget's id and its rank."""
         ranks: Counter[str] = Counter()
-        standings = []
+        found = []
         for pod in pods:
             budgets = budgets_charged(pod, self._cluster)
             if len(budgets) > 1:
@@ -121,8 +121,8 @@ class VictimTable:
                 return [(_ALLOWS_NONE, int(pod.uid in breaking)) for pod in pods]
             if budgets:
                 ranks[budgets[0].key] += 1
-            standings.append((self._id_of(budgets[0]), ranks[budgets[0].key]) if budgets else (_ALLOWS_NONE, 0))
-        return standings
+            found.append((self._id_of(budgets[0]), ranks[budgets[0].key]) if budgets else (_ALLOWS_NONE, 0))
+        return found
 
     def _id_of(self, budget: DisruptionBudget) -> int:
         if budget.key not in self._budget_ids:
@@ -137,8 +137,8 @@ class VictimTable:
         rows = np.flatnonzero(among & self.occupied)
         # Picking columns out copies them, which is only worth it for a few.
         columns: Rows | slice = rows if 4 * len(rows) < len(among) else slice(len(among))
-        cells, standing = self._cells[:, :, columns], self._standing[:, :, columns]
-        breaks = standing[_RANK] > self._allowed[standing[_BUDGET]] if standing[_RANK].any() else standing[_RANK] > 0
+        cells, budgets = self._cells[:, :, columns], self._budgets[:, :, columns]
+        breaks = budgets[_RANK] > self._allowed[budgets[_BUDGET]] if budgets[_RANK].any() else budgets[_RANK] > 0
         taken = cells[_FIRST_RESOURCE:]
         left = spare[:, columns] + taken.sum(axis=1)  # with every possible victim gone
         enough = (left >= 0).all(axis=0) & (among & self.occupied)[columns]

@@ -50,7 +50,11 @@ class VolumeMatch:
     def _want(self, claim: VolumeClaim) -> _Want:
         allocated, selected_node = "", claim.selected_node
         for resident in self._cluster.allocations.get((VOLUMES, claim.key), {}).values():  # pods that share the claim
-            allocated = next(one.value for one in resident.allocations if (one.plugin, one.key) == (VOLUMES, claim.key))
+            allocated = next(
+                allocation.value
+                for allocation in resident.allocations
+                if (allocation.plugin, allocation.key) == (VOLUMES, claim.key)
+            )
             selected_node = "" if allocated else resident.node
         promised = [
             volume

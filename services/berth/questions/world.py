@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from berth.engine.placement.options import Options
-from berth.engine.placement.unfenced import hold_room
+from berth.engine.placement.unfenced import hold_capacity
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.model.config import Config
@@ -45,7 +45,7 @@ class World:
         if lost := sorted(self.cluster.usage.loads.filed().keys() - self.cluster.nodes.rows.keys()):
             self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
         if unfenced := [pod for pod in self.pending if pod.unfenced]:
-            held = hold_room(self.cluster, self.engine.profiles, unfenced)
+            held = hold_capacity(self.cluster, self.engine.profiles, unfenced)
             effect = "room is held for them wherever they fit" if held else "berth places no pod until they are"
             self.warnings.append(f"{len(unfenced)} pod(s), such as {unfenced[0].key}, are not fenced: {effect}")
         for name, reservation in list(self.cluster.reservations.items()):

@@ -70,7 +70,7 @@ class QueueCore(Listener):
         for node in replica.of(Node).values():
             self.shares.replace_node(None, node)
         self._read_queues()
-        for pod in sorted((each for each in replica.pods.values() if each.pending), key=lambda pod: pod.name):
+        for pod in sorted((pod for pod in replica.pods.values() if pod.pending), key=lambda pod: pod.name):
             self.pod_changed(None, pod)
 
     @property
@@ -173,7 +173,7 @@ class QueueCore(Listener):
                 self._back_off(waiter)
 
     def _back_off(self, waiter: Waiter) -> None:
-        """The backoff counts from the refusal. It does not grow for a pod whose room is already promised."""
+        """The backoff counts from the refusal. It does not grow for a pod whose capacity is already promised."""
         doublings = (
             0
             if waiter.pod.uid in self.replica.of(Reservation) and not waiter.wake & ClusterEvent.TIME
@@ -213,7 +213,7 @@ class QueueCore(Listener):
     def _set_timer(self, due: float, uid: str) -> None:
         heapq.heappush(self._timers, (due, uid))
         if len(self._timers) > 2 * len(self.waiters) + 4096:  # most were overtaken by events
-            self._timers = sorted((each.due, key) for key, each in self.waiters.items() if each.due)
+            self._timers = sorted((waiter.due, key) for key, waiter in self.waiters.items() if waiter.due)
 
     def _read_queues(self) -> None:
         self._charged = {}
@@ -234,7 +234,7 @@ class QueueCore(Listener):
             self.shares.charge(pod, 1)
 
     def waiting(self) -> Iterator[tuple[Waiter, str, str]]:
-        """Each pod that has no room yet, with a reason and a message."""
+        """Each pod that has no capacity yet, with a reason and a message."""
         for uid, waiter in self.waiters.items():
             if waiter.state == GATED:
                 yield waiter, "SchedulingGated", self._gate(waiter.pod)

@@ -47,20 +47,20 @@ class Servicer(QueueServiceServicer):
 
     async def ListWaiting(self, request: pb.ListWaitingRequest, context: Context) -> pb.ListWaitingResponse:
         core = self._core
-        wanted = (each for each in core.waiting() if request.namespace in ("", each[0].pod.namespace))
+        wanted = (entry for entry in core.waiting() if request.namespace in ("", entry[0].pod.namespace))
         pods = [
             pb.WaitingPod(
-                pod=x.pod.key,
-                state=x.state,
+                pod=waiter.pod.key,
+                state=waiter.state,
                 reason=reason,
                 message=message,
-                attempts=x.attempts,
-                queue=core.shares.queue_of(x.pod),
+                attempts=waiter.attempts,
+                queue=core.shares.queue_of(waiter.pod),
             )
-            for x, reason, message in itertools.islice(wanted, request.limit if request.limit > 0 else 1000)
+            for waiter, reason, message in itertools.islice(wanted, request.limit if request.limit > 0 else 1000)
         ]
         return pb.ListWaitingResponse(
-            pods=pods, counts={x: core.counts[x] for x in (ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED)}
+            pods=pods, counts={state: core.counts[state] for state in (ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED)}
         )
 
 

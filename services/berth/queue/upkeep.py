@@ -59,7 +59,7 @@ async def watch_the_others(core: QueueCore, follower: LogFollower, clock: Callab
                 binder_seen = now
         for trouble, seen, cause, message in (
             (no_worker, worker_seen, "no_worker", "pods are ready to be tried, and no worker asks for them"),
-            (no_binder, binder_seen, "no_binder", "pods have room, and no binder is running"),
+            (no_binder, binder_seen, "no_binder", "pods have capacity, and no binder is running"),
         ):
             if now > seen + _PATIENCE_SECONDS and follower.current:
                 trouble.report(cause, message)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from berth.engine.engine import Engine
-from berth.engine.placement.unfenced import hold_room, release_room
+from berth.engine.placement.unfenced import hold_capacity, release_capacity
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -29,7 +29,7 @@ class EngineView(Listener):
         self.follower = LogFollower(store, self)
         self.gangs: dict[tuple[str, str], dict[str, None]] = {}  # the UIDs of each gang's pending members
         self._unfenced: dict[str, Pod] = {}
-        self._unfenced_have_room = True
+        self._unfenced_are_held = True
 
     @property
     def replica(self) -> Replica:
@@ -43,7 +43,7 @@ class EngineView(Listener):
         conflicts = 0
         async with self.follower.lock:
             while self.follower.current:
-                self._hold_room_for_unfenced_pods()
+                self._hold_capacity_for_unfenced_pods()
                 replica, started = self.replica, self.clock()
                 with self.engine.cluster.what_if() as trial:
                     proposal = plan()
@@ -60,11 +60,11 @@ class EngineView(Listener):
                 self.follower.current &= bool(outcome.entries)  # a conflict with nothing missed: the copy is wrong
         raise EpochOver("the replica is being loaded")
 
-    def _hold_room_for_unfenced_pods(self) -> None:
-        if self._unfenced_have_room:
+    def _hold_capacity_for_unfenced_pods(self) -> None:
+        if self._unfenced_are_held:
             return
-        self._unfenced_have_room = hold_room(self.engine.cluster, self.engine.profiles, self._unfenced.values())
-        if not self._unfenced_have_room:
+        self._unfenced_are_held = hold_capacity(self.engine.cluster, self.engine.profiles, self._unfenced.values())
+        if not self._unfenced_are_held:
             raise TooManyUnfenced(f"{len(self._unfenced)} pods have not been fenced, too many to hold room for")
 
     def reset(self, replica: Replica) -> None:
@@ -87,7 +87,7 @@ class EngineView(Listener):
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if self._unfenced and isinstance(new, Node):
-            self._unfenced_have_room = False
+            self._unfenced_are_held = False
         if new:
             self.engine.cluster.apply(new)
         elif old:
@@ -104,10 +104,10 @@ class EngineView(Listener):
     def _enrol(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.unfenced:
             del self._unfenced[old.uid]
-            release_room(self.engine.cluster, old.uid)
+            release_capacity(self.engine.cluster, old.uid)
         if new and new.unfenced:
             self._unfenced[new.uid] = new
-            self._unfenced_have_room = False
+            self._unfenced_are_held = False
         if old and old.gang and (members := self.gangs.get((old.namespace, old.gang.name))):
             members.pop(old.uid, None)
             if not members:

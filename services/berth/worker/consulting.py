@@ -48,31 +48,31 @@ class Consulting:
         self._engine_turn = asyncio.Lock()  # so that the main loop waits for one of them, not for all
 
     def set_aside(self, uids: list[str]) -> tuple[list[str], list[list[Pod]]]:
-        """The pods that need no extender, and the parties to call `decide` for."""
-        waiting, parties = self._planner.pods_for(uids), []
+        """The pods that need no extender, and the groups to call `decide` for."""
+        waiting, groups = self._planner.pods_for(uids), []
         for pod in waiting:
             if subject_of(pod) not in self._under_way and self._extenders.concerned(pod):
                 self._under_way.add(subject_of(pod))
-                parties.append(self._planner.pods_for([pod.uid]))
-        return [pod.uid for pod in waiting if subject_of(pod) not in self._under_way], parties
+                groups.append(self._planner.pods_for([pod.uid]))
+        return [pod.uid for pod in waiting if subject_of(pod) not in self._under_way], groups
 
-    async def decide(self, party: list[Pod]) -> Result:
+    async def decide(self, pods: list[Pod]) -> Result:
         """Raises StoreDown."""
-        concerned = [pod for pod in party if self._extenders.concerned(pod)]
+        concerned = [pod for pod in pods if self._extenders.concerned(pod)]
         try:
             try:
                 answers = await asyncio.gather(*map(self._extender_results, concerned))
             except (ExtenderFailed, PluginFailed) as failure:
-                return await self._planner.give_up(party, str(failure))
+                return await self._planner.give_up(pods, str(failure))
             extender_results = {pod.uid: answer for pod, answer in zip(concerned, answers, strict=True)}
             while True:
                 async with self._engine_turn:
-                    result = await self._planner.decide([pod.uid for pod in party], extender_results, _SLICE_SECONDS)
+                    result = await self._planner.decide([pod.uid for pod in pods], extender_results, _SLICE_SECONDS)
                 if not result.postponed:
                     return result
                 await asyncio.sleep(0)
         finally:
-            self._under_way.discard(subject_of(party[0]))
+            self._under_way.discard(subject_of(pods[0]))
 
     async def _extender_results(self, pod: Pod) -> ExtenderResults:
         notes: dict[Hashable, Notes] = {}

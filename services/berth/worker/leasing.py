@@ -70,9 +70,9 @@ class Leasing:
                     lambda: view.replica.epoch == lease.epoch and view.replica.position >= lease.position
                 )
             if self._consulting:
-                uids, parties = self._consulting.set_aside(uids)
-                for party in parties:
-                    self._aside.create_task(self._consult(self._consulting, party))
+                uids, groups = self._consulting.set_aside(uids)
+                for pods in groups:
+                    self._aside.create_task(self._consult(self._consulting, pods))
             result = await self._planner.decide(uids)
         except (StoreDown, TimeoutError) as error:
             self._request.undecided.extend(uids)
@@ -83,12 +83,12 @@ class Leasing:
             self._request.costs.update(result.costs)
             _observe(result, started)
 
-    async def _consult(self, consulting: Consulting, party: list[Pod]) -> None:
+    async def _consult(self, consulting: Consulting, pods: list[Pod]) -> None:
         started = self._view.clock()
         try:
-            _observe(await consulting.decide(party), started)
+            _observe(await consulting.decide(pods), started)
         except StoreDown:
-            self._request.undecided.extend(pod.uid for pod in party)
+            self._request.undecided.extend(pod.uid for pod in pods)
 
 
 def _observe(result: Result, started: float) -> None:
@@ -99,17 +99,29 @@ def _observe(result: Result, started: float) -> None:
     if result.conflicts:
         CONFLICTS.inc(result.conflicts)
         REPLANNED.inc(result.replanned)
-    for each in result.decisions:
+    for decision in result.decisions:
         outcome = (
-            "scheduled" if isinstance(each, Placed) else "error" if each.reason == "SchedulerError" else "unschedulable"
+            "scheduled"
+            if isinstance(decision, Placed)
+            else "error"
+            if decision.reason == "SchedulerError"
+            else "unschedulable"
         )
-        labelled(SCHEDULE_ATTEMPTS, outcome, each.pod.scheduler_name).inc()
-        labelled(ATTEMPT_DURATION, outcome, each.pod.scheduler_name).observe((now - started) / len(result.decisions))
-        if isinstance(each, Unschedulable) and each.reservation and each.reservation.victims:
+        labelled(SCHEDULE_ATTEMPTS, outcome, decision.pod.scheduler_name).inc()
+        labelled(ATTEMPT_DURATION, outcome, decision.pod.scheduler_name).observe(
+            (now - started) / len(result.decisions)
+        )
+        if isinstance(decision, Unschedulable) and decision.reservation and decision.reservation.victims:
             PREEMPTION_ATTEMPTS.inc()
-        if tracing.trace_id(each.pod.uid):
-            said = {"k8s.node.name": each.node} if isinstance(each, Placed) else {"berth.message": each.message}
-            tracing.record(
-                "plan", [each.pod], started, result.planned_at, {"berth.batch": len(result.decisions), **said}
+        if tracing.trace_id(decision.pod.uid):
+            said = (
+                {"k8s.node.name": decision.node}
+                if isinstance(decision, Placed)
+                else {"berth.message": decision.message}
             )
-            tracing.record("redis commit", [each.pod], result.planned_at, now, {"berth.conflicts": result.conflicts})
+            tracing.record(
+                "plan", [decision.pod], started, result.planned_at, {"berth.batch": len(result.decisions), **said}
+            )
+            tracing.record(
+                "redis commit", [decision.pod], result.planned_at, now, {"berth.conflicts": result.conflicts}
+            )

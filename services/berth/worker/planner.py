@@ -101,7 +101,7 @@ class Planner:
         return Result(batch.decisions, uids, self._costs(batch), conflicts, len(batch.moved), batch.planned_at)
 
     async def give_up(self, pods: list[Pod], message: str) -> Result:
-        """Say why the pods could not be judged. They are tried again after their backoff."""
+        """Say why the pods could not be evaluated. They are tried again after their backoff."""
         decisions = [Waiting(pod, "SchedulerError", message, ClusterEvent.TIME) for pod in pods]
         proposal = Proposal(refusals=[self._refusal(decision, None) for decision in decisions])
         conflicts = await self._view.commit(self._actor, lambda: proposal)

@@ -1,4 +1,4 @@
-"""`--shadow`: judges each bind that another scheduler makes against the state just before it."""
+"""`--shadow`: evaluates each bind that another scheduler makes against the state just before it."""
 
 from __future__ import annotations
 
@@ -42,9 +42,11 @@ class Shadow(EngineView):
         super().pod_changed(old, new)
         if bound:
             cleared = [
-                x for x in self._suspects if x.pod is not bound and self._related(x.pod, bound) and self._fits(x.pod)
+                suspect
+                for suspect in self._suspects
+                if suspect.pod is not bound and self._related(suspect.pod, bound) and self._fits(suspect.pod)
             ]
-            self._suspects = [each for each in self._suspects if each not in cleared]
+            self._suspects = [suspect for suspect in self._suspects if suspect not in cleared]
             self._counts["reordered"] += len(cleared)
 
     @staticmethod
@@ -63,7 +65,9 @@ class Shadow(EngineView):
         try:
             evaluation = self.engine.evaluate(pod.replacement(), self.clock())
             if row is None or not evaluation.feasible[row]:
-                reasons = [each.reason for _, each in evaluation.funnel() if row is not None and each.nodes[row]]
+                reasons = [
+                    rejection.reason for _, rejection in evaluation.funnel() if row is not None and rejection.nodes[row]
+                ]
                 self._suspects.append(Suspect(pod, ", ".join(reasons) or "there is no such node", self.clock()))
                 return
             best, totals = evaluation.best() or "", evaluation.totals()
@@ -92,7 +96,6 @@ class Shadow(EngineView):
             "meanGap": self._gap_sum / max(self._scored, 1),
             "disagreements": list(self._disagreements),
             "gaps": [
-                dict(zip(("gap", "pod", "node", "best"), each, strict=True))
-                for each in sorted(self._gaps, reverse=True)
+                dict(zip(("gap", "pod", "node", "best"), gap, strict=True)) for gap in sorted(self._gaps, reverse=True)
             ],
         }

@@ -40,7 +40,7 @@ class CheckedFilter(_Adapter, Filter):
         if not isinstance(verdict, Verdict):
             raise TypeError(f"filter must return a Verdict, not {type(verdict).__name__}")
         rejections = list(verdict.rejections())
-        for mask in (verdict.passes, *(each.nodes for each in rejections)):
+        for mask in (verdict.passes, *(rejection.nodes for rejection in rejections)):
             if mask is not None and (mask.dtype != np.bool_ or mask.shape != (len(cycle.nodes),)):
                 raise TypeError("a verdict needs one bool for each node")
         # The kernels need a mask that is contiguous, and whose bytes are 0 or 1.

@@ -167,7 +167,7 @@ class Evaluation:
         for left in range(min(feasible - 1, runners_up), -1, -1):
             name, among[row] = nodes.names[row], False
             scores = uniform + [column.item(row) * weight for column, weight, _ in weighted]
-            leaders.append((name, (*scores, *[each.get(name, 0) for each in by_extender.values()])))
+            leaders.append((name, (*scores, *[given.get(name, 0) for given in by_extender.values()])))
             row = self._best_row(among) if left else -1
         plugins = *[name for name, _ in fixed], *[plugin.name for _, _, plugin in weighted], *by_extender
         return ScoreRecord(len(among), feasible, plugins, tuple(leaders))
@@ -176,7 +176,7 @@ class Evaluation:
         """Every plugin's every rejection, in kube-scheduler's order."""
         order = {plugin.name: place for place, plugin in enumerate((*self.profile.pre_filter, *self.profile.filter))}
         found = [(plugin, rejection) for plugin, verdict in self.verdicts for rejection in verdict.rejections()]
-        return sorted(found, key=lambda each: (each[1].stage, order.get(each[0].name, len(order))))
+        return sorted(found, key=lambda blocker: (blocker[1].stage, order.get(blocker[0].name, len(order))))
 
     def funnel(self) -> Iterator[tuple[Plugin, Rejection]]:
         """Like `blockers`, but a node stays only with the first plugin to reject it."""
@@ -225,7 +225,7 @@ def availability(nodes: int, rejections: list[Rejection]) -> str:
     if rejections and rejections[0].stage is Stage.POD:
         return f"0/{nodes} nodes are available: {rejections[0].reason}."
     counts: dict[str, int] = {}
-    for each in rejections:
-        counts[each.reason] = counts.get(each.reason, 0) + int(np.count_nonzero(each.nodes))
+    for rejection in rejections:
+        counts[rejection.reason] = counts.get(rejection.reason, 0) + int(np.count_nonzero(rejection.nodes))
     parts = sorted(f"{count} {reason}" for reason, count in counts.items() if count)
     return f"0/{nodes} nodes are available: {', '.join(parts)}."

@@ -90,7 +90,7 @@ class PreFilter(Plugin):
 class Filter(Plugin):
     @abstractmethod
     def filter(self, cycle: Cycle) -> Verdict:
-        """Judge all nodes at once."""
+        """Evaluate all nodes at once."""
 
 
 class ShapeFilter(Plugin):
@@ -98,7 +98,7 @@ class ShapeFilter(Plugin):
 
     @abstractmethod
     def filter(self, shape: Shape, nodes: Nodes) -> Verdict:
-        """Judge all nodes at once. The verdict is reused for each pod of the shape, until a node changes."""
+        """Evaluate all nodes at once. The verdict is reused for each pod of the shape, until a node changes."""
 
 
 class NodeFilter(Plugin):
@@ -153,7 +153,7 @@ class Reserve(Plugin):
 class Permit(Plugin):
     @abstractmethod
     def permit(self, cycle: Cycle, node: str) -> str | None:
-        """A reason not to place the pod yet, or None. The pod is tried again later, and takes no room meanwhile."""
+        """A reason not to place the pod yet, or None. The pod is tried again later, and takes no capacity meanwhile."""
 
 
 class PreBind(Plugin):

@@ -42,8 +42,10 @@ class PerPodPlugins:
         def needed(plugins: Sequence[P]) -> list[P]:
             return [plugin for plugin in plugins if not (plain and (plugin.only_for or plugin.only_for_labels))]
 
-        self.filters = [each for each in needed(profile.filter) if isinstance(each, Filter)]
-        self.scorers = [(each, profile.weights[each.name]) for each in needed(profile.score) if isinstance(each, Score)]
+        self.filters = [plugin for plugin in needed(profile.filter) if isinstance(plugin, Filter)]
+        self.scorers = [
+            (plugin, profile.weights[plugin.name]) for plugin in needed(profile.score) if isinstance(plugin, Score)
+        ]
         self.reservers = needed(profile.reserve)
 
 
@@ -53,17 +55,17 @@ class ShapeView:
     def __init__(self, nodes: Nodes, profile: Profile, shape: Shape, plain: bool) -> None:
         self.steps = nodes.remember(PerPodPlugins, profile, plain)
         filters, scorers = nodes.remember(_shape_plugins, profile)
-        self.verdicts: list[tuple[Plugin, Verdict]] = [(each, each.filter(shape, nodes)) for each in filters]
+        self.verdicts: list[tuple[Plugin, Verdict]] = [(plugin, plugin.filter(shape, nodes)) for plugin in filters]
         masks = [_Same(verdict.passes) for _, verdict in self.verdicts if verdict.passes is not None]
         self.passes = nodes.remember(_all_of, *masks)
-        given = [(each, each.score(shape, nodes)) for each in scorers]
-        self.fixed_scores = [(each.name, raw) for each, raw in given if isinstance(raw, int)]
-        self.raw_scores = tuple([(each, raw) for each, raw in given if isinstance(raw, np.ndarray)])
+        given = [(scorer, scorer.score(shape, nodes)) for scorer in scorers]
+        self.fixed_scores = [(plugin.name, raw) for plugin, raw in given if isinstance(raw, int)]
+        self.raw_scores = tuple([(plugin, raw) for plugin, raw in given if isinstance(raw, np.ndarray)])
 
 
 def _shape_plugins(nodes: Nodes, profile: Profile) -> tuple[list[ShapeFilter], list[ShapeScore]]:
-    filters = [each for each in profile.filter if isinstance(each, ShapeFilter)]
-    return filters, [each for each in profile.score if isinstance(each, ShapeScore)]
+    filters = [plugin for plugin in profile.filter if isinstance(plugin, ShapeFilter)]
+    return filters, [plugin for plugin in profile.score if isinstance(plugin, ShapeScore)]
 
 
 def scaled(nodes: Nodes, scorer: ShapeScore, raw: Floats, feasible: Mask) -> Scores:
@@ -75,4 +77,4 @@ def _scaled(nodes: Nodes, scorer: ShapeScore, raw: _Same, highest: float) -> Sco
 
 
 def _all_of(nodes: Nodes, *masks: _Same) -> Mask:
-    return kernels.all_of([nodes.all, *(np.asarray(each.column, np.bool_) for each in masks)])
+    return kernels.all_of([nodes.all, *(np.asarray(mask.column, np.bool_) for mask in masks)])

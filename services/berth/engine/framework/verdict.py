@@ -52,8 +52,8 @@ class Verdict(Struct, frozen=True, gc=False):
     def of(*rejections: Rejection) -> Verdict:
         """A node may have several reasons."""
         passes = None
-        for each in rejections:
-            passes = ~each.nodes if passes is None else passes & ~each.nodes
+        for rejection in rejections:
+            passes = ~rejection.nodes if passes is None else passes & ~rejection.nodes
         return Verdict(passes, lambda: rejections)
 
 
@@ -63,6 +63,6 @@ EVERYWHERE = Verdict(None, tuple)
 def first_only(rejections: Iterable[Rejection]) -> Iterable[Rejection]:
     """Leave each node only its first reason."""
     spoken: Mask | None = None
-    for each in rejections:
-        yield each if spoken is None else each._replace(nodes=each.nodes & ~spoken)
-        spoken = each.nodes if spoken is None else spoken | each.nodes
+    for rejection in rejections:
+        yield rejection if spoken is None else rejection._replace(nodes=rejection.nodes & ~spoken)
+        spoken = rejection.nodes if spoken is None else spoken | rejection.nodes

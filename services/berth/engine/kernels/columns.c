@@ -1,4 +1,5 @@
-/* A rule's column for each recent demand. Few nodes change between two pods of a size, and only those are redone. */
+/* A rule's column for each recent size of pod. Few nodes change between two pods of a size, and only those are redone.
+ */
 #include "kernels.h"
 
 #define MOST_KEPT 256
@@ -18,7 +19,7 @@ typedef struct {
     Ledger *ledger;
     Weighed weighed[MAX_WEIGHED];
     Ask *asks;
-    PyObject *kept; /* by demand: [column, the ledger's mark when it was right], or None if it was asked about once */
+    PyObject *kept; /* by requests: [column, the ledger's mark when it was right], or None if it was asked about once */
 } RequestColumns;
 
 static bool follow(RequestColumns *columns, PyObject *given) {
@@ -47,16 +48,17 @@ static void add_ask(Question *question, const Ledger *ledger, Size line, int wei
     if (ledger->scored_apart) ask->line.used = ledger->line[line].used;
 }
 
-/* -1 after an error. Resources that no node offers share one line, so only the demand itself can tell those apart. */
+/* -1 after an error. Resources that no node offers share one line, so only the requests themselves can tell those
+ * apart. */
 static int asks_for(const Ledger *ledger, const Weighed *resource) {
     if (resource->line != UNOFFERED || !ledger->amounts[UNOFFERED]) return ledger->amounts[resource->line] != 0;
-    PyObject *amount = PyObject_CallMethod(ledger->demand, "of", "O", resource->name);
+    PyObject *amount = PyObject_CallMethod(ledger->requests, "of", "O", resource->name);
     const int any = amount ? PyObject_IsTrue(amount) : -1;
     Py_XDECREF(amount);
     return any;
 }
 
-/* For the ledger's last demand. */
+/* For the ledger's last requests. */
 static bool fill_in(Question *question, const RequestColumns *columns) {
     const Ledger *ledger = columns->ledger;
     if (columns->rule == &RULES[FIT]) {
@@ -79,7 +81,7 @@ static bool fill_in(Question *question, const RequestColumns *columns) {
 
 static void sweep(const Rule *rule, const Question *question, uint8_t *out, Size nodes) {
     rule->estimate(question, out, nodes);
-    for (uint8_t *at = out; (at = memchr(at, UNSURE, out + nodes - at)); at++) *at = rule->judge(question, at - out);
+    for (uint8_t *at = out; (at = memchr(at, UNSURE, out + nodes - at)); at++) *at = rule->evaluate(question, at - out);
 }
 
 static PyObject *caught_up(const RequestColumns *columns, const Question *question, PyObject *kept) {
@@ -92,21 +94,21 @@ static PyObject *caught_up(const RequestColumns *columns, const Question *questi
     else
         for (; mark < ledger->mark; mark++) {
             const Size row = ledger->journal[mark % JOURNAL];
-            out[row] = columns->rule->judge(question, row);
+            out[row] = columns->rule->evaluate(question, row);
         }
     PyList_SetItem(kept, 1, now);
     return Py_NewRef(column);
 }
 
 /* A column is kept from the second pod on. For one-off sizes it would only crowd the processor's cache. */
-static PyObject *made_anew(const RequestColumns *columns, const Question *question, PyObject *demand, bool seen) {
+static PyObject *made_anew(const RequestColumns *columns, const Question *question, PyObject *requests, bool seen) {
     const Ledger *ledger = columns->ledger;
     PyObject *column = new_column(ledger->nodes, columns->rule == &RULES[FIT] ? NPY_BOOL : NPY_UINT8);
     if (!column) return NULL;
     sweep(columns->rule, question, bytes_of(column), ledger->nodes);
     if (PyDict_GET_SIZE(columns->kept) >= MOST_KEPT) PyDict_Clear(columns->kept);
     PyObject *kept = seen ? Py_BuildValue("[On]", column, ledger->mark) : Py_NewRef(Py_None);
-    if (!kept || PyDict_SetItem(columns->kept, demand, kept)) Py_CLEAR(column);
+    if (!kept || PyDict_SetItem(columns->kept, requests, kept)) Py_CLEAR(column);
     Py_XDECREF(kept);
     return column;
 }

@@ -72,15 +72,15 @@ typedef struct {
     PyObject *lines, *allocatable_matrix, *used_matrix;
     Size resources, nodes, mark;
     Line *line;
-    bool scored_apart; /* whether any pod has counted for more on a scored line than on its resource's own */
-    int32_t *journal;  /* a ring of rows */
-    PyObject *demand;  /* the last one that was asked about, */
-    double *amounts;   /* and what it asks for on each line */
+    bool scored_apart;  /* whether any pod has counted for more on a scored line than on its resource's own */
+    int32_t *journal;   /* a ring of rows */
+    PyObject *requests; /* the last one that was asked about, */
+    double *amounts;    /* and what it asks for on each line */
 } Ledger;
 
 extern PyTypeObject LedgerType;
 Size line_of(Ledger *ledger, PyObject *resource); /* -1 after an error */
-const double *amounts_of(Ledger *ledger, PyObject *demand);
+const double *amounts_of(Ledger *ledger, PyObject *requests);
 
 /* ---- rules.c ---- */
 
@@ -100,8 +100,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    uint8_t (*judge)(const Question *, Size row);
-    /* For all nodes at once: what `judge` would say, or UNSURE. */
+    uint8_t (*evaluate)(const Question *, Size row);
+    /* For all nodes at once: what `evaluate` would say, or UNSURE. */
     void (*estimate)(const Question *, uint8_t *restrict out, Size nodes);
 } Rule;
 

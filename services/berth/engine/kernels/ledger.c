@@ -22,35 +22,35 @@ static bool add_amount(double *sum, PyObject *number) {
     return amount != -1 || !PyErr_Occurred();
 }
 
-static bool add_field(double *sum, PyObject *demand, PyObject *field) {
-    PyObject *number = PyObject_GetAttr(demand, field);
+static bool add_field(double *sum, PyObject *requests, PyObject *field) {
+    PyObject *number = PyObject_GetAttr(requests, field);
     const bool added = number && add_amount(sum, number);
     Py_XDECREF(number);
     return added;
 }
 
-static bool add_requests(Ledger *ledger, PyObject *demand) {
-    PyObject *requests = PyObject_GetAttr(demand, requests_field);
-    const Size count = requests ? PyTuple_Size(requests) : -1;
+static bool add_requests(Ledger *ledger, PyObject *requests) {
+    PyObject *pairs = PyObject_GetAttr(requests, requests_field);
+    const Size count = pairs ? PyTuple_Size(pairs) : -1;
     Size done = 0;
     for (; done < count; done++) {
-        PyObject *const *request = parts_of(PyTuple_GET_ITEM(requests, done), 2);
+        PyObject *const *request = parts_of(PyTuple_GET_ITEM(pairs, done), 2);
         const Size line = request ? line_of(ledger, request[0]) : -1;
         if (line < 0 || !add_amount(&ledger->amounts[line], request[1])) break;
     }
-    Py_XDECREF(requests);
+    Py_XDECREF(pairs);
     return done == count;
 }
 
-const double *amounts_of(Ledger *ledger, PyObject *demand) {
+const double *amounts_of(Ledger *ledger, PyObject *requests) {
     double *amounts = ledger->amounts;
-    if (demand == ledger->demand) return amounts;
-    Py_CLEAR(ledger->demand);
+    if (requests == ledger->requests) return amounts;
+    Py_CLEAR(ledger->requests);
     EACH(line, ledger->resources) amounts[line] = line == PODS;
-    if (!add_field(&amounts[SCORED_CPU], demand, scored_cpu_field) ||
-        !add_field(&amounts[SCORED_MEMORY], demand, scored_memory_field) || !add_requests(ledger, demand))
+    if (!add_field(&amounts[SCORED_CPU], requests, scored_cpu_field) ||
+        !add_field(&amounts[SCORED_MEMORY], requests, scored_memory_field) || !add_requests(ledger, requests))
         return NULL;
-    ledger->demand = Py_NewRef(demand);
+    ledger->requests = Py_NewRef(requests);
     return amounts;
 }
 
@@ -134,7 +134,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 static void destroy(PyObject *self) {
     Ledger *ledger = (Ledger *)self;
     Py_DECREF(ledger->lines), Py_DECREF(ledger->allocatable_matrix), Py_DECREF(ledger->used_matrix),
-        Py_XDECREF(ledger->demand);
+        Py_XDECREF(ledger->requests);
     EACH(line, ledger->line ? ledger->resources : 0) PyMem_Free(ledger->line[line].percent);
     PyMem_Free(ledger->line), PyMem_Free(ledger->amounts), PyMem_Free(ledger->journal);
     Py_TYPE(self)->tp_free(self);

@@ -30,10 +30,10 @@ class Ledger:
         self.mark = 0
         self._journal: deque[int] = deque(maxlen=JOURNAL)
 
-    def charge(self, demand: Requests, row: int, sign: int) -> bool:
+    def charge(self, requests: Requests, row: int, sign: int) -> bool:
         """Whether the sums are still exact."""
         before = self.used[1:, row].max()
-        self.used[1:, row] += sign * _amounts(self, demand)[1:]
+        self.used[1:, row] += sign * _amounts(self, requests)[1:]
         self._journal.appendleft(row)
         self.mark += 1
         return bool(max(before, self.used[1:, row].max()) < 2**53)
@@ -43,10 +43,10 @@ class Ledger:
         return set(islice(self._journal, self.mark - mark)) if self.mark - mark <= JOURNAL else None
 
 
-def _amounts(ledger: Ledger, demand: Requests) -> Floats:
+def _amounts(ledger: Ledger, requests: Requests) -> Floats:
     amounts = np.zeros(len(ledger.allocatable))
-    amounts[_PODS_LINE], amounts[_SCORED_LINES] = 1, (float(demand.scored_cpu), float(demand.scored_memory))
-    for resource, amount in demand.requests:
+    amounts[_PODS_LINE], amounts[_SCORED_LINES] = 1, (float(requests.scored_cpu), float(requests.scored_memory))
+    for resource, amount in requests.requests:
         amounts[ledger.lines.get(resource, 0)] += float(amount)
     return amounts
 
@@ -63,17 +63,20 @@ class RequestColumns:
     def __init__(self, rule: Rule, resources: tuple[Weighed, ...] = (), curve: bytes = bytes(101)) -> None:
         self._rule, self._resources, self._curve = rule, resources, np.frombuffer(curve, np.uint8)
 
-    def get(self, demand: Requests, ledger: Ledger) -> NDArray[Any] | None:
-        """None if the demand asks for nothing that matters here. The column is valid until the ledger changes."""
-        amounts = _amounts(ledger, demand)
+    def get(self, requests: Requests, ledger: Ledger) -> NDArray[Any] | None:
+        """None if the requests ask for nothing that matters here. The column is valid until the ledger changes."""
+        amounts = _amounts(ledger, requests)
         if self._rule == "fit":
             amounts[_SCORED_LINES] = 0
             return np.asarray((ledger.used + amounts[:, None] <= ledger.allocatable)[amounts > 0].all(axis=0))
-        asked = {name for name, line in ledger.lines.items() if line and amounts[line]}.union(dict(demand.requests))
+        asked = {name for name, line in ledger.lines.items() if line and amounts[line]}.union(dict(requests.requests))
         counted = [(name, weight) for name, weight, always in self._resources if always or name in asked]
         if not counted or (self._rule == "balance" and asked.isdisjoint(dict(counted))):
             return None
-        lines, weights = [ledger.lines.get(name, 0) for name, _ in counted], np.array([[each] for _, each in counted])
+        lines, weights = (
+            [ledger.lines.get(name, 0) for name, _ in counted],
+            np.array([[weight] for _, weight in counted]),
+        )
         allocatable = ledger.allocatable[lines]
         taken, offered, whole = (
             np.minimum(ledger.used[lines] + amounts[lines, None], allocatable),
@@ -186,7 +189,7 @@ def normalize(weighted_counts: list[WeightedCounts], base: float | Floats, among
 
 def normalize_reversed(weighted_counts: list[WeightedCounts], base: float | Floats, among: Mask) -> Scores:
     """Like `stretch`, but the sums are rounded, and the lowest gets 100."""
-    raw, low, high = (np.floor(each + 0.5) for each in _summed(weighted_counts, base, among))
+    raw, low, high = (np.floor(total + 0.5) for total in _summed(weighted_counts, base, among))
     return np.where(among, MAX_SCORE * (high + low - raw) / high if high > 0 else MAX_SCORE, 0).astype(np.uint8)
 
 

@@ -1,4 +1,4 @@
-/* The rules about resources. Each judges one node by kube-scheduler's own arithmetic.
+/* The rules about resources. Each evaluates one node by kube-scheduler's own arithmetic.
  *
  * That divides, and over all nodes the divisions would take most of a pod's time. So a rule also has an estimate,
  * which multiplies by 100 / allocatable instead, and says UNSURE wherever that might round to another score. */

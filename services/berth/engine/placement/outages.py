@@ -20,7 +20,7 @@ _CONTROLLERS = "ReplicaSet", "StatefulSet", "ReplicationController"
 
 
 def awaited_kind(pod: Pod, cluster: Cluster, *, hard_default_spread: bool = False) -> str:
-    """Why the pod cannot be judged without a kind that is out, if that is so.
+    """Why the pod cannot be evaluated without a kind that is out, if that is so.
 
     `hard_default_spread` says that the pod's profile has a default spread rule with DoNotSchedule.
     """
@@ -35,7 +35,7 @@ def awaited_kind(pod: Pod, cluster: Cluster, *, hard_default_spread: bool = Fals
 
 
 def prevents_resizing(outages: Iterable[Outage]) -> bool:
-    """An order rests on the group's size, and on the room that DaemonSets leave on a new node."""
+    """An order rests on the group's size, and on the capacity that DaemonSets leave on a new node."""
     return any(outage.name == MACHINE_DEPLOYMENTS.resource or outage.kind == "DaemonSet" for outage in outages)
 
 

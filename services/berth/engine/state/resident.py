@@ -1,4 +1,4 @@
-"""What takes room on a node."""
+"""What takes capacity on a node."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from berth.model.pod import Allocation, Pod
 
 
 class Resident(Struct, frozen=True, gc=False):
-    """A pod that is bound to the node or assumed on it, or room that is reserved there for one."""
+    """A pod that is bound to the node or assumed on it, or capacity that is reserved there for one."""
 
     key: str  # the pod's UID, or `reserved_key` of the reservation's name
     pod: Pod
@@ -23,5 +23,5 @@ class Resident(Struct, frozen=True, gc=False):
 
 
 def reserved_key(name: str) -> str:
-    """A pod that is to be moved has a home and a reservation at once, so their keys must differ."""
+    """A pod that is to be moved has a node and a reservation at once, so their keys must differ."""
     return f"reserved {name}"

@@ -22,7 +22,7 @@ class Shares:
 
     def set_queues(self, queues: Iterable[FairQueue], placed: Iterable[Pod]) -> None:
         self.queues = {queue.name: queue for queue in sorted(queues, key=lambda queue: queue.name)}
-        self._of_namespace = {each: queue.name for queue in self.queues.values() for each in queue.namespaces}
+        self._of_namespace = {namespace: queue.name for queue in self.queues.values() for namespace in queue.namespaces}
         self._used.clear()
         self._dominant.clear()
         for pod in placed if self.queues else ():
@@ -63,7 +63,7 @@ class Shares:
         for resource, most in self.queues[name].quota.items():
             asked, used = 1 if resource == PODS else pod.demand.of(resource), self._used[name][resource]
             if asked and used + asked > most:
-                spelt = [spell(resource, each) for each in (most, used, asked)]
+                spelt = [spell(resource, amount) for amount in (most, used, asked)]
                 return 'Queue "{}" has a quota of {} {}: {} is in use, and the pod asks for {}'.format(
                     name, spelt[0], resource, *spelt[1:]
                 )

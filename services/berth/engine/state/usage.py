@@ -59,10 +59,10 @@ class Usage:
         """The exact sums of the node's residents. Do not write to them."""
         if node not in self._totals and (load := self.loads.filed().get(node)):
             totals = self._totals[node] = Counter({PODS: len(load)})
-            for demand, pods in Counter(resident.pod.demand for resident in load.values()).items():
-                totals[SCORED_CPU] += demand.scored_cpu * pods
-                totals[SCORED_MEMORY] += demand.scored_memory * pods
-                for resource, amount in demand.requests:
+            for requests, pods in Counter(resident.pod.demand for resident in load.values()).items():
+                totals[SCORED_CPU] += requests.scored_cpu * pods
+                totals[SCORED_MEMORY] += requests.scored_memory * pods
+                for resource, amount in requests.requests:
                     totals[resource] += amount * pods
         return self._totals.get(node, _NOTHING)
 

@@ -30,7 +30,7 @@ class Template(Wire):
     taints: tuple[TaintJson, ...] = ()
 
     def node(self, name: str) -> Node:
-        taints = tuple(each.taint() for each in self.taints)
+        taints = tuple(taint.taint() for taint in self.taints)
         return Node(
             name=name, labels=self.labels, taints=taints, allocatable={"pods": 110, **amounts(self.allocatable)}
         )
@@ -148,7 +148,7 @@ def _described(capacity: dict[str, str]) -> Template:
         taints.append({"key": pair.partition("=")[0], "value": pair.partition("=")[2], "effect": effect})
     written: dict[str, Any] = {
         "allocatable": {resource: capacity[key] for key, resource in names.items() if key in capacity},
-        "labels": dict(each.strip().partition("=")[::2] for each in capacity.get("labels", "").split(",") if each),
+        "labels": dict(part.strip().partition("=")[::2] for part in capacity.get("labels", "").split(",") if part),
         "taints": taints,
     }
     return convert(written, Template)

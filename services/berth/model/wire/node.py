@@ -65,12 +65,12 @@ def build_node(written: NodeJson) -> Node:
         name=metadata.name,
         labels=metadata.labels,
         allocatable=allocatable,
-        taints=tuple(each.taint() for each in written.spec.taints),
+        taints=tuple(taint.taint() for taint in written.spec.taints),
         cordoned=written.spec.unschedulable,
         # Thousands of nodes list the same long names.
         images={sys.intern(name): image.size_bytes for image in status.images for name in image.names},
         annotations=kept_annotations(metadata.annotations),
-        ready=all(each.status == "True" for each in status.conditions if each.type == "Ready"),
+        ready=all(condition.status == "True" for condition in status.conditions if condition.type == "Ready"),
         terminating=metadata.deletion_timestamp is not None,
         created=seconds(metadata.creation_timestamp),
     )

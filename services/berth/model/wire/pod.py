@@ -94,7 +94,7 @@ def _add_requests_to_berth(fields: Fields, metadata: Metadata, spec: PodSpec) ->
         fields["gang"] = _gang(metadata, spec, annotations)
         fields["count_finished"] = _count_finished(annotations)
     except BadInput as error:
-        # The API server accepts any annotation, and a pod that is running takes room however wrong this one is.
+        # The API server accepts any annotation, and a pod that is running takes capacity however wrong this one is.
         fields["unsupported"] = (*fields.get("unsupported", ()), str(error.within("metadata.annotations")))
 
 
@@ -153,15 +153,15 @@ def _add_status(fields: Fields, status: PodStatus) -> None:
 
 def _outcomes(statuses: tuple[ContainerStatus, ...]) -> tuple[int, tuple[str, ...], tuple[int, ...]]:
     """The containers' restarts, their reasons for waiting or ending, and their exit codes."""
-    details = [detail for each in statuses if (detail := each.state.waiting or each.state.terminated)]
+    details = [detail for status in statuses if (detail := status.state.waiting or status.state.terminated)]
     return (
-        sum(each.restart_count for each in statuses),
+        sum(status.restart_count for status in statuses),
         tuple(detail.reason for detail in details if detail.reason),
-        tuple(each.state.terminated.exit_code for each in statuses if each.state.terminated),
+        tuple(status.state.terminated.exit_code for status in statuses if status.state.terminated),
     )
 
 
 def _finished_at(status: PodStatus) -> float:
-    states = (each.state for each in status.container_statuses + status.init_container_statuses)
+    states = (container.state for container in status.container_statuses + status.init_container_statuses)
     ended = max((seconds(state.terminated.finished_at) for state in states if state.terminated), default=0.0)
-    return ended or max((seconds(each.last_transition_time) for each in status.conditions), default=0.0)
+    return ended or max((seconds(condition.last_transition_time) for condition in status.conditions), default=0.0)

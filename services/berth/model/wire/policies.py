@@ -55,7 +55,7 @@ class StrategyJson(Wire):
     logical_operator: Literal["anyOf", "allOf"] = "anyOf"
 
     def metric_rules(self) -> MetricRules:
-        rules = tuple(MetricRule(each.metricname, each.operator, each.target, each.labels) for each in self.rules)
+        rules = tuple(MetricRule(rule.metricname, rule.operator, rule.target, rule.labels) for rule in self.rules)
         return MetricRules(rules, self.logical_operator == "allOf")
 
 
@@ -70,7 +70,7 @@ class PolicyJson(Resource):
 
 
 def build_telemetry_policy(written: PolicyJson) -> TelemetryPolicy:
-    rules = {str(name): each.metric_rules() for name, each in written.spec.strategies.items()}
+    rules = {str(name): strategy.metric_rules() for name, strategy in written.spec.strategies.items()}
     return TelemetryPolicy(
         name=written.metadata.name,
         namespace=namespace_of(written),

@@ -53,22 +53,24 @@ def _one_container(*requests: tuple[str, Quantity]) -> Requests:
 def _any_pod(spec: PodSpec, status: PodStatus | None) -> Requests:
     containers = _requests(spec.containers, "spec.containers")
     inits = _requests(spec.init_containers, "spec.initContainers")
-    sidecars = [each.sidecar for each in spec.init_containers]
+    sidecars = [container.sidecar for container in spec.init_containers]
     pod_level = _pod_level(spec.resources, _together(containers, inits, sidecars, {})) if spec.resources else {}
     overhead = _millis(spec.overhead or {}, "spec.overhead")
     if status:
-        containers = [_resized(each, asked, status) for each, asked in zip(spec.containers, containers, strict=True)]
+        containers = [
+            _resized(container, asked, status) for container, asked in zip(spec.containers, containers, strict=True)
+        ]
         inits = [
-            _resized(each, asked, status) if each.sidecar else asked
-            for each, asked in zip(spec.init_containers, inits, strict=True)
+            _resized(container, asked, status) if container.sidecar else asked
+            for container, asked in zip(spec.init_containers, inits, strict=True)
         ]
 
     def total(if_missing: Millis) -> Millis:
         return _sum(_together(containers, inits, sidecars, if_missing) | pod_level, overhead)
 
     real = total({})
-    scored = total({name: each for name, each in _SCORED_IF_MISSING.items() if not (pod_level and name in real)})
-    requests = tuple((name, from_millis(name, each)) for name, each in sorted(real.items()) if each)
+    scored = total({name: amount for name, amount in _SCORED_IF_MISSING.items() if not (pod_level and name in real)})
+    requests = tuple((name, from_millis(name, amount)) for name, amount in sorted(real.items()) if amount)
     return intern_requests(Requests(requests, from_millis(CPU, scored[CPU]), from_millis(MEMORY, scored[MEMORY])))
 
 
@@ -90,15 +92,18 @@ def _pod_level(resources: Resources, of_containers: Millis) -> Millis:
     if defaults:
         defaults |= {name: of_containers[name] for name in (CPU, MEMORY) if name in of_containers}
     requests = defaults | _millis(resources.requests, "spec.resources.requests")
-    return {name: each for name, each in requests.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
+    return {name: amount for name, amount in requests.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
 
 
 def _resized(container: Container, asked: Millis, status: PodStatus) -> Millis:
     """During a resize a container is charged the most that it has or wants, unless the node has refused the wish."""
     for actual in status.container_statuses + status.init_container_statuses:
         if actual.name == container.name and actual.resources:
-            refused = any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions)
-            held = (_millis(each, "status") for each in (actual.resources.requests, actual.allocated_resources))
+            refused = any(
+                condition.type == "PodResizePending" and condition.reason == "Infeasible"
+                for condition in status.conditions
+            )
+            held = (_millis(amounts, "status") for amounts in (actual.resources.requests, actual.allocated_resources))
             return _max({} if refused else asked, *held)
     return asked
 
@@ -106,9 +111,9 @@ def _resized(container: Container, asked: Millis, status: PodStatus) -> Millis:
 def _requests(containers: Iterable[Container], path: str) -> list[Millis]:
     """Each container's requests, which default to its limits."""
     return [
-        _millis(each.resources.limits, f"{path}[{index}].resources.limits")
-        | _millis(each.resources.requests, f"{path}[{index}].resources.requests")
-        for index, each in enumerate(containers)
+        _millis(container.resources.limits, f"{path}[{index}].resources.limits")
+        | _millis(container.resources.requests, f"{path}[{index}].resources.requests")
+        for index, container in enumerate(containers)
     ]
 
 
@@ -132,15 +137,15 @@ def _check_name(resource: str) -> None:
 def _sum(first: Millis, *others: Millis) -> Millis:
     total = first.copy()
     for other in others:
-        for name, each in other.items():
-            total[name] = total.get(name, 0) + each
+        for name, amount in other.items():
+            total[name] = total.get(name, 0) + amount
     return total
 
 
 def _max(first: Millis, *others: Millis) -> Millis:
     most = first.copy()
     for other in others:
-        for name, each in other.items():
-            if each >= most.get(name, 0):
-                most[name] = each
+        for name, amount in other.items():
+            if amount >= most.get(name, 0):
+                most[name] = amount
     return most

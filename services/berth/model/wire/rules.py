@@ -35,7 +35,11 @@ class Toleration(Wire):
 
 def _narrowed(base: Selector, keys: tuple[str, ...], operator: Operator, labels: Labels) -> Selector:
     """Work in `matchLabelKeys` or `mismatchLabelKeys`, unless the API server did when the pod was made."""
-    done = {each.key for each in base.requirements if each.operator == operator and len(each.values) == 1}
+    done = {
+        requirement.key
+        for requirement in base.requirements
+        if requirement.operator == operator and len(requirement.values) == 1
+    }
     wanted = (key for key in keys if key in labels and key not in done)
     return base & Selector(tuple(Requirement(key, operator, (labels[key],)) for key in wanted))
 
@@ -77,10 +81,13 @@ class PodAffinity(Wire):
     preferred: tuple[WeightedPodAffinityTerm, ...] = field(default=(), name=PREFERRED)
 
     def terms(self, namespace: str, labels: Labels) -> tuple[shape.PodTerm, ...]:
-        return tuple(each.term(namespace, labels) for each in self.required)
+        return tuple(term.term(namespace, labels) for term in self.required)
 
     def preferences(self, namespace: str, labels: Labels, sign: int) -> tuple[shape.PodTerm, ...]:
-        return tuple(each.pod_affinity_term.term(namespace, labels, sign * each.weight) for each in self.preferred)
+        return tuple(
+            preference.pod_affinity_term.term(namespace, labels, sign * preference.weight)
+            for preference in self.preferred
+        )
 
 
 class Affinity(Wire):

@@ -57,7 +57,9 @@ def selector(written: LabelSelector | None) -> Selector:
     """An empty selector matches everything, and an absent one nothing."""
     if written is None:
         return NOTHING
-    return Selector.of(written.match_labels) & Selector(tuple(each.requirement() for each in written.match_expressions))
+    return Selector.of(written.match_labels) & Selector(
+        tuple(expression.requirement() for expression in written.match_expressions)
+    )
 
 
 class NodeSelectorTerm(Wire):
@@ -68,8 +70,8 @@ class NodeSelectorTerm(Wire):
 
     def term(self) -> NodeTerm:
         return NodeTerm(
-            tuple(each.requirement() for each in self.match_expressions),
-            tuple(each.requirement() for each in self.match_fields),
+            tuple(expression.requirement() for expression in self.match_expressions),
+            tuple(expression.requirement() for expression in self.match_fields),
         )
 
 
@@ -79,7 +81,7 @@ class NodeSelector(Wire):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
     def terms(self) -> tuple[NodeTerm, ...]:
-        return tuple(each.term() for each in self.node_selector_terms)
+        return tuple(term.term() for term in self.node_selector_terms)
 
 
 class PreferredNodeTerm(Wire):
@@ -99,4 +101,4 @@ class NodeAffinity(Wire):
         return None if self.required is None else self.required.terms()
 
     def preferences(self) -> tuple[NodePreference, ...]:
-        return tuple(NodePreference(each.weight, each.preference.term()) for each in self.preferred)
+        return tuple(NodePreference(preference.weight, preference.preference.term()) for preference in self.preferred)

@@ -44,16 +44,18 @@ def _build(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
     nodes = affinity.node_affinity or NodeAffinity()
     near, apart = affinity.pod_affinity or PodAffinity(), affinity.pod_anti_affinity or PodAffinity()
     containers = spec.init_containers + spec.containers
-    images = [each.image for each in containers] + [each.image.reference for each in spec.volumes if each.image]
+    images = [container.image for container in containers] + [
+        volume.image.reference for volume in spec.volumes if volume.image
+    ]
     return Shape(
         node_selector=Selector.of(spec.node_selector or {}),
         node_terms=nodes.terms(),
         node_preferences=nodes.preferences(),
-        tolerations=tuple(each.toleration() for each in spec.tolerations if not each.compares),
+        tolerations=tuple(toleration.toleration() for toleration in spec.tolerations if not toleration.compares),
         host_ports=_host_ports(spec),
         images=tuple(images),
         containers=len(containers),
-        spread=tuple(each.rule(labels) for each in spec.topology_spread_constraints),
+        spread=tuple(constraint.rule(labels) for constraint in spec.topology_spread_constraints),
         affinity=near.terms(namespace, labels),
         anti_affinity=apart.terms(namespace, labels),
         pod_preferences=near.preferences(namespace, labels, 1) + apart.preferences(namespace, labels, -1),
@@ -61,7 +63,7 @@ def _build(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
 
 
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
-    lasting = [*(each for each in spec.init_containers if each.sidecar), *spec.containers]
+    lasting = [*(container for container in spec.init_containers if container.sidecar), *spec.containers]
     ports = (
         HostPort(number, port.protocol or "TCP", port.host_ip or "0.0.0.0")
         for container in lasting

@@ -75,7 +75,7 @@ class VolumeJson(Resource):
 def build_volume(written: VolumeJson) -> storage.Volume:
     metadata, spec = written.metadata, written.spec
     in_tree = (
-        Csi(storage.MIGRATED[each.source], each.identity) for each in spec.disks() if each.source in storage.MIGRATED
+        Csi(storage.MIGRATED[disk.source], disk.identity) for disk in spec.disks() if disk.source in storage.MIGRATED
     )
     csi, claim, required = spec.csi or next(in_tree, Csi()), spec.claim_ref, spec.node_affinity.required
     return storage.Volume(
@@ -143,7 +143,11 @@ class ClassJson(Resource):
 
 def build_class(written: ClassJson) -> storage.StorageClass:
     terms = tuple(
-        NodeTerm(tuple(Requirement(each.key, "In", each.values) for each in allowed.match_label_expressions))
+        NodeTerm(
+            tuple(
+                Requirement(expression.key, "In", expression.values) for expression in allowed.match_label_expressions
+            )
+        )
         for allowed in written.allowed_topologies
     )
     in_tree = _IN_TREE_PROVISIONERS.get(written.provisioner)
@@ -173,7 +177,7 @@ class LimitsJson(Resource):
 
 
 def build_limits(written: LimitsJson) -> storage.AttachLimits:
-    limits = {each.name: count for each in written.spec.drivers if (count := each.allocatable.count) is not None}
+    limits = {driver.name: count for driver in written.spec.drivers if (count := driver.allocatable.count) is not None}
     return storage.AttachLimits(name=written.metadata.name, limits=limits)
 
 

@@ -101,9 +101,9 @@ def build_daemon_set(written: DaemonSetJson) -> DaemonSet:
     conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
     conditions += ["network-unavailable"] if template.spec.host_network else []
     added = [
-        Toleration(f"node.kubernetes.io/{each}", "Exists", "", "NoExecute") for each in ("not-ready", "unreachable")
+        Toleration(f"node.kubernetes.io/{state}", "Exists", "", "NoExecute") for state in ("not-ready", "unreachable")
     ]
-    added += [Toleration(f"node.kubernetes.io/{each}", "Exists", "", "NoSchedule") for each in conditions]
+    added += [Toleration(f"node.kubernetes.io/{condition}", "Exists", "", "NoSchedule") for condition in conditions]
     owner = OwnerReference("apps/v1", "DaemonSet", name, written.metadata.uid, controller=True)
     metadata = structs.replace(template.metadata, name=name, namespace=namespace, owner_references=(owner,))
     spec = structs.replace(template.spec, tolerations=(*template.spec.tolerations, *added))
