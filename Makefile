@@ -22,7 +22,7 @@ lint: .venv/installed-dev programs
 	buf breaking --against protos/released.binpb
 
 simulation: .venv/installed-dev programs ## The fault simulation, at length.
-	python -m tests.simulation.run --seeds $(or $(SEEDS),10000)
+	python -m tests.simulation.run --jobs 2 $(if $(SEEDS),--seeds $(SEEDS),--minutes 15)
 
 bench: .venv/installed-dev programs ## Every figure of docs/performance.md, and the README's chart.
 	python -m benchmarks $(ONLY)

@@ -25,7 +25,7 @@ groups:
         expr: max(berth_assumptions) > 0 unless sum(rate(berth_assumptions_settled_total{outcome="bound"}[5m])) > 0
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: Pods have room and none is being bound.}
+        annotations: {summary: Pods are assumed and none is being bound.}
       - alert: BerthBindsRefused
         expr: sum(rate(berth_assumptions_settled_total{outcome="released"}[10m])) > 0.1
         for: 10m
