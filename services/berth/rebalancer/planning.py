@@ -53,9 +53,7 @@ def _enabled_strategies(
 ) -> list[_EnabledStrategy]:
     """Telemetry policies always apply. Balance comes last, so that it sees the pods that had to move."""
     cluster = engine.cluster
-    node_names = set(cluster.nodes.names_of(policy_nodes))
-    finished = [pod for pod in inputs.finished if pod.node_name in node_names]
-    context = StrategyContext(cluster, policy_nodes, finished, inputs.now)
+    context = StrategyContext(cluster, policy_nodes, inputs.finished, inputs.now)
     enabled = []
     for step in (Step(TASPolicy, Scoped(), policy.evictor), *policy.steps):
         protections = Protections(step.evictor, cluster, inputs.priorities, inputs.now)

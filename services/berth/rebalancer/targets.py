@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
@@ -191,11 +193,14 @@ def _blocked(waiting: Waiting, *, is_gang_mate: bool) -> Blocked:
 
 def _cheapest(costs: Costs, preference: Floats | None, evaluation: Evaluation) -> str | None:
     """The node that does the most for each penalty in turn, so that no later plan need move the pod again."""
-    nodes = evaluation.feasible
-    for cost in costs.values():
-        nodes = lowest(cost, nodes)
-    if preference is not None:
-        nodes = lowest(-preference, nodes)
+    rows = np.flatnonzero(evaluation.feasible)
+    for cost in (*costs.values(), *(() if preference is None else (-preference,))):
+        values = cost[rows]
+        rows = rows[values == values.min()]
+    if len(rows) == 1:
+        return evaluation.cycle.nodes.names[int(rows[0])]
+    nodes = np.zeros_like(evaluation.feasible)
+    nodes[rows] = True
     evaluation.restrict("Rebalancer", Verdict.allow(nodes, _NO_BETTER))
     return evaluation.best()
 

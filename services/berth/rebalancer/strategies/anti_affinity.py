@@ -22,13 +22,22 @@ class RemovePodsViolatingInterPodAntiAffinity(Strategy):
     def __init__(self, args: Scoped, context: StrategyContext) -> None:
         super().__init__(args, context)
         self.penalties = [_Conflicts(self.name, self.cluster)]
+        with_terms = [resident for resident in self.initial_pods() if resident.pod.shape.anti_affinity]
+        # The filters keep a move from making a new conflict. If they are off, the next plan finds it.
+        self._in_conflict = self.in_node_order(
+            resident for resident in with_terms if self._unwanted(resident.pod, resident.node)
+        )
 
     def violations(self) -> Iterator[Violation]:
-        violating = [(pod, node) for pod, node in self.pods() if pod.shape.anti_affinity and self._unwanted(pod, node)]
+        violating = [(pod, node) for pod, node in self._in_conflict if self._is_on(pod, node)]
         # One pod among many that it cannot stand goes before any of the many.
         for pod, node in sorted(least_important_first(violating), key=lambda entry: -self._unwanted(*entry)):
             if self._unwanted(pod, node):
                 yield Violation(pod, node, self.penalties[0])
+
+    def _is_on(self, pod: Pod, node: str) -> bool:
+        resident = self.cluster.residents.get(pod.uid)
+        return resident is not None and resident.node == node
 
     def _unwanted(self, pod: Pod, node: str) -> int:
         """How many other pods its terms select in its domains."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from berth.engine.arrays import Floats, Mask
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.resident import Resident
 from berth.model.errors import BadInput
 from berth.model.pod import Pod
 from berth.model.strict import Strict
@@ -41,11 +42,23 @@ class Violation(NamedTuple):
     preference: Floats | None = None  # decides among nodes that cost the same, before the scheduler's scores do
 
 
-class StrategyContext(NamedTuple):
-    cluster: Cluster  # with the moves so far
-    policy_nodes: Mask  # the nodes that the policy is about
-    finished: Sequence[Pod]
-    now: float
+class StrategyContext:
+    """What the strategies of one plan share."""
+
+    def __init__(self, cluster: Cluster, policy_nodes: Mask, finished: Sequence[Pod], now: float) -> None:
+        self.cluster = cluster  # with the moves so far
+        self.policy_nodes = policy_nodes  # the nodes that the policy is about
+        self.now = now
+        node_names = set(cluster.nodes.names_of(policy_nodes))
+        self.finished = [pod for pod in finished if pod.node_name in node_names]
+        # As the plan found them. One walk over all pods serves every strategy.
+        self.running: list[Resident] = []  # on the policy's nodes
+        self.terminating: list[Resident] = []  # on any node
+        for resident in cluster.residents.values():
+            if resident.pod.terminating:
+                self.terminating.append(resident)
+            elif not resident.reserved and resident.node in node_names:
+                self.running.append(resident)
 
 
 class Strategy(ABC):
@@ -69,6 +82,15 @@ class Strategy(ABC):
 
     def covers(self, pod: Pod) -> bool:
         return self._covers_all or (self._namespaces.cover(pod.namespace) and self._labels.matches(pod.labels))
+
+    def initial_pods(self) -> Sequence[Resident]:
+        """Those in scope, where they were before any move."""
+        running = self.context.running
+        return running if self._covers_all else [resident for resident in running if self.covers(resident.pod)]
+
+    def in_node_order(self, residents: Iterable[Resident]) -> list[tuple[Pod, str]]:
+        rows = self.nodes.rows
+        return sorted(((resident.pod, resident.node) for resident in residents), key=lambda entry: rows[entry[1]])
 
     def pods(self, nodes: Mask | None = None) -> Iterator[tuple[Pod, str]]:
         """Those in scope, each with its node."""

@@ -63,7 +63,8 @@ class _Surplus(Penalty):
             strategy.context.policy_nodes,
         )
         self._families: defaultdict[Hashable, _Family] = defaultdict(_Family)
-        for pod, node in strategy.pods():
+        for resident in strategy.initial_pods():
+            pod, node = resident.pod, resident.node
             if key := self._family_of(pod):
                 family = self._families[key]
                 family.size += 1

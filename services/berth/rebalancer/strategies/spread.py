@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -37,8 +37,13 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy):
         self._soft = _ExcessSkew(self.name, Rank.BALANCE, self.cluster)
         self.penalties = [self._hard, self._soft]
         self._members: defaultdict[Constraint, list[tuple[Pod, str]]] = defaultdict(list)  # where the plan found them
-        for pod, node in self.pods():
-            for constraint in self._constraints_of(pod) if pod.shape.spread else ():
+        spread_pods = (resident for resident in self.initial_pods() if resident.pod.shape.spread)
+        known: dict[Hashable, list[Constraint]] = {}  # replicas have the same constraints
+        for pod, node in self.in_node_order(spread_pods):
+            key = pod.shape, pod.namespace, *pod.labels.items()
+            if key not in known:
+                known[key] = self._constraints_of(pod)
+            for constraint in known[key]:
                 self._members[constraint].append((pod, node))
         for constraint in self._members:
             self._penalty_of(constraint).add(constraint)

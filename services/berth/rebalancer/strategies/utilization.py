@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -52,8 +52,8 @@ class _Utilization(Strategy):
         self._low = self._amounts(np.array(list(args.thresholds.values())))
         # A terminating pod has been dealt with. If it counted, the next plan would evict another in its place.
         self._leaving, self._pods_leaving = np.zeros(self._allocatable.shape), np.zeros(len(self.nodes))
-        for resident in self.cluster.residents.values():
-            if resident.pod.terminating and (row := self.nodes.rows.get(resident.node)) is not None:
+        for resident in context.terminating:
+            if (row := self.nodes.rows.get(resident.node)) is not None:
                 self._leaving[:, row] += self._requests(resident.pod)
                 self._pods_leaving[row] += 1
 
@@ -63,7 +63,8 @@ class _Utilization(Strategy):
 
     def _used(self, added: Pod | None = None) -> Floats:
         used = np.array([self.cluster.usage.of(resource)[1] for resource in self._resources])
-        used -= self._leaving
+        if self.context.terminating:
+            used -= self._leaving
         if added:
             used += self._requests(added)[:, None]
         return used
@@ -130,12 +131,16 @@ class LowNodeUtilization(_Utilization):
 
     def _overload(self, added: Pod | None) -> Floats:
         """How far each node is above the targets, in whole millionths of the node, so that sums are exact."""
-        return np.asarray(np.ceil(np.maximum(self._used(added) - self._high, 0) * self._weights).sum(axis=0))
+        over = self._used(added)  # a new matrix, so the rest can be done in place
+        over -= self._high
+        np.maximum(over, 0, out=over)
+        over *= self._weights
+        return np.asarray(np.ceil(over, out=over).sum(axis=0))
 
     def _relieve(self, row: int) -> Iterator[Violation]:
         node, limit = self.nodes.names[row], self.args.eviction_limits.node
         in_scope = (pod for pod in self.cluster.pods_on(node) if self.covers(pod) and not pod.terminating)
-        candidates = [(pod, self._requests(pod).tolist()) for pod in in_scope]
+        candidates = [(pod, tuple(self._requests(pod).tolist())) for pod in in_scope]
         sorted_for: list[float] = []
         while candidates and (limit is None or self._evictions[node] < limit):
             excess = np.maximum(self._used()[:, row] - self._high[:, row], 0).tolist()
@@ -147,18 +152,24 @@ class LowNodeUtilization(_Utilization):
                 yield Violation(pod, node, self.penalties[0], self._receivers & within_targets)
 
 
-_Candidate = tuple[Pod, list[float]]  # with its requests
+_Candidate = tuple[Pod, tuple[float, ...]]  # with its requests
 
 
 def _by_relief(candidates: list[_Candidate], excess: list[float]) -> list[_Candidate]:
     """Those that would help. The last is to be tried first: the lowest priority, the most relief, the smallest."""
-    ranked = []
-    for pod, requests in candidates:
-        shares = [request / over for request, over in zip(requests, excess, strict=True) if over and request]
-        if shares:
-            relief = sum(min(share, 1) for share in shares)
-            ranked.append(((-pod.priority, relief, -sum(shares)), (pod, requests)))
-    return [candidate for _, candidate in sorted(ranked, key=lambda entry: entry[0])]
+    merits = {requests: _merit(requests, excess) for requests in {requests for _, requests in candidates}}
+    helpful = [(pod, requests) for pod, requests in candidates if merits[requests].relief]
+    return sorted(helpful, key=lambda candidate: (-candidate[0].priority, merits[candidate[1]]))
+
+
+class _Merit(NamedTuple):
+    relief: float  # the shares of the excess that the pod's leaving would remove, added up over the resources
+    smallness: float
+
+
+def _merit(requests: tuple[float, ...], excess: list[float]) -> _Merit:
+    shares = [request / over for request, over in zip(requests, excess, strict=True) if over and request]
+    return _Merit(sum(min(share, 1) for share in shares), -sum(shares))
 
 
 class HighArgs(UtilizationArgs, frozen=True):
