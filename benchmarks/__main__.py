@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, commands, faults, planning, race, standalone
+from benchmarks import changes, clients, commands, faults, planning, race, standalone
 
 BENCHMARKS = {
     "scale": commands.scale,
@@ -19,6 +19,8 @@ BENCHMARKS = {
     "throughput": standalone.throughput,
     "overheads": standalone.overheads,
     "churn": standalone.churn,
+    "poster": clients.poster,
+    "link": clients.link,
     "kills": faults.kills,
     "shadow": race.shadow,
     "race": race.race,
