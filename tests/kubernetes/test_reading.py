@@ -25,6 +25,7 @@ from berth.watcher.feed import Timing
 from berth.watcher.kubernetes import KubernetesWatcher
 from tests.support.api_proxy import HANG, MUTE, ApiProxy
 from tests.support.asking import answer
+from tests.support.control_plane import collection
 from tests.support.objects import gang, node_json, parse, pod_json, resource
 from tests.support.platform import Platform, cli
 from tests.support.programs import eventually, free_port
@@ -55,6 +56,13 @@ class Definitions:
             spec["conversion"] = {"strategy": "Webhook", "webhook": hook}
         self.cluster.create(resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec))
         eventually(lambda: self.cluster.request("GET", f"/apis/{group}/{versions[-1]}/{plural}").status == 200)
+
+    def create(self, custom):
+        """By server-side apply: the API server holds back a POST for two seconds while the CRD is new."""
+        path = f"{collection(custom)}/{custom['metadata']['name']}?fieldManager=test"
+        reply = self.cluster.request("PATCH", path, custom, {"Content-Type": "application/apply-patch+yaml"})
+        assert reply.status == 201, reply.data
+        return reply.json()
 
     def serve_only(self, name, served):
         versions = self.cluster.call("GET", f"{CRDS}/{name}")["spec"]["versions"]
@@ -141,7 +149,8 @@ def pod_group(name, version="v1beta1"):
 
 def test_kinds_that_fail_at_the_start_are_out_from_the_first_moment_until_they_are_read(run, cluster, crds):
     crds.add(VOLCANO, "PodGroup", "v1beta1")
-    cluster.create(node_json("a"), pod_group("g"))
+    cluster.create(node_json("a"))
+    crds.create(pod_group("g"))
 
     async def scenario(bench):
         bench.faults |= {"/poddisruptionbudgets": 403, "/csinodes": 500, "/services": 429, f"/{VOLCANO}": HANG}
@@ -163,14 +172,15 @@ def test_kinds_that_fail_at_the_start_are_out_from_the_first_moment_until_they_a
 
 def test_a_kind_that_fails_later_keeps_its_objects_even_across_a_restart(run, cluster, crds):
     crds.add(VOLCANO, "PodGroup", "v1beta1")
-    cluster.create(pod_group("old"))
+    crds.create(pod_group("old"))
 
     async def scenario(bench):
         async with bench.watching():
             await bench.until("Outage")
             bench.faults[f"{VOLCANO}/.*/podgroups"] = 500
             await bench.until("Outage", POD_GROUPS)
-        cluster.create(pod_group("new"), node_json("a"))
+        crds.create(pod_group("new"))
+        cluster.create(node_json("a"))
         async with bench.watching():
             tables = await bench.until("Node", "a")
             assert POD_GROUPS in tables["Outage"]
@@ -192,11 +202,11 @@ def test_a_crd_may_come_later_change_its_version_and_go(run, cluster, crds):
         async with bench.watching():
             await bench.until("Outage")
             await asyncio.to_thread(crds.add, CLUSTER_API, "MachineDeployment", "v1", "v1beta7")
-            cluster.create(resource(f"{CLUSTER_API}/v1", "MachineDeployment", "one"))
+            crds.create(resource(f"{CLUSTER_API}/v1", "MachineDeployment", "one"))
             await bench.until("NodeGroup", "default/one")
             crds.serve_only(name, "v1beta7")
             await soon(lambda: any("v1beta7/machinedeployments" in asked for asked in bench.proxy.requests))
-            cluster.create(resource(f"{CLUSTER_API}/v1beta7", "MachineDeployment", "two"))
+            crds.create(resource(f"{CLUSTER_API}/v1beta7", "MachineDeployment", "two"))
             await bench.until("NodeGroup", "default/one", "default/two")
             await asyncio.to_thread(crds.remove, name)
             await bench.until("NodeGroup")
@@ -208,7 +218,7 @@ def test_a_crd_may_come_later_change_its_version_and_go(run, cluster, crds):
 
 def test_without_its_conversion_webhook_a_kind_is_read_and_scaled_in_the_stored_version(run, cluster, crds):
     crds.add(CLUSTER_API, "MachineDeployment", "v1beta2", "v1beta1", broken_webhook=True)
-    (made,) = cluster.create(resource(f"{CLUSTER_API}/v1beta1", "MachineDeployment", "md", spec={"replicas": 1}))
+    made = crds.create(resource(f"{CLUSTER_API}/v1beta1", "MachineDeployment", "md", spec={"replicas": 1}))
 
     async def scenario(bench):
         async with bench.watching(), connect(bench.kubeconfig) as api:
@@ -225,7 +235,7 @@ def test_without_its_conversion_webhook_a_kind_is_read_and_scaled_in_the_stored_
 
 def test_who_is_in_a_queue_outlasts_redis_and_the_queues_together(run, cluster, crds, redis):
     crds.add("berth.dev", "Queue", "v1", scope="Cluster")
-    cluster.create(resource("berth.dev/v1", "Queue", "q", spec={"namespaces": ["team"], "quota": {"cpu": 1}}))
+    crds.create(resource("berth.dev/v1", "Queue", "q", spec={"namespaces": ["team"], "quota": {"cpu": 1}}))
     lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/berth-default"
 
     async def scenario(bench):
@@ -319,7 +329,7 @@ def test_a_question_through_a_kubeconfig_needs_only_pods_and_nodes(run, cluster,
 
 def test_a_gang_waits_for_its_broken_api_and_says_why_while_others_are_bound(cluster, crds, tmp_path):
     crds.add(VOLCANO, "PodGroup", "v1beta1", "v1", broken_webhook=True)
-    cluster.create(pod_group("g", "v1"))
+    crds.create(pod_group("g", "v1"))
     crds.serve_only(POD_GROUPS, "v1beta1")
     member = pod_json("member", annotations={"scheduling.k8s.io/group-name": "g"}, **OURS)
     cluster.create(node_json("a"), member, pod_json("plain", **OURS), pod_json("other-api", **gang("h", 1), **OURS))
