@@ -899,6 +899,7 @@ spec:
             - --peer=watcher=berth-watcher:7070
             - --peer=worker=berth-worker:7070
             - "--metrics-source="
+            - --balance-window-seconds=3600
           ports:
             - {name: grpc, containerPort: 7070}
             - {name: metrics, containerPort: 9090}
@@ -1115,3 +1116,37 @@ spec:
         - {name: config, configMap: {name: berth}}
         - {name: tls, secret: {secretName: berth-tls}}
         - {name: access, secret: {secretName: berth-access, items: [{key: redis-password, path: redis-password}]}}
+---
+# Source: berth/templates/flow-control.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: berth}
+spec:
+  priorityLevelConfiguration: {name: berth}
+  matchingPrecedence: 800  # as kube-scheduler's own
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - {kind: ServiceAccount, serviceAccount: {name: berth-binder, namespace: berth}}
+        - {kind: ServiceAccount, serviceAccount: {name: berth-estimator, namespace: berth}}
+        - {kind: ServiceAccount, serviceAccount: {name: berth-rebalancer, namespace: berth}}
+        - {kind: ServiceAccount, serviceAccount: {name: berth-watcher, namespace: berth}}
+        - {kind: ServiceAccount, serviceAccount: {name: berth-worker, namespace: berth}}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+      nonResourceRules:
+        - {verbs: ["*"], nonResourceURLs: ["*"]}
+
+---
+# Source: berth/templates/flow-control.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata: {name: berth}
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 60
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 128, handSize: 2, queueLengthLimit: 100}

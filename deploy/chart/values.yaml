@@ -19,6 +19,7 @@ rebalancer:
   policy: {}  # the body of a DeschedulerPolicy
   evict: false
   otherSchedulers: false
+  balanceWindowSeconds: 3600  # in this time, a workload loses at most as many pods for balance as it has; 0: no limit
   metricsSource: ""  # a Prometheus URL, or kubernetes
 
 # The watcher, the estimator and the rebalancer run once, under a lease; a second replica would only stand by.
@@ -46,6 +47,11 @@ networkPolicy:
   enabled: true
   gatewayFrom: [{podSelector: {}}]  # who may reach the gateway and the console
   metricsFrom: [{namespaceSelector: {}}]
+
+# A FlowSchema and a priority level of berth's own at the API server, with queues by namespace. Without them, one
+# namespace's slow webhook delays the binds of the others by seconds. Shadow mode has no binds, and gets neither.
+flowControl:
+  enabled: true
 
 # A PrometheusRule with the rules of alerts.yaml. It needs the Prometheus operator.
 alerts: false

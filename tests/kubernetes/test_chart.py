@@ -107,6 +107,35 @@ def test_in_shadow_mode_nothing_may_write():
     assert {verb for rule in rules for verb in rule["verbs"]} == {"list", "watch"}
 
 
+def test_the_api_server_queues_berths_requests_in_its_own_level(cluster):
+    install(cluster, "flows")
+    flow_control = "/apis/flowcontrol.apiserver.k8s.io/v1"
+    ours = [
+        cluster.call("GET", f"{flow_control}/{kind}/flows") for kind in ("flowschemas", "prioritylevelconfigurations")
+    ]
+
+    def is_matched(account, method, path):
+        """The server names the schema and the level in every reply, even in a refusal."""
+        request = {"spec": {}}
+        token = cluster.call("POST", f"/api/v1/namespaces/flows/serviceaccounts/{account}/token", request)
+        reply = cluster.request(method, path, headers={"Authorization": f"Bearer {token['status']['token']}"})
+        matched = [reply.headers[f"X-Kubernetes-PF-{kind}-UID"] for kind in ("FlowSchema", "PriorityLevel")]
+        return matched == [obj["metadata"]["uid"] for obj in ours]
+
+    eventually(lambda: is_matched("flows-binder", "POST", f"{PODS}/p/binding"))
+    for path in ("/api/v1/nodes", "/apis", "/apis/coordination.k8s.io/v1/namespaces/flows/leases/berth-flows"):
+        assert is_matched("flows-watcher", "GET", path)
+    assert is_matched("flows-rebalancer", "POST", f"{PODS}/p/eviction")
+    cluster.create(resource("v1", "ServiceAccount", "neighbour", "flows"))
+    assert not is_matched("neighbour", "GET", "/api/v1/nodes")
+
+
+def test_values_turn_off_flow_control_and_the_balance_window():
+    text = render(flowControl={"enabled": False}, rebalancer={"balanceWindowSeconds": 0})
+    assert "flowcontrol" not in text
+    assert "--balance-window-seconds=0\n" in text
+
+
 def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp_path):
     scale = {"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}}
     cluster.define("cluster.x-k8s.io", "v1beta1", "MachineDeployment", "machinedeployments", subresources=scale)

@@ -13,6 +13,7 @@ from tests.support.programs import Process, certificate, eventually, free_port, 
 PODS = "/api/v1/namespaces/default/pods"
 _PLURALS = {"TASPolicy": "taspolicies", "NetworkPolicy": "networkpolicies"}
 _CLUSTER_WIDE = ["Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "Queue", "NodeGroup"]
+_CLUSTER_WIDE += ["FlowSchema", "PriorityLevelConfiguration"]
 
 
 class Refused(Exception):

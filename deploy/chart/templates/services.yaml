@@ -67,6 +67,7 @@ spec:
             - --policy=/etc/berth/config/policy.json
             {{- end }}
             - {{ printf "--metrics-source=%s" $values.rebalancer.metricsSource | quote }}
+            - --balance-window-seconds={{ $values.rebalancer.balanceWindowSeconds }}
             {{- if $values.rebalancer.evict }}
             - --evict
             {{- end }}
