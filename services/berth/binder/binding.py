@@ -6,6 +6,7 @@ Most pods need one request, and are done in `requests`. A pod that needs more, o
 
 from __future__ import annotations
 
+import asyncio
 import collections
 import logging
 import math
@@ -62,11 +63,12 @@ class Binding:
         self._follower, self._steps, self._events, self._mine = follower, steps, events, mine
         at_once = cluster.binds_at_once
         self.requests: WorkQueue[str | Call[Any]] = WorkQueue(self._request, at_once, most_slow=32 * at_once)
-        self.settlements: WorkQueue[str] = WorkQueue(self.settle, at_once=1024, most_slow=16_384)
+        self.settlements: WorkQueue[str] = WorkQueue(self._settle, at_once=1024, most_slow=16_384)
         self.leaving = False  # then no further bind is sent
         self._turns = Turns(self.requests, cluster)
         self._taken: dict[tuple[str, str], float] = {}  # by UID and token: until when it needs no new attention
         self._first_replies: dict[str, tuple[str, Reply]] = {}  # by UID, with the ticket that was sent
+        self._callers: dict[str, list[asyncio.Future[str | None]]] = {}  # of `bind_now`, by UID
         self._setbacks: dict[str, _Setbacks] = {}
         self._pods_with_setbacks: collections.Counter[str] = collections.Counter()  # by namespace
 
@@ -77,6 +79,27 @@ class Binding:
             self._taken[taken] = math.inf
             pod = replica.pods[uid]
             self.requests.add(uid, pod.namespace, workload_of(pod))
+
+    async def bind_now(self, uid: str) -> str | None:
+        """Whichever binder's share the pod is. Returns the outcome, or None if it is not assumed or binds are paused.
+
+        A caller joins the work that is under way. Of two calls to a binding extender, the second could be refused while
+        the first may still land, and that would free the pod's capacity too early.
+        """
+        if (assumption := self._to_settle(uid)) is None:
+            return None
+        outcome: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._callers.setdefault(uid, []).append(outcome)
+        if uid not in self.requests and uid not in self.settlements:
+            pod = self._follower.replica.pods[uid]
+            self._taken[uid, assumption.token] = math.inf
+            self.requests.add(uid, pod.namespace, workload_of(pod))
+        return await outcome
+
+    def _answer_callers(self, uid: str, outcome: str | None) -> None:
+        for caller in self._callers.pop(uid, ()):
+            if not caller.cancelled():
+                caller.set_result(outcome)
 
     def review(self) -> None:
         """Take up whatever is ours and has been left: by a binder that died, after a pause, or for any other reason."""
@@ -99,6 +122,7 @@ class Binding:
             await key.make()
             return
         if (assumption := self._to_settle(key)) is None:
+            self._answer_callers(key, None)
             return
         pod = self._follower.replica.pods[key]
         if self._steps.are_plain(pod, assumption):
@@ -109,10 +133,11 @@ class Binding:
             self._first_replies[key] = assumption.ticket, reply
         self.settlements.add(key, pod.namespace, workload_of(pod))
 
-    async def settle(self, uid: str) -> str | None:
+    async def _settle(self, uid: str) -> None:
         ticket, first = self._first_replies.pop(uid, ("", None))
         if (assumption := self._to_settle(uid)) is None:
-            return None
+            self._answer_callers(uid, None)
+            return
         first = first if ticket == assumption.ticket else None
         pod, epoch = self._follower.replica.pods[uid], self._follower.replica.epoch
 
@@ -138,7 +163,6 @@ class Binding:
         if outcome == BOUND:
             await self._steps.after(pod, assumption.node)
         self._finish(pod, assumption, outcome)
-        return outcome
 
     def _to_settle(self, uid: str) -> Assumed | None:
         replica = self._follower.replica
@@ -170,6 +194,7 @@ class Binding:
 
     def _finish(self, pod: Pod, assumption: Assumed, outcome: str) -> None:
         labelled(SETTLED, outcome).inc()
+        self._answer_callers(pod.uid, outcome)
         if outcome == BOUND:
             self._taken[pod.uid, assumption.token] = now() + _CONFIRMATION_SECONDS
             said = f"Successfully assigned {pod.key} to {assumption.node}"

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator
 
 import aiohttp
 import grpc
 
 from berth.binder.binder import Binder
+from berth.binder.settling import SUPERSEDED, UNFENCED
 from berth.cluster.opening import open_cluster
 from berth.extenders.client import ExtenderClient
-from berth.model.errors import NotFound
+from berth.model.controls import BINDS
+from berth.model.errors import NotFound, Unavailable
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.leadership import first_to_end
@@ -19,23 +22,50 @@ from berth.v1 import binder_pb2 as pb
 from berth.v1.binder_pb2_grpc import BinderServiceServicer, add_BinderServiceServicer_to_server
 
 _BINDINGS_IN_A_MESSAGE = 5000
+_CATCH_UP_SECONDS = 5
 
 
 class Servicer(BinderServiceServicer):
-    def __init__(self, binder: Binder) -> None:
-        self._binder = binder
+    def __init__(self, binder: Binder, *, shadow: bool = False) -> None:
+        self._binder, self._shadow = binder, shadow
 
     async def Bind(self, request: pb.BindRequest, context: Context) -> pb.BindResponse:
-        if not (outcome := await self._binder.binding.settle(request.uid)):
-            raise NotFound("no pod with this UID is assumed, or binds are paused")
-        return pb.BindResponse(outcome=outcome)
+        """No service calls this, since binders follow the log. It is for tools that wait for one pod's outcome."""
+        if self._shadow:
+            raise NotFound("in shadow mode no pod is assumed")
+        follower = self._binder.follower
+        await self._catch_up()
+        if request.uid not in follower.replica.assumptions:
+            raise NotFound("no pod with this UID is assumed")
+        outcome = await self._binder.binding.bind_now(request.uid)
+        if outcome == UNFENCED:
+            raise Unavailable("the pod can be neither bound nor written to; it stays assumed")
+        if outcome in (None, SUPERSEDED) and request.uid in follower.replica.assumptions:
+            if follower.replica.paused(BINDS):
+                raise Unavailable("binds are paused")
+            if self._binder.binding.leaving:
+                raise Unavailable("this binder is stopping")
+        return pb.BindResponse(outcome=outcome or SUPERSEDED)
+
+    async def _catch_up(self) -> None:
+        """So that a caller who has just seen the commit is not told that there is none."""
+        follower = self._binder.follower
+        status = await follower.store.status()
+        if not status.open:
+            raise Unavailable("the store is not open yet")
+        try:
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                await follower.until(
+                    lambda: follower.replica.epoch == status.epoch and follower.replica.position >= status.position
+                )
+        except TimeoutError:
+            raise Unavailable("this binder is behind the store") from None
 
     async def ListAssumptions(self, request: pb.ListAssumptionsRequest, context: Context) -> pb.ListAssumptionsResponse:
         replica, response = self._binder.follower.replica, pb.ListAssumptionsResponse()
-        for uid, each in replica.assumptions.items():
-            response.assumptions.add(pod=replica.pods[uid].key, uid=uid, node=each.node).since.FromMilliseconds(
-                int(each.at * 1000)
-            )
+        for uid, assumption in replica.assumptions.items():
+            listed = response.assumptions.add(pod=replica.pods[uid].key, uid=uid, node=assumption.node)
+            listed.since.FromMilliseconds(int(assumption.at * 1000))
         return response
 
     async def WatchBindings(
@@ -62,11 +92,10 @@ async def run(runtime: Runtime) -> None:
     async with open_store(settings) as store, aiohttp.ClientSession() as session:
         binder = Binder(store, runtime.identity)
         async with open_cluster(runtime, lambda: binder.follower.replica.epoch) as cluster:
-            extender = next(
-                (ExtenderClient(each, session) for each in settings.config.extenders if each.bind_verb), None
-            )
+            binding_extenders = [extender for extender in settings.config.extenders if extender.bind_verb]
+            extender = ExtenderClient(binding_extenders[0], session) if binding_extenders else None
             binder.connect(settings.config, cluster, extender)
-            add_BinderServiceServicer_to_server(Servicer(binder), runtime.server)
+            add_BinderServiceServicer_to_server(Servicer(binder, shadow=settings.shadow), runtime.server)
             await runtime.start()
 
             async def attend_then_leave() -> None:

@@ -58,7 +58,8 @@ class BinderServiceServicer:
 
     def Bind(self, request, context):
         """Carries out one assumption now, on this replica. Binders take their share from the log without being asked, and
-        only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed.
+        only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed. UNAVAILABLE while binds are
+        paused, or if the pod can be neither bound nor released.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -35,7 +35,8 @@ class BinderServiceStub:
     def __new__(cls, channel: _aio.Channel) -> BinderServiceAsyncStub: ...
     Bind: _grpc.UnaryUnaryMultiCallable[_binder_pb2.BindRequest, _binder_pb2.BindResponse]
     """Carries out one assumption now, on this replica. Binders take their share from the log without being asked, and
-    only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed.
+    only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed. UNAVAILABLE while binds are
+    paused, or if the pod can be neither bound nor released.
     """
     ListAssumptions: _grpc.UnaryUnaryMultiCallable[_binder_pb2.ListAssumptionsRequest, _binder_pb2.ListAssumptionsResponse]
     """The pods that have room, and whose bind is not yet confirmed."""
@@ -51,7 +52,8 @@ class BinderServiceAsyncStub(BinderServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Bind: _aio.UnaryUnaryMultiCallable[_binder_pb2.BindRequest, _binder_pb2.BindResponse]  # type: ignore[assignment]
     """Carries out one assumption now, on this replica. Binders take their share from the log without being asked, and
-    only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed.
+    only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed. UNAVAILABLE while binds are
+    paused, or if the pod can be neither bound nor released.
     """
     ListAssumptions: _aio.UnaryUnaryMultiCallable[_binder_pb2.ListAssumptionsRequest, _binder_pb2.ListAssumptionsResponse]  # type: ignore[assignment]
     """The pods that have room, and whose bind is not yet confirmed."""
@@ -70,7 +72,8 @@ class BinderServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_binder_pb2.BindResponse, _abc.Awaitable[_binder_pb2.BindResponse]]:
         """Carries out one assumption now, on this replica. Binders take their share from the log without being asked, and
-        only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed.
+        only what a worker has committed can be bound. NOT_FOUND if the pod is not assumed. UNAVAILABLE while binds are
+        paused, or if the pod can be neither bound nor released.
         """
 
     @_abc_1.abstractmethod
