@@ -130,7 +130,7 @@ def test_a_pod_that_can_be_neither_bound_nor_fenced_keeps_its_room_and_is_bound_
     rig.run(main())
     assert rig.replica.pods[stuck.uid].node_name == "a"
     (told,) = said(rig, "FailedScheduling")
-    assert "denied the request; the pod keeps its room" in told.detail.note
+    assert "denied the request; the pod stays assumed" in told.detail.note
 
 
 @pytest.mark.parametrize("verdict", [DENIED, Reply.of(500, b"failed calling webhook")])

@@ -17,7 +17,7 @@ from berth.store.leadership import LEASE_SECONDS, first_to_end
 from berth.store.link import StoreDown
 from berth.store.store import Actor, Store
 from berth.telemetry import trouble
-from berth.watcher.epochs import resume_or_begin, while_standing
+from berth.watcher.epochs import resume_or_begin, until_epoch_ends
 from berth.watcher.fencing import keep_fencing
 from berth.worker import service as worker_service
 from tests.simulation.checks import check_engine
@@ -140,4 +140,4 @@ class Services:
                         mirror.put(change.obj)
                 await mirror.flush()
 
-        await first_to_end(follow(), while_standing(mirror), keep_fencing(mirror, origin.fence))
+        await first_to_end(follow(), until_epoch_ends(mirror), keep_fencing(mirror, origin.fence))

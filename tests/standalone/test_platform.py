@@ -3,16 +3,15 @@
 import itertools
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import psutil
 import pytest
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
 from berth.client import WhatIf
 from berth.v1 import cluster_pb2, cluster_pb2_grpc
 from tests.support.asking import config_json
+from tests.support.collector import collecting
 from tests.support.objects import (
     claim_json,
     claim_volumes,
@@ -184,27 +183,10 @@ def test_a_plugins_steps_run_in_the_binder_and_a_failure_frees_the_room(tmp_path
 
 
 def test_a_pod_has_one_trace_with_its_extender_in_it_and_a_binding_extender_decides(tmp_path):
-    spans = []
-
-    class Collector(trace_service_pb2_grpc.TraceServiceServicer):
-        def Export(self, request, context):
-            for batch in request.resource_spans:
-                service = next(
-                    each.value.string_value for each in batch.resource.attributes if each.key == "service.name"
-                )
-                spans.extend(
-                    (span.trace_id.hex(), service, span.name) for scope in batch.scope_spans for span in scope.spans
-                )
-            return trace_service_pb2.ExportTraceServiceResponse()
-
-    collector = grpc.server(ThreadPoolExecutor(2))
-    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Collector(), collector)
-    env = {
-        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}",
-        "OTEL_BSP_SCHEDULE_DELAY": "50",
-    }
-    collector.start()
-    with serving(lambda verb, _: {"Error": "disk is full"} if verb == "bind" else 500) as url:
+    with (
+        collecting() as (env, spans),
+        serving(lambda verb, _: {"Error": "disk is full"} if verb == "bind" else 500) as url,
+    ):
         binder = {
             "urlPrefix": url,
             "bindVerb": "bind",
@@ -220,8 +202,11 @@ def test_a_pod_has_one_trace_with_its_extender_in_it_and_a_binding_extender_deci
             record = platform.client.why("p").recorded
             assert record.notes == [f"extender {url} failed: HTTP status 500, and was passed over"]
             assert "disk is full" in refusal(platform.client, "disk")[1]
-    collector.stop(0)
-    assert {(service.removeprefix("berth-"), name) for trace, service, name in spans if trace == record.trace_id} == {
+    trace = [span for span in spans if span.trace_id == record.trace_id]
+    assert min(trace, key=lambda span: span.start).name == "observe pod"
+    assert {(span.attributes["service.name"].removeprefix("berth-"), span.name) for span in trace} == {
+        ("watcher", "observe pod"),
+        ("watcher", "confirm bind"),
         ("queue", "schedule pod"),
         ("queue", "wait in queue"),
         ("worker", "extender f"),

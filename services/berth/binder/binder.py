@@ -32,7 +32,7 @@ from berth.store.link import StoreDown
 from berth.store.replica import Listener, Replica
 from berth.store.store import Actor, Store
 
-ASSUMPTIONS = Gauge("berth_assumptions", "Pods that have room, and whose bind is not confirmed.")
+ASSUMPTIONS = Gauge("berth_assumptions", "Pods that are assumed, and whose bind is not confirmed.")
 
 _BEAT_SECONDS = 0.5
 _DRAIN_SECONDS = 5

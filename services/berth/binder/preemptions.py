@@ -1,10 +1,10 @@
 """Removes the victims that reservations name.
 
-A reservation says who was in the way when it was made. berth must not delete a pod that holds no room, so each victim
+A reservation says who was in the way when it was made. berth must not delete a pod that frees nothing, so each victim
 is looked at again just before its delete, and the delete has a precondition for what may happen after that. A victim
 that is only assumed is deleted at its assumption's version: a release begins with a fence, which ends that version.
 
-Nobody is removed until the preemptor shows its nominated node, which is what holds the room if Redis is lost.
+Nobody is removed until the preemptor shows its nominated node, which is what reserves the node if Redis is lost.
 """
 
 from __future__ import annotations

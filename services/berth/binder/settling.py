@@ -1,6 +1,6 @@
 """Sees one assumption through to its end.
 
-The obvious way, to free the room when a bind fails, overbooks: a bind that timed out can still land, even after a read
+The obvious way, to free the node when a bind fails, overbooks: a bind that timed out can still land, even after a read
 has shown the pod unbound. So each bind carries the version of the pod that its assumption records, and no other. Once
 the pod has been seen unbound at a later version, every such bind is dead, whoever sent it and whenever it arrives. Only
 then may the assumption move on to that version, or be released. If the pod has not changed, we write to it: the fence.
@@ -21,7 +21,7 @@ from berth.store.changes import Assumed, Refused
 from berth.store.store import Store
 
 BOUND, RELEASED, SUPERSEDED = "bound", "released", "superseded"
-UNFENCED = "unfenced"  # the pod could not be written to, so it keeps its room: begin again later
+UNFENCED = "unfenced"  # the pod could not be written to, so it stays assumed: begin again later
 _TRIES_BEFORE_TELLING = 5
 _FENCE_TRIES = 3
 
@@ -107,7 +107,7 @@ class Settlement:
                 return SUPERSEDED
             tries += 1
             if tries == _FENCE_TRIES:
-                self._tell(f"{why}; the pod keeps its room, since its status cannot be written")
+                self._tell(f"{why}; the pod stays assumed, since its status cannot be written")
                 return UNFENCED
             await self._store.sleep(tries)
         if seen.gone or seen.node:

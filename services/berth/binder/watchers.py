@@ -31,14 +31,14 @@ class Watchers:
             self._all.remove(watcher)
 
     def tell(self, pod: Pod) -> None:
-        for each in self._all:
-            if len(each.unsent) < _MOST_BEHIND:
-                each.unsent.append(pod)
+        for watcher in self._all:
+            if len(watcher.unsent) < _MOST_BEHIND:
+                watcher.unsent.append(pod)
             else:
-                each.missed_some = True
-            each.changed.set()
+                watcher.missed_some = True
+            watcher.changed.set()
 
     def abort(self) -> None:
-        for each in self._all:
-            each.missed_some = True
-            each.changed.set()
+        for watcher in self._all:
+            watcher.missed_some = True
+            watcher.changed.set()

@@ -21,7 +21,9 @@ class Permission(NamedTuple):
     resource: str
 
 
-_WATCHED = sorted({(x.group, x.plural) for kind in KINDS.values() for x in kind.sources if x.built_in})
+_WATCHED = sorted(
+    {(source.group, source.plural) for kind in KINDS.values() for source in kind.sources if source.built_in}
+)
 PERMISSIONS = [
     *(Permission("watcher", verb, group, plural) for group, plural in _WATCHED for verb in ("list", "watch")),
     *(Permission("watcher", verb, "coordination.k8s.io", "leases") for verb in ("get", "create", "patch")),
@@ -41,9 +43,9 @@ PERMISSIONS = [
 async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[Permission]:
     """Raises ApiError."""
 
-    async def allowed(each: Permission) -> bool:
-        resource, _, subresource = each.resource.partition("/")
-        asked = {"verb": each.verb, "group": each.group, "resource": resource, "subresource": subresource}
+    async def allowed(permission: Permission) -> bool:
+        resource, _, subresource = permission.resource.partition("/")
+        asked = {"verb": permission.verb, "group": permission.group, "resource": resource, "subresource": subresource}
         asked |= {"namespace": lease_namespace, "name": lease_name} if resource == "leases" else {}
         reply = await api.send("POST", _REVIEWS, msgspec.json.encode({"spec": {"resourceAttributes": asked}}))
         if not reply.ok:
@@ -51,4 +53,4 @@ async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[
         return bool(msgspec.json.decode(reply.body)["status"]["allowed"])
 
     answers = await asyncio.gather(*map(allowed, PERMISSIONS))
-    return [each for each, answer in zip(PERMISSIONS, answers, strict=True) if not answer]
+    return [permission for permission, answer in zip(PERMISSIONS, answers, strict=True) if not answer]

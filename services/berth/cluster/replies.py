@@ -10,9 +10,9 @@ import msgspec
 
 class RequestOutcome(Enum):
     DONE = "done"
-    # The server judged the request and did not act on it: a 4xx.
+    # The server considered the request and did not act on it: a 4xx.
     REFUSED = "refused"
-    # The request was never judged, and cannot land later: no connection, throttled, or not signed in. Try again.
+    # The request was never considered, and cannot land later: no connection, throttled, or not signed in. Try again.
     DEFERRED = "deferred"
     # It may have landed, or may yet: a timeout, a cut connection or a 5xx.
     UNKNOWN = "unknown"

@@ -8,7 +8,7 @@ import random
 from typing import Any
 
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
@@ -25,7 +25,7 @@ class Exporter:
     def __init__(self, service: str) -> None:
         # As in the SDK's ratio sampler, a trace is kept if the low 64 bits of its id are below the bound.
         self.sampling_bound = round(_sampling_ratio() * 2**64)
-        self._resource = Resource.create({"service.name": service})
+        self._resource = _resource(service)
         self._ids = random.Random()
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         if protocol not in (None, "", "grpc"):
@@ -59,6 +59,12 @@ class Exporter:
 
     def shutdown(self) -> None:
         self._processor.shutdown()  # type: ignore[no-untyped-call]
+
+
+def _resource(service: str) -> Resource:
+    """One environment often serves all of berth's services, so `berth.service` tells them apart whatever their name."""
+    name = OTELResourceDetector().detect().attributes.get("service.name") or f"berth-{service}"
+    return Resource.create({"service.name": name, "berth.service": service})
 
 
 def _sampling_ratio() -> float:

@@ -32,7 +32,7 @@ class Merged:
         families: dict[str, Metric] = {}
         for process, page in self._pages.items():
             for family in text_string_to_metric_families(page.decode()):
-                samples = [each._replace(labels={**each.labels, "process": process}) for each in family.samples]
+                samples = [sample._replace(labels={**sample.labels, "process": process}) for sample in family.samples]
                 family.samples = []
                 families.setdefault(family.name, family).samples += samples
         return families.values()

@@ -29,7 +29,7 @@ POD_SCHEDULING_DURATION = Histogram(
     ["attempts"],
     buckets=doubling(0.01, 20),
 )
-PREEMPTION_ATTEMPTS = Counter("scheduler_preemption_attempts", "Attempts to make room by preemption.")
+PREEMPTION_ATTEMPTS = Counter("scheduler_preemption_attempts", "Attempts to free capacity by preemption.")
 PREEMPTION_VICTIMS = Histogram("scheduler_preemption_victims", "Victims of one preemption.", buckets=doubling(1, 7))
 API_REQUESTS = Counter("rest_client_requests", "Requests to the API server.", ["code", "method"])
 

@@ -40,7 +40,7 @@ def configure(service: str) -> None:
     if not off and (env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or env("OTEL_EXPORTER_OTLP_ENDPOINT")):
         from berth.telemetry.exporter import Exporter
 
-        _exporter = Exporter(f"berth-{service}")
+        _exporter = Exporter(service)
 
 
 def shutdown() -> None:

@@ -2,7 +2,7 @@
 
 When Redis is not what it was, binds may be on their way that it has forgotten. So, while the store stays closed, every
 pod that we might have been binding is fenced. Each such bind has then landed or never will, and a list taken afterwards
-shows all the room that is taken. `fencing` says what becomes of a pod that cannot be fenced.
+shows all the capacity that is taken. `fencing` says what becomes of a pod that cannot be fenced.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from berth.store.replica import Replica
 from berth.store.store import Actor, EpochOver, Store, StoreFull
 from berth.watcher.fencing import fence_promptly
 from berth.watcher.mirror import Mirror
+from berth.watcher.spans import PodSpans
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,12 @@ class Origin(Protocol):
 
 
 async def resume_or_begin(
-    store: Store, actor: Actor, origin: Origin, new_epoch: str, clock: Callable[[], float]
+    store: Store,
+    actor: Actor,
+    origin: Origin,
+    new_epoch: str,
+    clock: Callable[[], float],
+    spans: PodSpans | None = None,
 ) -> Mirror:
     """A mirror that has brought the store up to date with the cluster, in an open epoch."""
     status, remembered = await store.status(), await origin.remembered()
@@ -56,18 +62,19 @@ async def resume_or_begin(
         with contextlib.suppress(StoreFull):
             known = await Replica.load(store)
             unfenced = {uid: pod.version for uid, pod in known.pods.items() if pod.unfenced}
-            return await _up_to_date(Mirror(store, actor, known, clock, unfenced), origin, remembered)
+            return await _up_to_date(Mirror(store, actor, known, clock, unfenced), origin, remembered, spans)
     await store.begin_epoch(actor, new_epoch, keep_objects=False)
     EPOCHS.inc()
     log.info("a new epoch begins", extra={"epoch": new_epoch, "fencing": bool(remembered.epoch)})
     unfenced = await fence_promptly(await origin.bindable_pods(), origin.fence) if remembered.epoch else {}
     await origin.remember(new_epoch)
-    mirror = await _up_to_date(Mirror(store, actor, Replica(new_epoch), clock, unfenced), origin, remembered)
+    mirror = await _up_to_date(Mirror(store, actor, Replica(new_epoch), clock, unfenced), origin, remembered, spans)
     await store.set_open(actor, new_epoch, True)
     return mirror
 
 
-async def _up_to_date(mirror: Mirror, origin: Origin, remembered: Remembered) -> Mirror:
+async def _up_to_date(mirror: Mirror, origin: Origin, remembered: Remembered, spans: PodSpans | None) -> Mirror:
+    mirror.spans = spans
     mirror.put(Controls(paused=remembered.paused))
     for kind, objects in (await origin.list_everything()).items():
         mirror.replace_all(kind, objects)
@@ -77,7 +84,7 @@ async def _up_to_date(mirror: Mirror, origin: Origin, remembered: Remembered) ->
     return mirror
 
 
-async def while_standing(mirror: Mirror) -> None:
+async def until_epoch_ends(mirror: Mirror) -> None:
     while await mirror.stands():  # noqa: ASYNC110 - Redis gives no notice that it has been emptied
         await asyncio.sleep(0.25)
     raise EpochOver("Redis is not the instance that it was, or a write was lost")

@@ -1,7 +1,7 @@
 """Fences the pods that an earlier epoch may have been binding.
 
 Most take one write. But an admission policy may refuse that write, or a webhook sit on it, and the epoch must not wait
-for those. They are stored as `unfenced`, which makes the workers hold room wherever their binds could land, and the
+for those. They are stored as `unfenced`, which makes the workers hold capacity wherever their binds could land, and the
 watcher goes on trying. Any later version of such a pod ends that, whoever wrote it.
 """
 
@@ -78,6 +78,6 @@ async def keep_fencing(mirror: Mirror, fence: Fence) -> None:
 def _complaint(mirror: Mirror) -> str:
     example = mirror.known.pods[next(iter(mirror.unfenced))].key
     return (
-        f"{len(mirror.unfenced)} pod(s), such as {example}, could not be fenced yet, so room is held for them on every "
-        "node that has it: allow patches to their status, or delete them"
+        f"{len(mirror.unfenced)} pod(s), such as {example}, could not be fenced yet, so capacity is held for them "
+        "on every node that has it: allow patches to their status, or delete them"
     )

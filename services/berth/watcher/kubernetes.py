@@ -21,12 +21,13 @@ from berth.store.leadership import first_to_end
 from berth.store.store import Actor, Store
 from berth.telemetry.trouble import Trouble
 from berth.watcher.drift import until_drift
-from berth.watcher.epochs import resume_or_begin, while_standing
+from berth.watcher.epochs import resume_or_begin, until_epoch_ends
 from berth.watcher.feed import Timing, list_objects
 from berth.watcher.fencing import keep_fencing
 from berth.watcher.intake import Intake
 from berth.watcher.mirror import Mirror
 from berth.watcher.queued_namespaces import keep_in_lease
+from berth.watcher.spans import PodSpans
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +64,14 @@ class KubernetesWatcher:
         self._intake = intake = Intake(api, store, self._timing)
         self._unfenced = None
         try:
-            self.mirror = mirror = await resume_or_begin(store, self._actor, self, os.urandom(8).hex(), time.time)
+            spans = PodSpans.if_tracing(settings.config.scheduler_names)
+            self.mirror = mirror = await resume_or_begin(
+                store, self._actor, self, os.urandom(8).hex(), time.time, spans
+            )
             self._unfenced = mirror.unfenced
             loops = [
                 intake.follow(mirror),
-                while_standing(mirror),
+                until_epoch_ends(mirror),
                 keep_fencing(mirror, self.fence),
                 until_drift(api, mirror, intake, settings.reconcile_seconds, self._timing),
             ]

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 UNREADABLE = Counter("berth_unreadable_objects", "Objects of the cluster that berth could not read in full.", ["kind"])
 
-# Less and less of a pod's spec. One that runs must keep its room, and one that waits must be told why.
+# Less and less of a pod's spec. One that runs must keep its requests, and one that waits must be told why.
 _FALLBACKS = (
     ("nodeName", "schedulerName", "priority", "containers", "initContainers", "overhead", "resources"),
     ("nodeName", "schedulerName"),

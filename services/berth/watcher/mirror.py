@@ -18,6 +18,7 @@ from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
 from berth.store.replica import Replica
 from berth.store.store import Actor, EpochOver, Store, Write
+from berth.watcher.spans import PodSpans
 
 _WRITES_IN_AN_ENTRY = 500
 _NODES, _OBJECTS, _PODS = (
@@ -37,6 +38,7 @@ class Mirror:
         self.store, self.actor, self.known, self._clock = store, actor, known, clock
         self.urgent = False  # whether a pod may be waiting for what is unwritten
         self.broken = False  # a flush did not finish, so `known` cannot be trusted
+        self.spans: PodSpans | None = None  # only while tracing is on
         self._unwritten: list[Write] = []
         self._joined: dict[str, Node] = {}
         self._flushing = asyncio.Lock()
@@ -49,6 +51,8 @@ class Mirror:
         old = self.known.tables[kind].get(key)
         if isinstance(new, Pod):
             new = pod = self.as_stored(new)
+            if self.spans:
+                self.spans.pod_changed(old, pod)
             if self.unfenced and not pod.unfenced:
                 self.unfenced.pop(key, None)
             verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
@@ -97,6 +101,7 @@ class Mirror:
                 raise EpochOver("an earlier write may have been lost")
             self.broken = True
             writes, joined, self._unwritten, self._joined, self.urgent = self._unwritten, self._joined, [], {}, False
+            spans = self.spans.take() if self.spans else []
             planned = await self._planned_room(joined) if joined else {}
             entry: list[Write] = []
             for write in writes:
@@ -107,6 +112,8 @@ class Mirror:
                     await self.store.write(self.actor, self.known.epoch, entry)
                     entry = []
             self.broken = False
+            if self.spans:
+                self.spans.end(spans)
 
     async def stands(self) -> bool:
         """Whether the store is still what this mirror takes it for."""

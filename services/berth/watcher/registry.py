@@ -26,8 +26,9 @@ from berth.model.pod import ALLOCATIONS_ANNOTATION, Pod
 from berth.model.storage import Volume, VolumeClaim
 from berth.store.replica import Replica
 from berth.store.store import Actor, Store
-from berth.watcher.epochs import while_standing
+from berth.watcher.epochs import until_epoch_ends
 from berth.watcher.mirror import Mirror
+from berth.watcher.spans import PodSpans
 
 _ADMISSION_NOTE = "admission"  # the PriorityClasses, RuntimeClasses and LimitRanges that have been applied
 _MODEL_NAMES = {source.kind: name for name, kind in KINDS.items() for source in kind.sources}
@@ -50,8 +51,9 @@ class Registry:
         self._uids = {pod.key: uid for uid, pod in known.pods.items()}
         self._admission = await self._store.note(_ADMISSION_NOTE)
         self.mirror = Mirror(self._store, self._actor, known, time.time)
+        self.mirror.spans = PodSpans.if_tracing(self._scheduler_names)
         try:
-            await while_standing(self.mirror)
+            await until_epoch_ends(self.mirror)
         finally:
             self.mirror = None
 

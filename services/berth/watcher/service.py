@@ -81,7 +81,7 @@ class Servicer(ClusterServiceServicer):
     async def Delete(self, request: pb.DeleteRequest, context: Context) -> pb.DeleteResponse:
         registry = await self._registry(context)
         return pb.DeleteResponse(
-            deleted=await registry.delete(await self._mirror(), [(x.kind, x.key) for x in request.objects])
+            deleted=await registry.delete(await self._mirror(), [(obj.kind, obj.key) for obj in request.objects])
         )
 
     async def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
@@ -89,7 +89,7 @@ class Servicer(ClusterServiceServicer):
             if name not in ACTIONS:
                 raise BadInput(f'"{name}" is not one of {", ".join(ACTIONS)}{suggestion(name, ACTIONS)}')
         mirror = await self._mirror()
-        before = {name for each in mirror.known.of(Controls).values() for name in each.paused}
+        before = {name for controls in mirror.known.of(Controls).values() for name in controls.paused}
         paused = tuple(sorted(before.union(request.pause).difference(request.resume)))
         try:
             if request.pause or request.resume:
