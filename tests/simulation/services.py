@@ -98,7 +98,7 @@ class Services:
             current_process().after_each_step = lambda: check_engine(view)
             return view
 
-        def judge_and_take_time(evaluation, cycle, *arguments, **options):
+        def evaluate_and_take_time(evaluation, cycle, *arguments, **options):
             world.loop.compute(planning_seconds(cycle.pod))
             evaluate(evaluation, cycle, *arguments, **options)
 
@@ -106,7 +106,7 @@ class Services:
             mock.patch.object(opening, "RedisLink", self._new_link),
             mock.patch.object(binder_service, "open_cluster", open_cluster),
             mock.patch.object(worker_service, "EngineView", checked_view),
-            mock.patch.object(Evaluation, "__init__", judge_and_take_time),
+            mock.patch.object(Evaluation, "__init__", evaluate_and_take_time),
             mock.patch.object(logging.Logger, "isEnabledFor", _never),
             mock.patch.dict(trouble._present),
         ):

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from berth.model.pod import Gang, Owner
 from berth.model.selectors import HOSTNAME, ZONE
 from tests.simulation.workloads import TINY, costly, template
@@ -19,10 +21,10 @@ async def costly_pods(world):
     """They fit nowhere, no two are alike, and together they take far longer to plan than a worker's turn lasts."""
     priority = world.network.random.choice([0, 1000])
     for index in range(40):
-        labels = _HOPELESS.labels | {"index": str(index)}
+        size = replace(_HOPELESS.demand, scored_cpu=_HOPELESS.demand.scored_cpu + index)
         owner = Owner("ReplicaSet", "hopeless")
         world.workloads.create(
-            costly(_HOPELESS, 0.5), namespace=_NAMESPACE, labels=labels, owner=owner, priority=priority
+            costly(_HOPELESS, 0.5), namespace=_NAMESPACE, demand=size, owner=owner, priority=priority
         )
 
 

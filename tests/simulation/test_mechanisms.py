@@ -6,8 +6,8 @@ import pytest
 
 from berth.cluster import work_queue
 from berth.engine.framework.timeslice import Timeslice
+from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement import unfenced
-from berth.model.pod import Pod
 from berth.plugins.storage_index import Volumes
 from berth.queue.costs import Costs
 from berth.store import store
@@ -75,10 +75,10 @@ def test_it_finds_the_fault_when_cheap_pods_get_no_turn_of_their_own(finds, monk
 
 
 def test_it_finds_the_fault_when_a_gang_does_not_spare_its_own_members(finds, monkeypatch):
-    monkeypatch.setattr(Pod, "shares_gang_with", lambda pod, other: False)
+    monkeypatch.setattr(VictimPolicy, "spares", lambda policy, pod: False)
     finds("of its own gang", tenants.gang_at_odds_with_itself)
 
 
 def test_it_finds_the_fault_when_no_room_is_held_for_an_unfenced_pod(finds, monkeypatch):
-    monkeypatch.setattr(unfenced, "_nodes_with_room", lambda cluster, profiles, pod: [])
+    monkeypatch.setattr(unfenced, "_nodes_with_capacity", lambda cluster, profiles, pod: [])
     finds("can still land|overbooked", tenants.pod_that_cannot_be_fenced)
