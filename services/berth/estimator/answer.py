@@ -9,14 +9,15 @@ from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from berth.estimator.cutting import least_price
-from berth.estimator.offers import ATTACHMENTS, Offers, probe_name
+from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
+from berth.estimator.goals import Goals
+from berth.estimator.offers import ATTACHMENTS, probe_name
 from berth.estimator.pools import Pool, survey
 from berth.estimator.proof import Plan, Prover
 from berth.estimator.scale_down import drainable
-from berth.estimator.scale_up import Goals, ScaleUp
+from berth.estimator.scale_up import ScaleUp
 from berth.estimator.vetting import Vetting
 from berth.model.decision import Unschedulable
 from berth.model.pod import Pod
@@ -64,19 +65,29 @@ def _groups_from_files(world: World) -> set[str]:
 
 
 class Estimate:
-    def __init__(self, world: World, goals: Goals, pods: list[Pod], groups_from_files: Collection[str] = ()) -> None:
-        self._world, self._engine = world, world.engine
-        held = world.cluster.reservations
+    def __init__(
+        self,
+        world: World,
+        goals: Goals,
+        pods: list[Pod],
+        extenders: ExtenderFilters | None,
+        groups_from_files: Collection[str] = (),
+    ) -> None:
+        self._world, self._engine, self._extenders = world, world.engine, extenders
+        reservations = world.cluster.reservations
         self._reserved = [
-            (pod, held[pod.uid].node) for pod in pods if pod.uid in held and held[pod.uid].purpose != "gang"
+            (pod, reservations[pod.uid].node)
+            for pod in pods
+            if pod.uid in reservations and reservations[pod.uid].purpose != "gang"
         ]
-        pods = [pod for pod in pods if pod.uid not in held or held[pod.uid].purpose == "gang"]
+        pods = [pod for pod in pods if pod.uid not in reservations or reservations[pod.uid].purpose == "gang"]
         vetting = Vetting(groups_from_files)
         self.pools = survey(world.engine, world.now, world.warnings, vetting)
         self.groups_set_aside = vetting.set_aside
-        # An extender cannot be asked about a node that does not exist, so it speaks only for those that do.
-        extender_results = {uid: replace(each, asked=None) for uid, each in world.extender_results(pods).items()}
-        self._prover = Prover(world.engine, pods, world.now, extender_results)
+        verdicts = ExtenderVerdicts()
+        if extenders:
+            verdicts = ExtenderVerdicts.ask(extenders, world.engine, pods, self.pools, world.now)
+        self._prover = Prover(world.engine, pods, world.now, verdicts)
         self._scale_up = ScaleUp(self._prover, self.pools, goals)
         self.plan = self._scale_up.plan()
         if self._scale_up.out_of_time:
@@ -87,7 +98,10 @@ class Estimate:
     def answer(self, *, scale_down: bool = False) -> EstimateAnswer:
         plan, names = self.plan, self._names()
         added = Counter(plan.added.values())
-        placed = [*self._reserved, *((pod, plan.homes[pod.uid]) for pod in self._prover.pods if pod.uid in plan.homes)]
+        placed = [
+            *self._reserved,
+            *((pod, plan.assignments[pod.uid]) for pod in self._prover.pods if pod.uid in plan.assignments),
+        ]
         booting = [NewNode(name, pool.name) for pool in self.pools for name in pool.booting]
         answer = EstimateAnswer(
             scale_up=[GroupIncrease(pool.name, added[pool]) for pool in self.pools if added[pool]],
@@ -97,11 +111,11 @@ class Estimate:
             price_per_hour=round(sum((pool.group.price or 0.0) * count for pool, count in added.items()), 6),
             lower_bound=self._lower_bound(),
         )
-        if plan.left or scale_down:
+        if plan.unplaced or scale_down:
             with self._prover.replayed(plan):
                 answer.unschedulable = self._left_out(plan)
                 if scale_down:
-                    drains = drainable(self._engine, self.pools, plan, self._world.now)
+                    drains = drainable(self._engine, self.pools, plan, self._world.now, self._extenders)
                     answer.scale_down = [
                         NodeDrain(node, [PodMove(pod.key, to) for pod, to in moves]) for node, moves in drains
                     ]
@@ -112,8 +126,8 @@ class Estimate:
         names, taken = dict[str, str](), self._engine.cluster.nodes.rows
         for pool in self.pools:
             own = sorted(
-                (name for name, each in self.plan.nodes.items() if each.pool is pool),
-                key=lambda x: not self.plan.nodes[x].ordered,
+                (name for name, node in self.plan.nodes.items() if node.pool is pool),
+                key=lambda name: not self.plan.nodes[name].ordered,
             )
             free = (name for number in itertools.count() if (name := f"{pool.name}-new-{number}") not in taken)
             names |= dict(zip(own, free, strict=False))
@@ -121,49 +135,64 @@ class Estimate:
 
     def _lower_bound(self) -> float:
         added = self.plan.added
-        pods = [pod for pod in self._prover.pods if self.plan.homes.get(pod.uid) in added]
+        pods = [pod for pod in self._prover.pods if self.plan.assignments.get(pod.uid) in added]
         if not pods or any(pool.group.price is None for pool in self.pools):
             return 0.0
-        offers, needed = Offers(self._engine, self.pools, pods, self._world.now), Counter[str]()
+        offers, needed = self._prover.offers(self.pools, pods), Counter[str]()
         for pod in pods:
             needed.update({name: amount for name, amount in offers.fits[pod.uid].needs if name != ATTACHMENTS})
         usable = {pool for fit in set(offers.fits.values()) for pool in fit.pools if pool.headroom}
         pools = [pool for pool in self.pools if pool in usable]
-        room = np.array([[max(offers.room[pool][name], 0) for name in needed] for pool in pools], float)
+        capacity = np.array([[max(offers.free[pool][name], 0) for name in needed] for pool in pools], float)
         prices = np.array([pool.group.price for pool in pools], float)
-        return math.floor(least_price(room, prices, np.array(list(needed.values()), float)) * 1e4 + 1e-6) / 1e4
+        return math.floor(least_price(capacity, prices, np.array(list(needed.values()), float)) * 1e4 + 1e-6) / 1e4
 
     def _left_out(self, plan: Plan) -> list[UnschedulablePod]:
-        def likeness(pod: Pod) -> Hashable:
-            return pod.namespace, pod.shape, pod.demand, pod.claims, pod.gang
-
-        kinds = {likeness(each.pod): each.pod for each in plan.left if isinstance(each, Unschedulable)}
-        samples = dict(itertools.islice(kinds.items(), _KINDS_EXPLAINED))
-        reasons = {pool.name: self._why_not(pool, samples) for pool in self.pools if samples}
-        groups = {kind: {name: why[kind] for name, why in reasons.items()} for kind in samples}
+        reasons = self._reasons_by_group(
+            [refusal.pod for refusal in plan.unplaced if isinstance(refusal, Unschedulable)]
+        )
         return [
-            UnschedulablePod(
-                pod=each.pod.key, message=each.message, reason=each.reason, groups=groups.get(likeness(each.pod), {})
-            )
-            for each in plan.left
+            {
+                "pod": refusal.pod.key,
+                "message": refusal.message,
+                "reason": refusal.reason,
+                "groups": reasons.get(refusal.pod.uid, {}),
+            }
+            for refusal in plan.unplaced
         ]
+
+    def _reasons_by_group(self, pods: list[Pod]) -> dict[str, dict[str, str]]:
+        """By UID and group: why a new node does not help. One pod is evaluated for all that are equivalent to it."""
+        # The daemons of a new node are not in the cluster yet, but their rules read labels too.
+        terms = (term for pool in self.pools for daemon in pool.daemons for term in daemon.shape.anti_affinity)
+        labels = {key for term in terms for key in term.pods.labels.keys}
+        keys = {pod.uid: self._engine.equivalence_key(pod, labels) for pod in pods}
+        samples = dict(itertools.islice({keys[pod.uid]: pod for pod in pods}.items(), _KINDS_EXPLAINED))
+        by_pool = {pool: self._why_not(pool, samples) for pool in self.pools if samples}
+        by_key = {key: {pool.name: reasons[key] for pool, reasons in by_pool.items()} for key in samples}
+        ruled_out = self._prover.extenders.ruled_out
+        return {
+            uid: by_key.get(key, {}) | {pool.name: why.reason for pool, why in ruled_out.get(uid, {}).items()}
+            for uid, key in keys.items()
+        }
 
     def _why_not(self, pool: Pool, pods: Mapping[Hashable, Pod]) -> dict[Hashable, str]:
-        over = [
-            x for x, left in self._scale_up.limits_left(self.plan).items() if pool.template.allocatable.get(x, 0) > left
-        ]
-        if pool.group.failure:
-            otherwise = f"it cannot grow: {pool.group.failure}"
-        elif sum(each is pool for each in self.plan.added.values()) >= pool.headroom:
-            otherwise = f"it would be above its maximum size of {pool.group.max_size}"
-        elif over:
-            otherwise = f"it would take the cluster above its limit of {over[0]}"
-        else:
-            otherwise = "a new node would take the pod, but not its whole gang, or would break another pod's rule"
-        cluster, found = self._engine.cluster, {}
+        cluster, otherwise, reasons = self._engine.cluster, self._why_no_node_is_added(pool), {}
         with cluster.what_if():
             pool.join(cluster, probe_name(pool))
+            row = cluster.nodes.rows[probe_name(pool)]
             for key, pod in pods.items():
-                row, funnel = cluster.nodes.rows[probe_name(pool)], self._engine.evaluate(pod, self._world.now).funnel()
-                found[key] = ", ".join(each.reason for _, each in funnel if each.nodes[row]) or otherwise
-        return found
+                rejections = (rejection for _, rejection in self._engine.evaluate(pod, self._world.now).funnel())
+                reasons[key] = (
+                    ", ".join(rejection.reason for rejection in rejections if rejection.nodes[row]) or otherwise
+                )
+        return reasons
+
+    def _why_no_node_is_added(self, pool: Pool) -> str:
+        if pool.group.failure:
+            return f"it cannot grow: {pool.group.failure}"
+        if list(self.plan.added.values()).count(pool) >= pool.headroom:
+            return f"it would be above its maximum size of {pool.group.max_size}"
+        if exceeded := pool.exceeds(self._scale_up.remaining_limits(self.plan)):
+            return f"it would take the cluster above its limit of {exceeded[0]}"
+        return "a new node would take the pod, but not its whole gang, or would break another pod's rule"

@@ -1,23 +1,78 @@
-"""Placing pods so as to leave other nodes empty, which is the opposite of what scoring does."""
+"""Placing pods so as to leave other nodes empty, which is the opposite of what scoring does.
+
+The engine's `Placer` does the placing, with quota, Reserve and Permit. This only says which nodes to try, in which order.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
+from berth.engine.framework.evaluation import Evaluation
+from berth.engine.placement.options import Among, Choose, Options
 from berth.engine.state.cluster import Cluster
+from berth.model.decision import ExtenderResults, Placed
 from berth.model.pod import CPU, MEMORY, Pod
 
+# Reserve and Permit speak of one node at a time, so a plugin that refuses a pod everywhere would cost a call a node.
+_MOST_NODES_TRIED = 100
+_SET_ASIDE = "node(s) were set aside"
 
-def fullness(cluster: Cluster) -> Floats:
-    return np.asarray(np.maximum(*(used / np.maximum(room, 1) for room, used in map(cluster.usage.of, (CPU, MEMORY)))))
+
+def utilization(cluster: Cluster) -> Floats:
+    """For each node, the requested part of its CPU or of its memory, whichever is larger."""
+    parts = (used / np.maximum(allocatable, 1) for allocatable, used in map(cluster.usage.of, (CPU, MEMORY)))
+    return np.asarray(np.maximum(*parts))
 
 
-def move_to_fullest(engine: Engine, pod: Pod, among: Mask, now: float) -> str | None:
-    """Assume the pod on the fullest node that takes it, if any does."""
-    cluster = engine.cluster
-    if not (homes := engine.evaluate(pod, now).feasible & among).any():
+def first(evaluation: Evaluation) -> str:
+    return evaluation.cycle.nodes.names[int(evaluation.feasible.argmax())]
+
+
+def fullest(evaluation: Evaluation) -> str:
+    cluster = evaluation.cycle.cluster
+    return cluster.nodes.names[int(np.where(evaluation.feasible, utilization(cluster), -1).argmax())]
+
+
+class Binpacker:
+    """It preempts no pod and takes no reservation. If Reserve or Permit refuses the chosen node, it tries the next."""
+
+    def __init__(self, engine: Engine, now: float, extender_results: Mapping[str, ExtenderResults]) -> None:
+        options = Options(extender_results=extender_results, preempt=False, take_reservations=False)
+        self._placer, self._nodes = engine.placer(now, options), engine.cluster.nodes
+
+    def place(self, pod: Pod, allowed: Mask, choose: Choose) -> Placed | None:
+        def attempt(among: Among, choose: Choose) -> Placed | None:
+            decision = self._placer.place(pod, among, choose)
+            return decision if isinstance(decision, Placed) else None
+
+        return self._until_accepted(attempt, allowed, choose)
+
+    def relocate(self, pod: Pod, allowed: Mask, choose: Choose) -> Placed | None:
+        """Move a pod that has a node. If no other takes it, it stays."""
+
+        def attempt(among: Among, choose: Choose) -> Placed | None:
+            return next(iter(self._placer.relocate([pod], among, choose).placed), None)
+
+        return self._until_accepted(attempt, allowed, choose)
+
+    def _until_accepted(
+        self, attempt: Callable[[Among, Choose], Placed | None], allowed: Mask, choose: Choose
+    ) -> Placed | None:
+        chosen: list[str] = []
+
+        def choose_and_note(evaluation: Evaluation) -> str | None:
+            if node := choose(evaluation):
+                chosen.append(node)
+            return node
+
+        for _ in range(_MOST_NODES_TRIED):
+            if placed := attempt({_SET_ASIDE: allowed}, choose_and_note):
+                return placed
+            if not chosen:  # it never came to Reserve, so another try would end the same way
+                return None
+            allowed = allowed & ~self._nodes.named([chosen.pop()])
         return None
-    cluster.assume(pod, node := cluster.nodes.names[int(np.where(homes, fullness(cluster), -1).argmax())])
-    return node

@@ -17,8 +17,8 @@ from berth.cluster.port import PodEvent
 from berth.cluster.replies import RequestOutcome
 from berth.engine.placement.outages import prevents_resizing
 from berth.estimator.answer import Estimate
+from berth.estimator.goals import Goals
 from berth.estimator.pools import BOOT_SECONDS, Pool
-from berth.estimator.scale_up import Goals
 from berth.manifests.reader import Reader
 from berth.model.controls import SCALING
 from berth.model.errors import BadInput
@@ -86,7 +86,7 @@ class ScaleUpController:
             self._groups_set_aside.clear()
         plan, pods = estimate.plan, {pod.uid: pod for pod in refused}
         held: dict[str, list[str]] = {}
-        for uid, node in plan.homes.items():
+        for uid, node in plan.assignments.items():
             held.setdefault(node, []).append(uid)
         by_age = sorted(plan.nodes, key=lambda name: not plan.nodes[name].ordered)
         published = [
@@ -97,13 +97,13 @@ class ScaleUpController:
             return False
         # Room on nodes that are here already, but are still starting or are waiting for the others, can be held now.
         expires = time.time() + slots.HOLD_SECONDS
-        present = [(pods[uid], node) for uid, node in plan.homes.items() if node not in plan.nodes]
+        present = [(pods[uid], node) for uid, node in plan.assignments.items() if node not in plan.nodes]
         reservations = [
             Reservation(name=x.uid, pod=x, node=node, purpose="scale-up", expires=expires) for x, node in present
         ]
         if reservations and (plan.nodes or any(pool.booting for pool in estimate.pools)):
             await self._store.write(self._actor, replica.epoch, map(slots.reserving, reservations))
-        helped = {pods[uid].uid: plan.nodes[node].pool for uid, node in plan.homes.items() if node in plan.nodes}
+        helped = {pods[uid].uid: plan.nodes[node].pool for uid, node in plan.assignments.items() if node in plan.nodes}
         for uid, pool in helped.items():
             if self._told.get(uid) != pool.name:
                 self._events.add(
@@ -132,7 +132,7 @@ class ScaleUpController:
                 world.cluster.apply(
                     msgspec.structs.replace(group, failure="the nodes that were ordered have not joined")
                 )
-        return Estimate(world, Goals(limits=amounts(self._settings.limits), promised=promised), pods)
+        return Estimate(world, Goals(limits=amounts(self._settings.limits), promised=promised), pods, None)
 
     def _is_stuck(self, group: NodeGroup, members: int, now: float) -> bool:
         if members >= group.target_size or self._short_since.get(group.key, (-1, 0.0))[0] != members:

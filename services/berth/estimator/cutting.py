@@ -33,7 +33,7 @@ class Problem:
     worth: Floats  # item: how much worse it is to leave this one out, from 1 up
     most: Floats  # bin x item: the most of the item in one bin; 0 if it may not go there
     clashes: NDArray[np.bool_]  # item x item
-    room: Floats  # bin x resource
+    capacity: Floats  # bin x resource
     costs: Floats  # bin
     uses: Floats  # limit x bin: how much of each limit one bin uses
     limits: Floats  # limit
@@ -131,7 +131,7 @@ class CuttingStock:
     def _fill(self, values: Floats, bins: Ints) -> Ints:
         """Fill many bins greedily at once, each with its own noise. A resource weighs more the less is left of it."""
         problem, count = self._problem, len(bins)
-        left, may = problem.room[bins], np.minimum(problem.most[bins], self._wanted) * (values > 0)
+        left, may = problem.capacity[bins], np.minimum(problem.most[bins], self._wanted) * (values > 0)
         noise = self._random.uniform(0, 0.25, (count, 1)) * self._random.standard_normal(may.shape)
         liking, tilt = values * np.exp(noise), self._random.uniform(0.3, 1, left.shape)
         fills, rows = np.zeros(may.shape, np.int64), np.arange(count)
@@ -182,7 +182,7 @@ class CuttingStock:
             wanted -= held
             spare = spare + problem.uses[:, bin_]
             if held.any():
-                holds = (held @ problem.sizes <= problem.room).all(axis=1) & (held <= problem.most).all(axis=1)
+                holds = (held @ problem.sizes <= problem.capacity).all(axis=1) & (held <= problem.most).all(axis=1)
                 cheaper = (
                     holds & (problem.uses <= spare[:, None] + 1e-9).all(axis=0) & (self._costs < self._costs[bin_])
                 )
@@ -196,11 +196,11 @@ class CuttingStock:
         return float(missing @ self._penalties + sum(self._costs[bin_] for bin_, _ in chosen))
 
 
-def least_price(room: Floats, prices: Floats, needed: Floats) -> float:
+def least_price(capacity: Floats, prices: Floats, needed: Floats) -> float:
     """A lower bound: the price of enough of each resource, if nodes could be bought in fractions and pods split."""
     lp = solver()
     lp.addRows(len(needed), (needed > 0).astype(float), np.full(len(needed), _INFINITY), 0, [], [], [])
-    for price, offers in zip(prices, room / np.maximum(needed, 1), strict=True):
+    for price, offers in zip(prices, capacity / np.maximum(needed, 1), strict=True):
         lp.addCol(price, 0, _INFINITY, len(offers), np.arange(len(offers)), offers)
     lp.run()
     return float(lp.getObjectiveValue())

@@ -1,124 +1,194 @@
 """Decides the zone (or rack, or region) of each pod whose rules care, before any packing.
 
-Each supply of nodes is stood in for by one phantom node with the room of all of them. The engine places pods on the
-phantoms without their rules about single hosts, so it is the engine that balances a spread or keeps a pair together.
+The solver knows sizes and rules about single hosts. It cannot keep a zone spread even, or a gang in one rack. So the
+engine settles those first, and the solver is told for each pod which pools are left to it.
+
+Nobody knows yet how many nodes there will be. So each supply of nodes is stood in for by one *phantom*: a node with
+the template's labels and the capacity of the whole supply. The engine places the pods on the phantoms, without their
+rules about single hosts, since a phantom is many hosts. Say six replicas spread over the zones a, b and c: two land on
+a phantom in each zone, and each may then use any pool of its phantom's zone. Afterwards the phantoms are taken away.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
+from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.gang_trials import GangSpec
 from berth.engine.state.indexes import SelectorIndex
+from berth.estimator.binpack import Binpacker, first
 from berth.estimator.offers import Offers
-from berth.estimator.pools import Pool
-from berth.model.pod import Pod, Requests
+from berth.estimator.pools import Pool, Supply
+from berth.model.pod import GangKey, Pod, Requests
 from berth.model.selectors import HOSTNAME, PodSelector
 from berth.model.shape import Shape
 
 
-class Supply(NamedTuple):
-    pool: Pool
-    nodes: int
-    ordered: bool  # already on their way, so free
+@dataclass
+class DomainChoices:
+    """A pod that is in neither mapping has no domain that would take it."""
+
+    pools: dict[str, frozenset[Pool]] = field(default_factory=dict)  # by UID: those that the solver may use for it
+    # By UID: pods that need no new node after all. Once the other zones have their share, a spread lets them in.
+    on_existing_nodes: dict[str, str] = field(default_factory=dict)
 
 
-class Assignment(NamedTuple):
-    pools: dict[str, frozenset[Pool]]  # by UID: where the pod may go
-    homes: dict[str, str]  # by UID: pods that fit a present node once the others have their domains
+class _Rule(NamedTuple):
+    topology_key: str
+    pods: PodSelector
 
 
 def domain_keys(engine: Engine, pods: Sequence[Pod]) -> dict[str, set[str]]:
-    """For each pod, the topology keys of the hard rules that it has, or that another of the pods has about it."""
-    index: SelectorIndex[tuple[str, PodSelector]] = SelectorIndex(engine.cluster.namespace_labels)
-    own: dict[tuple[Shape, str], set[str]] = {}
+    """By UID, the topology keys that matter to a pod, other than the hostname.
+
+    They are those of its own hard rules, of the rules that another of the pods has about it, and of its gang.
+    """
+    rules_about: SelectorIndex[_Rule] = SelectorIndex(engine.cluster.namespace_labels)
+    own_rules: dict[tuple[Shape, str], list[_Rule]] = {}
     for shape, namespace in dict.fromkeys((pod.shape, pod.namespace) for pod in pods):
-        rules = [(term.topology_key, term.pods) for term in (*shape.affinity, *shape.anti_affinity)]
-        rules += [(rule.topology_key, PodSelector(rule.selector, (namespace,))) for rule in shape.spread if rule.hard]
-        own[shape, namespace] = {key for key, _ in rules}
-        for rule in rules:
-            index.add(rule[1], rule)
-    return {
-        pod.uid: {*own[pod.shape, pod.namespace], *(key for key, _ in index.matching(pod)), _gang_key(engine, pod)}
-        - {HOSTNAME, ""}
-        for pod in pods
-    }
+        own_rules[shape, namespace] = _hard_rules(shape, namespace)
+        for rule in own_rules[shape, namespace]:
+            rules_about.add(rule.pods, rule)
+    keys = {}
+    for pod in pods:
+        rules = *own_rules[pod.shape, pod.namespace], *rules_about.matching(pod)
+        keys[pod.uid] = {_gang_topology_key(engine, pod), *(rule.topology_key for rule in rules)} - {HOSTNAME, ""}
+    return keys
 
 
-def _gang_key(engine: Engine, pod: Pod) -> str:
+def choose_domains(
+    engine: Engine,
+    binpacker: Binpacker,
+    offers: Offers,
+    supplies: Sequence[Supply],
+    pods: Sequence[Pod],
+    closed: Sequence[str],
+) -> DomainChoices:
+    """The `closed` nodes count as domains, but take no pod. The cluster is left as it was."""
+    keys = domain_keys(engine, pods)
+    choices = DomainChoices(pools={pod.uid: offers.fits[pod.uid].pools for pod in pods if not keys[pod.uid]})
+    # A gang without rules is here too: it was refused as a whole, so some members may fit the nodes that exist.
+    undecided = [pod for pod in pods if keys[pod.uid] or pod.gang]
+    undecided.sort(key=lambda pod: len(offers.fits[pod.uid].pools))  # those with the least choice go first
+    useful_pools = {pool for pod in undecided for pool in offers.fits[pod.uid].pools}
+    with engine.cluster.what_if():
+        phantoms = {_add_phantom(engine, supply, offers): supply for supply in supplies if supply.pool in useful_pools}
+        trial = _PhantomTrial(engine, binpacker, offers, phantoms, closed, choices)
+        while True:  # a pod that is refused may be accepted once the pod that it must be near has a place
+            refused = [pod for pod in undecided if not trial.place(pod, keys[pod.uid])]
+            if len(refused) == len(undecided):
+                return choices
+            undecided = refused
+
+
+def _add_phantom(engine: Engine, supply: Supply, offers: Offers) -> str:
+    pool = supply.pool
+    name = f"{pool.name} ({'ordered' if supply.ordered else 'more'})"
+    capacity = {resource: amount * supply.nodes for resource, amount in offers.free[pool].items()}
+    labels = pool.template.labels | {HOSTNAME: name}
+    engine.cluster.apply(replace(pool.template, name=name, labels=labels, allocatable=capacity))
+    for daemon in pool.daemons:  # for the rules about them; their requests are off the capacity already
+        engine.cluster.assume(replace(daemon, uid=f"{daemon.uid} on {name}", demand=Requests()), name)
+    return name
+
+
+class _PhantomTrial:
+    """Places pods in a cluster that the phantoms have joined, and writes what follows from that into `choices`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        binpacker: Binpacker,
+        offers: Offers,
+        phantoms: Mapping[str, Supply],
+        closed: Sequence[str],
+        choices: DomainChoices,
+    ) -> None:
+        self._engine, self._nodes, self._binpacker = engine, engine.cluster.nodes, binpacker
+        self._offers, self._phantoms, self._choices = offers, phantoms, choices
+        self._existing = ~self._nodes.named([*phantoms, *closed])
+        self._first_node_of_gang: dict[GangKey | None, str] = {}
+        self._shapes_for_phantoms: dict[Shape, Shape] = {}
+
+    def place(self, pod: Pod, keys: set[str]) -> bool:
+        """On a node that exists if it can, since that is free, or else on the cheapest phantom."""
+        allowed = self._nodes_in_gang_domain(pod)
+        if node := self._place_on_existing_node(pod, allowed):
+            self._choices.on_existing_nodes[pod.uid] = node
+            self._choices.pools.pop(pod.uid, None)
+        elif keys and (node := self._place_on_phantom(pod, allowed)):
+            self._choices.pools[pod.uid] = self._pools_in_same_domains(pod, self._phantoms[node].pool, keys)
+        else:
+            return False
+        if pod.gang:
+            self._first_node_of_gang.setdefault(pod.gang_key, node)
+        return True
+
+    def _nodes_in_gang_domain(self, pod: Pod) -> Mask:
+        """The first member of a gang that must stay together chooses the domain for the others."""
+        key = _gang_topology_key(self._engine, pod)
+        if not key:
+            return self._nodes.all
+        topology, first_node = self._nodes.topology(key), self._first_node_of_gang.get(pod.gang_key)
+        if first_node is None:
+            return topology.labelled
+        in_domain: Mask = topology.ids == topology.ids[self._nodes.rows[first_node]]
+        return in_domain
+
+    def _place_on_existing_node(self, pod: Pod, allowed: Mask) -> str | None:
+        allowed = allowed & self._existing
+        placed = self._binpacker.place(pod, allowed, first) if allowed.any() else None
+        return placed.node if placed else None
+
+    def _place_on_phantom(self, pod: Pod, allowed: Mask) -> str | None:
+        if pod.shape not in self._shapes_for_phantoms:
+            self._shapes_for_phantoms[pod.shape] = _without_host_rules(pod.shape)
+        pools = self._offers.fits[pod.uid].pools
+        phantoms = [name for name, supply in self._phantoms.items() if supply.pool in pools]
+        placed = self._binpacker.place(
+            replace(pod, shape=self._shapes_for_phantoms[pod.shape]),
+            allowed & self._nodes.named(phantoms),
+            partial(self._cheapest, phantoms),
+        )
+        return placed.node if placed else None
+
+    def _cheapest(self, phantoms: Sequence[str], evaluation: Evaluation) -> str:
+        def cost(name: str) -> float:
+            pool, _, ordered = self._phantoms[name]
+            return 0.0 if ordered else pool.cost * self._offers.share(evaluation.cycle.pod, pool)
+
+        return min(filter(evaluation.allows, phantoms), key=cost)
+
+    def _pools_in_same_domains(self, pod: Pod, chosen: Pool, keys: set[str]) -> frozenset[Pool]:
+        return frozenset(
+            pool
+            for pool in self._offers.fits[pod.uid].pools
+            if all(pool.template.labels.get(key) == chosen.template.labels.get(key) for key in keys)
+        )
+
+
+def _hard_rules(shape: Shape, namespace: str) -> list[_Rule]:
+    terms = [_Rule(term.topology_key, term.pods) for term in (*shape.affinity, *shape.anti_affinity)]
+    spreads = [_Rule(rule.topology_key, PodSelector(rule.selector, (namespace,))) for rule in shape.spread if rule.hard]
+    return terms + spreads
+
+
+def _gang_topology_key(engine: Engine, pod: Pod) -> str:
     return GangSpec.of([pod], engine.cluster).topology_key if pod.gang else ""
 
 
-def _between_hosts(shape: Shape) -> Shape:
+def _without_host_rules(shape: Shape) -> Shape:
     return replace(
         shape,
         host_ports=(),
-        spread=tuple(each for each in shape.spread if each.topology_key != HOSTNAME),
-        affinity=tuple(each for each in shape.affinity if each.topology_key != HOSTNAME),
-        anti_affinity=tuple(each for each in shape.anti_affinity if each.topology_key != HOSTNAME),
+        spread=tuple(rule for rule in shape.spread if rule.topology_key != HOSTNAME),
+        affinity=tuple(term for term in shape.affinity if term.topology_key != HOSTNAME),
+        anti_affinity=tuple(term for term in shape.anti_affinity if term.topology_key != HOSTNAME),
     )
-
-
-class Domains:
-    def __init__(self, engine: Engine, offers: Offers, supplies: Sequence[Supply], now: float) -> None:
-        self._engine, self._offers, self._now = engine, offers, now
-        self._phantoms = {f"{each.pool.name} ({'ordered' if each.ordered else 'more'})": each for each in supplies}
-        self._gang_domains: dict[tuple[str, str], str | None] = {}
-        self._shapes: dict[Shape, Shape] = {}
-
-    def assign(self, pods: Sequence[Pod], closed: Sequence[str]) -> Assignment:
-        """The `closed` nodes count as domains, but take no pod."""
-        cluster, keys = self._engine.cluster, domain_keys(self._engine, pods)
-        self._result = Assignment({pod.uid: self._offers.fits[pod.uid].pools for pod in pods if not keys[pod.uid]}, {})
-        waiting = [pod for pod in pods if keys[pod.uid] or pod.gang]
-        waiting.sort(key=lambda pod: len(self._offers.fits[pod.uid].pools))  # those with the least choice set the scene
-        wanted = {pool for pod in waiting for pool in self._offers.fits[pod.uid].pools}
-        self._phantoms = {name: each for name, each in self._phantoms.items() if each.pool in wanted}
-        with cluster.what_if():
-            for name, (pool, count, _) in self._phantoms.items():
-                room = {resource: amount * count for resource, amount in self._offers.room[pool].items()}
-                cluster.apply(
-                    replace(pool.template, name=name, labels=pool.template.labels | {HOSTNAME: name}, allocatable=room)
-                )
-                for daemon in pool.daemons:  # for rules about them; their room is off already
-                    cluster.assume(replace(daemon, uid=f"{daemon.uid} on {name}", demand=Requests()), name)
-            self._present = ~cluster.nodes.named([*self._phantoms, *closed])
-            while len(left := [pod for pod in waiting if not self._settle(pod, keys[pod.uid])]) < len(waiting):
-                waiting = left
-        return self._result
-
-    def _settle(self, pod: Pod, keys: set[str]) -> bool:
-        engine, nodes, among = self._engine, self._engine.cluster.nodes, self._engine.cluster.nodes.all
-        gang, gang_key = (pod.namespace, pod.gang.name if pod.gang else ""), _gang_key(engine, pod)
-        if gang_key:
-            topology = nodes.topology(gang_key)
-            settled = self._gang_domains.get(gang)
-            among = topology.labelled if settled is None else topology.ids == topology.values.index(settled)
-        if self._present.any() and (homes := engine.evaluate(pod, self._now).feasible & self._present & among).any():
-            node = self._result.homes[pod.uid] = nodes.names[int(homes.argmax())]
-            self._result.pools.pop(pod.uid, None)
-        elif not keys:
-            return False
-        else:
-            pools = self._offers.fits[pod.uid].pools
-            loose = self._shapes.get(pod.shape) or self._shapes.setdefault(pod.shape, _between_hosts(pod.shape))
-            open_ = engine.evaluate(pod := replace(pod, shape=loose), self._now).feasible & among
-            choices = [name for name, each in self._phantoms.items() if each.pool in pools and open_[nodes.rows[name]]]
-            if not choices:
-                return False
-            node = min(choices, key=lambda name: self._cost(pod, self._phantoms[name]))
-            labels = self._phantoms[node].pool.template.labels
-            self._result.pools[pod.uid] = frozenset(
-                x for x in pools if all(x.template.labels.get(k) == labels.get(k) for k in keys)
-            )
-        engine.cluster.assume(pod, node)
-        if gang_key:
-            self._gang_domains[gang] = topology.values[topology.ids.item(nodes.rows[node])]
-        return True
-
-    def _cost(self, pod: Pod, supply: Supply) -> float:
-        return 0.0 if supply.ordered else supply.pool.cost * self._offers.share(pod, supply.pool)

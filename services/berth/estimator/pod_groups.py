@@ -1,4 +1,8 @@
-"""Sorts pods into lots that the solver need not tell apart, with their rules about single hosts."""
+"""Sorts pods into groups that the solver need not tell apart, with their rules about single hosts.
+
+A group is one row of the solver's problem, so it is wider than the engine's equivalence key, by which `offers` has
+evaluated its pods: the replicas of a hundred Deployments of one size are one group.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from berth.estimator.pools import Pool
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, PodSelector
 
-MOST_LOTS = 120  # in one problem
+MOST_GROUPS = 120  # in one problem
 
 
 @dataclass
@@ -25,14 +29,14 @@ class PodEquivalenceGroup:
     pools: frozenset[Pool]
     priority: int
     repels: frozenset[Hashable]  # the marks that it cannot share a node with
-    bears: frozenset[Hashable]
+    marks: frozenset[Hashable]  # its host ports, and the anti-affinity selectors that match it
     most_on_a_node: float = math.inf
 
     def clashes(self, other: PodEquivalenceGroup) -> bool:
-        return bool(self.repels & other.bears or other.repels & self.bears)
+        return bool(self.repels & other.marks or other.repels & self.marks)
 
 
-def lots_of(
+def group_pods(
     pods: Sequence[Pod], pools: dict[str, frozenset[Pool]], offers: Offers, cluster: Cluster
 ) -> list[PodEquivalenceGroup]:
     """The largest first. If there are too many sizes, near ones are rounded up together."""
@@ -41,30 +45,34 @@ def lots_of(
         for term in shape.anti_affinity:
             if term.topology_key == HOSTNAME:
                 repelled.add(term.pods, term.pods)
-    lots = []
+    groups = []
     for unit in _units(pods, pools, offers, cluster):
         ports = {(port.protocol, port.port) for pod in unit for port in pod.shape.host_ports}
         repels = {term.pods for pod in unit for term in pod.shape.anti_affinity if term.topology_key == HOSTNAME}
-        bears = {selector for pod in unit for selector in repelled.matching(pod)}
+        marks = {selector for pod in unit for selector in repelled.matching(pod)}
         shared = frozenset.intersection(*(pools[pod.uid] for pod in unit))
-        lots.append(
+        groups.append(
             PodEquivalenceGroup(
                 [unit],
                 _needs(unit, offers),
                 shared,
                 unit[0].priority,
                 frozenset(repels | ports),
-                frozenset(bears | ports),
+                frozenset(marks | ports),
             )
         )
-    merged = _merged(lots, 0.0)
+    merged = _merged(groups, 0.0)
     for coarseness in (0.02, 0.05, 0.1, 0.2, 0.4):
-        if len(merged) > MOST_LOTS and len(fewer := _merged(merged, coarseness)) < 0.9 * len(merged):
+        if len(merged) > MOST_GROUPS and len(fewer := _merged(merged, coarseness)) < 0.9 * len(merged):
             merged = fewer
-    for lot in merged:
-        lot.most_on_a_node = 1 if lot.clashes(lot) else _spread_allows(lot, cluster)
+    for group in merged:
+        group.most_on_a_node = 1 if group.clashes(group) else _spread_allows(group, cluster)
     return sorted(
-        merged, key=lambda lot: (-lot.priority, -max((offers.share(lot.units[0][0], x) for x in lot.pools), default=0))
+        merged,
+        key=lambda group: (
+            -group.priority,
+            -max((offers.share(group.units[0][0], pool) for pool in group.pools), default=0),
+        ),
     )
 
 
@@ -79,55 +87,64 @@ def _needs(unit: list[Pod], offers: Offers) -> Counter[str]:
 def _units(
     pods: Sequence[Pod], pools: dict[str, frozenset[Pool]], offers: Offers, cluster: Cluster
 ) -> Iterator[list[Pod]]:
-    """A pod that must share a host with others joins the smallest unit that has such a pod, and room for it."""
+    """A pod that must share a host with others joins the smallest unit that has such a pod, and can take it."""
 
     def wanted(pod: Pod) -> list[PodSelector]:
         return [term.pods for term in pod.shape.affinity if term.topology_key == HOSTNAME]
 
     def suits(host: Pod, selectors: list[PodSelector]) -> bool:
-        return all(selects(each, host, cluster.namespace_labels) for each in selectors)
+        return all(selects(selector, host, cluster.namespace_labels) for selector in selectors)
 
-    def has_room(unit: list[Pod]) -> bool:
+    def fits_a_new_node(unit: list[Pod]) -> bool:
         needs = _needs(unit, offers)
-        return any(needs <= +offers.room[pool] for pool in frozenset.intersection(*(pools[pod.uid] for pod in unit)))
+        return any(needs <= +offers.free[pool] for pool in frozenset.intersection(*(pools[pod.uid] for pod in unit)))
 
     units = [[pod] for pod in pods if not wanted(pod)]
     hosts: dict[tuple[PodSelector, ...], list[list[Pod]]] = {}
     for pod in filter(wanted, pods):
-        if with_daemon := frozenset(x for x in pools[pod.uid] if any(suits(each, wanted(pod)) for each in x.daemons)):
+        if with_daemon := frozenset(
+            pool for pool in pools[pod.uid] if any(suits(daemon, wanted(pod)) for daemon in pool.daemons)
+        ):
             pools[pod.uid] = with_daemon
             units.append([pod])
             continue
         if (key := tuple(wanted(pod))) not in hosts:
-            hosts[key] = [unit for unit in units if any(suits(each, wanted(pod)) for each in unit)]
+            hosts[key] = [unit for unit in units if any(suits(host, wanted(pod)) for host in unit)]
         if not hosts[key] and suits(pod, wanted(pod)):
             units.append([pod])
             hosts[key].append(units[-1])
-        elif unit := next((each for each in sorted(hosts[key], key=len) if has_room([*each, pod])), None):
-            unit.append(pod)
+        elif smallest := next((unit for unit in sorted(hosts[key], key=len) if fits_a_new_node([*unit, pod])), None):
+            smallest.append(pod)
     yield from units
 
 
-def _merged(lots: list[PodEquivalenceGroup], coarseness: float) -> list[PodEquivalenceGroup]:
+def _merged(groups: list[PodEquivalenceGroup], coarseness: float) -> list[PodEquivalenceGroup]:
     merged: dict[Hashable, PodEquivalenceGroup] = {}
-    for lot in lots:
+    for group in groups:
         size = frozenset(
-            (name, math.ceil(math.log(x) / coarseness) if coarseness else x) for name, x in lot.needs.items()
+            (name, math.ceil(math.log(amount) / coarseness) if coarseness else amount)
+            for name, amount in group.needs.items()
         )
-        spread = tuple(rule for rule in lot.units[0][0].shape.spread if rule.hard and rule.topology_key == HOSTNAME)
-        if known := merged.get(key := (size, lot.pools, lot.priority, lot.repels, lot.bears, spread)):
-            known.units += lot.units
-            known.needs = known.needs | lot.needs if coarseness else known.needs
+        spread = _host_spread(group.units[0][0])
+        if known := merged.get(key := (size, group.pools, group.priority, group.repels, group.marks, spread)):
+            known.units += group.units
+            known.needs = known.needs | group.needs if coarseness else known.needs
         else:
             merged[key] = PodEquivalenceGroup(
-                list(lot.units), lot.needs, lot.pools, lot.priority, lot.repels, lot.bears
+                list(group.units), group.needs, group.pools, group.priority, group.repels, group.marks
             )
     return list(merged.values())
 
 
-def _spread_allows(lot: PodEquivalenceGroup, cluster: Cluster) -> float:
+def _host_spread(pod: Pod) -> Hashable:
+    """The hard spread rules over hosts that count the pod itself. The same rule in another namespace counts others."""
+    rules = (rule for rule in pod.shape.spread if rule.hard and rule.topology_key == HOSTNAME)
+    return tuple((pod.namespace, rule) for rule in rules if rule.selector.matches(pod.labels))
+
+
+def _spread_allows(group: PodEquivalenceGroup, cluster: Cluster) -> float:
     """Under a spread over hosts: the skew above the emptiest host, and few enough to reach the hosts that it needs."""
-    pod, most = lot.units[0][0], math.inf
+    pod, most = group.units[0][0], math.inf
     for rule in pod.shape.spread:
         if rule.hard and rule.topology_key == HOSTNAME and rule.selector.matches(pod.labels):
             eligible = cluster.nodes.wanted_by(pod.shape) if rule.honour_affinity else cluster.nodes.all
@@ -136,6 +153,6 @@ def _spread_allows(lot: PodEquivalenceGroup, cluster: Cluster) -> float:
                 PodQuery((PodSelector(rule.selector, (pod.namespace,)),), False)
             ).by_node
             counts = [counted.get(name, 0) for name in cluster.nodes.names_of(eligible)]
-            evenly = math.ceil(len(lot.units) / max(rule.min_domains - len(counts), 1))
+            evenly = math.ceil(len(group.units) / max(rule.min_domains - len(counts), 1))
             most = min(most, evenly, min(counts, default=math.inf) + rule.max_skew)
     return most

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.engine.engine import Engine
+from berth.engine.placement.options import Options
 from berth.engine.state.cluster import Cluster
 from berth.estimator.vetting import Vetting
+from berth.model.decision import Placed, Waiting
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, Selector
+from berth.model.starting_nodes import is_starting, once_started
 from berth.model.storage import AttachLimits
 from berth.model.workloads import DaemonSet
 from berth.questions.what_if import belongs_to_its_node
@@ -30,7 +34,6 @@ POOL_LABELS = (
     "kops.k8s.io/instancegroup",
     "doks.digitalocean.com/node-pool",
 )
-_LEAVING = "ToBeDeletedBy", "karpenter.sh/disrupt"
 # Taints that say how one node is faring, not what its group is for.
 _PASSING = (
     "node.kubernetes.io/",
@@ -64,6 +67,11 @@ class Pool:
     def headroom(self) -> int:
         return 0 if self.group.failure else max(0, self.group.max_size - len(self.members) - self.coming)
 
+    def exceeds(self, remaining_limits: Mapping[str, int]) -> list[str]:
+        """The resources of which one more node would bring too much."""
+        allocatable = self.template.allocatable
+        return [name for name, remaining in remaining_limits.items() if allocatable.get(name, 0) > max(remaining, 0)]
+
     def join(self, cluster: Cluster, name: str) -> None:
         cluster.apply(replace(self.template, name=name, labels=self.template.labels | {HOSTNAME: name}))
         if self.attach_limits:
@@ -74,13 +82,24 @@ class Pool:
         running = {(pod.namespace, pod.owner and pod.owner.name) for pod in cluster.pods_on(name)}
         for daemon in self.daemons:
             if (daemon.namespace, daemon.owner and daemon.owner.name) not in running:
-                cluster.assume(replace(daemon, uid=f"{daemon.uid} on {name}"), name)
+                # As a bound pod, so that the Reserve plugins say what it has on this node.
+                cluster.apply(replace(daemon, uid=f"{daemon.uid} on {name}", node_name=name, allocations=()))
+
+
+class Supply(NamedTuple):
+    """Nodes of one pool that a plan may use."""
+
+    pool: Pool
+    nodes: int
+    ordered: bool  # already on their way, so free
 
 
 def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) -> list[Pool]:
     """The pools. Members that are still starting become, in the cluster, what their template promises."""
     cluster = engine.cluster
-    groups = sorted((each for each in cluster.objects(NodeGroup).values() if each.scalable), key=lambda each: each.key)
+    groups = sorted(
+        (group for group in cluster.objects(NodeGroup).values() if group.scalable), key=lambda group: group.key
+    )
     if not groups:
         groups = list(_inferred(cluster))
         inferred = (
@@ -94,12 +113,8 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) ->
     for pool in pools:
         pool.daemons = _daemons(engine, pool, now)
         for member in pool.members:
-            if now - member.created < BOOT_SECONDS and _is_starting(member, pool.template):
-                room = pool.template.allocatable | {
-                    name: amount for name, amount in member.allocatable.items() if amount
-                }
-                labels = pool.template.labels | member.labels
-                cluster.apply(replace(member, labels=labels, taints=pool.template.taints, allocatable=room, ready=True))
+            if now - member.created < BOOT_SECONDS and is_starting(member, pool.template):
+                cluster.apply(once_started(member, pool.template))
                 pool.add_daemons(cluster, member.name)
                 pool.booting.append(member.name)
     return pools
@@ -108,8 +123,8 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) ->
 def _inferred(cluster: Cluster) -> Iterator[NodeGroup]:
     found: dict[str, dict[str, str]] = {}
     for node in cluster.nodes:
-        if key := next((each for each in POOL_LABELS if each in node.labels), None):
-            labels = {each: node.labels[each] for each in (key, ZONE) if each in node.labels}
+        if key := next((label for label in POOL_LABELS if label in node.labels), None):
+            labels = {label: node.labels[label] for label in (key, ZONE) if label in node.labels}
             found["-".join(labels.values())] = labels
     for name, labels in sorted(found.items()):
         yield NodeGroup(name=name, max_size=INFERRED_MAX_SIZE, selector=Selector.of(labels))
@@ -122,7 +137,7 @@ def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vett
         template = group.template
     elif model:
         labels = {key: value for key, value in model.labels.items() if key != HOSTNAME}
-        taints = tuple(each for each in model.taints if not each.key.startswith(_PASSING))
+        taints = tuple(taint for taint in model.taints if not taint.key.startswith(_PASSING))
         template = Node(name=group.name, labels=labels, taints=taints, allocatable=model.allocatable)
     elif group.selector is None:
         warnings.append(f"MachineDeployment {group.key} is left out: it has no node and no capacity annotations")
@@ -138,7 +153,7 @@ def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vett
 def _daemons(engine: Engine, pool: Pool, now: float) -> list[Pod]:
     """The DaemonSets that would run on a new node, and what a member runs of which there is no DaemonSet to ask."""
     cluster, probe = engine.cluster, f"{pool.name} (probe)"
-    sets = sorted(cluster.objects(DaemonSet).values(), key=lambda each: (-each.template.priority, each.key))
+    sets = sorted(cluster.objects(DaemonSet).values(), key=lambda daemons: (-daemons.template.priority, daemons.key))
     on_member = cluster.pods_on(pool.members[0].name) if pool.members else []
     daemons = [
         pod
@@ -146,19 +161,16 @@ def _daemons(engine: Engine, pool: Pool, now: float) -> list[Pod]:
         if belongs_to_its_node(pod)
         and not (pod.owner and f"{pod.namespace}/{pod.owner.name}" in cluster.objects(DaemonSet))
     ]
+    if not sets:
+        return daemons
     with cluster.what_if():
-        if sets:
-            pool.join(cluster, probe)
-        for pod in (replace(each.template, uid=f"DaemonSet {each.key}") for each in sets):
-            if engine.evaluate(pod, now).allows(probe):
-                cluster.assume(pod, probe)
+        pool.join(cluster, probe)
+        placer = engine.placer(now, Options(preempt=False, take_reservations=False))
+        for daemon_set in sets:
+            pod = replace(daemon_set.template, uid=f"DaemonSet {daemon_set.key}")
+            decision = placer.place(pod, {"node(s) were not the new one": cluster.nodes.named([probe])})
+            # One that is only held back, by a quota say, will want its share of the node later.
+            held_back = isinstance(decision, Waiting) and decision.reason != "SchedulerError"
+            if isinstance(decision, Placed) or (held_back and engine.evaluate(pod, now).allows(probe)):
                 daemons.append(pod)
     return daemons
-
-
-def _is_starting(member: Node, template: Node) -> bool:
-    barred = any(each not in template.taints and each.effect != "PreferNoSchedule" for each in member.taints)
-    lacking = any(amount and not member.allocatable.get(name) for name, amount in template.allocatable.items())
-    unlabelled = not template.labels.keys() <= member.labels.keys()
-    leaving = member.cordoned or member.terminating or any(each.key.startswith(_LEAVING) for each in member.taints)
-    return not leaving and (not member.ready or barred or lacking or unlabelled)

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
+from berth.engine.framework.plugin import PluginFailed
 from berth.engine.state.budgets import Disruptions, budgets_of
 from berth.engine.state.cluster import Cluster
-from berth.estimator.binpack import fullness, move_to_fullest
+from berth.estimator.binpack import Binpacker, fullest, utilization
+from berth.estimator.extender_verdicts import ExtenderFilters, nodes_in
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan
+from berth.model.decision import ExtenderResults
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.questions.what_if import belongs_to_its_node, cordoned
@@ -26,15 +30,19 @@ _KEEP = (
 Moves = list[tuple[Pod, str]]
 
 
-def drainable(engine: Engine, pools: list[Pool], plan: Plan, now: float) -> Iterator[tuple[str, Moves]]:
+def drainable(
+    engine: Engine, pools: list[Pool], plan: Plan, now: float, extenders: ExtenderFilters | None
+) -> Iterator[tuple[str, Moves]]:
     """The cluster must have the plan carried out. The emptiest nodes go first, and a node that is to get pods stays."""
     cluster, disruptions = engine.cluster, Disruptions(engine.cluster)
-    growing = {each.pool for each in plan.nodes.values()}
+    growing = {node.pool for node in plan.nodes.values()}
     surplus = Counter({pool: len(pool.members) - pool.group.min_size for pool in pools if pool not in growing})
-    staying = {*plan.homes.values(), *(each.node for each in cluster.reservations.values())}
+    staying = {*plan.assignments.values(), *(reservation.node for reservation in cluster.reservations.values())}
     members = [(node, pool) for pool in surplus for node in pool.members if node.name not in pool.booting]
-    filled, rows = fullness(cluster), cluster.nodes.rows
-    for node, pool in sorted(members, key=lambda each: (filled[rows[each[0].name]], -each[1].cost, each[0].name)):
+    filled, rows = utilization(cluster), cluster.nodes.rows
+    for node, pool in sorted(
+        members, key=lambda member: (filled[rows[member[0].name]], -member[1].cost, member[0].name)
+    ):
         pods = [pod for pod in cluster.pods_on(node.name) if not (belongs_to_its_node(pod) or pod.terminating)]
         if (
             surplus[pool] <= 0
@@ -46,13 +54,13 @@ def drainable(engine: Engine, pools: list[Pool], plan: Plan, now: float) -> Iter
         if disruptions.objection(pods):
             continue
         with cluster.what_if() as trial:
-            if (moves := _moves(engine, node, pods, list(plan.nodes), now)) is None:
+            if (moves := _moves(engine, node, pods, list(plan.nodes), now, extenders)) is None:
                 continue
             trial.keep()
         cluster.delete(Node, node.name)
         disruptions.spend(pods)
         surplus[pool] -= 1
-        staying.update(home for _, home in moves)
+        staying.update(target for _, target in moves)
         yield node.name, moves
 
 
@@ -69,22 +77,37 @@ def _may_leave(pod: Pod, cluster: Cluster) -> bool:
     )
 
 
-def _moves(engine: Engine, node: Node, pods: list[Pod], closed: list[str], now: float) -> Moves | None:
+def _moves(
+    engine: Engine, node: Node, pods: list[Pod], closed: list[str], now: float, extenders: ExtenderFilters | None
+) -> Moves | None:
     """One pod at a time, with the node still there, as in a drain. Each goes to the fullest node that takes it."""
     cluster, moves = engine.cluster, Moves()
     if any(rule.honour_taints for pod in pods for rule in pod.shape.spread):  # changing a node is costly
         cluster.apply(cordoned(node))
-    open_ = ~cluster.nodes.named([node.name, *closed])
+    allowed = ~cluster.nodes.named([node.name, *closed])
 
     def move(pod: Pod) -> bool:
-        with cluster.what_if() as trial:
-            cluster.remove_pod(pod.uid)
-            if home := move_to_fullest(engine, pod.replacement(), open_, now):
-                moves.append((pod, home))
-                trial.keep()
-        return home is not None
+        extender_results = (
+            {pod.uid: _ask(extenders, engine, pod, allowed, now)} if extenders and extenders.manage(pod) else {}
+        )
+        if placed := Binpacker(engine, now, extender_results).relocate(pod, allowed, fullest):
+            moves.append((pod, placed.node))
+        return placed is not None
 
     waiting = sorted(pods, key=lambda pod: (-pod.demand.scored_cpu, pod.key))
     while len(left := [pod for pod in waiting if not move(pod)]) < len(waiting):  # one may have to follow another
         waiting = left
     return None if waiting else moves
+
+
+def _ask(extenders: ExtenderFilters, engine: Engine, pod: Pod, allowed: Mask, now: float) -> ExtenderResults:
+    """About the pod's replacement. If an extender or a plugin fails, no node passes, and so the pod stays."""
+    cluster, replacement, nowhere = engine.cluster, pod.replacement(), ExtenderResults(asked=frozenset())
+    with cluster.what_if():
+        cluster.remove_pod(pod.uid)
+        try:
+            feasible = engine.evaluate(replacement, now).feasible & allowed
+        except PluginFailed:
+            return nowhere
+    answer = extenders.ask([replacement], lambda _: nodes_in(cluster, feasible))[pod.uid]
+    return answer if isinstance(answer, ExtenderResults) else nowhere

@@ -1,4 +1,4 @@
-"""Drops every added node that a plan can do without."""
+"""Drops every added node that a proven plan can do without."""
 
 from __future__ import annotations
 
@@ -6,64 +6,69 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from berth.estimator.proof import Plan, Prover
+from berth.engine.arrays import Mask
+from berth.estimator.binpack import Binpacker, first
+from berth.estimator.proof import Plan, Prover, rank
 from berth.model.pod import Pod
 
 _PODS_TO_REPLAY = 300_000  # in all; it bounds the time that very large plans take
+
+Moves = dict[str, str]  # by UID: the pod's next node
 
 
 def trimmed(prover: Prover, plan: Plan) -> Plan:
     replays, needed = max(4, _PODS_TO_REPLAY // max(len(prover.pods), 1)), set[str]()
     while replays > 0 and (spare := _spare_nodes(prover, plan, needed)):
-        before = plan
         # All at once, if that works. If a spread rule needs one of them as a domain, go one by one.
         for names in [list(spare), *([name] for name in spare if len(spare) > 1)][:replays]:
             replays -= 1
-            nodes = {name: each for name, each in plan.nodes.items() if name not in names}
-            moves = {uid: node for name in names for uid, node in spare[name].items()}
-            shorter = prover.prove(
-                Plan(nodes, {uid: node for uid, node in (plan.homes | moves).items() if node not in names})
-            )
-            if prover.rank(shorter) < prover.rank(plan):
-                plan = shorter
+            smaller = prover.prove(_without(plan, {name: spare[name] for name in names}))
+            if rank(smaller) < rank(plan):
+                plan = smaller
+                needed.clear()
                 break
-            needed.update(names if len(names) == 1 else ())
-        if plan is not before:
-            needed.clear()
+            if len(names) == 1:
+                needed.update(names)
     return plan
 
 
-def _spare_nodes(prover: Prover, plan: Plan, needed: set[str]) -> dict[str, dict[str, str]]:
+def _without(plan: Plan, dropped: dict[str, Moves]) -> Plan:
+    assignments = plan.assignments | {uid: node for moves in dropped.values() for uid, node in moves.items()}
+    return Plan(
+        {name: node for name, node in plan.nodes.items() if name not in dropped},
+        {uid: node for uid, node in assignments.items() if node not in dropped},
+    )
+
+
+def _spare_nodes(prover: Prover, plan: Plan, needed: set[str]) -> dict[str, Moves]:
     """Nodes whose pods fit elsewhere, spread rules aside, each with those moves. The replay has the last word."""
-    engine, cluster = prover.engine, prover.engine.cluster
+    cluster, added, spare = prover.engine.cluster, plan.added, dict[str, Moves]()
+    if not (candidates := added.keys() - needed):
+        return spare
     pods_on: defaultdict[str, list[Pod]] = defaultdict(list)
-    spare: dict[str, dict[str, str]] = {}
-    with cluster.what_if():
-        for name, each in plan.nodes.items():
-            each.pool.join(cluster, name)
-        for pod in prover.pods:
-            if pod.uid in plan.homes:
-                cluster.assume(pod, plan.homes[pod.uid])
-                pods_on[plan.homes[pod.uid]].append(pod)
-        added = plan.added
-        for name in sorted(added.keys() - needed, key=lambda name: (len(pods_on[name]), -added[name].cost, name)):
-            open_, moves = ~cluster.nodes.named([name, *spare]), dict[str, str]()
+    for pod in prover.pods:
+        if pod.uid in plan.assignments:
+            pods_on[plan.assignments[pod.uid]].append(pod)
+    with prover.restored(plan):
+        binpacker = prover.binpacker(plan.nodes)
+        for name in sorted(candidates, key=lambda name: (len(pods_on[name]), -added[name].cost, name)):
             with cluster.what_if() as trial:
-                for pod in sorted(pods_on[name], key=lambda pod: -pod.demand.scored_cpu):
-                    cluster.remove_pod(pod.uid)
-                    homes = engine.evaluate(pod, prover.now).feasible & open_
-                    if not homes.any() and pod.shape.spread:
-                        homes = (
-                            engine.evaluate(replace(pod, shape=replace(pod.shape, spread=())), prover.now).feasible
-                            & open_
-                        )
-                    if not homes.any():
-                        break
-                    moves[pod.uid] = cluster.nodes.names[int(homes.argmax())]
-                    cluster.assume(pod, moves[pod.uid])
-                else:
+                moves = _move_all(binpacker, pods_on[name], ~cluster.nodes.named([name, *spare]))
+                if moves is not None:
                     trial.keep()
                     spare[name] = moves
                     for pod in pods_on[name]:
                         pods_on[moves[pod.uid]].append(pod)
     return spare
+
+
+def _move_all(binpacker: Binpacker, pods: list[Pod], allowed: Mask) -> Moves | None:
+    moves = Moves()
+    for pod in sorted(pods, key=lambda pod: -pod.demand.scored_cpu):
+        placed = binpacker.relocate(pod, allowed, first)
+        if not placed and pod.shape.spread:
+            placed = binpacker.relocate(replace(pod, shape=replace(pod.shape, spread=())), allowed, first)
+        if not placed:
+            return None
+        moves[pod.uid] = placed.node
+    return moves

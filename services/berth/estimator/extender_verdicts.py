@@ -1,0 +1,106 @@
+"""What extenders mean for a scale-up.
+
+An extender is asked only about nodes that exist: most look a node up in records of their own, and would reject any
+that they do not know. So a new node is taken to pass them, and a pod that they reject everywhere gets one.
+
+That hope must not buy nodes for ever. A group is *ruled out* for a pod once one of its nodes has joined in vain: it
+joined after the pod was made, the extenders reject the pod there, and it took none of the pods that waited for it.
+So each node that is bought either takes a waiting pod or rules its group out. All of this is read from the cluster,
+so a restart forgets nothing.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from berth.answers.what_if import belongs_to_its_node
+from berth.engine.arrays import Mask
+from berth.engine.engine import Engine
+from berth.engine.framework.plugin import PluginFailed
+from berth.engine.state.cluster import Cluster
+from berth.estimator.pools import Pool
+from berth.model.decision import ExtenderResults
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+
+class Rejected(NamedTuple):
+    extender: str
+    reason: str
+
+
+class ExtenderFilters(Protocol):
+    def manage(self, pod: Pod) -> bool:
+        """Whether any extender filters this pod."""
+
+    def ask(self, pods: Sequence[Pod], nodes_for: Callable[[Pod], list[Node]]) -> dict[str, ExtenderResults | Rejected]:
+        """By UID, for the pods that they manage. `Rejected` if an extender failed, which keeps the pod off all nodes."""
+
+
+@dataclass
+class ExtenderVerdicts:
+    on_existing_nodes: dict[str, ExtenderResults] = field(default_factory=dict)  # by UID
+    ruled_out: dict[str, dict[Pool, Rejected]] = field(default_factory=dict)  # by UID
+
+    @classmethod
+    def ask(
+        cls, extenders: ExtenderFilters, engine: Engine, pods: Sequence[Pod], pools: Sequence[Pool], now: float
+    ) -> ExtenderVerdicts:
+        verdicts, cluster = cls(), engine.cluster
+        answers = extenders.ask(pods, lambda pod: _nodes_to_ask_about(engine, pod, now))
+        pool_of = {member.name: pool for pool in pools for member in pool.members}
+        for pod in pods:
+            answer = answers.get(pod.uid)
+            if isinstance(answer, Rejected):
+                everywhere = dict.fromkeys(cluster.nodes.names, (answer.extender, answer.reason))
+                verdicts.on_existing_nodes[pod.uid] = ExtenderResults(rejected=everywhere)
+                verdicts.ruled_out[pod.uid] = dict.fromkeys(pools, answer)
+            elif answer:
+                verdicts.on_existing_nodes[pod.uid] = replace(answer, asked=None)  # so that new nodes pass
+                for name, (extender, reason) in answer.rejected.items():
+                    node = cluster.nodes.get(name)
+                    if node and name in pool_of and _joined_in_vain(node, pod, cluster, extenders.manage):
+                        why = f"its new node {name} was rejected by an extender: {reason}"
+                        verdicts.ruled_out.setdefault(pod.uid, {})[pool_of[name]] = Rejected(extender, why)
+        return verdicts
+
+    def including(self, new_nodes: Mapping[str, Pool]) -> dict[str, ExtenderResults]:
+        """The results for the engine, in a cluster that these nodes have joined."""
+        results = dict(self.on_existing_nodes)
+        for uid, ruled_out in self.ruled_out.items():
+            rejected = {name: ruled_out[pool] for name, pool in new_nodes.items() if pool in ruled_out}
+            results[uid] = replace(results[uid], rejected={**results[uid].rejected, **rejected})
+        return results
+
+
+def nodes_in(cluster: Cluster, chosen: Mask) -> list[Node]:
+    return list(itertools.compress(cluster.nodes, chosen.tolist()))
+
+
+def _nodes_to_ask_about(engine: Engine, pod: Pod, now: float) -> list[Node]:
+    """The feasible ones, and those that other pods' places or reservations could still open to it."""
+    try:
+        with engine.cluster.what_if():
+            engine.reservations.lift_own(pod)
+            engine.reservations.lift(engine.reservations.outranked_by(pod))
+            evaluation = engine.evaluate(replace(pod, shape=replace(pod.shape, spread=(), affinity=())), now)
+            return nodes_in(engine.cluster, evaluation.feasible)
+    except PluginFailed:
+        return []
+
+
+def _joined_in_vain(node: Node, pod: Pod, cluster: Cluster, manage: Callable[[Pod], bool]) -> bool:
+    """Unrelated pods that came later do not count: in a busy cluster, every new node soon has some."""
+
+    def waited_for_it(other: Pod) -> bool:
+        return other.created <= node.created or (other.owner is not None and other.owner == pod.owner)
+
+    if node.created <= pod.created:
+        return False
+    taken = (other for other in cluster.pods_on(node.name) if manage(other) and not belongs_to_its_node(other))
+    return not any(map(waited_for_it, taken))
