@@ -35,6 +35,9 @@
 {{- define "berth.rules.estimator" }}
 {{- if and (or .estimator.nodeGroups .estimator.provider) (not .shadow) }}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- if .config.extenders }}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+{{- end }}
 {{- if .estimator.provider }}
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/scale], verbs: [patch]}
 {{- end }}

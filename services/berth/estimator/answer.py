@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
+from msgspec import Raw
 
 from berth.estimator.cutting import least_price
 from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
@@ -22,6 +24,7 @@ from berth.estimator.vetting import Vetting
 from berth.model.decision import Unschedulable
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
+from berth.model.reservation import Reservation
 from berth.questions.answers import (
     EstimateAnswer,
     GroupIncrease,
@@ -52,7 +55,24 @@ def _estimate(world: World, goals: Goals, pods: list[Pod], *, scale_down: bool) 
                 world.cluster.remove_pod(pod.uid)
             replaced = {pod.uid for pod in rollout.old}
             pods = [*(pod for pod in pods if pod.uid not in replaced), *rollout.new]
-        return Estimate(world, goals, pods, _groups_from_files(world)).answer(scale_down=scale_down)
+        with _extenders(world) as extenders:
+            return Estimate(world, goals, pods, extenders, _groups_from_files(world)).answer(scale_down=scale_down)
+
+
+@contextlib.contextmanager
+def _extenders(world: World) -> Iterator[ExtenderFilters | None]:
+    if not (world.call_extenders and world.config.extenders):
+        yield None
+        return
+    from berth.estimator.extender_calls import ExtenderCalls  # aiohttp is slow to import
+    from berth.extenders.payloads import pod_json
+
+    async def manifest_of(pod: Pod) -> object:
+        found = world.reader.found.get("Pod", {}).get(pod.key)
+        return Raw(found.raw) if found and len(found.raw) else pod_json(pod)
+
+    with ExtenderCalls(world.config.extenders, manifest_of, world.warnings) as extenders:
+        yield extenders
 
 
 def _groups_from_files(world: World) -> set[str]:
@@ -74,19 +94,15 @@ class Estimate:
         groups_from_files: Collection[str] = (),
     ) -> None:
         self._world, self._engine, self._extenders = world, world.engine, extenders
-        reservations = world.cluster.reservations
-        self._reserved = [
-            (pod, reservations[pod.uid].node)
-            for pod in pods
-            if pod.uid in reservations and reservations[pod.uid].purpose != "gang"
-        ]
-        pods = [pod for pod in pods if pod.uid not in reservations or reservations[pod.uid].purpose == "gang"]
         vetting = Vetting(groups_from_files)
         self.pools = survey(world.engine, world.now, world.warnings, vetting)
         self.groups_set_aside = vetting.set_aside
         verdicts = ExtenderVerdicts()
         if extenders:
             verdicts = ExtenderVerdicts.ask(extenders, world.engine, pods, self.pools, world.now)
+        self._reserved: list[tuple[Pod, str]] = []
+        self.void_reservations: list[Reservation] = []  # of earlier scale-ups, on nodes that an extender rejects
+        pods = self._without_reserved(pods, verdicts)
         self._prover = Prover(world.engine, pods, world.now, verdicts)
         self._scale_up = ScaleUp(self._prover, self.pools, goals)
         self.plan = self._scale_up.plan()
@@ -94,6 +110,27 @@ class Estimate:
             world.warnings.append("the solver ran out of time, so a cheaper plan may exist, and answers may vary")
         if len({pool.group.price is None for pool in self.pools}) > 1:
             world.warnings.append("prices were not used, since some groups have none")
+
+    def _without_reserved(self, pods: list[Pod], verdicts: ExtenderVerdicts) -> list[Pod]:
+        """A pod that has a reservation needs no node. A gang's are not enough, or it would have been placed."""
+        cluster, unreserved = self._engine.cluster, []
+        booting = {name for pool in self.pools for name in pool.booting}
+        for pod in pods:
+            reservation = cluster.reservations.get(pod.uid)
+            if reservation is None or reservation.purpose == "gang":
+                unreserved.append(pod)
+                continue
+            node, of_a_scale_up = reservation.node, reservation.purpose == "scale-up"
+            if of_a_scale_up and node not in booting and verdicts.reject(pod, node):
+                self._engine.reservations.lift([reservation])
+                self.void_reservations.append(reservation)
+                unreserved.append(pod)
+                continue
+            self._reserved.append((pod, node))
+            if of_a_scale_up and cluster.shares.queues:  # a reservation uses no quota, but its pod soon will
+                self._engine.reservations.lift([reservation])
+                cluster.assume(pod, node, reservation.allocations)
+        return unreserved
 
     def answer(self, *, scale_down: bool = False) -> EstimateAnswer:
         plan, names = self.plan, self._names()
@@ -152,12 +189,12 @@ class Estimate:
             [refusal.pod for refusal in plan.unplaced if isinstance(refusal, Unschedulable)]
         )
         return [
-            {
-                "pod": refusal.pod.key,
-                "message": refusal.message,
-                "reason": refusal.reason,
-                "groups": reasons.get(refusal.pod.uid, {}),
-            }
+            UnschedulablePod(
+                pod=refusal.pod.key,
+                message=refusal.message,
+                reason=refusal.reason,
+                groups=reasons.get(refusal.pod.uid, {}),
+            )
             for refusal in plan.unplaced
         ]
 

@@ -1,6 +1,6 @@
 """Placing pods so as to leave other nodes empty, which is the opposite of what scoring does.
 
-The engine's `Placer` does the placing, with quota, Reserve and Permit. This only says which nodes to try, in which order.
+The engine's `Placer` does the placing, with quota, Reserve and Permit. This only says which nodes to try.
 """
 
 from __future__ import annotations

@@ -18,7 +18,6 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from berth.answers.what_if import belongs_to_its_node
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
@@ -27,6 +26,7 @@ from berth.estimator.pools import Pool
 from berth.model.decision import ExtenderResults
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.questions.what_if import belongs_to_its_node
 
 
 class Rejected(NamedTuple):
@@ -39,7 +39,7 @@ class ExtenderFilters(Protocol):
         """Whether any extender filters this pod."""
 
     def ask(self, pods: Sequence[Pod], nodes_for: Callable[[Pod], list[Node]]) -> dict[str, ExtenderResults | Rejected]:
-        """By UID, for the pods that they manage. `Rejected` if an extender failed, which keeps the pod off all nodes."""
+        """By UID, for the pods that they manage. `Rejected`, for all nodes, if an extender failed."""
 
 
 @dataclass
@@ -68,6 +68,9 @@ class ExtenderVerdicts:
                         why = f"its new node {name} was rejected by an extender: {reason}"
                         verdicts.ruled_out.setdefault(pod.uid, {})[pool_of[name]] = Rejected(extender, why)
         return verdicts
+
+    def reject(self, pod: Pod, node: str) -> bool:
+        return pod.uid in self.on_existing_nodes and node in self.on_existing_nodes[pod.uid].rejected
 
     def including(self, new_nodes: Mapping[str, Pool]) -> dict[str, ExtenderResults]:
         """The results for the engine, in a cluster that these nodes have joined."""

@@ -78,6 +78,10 @@ class Pool:
             cluster.apply(replace(self.attach_limits, name=name))
         self.add_daemons(cluster, name)
 
+    def finish_starting(self, cluster: Cluster, member: Node) -> None:
+        cluster.apply(once_started(member, self.template))
+        self.add_daemons(cluster, member.name)
+
     def add_daemons(self, cluster: Cluster, name: str) -> None:
         running = {(pod.namespace, pod.owner and pod.owner.name) for pod in cluster.pods_on(name)}
         for daemon in self.daemons:
@@ -114,8 +118,7 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) ->
         pool.daemons = _daemons(engine, pool, now)
         for member in pool.members:
             if now - member.created < BOOT_SECONDS and is_starting(member, pool.template):
-                cluster.apply(once_started(member, pool.template))
-                pool.add_daemons(cluster, member.name)
+                pool.finish_starting(cluster, member)
                 pool.booting.append(member.name)
     return pools
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from berth.cluster.events import EventQueue
 from berth.cluster.kubernetes import Kubernetes
 from berth.cluster.opening import open_cluster
@@ -11,10 +13,8 @@ from berth.manifests.reader import Reader
 from berth.questions.calls import QuestionCalls
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
-from berth.store.follower import LogFollower
 from berth.store.leadership import while_leading
 from berth.store.opening import open_store
-from berth.store.replica import Listener
 from berth.store.store import Actor
 from berth.v1 import estimator_pb2 as pb
 from berth.v1.estimator_pb2_grpc import EstimatorServiceServicer, add_EstimatorServiceServicer_to_server
@@ -39,13 +39,14 @@ async def run(runtime: Runtime) -> None:
     if settings.shadow or not (settings.node_groups or settings.provider):
         await runtime.until_stopped()
         return
-    from berth.estimator.controller import (
-        ScaleUpController,  # and the solver with it, which an idle estimator need not hold
-    )
+    # They bring the engine and the solver with them, which an idle estimator need not hold.
+    from berth.estimator.controller import ScaleUpController
+    from berth.plugins.registry import build_engine
+    from berth.store.engine_view import EngineView
 
     async with open_store(settings) as store:
-        follower, actor = LogFollower(store, Listener()), Actor(runtime.identity, "estimator")
-        async with open_cluster(runtime, lambda: follower.replica.epoch) as cluster:
-            api = cluster.api if settings.provider and isinstance(cluster, Kubernetes) else None
-            controller = ScaleUpController(settings, follower, actor, events := EventQueue(cluster), api)
-            await runtime.until_stopped(follower.run(), events.run(), while_leading(store, actor, controller.run))
+        view, actor = EngineView(store, partial(build_engine, settings.config)), Actor(runtime.identity, "estimator")
+        async with open_cluster(runtime, lambda: view.replica.epoch) as cluster:
+            api = cluster.api if isinstance(cluster, Kubernetes) else None
+            controller = ScaleUpController(settings, view, actor, events := EventQueue(cluster), api)
+            await runtime.until_stopped(view.follower.run(), events.run(), while_leading(store, actor, controller.run))

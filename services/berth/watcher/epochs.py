@@ -17,6 +17,7 @@ from prometheus_client import Counter
 
 from berth.cluster.epoch_lease import Remembered
 from berth.cluster.port import ObservedPod
+from berth.model.config import Config
 from berth.model.controls import Controls
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -54,6 +55,7 @@ async def resume_or_begin(
     new_epoch: str,
     clock: Callable[[], float],
     spans: PodSpans | None = None,
+    config: Config | None = None,
 ) -> Mirror:
     """A mirror that has brought the store up to date with the cluster, in an open epoch."""
     status, remembered = await store.status(), await origin.remembered()
@@ -62,13 +64,15 @@ async def resume_or_begin(
         with contextlib.suppress(StoreFull):
             known = await Replica.load(store)
             unfenced = {uid: pod.version for uid, pod in known.pods.items() if pod.unfenced}
-            return await _up_to_date(Mirror(store, actor, known, clock, unfenced), origin, remembered, spans)
+            return await _up_to_date(Mirror(store, actor, known, clock, unfenced, config), origin, remembered, spans)
     await store.begin_epoch(actor, new_epoch, keep_objects=False)
     EPOCHS.inc()
     log.info("a new epoch begins", extra={"epoch": new_epoch, "fencing": bool(remembered.epoch)})
     unfenced = await fence_promptly(await origin.bindable_pods(), origin.fence) if remembered.epoch else {}
     await origin.remember(new_epoch)
-    mirror = await _up_to_date(Mirror(store, actor, Replica(new_epoch), clock, unfenced), origin, remembered, spans)
+    mirror = await _up_to_date(
+        Mirror(store, actor, Replica(new_epoch), clock, unfenced, config), origin, remembered, spans
+    )
     await store.set_open(actor, new_epoch, True)
     return mirror
 

@@ -66,7 +66,7 @@ class KubernetesWatcher:
         try:
             spans = PodSpans.if_tracing(settings.config.scheduler_names)
             self.mirror = mirror = await resume_or_begin(
-                store, self._actor, self, os.urandom(8).hex(), time.time, spans
+                store, self._actor, self, os.urandom(8).hex(), time.time, spans, settings.config
             )
             self._unfenced = mirror.unfenced
             loops = [

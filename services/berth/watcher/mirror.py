@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
+from berth.model.config import Config
 from berth.model.controls import Controls
 from berth.model.decision import ClusterEvent
 from berth.model.kinds import kind_name
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
-from berth.model.reservation import Reservation
+from berth.model.starting_nodes import once_started
 from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
 from berth.store.replica import Replica
@@ -32,8 +33,16 @@ class Mirror:
     """`known` is what the store will hold once `flush` has returned."""
 
     def __init__(
-        self, store: Store, actor: Actor, known: Replica, clock: Callable[[], float], unfenced: Mapping[str, str] = {}
+        self,
+        store: Store,
+        actor: Actor,
+        known: Replica,
+        clock: Callable[[], float],
+        unfenced: Mapping[str, str] = {},
+        config: Config | None = None,
     ) -> None:
+        """`config` has the profiles by which a scale-up's reservations are checked."""
+        self._config = config or Config()
         self.unfenced = dict(unfenced)  # by UID: the version that a forgotten bind may carry
         self.store, self.actor, self.known, self._clock = store, actor, known, clock
         self.urgent = False  # whether a pod may be waiting for what is unwritten
@@ -80,18 +89,18 @@ class Mirror:
         if (old := self.known.tables[kind].pop(key, None)) is None:
             return False
         self.unfenced.pop(key, None)
-        # Even a pending pod's end is a conflict for a plan that is being made: it might reserve room for the pod.
+        # Even a pending pod's end is a conflict for a plan that is being made: it might reserve a node for the pod.
         wake = int(ClusterEvent.DEPARTURES) if isinstance(old, Pod) else _NODES if isinstance(old, Node) else _OBJECTS
         self._unwritten.append(("gone", kind, key, encode(Gone(kind, key)), "", wake))
         self.urgent = True
         return True
 
     def replace_all(self, kind: str, objects: Iterable[Object], spared: Iterable[str] = ()) -> None:
-        """Room is freed last, so that at no point does the log show more of it than there was."""
+        """Capacity is freed last, so that at no point does the log show more of it than there was."""
         unseen = self.known.tables[kind].keys() - spared
-        for each in objects:
-            unseen.discard(key_of(each))
-            self.put(each)
+        for obj in objects:
+            unseen.discard(key_of(obj))
+            self.put(obj)
         for key in sorted(unseen):
             self.remove(kind, key)
 
@@ -102,7 +111,7 @@ class Mirror:
             self.broken = True
             writes, joined, self._unwritten, self._joined, self.urgent = self._unwritten, self._joined, [], {}, False
             spans = self.spans.take() if self.spans else []
-            planned = await self._planned_room(joined) if joined else {}
+            planned = await self._planned_reservations(joined) if joined else {}
             entry: list[Write] = []
             for write in writes:
                 entry.append(write)
@@ -124,19 +133,26 @@ class Mirror:
         self.put(Controls(paused=paused))
         await asyncio.shield(self.flush())  # a caller that leaves must not break the mirror
 
-    async def _planned_room(self, joined: dict[str, Node]) -> dict[str, list[Write]]:
-        """Give each new node the pods that a scale-up plan has for a node of its group."""
+    async def _planned_reservations(self, joined: dict[str, Node]) -> dict[str, list[Write]]:
+        """By node: reservations for the pods that a scale-up has planned for it, as far as it does take them."""
+        nodes, uids_on = await self._take_slots(joined.values())
+        if not nodes:
+            return {}
+        from berth.store.planned_reservations import reservations_on_arrival  # most watchers never need the engine
+
+        writes: dict[str, list[Write]] = {}
+        for reservation in reservations_on_arrival(self._config, self.known, nodes, uids_on, self._clock()):
+            writes.setdefault(reservation.node, []).append(slots.reserving(reservation))
+        return writes
+
+    async def _take_slots(self, joined: Collection[Node]) -> tuple[list[Node], dict[str, list[str]]]:
+        """The nodes that a plan was waiting for, as they will be once they have started, and the UIDs for each."""
         while note := await self.store.note(slots.NOTE):
-            groups, planned = slots.decode_slots(note), dict[str, list[Write]]()
-            for node in joined.values():
-                if group := next((each for each in groups if each.nodes and each.group.owns(node)), None):
-                    pods = [self.known.pods[uid] for uid in group.nodes.pop(0) if uid in self.known.pods]
-                    expires = self._clock() + slots.HOLD_SECONDS
-                    held = [
-                        Reservation(name=x.uid, pod=x, node=node.name, purpose="scale-up", expires=expires)
-                        for x in pods
-                    ]
-                    planned[node.name] = list(map(slots.reserving, held))
+            groups, nodes, uids_on = slots.decode_slots(note), [], {}
+            for node in joined:
+                if waiting := next((waiting for waiting in groups if waiting.nodes and waiting.group.owns(node)), None):
+                    nodes.append(once_started(node, waiting.template) if waiting.template else node)
+                    uids_on[node.name] = waiting.nodes.pop(0)
             if await self.store.swap_note(self.actor, slots.NOTE, note, slots.encode_slots(groups)):
-                return planned
-        return {}
+                return nodes, uids_on
+        return [], {}

@@ -17,6 +17,7 @@ from berth.manifests.assembly import assemble, extras_to_save
 from berth.manifests.reader import IN_A_CALL, Reader
 from berth.manifests.workload_schema import WorkloadJson
 from berth.model.allocation_record import read_record
+from berth.model.config import Config
 from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import KINDS
 from berth.model.limits import MAX_OBJECTS
@@ -35,8 +36,9 @@ _MODEL_NAMES = {source.kind: name for name, kind in KINDS.items() for source in 
 
 
 class Registry:
-    def __init__(self, store: Store, actor: Actor, scheduler_names: Sequence[str]) -> None:
-        self._store, self._actor, self._scheduler_names = store, actor, scheduler_names
+    def __init__(self, store: Store, actor: Actor, config: Config) -> None:
+        self._store, self._actor, self._scheduler_names = store, actor, config.scheduler_names
+        self._config = config
         self._uids: dict[str, str] = {}  # of the pods, by key
         self._admission = b""
         self._serial = (f"{prefix}-{number:x}" for prefix in [os.urandom(6).hex()] for number in itertools.count())
@@ -50,7 +52,7 @@ class Registry:
         await self._store.set_open(self._actor, known.epoch, True)
         self._uids = {pod.key: uid for uid, pod in known.pods.items()}
         self._admission = await self._store.note(_ADMISSION_NOTE)
-        self.mirror = Mirror(self._store, self._actor, known, time.time)
+        self.mirror = Mirror(self._store, self._actor, known, time.time, config=self._config)
         self.mirror.spans = PodSpans.if_tracing(self._scheduler_names)
         try:
             await until_epoch_ends(self.mirror)

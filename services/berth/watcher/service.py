@@ -111,7 +111,7 @@ async def run(runtime: Runtime) -> None:
     settings, actor = runtime.settings, Actor(runtime.identity, "watcher")
     async with contextlib.AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings))
-        keeper: KubernetesWatcher | Registry = Registry(store, actor, settings.config.scheduler_names)
+        keeper: KubernetesWatcher | Registry = Registry(store, actor, settings.config)
         if not settings.standalone:
             api = await stack.enter_async_context(
                 connect(settings.kubeconfig, settings.context, read_only=settings.shadow)
