@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import json
+import sys
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -21,7 +23,6 @@ from berth.store.replica import Replica
 from berth.store.store import Actor
 from berth.telemetry.trouble import stopping_scheduling
 from berth.watcher.drift import DRIFT
-from berth.watcher.feed import Timing
 from berth.watcher.kubernetes import KubernetesWatcher
 from tests.support.api_proxy import HANG, MUTE, ApiProxy
 from tests.support.asking import answer
@@ -29,9 +30,9 @@ from tests.support.control_plane import collection
 from tests.support.objects import gang, node_json, parse, pod_json, resource
 from tests.support.platform import Platform, cli
 from tests.support.programs import eventually, free_port
+from tests.support.quick_watcher import QUICK
 from tests.support.relay import Relay
 
-QUICK = Timing(watch=1, overdue=0.5, holds=0.1, optional_patience=1, discovery=0.2, longest_retry=0.2)
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 VOLCANO, CLUSTER_API = "scheduling.volcano.sh", "cluster.x-k8s.io"
 POD_GROUPS = f"podgroups.{VOLCANO}"
@@ -98,10 +99,10 @@ class Bench:
         self.kubeconfig = settings.kubeconfig
 
     @contextlib.asynccontextmanager
-    async def watching(self):
+    async def watching(self, **timing):
         async with connect(self.kubeconfig) as api:
             actor = Actor("test", "watcher")
-            watcher = KubernetesWatcher(api, self._store, actor, self._settings, QUICK)
+            watcher = KubernetesWatcher(api, self._store, actor, self._settings, replace(QUICK, **timing))
             task = asyncio.create_task(while_leading(self._store, actor, watcher.run))
             try:
                 yield
@@ -128,7 +129,9 @@ class Bench:
 
 
 @pytest.fixture
-def run(cluster, redis, tmp_path):
+def run(cluster, redis, tmp_path, monkeypatch):
+    monkeypatch.setattr("berth.cluster.discovery._HEAD_START_SECONDS", 0.2)
+
     async def main(scenario, **settings):
         async with ApiProxy(cluster) as proxy:
             with Relay(proxy.port) as relay:
@@ -177,7 +180,7 @@ def test_a_kind_that_fails_later_keeps_its_objects_even_across_a_restart(run, cl
     async def scenario(bench):
         async with bench.watching():
             await bench.until("Outage")
-            bench.faults[f"{VOLCANO}/.*/podgroups"] = 500
+            bench.proxy.fail_now(f"{VOLCANO}/.*/podgroups", 500)
             await bench.until("Outage", POD_GROUPS)
         crds.create(pod_group("new"))
         cluster.create(node_json("a"))
@@ -255,7 +258,7 @@ def test_a_kind_that_hangs_in_the_comparison_is_out_and_the_others_are_still_men
     cluster.create(node_json("a"))
 
     async def scenario(bench):
-        async with bench.watching():
+        async with bench.watching(optional_patience=0.3):
             await bench.until("Outage")
             bench.faults[r"/csidrivers\?limit"] = HANG
             await bench.until("Outage", "csidrivers.storage.k8s.io")
@@ -278,8 +281,9 @@ def test_watches_that_go_silent_are_cut_or_tell_nothing_are_made_up_for_and_are_
             bench.relay.hang_up()
             cluster.create(node_json("b"))
             await bench.until("Node", "a", "b")
-            bench.faults["/nodes.*watch=1"] = MUTE
+            await asyncio.sleep(2 * QUICK.holds)
             bench.proxy.requests.clear()
+            bench.proxy.fail_now("/nodes.*watch=1", MUTE)
             await soon(lambda: any("/nodes?watch=1" in asked for asked in bench.proxy.requests))
             cluster.create(node_json("c"))
             await bench.until("Node", "a", "b", "c")
@@ -288,11 +292,12 @@ def test_watches_that_go_silent_are_cut_or_tell_nothing_are_made_up_for_and_are_
     assert "cannot schedule" not in caplog.text
 
 
-def test_it_says_when_the_lease_or_an_essential_kind_fails_and_when_that_ends(run, caplog):
+def test_it_says_when_the_lease_or_an_essential_kind_fails_and_when_that_ends(run, caplog, monkeypatch):
     def told(words):
         return any(trouble.cause == "api_server" and words in trouble.message for trouble in stopping_scheduling())
 
     async def scenario(bench):
+        monkeypatch.setattr("berth.watcher.kubernetes._RETRY_SECONDS", 0.1)
         bench.faults |= {"PATCH .*/leases": 403, "/nodes": 500}
         async with bench.watching():
             await soon(lambda: told("cannot write /apis/coordination.k8s.io"))
@@ -300,7 +305,8 @@ def test_it_says_when_the_lease_or_an_essential_kind_fails_and_when_that_ends(ru
             await soon(lambda: told("nodes cannot be read: 500") and not told("cannot write"))
             bench.faults.clear()
             await soon(lambda: not stopping_scheduling())
-            bench.faults["/pods"] = 429
+            bench.proxy.retry_after = "0"
+            bench.proxy.fail_now("/pods", 429)
             await soon(lambda: told("pods cannot be read: 429"))
         assert not stopping_scheduling()
 
@@ -315,7 +321,7 @@ def test_a_question_through_a_kubeconfig_needs_only_pods_and_nodes(run, cluster,
 
     async def scenario(bench):
         bench.faults |= {f"/{VOLCANO}/": HANG, "/limitranges": 500, "/csinodes": 429, "/telemetry.intel.com": 403}
-        await asyncio.to_thread(read_cluster, reader := Reader(), bench.kubeconfig, 0.5)
+        await asyncio.to_thread(read_cluster, reader := Reader(), bench.kubeconfig, 1)
         simulated = answer("simulate", reader, Config())
         assert [placement["pod"] for placement in simulated["placements"]] == ["default/plain"]
         unread = [warning.split()[0] for warning in simulated["warnings"] if "cannot be read" in warning]
@@ -327,7 +333,8 @@ def test_a_question_through_a_kubeconfig_needs_only_pods_and_nodes(run, cluster,
     run(scenario)
 
 
-def test_a_gang_waits_for_its_broken_api_and_says_why_while_others_are_bound(cluster, crds, tmp_path):
+def test_a_gang_waits_for_its_broken_api_and_says_why_while_others_are_bound(cluster, crds, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.support.platform.BERTH", [sys.executable, "-m", "tests.support.quick_watcher"])
     crds.add(VOLCANO, "PodGroup", "v1beta1", "v1", broken_webhook=True)
     crds.create(pod_group("g", "v1"))
     crds.serve_only(POD_GROUPS, "v1beta1")

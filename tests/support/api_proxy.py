@@ -18,6 +18,8 @@ class ApiProxy:
 
     def __init__(self, cluster):
         self._cluster, self.faults, self.requests = cluster, {}, []
+        self.retry_after = "1"
+        self._replies = {}  # those that are being passed on, with what was asked
         self._config = json.loads(cluster.kubeconfig.read_text())
         authority = self._config["clusters"][0]["cluster"]["certificate-authority"]
         self._tls = ssl.create_default_context(cafile=authority)
@@ -45,6 +47,13 @@ class ApiProxy:
         (path := folder / "proxied.kubeconfig").write_text(json.dumps(self._config | {"clusters": [cluster]}))
         return path
 
+    def fail_now(self, pattern, fault):
+        """Also end the open watches that match, as the server would have done later."""
+        self.faults[pattern] = fault
+        for reply, asked in list(self._replies.items()):
+            if "watch=1" in asked and re.search(pattern, asked):
+                reply.close()
+
     def _fault(self, asked):
         return next((fault for pattern, fault in self.faults.items() if re.search(pattern, asked)), None)
 
@@ -57,12 +66,16 @@ class ApiProxy:
             await asyncio.Event().wait()
         if code := self._fault(asked):
             status = {"kind": "Status", "code": code, "message": "out of order"}
-            return web.json_response(status, status=code, headers={"Retry-After": "1"})
+            return web.json_response(status, status=code, headers={"Retry-After": self.retry_after})
         url, headers = self._cluster.url + request.path_qs, {"Content-Type": request.content_type}
         async with self._session.request(request.method, url, data=await request.read(), headers=headers) as reply:
             response = web.StreamResponse(status=reply.status, headers={"Content-Type": reply.content_type})
-            with contextlib.suppress(ConnectionError, aiohttp.ClientError):
-                await response.prepare(request)
-                async for chunk in reply.content.iter_any():
-                    await response.write(chunk)
+            self._replies[reply] = asked
+            try:
+                with contextlib.suppress(ConnectionError, aiohttp.ClientError):
+                    await response.prepare(request)
+                    async for chunk in reply.content.iter_any():
+                        await response.write(chunk)
+            finally:
+                del self._replies[reply]
             return response
