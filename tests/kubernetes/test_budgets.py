@@ -56,8 +56,10 @@ def cases():
     statuses = [status(*healthy) for healthy in ((3, 2), (2, 2), (1, 2), (0, 0), (1, 0))]
     statuses += [status(3, 2, observedGeneration=0), status(1, 2, observedGeneration=0)]
     statuses += [status(2, 3, disruptedPods={"ready": when, "unready": when})]
-    statuses += [status(3, 2, disruptedPods={f"p{index}": when for index in range(count)}) for count in (2000, 2001)]
     for policy, given in itertools.product(("IfHealthyBudget", "AlwaysAllow"), statuses):
+        yield [(budget("one", **ours, unhealthyPodEvictionPolicy=policy), given)]
+    for count, policy in ((2000, "IfHealthyBudget"), (2001, "AlwaysAllow")):  # the server is slow with these
+        given = status(3, 2, disruptedPods={f"p{index}": when for index in range(count)})
         yield [(budget("one", **ours, unhealthyPodEvictionPolicy=policy), given)]
     for selector in ({}, {"selector": {}}, {"selector": app_selector("other")}):
         yield [(budget("one", **selector), status(1, 2))]

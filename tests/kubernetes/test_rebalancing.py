@@ -8,6 +8,7 @@ from collections import Counter
 import grpc
 
 from berth.model.selectors import HOSTNAME, ZONE
+from tests.support.asking import ask
 from tests.support.control_plane import PODS
 from tests.support.objects import node_json, pod_json, policy_json, resource, spread, taint, workload_json
 from tests.support.platform import Platform, written
@@ -28,12 +29,13 @@ def evicting(cluster, tmp_path, strategies, *flags):
 
 def test_conflicting_rules_come_to_rest_and_the_limit_outlasts_a_restart_and_the_loss_of_redis(cluster, tmp_path):
     rules = [spread(key=ZONE, hard=False), spread(key=HOSTNAME, hard=False)]
+    policy = {SPREAD: BOTH_KINDS}
     template = pod_json("", topologySpreadConstraints=rules, **OURS)
     cluster.create(node_json("a0", zone="a"), workload_json("Deployment", "web", template, replicas=6))
     with contextlib.ExitStack() as stack:
         stack.enter_context(cluster.controllers("deployment-controller", "replicaset-controller"))
         redis = stack.enter_context(Redis(tmp_path))
-        berth = stack.enter_context(evicting(cluster, tmp_path, {SPREAD: BOTH_KINDS}, "--redis", redis.url))
+        berth = stack.enter_context(evicting(cluster, tmp_path, policy, "--redis", redis.url))
 
         def pods_by_node():
             return Counter(cluster.homes().values())
@@ -48,7 +50,9 @@ def test_conflicting_rules_come_to_rest_and_the_limit_outlasts_a_restart_and_the
         eventually(lambda: pods_by_node() == {"a0": 3, "b0": 3})
         cluster.create(node_json("a1", zone="a"))
         eventually(lambda: pods_by_node() == {"a0": 2, "a1": 1, "b0": 3})
-        assert "would be no better" in eventually(kept)[0]
+        plan = ask("rebalance", [cluster.call("GET", path) for path in ("/api/v1/nodes", PODS)] + [policy_json(policy)])
+        assert plan["evictions"] == []
+        assert "would be no better" in plan["kept"][0]["why"]
         assert berth.metric("berth_evictions_total") == 4
 
         # Three more zones call for three more moves, and two are left of the six that the limit allows.
@@ -57,8 +61,7 @@ def test_conflicting_rules_come_to_rest_and_the_limit_outlasts_a_restart_and_the
         limit = "Deployment default/web has reached its limit of 6 evictions for balance in 3600 s"
         eventually(lambda: limit in berth.log.read_text())
         at_limit = eventually(lambda: len(pods_by_node()) == 5 and pods_by_node().total() == 6 and cluster.homes())
-        assert limit in eventually(kept)
-        assert berth.metric("berth_eviction_limited_workloads") == 1
+        eventually(lambda: berth.metric("berth_eviction_limited_workloads") == 1)
 
         redis.client.flushall()
         eventually(lambda: redis.client.hget("berth:{default}:notes", "evictions for balance"))

@@ -63,7 +63,7 @@ def test_a_budget_may_let_unready_pods_go(policy, evicted):
     )
 
 
-def test_node_fit_false_evicts_without_a_home_and_warns():
+def test_node_fit_false_evicts_without_a_target_and_warns():
     answer = ask("rebalance", [OLD_AND_NEW[0], *replicas_json(1, on=["old"]), policy_json(TAINTS, {"nodeFit": False})])
     assert (answer["evictions"][0]["to"], answer["warnings"]) == (
         "",

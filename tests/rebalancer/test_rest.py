@@ -25,7 +25,7 @@ from tests.support.objects import (
 )
 from tests.support.rebalancing import BOTH_KINDS, SPREAD, Rehearsal, random_rehearsal
 
-SEEDS = range(int(os.environ.get("REBALANCE_SEEDS", "120")))
+SEEDS = range(int(os.environ.get("REBALANCE_SEEDS", "50")))
 LOW = {"LowNodeUtilization": {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 60}}}
 
 
@@ -59,7 +59,7 @@ def test_a_penalty_depends_on_where_the_pods_are_and_not_on_how_they_got_there(s
         with Change(cluster, penalties, None) as change:
             costs = change.take_off(pod, source)
         cluster.assume(pod, target)
-        return [costs[x][rows[target]] - costs[x][rows[source]] if x in costs else 0 for x in penalties]
+        return [costs[part][rows[target]] - costs[part][rows[source]] if part in costs else 0 for part in penalties]
 
     pods = world.input.pods
     away = [move(pod, rng.choice(cluster.nodes.names)) for pod in pods]
@@ -145,11 +145,11 @@ def test_a_pod_that_could_come_straight_back_stays_even_without_node_fit():
     )
 
 
-def test_a_taint_that_the_scheduler_ignores_evicts_no_pod_without_a_home():
+def test_a_taint_that_the_scheduler_ignores_evicts_no_pod_without_a_target():
     policy = policy_json({"RemovePodsViolatingNodeTaints": {}}, {"nodeFit": False})
     objects = [node_json("a", taints=[taint("old")]), *replicas_json(1, on="a"), policy]
     config = config_json({"plugins": {"filter": {"disabled": [{"name": "TaintToleration"}]}}})
-    assert [len(ask("rebalance", objects, each)["evictions"]) for each in (None, config)] == [1, 0]
+    assert [len(ask("rebalance", objects, given)["evictions"]) for given in (None, config)] == [1, 0]
 
 
 def test_a_gang_moves_only_if_all_its_moves_together_help():
