@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.programs import Redis
@@ -13,3 +15,7 @@ def shared_redis(tmp_path_factory):
 def redis(shared_redis):
     shared_redis.client.flushall()
     return shared_redis
+
+
+def pytest_configure():
+    os.environ.pop("KUBECONFIG", None)  # or a command without a source would read the developer's cluster

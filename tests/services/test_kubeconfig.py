@@ -228,7 +228,7 @@ def test_a_key_is_written_nowhere(tmp_path, chain, monkeypatch, given):
     assert (list(scratch.iterdir()), path.read_bytes()) == ([], before)
 
 
-def test_a_token_that_a_provider_renews_is_not_saved(tmp_path):
+def test_oidc_renews_only_with_a_trusted_issuer_and_saves_nothing(tmp_path):
     def jwt(expiry):
         return "e30." + base64.urlsafe_b64encode(json.dumps({"exp": expiry}).encode()).decode().rstrip("=") + ".x"
 
@@ -247,6 +247,10 @@ def test_a_token_that_a_provider_renews_is_not_saved(tmp_path):
         path = write_kubeconfig(tmp_path / "config", SOMEWHERE, {"auth-provider": {"name": "oidc", "config": config}})
         before = path.read_bytes()
         assert from_kubeconfig(path).authorization == f"Bearer {jwt(2**32)}"
+        del config["idp-certificate-authority"]
+        user = {"auth-provider": {"name": "oidc", "config": config}}
+        with pytest.raises(BadInput, match=r"openid-configuration.*CERTIFICATE_VERIFY_FAILED"):
+            from_kubeconfig(write_kubeconfig(tmp_path / "untrusting", SOMEWHERE, user))
     assert path.read_bytes() == before
 
 

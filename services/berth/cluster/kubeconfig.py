@@ -10,6 +10,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+import ssl
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -144,6 +145,10 @@ def _signed_in(credentials: Credentials, loader: KubeConfigLoader, user: ConfigN
     if "tokenFile" in user:
         user.value.pop("token", None)  # the file wins, as in kubectl
     provider = user.safe_get("auth-provider")
+    if provider and provider.get("name") == "oidc" and provider.get("config"):
+        # Without an authority, the package would believe whoever answers in the issuer's name.
+        system = ssl.get_default_verify_paths().cafile
+        provider["config"]["idp-certificate-authority"] = provider["config"].get("idp-certificate-authority") or system
     try:
         loader.load_and_set(Configuration())
     except Exception as error:
