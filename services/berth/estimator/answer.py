@@ -16,10 +16,11 @@ from berth.estimator.cutting import least_price
 from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
 from berth.estimator.goals import Goals
 from berth.estimator.offers import ATTACHMENTS, probe_name
-from berth.estimator.pools import Pool, survey
+from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan, Prover
 from berth.estimator.scale_down import drainable
 from berth.estimator.scale_up import ScaleUp
+from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
 from berth.model.decision import Unschedulable
 from berth.model.pod import Pod

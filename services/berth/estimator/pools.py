@@ -2,46 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from berth.engine.engine import Engine
-from berth.engine.placement.options import Options
 from berth.engine.state.cluster import Cluster
-from berth.estimator.vetting import Vetting
-from berth.model.decision import Placed, Waiting
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.selectors import HOSTNAME, ZONE, Selector
-from berth.model.starting_nodes import is_starting, once_started
+from berth.model.selectors import HOSTNAME
+from berth.model.starting_nodes import once_started
 from berth.model.storage import AttachLimits
-from berth.model.workloads import DaemonSet
-from berth.questions.what_if import belongs_to_its_node
 
 BOOT_SECONDS = 900.0
-INFERRED_MAX_SIZE = 1000
-POOL_LABELS = (
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-    "karpenter.sh/nodepool",
-    "kops.k8s.io/instancegroup",
-    "doks.digitalocean.com/node-pool",
-)
-# Taints that say how one node is faring, not what its group is for.
-_PASSING = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "ToBeDeletedBy",
-    "DeletionCandidateOf",
-    "karpenter.sh/",
-)
 
 
 @dataclass(eq=False)
@@ -96,84 +71,3 @@ class Supply(NamedTuple):
     pool: Pool
     nodes: int
     ordered: bool  # already on their way, so free
-
-
-def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) -> list[Pool]:
-    """The pools. Members that are still starting become, in the cluster, what their template promises."""
-    cluster = engine.cluster
-    groups = sorted(
-        (group for group in cluster.objects(NodeGroup).values() if group.scalable), key=lambda group: group.key
-    )
-    if not groups:
-        groups = list(_inferred(cluster))
-        inferred = (
-            f"node groups were inferred from labels, without prices and with at most {INFERRED_MAX_SIZE} nodes each"
-        )
-        warnings.append(inferred if groups else "there is no node group: add NodeGroup objects")
-    pools = [pool for group in vetting.few_enough(groups) if (pool := _pool(cluster, group, warnings, vetting))]
-    pools = vetting.apart(pools)
-    vetting.bound_coming_nodes(pools)
-    warnings += vetting.set_aside
-    for pool in pools:
-        pool.daemons = _daemons(engine, pool, now)
-        for member in pool.members:
-            if now - member.created < BOOT_SECONDS and is_starting(member, pool.template):
-                pool.finish_starting(cluster, member)
-                pool.booting.append(member.name)
-    return pools
-
-
-def _inferred(cluster: Cluster) -> Iterator[NodeGroup]:
-    found: dict[str, dict[str, str]] = {}
-    for node in cluster.nodes:
-        if key := next((label for label in POOL_LABELS if label in node.labels), None):
-            labels = {label: node.labels[label] for label in (key, ZONE) if label in node.labels}
-            found["-".join(labels.values())] = labels
-    for name, labels in sorted(found.items()):
-        yield NodeGroup(name=name, max_size=INFERRED_MAX_SIZE, selector=Selector.of(labels))
-
-
-def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vetting) -> Pool | None:
-    members = [node for node in cluster.nodes if group.owns(node)]
-    model = min(members, key=lambda node: (not node.ready, node.cordoned, len(node.taints), node.name), default=None)
-    if group.template:
-        template = group.template
-    elif model:
-        labels = {key: value for key, value in model.labels.items() if key != HOSTNAME}
-        taints = tuple(taint for taint in model.taints if not taint.key.startswith(_PASSING))
-        template = Node(name=group.name, labels=labels, taints=taints, allocatable=model.allocatable)
-    elif group.selector is None:
-        warnings.append(f"MachineDeployment {group.key} is left out: it has no node and no capacity annotations")
-        return None
-    else:
-        vetting.reject(group, "it has no template, and no member to take one from")
-        return None
-    return Pool(
-        group, template, members, attach_limits=cluster.objects(AttachLimits).get(model.name) if model else None
-    )
-
-
-def _daemons(engine: Engine, pool: Pool, now: float) -> list[Pod]:
-    """The DaemonSets that would run on a new node, and what a member runs of which there is no DaemonSet to ask."""
-    cluster, probe = engine.cluster, f"{pool.name} (probe)"
-    sets = sorted(cluster.objects(DaemonSet).values(), key=lambda daemons: (-daemons.template.priority, daemons.key))
-    on_member = cluster.pods_on(pool.members[0].name) if pool.members else []
-    daemons = [
-        pod
-        for pod in on_member
-        if belongs_to_its_node(pod)
-        and not (pod.owner and f"{pod.namespace}/{pod.owner.name}" in cluster.objects(DaemonSet))
-    ]
-    if not sets:
-        return daemons
-    with cluster.what_if():
-        pool.join(cluster, probe)
-        placer = engine.placer(now, Options(preempt=False, take_reservations=False))
-        for daemon_set in sets:
-            pod = replace(daemon_set.template, uid=f"DaemonSet {daemon_set.key}")
-            decision = placer.place(pod, {"node(s) were not the new one": cluster.nodes.named([probe])})
-            # One that is only held back, by a quota say, will want its share of the node later.
-            held_back = isinstance(decision, Waiting) and decision.reason != "SchedulerError"
-            if isinstance(decision, Placed) or (held_back and engine.evaluate(pod, now).allows(probe)):
-                daemons.append(pod)
-    return daemons

@@ -8,16 +8,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from berth.estimator.pools import Pool
 from berth.model.errors import BadInput
 from berth.model.groups import NodeGroup
 from berth.model.limits import MAX_COMING_NODES, MAX_NODE_GROUPS
-
-if TYPE_CHECKING:
-    from berth.estimator.pools import Pool
 
 
 def _title(group: NodeGroup) -> str:

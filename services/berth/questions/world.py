@@ -81,7 +81,9 @@ class World:
             return {}
         from berth.questions.consult import consult  # aiohttp is slow to import
 
-        return consult(self, pods)
+        by_uid = consult(pods, self.engine, self.config, self.reader, self.now)
+        self.warnings += [note for results in by_uid.values() for note in results.notes]
+        return by_uid
 
     def options(self, pods: Sequence[Pod]) -> Options:
         return Options(extender_results=self.extender_results(pods), victims_leave=True)
