@@ -1,1 +1,1 @@
-"""The rebalancer: it evicts only what has a better home, and reserves that home first."""
+"""The rebalancer: it evicts a pod only if a better node takes its replacement, and reserves that place first."""

@@ -40,7 +40,7 @@ async def collect(
         replica = follower.replica
         policies = list(replica.of(TelemetryPolicy).values())
         names = sorted({*always, *(name for policy in policies for name in policy.metrics)})
-        metrics = {each.name: each for each in await asyncio.gather(*(_sample(source, name) for name in names))}
+        metrics = {metric.name: metric for metric in await asyncio.gather(*(_sample(source, name) for name in names))}
         writes: list[Write] = [
             ("put", "Metric", name, put(each), "", int(ClusterEvent.OBJECTS)) for name, each in metrics.items()
         ]

@@ -23,13 +23,13 @@ class Labelling:
     ) -> dict[str, Changes]:
         """Call once for each sample."""
         policies, streaks, due = list(policies), {}, dict[str, Changes]()
-        earlier, self._policy_names = self._policy_names, {each.name for each in policies}
+        earlier, self._policy_names = self._policy_names, {policy.name for policy in policies}
         for node in nodes:
             wanted, measured = _wanted(node, policies, metrics, now)
             ours = (
-                x
-                for x, value in node.labels.items()
-                if x.startswith(_OWN_PREFIX) or (value == VIOLATING and x in earlier | self._policy_names)
+                label
+                for label, value in node.labels.items()
+                if label.startswith(_OWN_PREFIX) or (value == VIOLATING and label in earlier | self._policy_names)
             )
             for key in {*ours, *wanted}:
                 if (value := wanted.get(key)) != node.labels.get(key):
@@ -57,7 +57,7 @@ def _wanted(
             if (value := rule.value_on(node.name, metrics, now)) is not None
         ]
         # Of several rules for one key, that with the most extreme value comes last, and wins.
-        for value, rule in sorted(values, key=lambda each: -each[0] if each[1].operator == "LessThan" else each[0]):
+        for value, rule in sorted(values, key=lambda entry: -entry[0] if entry[1].operator == "LessThan" else entry[0]):
             for key, _, text in (label.partition("=") for label in rule.labels):
                 measured.add(key := f"{_OWN_PREFIX}{policy.name}/{key}")
                 if rule.accepts(value) and policy.labeling.met(node.name, metrics, now):

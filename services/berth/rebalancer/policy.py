@@ -77,9 +77,12 @@ def parse_policy(origin: str, document: Any) -> Policy:
             raise BadInput(f"expected {API_VERSION}, got {document.get('apiVersion')!r}", "apiVersion")
         written = convert(document, PolicyJson)
         steps = tuple(
-            step for point in ("deschedule", "balance") for each in written.profiles for step in _steps(each, point)
+            step
+            for point in ("deschedule", "balance")
+            for profile in written.profiles
+            for step in _steps(profile, point)
         )
-        evictors = [_args(each, _EVICTOR, EvictorArgs) for each in written.profiles]
+        evictors = [_args(profile, _EVICTOR, EvictorArgs) for profile in written.profiles]
         unused = {
             "gracePeriodSeconds has no effect: each pod gets its own": written.grace_period_seconds,
             "metricsCollector has no effect: use --metrics-source": written.metrics_collector,
@@ -101,17 +104,18 @@ def parse_policy(origin: str, document: Any) -> Policy:
 
 def _steps(profile: ProfileJson, point: str) -> list[Step]:
     names: Names = getattr(profile.plugins, point)
-    for name in (*names.enabled, *(each.name for each in profile.plugin_config if each.name != _EVICTOR)):
+    for name in (*names.enabled, *(entry.name for entry in profile.plugin_config if entry.name != _EVICTOR)):
         if name not in STRATEGIES:
             raise BadInput(f'unknown strategy "{name}"{suggestion(name, STRATEGIES)}', f"profile {profile.name}")
     wanted = (STRATEGIES[name] for name in names.enabled if name not in names.disabled)
     return [
-        Step(each, _args(profile, each.__name__, each.Args), _args(profile, _EVICTOR, EvictorArgs)) for each in wanted
+        Step(strategy, _args(profile, strategy.__name__, strategy.Args), _args(profile, _EVICTOR, EvictorArgs))
+        for strategy in wanted
     ]
 
 
 def _args(profile: ProfileJson, name: str, kind: type[Any]) -> Any:
-    given = next((each.args for each in profile.plugin_config if each.name == name), {})
+    given = next((entry.args for entry in profile.plugin_config if entry.name == name), {})
     try:
         return convert({key: value for key, value in given.items() if key not in ("apiVersion", "kind")}, kind)
     except BadInput as error:

@@ -65,8 +65,8 @@ class Prometheus:
                     raise Unavailable(f"Prometheus answered {response.status}")
                 samples = msgspec.json.decode(await response.read(), type=_Queried).data.result
             pairs = [
-                (next((x.metric[key] for key in _NODE_LABELS if key in x.metric), ""), float(x.value[1]))
-                for x in samples
+                (next((sample.metric[key] for key in _NODE_LABELS if key in sample.metric), ""), float(sample.value[1]))
+                for sample in samples
             ]
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise Unavailable(f"Prometheus: {error or type(error).__name__}") from None
@@ -100,10 +100,10 @@ class MetricsApis:
             body = await in_any_version(versions, lambda version: self._api.get(f"/apis/{version}/{path}", seconds=5))
             return {
                 about.name: _number(value)
-                for each in msgspec.json.decode(body, type=_Items).items
-                if (about := each.metadata or each.described_object)
-                and seconds(each.timestamp) > time.time() - STALE_SECONDS
-                if (value := each.usage.get(resource) if resource else each.value) is not None
+                for item in msgspec.json.decode(body, type=_Items).items
+                if (about := item.metadata or item.described_object)
+                and seconds(item.timestamp) > time.time() - STALE_SECONDS
+                if (value := item.usage.get(resource) if resource else item.value) is not None
             }
         except (ApiError, BadInput, msgspec.DecodeError) as error:
             raise Unavailable(str(error)) from None
