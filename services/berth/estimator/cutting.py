@@ -20,9 +20,15 @@ from berth.engine.arrays import Floats
 Ints = NDArray[np.int64]
 Pattern = tuple[int, tuple[int, ...]]  # a bin, and how many of each item it holds
 
-_FILLS = 384  # tried at once in the search for patterns
-_FIRST_ROUNDS, _DIVE_ROUNDS = 80, 2
+_FIRST_FILLS, _DIVE_FILLS = 384, 128  # tried at once in the search for patterns
+_PART_FILLED_AT_ONCE = 0.25  # of what is free in a bin, by several of one item
+_MANY = 2**20
+_FIRST_ROUNDS, _DIVE_ROUNDS, _LAST_ROUNDS = 80, 1, 2  # of the search, before each step of the dive
+_LAST_BINS = 16  # which get more care, since no later bin can make up for them
+_TAIL_ROUNDS, _TAIL_GAIN = 4, 0.001  # the search ends once so many rounds have saved less than this part of the cost
+_PART_FIXED_AT_ONCE = 0.15  # so that the steps of a dive grow with the logarithm of the number of bins
 _MOST_COLUMNS_TO_POLISH = 250
+_DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 4
 _INFINITY = highspy.kHighsInf
 
 
@@ -46,6 +52,52 @@ def solver() -> Any:
     return made
 
 
+class _Filler:
+    """Fills many bins greedily at once, each with its own noise. A resource weighs more the less is left of it.
+
+    The solver spends most of its time here. So which items fit is looked up, not compared, and only that is exact:
+    the choice among them is made in single precision.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._random = problem, np.random.default_rng(0)
+        self._compatible = ~problem.clashes
+        self._rough_sizes = problem.sizes.T.astype(np.float32)
+        # For each resource: the sizes that occur, and which items fit if none, one, two ... of those sizes do.
+        self._steps = [np.unique(sizes) for sizes in problem.sizes.T]
+        self._fitting = [
+            sizes <= np.append(-np.inf, steps)[:, None]
+            for sizes, steps in zip(problem.sizes.T, self._steps, strict=True)
+        ]
+
+    def fill(self, values: Floats, wanted: Floats, bins: Ints) -> Ints:
+        """How many of each item each of the bins holds."""
+        problem = self._problem
+        free, most = problem.capacity[bins], np.minimum(problem.most[bins], wanted)
+        noise = self._random.uniform(0, 0.25, (len(bins), 1)) * self._random.standard_normal(most.shape)
+        liking, tilt = (values * np.exp(noise)).astype(np.float32), self._random.uniform(0.3, 1, free.shape)
+        candidates = (most > 0) & (values > 0)
+        fills, rows = np.zeros(most.shape, np.int64), np.arange(len(bins))
+        while len(rows):  # the bins that are not full; `free`, `liking`, `tilt` and `candidates` have only those
+            for resource, steps in enumerate(self._steps):
+                candidates &= self._fitting[resource][steps.searchsorted(free[:, resource], "right")]
+            bulk = (tilt / np.maximum(free, 1)).astype(np.float32) @ self._rough_sizes
+            items = (liking * candidates / (bulk + 1e-12)).argmax(axis=1)
+            going = candidates[np.arange(len(rows)), items]
+            if not going.all():
+                rows, items, free = rows[going], items[going], free[going]
+                liking, tilt, candidates = liking[going], tilt[going], candidates[going]
+            # While a bin is far from full, several of an item go in at once.
+            sizes = problem.sizes[items]
+            several = (free / np.maximum(sizes, 1e-9)).min(axis=1, initial=_MANY) * _PART_FILLED_AT_ONCE
+            counts = np.clip(several, 1, np.ceil(most[rows, items]) - fills[rows, items]).astype(np.int64)
+            fills[rows, items] += counts
+            free -= sizes * counts[:, None]
+            candidates[np.arange(len(rows)), items] = fills[rows, items] < most[rows, items]
+            candidates &= self._compatible[items]
+        return fills
+
+
 class CuttingStock:
     def __init__(self, problem: Problem, deadline: float) -> None:
         self._problem, self._deadline = problem, deadline
@@ -53,8 +105,9 @@ class CuttingStock:
         self._costs = problem.costs / max(problem.costs.max(), 1e-9) + 1e-4  # even a free bin is not to be wasted
         self._penalties = 100 * problem.worth
         self._wanted, self._limits = problem.wanted.copy(), problem.limits.copy()
-        self._random = np.random.default_rng(0)
+        self._filler, self._fills = _Filler(problem), _FIRST_FILLS
         self._patterns: dict[Pattern, None] = {}
+        self._contents = np.zeros((0, self._items), np.int64)  # pattern x item, for those that the dive has seen
         self._lp = solver()
         rows = self._items + len(problem.limits)
         self._lp.addRows(rows, np.zeros(rows), np.zeros(rows), 0, [], [], [])
@@ -65,28 +118,46 @@ class CuttingStock:
         """One pattern for each bin to use. Together they hold no more of an item than is wanted."""
         dived = self._dive()
         polished = self._polish(dived) if len(self._patterns) <= _MOST_COLUMNS_TO_POLISH else dived
-        return min((self._tidied(each) for each in (dived, polished)), key=self._cost_of)
+        return min((self._tidied(chosen) for chosen in (dived, polished)), key=self._cost_of)
 
     def _dive(self) -> list[Pattern]:
         chosen: list[Pattern] = []
         rounds = _FIRST_ROUNDS
         while self._wanted.any():
             amounts, patterns = self._relax(rounds), list(self._patterns)
-            usable = [at for at in np.flatnonzero(amounts > 1e-6) if self._is_affordable(patterns[at][0])]
+            usable = [at for at in np.flatnonzero(amounts > 1e-6).tolist() if self._is_affordable(patterns[at][0])]
             if not usable:
                 break
             whole = [(at, int(amounts[at] + 1e-6)) for at in usable if amounts[at] + 1e-6 >= 1]
-            for at, count in whole or [(max(usable, key=lambda at: amounts[at]), 1)]:
-                chosen += [patterns[at]] * count
-                self._wanted = np.maximum(self._wanted - count * np.array(patterns[at][1]), 0)
-                self._limits = np.maximum(self._limits - count * self._problem.uses[:, patterns[at][0]], 0)
-            rounds = _DIVE_ROUNDS
+            for at, count in whole:
+                chosen += self._fix(patterns[at], count)
+            if not whole:
+                chosen += self._round_up(patterns, amounts, usable)
+            rounds, self._fills = _DIVE_ROUNDS if amounts.sum() > _LAST_BINS else _LAST_ROUNDS, _DIVE_FILLS
             self._retire_oversized(patterns, np.flatnonzero(amounts > 1e-6).tolist())
         return chosen
 
+    def _fix(self, pattern: Pattern, count: int) -> list[Pattern]:
+        bin_, contents = pattern
+        self._wanted = np.maximum(self._wanted - count * np.array(contents), 0)
+        self._limits = np.maximum(self._limits - count * self._problem.uses[:, bin_], 0)
+        return [pattern] * count
+
+    def _round_up(self, patterns: list[Pattern], amounts: Floats, usable: list[int]) -> list[Pattern]:
+        """Fix the patterns that are nearest to a whole bin: several while many bins remain to make up for a mistake."""
+        nearest, *others = sorted(usable, key=lambda at: -amounts[at])
+        fixed = self._fix(patterns[nearest], 1)
+        for at in others[: int(amounts.sum() * _PART_FIXED_AT_ONCE)]:
+            bin_, contents = patterns[at]
+            if self._is_affordable(bin_) and (contents <= self._wanted).all():
+                fixed += self._fix(patterns[at], 1)
+        return fixed
+
     def _retire_oversized(self, patterns: list[Pattern], in_use: list[int]) -> None:
         """A pattern with more than is still wanted would let the programme buy a fraction of a bin too cheaply."""
-        held = np.array([counts for _, counts in patterns])
+        if newer := [counts for _, counts in patterns[len(self._contents) :]]:
+            self._contents = np.vstack([self._contents, newer])
+        held = self._contents
         affordable = np.array([self._is_affordable(bin_) for bin_ in range(len(self._costs))])
         retired = np.flatnonzero((held > self._wanted).any(axis=1) | ~affordable[[bin_ for bin_, _ in patterns]])
         self._lp.changeColsBounds(len(retired), retired + self._items, np.zeros(len(retired)), np.zeros(len(retired)))
@@ -99,55 +170,40 @@ class CuttingStock:
 
     def _set_bounds(self, wanted: Floats, limits: Floats) -> None:
         for row, (low, high) in enumerate(
-            [*((each, _INFINITY) for each in wanted), *((-_INFINITY, each) for each in limits)]
+            [*((least, _INFINITY) for least in wanted), *((-_INFINITY, most) for most in limits)]
         ):
             self._lp.changeRowBounds(row, low, high)
 
     def _relax(self, rounds: int) -> Floats:
         """How much of each pattern the linear programme takes, once it has been offered better ones."""
         self._set_bounds(self._wanted, self._limits)
+        costs = []
         for round_ in range(_FIRST_ROUNDS + 1):
+            # New bounds leave the last solution feasible for the dual simplex, and new patterns for the primal one.
+            self._lp.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX if round_ else _DUAL_SIMPLEX)
             self._lp.run()
+            costs.append(self._lp.getObjectiveValue())
+            tails_off = round_ >= _TAIL_ROUNDS and costs[-1] > (1 - _TAIL_GAIN) * costs[-1 - _TAIL_ROUNDS]
             solution = self._lp.getSolution()
             taken, duals = np.array(solution.col_value), np.array(solution.row_dual)
-            enough = (round_ >= rounds or time.monotonic() > self._deadline) and taken[: self._items].max() < 1e-6
+            covers_all = taken[: self._items].max() < 1e-6
+            enough = covers_all and (round_ >= rounds or tails_off or time.monotonic() > self._deadline)
             if enough or round_ == _FIRST_ROUNDS or not self._add_better(duals):
                 break
         return taken[self._items :]
 
     def _add_better(self, duals: Floats) -> bool:
-        open_bins = [each for each in range(len(self._costs)) if self._is_affordable(each)]
+        open_bins = [bin_ for bin_ in range(len(self._costs)) if self._is_affordable(bin_)]
         if not open_bins:
             return False
-        values, bins = np.maximum(duals[: self._items], 0), np.resize(open_bins, max(_FILLS, 4 * len(open_bins)))
-        fills = self._fill(values, bins)
+        values, bins = np.maximum(duals[: self._items], 0), np.resize(open_bins, max(self._fills, 4 * len(open_bins)))
+        fills = self._filler.fill(values, self._wanted, bins)
         gains = fills @ values - (self._costs - duals[self._items :] @ self._problem.uses)[bins]
-        added, each_bin = dict.fromkeys(open_bins, 0), max(3, self._items // len(open_bins))
+        added, most_for_a_bin = dict.fromkeys(open_bins, 0), max(3, self._items // len(open_bins))
         for at in np.argsort(-gains / self._costs[bins], kind="stable"):
-            if gains[at] > 1e-3 * self._costs[bins[at]] and added[bins[at]] < each_bin:
+            if gains[at] > 1e-3 * self._costs[bins[at]] and added[bins[at]] < most_for_a_bin:
                 added[bins[at]] += self._add((int(bins[at]), tuple(fills[at].tolist())))
         return any(added.values())
-
-    def _fill(self, values: Floats, bins: Ints) -> Ints:
-        """Fill many bins greedily at once, each with its own noise. A resource weighs more the less is left of it."""
-        problem, count = self._problem, len(bins)
-        left, may = problem.capacity[bins], np.minimum(problem.most[bins], self._wanted) * (values > 0)
-        noise = self._random.uniform(0, 0.25, (count, 1)) * self._random.standard_normal(may.shape)
-        liking, tilt = values * np.exp(noise), self._random.uniform(0.3, 1, left.shape)
-        fills, rows = np.zeros(may.shape, np.int64), np.arange(count)
-        while len(rows):
-            fitting = may[rows] > 0
-            for resource in range(left.shape[1]):
-                fitting &= problem.sizes[:, resource] <= left[rows, resource, None]
-            going = fitting.any(axis=1)
-            rows, fitting = rows[going], fitting[going]
-            bulk = (tilt[rows] / np.maximum(left[rows], 1)) @ problem.sizes.T
-            items = (fitting * liking[rows] / (bulk + 1e-12)).argmax(axis=1)
-            fills[rows, items] += 1
-            may[rows, items] -= 1
-            may[rows] *= ~problem.clashes[items]
-            left[rows] -= problem.sizes[items]
-        return fills
 
     def _add(self, pattern: Pattern) -> bool:
         if pattern in self._patterns or not any(pattern[1]):
@@ -166,6 +222,7 @@ class CuttingStock:
         self._set_bounds(self._problem.wanted, self._problem.limits)
         self._lp.changeColsBounds(count, columns, np.zeros(count), np.full(count, _INFINITY))
         self._lp.changeColsIntegrality(count, columns, np.full(count, highspy.HighsVarType.kInteger))
+        self._lp.setOptionValue("simplex_strategy", _DUAL_SIMPLEX)
         self._lp.setOptionValue("time_limit", self._lp.getRunTime() + seconds)
         self._lp.run()
         if not (solution := self._lp.getSolution()).value_valid:
