@@ -28,7 +28,7 @@ class Gone(_Change, frozen=True):
 
 
 class Assumed(_Change, frozen=True):
-    """The pod has room on the node. A bind may be tried only with this version of the pod."""
+    """The pod is charged to the node. A bind may be tried only with this version of the pod."""
 
     uid: str
     node: str

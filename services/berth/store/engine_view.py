@@ -65,7 +65,7 @@ class EngineView(Listener):
             return
         self._unfenced_are_held = hold_capacity(self.engine.cluster, self.engine.profiles, self._unfenced.values())
         if not self._unfenced_are_held:
-            raise TooManyUnfenced(f"{len(self._unfenced)} pods have not been fenced, too many to hold room for")
+            raise TooManyUnfenced(f"{len(self._unfenced)} pods have not been fenced, too many to hold capacity for")
 
     def reset(self, replica: Replica) -> None:
         self.engine, self.gangs, self._unfenced = self._new_engine(), {}, {}

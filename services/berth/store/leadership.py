@@ -82,7 +82,7 @@ class _Renewal:
 
 async def first_to_end(*loops: Coroutine[Any, Any, object]) -> None:
     """Run the loops until one returns or raises, and cancel the others."""
-    tasks = [asyncio.create_task(each) for each in loops]
+    tasks = [asyncio.create_task(loop) for loop in loops]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()

@@ -140,7 +140,7 @@ def translated(error: Exception) -> Exception:
 def _through_sentinel(url: str, options: dict[str, Any], secret: dict[str, str]) -> Redis:
     parts = urlsplit(url)
     user, at, hosts = parts.netloc.rpartition("@")
-    sentinels = [(host, int(port)) for host, _, port in (each.rpartition(":") for each in hosts.split(","))]
+    sentinels = [(host, int(port)) for host, _, port in (address.rpartition(":") for address in hosts.split(","))]
     given: dict[str, Any] = {**parse_url(f"{parts.scheme.partition('+')[0]}://{user}{at}/?{parts.query}"), **secret}
     given["ssl"] = given.pop("connection_class", None) is not None
     of_sentinels = {key: value for key, value in given.items() if key.startswith("ssl")}

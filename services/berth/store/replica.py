@@ -76,7 +76,7 @@ class Replica:
         return self.tables[kind.__name__]
 
     def paused(self, what: str) -> bool:
-        return any(what in each.paused for each in self.of(Controls).values())
+        return any(what in controls.paused for controls in self.of(Controls).values())
 
     def waits(self, uid: str) -> bool:
         """Whether the pod needs a node, and has none promised."""

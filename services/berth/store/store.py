@@ -111,7 +111,7 @@ class Store:
 
     async def attend(self, actor: Actor, seconds: float) -> list[str]:
         return sorted(
-            each.decode() for each in await self._run("attend", actor.role, actor.holder, int(seconds * 1000))
+            member.decode() for member in await self._run("attend", actor.role, actor.holder, int(seconds * 1000))
         )
 
     async def begin_epoch(self, actor: Actor, epoch: str, *, keep_objects: bool) -> None:
