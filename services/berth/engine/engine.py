@@ -13,6 +13,7 @@ from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.profile import Profiles
 from berth.engine.framework.timeslice import OutOfTime
+from berth.engine.placement.assuming import checked
 from berth.engine.placement.backlog import Backlog
 from berth.engine.placement.gangs import GangPlacer
 from berth.engine.placement.options import Options
@@ -112,5 +113,5 @@ class Engine:
         allocations: tuple[Allocation, ...] = ()
         for plugin in self.profiles.of(pod).reserve:
             with contextlib.suppress(Exception):
-                allocations += tuple(plugin.adopt(Cycle(pod, self.cluster, pod.created), pod.node_name))
+                allocations += checked(plugin.adopt(Cycle(pod, self.cluster, pod.created), pod.node_name))
         return allocations
