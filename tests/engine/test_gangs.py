@@ -1,9 +1,11 @@
+import itertools
 from collections import Counter
 
 import pytest
 from msgspec.structs import replace
 
 from berth.model.decision import Waiting
+from berth.model.node import Node
 from berth.model.reservation import Reservation
 from berth.model.selectors import ZONE
 from tests.support.asking import NOW, engine_with, placed, plan
@@ -123,3 +125,49 @@ def test_the_condition_of_an_incomplete_gang_does_not_change_as_members_arrive()
     assert {decision.steady_message for decision in decisions} == {
         "gang default/a needs 4 members, and has fewer that can be placed"
     }
+
+
+def reserved(engine):
+    return {held.pod.name: held.purpose for held in engine.cluster.reservations.values()}
+
+
+def test_hopeless_gangs_take_turns_at_gathering_and_other_pods_get_in_between():
+    engine = engine_with(*map(node, "ab"), pod("on-a", on="a"), pod("on-b", on="b"))
+    members = [replace(member, created=NOW) for name in "xyz" for member in replicas(2, name, cpu=4, **gang(name, 2))]
+    turns = []
+    for now in range(int(NOW), int(NOW) + 4500, 5):
+        engine.reservations.lift([held for held in engine.cluster.reservations.values() if held.expires <= now])
+        engine.plan(members, now)
+        turns.append(next(iter(reserved(engine)), " ")[0])
+    phases = [(name, 5 * len(list(steps))) for name, steps in itertools.groupby(turns)]
+    assert "".join(name for name, _ in phases).startswith(" x y z x y z")
+    assert min(seconds for name, seconds in phases[:-1] if name == " ") >= 60
+
+
+def full_nodes(names):
+    return engine_with(*map(node, names), *(pod(f"on-{name}", 4, on=name) for name in names))
+
+
+def test_spare_members_preempt_nobody_when_a_later_pod_is_placed():
+    engine = full_nodes("abcd")
+    decisions = plan(engine, [*replicas(4, cpu=4, priority=10, **gang("g", 2)), pod("tiny", None)])
+    assert (len(reserved(engine)), len(decisions)) == (2, 5)
+
+
+@pytest.mark.parametrize(
+    "lose", [lambda cluster: cluster.delete(Node, "b"), lambda cluster: cluster.apply(node("b", unschedulable=True))]
+)
+def test_a_gang_that_has_lost_a_nominated_node_preempts_nobody_else(lose):
+    engine, members = full_nodes("ab"), replicas(2, cpu=4, priority=10, **gang("g", 2))
+    plan(engine, members)
+    lose(engine.cluster)
+    plan(engine, members)
+    assert "preemption" not in reserved(engine).values()
+
+
+def test_a_gang_that_loses_a_member_stops_gathering():
+    engine, members = full_nodes("ab"), replicas(2, cpu=4, **gang("g", 2))
+    plan(engine, members)
+    assert reserved(engine)["web-0"] == "gang"
+    plan(engine, members[:1])
+    assert "web-0" not in reserved(engine)

@@ -6,11 +6,13 @@ from msgspec.structs import replace
 
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
+from berth.engine.framework.timeslice import Timeslice
 from berth.engine.placement.preemption import find_preemption
 from berth.model.decision import Placed, Preemption, Unschedulable
+from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
 from tests.support.asking import NOW, engine_with, placed, plan
-from tests.support.objects import apart, budget_json, node, parse, pod, replicas
+from tests.support.objects import apart, budget_json, node, parse, pod, replicas, taint
 
 
 def victims(decision):
@@ -113,3 +115,46 @@ def test_the_vectorised_dry_run_agrees_with_the_one_through_the_filters(seed):
             assert room == find_preemption(Evaluation(Cycle(new, engine.cluster, NOW), slow))
             if isinstance(room, Preemption):
                 engine.cluster.remove_pod(room.victims[0].uid)
+
+
+def victims_named(engine):
+    return sorted(victim.name for held in engine.cluster.reservations.values() for victim in held.victims)
+
+
+def test_a_pod_preempts_elsewhere_when_its_nominated_node_becomes_unreachable():
+    engine = engine_with(node("a"), node("b"), pod("low", 4, on="a"), pod("higher", 4, on="b", priority=1))
+    urgent = pod("urgent", 4, priority=10)
+    plan(engine, [urgent])
+    engine.cluster.apply(node("a", taints=[taint("node.kubernetes.io/unreachable")]))
+    plan(engine, [urgent])
+    assert victims_named(engine) == ["higher"]
+
+
+def test_preemptors_share_their_queues_quota():
+    running = [pod(f"on-{name}", 4, on=name, namespace="other") for name in "abc"]
+    queue = FairQueue(name="q", quota={"cpu": 4000}, namespaces=("default",))
+    engine, urgent = engine_with(*map(node, "abc"), *running, queue), replicas(3, cpu=4, priority=10)
+    plan(engine, urgent)
+    assert victims_named(engine) == ["on-a"]
+    engine.cluster.apply(replace(queue, quota={"cpu": 1000}))
+    plan(engine, urgent)
+    assert victims_named(engine) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "victims"),
+    [
+        (lambda cluster: cluster.apply(parse(budget_json("db", 0))), ["batch"]),
+        (lambda cluster: cluster.remove_pod("default/peer"), ["db-0"]),
+    ],
+)
+def test_victims_are_chosen_again_after_a_conflict_that_bears_on_them(change, victims):
+    on_a = [*replicas(2, "db", on="aa", cpu=1), *(pod(name, 1, on="a", priority=99) for name in ("peer", "stays"))]
+    engine = engine_with(*map(node, "ab"), *on_a, pod("batch", 4, on="b", priority=1), parse(budget_json("db", 2)))
+    urgent, notes = pod("urgent", 2, priority=9), {}
+    with engine.cluster.what_if():
+        plan(engine, [urgent], timeslice=Timeslice(lambda: 0.0, 1, notes, "before"))
+        assert victims_named(engine) == ["db-0", "db-1"]
+    change(engine.cluster)
+    plan(engine, [urgent], timeslice=Timeslice(lambda: 0.0, 1, notes, "after"))
+    assert victims_named(engine) == victims

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from berth import plugin as api
 from berth.model.config import parse_config
@@ -94,6 +95,7 @@ def test_a_plugin_that_raises_fails_only_that_pod(plugin):
         (failing(api.NodeScore, "score", 300), "between 0 and 100, not 300"),
         (failing(api.NodeFilter, "filter", True), "a reason or None, not bool"),
         (failing(api.Filter, "filter"), "must return a Verdict"),
+        (failing(api.Reserve, "reserve", [api.Allocation("Flaky", 7)]), "is not an Allocation of strings"),
         (failing(api.Permit, "permit", "not today"), "Flaky: not today"),
         (failing(api.PreFilter, "pre_filter", "never"), "0/3 nodes are available: never."),
     ],
@@ -125,3 +127,54 @@ def test_holds_are_seen_by_the_next_pod():
             return [api.Hold(self.name, "seat")]
 
     assert len(Bench(Licence, NODES).simulate([pod(f"p{i}") for i in range(5)])["placements"]) == 2
+
+
+def engine_using(plugin):
+    config = parse_config(config_json({"plugins": {"multiPoint": {"enabled": [{"name": plugin.__name__}]}}}))
+    engine = build_engine(config, lambda name: plugin if name == plugin.__name__ else plugin_class(name))
+    engine.cluster.load([objects.node("a"), objects.node("b")])
+    return engine
+
+
+def test_a_refusal_by_a_shape_filters_pre_filter_is_not_given_to_the_next_pod():
+    class Licensed(api.PreFilter, api.ShapeFilter):
+        def pre_filter(self, cycle):
+            return None if "licence" in cycle.pod.labels else "no licence"
+
+        def filter(self, shape, nodes):
+            return api.Verdict.everywhere()
+
+    pods = [objects.pod("without"), objects.pod("with", labels={"licence": "yes"})]
+    assert list(placed(plan(engine_using(Licensed), pods))) == ["with"]
+
+
+class Devices(api.Reserve):
+    def reserve(self, cycle, node):
+        free = (key for key in (f"{node}/0", f"{node}/1") if (self.name, key) not in cycle.cluster.allocations)
+        return [api.Allocation(self.name, next(free))]
+
+
+def devices_given(engine):
+    return {key: [owner.pod.name for owner in by.values()] for (_, key), by in engine.cluster.allocations.items()}
+
+
+def test_adoption_leaves_recorded_allocations_and_other_schedulers_pods_alone():
+    engine = engine_using(Devices)
+    old, new = (objects.pod(name, on="a", schedulerName="berth") for name in ("old", "recorded"))
+    engine.cluster.load_pods(
+        [old, objects.pod("theirs", on="b"), replace(new, allocations=(api.Allocation("Devices", "a/0"),))]
+    )
+    assert devices_given(engine) == {"a/0": ["recorded"], "a/1": ["old"]}
+
+
+def test_a_pod_that_is_bound_elsewhere_than_it_was_assumed_is_adopted_there():
+    engine = engine_using(Devices)
+    assert placed(plan(engine, [objects.pod("p", schedulerName="berth")])) == {"p": "a"}
+    engine.cluster.apply(objects.pod("p", on="b", schedulerName="berth"))
+    assert devices_given(engine) == {"b/0": ["p"]}
+
+
+def test_a_failed_adoption_is_told():
+    engine = engine_using(Devices)
+    engine.cluster.load_pods(objects.replicas(3, on="aaa", schedulerName="berth"))
+    assert "default/web-2 count without allocations: plugin Devices failed" in engine.adoption.failures["Devices"]

@@ -23,7 +23,7 @@ def setting(flag: str, help: str, **more: Any) -> Decorator:
 platform_options = stacked(
     setting(
         "--kubeconfig",
-        "The cluster to serve. Without it, --context or --in-cluster, berth is standalone.",
+        "The cluster to serve. Without it or --in-cluster, berth is standalone unless --context is given.",
         type=click.Path(path_type=Path),  # not resolved: a mounted Secret is renewed by moving a link
     ),
     setting("--context", "A context of --kubeconfig, or else of KUBECONFIG or ~/.kube/config.", default=""),

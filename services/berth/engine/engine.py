@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
@@ -13,7 +12,7 @@ from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.profile import Profiles
 from berth.engine.framework.timeslice import OutOfTime
-from berth.engine.placement.assuming import checked
+from berth.engine.placement.adoption import Adoption
 from berth.engine.placement.backlog import Backlog
 from berth.engine.placement.gangs import GangPlacer
 from berth.engine.placement.options import Options
@@ -21,14 +20,14 @@ from berth.engine.placement.placer import Placer
 from berth.engine.placement.reservations import Reservations
 from berth.engine.state.cluster import Cluster
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
-from berth.model.pod import Allocation, GangKey, Pod
+from berth.model.pod import GangKey, Pod
 
 
 class Engine:
     def __init__(self, profiles: Profiles) -> None:
         self.profiles = profiles
-        adopts = any(not plugin.only_for for profile in profiles.by_name.values() for plugin in profile.reserve)
-        self.cluster = Cluster(self._adopt if adopts else None)
+        self.adoption = Adoption(profiles)
+        self.cluster = Cluster(self.adoption.allocations_of if self.adoption.is_needed else None)
         self.reservations = self.cluster.tracker(Reservations)
 
     def evaluate(self, pod: Pod, now: float, extender_results: ExtenderResults | None = None) -> Evaluation:
@@ -73,6 +72,12 @@ class Engine:
                     refusal.pod.uid: replace(refusal, wake=refusal.wake | ClusterEvent.TIME) for refusal in doubtful
                 }
                 return [*settled, *refused.values()]
+            # A gang that has just reserved nodes is decided. Alone, its spare members would be taken for all of it.
+            reserving = {decision.pod.gang_key for decision in settled if isinstance(decision, Unschedulable)} - {None}
+            for uid in (
+                [uid for uid, refusal in refused.items() if refusal.pod.gang_key in reserving] if reserving else ()
+            ):
+                settled.append(refused.pop(uid))
             if not any(wake & helpful for wake in {decision.wake for decision in refused.values()}):
                 return [*settled, *refused.values()]
             pods = [decision.pod for decision in refused.values()]
@@ -107,11 +112,3 @@ class Engine:
         for pod in pods:
             backlog.push(pod)
         return (backlog.pop() for _ in range(len(backlog)))
-
-    def _adopt(self, pod: Pod) -> tuple[Allocation, ...]:
-        """For a pod that berth did not place. A plugin that fails gives it nothing."""
-        allocations: tuple[Allocation, ...] = ()
-        for plugin in self.profiles.of(pod).reserve:
-            with contextlib.suppress(Exception):
-                allocations += checked(plugin.adopt(Cycle(pod, self.cluster, pod.created), pod.node_name))
-        return allocations

@@ -129,6 +129,11 @@ class Pod(Object, frozen=True, kw_only=True):
     init_exit_codes: tuple[int, ...] = ()
 
     @property
+    def uid_as_claim_owner(self) -> str:
+        """Empty for a pod with no ephemeral claim, whose UID bears on nothing."""
+        return self.uid if any(claim.ephemeral for claim in self.claims) else ""
+
+    @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 

@@ -78,14 +78,15 @@ class DefaultPreemption(PostFilter):
         ]
         return availability(len(cluster.nodes), list(first_only(reasons)))
 
-    def _search(self, evaluation: Evaluation, among: Mask, table: VictimTable, search: Search) -> list[Candidate]:
+    def _search(self, evaluation: Evaluation, possible: Mask, table: VictimTable, search: Search) -> list[Candidate]:
         names, only_short = evaluation.cycle.nodes.names, _only_short_of_resources(evaluation)
-        for_resources = _dry_run_for_resources(evaluation, among, table)
+        for_resources = _dry_run_for_resources(evaluation, possible, table)
         candidates = []
         if found := for_resources.least_harmful(only_short):
             candidates.append(Candidate(names[found[0]], found[1]))
-        if not (among & ~only_short).any():
+        if not (possible & ~only_short).any():
             return candidates
+        # As many candidates as kube-scheduler collects before it chooses, beside the one from the table.
         share = len(for_resources) * self.args.min_candidate_nodes_percentage // 100
         wanted = max(share, self.args.min_candidate_nodes_absolute, 1)
         rows = for_resources.rows_by_harm()
@@ -135,13 +136,13 @@ def _only_short_of_resources(evaluation: Evaluation) -> Mask:
     return nodes
 
 
-def _dry_run_for_resources(evaluation: Evaluation, among: Mask, table: VictimTable) -> DryRun:
+def _dry_run_for_resources(evaluation: Evaluation, possible: Mask, table: VictimTable) -> DryRun:
     usage, needs = evaluation.cycle.cluster.usage, resource_needs(evaluation)
-    spare = np.empty((len(needs), len(among)))
+    spare = np.empty((len(needs), len(possible)))
     for line, (resource, amount) in enumerate(needs):
         allocatable, used = usage.of(resource)
         spare[line] = allocatable - used - float(amount)
-    return table.dry_run(among, spare)
+    return table.dry_run(possible, spare)
 
 
 def _dry_run(evaluation: Evaluation, node: str, possible: list[Pod]) -> list[Victim]:

@@ -27,7 +27,7 @@ class NodeVolumeLimits(Filter):
     """Keeps each node within the number of volumes that its CSI drivers can attach."""
 
     wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
-    reads = "namespace", "claims", "disks"
+    reads = "namespace", "claims", "uid_as_claim_owner", "disks"
     only_for = "claims", "disks"
 
     def filter(self, cycle: Cycle) -> Verdict:

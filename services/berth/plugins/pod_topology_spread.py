@@ -64,7 +64,7 @@ class PodTopologySpread(Filter, Score):
 
     def labels_read(self, pod: Pod, cluster: Cluster) -> Iterable[str]:
         if self.has_hard_defaults and not pod.shape.spread:
-            return pod.labels
+            return pod.labels  # any of them may match a Service, whose pods the default rules count
         return [key for rule in pod.shape.spread if rule.hard for key in rule.selector.keys]
 
     def filter(self, cycle: Cycle) -> Verdict:

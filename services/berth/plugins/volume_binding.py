@@ -18,7 +18,7 @@ class VolumeBinding(Filter, Reserve, VolumePreBind):
     """
 
     wakes_on = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES
-    reads = "namespace", "claims"
+    reads = "namespace", "claims", "uid_as_claim_owner"
     only_for = ("claims",)
 
     def filter(self, cycle: Cycle) -> Verdict:

@@ -22,7 +22,7 @@ class VolumeRestrictions(Filter):
     """Keeps pods from sharing a disk or a claim that cannot be shared."""
 
     wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
-    reads = "namespace", "claims", "disks"
+    reads = "namespace", "claims", "uid_as_claim_owner", "disks"
     only_for = "claims", "disks"
 
     def filter(self, cycle: Cycle) -> Verdict:

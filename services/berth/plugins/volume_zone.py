@@ -25,7 +25,7 @@ class VolumeZone(Filter):
     """Keeps pods in the zone and region that their volumes are labelled with."""
 
     wakes_on = ClusterEvent.OBJECTS
-    reads = "namespace", "claims"
+    reads = "namespace", "claims", "uid_as_claim_owner"
     only_for = ("claims",)
 
     def filter(self, cycle: Cycle) -> Verdict:

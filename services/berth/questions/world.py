@@ -34,14 +34,12 @@ class World:
         self.input = given = assemble(reader)
         self.engine = build_engine(config, lookup)
         self.cluster = self.engine.cluster.load(given.objects)
-        self.pending: list[Pod] = []
-        for pod in given.pods:
-            if pod.pending:
-                self.pending.append(pod)
-            else:
-                self.cluster.apply(pod)
-        self.pending += given.made
-        self.warnings = [*self.engine.profiles.warnings, *given.warnings]
+        # Where no pod names berth, the question is what berth would do as the cluster's only scheduler.
+        adoption, our_names = self.engine.adoption, self.engine.profiles.by_name
+        adoption.every_pod_is_ours = not any(pod.scheduler_name in our_names for pod in given.pods)
+        self.cluster.load_pods(pod for pod in given.pods if not pod.pending)
+        self.pending = [*(pod for pod in given.pods if pod.pending), *given.made]
+        self.warnings = [*self.engine.profiles.warnings, *given.warnings, *adoption.failures.values()]
         if lost := sorted(self.cluster.usage.loads.filed().keys() - self.cluster.nodes.rows.keys()):
             self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
         if unfenced := [pod for pod in self.pending if pod.unfenced]:

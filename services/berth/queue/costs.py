@@ -31,8 +31,10 @@ class Costs:
 
     def charge(self, pod: Pod, seconds: float, now: float) -> None:
         if now >= self._halves_at:
+            factor = 0.5 ** (1 + (now - self._halves_at) // _HALF_LIFE_SECONDS)
             self._halves_at = now + _HALF_LIFE_SECONDS
-            self._seconds = {owner: cost / 2 for owner, cost in self._seconds.items() if cost > _NEGLIGIBLE_SECONDS}
+            halved = {owner: cost * factor for owner, cost in self._seconds.items()}
+            self._seconds = {owner: cost for owner, cost in halved.items() if cost > _NEGLIGIBLE_SECONDS}
         for owner in _owners(pod):
             self._seconds[owner] = self._seconds.get(owner, 0.0) + seconds
         if not self._fair_until:

@@ -14,6 +14,7 @@ from berth.store.changes import Assumed
 from berth.store.follower import LogFollower
 from berth.store.replica import Listener, Replica
 from berth.store.store import Actor, EpochOver, Proposal, Store
+from berth.telemetry.trouble import Trouble
 
 _SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.5, 60.0
 
@@ -27,6 +28,7 @@ class EngineView(Listener):
         self._new_engine, self.clock = new_engine, clock
         self.engine = new_engine()
         self.follower = LogFollower(store, self)
+        self._unadopted = Trouble(stops_scheduling=False)
         self.gangs: dict[tuple[str, str], dict[str, None]] = {}  # the UIDs of each gang's pending members
         self._unfenced: dict[str, Pod] = {}
         self._unfenced_are_held = True
@@ -41,6 +43,8 @@ class EngineView(Listener):
         Returns the number of conflicts. Raises StoreDown.
         """
         conflicts = 0
+        if failures := self.engine.adoption.failures:
+            self._unadopted.report("adoption", "; ".join(failures.values()))
         async with self.follower.lock:
             while self.follower.current:
                 self._hold_capacity_for_unfenced_pods()
@@ -69,14 +73,15 @@ class EngineView(Listener):
 
     def reset(self, replica: Replica) -> None:
         self.engine, self.gangs, self._unfenced = self._new_engine(), {}, {}
+        self._unadopted.clear()
         cluster = self.engine.cluster
         for kind, table in replica.tables.items():
             cluster.load(table[key] for key in sorted(table) if kind != "Pod")
-        for pod in replica.pods.values():
-            cluster.apply(pod)
-            self._enrol(None, pod)
         for uid, assumption in replica.assumptions.items():
             self.assumed(replica.pods[uid], assumption)
+        cluster.load_pods(pod for pod in replica.pods.values() if pod.node_name)
+        for pod in replica.pods.values():
+            self._enrol(None, pod)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._enrol(old, new)

@@ -89,7 +89,7 @@ class Planner:
 
     def _propose(self, batch: Batch) -> Proposal:
         cluster, logged = self._view.engine.cluster, self._view.replica.refusals
-        with cluster.what_if() as trial:
+        with cluster.what_if() as trial:  # only to see what changed: `EngineView.commit` is what takes a plan back
             self._plan(batch)
             # Taken from the engine's own state, so that it and the store cannot come to differ.
             former = trial.replaced(Reservation)

@@ -38,7 +38,12 @@ class Profile:
     def fields_read(self) -> list[str] | None:
         """The fields of a pod that decide where it fits, or None if a plugin does not say."""
         declared = [plugin.reads for plugin in (*self.pre_filter, *self.filter, *self.post_filter)]
-        return None if None in declared else sorted({name for reads in declared for name in reads or ()})
+        # What a ShapeFilter reads by default is true only of its filter.
+        if None in declared or any(
+            isinstance(plugin, points.ShapeFilter) for plugin in (*self.pre_filter, *self.post_filter)
+        ):
+            return None
+        return sorted({"priority", *(name for reads in declared for name in reads or ())})  # it may take reservations
 
     @cached_property
     def is_plain(self) -> Callable[[Pod], bool]:

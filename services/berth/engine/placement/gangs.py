@@ -1,15 +1,16 @@
 """Gangs: pods that are placed together or not at all.
 
-A gang that has enough members is first tried on what is free. If it does not fit, it is in one of these states:
+A gang that has enough members is first tried on what is free. If it does not fit, its state says what happens:
 
-    RESTING ──a minute, and no other gang gathers──▶ DUE_TO_GATHER ──▶ GATHERING ──ten minutes──▶ RESTING
-       └───────────────────────────┬────────────────────┴─────────────────┘
-                                   │ preemption would make all of it fit
-                                   ▼
-                           AWAITING_VICTIMS ──they have gone──▶ placed, or RESTING
+    AWAITING_VICTIMS  It has nominations, and some victims are still leaving. The nominations are renewed.
+    GATHERING         Nodes are reserved for it, and take no new pod. It waits for their pods to end by themselves.
+    DUE_TO_GATHER     It has waited long enough, and it is its turn. It reserves the nodes that it would fit if empty.
+    RESTING           It holds nothing.
 
-A large gang would starve if small pods took each node as it freed up. So a *gathering* gang reserves the nodes that it
-would have if their pods had ended. It would block them for ever if those never end, so it rests in between.
+In the last three it first tries preemption, and goes to AWAITING_VICTIMS if that would make all of it fit.
+
+Without gathering, a large gang would starve while small pods took each node as it freed up. But the pods that it waits
+for may never end. So its reservations expire, and then all gangs rest, which lets other pods onto those nodes.
 A gang takes nodes only when all of it fits, and only one gathers at a time, so gangs cannot deadlock.
 """
 
@@ -25,7 +26,7 @@ from berth.engine.placement.gang_trials import GangSpec, GangTrial, GangTrials
 from berth.engine.placement.placer import Placer
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
-from berth.model.reservation import Reservation
+from berth.model.reservation import Purpose, Reservation
 
 REST_SECONDS = 60.0
 _SYSTEM_CRITICAL = 2_000_000_000  # pods of this priority and above are not expected to end
@@ -53,7 +54,7 @@ class GangPlacer:
         blocked = {waiting.pod.uid: waiting for waiting in reasons if waiting}
         members = [pod for pod in self._pending if pod.uid not in blocked]
         if not members or not self._spec.size or len(members) < self._needed:
-            self._drop_nominations()
+            self._release("preemption", "gang")
             return [*blocked.values(), *(self._incomplete(member, len(members)) for member in members)]
         return [*blocked.values(), *self._place_complete(members)]
 
@@ -76,7 +77,7 @@ class GangPlacer:
 
         first = trial.refused[0]
         if isinstance(first, Waiting):  # a quota or a plugin, which no node would mend
-            self._drop_nominations()
+            self._release("preemption")
             wake = first.wake | ClusterEvent.TIME if self._search.outdated else first.wake
             return [replace(first, pod=member, wake=wake) for member in members]
         fitting = f"only {len(trial.placed)} of the {self._needed} members that it needs fit"
@@ -93,12 +94,15 @@ class GangPlacer:
                 return self._reserve(members, trial, why, gathering=False)
 
         if state is GangState.DUE_TO_GATHER and not options.victims_leave:
-            mortal = VictimPolicy(_SYSTEM_CRITICAL, self._spec.key)
-            trial = trials.run("gathering", placer.with_options(preempt=True, victims=mortal), keep=False)
+            # Preemption finds the nodes that it would fit if their pods had ended. Nobody is deleted.
+            may_end = VictimPolicy(_SYSTEM_CRITICAL, self._spec.key)
+            trial = trials.run("gathering", placer.with_options(preempt=True, victims=may_end), keep=False)
             if trial.is_whole:
                 return self._reserve(members, trial, f"{why} Nodes are being reserved for it.", gathering=True)
 
-        self._drop_nominations()
+        self._release("preemption")
+        if state is GangState.GATHERING:
+            why += " Nodes are being reserved for it."
         return [Unschedulable(member, why, _ANY_TIME) for member in members]
 
     def _surplus(self, refusal: Unschedulable | Waiting) -> Decision:
@@ -113,25 +117,36 @@ class GangPlacer:
         return refusal
 
     def _state(self) -> GangState:
-        now, reservations = self._placer.now, self._reservations
-        if any(reservations.renewed(own, now) for own in self._own_reservations()):
+        if self._awaits_victims():
             return GangState.AWAITING_VICTIMS
-        if self._spec.key in reservations.gathering:
+        if self._spec.key in self._reservations.gathering:
             return GangState.GATHERING
-        resting_since = min(pod.created for pod in self._pending)
-        if (expired := reservations.gathered_until.get(self._spec.key, 0.0)) <= now:
-            resting_since = max(resting_since, expired)
-        if reservations.gathering or now < resting_since + REST_SECONDS:
+        if self._reservations.gathering or self._placer.now < self._rests_until():
             return GangState.RESTING
         return GangState.DUE_TO_GATHER
+
+    def _awaits_victims(self) -> bool:
+        """Not if so many of its nominations have been lost that it could not be whole."""
+        nominations = [own for own in self._own_reservations() if own.purpose == "preemption"]
+        usable = [own for own in nominations if self._placer.suits_shape(own.pod, own.node)]
+        return len(usable) >= self._needed and any(self._reservations.renewed(own, self._placer.now) for own in usable)
+
+    def _rests_until(self) -> float:
+        """A minute after it came, and after the last gathering of any gang. The later its own was, the longer yet."""
+        ends = {gang: end for gang, end in self._reservations.gathered_until.items() if end <= self._placer.now}
+        until = max([min(pod.created for pod in self._pending), *ends.values()]) + REST_SECONDS
+        if self._spec.key in ends:
+            own_and_later = sum(end >= ends[self._spec.key] for end in ends.values())
+            until += REST_SECONDS / own_and_later
+        return until
 
     def _own_reservations(self) -> list[Reservation]:
         current = self._cluster.reservations
         return [current[pod.uid] for pod in self._pending if pod.uid in current]
 
-    def _drop_nominations(self) -> None:
+    def _release(self, *purposes: Purpose) -> None:
         """Nobody is preempted, and no node kept empty, for a gang that will not be whole."""
-        self._reservations.lift([own for own in self._own_reservations() if own.purpose == "preemption"])
+        self._reservations.lift([own for own in self._own_reservations() if own.purpose in purposes])
 
     def _renew(self, member: Pod) -> Reservation | None:
         """A member whose own victims have gone keeps its node while the others wait for theirs."""
@@ -144,7 +159,7 @@ class GangPlacer:
 
     def _reserve(self, members: list[Pod], trial: GangTrial, why: str, *, gathering: bool) -> list[Decision]:
         """Reserve the places that the trial found, and end the reservations that it used or took."""
-        self._drop_nominations()
+        self._release("preemption")
         current, places = self._cluster.reservations, {placed.pod.uid: placed for placed in trial.placed}
         decisions: list[Decision] = []
         for placed in trial.placed:

@@ -58,12 +58,15 @@ class Placer:
         """Assume the pod on a node, or say why not. Raises OutOfTime, and then nothing has changed."""
         profile = self.profiles.of(pod)
         if waiting := self.blocking_reason(pod, profile):
+            own = self.cluster.reservations.get(pod.uid)
+            if own and own.purpose == "preemption" and waiting.reason == "OverQuota":
+                self.reservations.lift([own])  # nobody is preempted, and no node kept empty, for it
             return waiting
         try:
             if not self.cluster.reserved:
                 return self._place(pod, profile, among, choose, None)
             with self.cluster.what_if() as trial:  # so that a plugin that fails cannot lose a reservation
-                decision = self._place_in_own_stead(pod, profile, among, choose)
+                decision = self._place_with_own_reservation(pod, profile, among, choose)
                 trial.keep()
             return decision
         except PluginFailed as failure:
@@ -112,12 +115,23 @@ class Placer:
             return self.cluster.nodes.all
         return feasible
 
+    def suits_shape(self, pod: Pod, node: str) -> bool:
+        """Whether the node is there, and its labels, taints and cordon let the pod on it."""
+        row, profile = self.cluster.nodes.rows.get(node), self.profiles.of(pod)
+        try:
+            return row is not None and bool(Evaluation(Cycle(pod, self.cluster, self.now), profile).view.passes[row])
+        except PluginFailed:
+            return False
+
     def search_for(self, pod: Pod) -> Search:
         if self.options.search:
             return self.options.search.part(pod.uid)
         return self.options.timeslice.search(pod) if self.options.timeslice else UNBOUNDED
 
-    def _place_in_own_stead(self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None) -> Decision:
+    def _place_with_own_reservation(
+        self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None
+    ) -> Decision:
+        """Lifts what is held for the pod itself, places it, and then ends its reservation or puts it back."""
         own = self.reservations.lift_own(pod) if self.options.use_own_reservation else None
         unfenced = self.cluster.unfenced.get(pod.uid, ())  # only one of its binds can land
         for resident in unfenced:
@@ -129,7 +143,7 @@ class Placer:
             return decision
         if isinstance(decision, Placed):
             return replace(decision, ends=(own.name, *decision.ends))
-        # A nomination is renewed or replaced by the preemptor. If it was not, its victims have gone in vain.
+        # It has a new reservation in place of the old, or it had a nomination that the preemptor did not renew.
         if isinstance(decision, Unschedulable) and (decision.reservation or own.purpose == "preemption"):
             return replace(decision, ends=(own.name, *decision.ends))
         self.reservations.add(own)
@@ -146,9 +160,10 @@ class Placer:
                 return Unschedulable(pod, refusal.message, refusal.wake)
         evaluation = self._evaluate(pod, profile, among)
         if wished and not choose and evaluation.allows(wished):
-            # A hinted node was scored when it was first chosen, but for a gang's, which may be a reservation's.
-            was_scored = wished == options.hints.get(pod.uid) and not pod.gang
-            return assume(evaluation, wished, record_scores=options.score_records and not was_scored)
+            # After a conflict a pod is hinted the node that it had, whose scores have been recorded. A gang's members
+            # are also hinted their reserved nodes, so theirs are always recorded anew.
+            is_recorded = wished == options.hints.get(pod.uid) and not pod.gang
+            return assume(evaluation, wished, record_scores=options.score_records and not is_recorded)
         if options.only_hints:
             return Unschedulable(pod, f"{wished} does not take it")
         if choose and evaluation.feasible.any():

@@ -24,12 +24,12 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.assuming import assume
 from berth.engine.placement.options import Options
 from berth.engine.placement.reservations import Reservations
-from berth.engine.state.budgets import unreadable_budgets
+from berth.engine.state.budgets import budgets_of, unreadable_budgets
 from berth.model.decision import ClusterEvent, Decision, Placed, Preemption, Unschedulable, Waiting
 from berth.model.outage import Outage
 from berth.model.reservation import Reservation
 
-_MANY_RESERVATIONS = 32
+_MANY_RESERVATIONS = 32  # fewer are quick to lift all together, which also finds the best of their nodes
 _BEST = "the best preemption"  # the name of the search's last step; each of the others has a node's
 
 
@@ -73,7 +73,9 @@ class Preemptor:
     def make_way(self, own: Reservation | None) -> Decision:
         """`own` is the pod's reservation, which has been lifted. Raises PluginFailed and OutOfTime."""
         wake = self._wake()
-        if not self._options.victims_leave and (nomination := self._renewed_nomination(own)):
+        nomination = None if self._options.victims_leave else self._renewed_nomination(own)
+        # On a node that has become unreachable, say, the victims may never finish leaving.
+        if nomination and self._evaluation.resolvable()[self._cluster.nodes.rows[nomination.node]]:
             self._reservations.add(nomination)
             message = f"{self._message} preemption: not eligible due to a terminating pod on the nominated node."
             return Unschedulable(self._pod, message, wake | ClusterEvent.DEPARTURES, nomination)
@@ -83,7 +85,7 @@ class Preemptor:
             return self._carry_out(Preemption(on_one_node[0].node, ()), on_one_node)
         found = self._find_without(outranked) if outranked else self._find(self._evaluation)
         if isinstance(found, Preemption) and found.victims and self._only_unfenced_pods_are_in_the_way(found.node):
-            found = NoPreemption("not eligible while what it needs is only held.")
+            found = NoPreemption("not eligible, since only pods that cannot be fenced are in its way.")
         if isinstance(found, Preemption):
             return self._carry_out(found, outranked)
         message = f"{self._message} preemption: {found.why}" if found.why else self._message
@@ -111,7 +113,7 @@ class Preemptor:
         return Reservation.of("preemption", pod, node, self._now, victims=victims) if victims else None
 
     def _enough_on_one_node(self, outranked: list[Reservation]) -> list[Reservation]:
-        """Those on the node of the least important, if the pod fits there without them. That saves lifting all."""
+        """A short cut: those on the node of the least important, if the pod fits there without them."""
         if len(outranked) < _MANY_RESERVATIONS:
             return []
         resolvable, rows = self._evaluation.resolvable(), self._cluster.nodes.rows
@@ -130,21 +132,36 @@ class Preemptor:
             return Preemption(node, ()) if node else self._find(evaluation)
 
     def _find(self, evaluation: Evaluation) -> Preemption | NoPreemption:
-        """If what an earlier try found no longer works, that node is looked at again, and the other notes are kept."""
         if not self._options.preempt:
             return NoPreemption("")
         if problem := unreadable_budgets(self._cluster):
             return NoPreemption(f"not possible while {problem}.")
-        search, looked_at_again = self._search, set[str]()
+        if self._quota_is_promised():
+            return NoPreemption("not eligible, since its queue's quota is promised to pods that have preempted.")
+        # A search that resumes may give a node from its notes, of a cluster that has changed since. That node then gets
+        # a new dry run, and the best is chosen again. The notes on other nodes stay, or a long search might never end.
+        search, redone = self._search, set[str]()
         while True:
-            found = search.step(_BEST, partial(find_preemption, evaluation, search, self._options.victims))
-            if isinstance(found, NoPreemption) or not search.resumed:
+            noted = search.recall(_BEST) is not None
+            found, circumstances = search.step(_BEST, partial(self._best_and_circumstances, evaluation))
+            if isinstance(found, NoPreemption) or not search.resumed or found.node in redone:
                 return found
-            if found.node in looked_at_again or self._still_works(found):
+            is_stale = search.outdated and (not noted or circumstances != self._circumstances(found))
+            if not is_stale and self._still_works(found):
                 return found
-            looked_at_again.add(found.node)
+            redone.add(found.node)
             search.forget(_BEST, found.node)
             evaluation = self._evaluate()
+
+    def _best_and_circumstances(self, evaluation: Evaluation) -> tuple[Preemption | NoPreemption, object]:
+        found = find_preemption(evaluation, self._search, self._options.victims)
+        return found, self._circumstances(found) if self._search.timeslice and isinstance(found, Preemption) else None
+
+    def _circumstances(self, preemption: Preemption) -> object:
+        """What else the choice of victims rested on: the node's pods, and how far the victims' budgets reach."""
+        cluster, victims = self._cluster, preemption.victims
+        allowed = [min(budget.allowed, len(victims)) for victim in victims for budget in budgets_of(victim, cluster)]
+        return {resident.key for resident in cluster.residents_on(preemption.node)}, allowed
 
     def _still_works(self, preemption: Preemption) -> bool:
         with self._cluster.what_if():
@@ -153,6 +170,14 @@ class Preemptor:
                 if resident is None or resident.node != preemption.node:
                     return False
             return self._evaluate().allows(preemption.node)
+
+    def _quota_is_promised(self) -> bool:
+        shares = self._cluster.shares
+        if not shares.has_quota(self._pod):
+            return False
+        reservations = self._cluster.reservations.values()
+        nominated = [reservation.pod for reservation in reservations if reservation.purpose == "preemption"]
+        return bool(shares.objection(self._pod, beside=nominated))
 
     def _only_unfenced_pods_are_in_the_way(self, node: str) -> bool:
         """They most often hold their places for just a moment, which is no reason to delete a pod."""

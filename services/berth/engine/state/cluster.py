@@ -46,7 +46,7 @@ class Tracker:
 
 
 class Cluster:
-    def __init__(self, adopt: Callable[[Pod], tuple[Allocation, ...]] | None = None) -> None:
+    def __init__(self, adopt: Callable[[Pod, Cluster], tuple[Allocation, ...]] | None = None) -> None:
         """`adopt` gives the allocations of a bound pod that has no record of any."""
         self.nodes = Nodes()
         self.usage = Usage(self.nodes)
@@ -115,6 +115,10 @@ class Cluster:
             self.apply(obj)
         return self
 
+    def load_pods(self, pods: Iterable[Pod]) -> None:
+        """Those with a record of their allocations go first, so that adoption cannot give the same to another."""
+        self.load(sorted(pods, key=lambda pod: (not pod.allocations, pod.created, pod.key)) if self._adopt else pods)
+
     def apply(self, obj: Object, now: float = 0.0) -> None:
         """Add or replace an object. A pending pod is no part of the cluster unless it is assumed."""
         if not isinstance(obj, Pod):
@@ -125,8 +129,11 @@ class Cluster:
         if node and obj.finished:
             self._finish(Resident(obj.uid, obj, node), obj.finished_at or now)
         elif node:
-            recorded = obj.allocations or (before.allocations if before and before.node == node else ())
-            self.assume(obj, node, recorded if recorded or before or not self._adopt else self._adopt(obj))
+            was_there = before is not None and before.node == node
+            allocations = obj.allocations or (before.allocations if before and was_there else ())
+            if self._adopt and not (allocations or was_there):
+                allocations = self._adopt(obj, self)
+            self.assume(obj, node, allocations)
 
     def delete(self, kind: type[Object], key: str) -> None:
         self._set(kind, key, None)

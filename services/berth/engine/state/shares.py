@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from berth.model.errors import suggestion
 from berth.model.node import Node
@@ -55,16 +55,25 @@ class Shares:
             self._dominant[name] = max(shares, default=0.0) / weight
         return self._dominant[name]
 
-    def objection(self, pod: Pod) -> str:
-        """Why the pod's queue holds it back, if it does."""
+    def has_quota(self, pod: Pod) -> bool:
+        queue = self.queues.get(self.queue_of(pod))
+        return bool(queue and queue.quota)
+
+    def objection(self, pod: Pod, beside: Sequence[Pod] = ()) -> str:
+        """Why the pod's queue holds it back, if it does. `beside` are pods that count as if they were placed."""
         name = self.queue_of(pod)
         if name not in self.queues:
             return "" if name == DEFAULT_QUEUE else f'there is no Queue "{name}"{suggestion(name, self.queues)}'
         for resource, most in self.queues[name].quota.items():
-            asked, used = 1 if resource == PODS else pod.demand.of(resource), self._used[name][resource]
+            asked, used = _asked(pod, resource), self._used[name][resource]
+            used += sum(_asked(other, resource) for other in beside if self.queue_of(other) == name)
             if asked and used + asked > most:
                 spelt = [spell(resource, amount) for amount in (most, used, asked)]
                 return 'Queue "{}" has a quota of {} {}: {} is in use, and the pod asks for {}'.format(
                     name, spelt[0], resource, *spelt[1:]
                 )
         return ""
+
+
+def _asked(pod: Pod, resource: str) -> int:
+    return 1 if resource == PODS else pod.demand.of(resource)
