@@ -123,7 +123,7 @@ def test_reservations_carry_their_allocations(run):
         reservations = live.view.replica.of(Reservation).values()
         assert {held.node: [allocation.key for allocation in held.allocations] for held in reservations} == {
             "here": ["default/first"],
-            "new": ["default/second"],
+            "new": [],  # the watcher cannot see which volumes others have taken meanwhile
         }
 
     run(test)
@@ -224,3 +224,30 @@ def test_a_pods_trace_shows_the_plan_once_and_the_order(run, monkeypatch):
         ("order nodes", trace, "a", "not resized"),
         ("order nodes", trace, "a", ""),
     ]
+
+
+def test_buying_stops_when_new_nodes_are_smaller_than_the_template_says(run):
+    async def scenario(live):
+        big = replace(ours("big", 4), created=time.time() - 7200)
+        await live.add(GROUP, big)
+        await live.refuse(big)
+        planned = []
+        for index in range(3):
+            planned.append(await live.planned_nodes())
+            await live.add(member(f"n{index}", 3600, cpu="3900m"))
+        assert planned == [1, 1, 0]
+
+    run(scenario)
+
+
+def test_a_group_stays_ruled_out_when_other_pods_fill_the_node_that_an_extender_rejected(run):
+    async def scenario(live):
+        picky = replace(ours("picky", 3), created=time.time() - 60)
+        await live.add(GROUP, picky)
+        await live.refuse(picky)
+        assert await live.planned_nodes() == 1
+        await live.add(member("new"), replace(pod("later", 2, on="new"), created=time.time() + 5))
+        assert await live.planned_nodes() == 0
+
+    with serving(lambda *_: {"NodeNames": []}) as url:
+        run(scenario, extenders=filtering(url))

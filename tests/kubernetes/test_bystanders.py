@@ -58,8 +58,14 @@ def test_costly_pods_of_high_priority_share_the_worker_and_say_why_they_wait(clu
             cluster.create(pod_json(f"ordinary{number}", **OURS))
             cluster.call("DELETE", f"{TENANT}/low{number}", {"gracePeriodSeconds": 0})
             cluster.bound(number + 1)
-        conditions = eventually(lambda: cluster.call("GET", f"{TENANT}/gang-0")["status"].get("conditions"))
-        assert conditions[0]["reason"] == "Searching"
+
+        def reasons():
+            return [
+                condition["reason"]
+                for condition in cluster.call("GET", f"{TENANT}/gang-0")["status"].get("conditions", ())
+            ]
+
+        eventually(lambda: reasons() == ["Searching"])
 
 
 def test_a_pod_that_cannot_be_fenced_keeps_only_its_own_room(cluster, tmp_path):

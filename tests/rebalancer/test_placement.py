@@ -31,6 +31,7 @@ from berth.store.store import Actor
 from berth.watcher.mirror import Mirror
 from tests.support.asking import NOW, config_json, engine_with, read
 from tests.support.objects import (
+    budget_json,
     claim_volumes,
     gang,
     node,
@@ -159,6 +160,19 @@ def test_a_move_is_dropped_if_something_has_come_in_its_way_since_the_plan(chang
     pods = replicas(2, cpu=1, on="aa")
     engine = engine_with(node("a"), node("b"), *pods)
     arguments = [Move(pods[0], "a", target, "any")], engine, {member.uid: member for member in pods}, NOW
+    assert not isinstance(confirm(*arguments), Outdated)
+    engine.cluster.apply(change)
+    assert why in confirm(*arguments).why
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [(parse(budget_json("web", 1)), "allows no further"), (pod("late", on="a", **gang("g", 2)), "gained a member")],
+)
+def test_a_gangs_move_is_dropped_if_it_could_no_longer_be_whole(change, why):
+    pods = replicas(2, on="aa", **gang("g", 2))
+    engine = engine_with(node("a"), node("b"), *pods)
+    arguments = [Move(member, "a", "b", "any") for member in pods], engine, {member.uid: member for member in pods}, NOW
     assert not isinstance(confirm(*arguments), Outdated)
     engine.cluster.apply(change)
     assert why in confirm(*arguments).why

@@ -156,6 +156,8 @@ class WorkQueue(Generic[K]):
 
     def _whose_turn_in(self, tenant: _Tenant[K]) -> _Workload[K] | None:
         candidates: Iterable[_Workload[K]] = tenant.turns
+        if tenant.prompt and len(self._slow) >= self._most_slow / 2:
+            return None  # it may be about to turn slow too, and would take many of the places that are left
         if tenant.slow:
             if tenant.slow >= self._most_slow / 4 or len(self._slow) >= self._most_slow / 2:
                 return None

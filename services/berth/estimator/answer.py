@@ -22,6 +22,7 @@ from berth.estimator.scale_down import drainable
 from berth.estimator.scale_up import ScaleUp
 from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
+from berth.estimator.wrong_templates import rule_out_wrong_templates
 from berth.model.decision import Unschedulable
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
@@ -101,6 +102,7 @@ class Estimate:
         verdicts = ExtenderVerdicts()
         if extenders:
             verdicts = ExtenderVerdicts.ask(extenders, world.engine, pods, self.pools, world.now)
+        rule_out_wrong_templates(verdicts, world.engine, pods, self.pools, world.now)
         self._reserved: list[tuple[Pod, str]] = []
         self.void_reservations: list[Reservation] = []  # of earlier scale-ups, on nodes that an extender rejects
         pods = self._without_reserved(pods, verdicts)

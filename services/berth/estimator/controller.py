@@ -57,6 +57,7 @@ log = logging.getLogger(__name__)
 PLANNED = Gauge("berth_planned_nodes", "Nodes that the current scale-up plan would add.", ["group"])
 
 _LOOK_SECONDS = 1.0
+_EXTENDER_SECONDS = 3.0  # in each round, so that a slow extender holds up only the pods that it manages
 
 
 class _Progress(NamedTuple):
@@ -144,7 +145,7 @@ class ScaleUpController:
         async def manifest_of(pod: Pod) -> object:
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._manifest_of(pod), main_loop))
 
-        with ExtenderCalls(config.extenders, manifest_of, world.warnings) as extenders:
+        with ExtenderCalls(config.extenders, manifest_of, world.warnings, _EXTENDER_SECONDS) as extenders:
             return Estimate(world, goals, pods, extenders)
 
     async def _manifest_of(self, pod: Pod) -> object:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
+import math
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Self
 
@@ -23,8 +26,14 @@ class ExtenderCalls:
     """One session for a whole estimate, so that an extender that is down trips its breaker and is left alone."""
 
     def __init__(
-        self, extenders: Sequence[Extender], manifest_of: Callable[[Pod], Awaitable[object]], warnings: list[str]
+        self,
+        extenders: Sequence[Extender],
+        manifest_of: Callable[[Pod], Awaitable[object]],
+        warnings: list[str],
+        seconds: float = math.inf,
     ) -> None:
+        """After `seconds` no further call begins."""
+        self._deadline = time.monotonic() + seconds
         filters = [replace(extender, prioritize_verb="", preempt_verb="") for extender in extenders]
         self._extenders, self._manifest_of, self._warnings = Extenders(filters), manifest_of, warnings
         self._runner = asyncio.Runner()
@@ -42,7 +51,7 @@ class ExtenderCalls:
 
     def ask(self, pods: Sequence[Pod], nodes_for: Callable[[Pod], list[Node]]) -> dict[str, ExtenderResults | Rejected]:
         answers: dict[str, ExtenderResults | Rejected] = {}
-        unasked = filter(self.manage, pods)
+        unasked = iter(_in_turns_by_namespace([pod for pod in pods if self.manage(pod)]))
 
         async def caller() -> None:
             for pod in unasked:
@@ -57,6 +66,8 @@ class ExtenderCalls:
     async def _ask(self, pod: Pod, nodes: list[Node]) -> ExtenderResults | Rejected:
         if not nodes:
             return ExtenderResults(asked=frozenset())
+        if time.monotonic() > self._deadline:
+            return Rejected("extenders", "there was no time to ask the extenders")
         try:
             results = await self._extenders.ask(Brief(pod, nodes, True, {}), await self._manifest_of(pod))
         except ExtenderFailed as failure:
@@ -64,3 +75,10 @@ class ExtenderCalls:
             return Rejected("extenders", str(failure))
         self._warnings += results.notes
         return results
+
+
+def _in_turns_by_namespace(pods: Sequence[Pod]) -> list[Pod]:
+    by_namespace: dict[str, list[Pod]] = {}
+    for pod in pods:
+        by_namespace.setdefault(pod.namespace, []).append(pod)
+    return [pod for turn in itertools.zip_longest(*by_namespace.values()) for pod in turn if pod]

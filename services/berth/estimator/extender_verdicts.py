@@ -46,31 +46,39 @@ class ExtenderFilters(Protocol):
 class ExtenderVerdicts:
     on_existing_nodes: dict[str, ExtenderResults] = field(default_factory=dict)  # by UID
     ruled_out: dict[str, dict[Pool, Rejected]] = field(default_factory=dict)  # by UID
+    unanswered: set[str] = field(default_factory=set)  # UIDs: nothing is bought for these, and nothing given up
 
     @classmethod
     def ask(
         cls, extenders: ExtenderFilters, engine: Engine, pods: Sequence[Pod], pools: Sequence[Pool], now: float
     ) -> ExtenderVerdicts:
         verdicts, cluster = cls(), engine.cluster
-        answers = extenders.ask(pods, lambda pod: _nodes_to_ask_about(engine, pod, now))
-        pool_of = {member.name: pool for pool in pools for member in pool.members}
+        pool_of = {member.name: pool for pool in pools for member in pool.started_members}
+        members = [member for pool in pools for member in pool.started_members]
+        answers = extenders.ask(pods, lambda pod: _nodes_to_ask_about(engine, pod, members, now))
         for pod in pods:
             answer = answers.get(pod.uid)
             if isinstance(answer, Rejected):
                 everywhere = dict.fromkeys(cluster.nodes.names, (answer.extender, answer.reason))
                 verdicts.on_existing_nodes[pod.uid] = ExtenderResults(rejected=everywhere)
                 verdicts.ruled_out[pod.uid] = dict.fromkeys(pools, answer)
+                verdicts.unanswered.add(pod.uid)
             elif answer:
                 verdicts.on_existing_nodes[pod.uid] = replace(answer, asked=None)  # so that new nodes pass
                 for name, (extender, reason) in answer.rejected.items():
                     node = cluster.nodes.get(name)
                     if node and name in pool_of and _joined_in_vain(node, pod, cluster, extenders.manage):
                         why = f"its new node {name} was rejected by an extender: {reason}"
-                        verdicts.ruled_out.setdefault(pod.uid, {})[pool_of[name]] = Rejected(extender, why)
+                        verdicts.rule_out(pod, pool_of[name], Rejected(extender, why))
         return verdicts
 
     def reject(self, pod: Pod, node: str) -> bool:
-        return pod.uid in self.on_existing_nodes and node in self.on_existing_nodes[pod.uid].rejected
+        results = self.on_existing_nodes.get(pod.uid)
+        return results is not None and node in results.rejected and pod.uid not in self.unanswered
+
+    def rule_out(self, pod: Pod, pool: Pool, why: Rejected) -> None:
+        self.on_existing_nodes.setdefault(pod.uid, ExtenderResults())
+        self.ruled_out.setdefault(pod.uid, {})[pool] = why
 
     def including(self, new_nodes: Mapping[str, Pool]) -> dict[str, ExtenderResults]:
         """The results for the engine, in a cluster that these nodes have joined."""
@@ -85,14 +93,18 @@ def nodes_in(cluster: Cluster, chosen: Mask) -> list[Node]:
     return list(itertools.compress(cluster.nodes, chosen.tolist()))
 
 
-def _nodes_to_ask_about(engine: Engine, pod: Pod, now: float) -> list[Node]:
-    """The feasible ones, and those that other pods' places or reservations could still open to it."""
+def _nodes_to_ask_about(engine: Engine, pod: Pod, members: list[Node], now: float) -> list[Node]:
+    """The feasible ones, and those that other pods' places or reservations could still open to it.
+
+    Members that joined after the pod are asked about however full they are, since they may rule their group out.
+    """
+    newer = engine.cluster.nodes.named(member.name for member in members if member.created > pod.created > 0)
     try:
         with engine.cluster.what_if():
             engine.reservations.lift_own(pod)
             engine.reservations.lift(engine.reservations.outranked_by(pod))
             evaluation = engine.evaluate(replace(pod, shape=replace(pod.shape, spread=(), affinity=())), now)
-            return nodes_in(engine.cluster, evaluation.feasible)
+            return nodes_in(engine.cluster, evaluation.feasible | (newer & evaluation.resolvable()))
     except PluginFailed:
         return []
 

@@ -34,6 +34,11 @@ class Pool:
         return self.group.name
 
     @property
+    def started_members(self) -> list[Node]:
+        booting = set(self.booting)
+        return [member for member in self.members if member.ready and member.name not in booting]
+
+    @property
     def coming(self) -> int:
         """Nodes that have been ordered and have not joined."""
         return 0 if self.group.failure else max(0, self.group.target_size - len(self.members))

@@ -73,7 +73,8 @@ class ScaleUp:
 
         # A new zone is a new domain for every spread rule, which can cost more than it saves.
         if pools := self._pools_in_existing_domains(start):
-            best = min(trimmed(self._prover, grower.with_solver(start, pools)), best, key=rank)
+            without_new_domains = trimmed(self._prover, grower.with_solver(start, pools))
+            best = min(without_new_domains, best, key=rank)  # it comes first, so it wins a tie
 
         # In queue order, a pod that could go anywhere may take the free capacity that another one depends on.
         uses_existing_nodes = any(node not in best.nodes for node in best.assignments.values())
@@ -109,14 +110,15 @@ class ScaleUp:
         for name, node in plan.nodes.items():
             draft.nodes[name] = NewNode(node.pool, ordered=unclaimed[node.pool] > 0)
             unclaimed[node.pool] -= 1
-        for pool in unclaimed.elements():
+        for pool in unclaimed.elements():  # ordered nodes that the plan did not use; counts below 1 yield nothing
             draft.add_node(pool, ordered=True)
         if draft.added and any(amount < 0 for amount in self.remaining_limits(draft).values()):
+            # It would buy beyond the limits, so it buys nothing, and the proof places the pods afresh.
             draft = Plan({name: node for name, node in draft.nodes.items() if node.ordered})
         return trimmed(self._prover, self._prover.prove(draft))
 
     def _pools_in_existing_domains(self, start: Plan) -> list[Pool]:
-        """The pools that add no domain to a spread rule. None if that is all of them, or if more domains are a must."""
+        """The pools that add no domain to a spread rule. Empty if all do that, or if more domains are a must."""
         shapes = {pod.shape for pod in self._prover.pods}
         rules = {rule for shape in shapes for rule in shape.spread if rule.hard and rule.topology_key != HOSTNAME}
         nodes = [*self._engine.cluster.nodes, *(node.pool.template for node in start.nodes.values())]

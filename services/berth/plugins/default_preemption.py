@@ -49,8 +49,8 @@ class DefaultPreemption(PostFilter):
     Args = PreemptionArgs
     reads = "priority", "preempts", "namespace", "gang"
 
-    def post_filter(self, evaluation: Evaluation, /) -> Preemption | str:
-        cluster = evaluation.cycle.cluster
+    def post_filter(self, judgement: Evaluation) -> Preemption | str:
+        evaluation, cluster = judgement, judgement.cycle.cluster  # the parameter's name is public
         policy, search = evaluation.preemption or PreemptionTerms.of(evaluation.cycle.pod)
         if policy is None:
             return "not eligible due to preemptionPolicy=Never."

@@ -55,7 +55,7 @@ def why(world: World, request: WhyRequest) -> WhyAnswer:
 def _add_decision(answer: WhyAnswer, world: World, pod: Pod) -> None:
     """What the scheduler would do with the pod now, and what it waits for."""
     if own := world.cluster.reservations.get(pod.uid):
-        answer.waiting = answers.Waiting("Reserved", f"room is reserved for it on {own.node}, for a {own.purpose}")
+        answer.waiting = answers.Waiting("Reserved", f"{own.node} is reserved for it, for a {own.purpose}")
     together = _pending_gang_members(world, pod) or [pod]
     with world.cluster.what_if():
         decisions = world.engine.plan(together, world.now, world.options(together))

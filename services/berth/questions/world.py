@@ -44,7 +44,7 @@ class World:
             self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
         if unfenced := [pod for pod in self.pending if pod.unfenced]:
             held = hold_capacity(self.cluster, self.engine.profiles, unfenced)
-            effect = "room is held for them wherever they fit" if held else "berth places no pod until they are"
+            effect = "capacity is held for them wherever they fit" if held else "berth places no pod until they are"
             self.warnings.append(f"{len(unfenced)} pod(s), such as {unfenced[0].key}, are not fenced: {effect}")
         for name, reservation in list(self.cluster.reservations.items()):
             if reservation.node not in self.cluster.nodes.rows:

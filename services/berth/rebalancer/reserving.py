@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from berth.engine.engine import Engine
-from berth.engine.state.budgets import unreadable_budgets
+from berth.engine.state.budgets import Disruptions
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.rebalancer.plan import Move
@@ -29,12 +29,16 @@ def confirm(group: Sequence[Move], engine: Engine, pods: Mapping[str, Pod], now:
 
     The extenders are not asked again: they accepted each target when the plan was made.
     """
-    if problem := unreadable_budgets(engine.cluster):
-        return Outdated(problem)
+    uids = {move.pod.uid for move in group}
     for move in group:
         pod = pods.get(move.pod.uid)
         if pod is None or pod.node_name != move.source or pod.terminating:
             return Outdated(f"{move.pod.key} has left {move.source}, or is leaving")
+        if not pod.finished and engine.cluster.gangs.get(pod.gang_key, {}).keys() - uids:
+            return Outdated(f"the gang of {pod.key} has gained a member")
+    # A dry run spends no budget, so only this tells whether the budgets allow all of a gang's evictions.
+    if objection := Disruptions(engine.cluster).objection([pods[uid] for uid in uids]):
+        return Outdated(objection)
 
     replaced = [pods[move.pod.uid] for move in group if not move.pod.finished]
     targets = {move.pod.uid: move.target for move in group if move.target}

@@ -66,7 +66,7 @@ class BinderServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListAssumptions(self, request, context):
-        """The pods that have room, and whose bind is not yet confirmed.
+        """The pods that are assumed, and whose bind is not yet confirmed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -39,7 +39,7 @@ class BinderServiceStub:
     paused, or if the pod can be neither bound nor released.
     """
     ListAssumptions: _grpc.UnaryUnaryMultiCallable[_binder_pb2.ListAssumptionsRequest, _binder_pb2.ListAssumptionsResponse]
-    """The pods that have room, and whose bind is not yet confirmed."""
+    """The pods that are assumed, and whose bind is not yet confirmed."""
     WatchBindings: _grpc.UnaryStreamMultiCallable[_binder_pb2.WatchBindingsRequest, _binder_pb2.WatchBindingsResponse]
     """Pods as they get a node. The first message comes at once, even if it is empty. The stream ends with ABORTED if it
     might have missed some; call again with send_existing.
@@ -56,7 +56,7 @@ class BinderServiceAsyncStub(BinderServiceStub):
     paused, or if the pod can be neither bound nor released.
     """
     ListAssumptions: _aio.UnaryUnaryMultiCallable[_binder_pb2.ListAssumptionsRequest, _binder_pb2.ListAssumptionsResponse]  # type: ignore[assignment]
-    """The pods that have room, and whose bind is not yet confirmed."""
+    """The pods that are assumed, and whose bind is not yet confirmed."""
     WatchBindings: _aio.UnaryStreamMultiCallable[_binder_pb2.WatchBindingsRequest, _binder_pb2.WatchBindingsResponse]  # type: ignore[assignment]
     """Pods as they get a node. The first message comes at once, even if it is empty. The stream ends with ABORTED if it
     might have missed some; call again with send_existing.
@@ -82,7 +82,7 @@ class BinderServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _binder_pb2.ListAssumptionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_binder_pb2.ListAssumptionsResponse, _abc.Awaitable[_binder_pb2.ListAssumptionsResponse]]:
-        """The pods that have room, and whose bind is not yet confirmed."""
+        """The pods that are assumed, and whose bind is not yet confirmed."""
 
     @_abc_1.abstractmethod
     def WatchBindings(

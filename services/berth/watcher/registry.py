@@ -25,6 +25,7 @@ from berth.model.node import Node
 from berth.model.outage import Outage
 from berth.model.pod import ALLOCATIONS_ANNOTATION, Pod
 from berth.model.storage import Volume, VolumeClaim
+from berth.model.workloads import DisruptionBudget
 from berth.store.replica import Replica
 from berth.store.store import Actor, Store
 from berth.watcher.epochs import until_epoch_ends
@@ -55,6 +56,10 @@ class Registry:
         self.mirror = Mirror(self._store, self._actor, known, time.time, config=self._config)
         self.mirror.spans = PodSpans.if_tracing(self._scheduler_names)
         try:
+            for budget in list(known.of(DisruptionBudget).values()):
+                if budget.pending_pods is None:  # as it was stored before budgets had that field
+                    self.mirror.put(replace(budget, pending_pods=()))
+            await self.mirror.flush()
             await until_epoch_ends(self.mirror)
         finally:
             self.mirror = None

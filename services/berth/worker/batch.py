@@ -97,7 +97,8 @@ class Batch:
                 fruitless_seconds[pod.namespace] += self.seconds_spent[pod.uid]
         words = []
         for pod in undecided:
-            has_had_a_word = pod.uid in logged or pod.condition or pod.gates
+            reason = logged[pod.uid].reason if pod.uid in logged else pod.condition and pod.condition[0]
+            has_had_a_word = pod.gates or (reason and reason != "WaitingForGang")  # its gang may be complete by now
             is_overdue = pod.created < self.planned_at - _SILENCE_SECONDS
             if is_overdue and not has_had_a_word and fruitless_seconds[pod.namespace] > self.slice_seconds / 2:
                 words.append(Refused(pod.uid, "Searching", _SEARCHING, int(ClusterEvent.TIME)))

@@ -14,5 +14,5 @@ if TYPE_CHECKING:
 
 class PostFilter(Plugin):
     @abstractmethod
-    def post_filter(self, evaluation: Evaluation, /) -> Preemption | str:
+    def post_filter(self, judgement: Evaluation) -> Preemption | str:
         """For a pod that fits nowhere: the node and the victims that would make it fit, or why there are none."""
