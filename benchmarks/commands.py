@@ -17,7 +17,7 @@ from tests.support.platform import BERTH
 def timed(folder, verb, objects, runs=1):
     """The answer, and the median seconds, CPU seconds and peak MiB."""
     with (folder / "input.json").open("w") as file:
-        file.writelines(chain("[", ("," * bool(i) + json.dumps(each) for i, each in enumerate(objects)), "]"))
+        file.writelines(chain("[", ("," * bool(i) + json.dumps(obj) for i, obj in enumerate(objects)), "]"))
     costs = []
     for _ in range(runs):
         with (folder / "answer.json").open("w") as output:

@@ -34,7 +34,7 @@ def preemption(_):
     started = time.monotonic()
     decisions = engine.plan(pods, NOW)
     seconds = time.monotonic() - started
-    assert all(each.reservation.victims for each in decisions)
+    assert all(decision.reservation.victims for decision in decisions)
     yield {"preemptions_per_s": round(len(pods) / seconds)}
 
 
@@ -42,5 +42,5 @@ def gang(_):
     for topology in (None, "topology.kubernetes.io/zone"):
         engine = engine_with(*(node(f"n{i}", zone="abc"[i % 3]) for i in range(_NODES)))
         members, started = replicas(1000, cpu=3, **objects.gang("g", 1000, topology)), time.monotonic()
-        assert all(isinstance(each, Placed) for each in engine.plan(members, NOW))
+        assert all(isinstance(member, Placed) for member in engine.plan(members, NOW))
         yield {"members": len(members), "one_zone": bool(topology), "seconds": round(time.monotonic() - started, 3)}

@@ -39,7 +39,7 @@ def _post_all(cluster, requests):
 @contextlib.contextmanager
 def _loaded(folder, objects):
     with tempfile.TemporaryDirectory(dir=folder) as own, ControlPlane(Path(own)) as cluster:
-        _post_all(cluster, ((collection(each), each) for each in objects))
+        _post_all(cluster, ((collection(obj), obj) for obj in objects))
         yield cluster
 
 
@@ -81,7 +81,7 @@ def _run(folder, workload, contender):
         watching = stack.enter_context(ThreadPoolExecutor(1)).submit(lambda: [next_time() for _ in range(_COUNT)])
         if contender == "ceiling":
             bindings = ({"metadata": {"name": f"pod-{i}"}, "target": {"name": f"node-{i}"}} for i in range(_COUNT))
-            _post_all(cluster, ((f"{PODS}/{each['metadata']['name']}/binding", each) for each in bindings))
+            _post_all(cluster, ((f"{PODS}/{binding['metadata']['name']}/binding", binding) for binding in bindings))
         elif contender == "berth":
             command = [*BERTH, "up", "--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}"]
             process = stack.enter_context(Process(command, cluster.folder / "berth.log", {"TMPDIR": str(folder)}))
@@ -117,7 +117,7 @@ def race(folder):
         for contender, runs in zip(_CONTENDERS, zip(*turns, strict=True), strict=True):
             figures = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
             rates.setdefault(workload, {})[contender] = figures["pods_per_s"]
-            yield {"workload": workload, "contender": contender, **figures, "runs": [x["pods_per_s"] for x in runs]}
+            yield {"workload": workload, "contender": contender, **figures, "runs": [run["pods_per_s"] for run in runs]}
     (Path(__file__).parents[1] / "docs/race.svg").write_text(draw(rates))
 
 

@@ -29,7 +29,7 @@ def _rate(folder, count, workers=1, hopeless=0, env=None):
         time.sleep(2)
         before = sum(sum(each.cpu_times()[:2]) for each in platform.children().values())
         bindings, started = client.bindings(timeout=600), time.monotonic()
-        threading.Thread(target=lambda: [client.apply(each) for each in calls]).start()
+        threading.Thread(target=lambda: [client.apply(call) for call in calls]).start()
         assert sum(1 for _ in islice(bindings, count)) == count
         seconds = time.monotonic() - started
         cpu = sum(sum(each.cpu_times()[:2]) for each in platform.children().values()) - before
@@ -60,8 +60,8 @@ def overheads(folder):
     cases = {"plain": {}, "10,000 hopeless pods": {"hopeless": 10_000}, "tracing 1%": {"env": tracing}}
     runs = [[_rate(folder, 30_000, **each)["binds_per_s"] for each in cases.values()] for _ in range(3)]
     rates = [statistics.median(each) for each in zip(*runs, strict=True)]
-    for name, rate, each in zip(cases, rates, zip(*runs, strict=True), strict=True):
-        yield {"case": name, "binds_per_s": rate, "slower_percent": round(100 * (1 - rate / rates[0]), 1), "runs": each}
+    for name, rate, run in zip(cases, rates, zip(*runs, strict=True), strict=True):
+        yield {"case": name, "binds_per_s": rate, "slower_percent": round(100 * (1 - rate / rates[0]), 1), "runs": run}
     sink.stop(0)
 
 
@@ -74,7 +74,7 @@ def churn(folder):
         for wave in range(1, 101):
             apps = (f"wave{wave}-{number}" for number in range(40))
             client.apply(pod for app in apps for pod in replicas_json(50, app, affinity=apart(app)))
-            client.delete("Pod", *[each.pod for each in islice(bindings, 2000)])
+            client.delete("Pod", *[binding.pod for binding in islice(bindings, 2000)])
             if wave % 25 == 0:
                 memory = {name: round(each.memory_info().rss / 2**20) for name, each in platform.children().items()}
                 yield {"pods": wave * 2000, "rss_mib": memory}

@@ -29,10 +29,10 @@ def test_every_family_is_there():
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name.partition(".")[0])
 def test_explain_answers_as_kube_scheduler_did(file):
     for case in map(json.loads, gzip.decompress(file.read_bytes()).splitlines()):
-        ours = {each["pod"]: each for each in ask("explain", case["objects"], case["config"])["pods"]}
+        ours = {pod["pod"]: pod for pod in ask("explain", case["objects"], case["config"])["pods"]}
         # kube-scheduler leaves a pod's own pod-level requests out of this one score, which is a bug.
-        pods = (each for each in case["objects"] if each["kind"] == "Pod" and "resources" in each["spec"])
-        waived = {"{namespace}/{name}".format(**each["metadata"]): "NodeResourcesFit" for each in pods}
+        pods = (obj for obj in case["objects"] if obj["kind"] == "Pod" and "resources" in obj["spec"])
+        waived = {"{namespace}/{name}".format(**pod["metadata"]): "NodeResourcesFit" for pod in pods}
         for theirs in case["answers"]:
             got, where = ours[theirs["pod"]], (case["name"], theirs["pod"])
             assert sorted(got["feasible"]) == theirs["feasible"], where

@@ -14,8 +14,8 @@ from tests.support.worlds import random_nodes, random_pods
 
 def answers(engine, pods):
     found = []
-    for each in pods:
-        evaluation, names = engine.evaluate(each, NOW), engine.cluster.nodes.names
+    for pod in pods:
+        evaluation, names = engine.evaluate(pod, NOW), engine.cluster.nodes.names
         totals = dict(zip(names, evaluation.totals().tolist(), strict=True))
         found.append({name: totals[name] for name in names if evaluation.allows(name)})
     return found
@@ -63,8 +63,8 @@ def test_a_plan_breaks_no_rule_and_leaves_out_no_pod_that_fits(seed):
     engine = engine_with(*nodes)
     homes = placed(plan(engine, pods))
     assert homes
-    assert list(broken_rules(nodes, [(each, homes[each.name]) for each in pods if each.name in homes])) == []
-    assert [each.name for each in pods if each.name not in homes and feasible(engine, each)] == []
+    assert list(broken_rules(nodes, [(pod, homes[pod.name]) for pod in pods if pod.name in homes])) == []
+    assert [pod.name for pod in pods if pod.name not in homes and feasible(engine, pod)] == []
 
 
 def test_room_belongs_to_the_name_of_a_node():
@@ -101,8 +101,8 @@ def test_counts_for_workloads_that_have_gone_are_dropped():
 def test_a_refused_pod_is_tried_again_when_a_later_one_helps_it():
     rule = {"topologySpreadConstraints": [spread("web", nodeAffinityPolicy="Ignore")]}
     pods = [
-        replace(each, shape=pod("", nodeSelector={"kubernetes.io/hostname": home}, **rule).shape)
-        for each, home in zip(replicas(4), ["a0", "a0", "b0", "b0"], strict=True)
+        replace(replica, shape=pod("", nodeSelector={"kubernetes.io/hostname": home}, **rule).shape)
+        for replica, home in zip(replicas(4), ["a0", "a0", "b0", "b0"], strict=True)
     ]
     assert len(placed(plan(engine_with(*zones("a", "b")), pods))) == 4
 

@@ -14,8 +14,8 @@ from tests.support.objects import gang, node, parse, pod, replicas, resource, ta
 
 def members(name, size, count=None, cpu=4, topology=None, **fields):
     return [
-        replace(each, created=NOW)
-        for each in replicas(count or size, name, cpu=cpu, **gang(name, size, topology), **fields)
+        replace(replica, created=NOW)
+        for replica in replicas(count or size, name, cpu=cpu, **gang(name, size, topology), **fields)
     ]
 
 
@@ -24,7 +24,7 @@ def nodes(count):
 
 
 def test_of_two_interleaved_gangs_one_runs_whole():
-    mixed = [each for pair in zip(members("a", 4), members("b", 4), strict=True) for each in pair]
+    mixed = [twin for pair in zip(members("a", 4), members("b", 4), strict=True) for twin in pair]
     decisions = plan(engine_with(*nodes(6)), mixed)
     assert sorted(placed(decisions)) == ["a-0", "a-1", "a-2", "a-3"]
     assert "only 2 of the 4 members" in decisions["b-0"].message
@@ -72,7 +72,7 @@ def test_it_preempts_only_if_all_of_it_then_fits():
     def victims(unmovable):
         engine = engine_with(*nodes(3), *(pod(f"p{i}", 4, on=f"n{i}", priority=99 * (i < unmovable)) for i in range(3)))
         plan(engine, members("g", 2, count=3, priority=9))
-        return [victim.name for each in engine.cluster.reservations.values() for victim in each.victims]
+        return [victim.name for reservation in engine.cluster.reservations.values() for victim in reservation.victims]
 
     assert (len(victims(0)), sorted(victims(1)), victims(2)) == (2, ["p1", "p2"], [])
 
@@ -83,7 +83,10 @@ def test_room_gathers_for_a_large_gang_and_for_one_gang_at_a_time():
     plan(engine, large, NOW + 10)
     assert not engine.cluster.reservations
     plan(engine, [*large, *members("second", 2)], NOW + 70)
-    assert sorted(each.pod.name for each in engine.cluster.reservations.values()) == ["large-0", "large-1"]
+    assert sorted(reservation.pod.name for reservation in engine.cluster.reservations.values()) == [
+        "large-0",
+        "large-1",
+    ]
     for leaver in small:
         assert placed(plan(engine, [*large, pod("newcomer", 1)], NOW + 80)) == {}
         engine.cluster.remove_pod(leaver.uid)
@@ -171,3 +174,18 @@ def test_a_gang_that_loses_a_member_stops_gathering():
     assert reserved(engine)["web-0"] == "gang"
     plan(engine, members[:1])
     assert "web-0" not in reserved(engine)
+
+
+def test_a_gathering_gang_keeps_nobody_out_until_its_nodes_begin_to_free_up():
+    engine, large = engine_with(*map(node, "ab"), *replicas(2, "old", on="ab")), members("large", 2)
+    plan(engine, large, NOW + 70)
+    assert list(placed(plan(engine, [*large, pod("early")], NOW + 80))) == ["early"]
+    assert list(reserved(engine).values()) == ["gang", "gang"]
+    engine.cluster.remove_pod("default/old-1")
+    assert placed(plan(engine, [*large, pod("late")], NOW + 90)) == {}
+
+
+def test_a_gang_does_not_wait_for_daemon_sets_to_end():
+    engine = engine_with(*map(node, "ab"), *replicas(2, "agent", on="ab", owner="DaemonSet/agent"))
+    plan(engine, members("large", 2), NOW + 70)
+    assert not reserved(engine)

@@ -74,7 +74,7 @@ def test_columns_follow_pods_that_come_and_go(nodes, unit, steps, defaults):
         agree(*(each.used for each in books))
         for demand in demands:
             for pair in columns:
-                agree(*(each.get(demand, ledger) for each, ledger in zip(pair, books, strict=True)))
+                agree(*(twin.get(demand, ledger) for twin, ledger in zip(pair, books, strict=True)))
 
 
 @pytest.mark.parametrize("twin", TWINS)
@@ -149,15 +149,15 @@ def test_counts(nodes, pods):
     masks = [np.array([rng.random() < share for _ in range(nodes)], np.bool_) for share in (0, 0.01, 0.5, 1)]
     for topology in topologies(nodes, rng):
         pair = counted(topology, pods, rng)
-        for each in pair if nodes else ():
-            each.copy().add(0, 1)  # which leaves the original alone
-        for one, other in (pair, [each.copy() for each in pair]):
-            assert (bool(one), one.most(), one.fewest()) == (bool(other), other.most(), other.fewest())
-            assert [one.at(row) for row in range(nodes)] == [other.at(row) for row in range(nodes)]
-            assert list(map(one.domains_among, masks)) == list(map(other.domains_among, masks))
-            agree(one.by_node(), other.by_node())
+        for node in pair if nodes else ():
+            node.copy().add(0, 1)  # which leaves the original alone
+        for twin, other in (pair, [twin.copy() for twin in pair]):
+            assert (bool(twin), twin.most(), twin.fewest()) == (bool(other), other.most(), other.fewest())
+            assert [twin.at(row) for row in range(nodes)] == [other.at(row) for row in range(nodes)]
+            assert list(map(twin.domains_among, masks)) == list(map(other.domains_among, masks))
+            agree(twin.by_node(), other.by_node())
             for limit in (-1, 0, 2):
-                agree(one.at_most(limit), other.at_most(limit))
+                agree(twin.at_most(limit), other.at_most(limit))
 
 
 @pytest.mark.parametrize("nodes", SIZES)
@@ -173,7 +173,9 @@ def test_scores_from_counts(nodes, share):
             weighted_counts = [
                 [(pair[side], weight) for pair, weight in zip(pairs, weights, strict=True)] for side in (0, 1)
             ]
-            agree(*(getattr(twin, name)(each, base, among) for twin, each in zip(TWINS, weighted_counts, strict=True)))
+            agree(
+                *(getattr(twin, name)(counts, base, among) for twin, counts in zip(TWINS, weighted_counts, strict=True))
+            )
 
 
 @pytest.mark.parametrize("nodes", SIZES)

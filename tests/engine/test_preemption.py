@@ -16,7 +16,7 @@ from tests.support.objects import apart, budget_json, node, parse, pod, replicas
 
 
 def victims(decision):
-    return decision.reservation.node, sorted(each.name for each in decision.reservation.victims)
+    return decision.reservation.node, sorted(victim.name for victim in decision.reservation.victims)
 
 
 def reserved(for_pod, on, purpose="scale-up"):
@@ -34,7 +34,7 @@ def test_a_budget_is_broken_only_if_it_must_be():
         node("a"), node("b"), guarded, pod("other", 4, on="b", priority=5), parse(budget_json("db", 0))
     )
     decisions = plan(engine, [pod("first", 4, priority=9), pod("second", 4, priority=9)])
-    assert [victims(each) for each in decisions.values()] == [("b", ["other"]), ("a", ["guarded"])]
+    assert [victims(decision) for decision in decisions.values()] == [("b", ["other"]), ("a", ["guarded"])]
 
 
 def test_a_polite_pod_preempts_no_one():
@@ -69,7 +69,7 @@ def test_a_nomination_is_held_again_after_the_store_was_lost():
 
 def test_a_higher_priority_takes_only_the_reservations_that_it_needs_before_it_preempts():
     waiting = replicas(3, cpu=1)
-    engine = engine_with(node("a"), pod("running", 1, on="a"), *(reserved(each, "a") for each in waiting))
+    engine = engine_with(node("a"), pod("running", 1, on="a"), *(reserved(entry, "a") for entry in waiting))
     decisions = plan(engine, [pod("peer", 1), pod("high", 1, priority=9)])
     assert isinstance(decisions["high"], Placed)
     assert (len(decisions["high"].ends), len(engine.cluster.reservations)) == (1, 2)

@@ -249,7 +249,7 @@ def random_case(seed):
 
 
 def joined(groups, answer):
-    templates = {each["metadata"]["name"]: each["spec"]["template"] for each in groups}
+    templates = {group["metadata"]["name"]: group["spec"]["template"] for group in groups}
     made = ((each["name"], each["group"], templates[each["group"]]) for each in answer["newNodes"])
     return [
         node_json(name, extra=like["allocatable"], labels=like["labels"] | {"pool": group})
@@ -262,20 +262,20 @@ def test_a_plan_replays_has_no_node_to_spare_and_is_enough(seed):
     groups, nodes, pods = random_case(seed)
     answer = ask("estimate", [*groups, *nodes, *pods])
     new, placed = joined(groups, answer), homes(answer)
-    at_home = [(each, placed[each.name]) for each in map(parse, pods) if each.name in placed]
+    at_home = [(pod, placed[pod.name]) for pod in map(parse, pods) if pod.name in placed]
     assert list(broken_rules([*map(parse, nodes + new)], at_home)) == []
 
     for node in new:
         others = [each for each in new if each is not node]
         stay = {name: home for name, home in placed.items() if home != node["metadata"]["name"]}
-        moving = [each for each in pods if each["metadata"]["name"] in placed.keys() - stay]
+        moving = [pod for pod in pods if pod["metadata"]["name"] in placed.keys() - stay]
         moved = homes(ask("simulate", [*nodes, *others, *running(pods, stay), *moving]))
-        at_home = [(each, (stay | moved)[each.name]) for each in map(parse, pods) if each.name in stay | moved]
+        at_home = [(pod, (stay | moved)[pod.name]) for pod in map(parse, pods) if pod.name in stay | moved]
         assert len(moved) < len(moving) or list(broken_rules([*map(parse, nodes + others)], at_home))
 
     ordered = Counter(each["group"] for each in answer["newNodes"])
     again = ask(
         "estimate",
-        [*(each | {"status": {"targetSize": ordered[each["metadata"]["name"]]}} for each in groups), *nodes, *pods],
+        [*(group | {"status": {"targetSize": ordered[group["metadata"]["name"]]}} for group in groups), *nodes, *pods],
     )
     assert (again["scaleUp"], len(again["placements"]) >= len(placed)) == ([], True)

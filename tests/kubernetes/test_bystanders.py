@@ -22,9 +22,9 @@ class Costly(Filter):
 
 
 def ensure(cluster, *objects):
-    for each in objects:
+    for obj in objects:
         try:
-            cluster.create(each)
+            cluster.create(obj)
         except Refused as refusal:
             if "already exists" not in str(refusal):
                 raise

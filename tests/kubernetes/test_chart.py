@@ -29,8 +29,8 @@ def render(name="berth", **values):
 def install(cluster, name, **values):
     objects = [each for each in yaml.safe_load_all(render(name, **values)) if each]
     cluster.create(resource("v1", "Namespace", name, labels={"pod-security.kubernetes.io/warn": "restricted"}))
-    for each in objects:
-        reply = cluster.request("POST", f"{collection(each)}?fieldValidation=Strict", each)
+    for obj in objects:
+        reply = cluster.request("POST", f"{collection(obj)}?fieldValidation=Strict", obj)
         assert (reply.status, reply.headers.get("Warning")) == (201, None) or b"customresourcedefinitions" in reply.data
     return objects
 
@@ -46,12 +46,12 @@ def kubeconfig_of(cluster, release, service):
 def deployed(cluster, folder, name, **values):
     """Plays the kubelet and DNS: it writes the volumes to files, and gives each service an address on loopback."""
     objects = install(cluster, name, **values)
-    for each in (each for each in objects if each["kind"] in ("Secret", "ConfigMap")):
+    for each in (obj for obj in objects if obj["kind"] in ("Secret", "ConfigMap")):
         (mounted := folder / (each["metadata"]["name"][len(name) + 1 :] or "config")).mkdir()
         for key, value in each["data"].items():
             (mounted / key).write_bytes(base64.b64decode(value) if each["kind"] == "Secret" else value.encode())
-    containers = [each["spec"]["template"]["spec"]["containers"][0] for each in objects if each["kind"] == "Deployment"]
-    commands = {each["args"][1]: each["args"] for each in containers if "args" in each}
+    containers = [obj["spec"]["template"]["spec"]["containers"][0] for obj in objects if obj["kind"] == "Deployment"]
+    commands = {container["args"][1]: container["args"] for container in containers if "args" in container}
     with contextlib.ExitStack() as stack:
         redis = stack.enter_context(Redis(folder, "--requirepass", (folder / "access/redis-password").read_text()))
         addresses = {f"{name}-{service}:7070": f"127.0.0.1:{free_port()}" for service in commands}
@@ -173,7 +173,10 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
     found = json.loads(cli("doctor", "--kubeconfig", kubeconfig_of(cluster, "scaling", "binder"), "-o", "json").stdout)[
         "findings"
     ]
-    assert [each["problem"] for each in found] == ["the watcher would be denied", "the rebalancer would be denied"]
+    assert [blocker["problem"] for blocker in found] == [
+        "the watcher would be denied",
+        "the rebalancer would be denied",
+    ]
     with pytest.raises(Refused, match="404"):
         cluster.call("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/scaling-worker")
 

@@ -20,7 +20,7 @@ from berth.store.leadership import while_leading
 from berth.store.link import StoreDown
 from berth.store.opening import open_store
 from berth.store.replica import Replica
-from berth.store.store import Actor
+from berth.store.store import Actor, Store, StoreFull
 from berth.telemetry.trouble import stopping_scheduling
 from berth.watcher.drift import DRIFT
 from berth.watcher.kubernetes import KubernetesWatcher
@@ -170,6 +170,29 @@ def test_kinds_that_fail_at_the_start_are_out_from_the_first_moment_until_they_a
             bench.faults.clear()
             assert "default/g" in (await bench.until("Outage"))["PodGroup"]
 
+    run(scenario)
+
+
+def test_a_watcher_that_cannot_resume_for_lack_of_memory_lists_again_in_a_new_epoch(run, cluster, monkeypatch):
+    write, refusals = Store.write, []
+
+    async def write_unless_refused(store, *arguments):
+        if refusals:
+            raise refusals.pop()
+        await write(store, *arguments)
+
+    async def scenario(bench):
+        async with bench.watching():
+            await bench.stored()
+        cluster.create(node_json("a"))
+        refusals.append(StoreFull("Redis is full"))
+        async with bench.watching():
+            await bench.until("Node", "a")
+            cluster.create(node_json("b"))
+            await bench.until("Node", "a", "b")
+        assert not refusals
+
+    monkeypatch.setattr(Store, "write", write_unless_refused)
     run(scenario)
 
 

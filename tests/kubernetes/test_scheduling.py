@@ -35,13 +35,17 @@ def up(cluster, tmp_path, *flags):
 
 def contended(**fields):
     rules = [{}, {"topologySpreadConstraints": [spread("app1")]}, {"affinity": apart("app2")}]
-    return [each for i, rule in enumerate(rules) for each in replicas_json(24, f"app{i}", cpu="500m", **rule, **fields)]
+    return [
+        written
+        for i, rule in enumerate(rules)
+        for written in replicas_json(24, f"app{i}", cpu="500m", **rule, **fields)
+    ]
 
 
 def assert_no_rule_is_broken(cluster):
-    nodes = [parse(each | {"apiVersion": "v1", "kind": "Node"}) for each in cluster.items("/api/v1/nodes")]
+    nodes = [parse(node | {"apiVersion": "v1", "kind": "Node"}) for node in cluster.items("/api/v1/nodes")]
     pods = [parse(each | {"apiVersion": "v1", "kind": "Pod"}) for each in cluster.items(PODS)]
-    assert list(broken_rules(nodes, [(each, each.node_name) for each in pods])) == []
+    assert list(broken_rules(nodes, [(pod, pod.node_name) for pod in pods])) == []
 
 
 def test_pods_are_bound_or_told_why_not(cluster, tmp_path):

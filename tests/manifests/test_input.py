@@ -138,7 +138,7 @@ def test_the_command_reads_folders_and_standard_input_and_exits_with_2(tmp_path)
 def test_pods_that_are_written_alike_are_what_each_would_be_alone(differently, sort_keys):
     pods = [pod_json(name, **differently(name)) for name in ("a", "b", "main", "é", "Pod", "c")]
     together = assemble(read(json.dumps(pods, sort_keys=sort_keys).encode())).pods
-    assert together == [assemble(read(each)).pods[0] for each in pods]
+    assert together == [assemble(read(pod)).pods[0] for pod in pods]
 
 
 @pytest.mark.parametrize("depth", [700, 20_000])

@@ -30,7 +30,7 @@ def test_a_star_disables_all_and_a_plugin_named_again_goes_first():
         "filter": {"enabled": named("NodePorts")},
     }
     profile = profiles({"plugins": plugins}).first
-    assert ([each.name for each in profile.score], profile.filter[0].name) == (["ImageLocality"], "NodePorts")
+    assert ([plugin.name for plugin in profile.score], profile.filter[0].name) == (["ImageLocality"], "NodePorts")
 
 
 def test_a_pod_uses_the_profile_of_its_scheduler_name():
@@ -74,7 +74,11 @@ def test_each_setting_without_effect_gives_one_warning():
     warnings = profiles(
         profiles=[dra, dra | {"schedulerName": "two"}], parallelism=8, percentageOfNodesToScore=10
     ).warnings
-    assert [each.split()[0] for each in warnings] == ["parallelism", "percentageOfNodesToScore", "DynamicResources"]
+    assert [warning.split()[0] for warning in warnings] == [
+        "parallelism",
+        "percentageOfNodesToScore",
+        "DynamicResources",
+    ]
 
 
 def resource_scores(names, one):

@@ -55,7 +55,7 @@ def test_arguments_and_normalising():
             top_score: int
 
         def score(self, cycle, feasible):
-            return [1000 * len(each.labels) for each in cycle.nodes]
+            return [1000 * len(node.labels) for node in cycle.nodes]
 
         def normalize(self, cycle, scores, feasible):
             return scores * self.args.top_score / scores[feasible].max()
@@ -85,7 +85,7 @@ def failing(point, method, result=None):
 )
 def test_a_plugin_that_raises_fails_only_that_pod(plugin):
     answer = Bench(plugin, NODES).simulate([pod("bad"), pod("good")])
-    assert [each["pod"] for each in answer["placements"]] == ["default/good"]
+    assert [placement["pod"] for placement in answer["placements"]] == ["default/good"]
     assert answer["unschedulable"][0]["message"] == "plugin Flaky failed: ZeroDivisionError: division by zero"
 
 

@@ -21,7 +21,7 @@ def services(*more, **env):
 
 
 def test_ports_are_published_on_loopback_only():
-    assert {port["host_ip"] for each in services().values() for port in each.get("ports", ())} == {"127.0.0.1"}
+    assert {port["host_ip"] for service in services().values() for port in service.get("ports", ())} == {"127.0.0.1"}
 
 
 def test_a_kubeconfig_can_be_mounted():

@@ -43,9 +43,12 @@ def test_commands_and_code(page, address):
 
 def test_objects_are_valid():
     objects = [
-        each for page in PAGES for each in blocks(page, "yaml") if yaml.safe_load(each)["apiVersion"] == "berth.dev/v1"
+        block
+        for page in PAGES
+        for block in blocks(page, "yaml")
+        if yaml.safe_load(block)["apiVersion"] == "berth.dev/v1"
     ]
-    given = assemble(read(*(each.encode() for each in objects)))
+    given = assemble(read(*(obj.encode() for obj in objects)))
     assert (len(given.objects), given.warnings) == (3, [])
 
 

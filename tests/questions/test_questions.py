@@ -69,7 +69,7 @@ def test_why_cuts_several_resources_if_no_one_is_enough():
 def test_why_names_what_a_pod_waits_for_and_simulate_leaves_it(fields, reason):
     objects = [*ZONES, pod_json("p", **fields)]
     assert why(objects)["waiting"]["reason"] == reason
-    assert [each["reason"] for each in ask("simulate", objects)["unschedulable"]] == [reason]
+    assert [obj["reason"] for obj in ask("simulate", objects)["unschedulable"]] == [reason]
 
 
 def test_why_for_a_running_pod_scores_its_node_first():
@@ -160,7 +160,7 @@ def test_doctor_lists_what_berth_cannot_do(run):
         pod_json("gpu", resourceClaims=[{"name": "x"}]),
         pod_json("lost", labels={"scheduling.x-k8s.io/pod-group": "g"}),
     ]
-    assert [each["examples"] for each in json.loads(run(objects, "doctor", "-o", "json").output)["findings"]] == [
+    assert [obj["examples"] for obj in json.loads(run(objects, "doctor", "-o", "json").output)["findings"]] == [
         ["default/gpu"],
         ["default/lost"],
     ]

@@ -35,11 +35,13 @@ LONG_AGO = {"creationTimestamp": "2020-01-01T00:00:00Z"}
 
 def moves(objects, strategies, evictor=None, **limits):
     answer = ask("rebalance", [*objects, policy_json(strategies, evictor, **limits)])
-    return [(each["from"], each["to"]) for each in answer["evictions"]]
+    return [(eviction["from"], eviction["to"]) for eviction in answer["evictions"]]
 
 
 def kept(objects, evictor=None, strategies=TAINTS, **limits):
-    return [each["why"] for each in ask("rebalance", [*objects, policy_json(strategies, evictor, **limits)])["kept"]]
+    return [
+        strategy["why"] for strategy in ask("rebalance", [*objects, policy_json(strategies, evictor, **limits)])["kept"]
+    ]
 
 
 def test_moves_see_each_other_and_the_pod_that_stays_says_why():
@@ -87,7 +89,7 @@ def test_low_utilization_moves_the_one_pod_that_is_enough():
     pods = [pod_json(f"p{cpu}", f"{cpu}m", on="busy", owner="x") for cpu in (100, 200, 1100, 2500)]
     strategy = {"LowNodeUtilization": {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 70}}}
     evictions = ask("rebalance", [node_json("busy"), node_json("idle"), *pods, policy_json(strategy)])["evictions"]
-    assert [(each["pod"], each["to"]) for each in evictions] == [("default/p1100", "idle")]
+    assert [(eviction["pod"], eviction["to"]) for eviction in evictions] == [("default/p1100", "idle")]
 
 
 def test_high_utilization_fills_the_fullest_node():
@@ -223,7 +225,7 @@ COOL = telemetry_policy_json(
 def test_only_a_fresh_and_lasting_breach_evicts(values, sampled, labels, targets):
     pods = replicas_json(1, on=["hot"], labels={"telemetry-policy": "cool"}, extra={"telemetry/scheduling": 1})
     objects = [node_json("hot", labels=labels), node_json("cool"), *pods, COOL, metric_json("heat", values, sampled)]
-    assert [each["to"] for each in ask("rebalance", objects)["evictions"]] == targets
+    assert [eviction["to"] for eviction in ask("rebalance", objects)["evictions"]] == targets
 
 
 def test_labels_ignore_a_flapping_metric_and_go_at_once_with_a_missing_one():
@@ -251,21 +253,24 @@ STRATEGIES = {
 def test_a_plan_leaves_nothing_to_move_and_overdraws_no_budget(seed):
     rng = random.Random(seed)
     nodes, pods = random_nodes(rng, 8), random_pods(rng, 6, 5)
-    before = {each["metadata"]["name"]: f"n{min(rng.randrange(8), rng.randrange(8))}" for each in pods}
+    before = {pod["metadata"]["name"]: f"n{min(rng.randrange(8), rng.randrange(8))}" for pod in pods}
     policy = policy_json({name: STRATEGIES[name] for name in rng.sample(sorted(STRATEGIES), rng.randint(1, 3))})
     allowed = {f"app{i}": rng.randint(0, 2) for i in range(2)}
 
     def evictions(homes_now, budgets):
         answer = ask(
-            "rebalance", [*nodes, *running(pods, homes_now), *(budget_json(*each) for each in budgets.items()), policy]
+            "rebalance",
+            [*nodes, *running(pods, homes_now), *(budget_json(*budget) for budget in budgets.items()), policy],
         )
-        return homes({"placements": [{"pod": each["pod"], "node": each["to"]} for each in answer["evictions"]]})
+        return homes(
+            {"placements": [{"pod": eviction["pod"], "node": eviction["to"]} for eviction in answer["evictions"]]}
+        )
 
     moved = evictions(before, allowed)
     spent = Counter(name.partition("-")[0] for name in moved)
     assert all(spent[app] <= most for app, most in allowed.items())
     assert evictions(before | moved, {app: most - spent[app] for app, most in allowed.items()}) == {}
-    after = [(each, (before | moved)[each.name]) for each in map(parse, pods)]
+    after = [(pod, (before | moved)[pod.name]) for pod in map(parse, pods)]
     assert [
         rule
         for rule in broken_rules([*map(parse, nodes)], after, spread=False)

@@ -23,8 +23,8 @@ class Queue:
         self.core = QueueCore(Config(), build_profiles(Config(), evaluating=False), lambda: self.now, lambda _: None)
 
     def put(self, *objects):
-        for each in objects:
-            self.core.replica.set(kind_name(each), key_of(each), each, self.core)
+        for obj in objects:
+            self.core.replica.set(kind_name(obj), key_of(obj), obj, self.core)
 
     def log(self, *changes):
         self.core.replica.apply(changes, self.core)
@@ -115,7 +115,7 @@ def test_one_batch_is_shared_fairly(queue):
     queue.put(
         node("n"),
         *queues,
-        *(each for name in "ab" for each in replicas(9, name, labels={"berth.dev/queue": name}, **OURS)),
+        *(label for name in "ab" for label in replicas(9, name, labels={"berth.dev/queue": name}, **OURS)),
     )
     assert sorted(name[0] for name in queue.lease(most=8)) == list("aaaaaabb")
 
@@ -127,7 +127,7 @@ def test_nothing_is_leased_while_binds_are_paused(queue):
 
 def flood(queue, pods, seconds_each=0.1):
     """Lease as a worker would that has time for one costly pod in each lease. Yields the names of each lease."""
-    costly = {each.uid for each in pods}
+    costly = {pod.uid for pod in pods}
     queue.put(*pods)
     while True:
         leased = [each for each, _ in queue.core.lease("worker", 10)]

@@ -43,8 +43,8 @@ async def begin(store, epoch):
 
 
 async def write(mirror, *objects):
-    for each in objects:
-        mirror.put(each)
+    for obj in objects:
+        mirror.put(obj)
     await mirror.flush()
 
 
@@ -169,5 +169,21 @@ def test_a_leader_whose_event_loop_is_busy_keeps_its_lease(redis, monkeypatch):
         leading.cancel()
         await asyncio.wait([leading])
         assert await store.lead(Actor("standby", "watcher"), 60)
+
+    run(redis.port, test)
+
+
+def test_a_permission_that_is_taken_away_for_a_while_is_trouble_that_passes(start):
+    redis = start()
+
+    async def test(store):
+        await store.status()
+        redis.client.execute_command("ACL", "SETUSER", "default", "-@scripting")
+        with pytest.raises(StoreDown, match="refused the user"):
+            await store.status()
+        assert [trouble.cause for trouble in stopping_scheduling()] == ["store_unavailable"]
+        redis.client.execute_command("ACL", "SETUSER", "default", "+@all")
+        await store.status()
+        assert not stopping_scheduling()
 
     run(redis.port, test)

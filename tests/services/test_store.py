@@ -11,7 +11,7 @@ from berth.model.errors import BadInput
 from berth.plugins.registry import build_engine
 from berth.store.changes import Assumed, Refused
 from berth.store.engine_view import EngineView
-from berth.store.link import RedisLink
+from berth.store.link import RedisLink, StoreDown
 from berth.store.replica import Listener, Replica
 from berth.store.store import Actor, EpochOver, Proposal, Store, read_scripts
 from berth.watcher.mirror import Mirror
@@ -57,8 +57,8 @@ def run(redis):
 
 
 async def write(mirror, *objects):
-    for each in objects:
-        mirror.put(each)
+    for obj in objects:
+        mirror.put(obj)
     await mirror.flush()
 
 
@@ -174,7 +174,10 @@ def test_a_newer_layout_and_an_evicting_redis_are_refused(run, redis):
         redis.client.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
         try:
             with pytest.raises(BadInput, match="noeviction"):
+                await Store(store.link, "test").begin_epoch(WATCHER, "next", keep_objects=False)
+            with pytest.raises(StoreDown, match="noeviction"):  # a berth that is running waits for it to be mended
                 await store.begin_epoch(WATCHER, "next", keep_objects=False)
+            await store.status()
         finally:
             redis.client.config_set("maxmemory", "0", "maxmemory-policy", "noeviction")
         redis.client.hset("berth:{test}:meta", "layout", 2)

@@ -90,9 +90,12 @@ class LogChecks:
         pod, node, residents = log.pods[new.uid], nodes[new.node], residents_of(log)
         yield from objections(pod, node, residents, nodes)
         yield from self._bad_volumes(pod, node, new.allocations)
-        controller = [held for name, held in log.of(Reservation).items() if reserved_before.get(name) == held]
-        controller = [held for held in controller if not same_gang(pod, held.pod)]  # a gang's room is for any member
-        if any(overbooking(pod, node, residents + [(held.pod, held.node) for held in controller])):
+        standing = [held for name, held in log.of(Reservation).items() if reserved_before.get(name) == held]
+        awaited = [uid for held in standing for uid in held.awaits]
+        if awaited and all(uid in log.pods for uid in awaited):  # nothing has freed up for the gang yet
+            standing = [held for held in standing if held.purpose != "gang"]
+        standing = [held for held in standing if not same_gang(pod, held.pod)]  # a gang's room is for any member
+        if any(overbooking(pod, node, residents + [(held.pod, held.node) for held in standing])):
             yield f"{pod.name} takes room on {node.name} that is reserved for another pod"
 
     def _bad_volumes(self, pod, node, holds):

@@ -48,7 +48,7 @@ def test_it_shows_5000_nodes_and_markup_stays_text(tmp_path):
             browser.click(f"#ask-{plan}")
             expect(browser.locator(f"#{plan} table").first).to_contain_text(MARKUP)
         assert (browser.locator("img").count(), browser.title()) == (0, "berth")
-        assert all(each.startswith(f"http://{address}/") for each in requests)
+        assert all(amount.startswith(f"http://{address}/") for amount in requests)
 
 
 def test_without_tokens_it_answers_only_as_localhost(tmp_path):

@@ -52,8 +52,8 @@ def refusal(client, name):
 def test_a_tool_applies_pods_and_watches_their_bindings(client, shared):
     bindings, before = client.bindings(timeout=30), shared.metric('scheduler_schedule_attempts_total{process="worker')
     client.apply(replicas_json(9, cpu=1))
-    assert sorted(each.node for each in itertools.islice(bindings, 8)) == list("aaaabbbb")
-    (waiting,) = eventually(lambda: [each for each in client.waiting().pods if each.state == "unschedulable"])
+    assert sorted(binding.node for binding in itertools.islice(bindings, 8)) == list("aaaabbbb")
+    (waiting,) = eventually(lambda: [pod for pod in client.waiting().pods if pod.state == "unschedulable"])
     assert waiting.message.startswith("0/2 nodes are available: 2 Insufficient cpu.")
     assert shared.metric('scheduler_schedule_attempts_total{process="worker') >= before + 9
     client.delete("Pod", next(each.key for each in pods_of(client).values() if each.node_name))

@@ -58,7 +58,7 @@ def test_tokens_have_scopes_and_can_be_revoked(tmp_path):
 
         def codes(token):
             with Client(platform.address, token=token, authority=authority) as client:
-                return [code(each) for each in (client.waiting, client.doctor, client.pause)]
+                return [code(entry) for entry in (client.waiting, client.doctor, client.pause)]
 
         assert codes("") == codes("wrong") == ["UNAUTHENTICATED"] * 3
         assert codes(TOKENS["read"]) == ["OK", "PERMISSION_DENIED", "PERMISSION_DENIED"]

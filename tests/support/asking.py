@@ -23,8 +23,8 @@ def config_json(profile=None, **top):
 
 def read(*documents):
     reader = Reader()
-    for each in documents:
-        reader.read(each if isinstance(each, bytes) else json.dumps(each).encode(), "input")
+    for document in documents:
+        reader.read(document if isinstance(document, bytes) else json.dumps(document).encode(), "input")
     return reader
 
 
@@ -40,7 +40,7 @@ def ask(verb, objects, config=None, **request):
 
 def homes(answered):
     """Of an answer's placements, by the pods' names."""
-    return {each["pod"].partition("/")[2]: each["node"] for each in answered["placements"]}
+    return {placement["pod"].partition("/")[2]: placement["node"] for placement in answered["placements"]}
 
 
 def engine_with(*objects, config=None):
@@ -50,11 +50,11 @@ def engine_with(*objects, config=None):
 
 
 def plan(engine, pods, now=NOW, **options):
-    return {each.pod.name: each for each in engine.plan(pods, now, Options(**options))}
+    return {pod.pod.name: pod for pod in engine.plan(pods, now, Options(**options))}
 
 
 def placed(decisions):
-    return {name: each.node for name, each in decisions.items() if isinstance(each, Placed)}
+    return {name: decision.node for name, decision in decisions.items() if isinstance(decision, Placed)}
 
 
 def feasible(engine, pod, now=NOW):

@@ -170,9 +170,9 @@ class ControlPlane(contextlib.ExitStack):
             conditions = self.call("GET", f"{PODS}/{name}")["status"].get("conditions", [])
             return next(
                 (
-                    (x["reason"], x["message"])
-                    for x in conditions
-                    if (x["type"], x["status"]) == ("PodScheduled", "False")
+                    (condition["reason"], condition["message"])
+                    for condition in conditions
+                    if (condition["type"], condition["status"]) == ("PodScheduled", "False")
                 ),
                 None,
             )
@@ -181,14 +181,14 @@ class ControlPlane(contextlib.ExitStack):
 
     def events(self, reason):
         return [
-            each["involvedObject"]["name"]
-            for each in self.items("/api/v1/namespaces/default/events")
-            if each["reason"] == reason
+            event["involvedObject"]["name"]
+            for event in self.items("/api/v1/namespaces/default/events")
+            if event["reason"] == reason
         ]
 
     def clear(self):
         """Remove what tests make."""
-        for namespace in (each["metadata"]["name"] for each in self.items("/api/v1/namespaces")):
+        for namespace in (namespace["metadata"]["name"] for namespace in self.items("/api/v1/namespaces")):
             apps, core = f"/apis/apps/v1/namespaces/{namespace}", f"/api/v1/namespaces/{namespace}"
             for path in (f"{apps}/deployments", f"{apps}/replicasets", f"{core}/pods", f"{core}/events"):
                 self.call("DELETE", path, {"gracePeriodSeconds": 0})

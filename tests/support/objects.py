@@ -102,7 +102,7 @@ def pod(*args, **kwargs):
 
 
 def replicas(*args, **kwargs):
-    return [parse(each) for each in replicas_json(*args, **kwargs)]
+    return [parse(written) for written in replicas_json(*args, **kwargs)]
 
 
 def zones(*names, nodes_each=1, **fields):

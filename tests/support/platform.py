@@ -32,8 +32,8 @@ def wait_until_up(client):
 
 
 def pods_of(client):
-    objects = (each for part in client.snapshot() for each in read_snapshot(part.document.encode()).contents())
-    return {each.name: each for each in objects if isinstance(each, Pod)}
+    objects = (obj for part in client.snapshot() for obj in read_snapshot(part.document.encode()).contents())
+    return {obj.name: obj for obj in objects if isinstance(obj, Pod)}
 
 
 def bound(client, count, seconds=40):

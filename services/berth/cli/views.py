@@ -173,7 +173,9 @@ def _estimate(answer: EstimateAnswer, screen: Screen) -> None:
     nodes, left = plural(_nodes_added(answer), "node"), answer.unschedulable
     price = f" for {answer.price_per_hour:g} an hour" if answer.price_per_hour else ""
     price += f" (no plan is below {answer.lower_bound:g})" if answer.lower_bound else ""
-    screen.heading(f"Add {nodes}{price}: {len(answer.placements)} pods run, {len(left)} do not", good=not left)
+    screen.heading(
+        f"Add {nodes}{price}: {plural(len(answer.placements), 'pod')} would run, {len(left)} would not", good=not left
+    )
     added = Counter({increase.group: increase.add for increase in answer.scale_up})
     new = Counter(node.group for node in answer.new_nodes)
     screen.table(["group", "add", "on their way"], [[group, added[group], new[group] - added[group]] for group in new])

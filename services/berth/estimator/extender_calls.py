@@ -11,7 +11,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from berth.estimator.extender_verdicts import Rejected
+from berth.estimator.extender_verdicts import RuledOut
 from berth.extenders.client import ExtenderFailed
 from berth.extenders.extenders import Brief, Extenders
 from berth.model.config import Extender
@@ -49,8 +49,8 @@ class ExtenderCalls:
     def manage(self, pod: Pod) -> bool:
         return bool(self._extenders.concerned(pod))
 
-    def ask(self, pods: Sequence[Pod], nodes_for: Callable[[Pod], list[Node]]) -> dict[str, ExtenderResults | Rejected]:
-        answers: dict[str, ExtenderResults | Rejected] = {}
+    def ask(self, pods: Sequence[Pod], nodes_for: Callable[[Pod], list[Node]]) -> dict[str, ExtenderResults | RuledOut]:
+        answers: dict[str, ExtenderResults | RuledOut] = {}
         unasked = iter(_in_turns_by_namespace([pod for pod in pods if self.manage(pod)]))
 
         async def caller() -> None:
@@ -63,16 +63,16 @@ class ExtenderCalls:
         self._runner.run(callers())
         return answers
 
-    async def _ask(self, pod: Pod, nodes: list[Node]) -> ExtenderResults | Rejected:
+    async def _ask(self, pod: Pod, nodes: list[Node]) -> ExtenderResults | RuledOut:
         if not nodes:
             return ExtenderResults(asked=frozenset())
         if time.monotonic() > self._deadline:
-            return Rejected("extenders", "there was no time to ask the extenders")
+            return RuledOut("extenders", "there was no time to ask the extenders")
         try:
             results = await self._extenders.ask(Brief(pod, nodes, True, {}), await self._manifest_of(pod))
         except ExtenderFailed as failure:
             self._warnings.append(str(failure))
-            return Rejected("extenders", str(failure))
+            return RuledOut("extenders", str(failure))
         self._warnings += results.notes
         return results
 

@@ -26,10 +26,9 @@ from berth.estimator.pools import Pool
 from berth.model.decision import ExtenderResults
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.questions.what_if import belongs_to_its_node
 
 
-class Rejected(NamedTuple):
+class RuledOut(NamedTuple):
     extender: str
     reason: str
 
@@ -38,14 +37,14 @@ class ExtenderFilters(Protocol):
     def manage(self, pod: Pod) -> bool:
         """Whether any extender filters this pod."""
 
-    def ask(self, pods: Sequence[Pod], nodes_for: Callable[[Pod], list[Node]]) -> dict[str, ExtenderResults | Rejected]:
-        """By UID, for the pods that they manage. `Rejected`, for all nodes, if an extender failed."""
+    def ask(self, pods: Sequence[Pod], nodes_for: Callable[[Pod], list[Node]]) -> dict[str, ExtenderResults | RuledOut]:
+        """By UID, for the pods that they manage. `RuledOut`, for all nodes, if an extender failed."""
 
 
 @dataclass
 class ExtenderVerdicts:
     on_existing_nodes: dict[str, ExtenderResults] = field(default_factory=dict)  # by UID
-    ruled_out: dict[str, dict[Pool, Rejected]] = field(default_factory=dict)  # by UID
+    ruled_out: dict[str, dict[Pool, RuledOut]] = field(default_factory=dict)  # by UID
     unanswered: set[str] = field(default_factory=set)  # UIDs: nothing is bought for these, and nothing given up
 
     @classmethod
@@ -58,7 +57,7 @@ class ExtenderVerdicts:
         answers = extenders.ask(pods, lambda pod: _nodes_to_ask_about(engine, pod, members, now))
         for pod in pods:
             answer = answers.get(pod.uid)
-            if isinstance(answer, Rejected):
+            if isinstance(answer, RuledOut):
                 everywhere = dict.fromkeys(cluster.nodes.names, (answer.extender, answer.reason))
                 verdicts.on_existing_nodes[pod.uid] = ExtenderResults(rejected=everywhere)
                 verdicts.ruled_out[pod.uid] = dict.fromkeys(pools, answer)
@@ -69,14 +68,14 @@ class ExtenderVerdicts:
                     node = cluster.nodes.get(name)
                     if node and name in pool_of and _joined_in_vain(node, pod, cluster, extenders.manage):
                         why = f"its new node {name} was rejected by an extender: {reason}"
-                        verdicts.rule_out(pod, pool_of[name], Rejected(extender, why))
+                        verdicts.rule_out(pod, pool_of[name], RuledOut(extender, why))
         return verdicts
 
     def reject(self, pod: Pod, node: str) -> bool:
         results = self.on_existing_nodes.get(pod.uid)
         return results is not None and node in results.rejected and pod.uid not in self.unanswered
 
-    def rule_out(self, pod: Pod, pool: Pool, why: Rejected) -> None:
+    def rule_out(self, pod: Pod, pool: Pool, why: RuledOut) -> None:
         self.on_existing_nodes.setdefault(pod.uid, ExtenderResults())
         self.ruled_out.setdefault(pod.uid, {})[pool] = why
 
@@ -117,5 +116,5 @@ def _joined_in_vain(node: Node, pod: Pod, cluster: Cluster, manage: Callable[[Po
 
     if node.created <= pod.created:
         return False
-    taken = (other for other in cluster.pods_on(node.name) if manage(other) and not belongs_to_its_node(other))
+    taken = (other for other in cluster.pods_on(node.name) if manage(other) and not other.belongs_to_its_node)
     return not any(map(waited_for_it, taken))

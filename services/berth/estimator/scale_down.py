@@ -17,7 +17,7 @@ from berth.estimator.proof import Plan
 from berth.model.decision import ExtenderResults
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.questions.what_if import belongs_to_its_node, cordoned
+from berth.questions.what_if import cordoned
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KEEP = (
@@ -43,7 +43,7 @@ def drainable(
     for node, pool in sorted(
         members, key=lambda member: (filled[rows[member[0].name]], -member[1].cost, member[0].name)
     ):
-        pods = [pod for pod in cluster.pods_on(node.name) if not (belongs_to_its_node(pod) or pod.terminating)]
+        pods = [pod for pod in cluster.pods_on(node.name) if not (pod.belongs_to_its_node or pod.terminating)]
         if (
             surplus[pool] <= 0
             or node.name in staying

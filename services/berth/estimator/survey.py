@@ -19,7 +19,6 @@ from berth.model.selectors import HOSTNAME, ZONE, Selector
 from berth.model.starting_nodes import is_starting
 from berth.model.storage import AttachLimits
 from berth.model.workloads import DaemonSet
-from berth.questions.what_if import belongs_to_its_node
 
 INFERRED_MAX_SIZE = 1000
 POOL_LABELS = (
@@ -59,6 +58,9 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) ->
     vetting.bound_coming_nodes(pools)
     warnings += vetting.set_aside
     for pool in pools:
+        if pool.coming and pool.group.target_size > pool.group.max_size:
+            sizes = f"{pool.group.target_size:,}, above its largest size of {pool.group.max_size:,}"
+            warnings.append(f"group {pool.name} has a target size of {sizes}: those nodes count as on their way")
         pool.daemons = _daemons(engine, pool, now)
         for member in pool.members:
             if now - member.created < BOOT_SECONDS and is_starting(member, pool.template):
@@ -105,7 +107,7 @@ def _daemons(engine: Engine, pool: Pool, now: float) -> list[Pod]:
     daemons = [
         pod
         for pod in on_member
-        if belongs_to_its_node(pod)
+        if pod.belongs_to_its_node
         and not (pod.owner and f"{pod.namespace}/{pod.owner.name}" in cluster.objects(DaemonSet))
     ]
     if not sets:

@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
-from berth.estimator.extender_verdicts import ExtenderVerdicts, Rejected
+from berth.estimator.extender_verdicts import ExtenderVerdicts, RuledOut
 from berth.estimator.pools import Pool
 from berth.model.pod import Pod
-from berth.questions.what_if import belongs_to_its_node
 
 _ENOUGH_NODES = 2
 
@@ -35,7 +34,7 @@ def rule_out_wrong_templates(
         member.name
         for members in newer.values()
         for member in members
-        if all(belongs_to_its_node(resident.pod) for resident in cluster.residents_on(member.name))
+        if all(resident.pod.belongs_to_its_node for resident in cluster.residents_on(member.name))
     )
     refusing: dict[Hashable, Mask] = {}  # by equivalence key
     for pod in pods:
@@ -51,7 +50,7 @@ def rule_out_wrong_templates(
                 why = (
                     f"its new nodes, such as {cluster.nodes.names[rows[0]]}, do not take the pod as its template would"
                 )
-                verdicts.rule_out(pod, pool, Rejected("NodeGroup", why))
+                verdicts.rule_out(pod, pool, RuledOut("NodeGroup", why))
 
 
 def _refusing(engine: Engine, pod: Pod, empty: Mask, now: float) -> Mask:

@@ -134,6 +134,10 @@ class Pod(Object, frozen=True, kw_only=True):
         return self.uid if any(claim.ephemeral for claim in self.claims) else ""
 
     @property
+    def belongs_to_its_node(self) -> bool:
+        return self.mirror or bool(self.owner and self.owner.kind in ("DaemonSet", "Node"))
+
+    @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 

@@ -28,6 +28,7 @@ class Reservation(Object, frozen=True, kw_only=True):
     expires: float
     victims: tuple[Pod, ...] = ()  # to be preempted for it
     allocations: tuple[Allocation, ...] = ()
+    awaits: tuple[str, ...] = ()  # of a gang's: the UIDs of pods in its way, until one of which ends it yields
 
     @classmethod
     def of(

@@ -106,11 +106,12 @@ class VictimTables(Tracker):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._tables: dict[tuple[int, tuple[str, ...]], VictimTable] = {}
+        self._tables: dict[tuple[int, bool, tuple[str, ...]], VictimTable] = {}
 
     def table(self, policy: VictimPolicy, resources: tuple[str, ...]) -> VictimTable:
-        table = self._tables.pop((policy.below, resources), None) or VictimTable(self.cluster, policy, resources)
-        self._tables[policy.below, resources] = table
+        key = policy.below, policy.spares_daemons, resources
+        table = self._tables.pop(key, None) or VictimTable(self.cluster, policy, resources)
+        self._tables[key] = table
         if len(self._tables) > _TABLES_KEPT:
             del self._tables[next(iter(self._tables))]
         table.catch_up(policy)

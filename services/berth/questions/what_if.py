@@ -80,10 +80,6 @@ def cordoned(node: Node) -> Node:
     return replace(node, cordoned=True, taints=(*node.taints, CORDON))
 
 
-def belongs_to_its_node(pod: Pod) -> bool:
-    return pod.mirror or bool(pod.owner and pod.owner.kind in ("DaemonSet", "Node"))
-
-
 def _drain(world: World, name: str) -> Iterator[Pod]:
     if not (node := world.cluster.nodes.get(name)):
         raise BadInput(f'there is no node "{name}"{suggestion(name, world.cluster.nodes.names)}', "--drain")
@@ -111,7 +107,7 @@ def _lose(world: World, loss: str) -> Iterator[Pod]:
 def _close(world: World, closed: Node) -> Iterator[Pod]:
     world.cluster.apply(closed)
     for pod in world.cluster.pods_on(closed.name):
-        if not belongs_to_its_node(pod):
+        if not pod.belongs_to_its_node:
             world.cluster.remove_pod(pod.uid)
             if not pod.terminating:
                 yield pod

@@ -40,6 +40,10 @@ class World:
         self.cluster.load_pods(pod for pod in given.pods if not pod.pending)
         self.pending = [*(pod for pod in given.pods if pod.pending), *given.made]
         self.warnings = [*self.engine.profiles.warnings, *given.warnings, *adoption.failures.values()]
+        self.warnings += [
+            f"plugin {plugin} defines no adopt, so it counts nothing for other schedulers' pods, such as {key}"
+            for plugin, key in adoption.passed_over.items()
+        ]
         if lost := sorted(self.cluster.usage.loads.filed().keys() - self.cluster.nodes.rows.keys()):
             self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
         if unfenced := [pod for pod in self.pending if pod.unfenced]:

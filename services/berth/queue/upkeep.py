@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Callable
 
 from berth.model.controls import BINDS
+from berth.model.reservation import Reservation
 from berth.queue.core import QueueCore
 from berth.store.follower import LogFollower
 from berth.store.link import StoreDown
@@ -44,7 +45,7 @@ async def end_lapsed_reservations(core: QueueCore, follower: LogFollower, actor:
 async def watch_the_others(core: QueueCore, follower: LogFollower, clock: Callable[[], float]) -> None:
     """A service that is not running cannot say so itself."""
     no_worker, no_binder = Trouble(stops_scheduling=True), Trouble(stops_scheduling=True)
-    paused = Trouble(stops_scheduling=False)
+    paused, gathering = Trouble(stops_scheduling=False), Trouble(stops_scheduling=False)
     worker_seen = binder_seen = clock()
     while True:
         await asyncio.sleep(1)
@@ -53,13 +54,21 @@ async def watch_the_others(core: QueueCore, follower: LogFollower, clock: Callab
             paused.report("paused", "binds are paused: `berth resume binds` ends that")
         else:
             paused.clear()
+        reservations = core.replica.of(Reservation).values()
+        if held := next((reservation for reservation in reservations if reservation.purpose == "gang"), None):
+            gang = "/".join(held.pod.gang_key or ())
+            gathering.report(
+                "waiting_gang", f"nodes such as {held.node} are reserved for the gang {gang} as they free up"
+            )
+        else:
+            gathering.clear()
         worker_seen = max(worker_seen, core.leased_at) if follower.current and core.has_work else now
         with contextlib.suppress(StoreDown):
             if not core.replica.assumptions or await follower.store.attend(Actor("", "binder"), 0):
                 binder_seen = now
         for trouble, seen, cause, message in (
             (no_worker, worker_seen, "no_worker", "pods are ready to be tried, and no worker asks for them"),
-            (no_binder, binder_seen, "no_binder", "pods have capacity, and no binder is running"),
+            (no_binder, binder_seen, "no_binder", "pods are assumed, and no binder is running"),
         ):
             if now > seen + _PATIENCE_SECONDS and follower.current:
                 trouble.report(cause, message)

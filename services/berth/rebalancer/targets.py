@@ -25,7 +25,6 @@ from berth.engine.placement.options import Among, Options
 from berth.engine.placement.placer import NONE_CHOSEN, Placer
 from berth.model.decision import Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
-from berth.questions.what_if import belongs_to_its_node
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
 from berth.rebalancer.plan import Evictee, PlanInputs
 from berth.rebalancer.strategies.base import Violation
@@ -94,7 +93,7 @@ class TargetFinder:
         better = self._policy_nodes & allowed
         if violation.better is not None:
             better &= violation.better
-        if belongs_to_its_node(violation.pod):
+        if violation.pod.belongs_to_its_node:
             better &= self._nodes.named([violation.node])
         if violation.penalty:
             better[self._nodes.rows[violation.node]] = False

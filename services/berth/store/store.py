@@ -85,11 +85,15 @@ class Store:
         self._scripts = scripts or read_scripts()
         self._digests = {name: hashlib.sha1(text.encode()).hexdigest() for name, text in self._scripts.items()}
         self._run_id: object = ""  # RUN_ID, once a script has been refused INFO
+        # At the start, a wrong login or setting ends the process. Once Redis has worked, it is trouble that may pass.
+        self._has_been_let_in = self._has_written = False
         self._unavailable, self._full = Trouble(stops_scheduling=True), Trouble(stops_scheduling=True)
 
     def twin(self) -> Store:
         """The same store, for another event loop."""
-        return Store(self.link.twin(), self._cluster, self._scripts)
+        twin = Store(self.link.twin(), self._cluster, self._scripts)
+        twin._has_been_let_in = self._has_been_let_in
+        return twin
 
     async def aclose(self) -> None:
         self._unavailable.clear()
@@ -117,7 +121,8 @@ class Store:
     async def begin_epoch(self, actor: Actor, epoch: str, *, keep_objects: bool) -> None:
         memory = await self._call("INFO", "memory")
         if memory.get("maxmemory") and memory.get("maxmemory_policy", "noeviction") != "noeviction":
-            raise BadInput("it may evict keys: set maxmemory-policy to noeviction", "Redis")
+            error = BadInput("it may evict keys: set maxmemory-policy to noeviction", "Redis")
+            raise self._told(StoreDown(str(error))) if self._has_written else error
         record = [*(f"objects:{kind}" for kind in KINDS), "pending", "refusals", "decisions", "notes"]
         await self._run("begin_epoch", actor.holder, epoch, *(() if keep_objects else record))
 
@@ -193,16 +198,24 @@ class Store:
 
     async def _call(self, *command: object) -> Any:
         try:
-            return await self.link.call(*command)
+            return await self._send(*command)
         except (Rejected, StoreDown) as error:
             raise self._told(error) from None
+
+    async def _send(self, *command: object) -> Any:
+        try:
+            return await self.link.call(*command)
+        except BadInput as error:
+            if self._has_been_let_in:
+                raise StoreDown(str(error)) from None
+            raise
 
     async def _run(self, script: str, *arguments: object) -> Any:
         """Each refusal that is met here comes before the script's first write, so it is safe to try again."""
         command = "EVALSHA", self._digests[script]
         while True:
             try:
-                reply = await self.link.call(*command, 1, f"{self._prefix}meta", *arguments, self._run_id)
+                reply = await self._send(*command, 1, f"{self._prefix}meta", *arguments, self._run_id)
             except (Rejected, StoreDown) as error:
                 word = str(error).partition(" ")[0]
                 if word == "NOSCRIPT":
@@ -212,8 +225,10 @@ class Store:
                 elif not (word == "OOM" and script in _SCRIPTS_THAT_GROW and await self._run("shrink")):
                     raise self._told(error) from None
             else:
+                self._has_been_let_in = True
                 self._unavailable.clear()
                 if script in _SCRIPTS_THAT_GROW:
+                    self._has_written = True
                     self._full.clear()
                 return reply
 

@@ -61,7 +61,7 @@ class KubernetesWatcher:
 
     async def _follow(self) -> None:
         api, store, settings = self._api, self._store, self._settings
-        self._intake = intake = Intake(api, store, self._timing)
+        self._intake = Intake(api, store, self._timing)
         self._unfenced = None
         try:
             spans = PodSpans.if_tracing(settings.config.scheduler_names)
@@ -70,17 +70,17 @@ class KubernetesWatcher:
             )
             self._unfenced = mirror.unfenced
             loops = [
-                intake.follow(mirror),
+                self._intake.follow(mirror),
                 until_epoch_ends(mirror),
                 keep_fencing(mirror, self.fence),
-                until_drift(api, mirror, intake, settings.reconcile_seconds, self._timing),
+                until_drift(api, mirror, self._intake, settings.reconcile_seconds, self._timing),
             ]
             if not settings.shadow:
                 loops.append(keep_in_lease(self._lease, mirror.known, self._queued_namespaces, self._timing.discovery))
             await first_to_end(*loops)
         finally:
             self.mirror = None
-            await intake.close()
+            await self._intake.close()
 
     async def pause(self, mirror: Mirror, paused: tuple[str, ...]) -> None:
         """The store first: the stop must work even when the API server does not."""
@@ -113,6 +113,9 @@ class KubernetesWatcher:
 
     async def list_everything(self) -> dict[str, Iterable[Object]]:
         """By kind. For a kind that is out: an Outage, and the objects that the store has."""
+        # A new epoch lists again after a resumption that Redis had no memory for, and an intake lists only once.
+        await self._intake.close()
+        self._intake = Intake(self._api, self._store, self._timing)
         if not self._settings.shadow:
             self._queued_namespaces = await self._lease.queued_namespaces()
         self._cannot_start.clear()  # from here on, each feed tells of its own trouble

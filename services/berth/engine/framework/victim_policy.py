@@ -9,12 +9,15 @@ from berth.model.pod import GangKey, Pod
 class VictimPolicy(Value, frozen=True):
     below: int  # only pods of lower priority than this,
     spared_gang: GangKey | None = None  # and no member of this gang, unless it is leaving anyway
+    spares_daemons: bool = False
 
     @classmethod
     def of(cls, preemptor: Pod) -> VictimPolicy:
         return cls(preemptor.priority, preemptor.gang_key)
 
     def allows(self, pod: Pod) -> bool:
+        if self.spares_daemons and pod.belongs_to_its_node:
+            return False
         return pod.priority < self.below and not self.spares(pod)
 
     def spares(self, pod: Pod) -> bool:

@@ -15,13 +15,17 @@ class Adoption:
         self.is_needed = any(not plugin.only_for for profile in profiles.by_name.values() for plugin in profile.reserve)
         self.every_pod_is_ours = False
         self.failures: dict[str, str] = {}  # by plugin: its first
+        self.passed_over: dict[str, str] = {}  # by plugin: the first pod of another scheduler
 
     def allocations_of(self, pod: Pod, cluster: Cluster) -> tuple[Allocation, ...]:
         is_ours = self.every_pod_is_ours or pod.scheduler_name in self._profiles.by_name
         allocations: tuple[Allocation, ...] = ()
         for plugin in self._profiles.of(pod).reserve:
+            if plugin.only_for:
+                continue  # berth's own read what a bound pod has from the cluster
             # The default calls `reserve`, which was not written for other schedulers' pods.
             if not is_ours and type(plugin).adopt is Reserve.adopt:
+                self.passed_over.setdefault(plugin.name, pod.key)
                 continue
             try:
                 allocations += checked(plugin.adopt(Cycle(pod, cluster, pod.created), pod.node_name))

@@ -3,14 +3,15 @@
 A gang that has enough members is first tried on what is free. If it does not fit, its state says what happens:
 
     AWAITING_VICTIMS  It has nominations, and some victims are still leaving. The nominations are renewed.
-    GATHERING         Nodes are reserved for it, and take no new pod. It waits for their pods to end by themselves.
+    GATHERING         Nodes are reserved for it. It waits for their pods to end by themselves.
     DUE_TO_GATHER     It has waited long enough, and it is its turn. It reserves the nodes that it would fit if empty.
     RESTING           It holds nothing.
 
 In the last three it first tries preemption, and goes to AWAITING_VICTIMS if that would make all of it fit.
 
 Without gathering, a large gang would starve while small pods took each node as it freed up. But the pods that it waits
-for may never end. So its reservations expire, and then all gangs rest, which lets other pods onto those nodes.
+for may never end. So its reservations yield to pods that fit nowhere else, until the first of those ends. And they
+expire, after which all gangs rest.
 A gang takes nodes only when all of it fits, and only one gathers at a time, so gangs cannot deadlock.
 """
 
@@ -95,7 +96,7 @@ class GangPlacer:
 
         if state is GangState.DUE_TO_GATHER and not options.victims_leave:
             # Preemption finds the nodes that it would fit if their pods had ended. Nobody is deleted.
-            may_end = VictimPolicy(_SYSTEM_CRITICAL, self._spec.key)
+            may_end = VictimPolicy(_SYSTEM_CRITICAL, self._spec.key, spares_daemons=True)
             trial = trials.run("gathering", placer.with_options(preempt=True, victims=may_end), keep=False)
             if trial.is_whole:
                 return self._reserve(members, trial, f"{why} Nodes are being reserved for it.", gathering=True)
@@ -177,7 +178,9 @@ class GangPlacer:
         pod, node, now = placed.pod, placed.node, self._placer.now
         if not gathering:
             return Reservation.of("preemption", pod, node, now, victims=placed.victims, allocations=placed.allocations)
+        # Pods that came after the gang may come and go without a sign that the older ones ever will.
+        came_at = min(member.created for member in self._pending)
+        awaits = tuple(victim.uid for victim in placed.victims if victim.created <= came_at)
         reservation = Reservation.of("gang", pod, node, now, allocations=placed.allocations)
-        return (
-            replace(reservation, expires=now + self._spec.gather_seconds) if self._spec.gather_seconds else reservation
-        )
+        expires = now + self._spec.gather_seconds if self._spec.gather_seconds else reservation.expires
+        return replace(reservation, awaits=awaits, expires=expires)

@@ -1,8 +1,9 @@
 """What becomes of a pod that fits nowhere. It takes the first of these that works:
 
 1. Victims were chosen for it before and are still leaving, so it renews its nomination and waits.
-2. It fits without the reservations of lower priority, so it takes as few of those as it needs, and is placed.
-3. A PostFilter plugin finds victims on some node. It gets a nomination there: a reservation that names them. Once that
+2. It fits on a node that is reserved for a gang, and those reservations still yield (see `gangs`). It is placed there.
+3. It fits without the reservations of lower priority, so it takes as few of those as it needs, and is placed.
+4. A PostFilter plugin finds victims on some node. It gets a nomination there: a reservation that names them. Once that
    is committed the binder deletes them, and their leaving wakes the pod. In a simulation they leave at once instead.
 
 Otherwise it is unschedulable.
@@ -80,6 +81,8 @@ class Preemptor:
             message = f"{self._message} preemption: not eligible due to a terminating pod on the nominated node."
             return Unschedulable(self._pod, message, wake | ClusterEvent.DEPARTURES, nomination)
         may_take = self._options.take_reservations and self._cluster.reserved and self._evaluation.resolvable().any()
+        if may_take and (decision := self._place_where_a_gang_yields()):
+            return decision
         outranked = self._reservations.outranked_by(self._pod) if may_take else []
         if on_one_node := self._enough_on_one_node(outranked):
             return self._carry_out(Preemption(on_one_node[0].node, ()), on_one_node)
@@ -111,6 +114,20 @@ class Preemptor:
         lower = (other for other in self._cluster.pods_on(node) if other.priority < pod.priority)
         victims = tuple(other for other in lower if other.terminating and other.preempted)
         return Reservation.of("preemption", pod, node, self._now, victims=victims) if victims else None
+
+    def _place_where_a_gang_yields(self) -> Decision | None:
+        if not (yielding := self._reservations.yielding()):
+            return None
+        with self._cluster.what_if() as trial:
+            self._reservations.lift(yielding)
+            evaluation = self._evaluate()
+            if (node := evaluation.best()) is not None:
+                decision = assume(evaluation, node, record_scores=self._options.score_records)
+                self._cluster.load(yielding)
+                trial.keep()
+                return decision
+        self._evaluation = self._evaluate()  # the old one's columns have changed meanwhile
+        return None
 
     def _enough_on_one_node(self, outranked: list[Reservation]) -> list[Reservation]:
         """A short cut: those on the node of the least important, if the pod fits there without them."""
