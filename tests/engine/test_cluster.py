@@ -14,8 +14,8 @@ from tests.support.worlds import random_nodes, random_pods
 
 def answers(engine, pods):
     found = []
-    for pod in pods:
-        evaluation, names = engine.evaluate(pod, NOW), engine.cluster.nodes.names
+    for probe in pods:
+        evaluation, names = engine.evaluate(probe, NOW), engine.cluster.nodes.names
         totals = dict(zip(names, evaluation.totals().tolist(), strict=True))
         found.append({name: totals[name] for name in names if evaluation.allows(name)})
     return found

@@ -73,7 +73,8 @@ class InterPodAffinity(Filter, Score):
                 parts.append((term_count.by_domain(nodes).at_most(0), _UNWELCOME))
         if not parts:
             return EVERYWHERE
-        return Verdict(kernels.all_of([mask for mask, _ in parts]), partial(_rejections, parts))
+        passes = parts[0][0] if len(parts) == 1 else kernels.all_of([mask for mask, _ in parts])
+        return Verdict(passes, partial(_rejections, parts))
 
     def _near(self, cycle: Cycle) -> Mask:
         terms, cluster = cycle.pod.shape.affinity, cycle.cluster

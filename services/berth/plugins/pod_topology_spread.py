@@ -67,13 +67,21 @@ class PodTopologySpread(Filter, Score):
             return pod.labels  # any of them may match a Service, whose pods the default rules count
         return [key for rule in pod.shape.spread if rule.hard for key in rule.selector.keys]
 
+    def filters_shape(self, shape: Shape) -> bool:
+        return any(rule.hard for rule in shape.spread or self._default_rules)
+
+    def scores_shape(self, shape: Shape) -> bool:
+        return any(not rule.hard for rule in shape.spread or self._default_rules)
+
     def filter(self, cycle: Cycle) -> Verdict:
-        constraints = self._constraints(cycle) if cycle.pod.shape.spread or self.has_hard_defaults else None
+        constraints = self._constraints(cycle)
         if not (constraints and constraints.hard):
             return EVERYWHERE
         passes: Mask | None = None
-        within_skew = [_within_skew(cycle, constraint) for constraint in constraints.hard]
-        for constraint, within in zip(constraints.hard, within_skew, strict=True):
+        within_skew = []
+        for constraint in constraints.hard:
+            within = _within_skew(cycle, constraint)
+            within_skew.append(within)
             allowed = within if constraint.topology.complete else within & constraint.topology.labelled
             passes = allowed if passes is None else passes & allowed
         return Verdict(passes, partial(_rejections, constraints.hard, within_skew))

@@ -42,7 +42,7 @@ async def collect(
         names = sorted({*always, *(name for policy in policies for name in policy.metrics)})
         metrics = {metric.name: metric for metric in await asyncio.gather(*(_sample(source, name) for name in names))}
         writes: list[Write] = [
-            ("put", "Metric", name, put(each), "", int(ClusterEvent.OBJECTS)) for name, each in metrics.items()
+            ("put", "Metric", name, put(metric), "", int(ClusterEvent.OBJECTS)) for name, metric in metrics.items()
         ]
         writes += [
             ("gone", "Metric", name, encode(Gone("Metric", name)), "", 0)

@@ -69,7 +69,7 @@ class Evaluation:
                     self._verdicts.append((plugin, Verdict.refuse_pod(cycle.nodes.all, reason)))
                     self.feasible: Mask = ~cycle.nodes.all
                     return
-            for plugin in view.steps.filters:
+            for plugin in view.filters:
                 verdict = plugin.filter(cycle)
                 if verdict.passes is not None:
                     self._verdicts.append((plugin, verdict))
@@ -116,7 +116,8 @@ class Evaluation:
         """The feasible node with the highest total; of several, the first."""
         if not kernels.count(self.feasible):
             return None
-        return self.cycle.nodes.names[self._best_row(self.feasible)]
+        row = self._best_row(self.feasible) if self.extender_results else kernels.best(self.feasible, self._score())
+        return self.cycle.nodes.names[row]
 
     def _best_row(self, among: Mask) -> int:
         if self.extender_results and self.extender_results.scores:
@@ -132,7 +133,7 @@ class Evaluation:
         try:
             for plugin in self.profile.pre_score:
                 plugin.pre_score(cycle, feasible)
-            for plugin, weight in view.steps.scorers:
+            for plugin, weight in view.scorers:
                 if (scores := plugin.score(cycle, feasible)) is not None:
                     weighted.append((scores, weight, plugin))
             for plugin, raw in view.raw_scores:

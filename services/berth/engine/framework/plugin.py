@@ -92,6 +92,10 @@ class Filter(Plugin):
     def filter(self, cycle: Cycle) -> Verdict:
         """Evaluate all nodes at once."""
 
+    def filters_shape(self, shape: Shape) -> bool:
+        """False if it passes every pod of this shape everywhere, so that it need not be asked."""
+        return True
+
 
 class ShapeFilter(Plugin):
     reads = ("shape",)
@@ -122,6 +126,10 @@ class Score(Plugin):
     @abstractmethod
     def score(self, cycle: Cycle, feasible: Mask) -> ArrayLike | None:
         """A score from 0 to 100 for each node, one number for all, or None for no opinion."""
+
+    def scores_shape(self, shape: Shape) -> bool:
+        """False if it has no opinion on any pod of this shape, so that it need not be asked."""
+        return True
 
 
 class ShapeScore(Plugin):

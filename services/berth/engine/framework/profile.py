@@ -59,6 +59,11 @@ class Profile:
         """Whether a default spread rule is hard, so that a pod's Services and controller bear on where it fits."""
         return any(getattr(plugin, "has_hard_defaults", False) for plugin in self.filter)
 
+    @cached_property
+    def gates_only_by_scheduling_gates(self) -> bool:
+        names = {plugin.name for plugin in (*self.pre_enqueue, *self.queue_sort)}
+        return names <= {"SchedulingGates", "PrioritySort"}
+
     def gate(self, pod: Pod) -> str | None:
         """Raises PluginFailed, also for a pod that the QueueSort plugin cannot sort."""
         plugin: Any = None

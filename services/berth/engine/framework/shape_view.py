@@ -50,10 +50,12 @@ class PerPodPlugins:
 
 
 class ShapeView:
-    __slots__ = "fixed_scores", "passes", "raw_scores", "steps", "verdicts"
+    __slots__ = "filters", "fixed_scores", "passes", "raw_scores", "scorers", "steps", "verdicts"
 
     def __init__(self, nodes: Nodes, profile: Profile, shape: Shape, plain: bool) -> None:
         self.steps = nodes.remember(PerPodPlugins, profile, plain)
+        self.filters = [plugin for plugin in self.steps.filters if plugin.filters_shape(shape)]
+        self.scorers = [(plugin, weight) for plugin, weight in self.steps.scorers if plugin.scores_shape(shape)]
         filters, scorers = nodes.remember(_shape_plugins, profile)
         self.verdicts: list[tuple[Plugin, Verdict]] = [(plugin, plugin.filter(shape, nodes)) for plugin in filters]
         masks = [_Same(verdict.passes) for _, verdict in self.verdicts if verdict.passes is not None]

@@ -93,7 +93,7 @@ class Placer:
     def blocking_reason(self, pod: Pod, profile: Profile) -> Waiting | None:
         """What holds the pod back before any node is looked at."""
         try:
-            if gate := profile.gate(pod):
+            if (pod.gates or not profile.gates_only_by_scheduling_gates) and (gate := profile.gate(pod)):
                 return Waiting(pod, "SchedulingGated", gate, ClusterEvent(0))
         except PluginFailed as failure:
             return Waiting(pod, "SchedulerError", str(failure), ClusterEvent.TIME)

@@ -50,6 +50,7 @@ class SelectorIndex(Generic[T]):
         self._anchored: dict[str, dict[str, dict[str, dict[T, PodSelector | None]]]] = {}
         self._loose: dict[str, dict[T, PodSelector]] = {}  # by namespace
         self._anchor_of: dict[tuple[PodSelector, T], Requirement | None] = {}
+        self._spans_namespaces = False  # some selector has, ever
 
     def add(self, selector: PodSelector, item: T) -> None:
         if (selector, item) in self._anchor_of:
@@ -57,6 +58,7 @@ class SelectorIndex(Generic[T]):
         anchors, scopes = _anchors(selector), _scopes(selector)
         anchor = min(anchors, key=lambda one: self._filed_under(one, scopes)) if anchors else None
         self._anchor_of[selector, item] = anchor
+        self._spans_namespaces |= selector.namespace_selector is not None
         is_simple = len(selector.labels.requirements) == 1 and selector.namespace_selector is None
         for scope in scopes:
             if anchor is None:
@@ -84,7 +86,7 @@ class SelectorIndex(Generic[T]):
 
     def matching(self, pod: Pod) -> list[T]:
         found, labels = [], pod.labels
-        for scope in pod.namespace, _ANY_NAMESPACE:
+        for scope in (pod.namespace, _ANY_NAMESPACE) if self._spans_namespaces else (pod.namespace,):
             if anchored := self._anchored.get(scope):
                 for key in labels:
                     if key in anchored and (shelf := anchored[key].get(labels[key])):

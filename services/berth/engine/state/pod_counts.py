@@ -153,6 +153,8 @@ class PodCounts:
                 if is_plain or self.answers(counts.query, resident):
                     counts.add(resident, row, sign, generation)
         shape = pod.shape
+        if not (shape.anti_affinity or shape.pod_preferences or shape.affinity):
+            return
         for term in shape.anti_affinity:
             self._count_term(ANTI_AFFINITY, term, resident, row, sign)
         for term in shape.pod_preferences:
