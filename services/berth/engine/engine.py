@@ -107,7 +107,7 @@ class Engine:
     def _in_order(self, pods: Sequence[Pod]) -> Iterable[Pod]:
         sort_key = self.profiles.first.sort_key
         if not self.cluster.shares.queues:
-            return sorted(pods, key=sort_key)
+            return self.profiles.first.in_queue_order(pods)
         backlog = Backlog(sort_key, self.cluster.shares)
         for pod in pods:
             backlog.push(pod)

@@ -87,9 +87,9 @@ class InterPodAffinity(Filter, Score):
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         preferences, cluster = cycle.pod.shape.pod_preferences, cycle.cluster
-        term_counts = (
-            cycle.state[self.name] if self.name in cycle.state else cluster.pod_counts.terms_selecting(cycle.pod)
-        )
+        term_counts = cycle.state.get(self.name)
+        if term_counts is None:  # its filter is turned off
+            term_counts = cluster.pod_counts.terms_selecting(cycle.pod)
         if not preferences and (not term_counts or self.args.ignore_preferred_terms_of_existing_pods):
             return None
         weighted_counts: list[tuple[Counts, float]] = []

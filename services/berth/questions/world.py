@@ -36,9 +36,15 @@ class World:
         self.cluster = self.engine.cluster.load(given.objects)
         # Where no pod names berth, the question is what berth would do as the cluster's only scheduler.
         adoption, our_names = self.engine.adoption, self.engine.profiles.by_name
-        adoption.every_pod_is_ours = not any(pod.scheduler_name in our_names for pod in given.pods)
-        self.cluster.load_pods(pod for pod in given.pods if not pod.pending)
-        self.pending = [*(pod for pod in given.pods if pod.pending), *given.made]
+        adoption.every_pod_is_ours = adoption.is_needed and not any(
+            pod.scheduler_name in our_names for pod in given.pods
+        )
+        self.pending: list[Pod] = []
+        others: list[Pod] = []
+        for pod in given.pods:
+            (self.pending if pod.pending else others).append(pod)
+        self.pending += given.made
+        self.cluster.load_pods(others)
         self.warnings = [*self.engine.profiles.warnings, *given.warnings, *adoption.failures.values()]
         self.warnings += [
             f"plugin {plugin} defines no adopt, so it counts nothing for other schedulers' pods, such as {key}"

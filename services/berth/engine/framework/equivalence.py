@@ -18,11 +18,11 @@ def equivalence_key(pod: Pod, profile: Profile, cluster: Cluster, also_labels: I
 
     `also_labels` names the labels that pods read which are not in the cluster yet.
     """
-    fields = profile.fields_read
-    if fields is None:
+    read_fields = profile.read_fields
+    if read_fields is None:
         return pod.uid  # a plugin may read anything
-    label_keys = set(also_labels)
-    for plugin in profile.filter:
+    label_keys = {*also_labels, *profile.labels_always_read}
+    for plugin in profile.label_readers if pod.labels else ():
         label_keys.update(plugin.labels_read(pod, cluster))
-    labels = frozenset((key, value) for key, value in pod.labels.items() if key in label_keys)
-    return profile, labels, *[getattr(pod, name) for name in fields]
+    labels = frozenset([label for label in pod.labels.items() if label[0] in label_keys])
+    return profile, labels, read_fields(pod)

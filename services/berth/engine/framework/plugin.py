@@ -61,8 +61,8 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
         self.name = type(self).__name__
 
     def labels_read(self, pod: Pod, cluster: Cluster) -> Iterable[str]:
-        """The keys of the pod's labels that its verdict depends on, beside `reads`."""
-        return self.only_for_labels
+        """The keys of the pod's labels that its verdict depends on, beside `only_for_labels`."""
+        return ()
 
     def beyond_preemption(self, cycle: Cycle, below: int) -> Mask | None:
         """Nodes that its filter would reject even without their pods below this priority. Any may be left out."""

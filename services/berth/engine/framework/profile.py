@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -35,15 +35,25 @@ class Profile:
     only_own_filters: bool = True
 
     @cached_property
-    def fields_read(self) -> list[str] | None:
-        """The fields of a pod that decide where it fits, or None if a plugin does not say."""
+    def read_fields(self) -> Callable[[Pod], Hashable] | None:
+        """Gives the fields of a pod that decide where it fits. None if a plugin does not say which those are."""
         declared = [plugin.reads for plugin in (*self.pre_filter, *self.filter, *self.post_filter)]
         # What a ShapeFilter reads by default is true only of its filter.
         if None in declared or any(
             isinstance(plugin, points.ShapeFilter) for plugin in (*self.pre_filter, *self.post_filter)
         ):
             return None
-        return sorted({"priority", *(name for reads in declared for name in reads or ())})  # it may take reservations
+        names = {name for reads in declared for name in reads or ()}
+        return attrgetter(*sorted({"priority", *names}))  # by its priority a pod may take reservations
+
+    @cached_property
+    def labels_always_read(self) -> frozenset[str]:
+        return frozenset(key for plugin in self.filter for key in plugin.only_for_labels)
+
+    @cached_property
+    def label_readers(self) -> list[points.Plugin]:
+        """The filters that read further labels, which depend on the pod or the cluster."""
+        return [plugin for plugin in self.filter if type(plugin).labels_read is not points.Plugin.labels_read]
 
     @cached_property
     def is_plain(self) -> Callable[[Pod], bool]:
@@ -76,6 +86,12 @@ class Profile:
         except Exception as error:
             raise PluginFailed(plugin.name, error) from error
         return None
+
+    def in_queue_order(self, pods: Sequence[Pod]) -> list[Pod]:
+        try:
+            return sorted(pods, key=self.queue_sort[0].sort_key)
+        except Exception:
+            return sorted(pods, key=self.sort_key)
 
     def sort_key(self, pod: Pod) -> tuple[Any, ...]:
         try:

@@ -130,9 +130,11 @@ class PodIndex:
 
     def add(self, resident: Resident) -> None:
         self.all[resident.key] = resident
-        for (key, _), shelves in self._shelves.items():
-            if key is None or key in resident.pod.labels:
-                shelves.unfiled.append(resident)
+        if self._shelves:
+            labels = resident.pod.labels
+            for (key, _), shelves in self._shelves.items():
+                if key is None or key in labels:
+                    shelves.unfiled.append(resident)
 
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
