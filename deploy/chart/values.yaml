@@ -1,7 +1,7 @@
 # Build it from the Dockerfile, and push it where the cluster can pull it.
 image: berth:0.1.0
 
-# Only read, and judge the binds of the scheduler that the cluster has. No service then gets a permission to write.
+# Only read, and evaluate the binds of the scheduler that the cluster has. No service then gets a permission to write.
 shadow: false
 # The body of a KubeSchedulerConfiguration: profiles, extenders, backoff.
 config: {}

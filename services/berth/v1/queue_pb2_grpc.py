@@ -52,7 +52,7 @@ class QueueServiceServicer:
     """
 
     def Lease(self, request_iterator, context):
-        """A worker's standing stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
+        """A worker's lasting stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
         the pods that it still holds are leased to others.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -34,7 +34,7 @@ class QueueServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> QueueServiceAsyncStub: ...
     Lease: _grpc.StreamStreamMultiCallable[_queue_pb2.LeaseRequest, _queue_pb2.LeaseResponse]
-    """A worker's standing stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
+    """A worker's lasting stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
     the pods that it still holds are leased to others.
     """
     ListWaiting: _grpc.UnaryUnaryMultiCallable[_queue_pb2.ListWaitingRequest, _queue_pb2.ListWaitingResponse]
@@ -46,7 +46,7 @@ class QueueServiceAsyncStub(QueueServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Lease: _aio.StreamStreamMultiCallable[_queue_pb2.LeaseRequest, _queue_pb2.LeaseResponse]  # type: ignore[assignment]
-    """A worker's standing stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
+    """A worker's lasting stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
     the pods that it still holds are leased to others.
     """
     ListWaiting: _aio.UnaryUnaryMultiCallable[_queue_pb2.ListWaitingRequest, _queue_pb2.ListWaitingResponse]  # type: ignore[assignment]
@@ -61,7 +61,7 @@ class QueueServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_queue_pb2.LeaseRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_queue_pb2.LeaseResponse], _abc.AsyncIterator[_queue_pb2.LeaseResponse]]:
-        """A worker's standing stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
+        """A worker's lasting stream. Each request acknowledges the last batch, and asks for the next. When the stream ends,
         the pods that it still holds are leased to others.
         """
 

@@ -85,7 +85,7 @@ class Eviction(_message.Message):
     STRATEGY_FIELD_NUMBER: _builtins.int
     pod: _builtins.str
     to: _builtins.str
-    """Empty if the pod needs no new home."""
+    """Empty if the pod needs no new node."""
     strategy: _builtins.str
     def __init__(
         self,

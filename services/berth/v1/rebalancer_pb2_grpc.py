@@ -47,7 +47,7 @@ class RebalancerServiceServicer:
     """
 
     def Rebalance(self, request, context):
-        """The evictions that a DeschedulerPolicy asks for, each with a better home. It changes nothing.
+        """The evictions that a DeschedulerPolicy asks for, each with a better node. It changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,7 +34,7 @@ class RebalancerServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RebalancerServiceAsyncStub: ...
     Rebalance: _grpc.UnaryUnaryMultiCallable[_rebalancer_pb2.RebalanceRequest, _rebalancer_pb2.RebalanceResponse]
-    """The evictions that a DeschedulerPolicy asks for, each with a better home. It changes nothing."""
+    """The evictions that a DeschedulerPolicy asks for, each with a better node. It changes nothing."""
 
 @_typing.type_check_only
 class RebalancerServiceAsyncStub(RebalancerServiceStub):
@@ -42,7 +42,7 @@ class RebalancerServiceAsyncStub(RebalancerServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Rebalance: _aio.UnaryUnaryMultiCallable[_rebalancer_pb2.RebalanceRequest, _rebalancer_pb2.RebalanceResponse]  # type: ignore[assignment]
-    """The evictions that a DeschedulerPolicy asks for, each with a better home. It changes nothing."""
+    """The evictions that a DeschedulerPolicy asks for, each with a better node. It changes nothing."""
 
 class RebalancerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Plans for moving pods."""
@@ -53,6 +53,6 @@ class RebalancerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _rebalancer_pb2.RebalanceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_rebalancer_pb2.RebalanceResponse, _abc.Awaitable[_rebalancer_pb2.RebalanceResponse]]:
-        """The evictions that a DeschedulerPolicy asks for, each with a better home. It changes nothing."""
+        """The evictions that a DeschedulerPolicy asks for, each with a better node. It changes nothing."""
 
 def add_RebalancerServiceServicer_to_server(servicer: RebalancerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

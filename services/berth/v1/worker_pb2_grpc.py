@@ -77,7 +77,7 @@ class WorkerServiceServicer:
     """
 
     def Explain(self, request, context):
-        """Judges each pending pod, alone, against every node.
+        """Evaluates each pending pod, alone, against every node.
         RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -120,7 +120,7 @@ class WorkerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetShadowReport(self, request, context):
-        """How berth has judged another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow.
+        """How berth has evaluated another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

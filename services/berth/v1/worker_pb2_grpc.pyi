@@ -34,7 +34,7 @@ class WorkerServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> WorkerServiceAsyncStub: ...
     Explain: _grpc.UnaryUnaryMultiCallable[_worker_pb2.ExplainRequest, _worker_pb2.ExplainResponse]
-    """Judges each pending pod, alone, against every node.
+    """Evaluates each pending pod, alone, against every node.
     RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
     """
     Simulate: _grpc.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]
@@ -48,7 +48,7 @@ class WorkerServiceStub:
     GetDecision: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]
     """The record of why berth put a pod where it did. NOT_FOUND if there is none."""
     GetShadowReport: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetShadowReportRequest, _worker_pb2.GetShadowReportResponse]
-    """How berth has judged another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow."""
+    """How berth has evaluated another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow."""
 
 @_typing.type_check_only
 class WorkerServiceAsyncStub(WorkerServiceStub):
@@ -56,7 +56,7 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Explain: _aio.UnaryUnaryMultiCallable[_worker_pb2.ExplainRequest, _worker_pb2.ExplainResponse]  # type: ignore[assignment]
-    """Judges each pending pod, alone, against every node.
+    """Evaluates each pending pod, alone, against every node.
     RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
     """
     Simulate: _aio.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]  # type: ignore[assignment]
@@ -70,7 +70,7 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     GetDecision: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]  # type: ignore[assignment]
     """The record of why berth put a pod where it did. NOT_FOUND if there is none."""
     GetShadowReport: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetShadowReportRequest, _worker_pb2.GetShadowReportResponse]  # type: ignore[assignment]
-    """How berth has judged another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow."""
+    """How berth has evaluated another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow."""
 
 class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Questions about where pods fit. The answers are those of the commands of the same names, and change nothing."""
@@ -81,7 +81,7 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _worker_pb2.ExplainRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.ExplainResponse, _abc.Awaitable[_worker_pb2.ExplainResponse]]:
-        """Judges each pending pod, alone, against every node.
+        """Evaluates each pending pod, alone, against every node.
         RESOURCE_EXHAUSTED if pending pods times nodes is above 250,000.
         """
 
@@ -131,6 +131,6 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _worker_pb2.GetShadowReportRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.GetShadowReportResponse, _abc.Awaitable[_worker_pb2.GetShadowReportResponse]]:
-        """How berth has judged another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow."""
+        """How berth has evaluated another scheduler's binds. FAILED_PRECONDITION unless it runs with --shadow."""
 
 def add_WorkerServiceServicer_to_server(servicer: WorkerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
