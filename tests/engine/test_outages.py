@@ -11,7 +11,7 @@ from berth.model.kinds import SOURCES
 from berth.model.outage import Outage
 from berth.model.storage import AttachLimits, Driver, VolumeClaim
 from berth.watcher.queued_namespaces import queued_namespaces
-from tests.support.asking import NOW, ask, engine_with, placed, plan
+from tests.support.asking import NOW, ask, config_json, engine_with, placed, plan
 from tests.support.objects import claim_volumes, gang, node, parse, pod, resource, spread
 
 
@@ -52,8 +52,8 @@ WAITING = {
 
 
 def waiting(*objects):
-    cluster = engine_with(*CLAIMS, *objects).cluster
-    return " ".join(pod.name for pod in PODS if awaited_kind(pod, cluster))
+    engine = engine_with(*CLAIMS, *objects)
+    return " ".join(pod.name for pod in PODS if awaited_kind(pod, engine.cluster, engine.profiles.first))
 
 
 @pytest.mark.parametrize("name", [source.resource for source in SOURCES])
@@ -79,9 +79,12 @@ def test_queues_that_were_lost_hold_back_the_same_pods_as_those_that_were_kept()
 
 
 def test_a_controller_matters_only_to_a_hard_default_spread():
-    cluster = engine_with(outage_of("replicasets.apps")).cluster
+    rule = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    args = {"defaultingType": "List", "defaultConstraints": [rule]}
+    config = config_json({"pluginConfig": [{"name": "PodTopologySpread", "args": args}]})
+    engine = engine_with(outage_of("replicasets.apps"), config=config)
     pods = PODS[0], pod("ownerless"), pod("own-rule", owner="web", topologySpreadConstraints=[spread()])
-    assert [bool(awaited_kind(pod, cluster, hard_default_spread=True)) for pod in pods] == [True, False, False]
+    assert [bool(awaited_kind(pod, engine.cluster, engine.profiles.first)) for pod in pods] == [True, False, False]
 
 
 def test_budgets_that_are_out_are_named():

@@ -17,13 +17,14 @@ from berth.model.decision import ClusterEvent
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.storage import MIGRATED, AttachLimits, Attachment, StorageClass, Volume, VolumeClaim
+from berth.plugins.storage_outages import ReadsStorage
 
 Disk = tuple[str, str]  # driver and handle
 Reference = tuple[type[Object], str]  # an object's kind and key
 User = Resident | Attachment  # an attachment may outlast its pod
 
 
-class NodeVolumeLimits(Filter):
+class NodeVolumeLimits(ReadsStorage, Filter):
     """Keeps each node within the number of volumes that its CSI drivers can attach."""
 
     wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS

@@ -17,6 +17,7 @@ from berth.engine.state.nodes import Nodes
 from berth.engine.state.topology import Counts
 from berth.model.decision import ClusterEvent
 from berth.model.errors import BadInput
+from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, PodSelector, Selector
 from berth.model.shape import Shape, SpreadRule
@@ -66,6 +67,13 @@ class PodTopologySpread(Filter, Score):
         if self.has_hard_defaults and not pod.shape.spread:
             return pod.labels  # any of them may match a Service, whose pods the default rules count
         return [key for rule in pod.shape.spread if rule.hard for key in rule.selector.keys]
+
+    def need_for(self, outage: Outage, pod: Pod, cluster: Cluster) -> str:
+        if pod.shape.spread or not self.has_hard_defaults:
+            return ""
+        by_controller = outage.kind in _CONTROLLERS and pod.owner is not None and pod.owner.kind == outage.kind
+        by_service = outage.kind == "Service" and bool(pod.labels)
+        return "its default spread rules need" if by_controller or by_service else ""
 
     def filters_shape(self, shape: Shape) -> bool:
         return any(rule.hard for rule in shape.spread or self._default_rules)

@@ -8,6 +8,8 @@ from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.engine.state.node_rows import NamedColumn
 from berth.model.decision import ClusterEvent
+from berth.model.outage import Outage
+from berth.model.pod import Pod
 from berth.model.selectors import Selector
 from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy
 
@@ -18,6 +20,9 @@ class TelemetryAware(Filter, Score):
     wakes_on = ClusterEvent.OBJECTS | ClusterEvent.TIME  # a metric may go stale
     reads = ("namespace",)
     only_for_labels = (POLICY_LABEL,)
+
+    def need_for(self, outage: Outage, pod: Pod, cluster: Cluster) -> str:
+        return "its telemetry policy needs" if outage.kind == "TelemetryPolicy" and POLICY_LABEL in pod.labels else ""
 
     def filter(self, cycle: Cycle) -> Verdict:
         if POLICY_LABEL not in cycle.pod.labels or not (policy := _policy(cycle)):

@@ -7,11 +7,12 @@ from berth.model.decision import ClusterEvent
 from berth.model.pod import Allocation
 from berth.model.storage import VOLUMES, StorageClass, Volume, VolumeClaim
 from berth.plugins.claims import claims_of, unusable_claim
+from berth.plugins.storage_outages import ReadsStorage
 from berth.plugins.volume_matching import VolumeMatch
 from berth.plugins.volume_pre_bind import VolumePreBind
 
 
-class VolumeBinding(Filter, Reserve, VolumePreBind):
+class VolumeBinding(ReadsStorage, Filter, Reserve, VolumePreBind):
     """Keeps pods where their volumes are, or can be found or made.
 
     An allocation's key is the claim's, and its value the chosen volume, or nothing if one is to be made.

@@ -11,6 +11,7 @@ from berth.engine.state.resident import Resident
 from berth.model.decision import ClusterEvent
 from berth.model.pod import Pod
 from berth.plugins.claims import claims_of
+from berth.plugins.storage_outages import ReadsStorage
 
 _IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
@@ -18,7 +19,7 @@ _IN_USE = (
 _SHARED_FOR_READING = ("gcePersistentDisk", "iscsi", "rbd")
 
 
-class VolumeRestrictions(Filter):
+class VolumeRestrictions(ReadsStorage, Filter):
     """Keeps pods from sharing a disk or a claim that cannot be shared."""
 
     wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS

@@ -10,6 +10,7 @@ from berth.model.decision import ClusterEvent
 from berth.model.selectors import ZONE, Requirement, Selector
 from berth.model.storage import Volume
 from berth.plugins.claims import claims_of
+from berth.plugins.storage_outages import ReadsStorage
 
 _REGION = "topology.kubernetes.io/region"
 # Each label, and the one that stands in for it on a node that lacks it.
@@ -21,7 +22,7 @@ _SUCCESSORS = {
 }
 
 
-class VolumeZone(Filter):
+class VolumeZone(ReadsStorage, Filter):
     """Keeps pods in the zone and region that their volumes are labelled with."""
 
     wakes_on = ClusterEvent.OBJECTS

@@ -45,7 +45,7 @@ def _about_pods(world: World) -> Iterator[tuple[str, str, str]]:
             continue
         for reason in pod.unsupported:
             yield "pods", reason, pod.key
-        if awaited := awaited_kind(pod, cluster):
+        if awaited := awaited_kind(pod, cluster, world.engine.profiles.of(pod)):
             if pod.pending:
                 yield "pods", awaited, pod.key
             continue  # what seems to be missing may only be unread

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from berth.model.decision import ClusterEvent
 from berth.model.node import Node
+from berth.model.outage import Outage
 from berth.model.pod import Allocation, Pod
 from berth.model.shape import Shape
 from berth.model.strict import Strict
@@ -63,6 +64,10 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
     def labels_read(self, pod: Pod, cluster: Cluster) -> Iterable[str]:
         """The keys of the pod's labels that its verdict depends on, beside `only_for_labels`."""
         return ()
+
+    def need_for(self, outage: Outage, pod: Pod, cluster: Cluster) -> str:
+        """If its verdict may depend on a kind that cannot be read: the start of a reason, such as "its rules need"."""
+        return ""
 
     def beyond_preemption(self, cycle: Cycle, below: int) -> Mask | None:
         """Nodes that its filter would reject even without their pods below this priority. Any may be left out."""

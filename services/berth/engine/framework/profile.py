@@ -64,11 +64,6 @@ class Profile:
         values = attrgetter(*fields) if len(fields) > 1 else lambda pod: [attrgetter(name)(pod) for name in fields]
         return lambda pod: not any(values(pod)) and labels.isdisjoint(pod.labels)
 
-    @property
-    def spreads_by_default(self) -> bool:
-        """Whether a default spread rule is hard, so that a pod's Services and controller bear on where it fits."""
-        return any(getattr(plugin, "has_hard_defaults", False) for plugin in self.filter)
-
     @cached_property
     def gates_only_by_scheduling_gates(self) -> bool:
         names = {plugin.name for plugin in (*self.pre_enqueue, *self.queue_sort)}

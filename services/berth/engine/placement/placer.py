@@ -99,7 +99,7 @@ class Placer:
             return Waiting(pod, "SchedulerError", str(failure), ClusterEvent.TIME)
         if pod.unsupported:
             return Waiting(pod, "Unsupported", "; ".join(pod.unsupported), ClusterEvent(0))
-        if self._outages and (why := awaited_kind(pod, self.cluster, hard_default_spread=profile.spreads_by_default)):
+        if self._outages and (why := awaited_kind(pod, self.cluster, profile)):
             return Waiting(pod, "WaitingForKind", why, ClusterEvent.OBJECTS)
         if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):
             return Waiting(pod, "OverQuota", objection, ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS)
