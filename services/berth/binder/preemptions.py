@@ -43,7 +43,7 @@ class _Tries:
 
 
 def _in_one_gang(pod: Pod, other: Pod) -> bool:
-    return bool(pod.gang and other.gang and (pod.namespace, pod.gang.name) == (other.namespace, other.gang.name))
+    return pod.gang_key is not None and pod.gang_key == other.gang_key
 
 
 def removable_victims(replica: Replica, preemptor_uid: str) -> dict[str, Pod]:

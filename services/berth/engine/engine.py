@@ -74,10 +74,9 @@ class Engine:
                 return [*settled, *refused.values()]
             # A gang that has just reserved nodes is decided. Alone, its spare members would be taken for all of it.
             reserving = {decision.pod.gang_key for decision in settled if isinstance(decision, Unschedulable)} - {None}
-            for uid in (
-                [uid for uid, refusal in refused.items() if refusal.pod.gang_key in reserving] if reserving else ()
-            ):
-                settled.append(refused.pop(uid))
+            if reserving:
+                spare = [uid for uid, refusal in refused.items() if refusal.pod.gang_key in reserving]
+                settled += [refused.pop(uid) for uid in spare]
             if not any(wake & helpful for wake in {decision.wake for decision in refused.values()}):
                 return [*settled, *refused.values()]
             pods = [decision.pod for decision in refused.values()]

@@ -102,7 +102,7 @@ def _nodes_to_ask_about(engine: Engine, pod: Pod, members: list[Node], now: floa
         with engine.cluster.what_if():
             engine.reservations.lift_own(pod)
             engine.reservations.lift(engine.reservations.outranked_by(pod))
-            evaluation = engine.evaluate(replace(pod, shape=replace(pod.shape, spread=(), affinity=())), now)
+            evaluation = engine.evaluate(pod.without_spread_or_affinity(), now)
             return nodes_in(engine.cluster, evaluation.feasible | (newer & evaluation.resolvable()))
     except PluginFailed:
         return []

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
 from berth.estimator.pools import Pool
@@ -66,7 +64,7 @@ class Offers:
 def _fit(engine: Engine, pod: Pod, pools: Sequence[Pool], now: float) -> Fit:
     """Spread and affinity depend on where the other pending pods go, so here a node only needs their topology keys."""
     try:
-        evaluation = engine.evaluate(replace(pod, shape=replace(pod.shape, spread=(), affinity=())), now)
+        evaluation = engine.evaluate(pod.without_spread_or_affinity(), now)
     except PluginFailed:
         return Fit(frozenset(), ())  # the replay names the plugin in the pod's reason
     keys = {term.topology_key for term in pod.shape.affinity}

@@ -158,6 +158,10 @@ class Pod(Object, frozen=True, kw_only=True):
         """Whether nothing differs, but perhaps the node, that bears on where the pod and others fit."""
         return bool(_fit_fields(self) == _fit_fields(other))
 
+    def without_spread_or_affinity(self) -> Pod:
+        """For asking about one node in a plan: those rules may rest on nodes and pods that are still to come."""
+        return replace(self, shape=replace(self.shape, spread=(), affinity=()))
+
     def replacement(self) -> Pod:
         """The pod that a controller would make in this one's place."""
         return replace(

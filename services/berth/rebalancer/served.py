@@ -45,6 +45,6 @@ def _groups(evictions: Sequence[pb.Eviction], pods: Mapping[str, Pod]) -> list[l
 
     def group_key(eviction: pb.Eviction) -> tuple[str, ...]:
         pod = pods.get(eviction.pod)
-        return (pod.namespace, pod.gang.name) if pod and pod.gang else (eviction.pod,)
+        return pod.gang_key if pod and pod.gang_key else (eviction.pod,)
 
     return [list(group) for _, group in groupby(evictions, group_key)]

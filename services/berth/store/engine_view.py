@@ -9,7 +9,7 @@ from berth.engine.engine import Engine
 from berth.engine.placement.unfenced import hold_capacity, release_capacity
 from berth.model.node import Node
 from berth.model.objects import Object
-from berth.model.pod import Pod
+from berth.model.pod import GangKey, Pod
 from berth.store.changes import Assumed
 from berth.store.follower import LogFollower
 from berth.store.replica import Listener, Replica
@@ -29,7 +29,7 @@ class EngineView(Listener):
         self.engine = new_engine()
         self.follower = LogFollower(store, self)
         self._unadopted = Trouble(stops_scheduling=False)
-        self.gangs: dict[tuple[str, str], dict[str, None]] = {}  # the UIDs of each gang's pending members
+        self.gangs: dict[GangKey | None, dict[str, None]] = {}  # the UIDs of each gang's pending members
         self._unfenced: dict[str, Pod] = {}
         self._unfenced_are_held = True
 
@@ -113,9 +113,9 @@ class EngineView(Listener):
         if new and new.unfenced:
             self._unfenced[new.uid] = new
             self._unfenced_are_held = False
-        if old and old.gang and (members := self.gangs.get((old.namespace, old.gang.name))):
+        if old and old.gang and (members := self.gangs.get(old.gang_key)):
             members.pop(old.uid, None)
             if not members:
-                del self.gangs[old.namespace, old.gang.name]
+                del self.gangs[old.gang_key]
         if new and new.gang and new.pending:
-            self.gangs.setdefault((new.namespace, new.gang.name), {})[new.uid] = None
+            self.gangs.setdefault(new.gang_key, {})[new.uid] = None

@@ -38,7 +38,7 @@ def planned_reservations(engine: Engine, planned: Iterable[tuple[Pod, str]], now
     with engine.cluster.what_if():
         for pod, node in planned:
             hints[pod.uid] = node
-            decision = placer.place(replace(pod, shape=replace(pod.shape, spread=(), affinity=())))
+            decision = placer.place(pod.without_spread_or_affinity())
             if isinstance(decision, Placed):
                 reservations.append(Reservation.of("scale-up", pod, node, now, allocations=decision.allocations))
     return reservations

@@ -77,7 +77,7 @@ class Planner:
         """Those that still wait, with the rest of their gangs."""
         replica, wanted = self._view.replica, dict.fromkeys(uids)
         leased = [replica.pods[uid] for uid in wanted if uid in replica.pods]
-        for gang in dict.fromkeys((pod.namespace, pod.gang.name) for pod in leased if pod.gang):
+        for gang in dict.fromkeys(pod.gang_key for pod in leased if pod.gang):
             wanted |= self._view.gangs.get(gang, {})
         waiting = [replica.pods[uid] for uid in wanted if replica.waits(uid)]
         our_names = self._view.engine.profiles.by_name
