@@ -187,10 +187,20 @@ class ControlPlane(contextlib.ExitStack):
         ]
 
     def clear(self):
-        """Remove what tests make."""
-        for namespace in (namespace["metadata"]["name"] for namespace in self.items("/api/v1/namespaces")):
-            apps, core = f"/apis/apps/v1/namespaces/{namespace}", f"/api/v1/namespaces/{namespace}"
-            for path in (f"{apps}/deployments", f"{apps}/replicasets", f"{core}/pods", f"{core}/events"):
-                self.call("DELETE", path, {"gracePeriodSeconds": 0})
-        self.call("DELETE", "/api/v1/nodes")
+        """Remove what tests make. A MachineDeployment that stayed, say, would be the next test's node group."""
+        for definition in self.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions"):
+            spec = definition["spec"]
+            stored = next(version["name"] for version in spec["versions"] if version["storage"])
+            self._delete_all(f"/apis/{spec['group']}/{stored}", spec["names"]["plural"])
+        for plural in ("deployments", "statefulsets", "daemonsets", "replicasets"):
+            self._delete_all("/apis/apps/v1", plural)
+        self._delete_all("/apis/batch/v1", "jobs")
+        self._delete_all("/apis/policy/v1", "poddisruptionbudgets")
+        for plural in ("resourcequotas", "limitranges", "pods", "events", "nodes"):
+            self._delete_all("/api/v1", plural)
         self.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases")
+
+    def _delete_all(self, api, plural):
+        for namespace in {obj["metadata"].get("namespace") for obj in self.items(f"{api}/{plural}")}:
+            scope = f"/namespaces/{namespace}" if namespace else ""
+            self.call("DELETE", f"{api}{scope}/{plural}", {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
