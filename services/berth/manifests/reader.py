@@ -76,6 +76,7 @@ class Found(msgspec.Struct, gc=False):
     origin: str
     existing: bool  # it came from a cluster, not from a file
     earlier: Found | None = None
+    in_change: bool = False  # it was read after `begin_change`
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
@@ -84,16 +85,21 @@ _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, namespace: str = "") -> None:
+        self.namespace = namespace or "default"  # of the objects that name none
         self.found: dict[str, dict[str, Found]] = {}  # by kind and key
         self.policies: list[tuple[str, Any]] = []  # DeschedulerPolicies, each with its origin
         self.documents: list[Json] = []
         self.warnings: list[str] = []
         self.taken_at = 0.0  # of a snapshot
-        self._origin, self._existing = "", False
+        self._origin, self._existing, self._in_change = "", False, False
 
     def __len__(self) -> int:
         return sum(map(len, self.found.values()))
+
+    def begin_change(self) -> None:
+        """What was read so far is the cluster, and what follows is a change to it."""
+        self._in_change = True
 
     def read_path(self, path: Path) -> None:
         if str(path) == "-":
@@ -167,8 +173,8 @@ class Reader:
             except (ValueError, RecursionError):
                 named = None
             if named and (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1":
-                key = f"{named.metadata.namespace or 'default'}/{named.metadata.name}"
-                pods[key] = Found(None, item, origin, existing)
+                key = f"{named.metadata.namespace or self.namespace}/{named.metadata.name}"
+                pods[key] = Found(None, item, origin, existing, in_change=self._in_change)
             else:
                 self._add(item, api_version, kind, f"items[{index}]", depth + 1)
 
@@ -198,13 +204,17 @@ class Reader:
             if not metadata.generate_name:
                 raise BadInput("a name is required", f"{kind} at {place}", "metadata.name")
             metadata.name = f"{metadata.generate_name}{len(of_kind)}"
-        key = f"{metadata.namespace or 'default'}/{metadata.name}" if known.namespaced else metadata.name
+        if known.namespaced:
+            metadata.namespace = metadata.namespace or self.namespace
+        key = f"{metadata.namespace}/{metadata.name}" if known.namespaced else metadata.name
         earlier = of_kind.get(key) if extra else None
-        of_kind[key] = Found(written, raw, self._origin, self._existing, earlier and (earlier.earlier or earlier))
+        earliest = earlier and (earlier.earlier or earlier)
+        of_kind[key] = Found(written, raw, self._origin, self._existing, earliest, self._in_change)
 
     def decode_pod(self, found: Found) -> PodJson:
         """Pods are decoded one by one as they are needed, since all of them together would take twice the memory."""
         written: PodJson = self._decode(found.raw, PodJson, "Pod", found.existing)
+        written.metadata.namespace = written.metadata.namespace or self.namespace
         return written
 
     def _decode(self, raw: Json, schema: type, kind: str, existing: bool) -> Any:

@@ -1,0 +1,1 @@
+"""Other projects' workloads, each described in the same few terms."""
