@@ -9,7 +9,7 @@ import pytest
 from msgspec import inspect
 
 from berth.cli import COMMANDS, berth
-from berth.cli.views import view
+from berth.cli.views import markdown, view
 from berth.questions.answers import ShadowReport
 from berth.v1 import estimator_pb2, rebalancer_pb2, worker_pb2
 from tests.support.asking import QUESTIONS
@@ -62,6 +62,7 @@ def test_the_shadow_report_has_the_fields_of_its_response():
 def test_a_call_can_ask_what_the_command_can(question):
     message = METHODS[question.name].input_type
     in_call = set(message.fields_by_name) - {"subject", "what_if"}
+    in_call |= set(message.fields_by_name["subject"].message_type.fields_by_name) - {"objects", "isolated"}
     if what_if := message.fields_by_name.get("what_if"):
         in_call |= set(what_if.message_type.fields_by_name)
     in_request = {field.name for field in msgspec.structs.fields(question.request)}
@@ -73,6 +74,7 @@ def test_a_call_can_ask_what_the_command_can(question):
 def test_an_entry_has_a_view_and_can_be_sent_to_a_subprocess(question):
     assert question.name in COMMANDS
     assert question.answer in view.registry
+    assert question.has_markdown == (question.answer in markdown.registry)
     assert pickle.loads(pickle.dumps(question)).answerer is question.answerer
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from berth.cli.options import Connection, Decorator, connection_options, default_kubeconfig, output_option, stacked
+from berth.cli.options import Connection, Decorator, connection_options, default_kubeconfig, stacked
 from berth.cli.output import show
 from berth.manifests.reader import Reader
 from berth.manifests.settings_files import read_config
@@ -47,7 +47,6 @@ question_options: Decorator = stacked(
         metavar="TIME",
         help="Answer as of this time, not now.",
     ),
-    output_option,
 )
 fail_on_option: Decorator = click.option(
     "--fail-on", type=click.Choice(["unschedulable", "new-unschedulable"]), help="Exit with 1 if there are such pods."

@@ -10,8 +10,9 @@ from typing import Any
 import click
 
 from berth.cli.asking import chosen_kubeconfig, gather, source_options
-from berth.cli.options import output_option
+from berth.cli.options import output_option, stacked
 from berth.cli.output import show
+from berth.cli.questions import request_options
 from berth.cluster.client import connect
 from berth.cluster.permissions import denied
 from berth.cluster.replies import ApiError
@@ -26,13 +27,14 @@ from berth.questions.requests import Request
 @click.option("--lease-namespace", default="kube-system", show_default=True, help="As for `berth up`.")
 @click.option("--cluster-name", default="default", show_default=True, help="As for `berth up`.")
 @output_option
+@stacked(*request_options(DOCTOR.request))
 def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -> None:
     """Not made from its entry alone, since only the command can check a kubeconfig's permissions."""
     kubeconfig, context = chosen_kubeconfig(flags), flags["context"]
     missing = asyncio.run(_missing(kubeconfig, context, lease_namespace, f"berth-{cluster_name}")) if kubeconfig else []
     try:
         reader, config, _ = gather(flags)
-        answer = DOCTOR.ask(reader, config, Request())
+        answer = DOCTOR.ask(reader, config, Request(**flags))
     except BadInput as error:
         if not missing:
             raise

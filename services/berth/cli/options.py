@@ -21,9 +21,12 @@ def stacked(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, decorator: decorator(inner), reversed(decorators), command)
 
 
-output_option = click.option(
-    "-o", "--output", type=click.Choice(["text", "json", "yaml"]), default="text", help="The format."
-)
+def output_option_with(*more_formats: str) -> Decorator:
+    formats = click.Choice(["text", "json", "yaml", *more_formats])
+    return click.option("-o", "--output", type=formats, default="text", help="The format.")
+
+
+output_option = output_option_with()
 
 
 def connection_options(*, required: bool) -> Decorator:

@@ -18,6 +18,10 @@ def show(answer: Answer, output: str) -> None:
         import yaml
 
         yaml.dump(msgspec.to_builtins(answer), sys.stdout, yaml.CSafeDumper, sort_keys=False)
+    elif output == "markdown":
+        from berth.cli.views import markdown
+
+        sys.stdout.write(markdown(answer).rstrip("\n") + "\n")
     else:
         from berth.cli.views import render
 

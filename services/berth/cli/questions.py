@@ -9,7 +9,7 @@ from typing import Any, get_origin, get_type_hints
 import click
 
 from berth.cli.asking import ask, fail_on_option, question_options
-from berth.cli.options import Decorator, parse_limits, stacked
+from berth.cli.options import Decorator, output_option_with, parse_limits, stacked
 from berth.estimator.question import ESTIMATE
 from berth.questions.catalogue import CAPACITY, EXPLAIN, SIMULATE, WHY
 from berth.questions.question import A, Question, R
@@ -21,13 +21,14 @@ def command_for(question: Question[R, A]) -> click.Command:
     def run(**flags: Any) -> None:
         ask(question, flags)
 
-    options = [question_options, *_own_options(question.request)]
+    output_option = output_option_with("markdown") if question.has_markdown else output_option_with()
+    options = [question_options, output_option, *request_options(question.request)]
     if issubclass(question.request, WhatIfRequest):
         options.append(fail_on_option)
     return click.command(question.name, help=inspect.cleandoc(question.help))(stacked(*options)(run))
 
 
-def _own_options(request: type[Request]) -> Iterator[Decorator]:
+def request_options(request: type[Request]) -> Iterator[Decorator]:
     """One for each field that is annotated with a Flag or an Argument."""
     for field, hint in get_type_hints(request, include_extras=True).items():
         for mark in getattr(hint, "__metadata__", ()):
@@ -42,12 +43,14 @@ def _option(field: str, kind: type, flag: Flag) -> Decorator:
     by_kind: dict[type, dict[str, Any]] = {
         bool: {"is_flag": True},
         str: {"default": ""},
+        int: {"type": click.IntRange(0), "default": 0},
         float: {"type": click.FloatRange(0), "default": 0.0},
         tuple: {"multiple": True},
         dict: {"multiple": True, "callback": _resource_amounts},
     }
     name = flag.name or f"--{field.replace('_', '-')}"
-    return click.option(name, field, help=flag.help, metavar=flag.metavar, **by_kind[kind])
+    names = [flag.short, name] if flag.short else [name]
+    return click.option(*names, field, help=flag.help, metavar=flag.metavar, **by_kind[kind])
 
 
 def _resource_amounts(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -31,9 +31,10 @@ async def _respond(job: Job) -> bytes:
     message: Any = job.request
     question, settings, reader, live = job.question, job.settings, Reader(), not message.subject.isolated
     documents = documents_of(message.subject.objects)
-    message.ClearField("subject")
+    message.subject.ClearField("objects")
+    message.subject.ClearField("isolated")
     fields = MessageToDict(message)
-    fields |= fields.pop("whatIf", {})
+    fields |= fields.pop("subject", {}) | fields.pop("whatIf", {})
     request = convert(fields, question.request)
     async with open_store(settings) as store:
         if live:

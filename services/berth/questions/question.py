@@ -38,6 +38,7 @@ class Question(Generic[R, A]):
     answer: type[A]
     answerer: Callable[[World, R], A]
     holds_nominations: bool = True  # pending pods keep the capacity of their nominated nodes
+    has_markdown: bool = False  # the command offers -o markdown, for which the answer's type has a view
 
     # Only over gRPC.
     served_file: Callable[[Settings], Path | None] | None = None  # objects that belong to the served cluster

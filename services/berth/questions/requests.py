@@ -8,12 +8,14 @@ from typing import Annotated, NamedTuple
 
 from berth.model.quantity import Quantity
 from berth.model.strict import Strict
+from berth.questions.scope import Scope
 
 
 class Flag(NamedTuple):
     help: str
     metavar: str | None = None
     name: str | None = None  # if it is not the field's
+    short: str | None = None
 
 
 class Argument(NamedTuple):
@@ -24,6 +26,17 @@ class Argument(NamedTuple):
 class Request(Strict, frozen=True):
     at: float = 0.0  # the time to answer for; 0: now
     call_extenders: bool = False
+    namespace: Annotated[
+        str, Flag("Report on this namespace. It is also that of names and objects that lack one.", "NAME", short="-n")
+    ] = ""
+    all_namespaces: Annotated[bool, Flag("Report on every namespace, even with -n.", short="-A")] = False
+    selector: Annotated[str, Flag("Report on the pods with these labels.", "SELECTOR", short="-l")] = ""
+    context_namespace: str = ""  # of the kubeconfig's context, if the cluster comes from one
+
+    @property
+    def scope(self) -> Scope:
+        """Made anew at each use, so keep it outside a loop."""
+        return Scope.of(self.namespace, self.all_namespaces, self.selector, self.context_namespace)
 
 
 class ExplainRequest(Request, frozen=True):

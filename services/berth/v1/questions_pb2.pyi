@@ -56,8 +56,19 @@ class Subject(_message.Message):
 
     OBJECTS_FIELD_NUMBER: _builtins.int
     ISOLATED_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    ALL_NAMESPACES_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
     isolated: _builtins.bool
     """Leave the served cluster out, so that the objects are all there is."""
+    namespace: _builtins.str
+    """Report on this namespace only. It is also that of names and objects that lack one.
+    The whole cluster still counts for fit.
+    """
+    all_namespaces: _builtins.bool
+    """Report on every namespace, even if `namespace` is set."""
+    selector: _builtins.str
+    """Report only on the pods that this label selector matches, as in `app=web,tier!=db`."""
     @_builtins.property
     def objects(self) -> Global___Objects: ...
     def __init__(
@@ -65,10 +76,13 @@ class Subject(_message.Message):
         *,
         objects: Global___Objects | None = ...,
         isolated: _builtins.bool = ...,
+        namespace: _builtins.str = ...,
+        all_namespaces: _builtins.bool = ...,
+        selector: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["objects", b"objects"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["isolated", b"isolated", "objects", b"objects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_namespaces", b"all_namespaces", "isolated", b"isolated", "namespace", b"namespace", "objects", b"objects", "selector", b"selector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
