@@ -247,6 +247,9 @@ rules:
   resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
   verbs: [list, watch]
 - {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+- apiGroups: [resource.k8s.io]
+  resources: [resourceslices, deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates]
+  verbs: [list, watch]
 - {apiGroups: [berth.dev], resources: [queues, nodegroups], verbs: [list, watch]}
 - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}

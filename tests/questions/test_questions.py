@@ -63,7 +63,7 @@ def test_why_cuts_several_resources_if_no_one_is_enough():
     [
         ({"schedulingGates": [{"name": "kueue"}]}, "SchedulingGated"),
         (gang("g", 2), "WaitingForGang"),
-        ({"resourceClaims": [{"name": "x"}]}, "Unsupported"),
+        ({"resourceClaims": [{"name": "x", "resourceClaimName": "x"}]}, "Unsupported"),
     ],
 )
 def test_why_names_what_a_pod_waits_for_and_simulate_leaves_it(fields, reason):
@@ -157,7 +157,7 @@ def test_a_snapshot_holds_no_secret_and_gives_the_same_answers(run):
 
 def test_doctor_lists_what_berth_cannot_do(run):
     objects = [
-        pod_json("gpu", resourceClaims=[{"name": "x"}]),
+        pod_json("gpu", resourceClaims=[{"name": "x", "resourceClaimName": "x"}]),
         pod_json("lost", labels={"scheduling.x-k8s.io/pod-group": "g"}),
     ]
     assert [obj["examples"] for obj in json.loads(run(objects, "doctor", "-o", "json").output)["findings"]] == [

@@ -182,6 +182,7 @@ class Reader:
         snapshot, existing = read_snapshot(raw), self._existing
         self.taken_at = snapshot.taken_at.timestamp() if snapshot.taken_at else 0.0
         self.add_model(snapshot.contents(), self._origin)
+        self.warnings += snapshot.warnings
         self._existing = True
         self._add_items(snapshot.items, "", "", 0)
         self._existing = existing

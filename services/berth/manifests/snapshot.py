@@ -17,6 +17,13 @@ from berth.model.wire.base import Json
 
 FORMAT = 1
 
+# The first release refuses a snapshot with any other kind among its `objects`, so those go in `moreObjects`.
+_FIRST_KINDS = {
+    *("Namespace", "Node", "Pod", "Service", "ReplicaSet", "StatefulSet", "ReplicationController", "DaemonSet"),
+    *("Volume", "VolumeClaim", "StorageClass", "AttachLimits", "Driver", "Capacity", "Attachment"),
+    *("DisruptionBudget", "PodGroup", "FairQueue", "TelemetryPolicy", "Metric", "NodeGroup", "Reservation", "Controls"),
+}
+
 
 class Snapshot(msgspec.Struct, rename="camel"):
     api_version: str = "berth.dev/v1"
@@ -24,11 +31,21 @@ class Snapshot(msgspec.Struct, rename="camel"):
     format: int = FORMAT
     taken_at: datetime | None = None
     objects: dict[str, msgspec.Raw] = {}  # lists, by kind
+    more_objects: dict[str, msgspec.Raw] = {}  # likewise, but a reader passes over the kinds that it does not know
     items: list[msgspec.Raw] = []  # workloads and admission rules, with only the fields that berth reads
     outages: list[Outage] = []  # not among the objects, where an older berth would refuse the kind
 
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"the snapshot's objects of the kind {kind} were not taken into account: upgrade berth"
+            for kind in self.more_objects
+            if kind not in KINDS
+        ]
+
     def contents(self) -> Iterator[Object]:
-        for kind, raw in self.objects.items():
+        known = {kind: raw for kind, raw in self.more_objects.items() if kind in KINDS}
+        for kind, raw in (self.objects | known).items():
             if kind not in KINDS:
                 raise BadInput(f'unknown kind "{kind}"', "objects")
             many: Any = GenericAlias(list, KINDS[kind].type)
@@ -47,7 +64,8 @@ def write_snapshot(objects: Iterable[Object], taken_at: float, items: Sequence[A
             snapshot.outages.append(obj)
         else:
             by_kind.setdefault(kind_name(obj), []).append(obj)
-    snapshot.objects = {kind: msgspec.Raw(encode(found)) for kind, found in by_kind.items()}
+    for kind, found in by_kind.items():
+        (snapshot.objects if kind in _FIRST_KINDS else snapshot.more_objects)[kind] = msgspec.Raw(encode(found))
     snapshot.items = [msgspec.Raw(encode(item)) for item in items]
     return encode(snapshot)
 

@@ -11,10 +11,11 @@ from collections.abc import Iterable
 import msgspec
 
 from berth.model.pod import Allocation
+from berth.model.resource_claims import DEVICES
 from berth.model.storage import VOLUMES
 
 # These plugins' allocations are in objects of their own, and no pod's annotation may speak for those.
-_RECORDED_ELSEWHERE = frozenset({VOLUMES})
+_RECORDED_ELSEWHERE = frozenset({VOLUMES, DEVICES})
 
 
 class _Record(msgspec.Struct):

@@ -12,6 +12,7 @@ from msgspec.structs import force_setattr
 
 from berth.model import storage
 from berth.model.controls import Controls
+from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
@@ -19,8 +20,9 @@ from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
+from berth.model.resource_claims import ResourceClaim, ResourceClaimTemplate
 from berth.model.telemetry import Metric, TelemetryPolicy
-from berth.model.wire import groups, policies, volumes, workloads
+from berth.model.wire import devices, groups, policies, resource_claims, volumes, workloads
 from berth.model.wire.base import Json, Parser
 from berth.model.wire.node import parse_namespace, parse_node
 from berth.model.wire.pod import intern_owner, parse_pod
@@ -90,6 +92,11 @@ def _pod_groups(api_version: str, *other_versions: str) -> ApiResource:
     return ApiResource(api_version, "PodGroup", "podgroups", True, workloads.parse_pod_group, other_versions)
 
 
+def _device_kind(model: type[Object], plural: str, namespaced: bool, parse: Parser[Any]) -> tuple[str, Kind]:
+    older = ("v1beta2", "v1alpha3") if model is DeviceTaintRule else ("v1beta2", "v1beta1")
+    return _kind(model, ApiResource("resource.k8s.io/v1", model.__name__, plural, namespaced, parse, older))
+
+
 # fmt: off
 KINDS: dict[str, Kind] = dict([
     _kind(Namespace, ApiResource("v1", "Namespace", "namespaces", False, parse_namespace)),
@@ -122,6 +129,11 @@ KINDS: dict[str, Kind] = dict([
     _kind(Metric, ApiResource("berth.dev/v1", "Metric", "", False, policies.parse_metric)),
     _kind(NodeGroup, ApiResource("berth.dev/v1", "NodeGroup", "nodegroups", False, groups.parse_node_group),
         MACHINE_DEPLOYMENTS),
+    _device_kind(DeviceClass, "deviceclasses", False, devices.parse_class),
+    _device_kind(DeviceTaintRule, "devicetaintrules", False, devices.parse_taint_rule),
+    _device_kind(ResourceSlice, "resourceslices", False, devices.parse_slice),
+    _device_kind(ResourceClaimTemplate, "resourceclaimtemplates", True, resource_claims.parse_template),
+    _device_kind(ResourceClaim, "resourceclaims", True, resource_claims.parse_claim),
     _kind(Pod, ApiResource("v1", "Pod", "pods", True, parse_pod)),
     _kind(Reservation),
     _kind(Controls),
@@ -160,6 +172,8 @@ def shared(obj: Object) -> Object:
         share_parts(obj.template)
     elif isinstance(obj, Node):
         force_setattr(obj, "images", {sys.intern(name): size for name, size in obj.images.items()})
+    elif isinstance(obj, ResourceClaim):
+        force_setattr(obj, "spec", resource_claims.intern_spec(obj.spec))
     return obj
 
 

@@ -7,6 +7,7 @@ from berth.model.objects import Object
 EVERY_NAMESPACE = "*"
 
 _VOLUMES = "pods whose volumes depend on them wait"
+_DEVICES = "pods that need devices wait"
 _SPREAD = "pods without spread rules of their own may be spread less well"
 _EFFECTS = {
     "PodGroup": "gangs that use them wait",
@@ -17,6 +18,8 @@ _EFFECTS = {
     "DaemonSet": "no node group is resized",
     **dict.fromkeys(("Volume", "VolumeClaim", "StorageClass", "Driver", "Capacity"), _VOLUMES),
     **dict.fromkeys(("AttachLimits", "Attachment"), _VOLUMES),
+    **dict.fromkeys(("ResourceSlice", "DeviceClass", "DeviceTaintRule", "ResourceClaim"), _DEVICES),
+    "ResourceClaimTemplate": "plans leave out pods whose claims are still to be made",
     **dict.fromkeys(("Service", "ReplicaSet", "StatefulSet", "ReplicationController"), _SPREAD),
 }
 

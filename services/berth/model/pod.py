@@ -44,6 +44,19 @@ class Claim(Value, frozen=True):
     ephemeral: bool = False  # made from the pod's own template, so the pod must own it
 
 
+class PodResourceClaim(Value, frozen=True):
+    """An entry of `spec.resourceClaims`. With a template, and nothing else set, its claim is *implied*."""
+
+    name: str
+    claim: str = ""  # the ResourceClaim that the spec names, or that was made from the template
+    template: str = ""
+    awaited: bool = False  # a cluster has the pod, and its controller has yet to make the claim
+    unneeded: bool = False  # the controller found that the pod needs no claim here
+
+    def for_a_new_pod(self) -> PodResourceClaim:
+        return PodResourceClaim(self.name, template=self.template) if self.template else self
+
+
 class Disk(Value, frozen=True):
     """A volume written inline in the pod that attaches to a node."""
 
@@ -77,6 +90,7 @@ class Allocation(Value, frozen=True):
 _REQUIREMENTS = "shape", "demand", "claims", "disks"  # what the pod's node must offer
 FIT_FIELDS = (
     *_REQUIREMENTS,
+    *("resource_claims", "extended_resource_claim"),
     *("namespace", "labels", "owner", "gang", "priority", "preempts", "count_finished"),  # how it stands to other pods
     *("gates", "unsupported", "unfenced", "terminating", "finished"),  # whether it counts, or may be placed, at all
 )
@@ -92,6 +106,8 @@ class Pod(Object, frozen=True, kw_only=True):
     demand: Requests = Requests()
     claims: tuple[Claim, ...] = ()
     disks: tuple[Disk, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    extended_resource_claim: str = ""  # the ResourceClaim that a scheduler made for its extended resources
     owner: Owner | None = None
 
     scheduler_name: str = "default-scheduler"
@@ -101,7 +117,7 @@ class Pod(Object, frozen=True, kw_only=True):
     gates: tuple[str, ...] = ()
     gang: Gang | None = None
     count_finished: float = 0.0  # seconds, from `berth.dev/count-finished`
-    unsupported: tuple[str, ...] = ()  # why berth must not place this pod, such as a resource claim
+    unsupported: tuple[str, ...] = ()  # why berth must not place this pod
 
     node_name: str = ""
     allocations: tuple[Allocation, ...] = ()  # of a bound pod, from its annotation
@@ -152,7 +168,9 @@ class Pod(Object, frozen=True, kw_only=True):
     @property
     def requirements_digest(self) -> int:
         """Changes whenever a node that was chosen for the pod might no longer do."""
-        return int.from_bytes(blake2b(msgpack.encode(_requirements(self)), digest_size=7).digest())
+        # Claims come last, and only if there are any, so that every release gives other pods the same digest.
+        requirements = *_requirements(self), *self.resource_claims
+        return int.from_bytes(blake2b(msgpack.encode(requirements), digest_size=7).digest())
 
     def fits_like(self, other: Pod) -> bool:
         """Whether nothing differs, but perhaps the node, that bears on where the pod and others fit."""
@@ -169,6 +187,8 @@ class Pod(Object, frozen=True, kw_only=True):
             node_name="",
             nominated_node="",
             allocations=(),
+            resource_claims=self.resource_claims and tuple(claim.for_a_new_pod() for claim in self.resource_claims),
+            extended_resource_claim="",
             phase="Pending",
             started=0.0,
             ready=False,

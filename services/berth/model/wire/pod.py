@@ -13,6 +13,7 @@ from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
 from berth.model.pod import ALLOCATIONS_ANNOTATION, Gang, Owner, Pod
 from berth.model.wire.base import Metadata, Parser, kept_annotations, seconds
+from berth.model.wire.pod_claims import resource_claims_of
 from berth.model.wire.pod_schema import ContainerStatus, PodJson, PodSpec, PodStatus
 from berth.model.wire.requests import requests_of
 from berth.model.wire.shapes import shape_of
@@ -36,6 +37,10 @@ def build_pod(written: PodJson) -> Pod:
         _add_history(more, metadata)
     if spec.volumes:
         _add_volumes(more, spec, metadata.name)
+    if spec.resource_claims:
+        statuses = status.resource_claim_statuses if status else ()
+        from_a_server = bool(metadata.resource_version)
+        more["resource_claims"] = resource_claims_of(spec.resource_claims, statuses, from_a_server=from_a_server)
     if spec.scheduling_gates:
         more["gates"] = tuple(gate.name for gate in spec.scheduling_gates)
     if (spec.resource_claims or spec.tolerations) and (reasons := tuple(_unsupported(spec))):
@@ -134,6 +139,8 @@ def _add_status(fields: Fields, status: PodStatus) -> None:
     fields["phase"] = status.phase or "Pending"
     fields["nominated_node"] = status.nominated_node_name
     fields["started"] = seconds(status.start_time)
+    if status.extended_resource_claim_status:
+        fields["extended_resource_claim"] = status.extended_resource_claim_status.resource_claim_name
     for condition in status.conditions:
         match condition.type, condition.status:
             case "Ready", "True":

@@ -9,6 +9,7 @@ from msgspec import Meta, field
 
 from berth.model.quantity import Quantity
 from berth.model.wire.base import Condition, Metadata, Resource, Wire
+from berth.model.wire.pod_claims import ClaimStatusJson, PodClaimJson
 from berth.model.wire.pod_volumes import Volume
 from berth.model.wire.rules import Affinity, SpreadConstraint, Toleration
 
@@ -70,7 +71,7 @@ class PodSpec(Wire):
     overhead: dict[str, Quantity] | None = None
     runtime_class_name: str = ""
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaimJson, ...] = ()
     host_network: bool = False
 
     node_name: str = ""
@@ -114,6 +115,8 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[ClaimStatusJson, ...] = ()
+    extended_resource_claim_status: ClaimStatusJson | None = None
 
 
 class PodJson(Resource, kw_only=True):
