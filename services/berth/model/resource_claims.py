@@ -13,6 +13,7 @@ from berth.model.selectors import NodeTerm
 
 DEVICES = "DynamicResources"  # the plugin that allocates them
 CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"
+ALLOCATING_ANNOTATION = "berth.dev/allocating"  # `plugins.device_pre_bind` says what it is for
 MAX_DEVICES_IN_A_CLAIM = 32
 MAX_CONSUMERS_OF_A_CLAIM = 256
 
@@ -122,6 +123,8 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
     allocated_at: float = 0.0
     reserved_for: tuple[Consumer, ...] = ()
     device_statuses: tuple[DeviceStatus, ...] = ()
+    # Only while it has no allocation: a write of this one may still land, so these devices are taken.
+    allocating: AllocationResult | None = None
 
 
 class ResourceClaimTemplate(Object, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Literal
 
+import msgspec
 from msgspec import Meta, field
 
 from berth.model import resource_claims as claims
@@ -198,6 +199,21 @@ class ClaimJson(Resource):
     status: ClaimStatus = field(default_factory=ClaimStatus)
 
 
+_decode_allocation = msgspec.json.Decoder(AllocationJson).decode
+
+
+def _being_allocated(metadata: ClaimMetadata) -> claims.AllocationResult | None:
+    """A binder writes the annotation together with the finalizer. One that it cannot have written means nothing."""
+    annotation = (metadata.annotations or {}).get(claims.ALLOCATING_ANNOTATION)
+    if not annotation or claims.CLAIM_FINALIZER not in metadata.finalizers:
+        return None
+    try:
+        allocation = _decode_allocation(annotation).allocation()
+    except (ValueError, BadInput, RecursionError):
+        return None
+    return allocation if len(allocation.devices) <= claims.MAX_DEVICES_IN_A_CLAIM else None
+
+
 def build_claim(written: ClaimJson) -> claims.ResourceClaim:
     metadata, status, owner = written.metadata, written.status, written.metadata.controller
     try:
@@ -223,6 +239,7 @@ def build_claim(written: ClaimJson) -> claims.ResourceClaim:
             for consumer in status.reserved_for
         ),
         device_statuses=tuple(device.status() for device in status.devices),
+        allocating=None if status.allocation else _being_allocated(metadata),
     )
 
 
