@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from berth.model.wire.pod_schema import PodTemplate
+from berth.model.wire.volumes import ClaimJson
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,18 @@ class PodSet:
     name: str
     template: PodTemplate
     count: int
-    labels: Mapping[str, str] = field(default_factory=dict)  # that the controller adds to the template's
+    # The controller adds these to the template's, and they tell the set's pods from the workload's others.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    first_index: int = 0
+    index_label: str = ""  # a label whose value is the number in the pod's name
+
+    def pods(self) -> list[tuple[str, dict[str, str]]]:
+        """Each pod's name, and all its labels."""
+        shared = {**self.template.metadata.labels, **self.labels}
+        return [
+            (f"{self.name}-{index}", {**shared, self.index_label: str(index)} if self.index_label else shared)
+            for index in range(self.first_index, self.first_index + self.count)
+        ]
 
 
 @dataclass(frozen=True)
@@ -28,13 +40,26 @@ class Replica:
     pod_sets: Sequence[PodSet]
     min_members: int = 0  # so many are placed at once, or none; 0: no gang
     topology_key: str = ""  # a gang's members all go to one domain of this key
+    after: Sequence[str] = ()  # earlier replicas that must have completed, and so freed their nodes, before it is made
 
 
 class RollingUpdate(NamedTuple):
-    """In replicas. Blue-green is a surge of all of them."""
+    """In replicas. An old one goes as soon as enough are available without it."""
 
     max_surge: int
     max_unavailable: int
+    partition: int = 0  # so many of the first replicas keep the old template
+
+
+class Stage(NamedTuple):
+    new: int  # so many new replicas must all run,
+    old: int  # and only then are the old ones cut down to so many
+
+
+class StagedUpdate(NamedTuple):
+    """Blue-green has one stage. A canary that shifts traffic has one for each step."""
+
+    stages: Sequence[Stage]
 
 
 class Update(Enum):
@@ -43,14 +68,25 @@ class Update(Enum):
     IMMUTABLE = auto()  # the API server refuses a changed template
 
 
+class Reference(NamedTuple):
+    """Another object in the namespace."""
+
+    kind: str
+    name: str
+
+
 @dataclass(frozen=True)
 class Description:
     """A suspended or finished workload has no replicas."""
 
     replicas: Sequence[Replica]
     selector: Mapping[str, str]  # labels that all its pods have, and no others in the namespace
-    update: RollingUpdate | Update  # what a changed template does
-    not_understood: Sequence[str] = ()  # what could change an answer and is not modelled
+    update: RollingUpdate | StagedUpdate | Update  # what a changed template does
+    not_understood: Sequence[str] = ()  # what could change a verdict and is not modelled
+    warnings: Sequence[str] = ()  # what the reader should know, but leaves the verdict as it is
+    claims: Sequence[ClaimJson] = ()  # that the controller makes for its pods, unless they exist
+    revision_label: str = ""  # a label whose value is a hash of the pod's template
+    template_from: Reference | None = None  # then there are no replicas, until `Adapter.with_template` supplies it
 
 
 class Adapter(NamedTuple):
@@ -59,3 +95,5 @@ class Adapter(NamedTuple):
     plural: str
     schema: type  # a Resource with only the fields that are read
     describe: Callable[[Any], Description]  # raises BadInput
+    scalable: bool = False  # an autoscaler may set its `spec.replicas`, which is None where a manifest omits it
+    with_template: Callable[[Any, PodTemplate], Any] | None = None
