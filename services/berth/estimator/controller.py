@@ -29,7 +29,7 @@ from berth.engine.placement.outages import prevents_resizing
 from berth.estimator.answer import Estimate
 from berth.estimator.extender_calls import ExtenderCalls
 from berth.estimator.goals import Goals
-from berth.estimator.pools import BOOT_SECONDS, Pool
+from berth.estimator.pools import Pool
 from berth.estimator.proof import REFUSED_BY_A_PLUGIN
 from berth.extenders.payloads import pod_json
 from berth.manifests.reader import Reader
@@ -42,6 +42,7 @@ from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
 from berth.model.reservation import Reservation
+from berth.model.starting_nodes import BOOT_SECONDS
 from berth.questions.world import World
 from berth.rpc.settings import Settings
 from berth.store import slots

@@ -16,8 +16,6 @@ from berth.model.selectors import HOSTNAME
 from berth.model.starting_nodes import once_started
 from berth.model.storage import AttachLimits
 
-BOOT_SECONDS = 900.0
-
 
 @dataclass(eq=False)
 class Pool:

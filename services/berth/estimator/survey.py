@@ -9,28 +9,18 @@ from msgspec.structs import replace
 from berth.engine.engine import Engine
 from berth.engine.placement.options import Options
 from berth.engine.state.cluster import Cluster
-from berth.estimator.pools import BOOT_SECONDS, Pool
+from berth.estimator.pools import Pool
 from berth.estimator.vetting import Vetting
 from berth.model.decision import Placed, Waiting
-from berth.model.groups import NodeGroup
+from berth.model.groups import POOL_LABELS, NodeGroup
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, Selector
-from berth.model.starting_nodes import is_starting
+from berth.model.starting_nodes import BOOT_SECONDS, is_starting
 from berth.model.storage import AttachLimits
 from berth.model.workloads import DaemonSet
 
 INFERRED_MAX_SIZE = 1000
-POOL_LABELS = (
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-    "karpenter.sh/nodepool",
-    "kops.k8s.io/instancegroup",
-    "doks.digitalocean.com/node-pool",
-)
 # Taints that say how one node is faring, not what its group is for.
 _PASSING = (
     "node.kubernetes.io/",

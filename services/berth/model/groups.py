@@ -6,6 +6,17 @@ from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.selectors import Selector
 
+# The labels by which providers name a node's pool.
+POOL_LABELS = (
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "karpenter.sh/nodepool",
+    "kops.k8s.io/instancegroup",
+    "doks.digitalocean.com/node-pool",
+)
 # Cluster API puts these on a node. The second names its MachineSet, which is named after the MachineDeployment.
 _MACHINE_NAMESPACE, _MACHINE_OWNER = "cluster.x-k8s.io/cluster-namespace", "cluster.x-k8s.io/owner-name"
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from berth.model.node import Node
 
+BOOT_SECONDS = 900.0  # for this long after it joined, a node may still be starting
 _LEAVING = "ToBeDeletedBy", "karpenter.sh/disrupt"
 
 
