@@ -143,7 +143,7 @@ def test_pods_that_are_written_alike_are_what_each_would_be_alone(differently, s
 
 @pytest.mark.parametrize("depth", [700, 20_000])
 def test_a_field_that_is_nested_too_deeply_is_bad_input(depth):
-    text = json.dumps([pod_json("p", later="DEEP")]).replace('"DEEP"', "[" * depth + "]" * depth)
+    text = json.dumps([pod_json("p", nodeSelector="DEEP")]).replace('"DEEP"', "[" * depth + "]" * depth)
     refused = cli("simulate", "-f", "-", input=text)
     assert (refused.returncode, "nested too deeply" in refused.stderr) == (2, True)
 

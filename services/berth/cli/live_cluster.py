@@ -13,6 +13,7 @@ from berth.cluster.client import ApiClient, connect, resource_path
 from berth.cluster.discovery import Discovery
 from berth.cluster.reading import finish_in_time, list_all
 from berth.cluster.replies import ApiError
+from berth.cluster.server_version import read_server_version
 from berth.manifests.reader import EXTRAS, Reader
 from berth.model.errors import BadInput
 from berth.model.kinds import SOURCES, ApiResource
@@ -40,9 +41,11 @@ async def _read(reader: Reader, kubeconfig: Path, context: str, patience: float)
             [
                 *(lists.read_source(source) for source in SOURCES if source.kind not in _ESSENTIAL),
                 *(lists.read_extra(kind) for kind, extra in EXTRAS.items() if extra.plural),
+                lists.read_version(),
             ],
             patience,
         )
+    reader.server_version = lists.server_version
     wanted = [(source.resource, source.kind, model_kind) for source, model_kind in SOURCES.items()]
     wanted += [(extra.plural, kind, kind) for kind, extra in EXTRAS.items() if extra.plural]
     for resource, kind, model_kind in wanted:
@@ -58,6 +61,10 @@ class _Lists:
         self._api, self._discovery = api, Discovery(api)
         self.listed: dict[str, _Listed | None] = {}  # by resource; None if the cluster lacks it
         self._errors: dict[str, ApiError] = {}
+        self.server_version = ""
+
+    async def read_version(self) -> None:
+        self.server_version = await read_server_version(self._api)
 
     async def read_source(self, source: ApiResource) -> None:
         try:

@@ -25,7 +25,8 @@ def snapshot(**flags: Any) -> None:
     reader, _, _ = gather(flags)
     extras, given = extras_to_save(reader), assemble(reader)
     objects = [*given.objects, *given.pods, *given.made]
-    sys.stdout.buffer.write(write_snapshot(objects, reader.taken_at or time.time(), extras) + b"\n")
+    taken_at = reader.taken_at or time.time()
+    sys.stdout.buffer.write(write_snapshot(objects, taken_at, extras, reader.server_version) + b"\n")
     for warning in dict.fromkeys(
         [*given.warnings, *(f"the rollout of {rollout.name} is not saved" for rollout in given.rollouts)]
     ):

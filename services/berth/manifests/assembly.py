@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from berth.manifests.budgets import completed, needs_completing
 from berth.manifests.claims import MadeClaims
 from berth.manifests.pods import PodBuilder
 from berth.manifests.reader import EXTRAS, Found, Reader
+from berth.manifests.unknown_fields import UnknownFieldUse, unknown_field_uses
 from berth.manifests.workload_schema import WorkloadJson
 from berth.manifests.workloads import Rollout, Workload
 from berth.model.errors import BadInput
@@ -23,8 +25,9 @@ from berth.model.limits import MAX_MADE_PODS
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
-from berth.model.strict import convert
 from berth.model.wire.base import decode_loosely, kept_annotations
+from berth.model.wire.decoding import from_document
+from berth.model.wire.pod import parse_pod_in_part
 from berth.model.workloads import DisruptionBudget, ReplicaSet, StatefulSet
 
 
@@ -36,6 +39,7 @@ class Input:
     rollouts: list[Rollout] = field(default_factory=list)
     samples: dict[str, Pod] = field(default_factory=dict)  # a pod of each workload, by "kind/namespace/name"
     with_own_claims: set[str] = field(default_factory=set)  # those samples whose replicas each get volumes
+    unknown_fields: list[UnknownFieldUse] = field(default_factory=list)  # each is among the warnings too
     warnings: list[str] = field(default_factory=list)
 
 
@@ -64,6 +68,8 @@ class _Assembly:
                 self._add_object(key, found)
         self._add_workloads()
         self._complete_budgets()
+        result.unknown_fields = unknown_field_uses(chain(result.pods, result.made, result.objects), result.samples)
+        result.warnings += [use.warning for use in result.unknown_fields]
 
     def _of(self, kind: str) -> dict[str, Found]:
         return self._found.get(kind, {})
@@ -79,7 +85,10 @@ class _Assembly:
             try:
                 self.result.pods.append(builder.build(key, found))
             except BadInput as error:
-                self._refuse(error, key, found)
+                if found.existing and (pod := parse_pod_in_part(found.raw, error)):
+                    self.result.pods.append(pod)
+                else:
+                    self._refuse(error, key, found)
 
     def _add_object(self, key: str, found: Found) -> None:
         written = found.written
@@ -199,7 +208,7 @@ def extras_to_save(reader: Reader) -> list[Any]:
     saved = []
     for kind, extra in EXTRAS.items():
         for found in reader.found.get(kind, {}).values() if extra.plural else ():
-            clean: Any = convert(decode_loosely(found.raw), extra.schema)
+            clean: Any = from_document(decode_loosely(found.raw), extra.schema)
             clean.api_version, clean.kind = extra.api_version, kind
             template = clean.spec.template if isinstance(clean, WorkloadJson) else None
             for metadata in (clean.metadata, *([template.metadata] if template else [])):

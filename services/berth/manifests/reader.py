@@ -12,7 +12,7 @@ import msgspec
 
 from berth.manifests.admission import LimitRangeJson, PriorityClassJson, RuntimeClassJson
 from berth.manifests.snapshot import read_snapshot
-from berth.manifests.spelling import check_spelling, strict_decoder
+from berth.manifests.spelling import decode_checked
 from berth.manifests.text import documents
 from berth.manifests.workload_schema import WorkloadJson
 from berth.model.errors import BadInput, suggestion
@@ -20,8 +20,8 @@ from berth.model.kinds import KINDS, ApiResource, kind_name, source_for
 from berth.model.limits import MAX_NESTING
 from berth.model.objects import Object
 from berth.model.outage import Outage
-from berth.model.strict import convert
 from berth.model.wire.base import Json, decode_loosely
+from berth.model.wire.decoding import decode
 from berth.model.wire.pod_schema import PodJson
 from berth.model.wire.selectors import Name
 
@@ -92,6 +92,7 @@ class Reader:
         self.documents: list[Json] = []
         self.warnings: list[str] = []
         self.taken_at = 0.0  # of a snapshot
+        self.server_version = ""  # of the Kubernetes that the objects came from, if that is known
         self._origin, self._existing, self._in_change = "", False, False
 
     def __len__(self) -> int:
@@ -181,6 +182,7 @@ class Reader:
     def _add_snapshot(self, raw: Json) -> None:
         snapshot, existing = read_snapshot(raw), self._existing
         self.taken_at = snapshot.taken_at.timestamp() if snapshot.taken_at else 0.0
+        self.server_version = snapshot.server_version or self.server_version
         self.add_model(snapshot.contents(), self._origin)
         self.warnings += snapshot.warnings
         self._existing = True
@@ -219,12 +221,12 @@ class Reader:
         return written
 
     def _decode(self, raw: Json, schema: type, kind: str, existing: bool) -> Any:
-        try:
-            return strict_decoder(schema)(raw)
-        except (ValueError, RecursionError):
-            loose = decode_loosely(raw)
-        self.warnings += [] if existing else [f"{kind}: {warning}" for warning in check_spelling(raw, schema)]
-        return convert(loose, schema)
+        if existing:
+            return decode(raw, schema)
+        written: Any
+        written, warnings = decode_checked(raw, schema)
+        self.warnings += [f"{kind}: {warning}" for warning in warnings]
+        return written
 
     def _pass_over(self, raw: Json, api_version: str, kind: str, place: str) -> None:
         sources = (source for kind in KINDS.values() for source in kind.sources)

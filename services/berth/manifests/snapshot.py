@@ -30,6 +30,7 @@ class Snapshot(msgspec.Struct, rename="camel"):
     kind: str = "Snapshot"
     format: int = FORMAT
     taken_at: datetime | None = None
+    server_version: str = ""  # of Kubernetes
     objects: dict[str, msgspec.Raw] = {}  # lists, by kind
     more_objects: dict[str, msgspec.Raw] = {}  # likewise, but a reader passes over the kinds that it does not know
     items: list[msgspec.Raw] = []  # workloads and admission rules, with only the fields that berth reads
@@ -56,8 +57,11 @@ class Snapshot(msgspec.Struct, rename="camel"):
         yield from self.outages
 
 
-def write_snapshot(objects: Iterable[Object], taken_at: float, items: Sequence[Any] = ()) -> bytes:
+def write_snapshot(
+    objects: Iterable[Object], taken_at: float, items: Sequence[Any] = (), server_version: str = ""
+) -> bytes:
     snapshot, encode = Snapshot(taken_at=datetime.fromtimestamp(taken_at, UTC)), msgspec.json.encode
+    snapshot.server_version = server_version
     by_kind: dict[str, list[Object]] = {}
     for obj in objects:
         if isinstance(obj, Outage):

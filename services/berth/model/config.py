@@ -42,6 +42,23 @@ class Plugins(Strict, frozen=True):
     bind: PluginSet = PluginSet()
     post_bind: PluginSet = PluginSet()
 
+    # kube-scheduler's extension points for PodGroups. While unset they are not sent to clients, which may be older.
+    placement_generate: PluginSet | UnsetType = UNSET
+    placement_feasible: PluginSet | UnsetType = UNSET
+    placement_score: PluginSet | UnsetType = UNSET
+    pod_group_post_filter: PluginSet | UnsetType = UNSET
+
+    @property
+    def for_pod_groups(self) -> dict[str, PluginSet]:
+        """Those of the extension points for PodGroups that name a plugin."""
+        points = {
+            "placementGenerate": self.placement_generate,
+            "placementFeasible": self.placement_feasible,
+            "placementScore": self.placement_score,
+            "podGroupPostFilter": self.pod_group_post_filter,
+        }
+        return {name: plugins for name, plugins in points.items() if plugins is not UNSET and plugins != PluginSet()}
+
 
 class PluginConfig(Strict, frozen=True):
     name: str
@@ -155,6 +172,11 @@ class Config(Strict, frozen=True):
         }
         if shares - {0, 100}:
             lines.append("percentageOfNodesToScore has no effect: berth scores every node")
+        for profile in self.profiles:
+            lines += [
+                f"plugins.{point} has no effect: berth places PodGroups without plugins of their own"
+                for point in profile.plugins.for_pod_groups
+            ]
         return lines
 
 

@@ -26,6 +26,7 @@ from berth.model.wire import devices, groups, policies, resource_claims, volumes
 from berth.model.wire.base import Json, Parser
 from berth.model.wire.node import parse_namespace, parse_node
 from berth.model.wire.pod import intern_owner, parse_pod
+from berth.model.wire.pod_groups import parse_pod_group
 from berth.model.wire.requests import intern_requests
 from berth.model.wire.shapes import intern_shape
 from berth.model.workloads import (
@@ -89,7 +90,7 @@ MACHINE_DEPLOYMENTS = ApiResource(
 
 
 def _pod_groups(api_version: str, *other_versions: str) -> ApiResource:
-    return ApiResource(api_version, "PodGroup", "podgroups", True, workloads.parse_pod_group, other_versions)
+    return ApiResource(api_version, "PodGroup", "podgroups", True, parse_pod_group, other_versions)
 
 
 def _device_kind(model: type[Object], plural: str, namespaced: bool, parse: Parser[Any]) -> tuple[str, Kind]:

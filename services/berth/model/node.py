@@ -30,3 +30,5 @@ class Node(Object, frozen=True, kw_only=True):
     ready: bool = True
     terminating: bool = False
     created: float = 0.0
+    declared_features: tuple[str, ...] = ()
+    unknown_fields: tuple[str, ...] = ()  # as a pod's

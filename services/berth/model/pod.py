@@ -118,6 +118,7 @@ class Pod(Object, frozen=True, kw_only=True):
     gang: Gang | None = None
     count_finished: float = 0.0  # seconds, from `berth.dev/count-finished`
     unsupported: tuple[str, ...] = ()  # why berth must not place this pod
+    unknown_fields: tuple[str, ...] = ()  # paths of fields that may bear on scheduling, and were not taken into account
 
     node_name: str = ""
     allocations: tuple[Allocation, ...] = ()  # of a bound pod, from its annotation

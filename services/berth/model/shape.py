@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from typing import Literal
+
 from berth.model.node import Taint
 from berth.model.objects import Value
 from berth.model.selectors import NodeTerm, PodSelector, Selector
@@ -11,9 +14,24 @@ class Toleration(Value, frozen=True):
     key: str = ""  # empty: every key
     value: str | None = None  # None: every value, which is the operator Exists
     effect: str = ""  # empty: every effect
+    comparison: Literal["", "Gt", "Lt"] = ""  # tolerates the whole numbers above or below its value
 
     def tolerates(self, taint: Taint) -> bool:
-        return self.key in ("", taint.key) and self.value in (None, taint.value) and self.effect in ("", taint.effect)
+        if self.key not in ("", taint.key) or self.effect not in ("", taint.effect):
+            return False
+        if not self.comparison:
+            return self.value in (None, taint.value)
+        bound, number = _int64(self.value or ""), _int64(taint.value)
+        if bound is None or number is None:
+            return False
+        return number > bound if self.comparison == "Gt" else number < bound
+
+
+def _int64(text: str) -> int | None:
+    """Kubernetes compares only numbers in their plainest spelling: no plus sign, and no leading zero."""
+    if re.fullmatch("0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63:
+        return int(text)
+    return None
 
 
 class HostPort(Value, frozen=True):
@@ -64,6 +82,7 @@ class Shape(Value, frozen=True):
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
     pod_preferences: tuple[PodTerm, ...] = ()  # preferred affinity and anti-affinity
+    node_features: tuple[str, ...] = ()  # that its node must declare
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

@@ -56,3 +56,7 @@ class PodGroup(Object, frozen=True, kw_only=True):
     min_members: int
     timeout: float = 0.0  # seconds for which nodes are reserved for it while it waits; 0: the default
     topology_key: str = ""
+    basic: bool = False  # no gang: its pods are placed one by one, though in one domain if it has a topology key
+    priority: int | None = None  # which its pods must have too
+    preempts: bool = True  # False for `preemptionPolicy: Never`
+    unknown_fields: tuple[str, ...] = ()  # as a pod's

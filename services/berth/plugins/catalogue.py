@@ -28,6 +28,7 @@ DEFAULTS = {
     "VolumeZone": 0,
     "PodTopologySpread": 2,
     "InterPodAffinity": 2,
+    "NodeDeclaredFeatures": 0,
     "TelemetryAware": 10,
     "DefaultPreemption": 0,
     "NodeResourcesBalancedAllocation": 1,
@@ -42,7 +43,9 @@ PRE_BIND_STEPS: dict[str, type[AllocationPreBind]] = {"VolumeBinding": VolumePre
 # Names that kube-scheduler's configurations may hold, and what berth does instead.
 WITHOUT_EFFECT = {
     "DynamicResources": "pods with resource claims stay pending, and say so",
-    "Coscheduling": "gangs are built in",
+    **dict.fromkeys(("Coscheduling", "GangScheduling"), "gangs are built in"),
+    **dict.fromkeys(("TopologyPlacementGenerator", "PodGroupPodsCount"), "a PodGroup's topology is built in"),
+    "DeferredPodScheduling": "berth does not preempt for a running pod whose resize is deferred",
     **dict.fromkeys(("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"), "NodeVolumeLimits covers it"),
 }
 

@@ -38,6 +38,7 @@ POINTS: dict[str, tuple[type[Plugin], ...]] = {
 # kube-scheduler's plugins prepare in PreFilter and PreScore and write in PreBind. berth's need no such steps, but a
 # configuration may still name them there.
 _IMPLIED = ("pre_filter", "pre_score", "pre_bind")
+_ALWAYS_ON = {"GangScheduling", "TopologyPlacementGenerator"}  # the engine does their work
 
 
 def build_engine(config: Config | None = None, lookup: Lookup = plugin_class) -> Engine:
@@ -110,6 +111,9 @@ class _Builder:
 
     def _inherited(self, from_: dict[str, int], written: PluginSet, point: str) -> dict[str, int]:
         disabled = {ref.name for ref in written.disabled}
+        self.warnings += [
+            f"disabling {name} has no effect: {WITHOUT_EFFECT[name]}" for name in sorted(disabled & _ALWAYS_ON)
+        ]
         for name in sorted(disabled - {"*", *self._left_out}):
             self._class(name, point)
         return {} if "*" in disabled else {name: weight for name, weight in from_.items() if name not in disabled}

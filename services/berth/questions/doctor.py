@@ -9,6 +9,7 @@ from berth.engine.kernels import COMPILED
 from berth.engine.placement.outages import awaited_kind
 from berth.model.outage import Outage
 from berth.model.telemetry import POLICY_LABEL, TelemetryPolicy
+from berth.model.versions import newer_server_warning
 from berth.model.workloads import PodGroup
 from berth.questions.answers import DoctorAnswer, Finding
 from berth.questions.world import World
@@ -29,13 +30,25 @@ def _findings(world: World) -> Iterator[tuple[str, str, str]]:
         yield "installation", "berth was installed without a C compiler, so it places pods many times more slowly", ""
     for warning in world.engine.profiles.warnings:
         yield "configuration", warning, ""
-    for warning in world.input.warnings:
-        yield "objects", warning, ""
+    if warning := newer_server_warning(world.reader.server_version):
+        yield "version", warning, ""
+    yield from _about_objects(world)
     if "default-scheduler" in world.config.scheduler_names:
         yield "configuration", "a profile is named default-scheduler: stop kube-scheduler, and give --take-over", ""
     if any(extender.bind_verb for extender in world.config.extenders):
         yield "configuration", "an extender binds, and berth cannot fence its binds", ""
     yield from _about_pods(world)
+
+
+def _about_objects(world: World) -> Iterator[tuple[str, str, str]]:
+    summed_up = {use.warning for use in world.input.unknown_fields}
+    for warning in world.input.warnings:
+        if warning not in summed_up:
+            yield "objects", warning, ""
+    for use in world.input.unknown_fields:
+        problem = use.problem
+        for name in use.names:
+            yield "objects", problem, name
 
 
 def _about_pods(world: World) -> Iterator[tuple[str, str, str]]:

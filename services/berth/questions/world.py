@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -17,6 +17,8 @@ from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.plugins.catalogue import plugin_class
 from berth.plugins.registry import Lookup, build_engine
+
+_MOST_NAMED = 3
 
 
 class World:
@@ -98,5 +100,17 @@ class World:
 
     def all_warnings(self) -> list[str]:
         """For an answer, once it is worked out."""
-        unsupported = [f"{pod.key}: {reason}" for pod in self.pending for reason in pod.unsupported]
-        return list(dict.fromkeys([*self.warnings, *unsupported]))
+        return list(dict.fromkeys([*self.warnings, *self._unsupported()]))
+
+    def _unsupported(self) -> Iterator[str]:
+        """One line for each reason. A bound pod counts too, since what was not read of it may keep others away."""
+        keys_by_reason: dict[str, list[str]] = {}
+        for pod in (*self.input.pods, *self.input.made):
+            for reason in pod.unsupported:
+                if not pod.finished:
+                    keys_by_reason.setdefault(reason, []).append(pod.key)
+        for reason, keys in keys_by_reason.items():
+            if len(keys) <= _MOST_NAMED:
+                yield from (f"{key}: {reason}" for key in keys)
+            else:
+                yield f"{len(keys):,} pods, such as {', '.join(keys[:_MOST_NAMED])}: {reason}"

@@ -13,9 +13,11 @@ from berth.cluster.epoch_lease import EpochLease, Remembered
 from berth.cluster.kubernetes import Kubernetes
 from berth.cluster.port import ObservedPod
 from berth.cluster.replies import ApiError
+from berth.cluster.server_version import read_server_version
 from berth.model.kinds import KINDS
 from berth.model.objects import Object
 from berth.model.pod import Pod
+from berth.model.versions import newer_server_warning
 from berth.rpc.settings import Settings
 from berth.store.leadership import first_to_end
 from berth.store.store import Actor, Store
@@ -33,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _PODS = KINDS["Pod"].sources[0]
 _RETRY_SECONDS = 1.0
+_VERSION_SECONDS = 300.0
 
 
 class KubernetesWatcher:
@@ -46,6 +49,7 @@ class KubernetesWatcher:
         self._cannot_start = Trouble(stops_scheduling=True)
         self._unfenced: dict[str, str] | None = None  # None until it is known
         self.mirror: Mirror | None = None
+        self.server_version = ""
 
     async def run(self) -> None:
         """Returns when it should be run again, from the start."""
@@ -72,6 +76,7 @@ class KubernetesWatcher:
             loops = [
                 self._intake.follow(mirror),
                 until_epoch_ends(mirror),
+                self._follow_server_version(),
                 keep_fencing(mirror, self.fence),
                 until_drift(api, mirror, self._intake, settings.reconcile_seconds, self._timing),
             ]
@@ -81,6 +86,14 @@ class KubernetesWatcher:
         finally:
             self.mirror = None
             await self._intake.close()
+
+    async def _follow_server_version(self) -> None:
+        while True:
+            version = await read_server_version(self._api) or self.server_version
+            if version != self.server_version and (warning := newer_server_warning(version)):
+                log.warning("%s", warning)
+            self.server_version = version
+            await asyncio.sleep(_VERSION_SECONDS)
 
     async def pause(self, mirror: Mirror, paused: tuple[str, ...]) -> None:
         """The store first: the stop must work even when the API server does not."""

@@ -1,42 +1,45 @@
-"""On a live cluster, one odd object never stops the others."""
+"""On a live cluster, one odd object never stops the others. What berth could not read of it is logged and counted."""
 
 from __future__ import annotations
 
 import logging
 
-import msgspec
-from msgspec.structs import replace
 from prometheus_client import Counter
 
 from berth.model.errors import BadInput
 from berth.model.kinds import ApiResource
 from berth.model.objects import Object
-from berth.model.pod import Pod
 from berth.model.wire.base import Json, decode_loosely
+from berth.model.wire.pod import parse_pod_in_part
+from berth.model.workloads import DaemonSet
 
 log = logging.getLogger(__name__)
 
 UNREADABLE = Counter("berth_unreadable_objects", "Objects of the cluster that berth could not read in full.", ["kind"])
-
-# Less and less of a pod's spec. One that runs must keep its requests, and one that waits must be told why.
-_FALLBACKS = (
-    ("nodeName", "schedulerName", "priority", "containers", "initContainers", "overhead", "resources"),
-    ("nodeName", "schedulerName"),
+WITH_UNKNOWN_FIELDS = Counter(
+    "berth_objects_with_unknown_fields", "Versions of objects with a field that berth does not know.", ["kind"]
 )
+
+_MOST_LOGGED = 256
+_logged: set[tuple[str, str]] = set()  # by kind and path
 
 
 def read(source: ApiResource, raw: Json) -> Object | None:
     try:
-        return source.parse(raw)
+        obj = source.parse(raw)
     except BadInput as error:
-        written = decode_loosely(raw)
         UNREADABLE.labels(source.kind).inc()
-        log.warning("cannot read %s %s: %s", source.kind, written.get("metadata", {}).get("name"), error)
-        for kept in _FALLBACKS if source.kind == "Pod" else ():
-            spec = {"containers": [{}], **{key: value for key, value in written["spec"].items() if key in kept}}
-            try:
-                pod = source.parse(msgspec.json.encode({**written, "spec": spec}))
-            except BadInput:
-                continue
-            return replace(pod, unsupported=(str(error),)) if isinstance(pod, Pod) else None
-        return None
+        log.warning("cannot read %s %s: %s", source.kind, decode_loosely(raw).get("metadata", {}).get("name"), error)
+        return parse_pod_in_part(raw, error) if source.kind == "Pod" else None
+    if paths := getattr(obj.template if type(obj) is DaemonSet else obj, "unknown_fields", ()):
+        _tell_of_unknown_fields(source.kind, obj, paths)
+    return obj
+
+
+def _tell_of_unknown_fields(kind: str, obj: Object, paths: tuple[str, ...]) -> None:
+    """A newer server may give one to every pod, so each is logged only once."""
+    WITH_UNKNOWN_FIELDS.labels(kind).inc()
+    for path in paths:
+        if (kind, path) not in _logged and len(_logged) < _MOST_LOGGED:
+            _logged.add((kind, path))
+            log.warning("%s %s has the field %s, which berth does not take into account", kind, obj.key, path)

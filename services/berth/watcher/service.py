@@ -66,8 +66,9 @@ class Servicer(ClusterServiceServicer):
             list(replica.contents()),
             msgspec.json.encode(self._settings.config.without_secrets()).decode(),
         )
+        version = self._keeper.server_version if isinstance(self._keeper, KubernetesWatcher) else ""
         for start in range(0, len(objects) or 1, _OBJECTS_IN_A_PART):
-            document = write_snapshot(objects[start : start + _OBJECTS_IN_A_PART], taken_at).decode()
+            document = write_snapshot(objects[start : start + _OBJECTS_IN_A_PART], taken_at, (), version).decode()
             part = pb.GetSnapshotResponse(document=document, config="" if start else config)
             part.snapshot.taken_at.FromMilliseconds(int(taken_at * 1000))
             part.snapshot.age_seconds, part.snapshot.position = time.time() - taken_at, replica.position

@@ -16,6 +16,9 @@ from berth.model.strict import convert
 Json = bytes | msgspec.Raw
 W = TypeVar("W")
 
+# The name under which a spec keeps the paths of its object's unknown fields, so that they outlast a snapshot.
+UNKNOWN_FIELDS = "berth.dev/unknownFields"
+
 # Other annotations can hold anything, even a copy of the whole object with its environment values.
 _KEPT_DOMAINS = (
     ".berth.dev",
@@ -38,8 +41,13 @@ class Wire(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     """Part of a Kubernetes object, with only the fields that berth reads."""
 
     # The other fields that Kubernetes has here. A part that lists them, even as "", is checked for misspelt fields
-    # when it is read from a file.
+    # when it is read from a file, and for the fields of a newer Kubernetes.
     unread: ClassVar[str | None] = None
+
+    @classmethod
+    def may_matter(cls, unknown_field: str) -> bool:
+        """Whether a field that is neither read nor listed as unread could bear on scheduling."""
+        return True
 
 
 class OwnerReference(Wire):

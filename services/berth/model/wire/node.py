@@ -11,7 +11,8 @@ from berth.model.errors import BadInput
 from berth.model.node import Effect, Node, Taint
 from berth.model.objects import Namespace
 from berth.model.quantity import Quantity, amounts
-from berth.model.wire.base import Condition, Parser, Resource, Wire, kept_annotations, seconds
+from berth.model.wire.base import UNKNOWN_FIELDS, Condition, Parser, Resource, Wire, kept_annotations, seconds
+from berth.model.wire.decoding import NotingParser
 from berth.model.wire.selectors import Name
 
 
@@ -27,10 +28,11 @@ class TaintJson(Wire):
 
 
 class NodeSpec(Wire):
-    unread = "podCIDR podCIDRs providerID configSource externalID"
+    unread = "podCIDR podCIDRs providerID configSource externalID podPreemptionPolicy"
 
     unschedulable: bool = False
     taints: tuple[TaintJson, ...] = ()
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
 class Image(Wire):
@@ -39,13 +41,13 @@ class Image(Wire):
 
 
 class NodeStatus(Wire):
-    unread = """phase addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config runtimeHandlers features
-        declaredFeatures"""
+    unread = "phase addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config runtimeHandlers features"
 
     capacity: dict[str, Quantity] = {}
     allocatable: dict[str, Quantity] = {}
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class NodeJson(Resource):
@@ -73,6 +75,8 @@ def build_node(written: NodeJson) -> Node:
         ready=all(condition.status == "True" for condition in status.conditions if condition.type == "Ready"),
         terminating=metadata.deletion_timestamp is not None,
         created=seconds(metadata.creation_timestamp),
+        declared_features=status.declared_features,
+        unknown_fields=written.spec.unknown_fields,
     )
 
 
@@ -81,5 +85,5 @@ def build_namespace(written: Resource) -> Namespace:
     return Namespace(name=name, labels=written.metadata.labels | {"kubernetes.io/metadata.name": name})
 
 
-parse_node = Parser(NodeJson, build_node)
+parse_node = NotingParser(NodeJson, build_node)
 parse_namespace = Parser(Resource, build_namespace)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
 from berth.model.allocation_record import read_record
@@ -12,7 +13,8 @@ from berth.model.bulk import interner
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
 from berth.model.pod import ALLOCATIONS_ANNOTATION, Gang, Owner, Pod
-from berth.model.wire.base import Metadata, Parser, kept_annotations, seconds
+from berth.model.wire.base import Json, Metadata, decode_loosely, kept_annotations, seconds
+from berth.model.wire.decoding import NotingParser
 from berth.model.wire.pod_claims import resource_claims_of
 from berth.model.wire.pod_schema import ContainerStatus, PodJson, PodSpec, PodStatus
 from berth.model.wire.requests import requests_of
@@ -25,6 +27,12 @@ GANG_TOPOLOGY = "berth.dev/gang-topology"
 COUNT_FINISHED = "berth.dev/count-finished"
 
 Fields = dict[str, Any]  # keyword arguments of Pod
+
+# Less and less of a pod's spec. One that runs must keep its requests, and one that waits must be told why.
+_FALLBACKS = (
+    ("nodeName", "schedulerName", "priority", "containers", "initContainers", "overhead", "resources"),
+    ("nodeName", "schedulerName"),
+)
 
 intern_owner = interner(Owner, 16_384)
 
@@ -43,7 +51,7 @@ def build_pod(written: PodJson) -> Pod:
         more["resource_claims"] = resource_claims_of(spec.resource_claims, statuses, from_a_server=from_a_server)
     if spec.scheduling_gates:
         more["gates"] = tuple(gate.name for gate in spec.scheduling_gates)
-    if (spec.resource_claims or spec.tolerations) and (reasons := tuple(_unsupported(spec))):
+    if spec.resource_claims and (reasons := tuple(_unsupported(spec))):
         more["unsupported"] = reasons
     if metadata.annotations or spec.scheduling_group or GANG_LABEL in metadata.labels:
         _add_requests_to_berth(more, metadata, spec)
@@ -62,11 +70,25 @@ def build_pod(written: PodJson) -> Pod:
         priority_class=spec.priority_class_name,
         preempts=spec.preemption_policy != "Never",
         node_name=spec.node_name,
+        unknown_fields=spec.unknown_fields,
     )
     return replace(pod, **more) if more else pod
 
 
-parse_pod = Parser(PodJson, build_pod)
+parse_pod = NotingParser(PodJson, build_pod)
+
+
+def parse_pod_in_part(raw: Json, error: BadInput) -> Pod | None:
+    """A cluster's pod that cannot be read whole, say for an operator of a newer Kubernetes. berth never places it."""
+    written = decode_loosely(raw)
+    for kept in _FALLBACKS:
+        spec = {"containers": [{}], **{key: value for key, value in written.get("spec", {}).items() if key in kept}}
+        try:
+            pod = build_pod(parse_pod.decode(json.encode({**written, "spec": spec})))
+        except BadInput:
+            continue
+        return replace(pod, unsupported=(str(error),))
+    return None
 
 
 def _add_history(fields: Fields, metadata: Metadata) -> None:
@@ -77,17 +99,20 @@ def _add_history(fields: Fields, metadata: Metadata) -> None:
 
 
 def _add_volumes(fields: Fields, spec: PodSpec, pod_name: str) -> None:
-    fields["claims"] = tuple(claim for volume in spec.volumes if (claim := volume.claim(pod_name)))
-    fields["disks"] = tuple(disk for volume in spec.volumes for disk in volume.disks())
-    fields["local_storage"] = any(volume.local for volume in spec.volumes)
+    for volume in spec.volumes:
+        if volume.projected:  # nearly every pod has one, for its service account
+            continue
+        if claim := volume.claim(pod_name):
+            fields["claims"] = (*fields.get("claims", ()), claim)
+        if disks := tuple(volume.disks()):
+            fields["disks"] = (*fields.get("disks", ()), *disks)
+        if volume.local:
+            fields["local_storage"] = True
 
 
 def _unsupported(spec: PodSpec) -> Iterator[str]:
     if spec.resource_claims:
         yield "spec.resourceClaims: berth does not support dynamic resource allocation"
-    for toleration in spec.tolerations:
-        if toleration.compares:
-            yield f"spec.tolerations: berth does not support the operator {toleration.operator}"
 
 
 def _add_requests_to_berth(fields: Fields, metadata: Metadata, spec: PodSpec) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from berth.model.errors import suggestion
 from berth.model.quantity import Quantity
-from berth.model.wire.base import Condition, Metadata, Resource, Wire
+from berth.model.wire.base import UNKNOWN_FIELDS, Condition, Metadata, Resource, Wire
 from berth.model.wire.pod_claims import ClaimStatusJson, PodClaimJson
 from berth.model.wire.pod_volumes import Volume
 from berth.model.wire.rules import Affinity, SpreadConstraint, Toleration
@@ -34,16 +35,46 @@ class Port(Wire):
     host_ip: str = field(default="", name="hostIP")
 
 
+class RuntimeSettings(Wire):
+    """Settings for the kubelet. A new one often needs a feature that the node must declare; a misspelt one does not."""
+
+    @classmethod
+    def may_matter(cls, unknown_field: str) -> bool:
+        return not suggestion(unknown_field, (cls.unread or "").split(), cutoff=0.8)
+
+
+class SecurityContext(RuntimeSettings):
+    """Of a pod or a container, since charts often mix up the two."""
+
+    unread = """capabilities privileged seLinuxOptions windowsOptions runAsUser runAsGroup runAsNonRoot
+        readOnlyRootFilesystem allowPrivilegeEscalation procMount supplementalGroups supplementalGroupsPolicy fsGroup
+        sysctls fsGroupChangePolicy seccompProfile appArmorProfile seLinuxChangePolicy"""
+
+
+class VolumeMount(RuntimeSettings):
+    unread = "name readOnly mountPath subPath mountPropagation subPathExpr recursiveReadOnly"
+
+    bind_mount_options: tuple[str, ...] = ()
+
+
+class RestartRule(Wire):
+    unread = "exitCodes"
+
+    action: str = ""
+
+
 class Container(Wire):
-    unread = """command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts volumeDevices
-        livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy
-        imagePullPolicy securityContext stdin stdinOnce tty"""
+    unread = """command args workingDir envFrom env resizePolicy volumeDevices livenessProbe readinessProbe
+        startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy stdin stdinOnce tty"""
 
     name: str = ""
     image: str = ""
     resources: Resources = field(default_factory=Resources)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
+    security_context: SecurityContext | None = None
 
     @property
     def sidecar(self) -> bool:
@@ -56,14 +87,16 @@ class Named(Wire):
 
 
 class SchedulingGroup(Wire):
+    unread = ""
+
     pod_group_name: str = ""
 
 
 class PodSpec(Wire):
     unread = """ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy
         serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC shareProcessNamespace
-        securityContext imagePullSecrets hostname subdomain hostAliases dnsConfig readinessGates enableServiceLinks
-        setHostnameAsFQDN os hostUsers hostnameOverride"""
+        imagePullSecrets hostname subdomain hostAliases dnsConfig readinessGates enableServiceLinks
+        setHostnameAsFQDN os hostnameOverride evictionResponders"""
 
     containers: Annotated[tuple[Container, ...], Meta(min_length=1)]
     init_containers: tuple[Container, ...] = ()
@@ -73,6 +106,8 @@ class PodSpec(Wire):
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodClaimJson, ...] = ()
     host_network: bool = False
+    host_users: bool = True
+    security_context: SecurityContext | None = None
 
     node_name: str = ""
     node_selector: dict[str, str] | None = None
@@ -86,6 +121,8 @@ class PodSpec(Wire):
     preemption_policy: PreemptionPolicy | None = None
     scheduling_gates: tuple[Named, ...] = ()
     scheduling_group: SchedulingGroup | None = None
+
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
 class StateDetail(Wire):
@@ -108,6 +145,9 @@ class ContainerStatus(Wire):
 
 
 class PodStatus(Wire):
+    unread = """observedGeneration message hostIP hostIPs podIP podIPs qosClass ephemeralContainerStatuses resize
+        volumeHealth"""
+
     phase: Literal["", "Pending", "Running", "Succeeded", "Failed", "Unknown"] = ""
     reason: str = ""
     nominated_node_name: str = ""
@@ -117,6 +157,13 @@ class PodStatus(Wire):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[ClaimStatusJson, ...] = ()
     extended_resource_claim_status: ClaimStatusJson | None = None
+    resources: Resources | None = None  # of the pod as a whole: what it runs with,
+    allocated_resources: dict[str, Quantity] | None = None  # and what the node has granted
+
+    @classmethod
+    def may_matter(cls, unknown_field: str) -> bool:
+        """A status bears on other pods only by saying what this one holds."""
+        return "resource" in unknown_field.lower()
 
 
 class PodJson(Resource, kw_only=True):

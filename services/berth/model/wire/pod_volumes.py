@@ -68,17 +68,30 @@ class EphemeralSource(Wire):
     volume_claim_template: ClaimTemplate = field(default_factory=ClaimTemplate)
 
 
+class PodCertificate(Wire):
+    key_type: str = ""
+
+
+class Projection(Wire):
+    pod_certificate: PodCertificate | None = None
+
+
+class ProjectedSource(Wire):
+    sources: tuple[Projection, ...] = ()
+
+
 class Present(Wire):
     """A source of which only the presence matters."""
 
 
 class Volume(Wire):
-    unread = """secret configMap projected downwardAPI csi nfs gitRepo glusterfs flexVolume cephfs flocker fc azureFile
+    unread = """secret configMap downwardAPI csi nfs gitRepo glusterfs flexVolume cephfs flocker fc azureFile
         quobyte photonPersistentDisk scaleIO storageos"""
 
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    projected: ProjectedSource | None = None
     empty_dir: Present | None = None
     host_path: Present | None = None
     image: ImageSource | None = None

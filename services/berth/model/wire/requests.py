@@ -12,7 +12,7 @@ from berth.model.bulk import interner
 from berth.model.errors import BadInput, suggestion
 from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Requests
 from berth.model.quantity import Quantity, from_millis, millis
-from berth.model.wire.pod_schema import Container, PodSpec, PodStatus, Resources
+from berth.model.wire.pod_schema import Container, ContainerStatus, PodSpec, PodStatus, Resources
 
 Millis = dict[str, int]
 
@@ -23,7 +23,7 @@ intern_requests = interner(Requests, 16_384)
 
 
 def requests_of(spec: PodSpec, status: PodStatus | None) -> Requests:
-    running = status is not None and status.container_statuses
+    running = status is not None and (status.container_statuses or status.resources)
     if running or len(spec.containers) > 1 or spec.init_containers or spec.resources or spec.overhead:
         return _any_pod(spec, status)
     requests, limits = (resources := spec.containers[0].resources).requests, resources.limits
@@ -56,22 +56,32 @@ def _any_pod(spec: PodSpec, status: PodStatus | None) -> Requests:
     sidecars = [container.sidecar for container in spec.init_containers]
     pod_level = _pod_level(spec.resources, _together(containers, inits, sidecars, {})) if spec.resources else {}
     overhead = _millis(spec.overhead or {}, "spec.overhead")
-    if status:
+    held = _held_by_pod(status) if status else None
+    infeasible = status is not None and _resize_is_infeasible(status)
+    if status and held is None:
         containers = [
-            _resized(container, asked, status) for container, asked in zip(spec.containers, containers, strict=True)
+            _resized(container, asked, status, infeasible)
+            for container, asked in zip(spec.containers, containers, strict=True)
         ]
         inits = [
-            _resized(container, asked, status) if container.sidecar else asked
+            _resized(container, asked, status, infeasible) if container.sidecar else asked
             for container, asked in zip(spec.init_containers, inits, strict=True)
         ]
+    if pod_level and status and status.resources:
+        granted = _granted(status)
+        pod_level = _at_pod_level(granted if infeasible else _max(pod_level, granted))
 
     def total(if_missing: Millis) -> Millis:
-        return _sum(_together(containers, inits, sidecars, if_missing) | pod_level, overhead)
+        of_containers = _together(containers, inits, sidecars, if_missing)
+        if held is not None:
+            of_containers = held if infeasible else _max(of_containers, held)
+        return _sum(of_containers | pod_level, overhead)
 
     real = total({})
     scored = total({name: amount for name, amount in _SCORED_IF_MISSING.items() if not (pod_level and name in real)})
     requests = tuple((name, from_millis(name, amount)) for name, amount in sorted(real.items()) if amount)
-    return intern_requests(Requests(requests, from_millis(CPU, scored[CPU]), from_millis(MEMORY, scored[MEMORY])))
+    scored_cpu, scored_memory = from_millis(CPU, scored.get(CPU, 0)), from_millis(MEMORY, scored.get(MEMORY, 0))
+    return intern_requests(Requests(requests, scored_cpu, scored_memory))
 
 
 def _together(containers: list[Millis], inits: list[Millis], sidecars: list[bool], if_missing: Millis) -> Millis:
@@ -91,21 +101,42 @@ def _pod_level(resources: Resources, of_containers: Millis) -> Millis:
     defaults = _millis(resources.limits, "spec.resources.limits")
     if defaults:
         defaults |= {name: of_containers[name] for name in (CPU, MEMORY) if name in of_containers}
-    requests = defaults | _millis(resources.requests, "spec.resources.requests")
-    return {name: amount for name, amount in requests.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
+    return _at_pod_level(defaults | _millis(resources.requests, "spec.resources.requests"))
 
 
-def _resized(container: Container, asked: Millis, status: PodStatus) -> Millis:
-    """During a resize a container is charged the most that it has or wants, unless the node has refused the wish."""
+def _at_pod_level(amounts: Millis) -> Millis:
+    return {name: amount for name, amount in amounts.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
+
+
+def _resize_is_infeasible(status: PodStatus) -> bool:
+    """The node has refused what the spec now asks for, so the pod will never hold that."""
+    for condition in status.conditions:
+        if condition.type == "PodResizePending":
+            return condition.reason == "Infeasible"
+    return False
+
+
+def _held_by_pod(status: PodStatus) -> Millis | None:
+    """Newer kubelets report totals for the pod, which take the place of those of its containers."""
+    if status.resources and status.resources.requests and status.allocated_resources:
+        return _granted(status)
+    return None
+
+
+def _resized(container: Container, asked: Millis, status: PodStatus, infeasible: bool) -> Millis:
+    """During a resize a container is charged the most that it has or wants."""
     for actual in status.container_statuses + status.init_container_statuses:
         if actual.name == container.name and actual.resources:
-            refused = any(
-                condition.type == "PodResizePending" and condition.reason == "Infeasible"
-                for condition in status.conditions
-            )
-            held = (_millis(amounts, "status") for amounts in (actual.resources.requests, actual.allocated_resources))
-            return _max({} if refused else asked, *held)
+            return _granted(actual) if infeasible else _max(asked, _granted(actual))
     return asked
+
+
+def _granted(status: PodStatus | ContainerStatus) -> Millis:
+    """The larger of what it runs with and what the node has set aside for it."""
+    running_with, allocated = status.resources.requests if status.resources else {}, status.allocated_resources or {}
+    if allocated == running_with:
+        return _millis(allocated, "status")
+    return _max(_millis(running_with, "status"), _millis(allocated, "status"))
 
 
 def _requests(containers: Iterable[Container], path: str) -> list[Millis]:

@@ -24,12 +24,9 @@ class Toleration(Wire):
     value: str = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
 
-    @property
-    def compares(self) -> bool:
-        """Whether it has one of the numeric operators that came after Kubernetes 1.34."""
-        return self.operator in ("Gt", "Lt")
-
     def toleration(self) -> shape.Toleration:
+        if self.operator == "Gt" or self.operator == "Lt":
+            return shape.Toleration(self.key, self.value, self.effect, self.operator)
         return shape.Toleration(self.key, None if self.operator == "Exists" else self.value, self.effect)
 
 

@@ -7,6 +7,7 @@ import msgspec
 from berth.model.bulk import interner
 from berth.model.selectors import Labels, Selector
 from berth.model.shape import HostPort, Shape
+from berth.model.wire.features import required_features
 from berth.model.wire.pod_schema import PodSpec
 from berth.model.wire.rules import Affinity, PodAffinity
 from berth.model.wire.selectors import NodeAffinity
@@ -21,7 +22,7 @@ _encode = msgspec.msgpack.Encoder().encode
 def shape_of(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
     # Encoding the parts that matter is ten times cheaper than building and hashing a Shape.
     parts: list[object] = [spec.node_selector, spec.tolerations, spec.topology_spread_constraints, spec.host_network]
-    parts.append(spec.affinity and (spec.affinity, namespace))
+    parts += spec.affinity and (spec.affinity, namespace), required_features(spec)
     for container in spec.containers:
         parts += container.image, container.ports
     for container in spec.init_containers:
@@ -51,7 +52,7 @@ def _build(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
         node_selector=Selector.of(spec.node_selector or {}),
         node_terms=nodes.terms(),
         node_preferences=nodes.preferences(),
-        tolerations=tuple(toleration.toleration() for toleration in spec.tolerations if not toleration.compares),
+        tolerations=tuple(toleration.toleration() for toleration in spec.tolerations),
         host_ports=_host_ports(spec),
         images=tuple(images),
         containers=len(containers),
@@ -59,6 +60,7 @@ def _build(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
         affinity=near.terms(namespace, labels),
         anti_affinity=apart.terms(namespace, labels),
         pod_preferences=near.preferences(namespace, labels, 1) + apart.preferences(namespace, labels, -1),
+        node_features=required_features(spec),
     )
 
 

@@ -9,7 +9,8 @@ from msgspec import Meta, field, structs
 from berth.model.errors import BadInput
 from berth.model.selectors import NOTHING, Selector
 from berth.model.wire.base import Metadata, OwnerReference, Parser, Resource, Wire
-from berth.model.wire.pod import GANG_TOPOLOGY, build_pod
+from berth.model.wire.decoding import NotingParser
+from berth.model.wire.pod import build_pod
 from berth.model.wire.pod_schema import PodJson, PodTemplate
 from berth.model.wire.rules import Toleration
 from berth.model.wire.selectors import LabelSelector, selector
@@ -17,7 +18,6 @@ from berth.model.workloads import (
     Controller,
     DaemonSet,
     DisruptionBudget,
-    PodGroup,
     ReplicationController,
     Service,
 )
@@ -172,42 +172,7 @@ def build_budget(written: BudgetJson) -> DisruptionBudget:
     )
 
 
-class GangPolicy(Wire):
-    min_count: Natural = 1
-
-
-class SchedulingPolicy(Wire):
-    gang: GangPolicy | None = None
-
-
-class PodGroupSpec(Wire):
-    """The union of the forms of scheduler-plugins, Volcano and Kubernetes."""
-
-    unread = """minResources minTaskMember queue priorityClassName networkTopology subGroupPolicy podGroupTemplateRef
-        schedulingConstraints"""
-
-    min_member: Natural = 1
-    schedule_timeout_seconds: Natural = 0
-    scheduling_policy: SchedulingPolicy = field(default_factory=SchedulingPolicy)
-
-
-class PodGroupJson(Resource):
-    spec: PodGroupSpec = field(default_factory=PodGroupSpec)
-
-
-def build_pod_group(written: PodGroupJson) -> PodGroup:
-    gang = written.spec.scheduling_policy.gang
-    return PodGroup(
-        name=written.metadata.name,
-        namespace=namespace_of(written),
-        min_members=max(1, gang.min_count if gang else written.spec.min_member),
-        timeout=float(written.spec.schedule_timeout_seconds),
-        topology_key=(written.metadata.annotations or {}).get(GANG_TOPOLOGY, ""),
-    )
-
-
 parse_service = Parser(ServiceJson, build_service)
 parse_replication_controller = Parser(ReplicationControllerJson, build_replication_controller)
-parse_daemon_set = Parser(DaemonSetJson, build_daemon_set)
+parse_daemon_set = NotingParser(DaemonSetJson, build_daemon_set)
 parse_budget = Parser(BudgetJson, build_budget)
-parse_pod_group = Parser(PodGroupJson, build_pod_group)

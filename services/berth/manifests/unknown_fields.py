@@ -1,0 +1,58 @@
+"""Sums up the fields that were not taken into account: one entry for each, however many objects have it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from berth.model.node import Node
+from berth.model.objects import Object
+from berth.model.pod import Pod
+from berth.model.workloads import DaemonSet, PodGroup
+
+_EXAMPLES = 3
+
+
+@dataclass
+class UnknownFieldUse:
+    path: str
+    users: dict[str, list[str]] = field(default_factory=dict)  # names, by what they are, such as "pod"
+
+    @property
+    def names(self) -> list[str]:
+        return [name for names in self.users.values() for name in names]
+
+    @property
+    def problem(self) -> str:
+        counts = " and ".join(f"{len(names):,} {noun}(s)" for noun, names in self.users.items())
+        return f"the field {self.path} is unknown to berth, and was not taken into account in {counts}"
+
+    @property
+    def warning(self) -> str:
+        return f"{self.problem}, such as {', '.join(self.names[:_EXAMPLES])}"
+
+
+def unknown_field_uses(objects: Iterable[Object], templates: Mapping[str, Pod]) -> list[UnknownFieldUse]:
+    """`templates` has a pod of each workload, by the workload's name."""
+    uses: dict[str, UnknownFieldUse] = {}
+    for noun, name, paths in _users(objects, templates):
+        for path in paths:
+            if path not in uses:
+                uses[path] = UnknownFieldUse(path)
+            uses[path].users.setdefault(noun, []).append(name)
+    return list(uses.values())
+
+
+def _users(objects: Iterable[Object], templates: Mapping[str, Pod]) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    for obj in objects:
+        if isinstance(obj, Pod):
+            if obj.unknown_fields and not obj.finished:
+                yield "pod", obj.key, obj.unknown_fields
+        elif isinstance(obj, Node):
+            yield "node", obj.key, obj.unknown_fields
+        elif isinstance(obj, PodGroup):
+            yield "PodGroup", obj.key, obj.unknown_fields
+        elif isinstance(obj, DaemonSet):
+            yield "pod template", f"daemonset/{obj.key}", obj.template.unknown_fields
+    for name, template in templates.items():
+        yield "pod template", name, template.unknown_fields
