@@ -79,11 +79,14 @@ class Client:
         )
 
     def why(
-        self, pod: str, objects: Manifests = "", *, isolated: bool = False, node: str = ""
+        self, pod: str = "", objects: Manifests = "", *, isolated: bool = False, node: str = ""
     ) -> worker_pb2.WhyResponse:
         return self._worker.Why(
             worker_pb2.WhyRequest(subject=_subject(objects, isolated), pod=pod, node=node), **self._call
         )
+
+    def status(self, objects: Manifests = "", *, isolated: bool = False) -> worker_pb2.StatusResponse:
+        return self._worker.Status(worker_pb2.StatusRequest(subject=_subject(objects, isolated)), **self._call)
 
     def capacity(self, of: str, objects: Manifests = "", *, isolated: bool = False) -> worker_pb2.CapacityResponse:
         return self._worker.Capacity(

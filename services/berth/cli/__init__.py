@@ -13,6 +13,7 @@ from berth.model.errors import BadInput
 
 # The module of this package that has each command, and its line in `berth --help`.
 COMMANDS: dict[str, tuple[str, str]] = {
+    "status": ("questions", "Show capacity, pending pods and trouble, on one screen."),
     "why": ("questions", "Say why a pod is pending and what would help, or why it is where it is."),
     "explain": ("questions", "Evaluate each pending pod against every node."),
     "simulate": ("questions", "Place the pending pods, or try a drain, an outage or a rollout."),

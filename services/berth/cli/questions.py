@@ -11,7 +11,7 @@ import click
 from berth.cli.asking import ask, fail_on_option, question_options
 from berth.cli.options import Decorator, output_option_with, parse_limits, stacked
 from berth.estimator.question import ESTIMATE
-from berth.questions.catalogue import CAPACITY, EXPLAIN, SIMULATE, WHY
+from berth.questions.catalogue import CAPACITY, EXPLAIN, SIMULATE, STATUS, WHY
 from berth.questions.question import A, Question, R
 from berth.questions.requests import Argument, Flag, Request, WhatIfRequest
 from berth.rebalancer.question import REBALANCE
@@ -60,6 +60,7 @@ def _resource_amounts(context: click.Context, _: click.Parameter, pairs: tuple[s
 explain = command_for(EXPLAIN)
 simulate = command_for(SIMULATE)
 why = command_for(WHY)
+status = command_for(STATUS)
 capacity = command_for(CAPACITY)
 estimate = command_for(ESTIMATE)
 rebalance = command_for(REBALANCE)

@@ -95,7 +95,32 @@ class RecordedDecision(_Json):
     notes: list[str]
 
 
+class Cause(_Json):
+    reason: str
+    message: str
+
+
+class PendingPods(_Json):
+    owner: str  # KIND/NAMESPACE/NAME; a pod without a controller is its own
+    reason: str
+    message: str  # of the first
+    pods: list[str]
+
+
+class WorkloadSummary(_Json, kw_only=True):
+    name: str  # KIND/NAMESPACE/NAME
+    running: int
+    starting: int  # they have a node, and the kubelet has not started them
+    pending: int
+    terminating: int
+    succeeded: int
+    failed: int
+    causes: list[Cause]  # why it lacks pods
+
+
 class WhyAnswer(_Json, kw_only=True):
+    """`pod` is empty if no one pod is explained."""
+
     pod: str
     uid: str
     scheduler: str
@@ -113,8 +138,62 @@ class WhyAnswer(_Json, kw_only=True):
     leaders: list[ScoredNode] | None = None
     nearest: list[NearNode] | None = None
     remedies: list[Remedy] | None = None
+    phase: str | None = None  # the pod's, or Terminating
+    causes: list[Cause] | None = None  # the most decisive first
+    workload: WorkloadSummary | None = None
+    pending: list[PendingPods] | None = None  # the workload's, or all if nothing was named
     warnings: list[str]
     recorded: RecordedDecision | None = None  # only a running berth has one
+
+
+# ---- status ----
+
+
+class Amounts(_Json):
+    """CPU in cores, and memory in bytes."""
+
+    allocatable: float
+    requested: float
+    free: float
+
+
+class NodeUsage(_Json, kw_only=True):
+    pool: str
+    zone: str
+    nodes: int
+    unavailable: dict[str, int]  # how many of them take no pods, by their state
+    cpu: Amounts
+    memory: Amounts
+    gpus: Amounts
+    extended: dict[str, Amounts]
+
+
+class LargestPod(_Json, kw_only=True):
+    by: str  # the resource
+    node: str
+    cpu: float
+    memory: float
+    gpus: float
+    tolerates: list[str]
+
+
+class ComingNodes(_Json):
+    pool: str
+    ordered: int
+    starting: list[str]
+
+
+class StatusAnswer(_Json, kw_only=True):
+    total: NodeUsage
+    zones: list[NodeUsage]
+    pools: list[NodeUsage]  # one for each pool in each zone
+    largest: list[LargestPod]
+    bound: int
+    pending: list[PendingPods]
+    coming: list[ComingNodes]
+    paused: list[str]
+    degraded: list[Cause]
+    warnings: list[str]
 
 
 # ---- capacity ----

@@ -16,7 +16,7 @@ from berth.questions.world import World
 
 
 def capacity(world: World, request: CapacityRequest) -> CapacityAnswer:
-    name, sample = find_sample(world, request.pod)
+    name, sample = find_sample(world, request.pod, request)
     # Pods that wait already come first. Nobody is preempted, since that would be no spare capacity.
     options = Options(preempt=False, extender_results=world.extender_results([*world.pending, sample]))
     world.engine.plan([pod for pod in world.pending if pod.uid != sample.uid], world.now, options)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from berth.questions.answers import CapacityAnswer, DoctorAnswer, ExplainAnswer, SimulateAnswer, WhyAnswer
+from berth.questions.answers import CapacityAnswer, DoctorAnswer, ExplainAnswer, SimulateAnswer, StatusAnswer, WhyAnswer
 from berth.questions.question import Call, Question
-from berth.questions.requests import CapacityRequest, ExplainRequest, Request, WhatIfRequest, WhyRequest
+from berth.questions.requests import CapacityRequest, ExplainRequest, Request, StatusRequest, WhatIfRequest, WhyRequest
 
 if TYPE_CHECKING:
     from berth.questions.world import World
@@ -78,18 +78,51 @@ def _why(world: World, request: WhyRequest) -> WhyAnswer:
     return why(world, request)
 
 
+def _prepare_why(request: WhyRequest, call: Call) -> WhyRequest:
+    return replace(request, served=call.served)
+
+
 WHY = Question(
     name="why",
-    help="""Say why a pod (NAMESPACE/NAME) is pending and what would help, or why it is where it is.
+    help="""Say why a pod or a workload is pending and what would help, or why it is where it is. Without a name, list
+    what is pending, by owner and reason.
 
     \b
+    berth why -f examples/cluster.yaml
     berth why shop/report -f examples/cluster.yaml
-    berth why shop/web-0 --server 127.0.0.1:7070
+    berth why deploy/web -n shop --server 127.0.0.1:7070
     kubectl berth why shop/web-0 --node node-7
     """,
     request=WhyRequest,
     answer=WhyAnswer,
     answerer=_why,
+    prepare_call=_prepare_why,
+)
+
+
+def _status(world: World, request: StatusRequest) -> StatusAnswer:
+    from berth.questions.status import status
+
+    return status(world, request)
+
+
+def _prepare_status(request: StatusRequest, call: Call) -> StatusRequest:
+    return replace(request, served=call.served)
+
+
+STATUS = Question(
+    name="status",
+    help="""Show on one screen what is requested and free by pool and zone, the largest pod that fits, what is pending,
+    the nodes on their way, and what is paused or degraded.
+
+    \b
+    berth status -f examples/cluster.yaml
+    berth status --server 127.0.0.1:7070 -o json
+    """,
+    request=StatusRequest,
+    answer=StatusAnswer,
+    answerer=_status,
+    prepare_call=_prepare_status,
 )
 
 

@@ -1,44 +1,128 @@
-"""Finding the pod that a question names."""
+"""Finding the pod or the workload that a question names, in the ways that kubectl would."""
 
 from __future__ import annotations
 
 import bisect
+from collections.abc import Iterable
 
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.pod import Pod
+from berth.questions.requests import Request
+from berth.questions.workloads import BUILT_IN_KINDS, WorkloadName, Workloads
 from berth.questions.world import World
 
-
-def find_pod(world: World, name: str) -> Pod:
-    key = name if "/" in name else f"default/{name}"
-    pods = {
-        pod.key: pod
-        for pod in (
-            *world.input.pods,
-            *world.input.made,
-            *(pod for rollout in world.input.rollouts for pod in rollout.new),
-        )
-    }
-    if key not in pods:
-        ordered = sorted(pods)  # comparing with every pod of a large cluster would take seconds
-        near = ordered[max(0, (at := bisect.bisect(ordered, key)) - 1000) : at + 1000]
-        raise NotFound(f'there is no pod "{key}"{suggestion(key, near)}')
-    return pods[key]
+_SHORT_NAMES = {
+    "po": "pod",
+    "deploy": "deployment",
+    "sts": "statefulset",
+    "ds": "daemonset",
+    "rs": "replicaset",
+    "rc": "replicationcontroller",
+    "cj": "cronjob",
+    "lws": "leaderworkerset",
+    "vcjob": "job",
+}
+_FORMS = "POD, NAMESPACE/POD, KIND/NAME or KIND/NAMESPACE/NAME"
 
 
-def find_sample(world: World, name: str) -> tuple[str, Pod]:
-    """By KIND/NAMESPACE/NAME, KIND/NAME or NAMESPACE/POD. Without a name: the one workload or pending pod there is."""
+def find(world: World, workloads: Workloads, name: str, request: Request) -> Pod | WorkloadName:
+    """`job/x` is the pod x of the namespace job if there is one, unless -n says which namespace is meant."""
+    parts = name.split("/")
+    if len(parts) > 3 or not all(parts):
+        raise BadInput(f'"{name}" is none of {_FORMS}')
+    if request.selector:
+        raise BadInput("give a name or --selector, not both")
+    pods = {pod.key: pod for pod in workloads.pods}
+    if len(parts) == 1:
+        return _find_pod(pods, workloads, "", name, request)
+    if len(parts) == 2 and name in pods and request.namespace in ("", parts[0]):
+        if (kind := _kind_named(parts[0], map(str.lower, BUILT_IN_KINDS))) and (
+            namesake := WorkloadName(kind, request.scope.default_namespace, parts[1])
+        ) in workloads.names:
+            world.warnings.append(f"{name} was taken as NAMESPACE/POD; for the workload, ask about {namesake}")
+        return pods[name]
+    kinds = {"pod", *map(str.lower, BUILT_IN_KINDS), *(workload.kind for workload in workloads.names)}
+    kind = _kind_named(parts[0], kinds)
+    if not kind and len(parts) == 3:
+        raise NotFound(f'there is no workload of the kind "{parts[0]}"{suggestion(parts[0], kinds)}')
+    if not kind and name in pods:
+        return pods[name]
+    if not kind:
+        raise NotFound(f'there is no pod "{name}"{_nearest(name, pods) or suggestion(parts[0], kinds, cutoff=0.7)}')
+    namespace = parts[1] if len(parts) == 3 else ""
+    if kind == "pod":
+        return _find_pod(pods, workloads, namespace, parts[-1], request)
+    return _find_workload(workloads, kind, namespace, parts[-1], request)
+
+
+def _kind_named(word: str, kinds: Iterable[str]) -> str:
+    """`deploy`, `Deployments` and `deployment.apps` all name one kind. Empty if the word names none of these."""
+    word = word.lower().partition(".")[0]
+    return next((kind for kind in kinds if kind in (word, word.removesuffix("s"), _SHORT_NAMES.get(word))), "")
+
+
+def _find_pod(pods: dict[str, Pod], workloads: Workloads, namespace: str, name: str, request: Request) -> Pod:
+    key = f"{namespace or request.scope.default_namespace}/{name}"
+    everywhere = request.all_namespaces and not namespace
+    if key in pods and not everywhere:
+        return pods[key]
+    namesakes = sorted(pod.key for pod in pods.values() if pod.name == name)
+    if everywhere and namesakes:
+        return pods[_only(namesakes)]
+    namesakes += sorted(str(workload) for workload in workloads.names if workload.name == name)
+    hint = f'; did you mean "{namesakes[0]}"?' if namesakes else _nearest(key, pods)
+    raise NotFound(f'there is no pod "{name if everywhere else key}"{hint}')
+
+
+def _find_workload(workloads: Workloads, kind: str, namespace: str, name: str, request: Request) -> WorkloadName:
+    wanted = WorkloadName(kind, namespace or request.scope.default_namespace, name)
+    everywhere = request.all_namespaces and not namespace
+    if wanted in workloads.names and not everywhere:
+        return wanted
+    namesakes = {str(workload): workload for workload in sorted(workloads.names) if workload.name == name}
+    of_kind = [key for key, workload in namesakes.items() if workload.kind == kind]
+    if everywhere and of_kind:
+        return namesakes[_only(of_kind)]
+    if namesakes:
+        hint = f'; did you mean "{(of_kind or list(namesakes))[0]}"?'
+    else:
+        others = [workload.name for workload in workloads.names if workload[:2] == wanted[:2]]
+        hint = _nearest(name, others)
+    raise NotFound(f'there is no workload "{wanted}" among the objects, and no pod of it{hint}')
+
+
+def _only(keys: list[str]) -> str:
+    if len(keys) > 1:
+        raise BadInput(f"{len(keys)} namespaces have that name in them: say which, as in {keys[0]} or {keys[1]}")
+    return keys[0]
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    ordered = sorted(known)  # comparing with every pod of a large cluster would take seconds
+    at = bisect.bisect(ordered, name)
+    return suggestion(name, ordered[max(0, at - 1000) : at + 1000])
+
+
+def find_sample(world: World, name: str, request: Request) -> tuple[str, Pod]:
+    """A full name, and a pod like its next. Without a name: the one workload or pending pod that there is."""
     samples = world.input.samples
     if not name:
-        choices = samples or {pod.key: pod for pod in world.pending}
+        scope = request.scope
+        choices = {key: pod for key, pod in samples.items() if scope.includes(pod)}
+        choices = choices or {pod.key: pod for pod in world.pending if scope.includes(pod)}
         if len(choices) != 1:
             raise BadInput(f"say which of {len(choices)} workloads or pending pods, as in deployment/default/web")
         return next(iter(choices.items()))
-    kind, _, rest = name.partition("/")
-    key = f"{kind.lower()}/{rest if '/' in rest else f'default/{rest}'}"
-    if key in samples:
-        return key, samples[key]
-    if "/" in rest:
-        raise NotFound(f'there is no workload "{key}"{suggestion(key, samples)}')
-    pod = find_pod(world, name)
-    return pod.key, pod
+    workloads = Workloads(world)
+    found = find(world, workloads, name, request)
+    if isinstance(found, Pod):
+        return found.key, found
+    if str(found) in samples:
+        return str(found), samples[str(found)]
+    pods = workloads.pods_of(found)
+    if found.kind == "daemonset" or not pods:
+        problem = (
+            "has one pod for each node, not replicas" if found.kind == "daemonset" else "has no template or pod here"
+        )
+        raise BadInput(f"{found} {problem}")
+    return str(found), max(pods, key=lambda pod: (pod.created, pod.name))

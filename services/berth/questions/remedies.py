@@ -1,123 +1,172 @@
-"""Small changes that would let a pod run. Each is only a guess until the engine has confirmed it."""
+"""Small changes that would let a pod run. Each is only a guess until the engine has confirmed it.
+
+Only live nodes count. Single changes are tried first, and several together only if none of those is enough. For a
+member of a gang that lacks capacity, a change is made to every pending member, and the gang must then be placed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.framework.evaluation import Evaluation
-from berth.model.decision import ExtenderResults
-from berth.model.node import CORDON
+from berth.engine.arrays import Floats, Mask
+from berth.engine.placement.options import Options
+from berth.model.decision import ExtenderResults, Unschedulable
+from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod
-from berth.model.quantity import spell
 from berth.model.reservation import Reservation
-from berth.model.selectors import Selector
-from berth.model.shape import Shape, Toleration
 from berth.questions.answers import Remedy
+from berth.questions.node_health import is_condition_taint, live_nodes
+from berth.questions.remedy_changes import Change, asking, cutting, dropped_rules, milder_spread, together, tolerating
 from berth.questions.world import World
 
-Change = tuple[str, Pod]
-_MOST_TAINTS = 20
+_MOST_TAINT_SETS = 5
+_MOST_NAMED_NODES = 3
+_MOST_TRIED_NODES = 20
 
 
-def remedies(world: World, evaluation: Evaluation, node: str, extender_results: ExtenderResults | None) -> list[Remedy]:
-    """With a node, only the changes that would make that one feasible."""
-    pod, nodes = evaluation.cycle.pod, world.cluster.nodes
-    wanted = nodes.named([node]) if node else nodes.all
+class Remedies:
+    def __init__(
+        self, world: World, pod: Pod, gang: Sequence[Pod], node: str, extender_results: Mapping[str, ExtenderResults]
+    ) -> None:
+        """With a node, only the changes that would make that one feasible."""
+        self._world, self._pod, self._extender_results = world, pod, extender_results
+        self._gang = gang if pod.gang and not node else ()
+        self._nodes = nodes = world.cluster.nodes
+        self._wanted = live_nodes(nodes) & (nodes.named([node]) if node else nodes.all)
 
-    def fitting(changed: Pod) -> int:
-        return int(np.count_nonzero(world.engine.evaluate(changed, world.now, extender_results).feasible & wanted))
-
-    changes = [
-        *_smaller(world, pod, node),
-        *((text, replace(pod, shape=shape)) for text, shape in _looser(world, pod.shape)),
-    ]
-    found = [(text, fitting(changed)) for text, changed in changes]
-    with world.cluster.what_if():
-        for cordoned in [other for other in nodes if other.cordoned]:
-            taints = tuple(taint for taint in cordoned.taints if taint != CORDON)
-            world.cluster.apply(replace(cordoned, cordoned=False, taints=taints))
-        found.append(("uncordoning", fitting(pod)))
-    with world.cluster.what_if():
-        for name in list(world.cluster.reservations):
-            world.cluster.delete(Reservation, name)
-        found.append(("the end of other pods' reservations", fitting(pod)))
-    return [Remedy(text, count) for text, count in found if count]
-
-
-def _smaller(world: World, pod: Pod, node: str) -> Iterator[Change]:
-    """For each resource, the least cut that fits somewhere; or else the least cut in all of them together."""
-
-    def asking(amounts: dict[str, int]) -> Pod:
-        requests = tuple((name, amount) for name, amount in (dict(pod.demand.requests) | amounts).items() if amount)
-        return replace(pod, demand=replace(pod.demand, requests=requests))
-
-    single = [[name] for name, _ in pod.demand.requests]
-    found = False
-    for names in [*single, [name for name, _ in pod.demand.requests]]:
-        open_ = world.engine.evaluate(asking(dict.fromkeys(names, 0)), world.now).feasible
-        open_ = open_ & world.cluster.nodes.named([node]) if node else open_
-        if not names or not open_.any() or (found and len(names) > 1):
-            continue
-        spare = {
-            name: np.clip(np.subtract(*world.cluster.usage.of(name)), 0, float(pod.demand.of(name))) for name in names
-        }
-        row = int(np.where(open_, sum(spare[name] / pod.demand.of(name) for name in names), -1).argmax())
-        amounts = {name: _rounded(name, int(spare[name][row]), pod.demand.of(name)) for name in names}
-        cuts = [
-            f"{spell(name, pod.demand.of(name) - left)} less {'CPU' if name == 'cpu' else name}"
-            for name, left in amounts.items()
-            if left < pod.demand.of(name)
+    def find(self) -> list[Remedy]:
+        """Raises PluginFailed."""
+        if not self._wanted.any() or self._fits(self._pod):
+            return []
+        found = [
+            *self._cuts(),
+            *self._confirmed(map(tolerating, self._blocking_taints(self._pod))),
+            *self._looser_rules(),
+            *self._uncordoning(),
+            *self._without_reservations(),
         ]
-        if cuts and all(amounts.values()):
-            found = True
-            yield " and ".join(cuts), asking(amounts)
-        elif cuts and len(names) == 1 and "/" in names[0]:
-            yield f"not asking for {names[0]}", asking(amounts)
+        return found or self._several_changes()
 
+    def _open_to(self, pod: Pod) -> Mask:
+        evaluation = self._world.engine.evaluate(pod, self._world.now, self._extender_results.get(pod.uid))
+        return evaluation.feasible & self._wanted
 
-def _rounded(resource: str, spare: int, asked: int) -> int:
-    """Bytes are cut by whole MiB."""
-    in_bytes = resource in ("memory", "ephemeral-storage") and spare > 2**20
-    return asked + (spare - asked) // 2**20 * 2**20 if in_bytes else spare
+    def _fits(self, pod: Pod, gang: Sequence[Pod] | None = None) -> int:
+        count = int(np.count_nonzero(self._open_to(pod)))
+        gang = self._gang if gang is None else gang
+        if not (count and gang):
+            return count
+        among = {"node(s) were dead": self._wanted}
+        options = Options(among=among, extender_results=self._extender_results, preempt=False, victims_leave=True)
+        with self._world.cluster.what_if():
+            decisions = self._world.engine.plan(gang, self._world.now, options)
+        refused = any(isinstance(decision, Unschedulable) and decision.pod.uid == pod.uid for decision in decisions)
+        return 0 if refused else count
 
+    def _confirmed(self, changes: Iterable[Change]) -> Iterator[Remedy]:
+        for change in changes:
+            if fits := self._fits(change.apply(self._pod), [change.apply(member) for member in self._gang]):
+                yield Remedy(change.words, fits)
 
-def _looser(world: World, shape: Shape) -> Iterator[tuple[str, Shape]]:
-    taints = [
-        taint
-        for taint in world.cluster.nodes.taints
-        if taint.effect != "PreferNoSchedule" and not shape.tolerates(taint)
-    ]
-    for taint in taints[:_MOST_TAINTS]:
-        spelt = f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
-        yield (
-            f"tolerating {spelt}",
-            replace(shape, tolerations=(*shape.tolerations, Toleration(taint.key, taint.value))),
-        )
-    for requirement in shape.node_selector.requirements:
-        others = Selector(tuple(other for other in shape.node_selector.requirements if other != requirement))
-        yield (
-            f"dropping the nodeSelector {requirement.key}={requirement.values[0]}",
-            replace(shape, node_selector=others),
-        )
-    if shape.node_terms is not None:
-        yield "dropping the required node affinity", replace(shape, node_terms=None)
-    if shape.host_ports:
-        yield "dropping the host ports", replace(shape, host_ports=())
-    if shape.affinity:
-        yield "making the pod affinity preferred", replace(shape, affinity=())
-    for term in shape.anti_affinity:
-        kept = tuple(other for other in shape.anti_affinity if other != term)
-        yield f"making the anti-affinity on {term.topology_key} preferred", replace(shape, anti_affinity=kept)
-    for rule in (rule for rule in shape.spread if rule.hard):
-        for text, loose in (
-            (f"maxSkew {rule.max_skew + 1}", replace(rule, max_skew=rule.max_skew + 1)),
-            ("nodeTaintsPolicy Honor", replace(rule, honour_taints=True)),
-            ("ScheduleAnyway", replace(rule, hard=False)),
-        ):
-            yield (
-                f"{text} on {rule.topology_key}",
-                replace(shape, spread=tuple(loose if other == rule else other for other in shape.spread)),
-            )
+    def _free(self, resource: str) -> Floats:
+        """On each node, as far as the pod asks for it."""
+        allocatable, used = self._world.cluster.usage.of(resource)
+        return np.clip(allocatable - used, 0, float(self._pod.demand.of(resource)))
+
+    def _cuts(self) -> list[Remedy]:
+        """For each resource, the least cut that fits somewhere; or else the least cut in all of them together."""
+        resources = [name for name, _ in self._pod.demand.requests]
+        found = [remedy for name in resources if (remedy := self._least_cut([name]))]
+        if not found and len(resources) > 1 and (remedy := self._least_cut(resources)):
+            return [remedy]
+        return found
+
+    def _least_cut(self, resources: list[str]) -> Remedy | None:
+        rows = self._nearest_rows(self._open_to(asking(dict.fromkeys(resources, 0), self._pod)), resources)
+        changes = (together(cuts) for row in rows if (cuts := self._cuts_for(row, resources)))
+        return next(self._confirmed(changes), None)
+
+    def _nearest_rows(self, among: Mask, resources: list[str]) -> list[int]:
+        """Those that have the largest part of what the pod asks for, one for each such part."""
+        rows = np.flatnonzero(among)
+        shares = sum((self._free(name)[rows] / self._pod.demand.of(name) for name in resources), np.zeros(len(rows)))
+        _, firsts = np.unique(-shares, return_index=True)
+        nearest: list[int] = rows[firsts[:_MOST_TRIED_NODES]].tolist()
+        return nearest
+
+    def _cuts_for(self, row: int, resources: list[str]) -> list[Change]:
+        cuts = (cutting(self._pod, name, int(self._free(name)[row])) for name in resources)
+        return [cut for cut in cuts if cut]
+
+    def _untolerated(self, node: Node) -> tuple[Taint, ...]:
+        hard = (taint for taint in node.taints if taint.effect != "PreferNoSchedule")
+        return tuple(sorted({taint for taint in hard if not self._pod.shape.tolerates(taint)}, key=repr))
+
+    def _tolerating_all(self) -> Change:
+        """But for the taints that tell of a node's condition."""
+        return tolerating(taint for taint in self._nodes.taints if not is_condition_taint(taint))
+
+    def _blocking_taints(self, pod: Pod) -> list[tuple[Taint, ...]]:
+        """The sets of taints that alone keep the pod off some nodes, the commonest first."""
+        rows = np.flatnonzero(self._open_to(self._tolerating_all().apply(pod.without_spread_or_affinity())))
+        counts = Counter(self._untolerated(self._nodes.in_rows[row]) for row in rows.tolist())
+        return [taints for taints, _ in counts.most_common() if taints][:_MOST_TAINT_SETS]
+
+    def _looser_rules(self) -> Iterator[Remedy]:
+        for rule in self._pod.shape.spread:
+            for alternatives in milder_spread(rule) if rule.hard else ():
+                if mildest := next(self._confirmed(alternatives), None):
+                    yield mildest
+        yield from self._confirmed(dropped_rules(self._pod))
+
+    def _uncordoning(self) -> Iterator[Remedy]:
+        """It names the nodes, unless it means every cordoned one."""
+        nodes = self._nodes
+        cordoned = nodes.names_of(nodes.cordoned)
+        with self._world.cluster.what_if():
+            self._uncordon(nodes.names_of(nodes.cordoned & self._wanted))
+            opened = set(nodes.names_of(self._open_to(self._pod))) if cordoned else set()
+        helpful = [name for name in cordoned if name in opened]
+        if not helpful:
+            return
+        named = [] if helpful == cordoned else helpful[:_MOST_NAMED_NODES]
+        with self._world.cluster.what_if():
+            self._uncordon(named or cordoned)
+            fits = self._fits(self._pod)
+        if fits:
+            yield Remedy(f"uncordoning {', '.join(named)}".strip(), fits)
+
+    def _uncordon(self, names: list[str]) -> None:
+        for node in [self._nodes.in_rows[self._nodes.rows[name]] for name in names]:
+            taints = tuple(taint for taint in node.taints if taint != CORDON)
+            self._world.cluster.apply(replace(node, cordoned=False, taints=taints))
+
+    def _without_reservations(self) -> Iterator[Remedy]:
+        cluster = self._world.cluster
+        with cluster.what_if():
+            for name in list(cluster.reservations):
+                cluster.delete(Reservation, name)
+            fits = self._fits(self._pod)
+        if fits:
+            yield Remedy("the end of other pods' reservations", fits)
+
+    def _several_changes(self) -> list[Remedy]:
+        """Of the nodes that would take the pod without any rule or request, the one that needs the fewest changes."""
+        resources, rules = [name for name, _ in self._pod.demand.requests], list(dropped_rules(self._pod))
+        unbound = together([*rules, self._tolerating_all()]).apply(asking(dict.fromkeys(resources, 0), self._pod))
+        best: tuple[int, Remedy] | None = None
+        for row in self._nearest_rows(self._open_to(unbound), resources):
+            taints = self._untolerated(self._nodes.in_rows[row])
+            needed = [*self._cuts_for(row, resources), *([tolerating(taints)] if taints else []), *rules]
+            for change in reversed(needed.copy()):
+                others = [other for other in needed if other is not change]
+                if self._open_to(together(others).apply(self._pod))[row]:
+                    needed = others
+            is_shorter = needed and (best is None or len(needed) < best[0])
+            if is_shorter and (remedy := next(self._confirmed([together(needed)]), None)):
+                best = len(needed), remedy
+        return [best[1]] if best else []

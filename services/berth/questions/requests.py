@@ -44,8 +44,13 @@ class ExplainRequest(Request, frozen=True):
 
 
 class WhyRequest(Request, frozen=True):
-    pod: Annotated[str, Argument(required=True)] = ""
+    pod: Annotated[str, Argument(required=False, metavar="[POD | NAMESPACE/POD | KIND/NAME]")] = ""
     node: Annotated[str, Flag("Say what keeps the pod off this node, or how it scores there.")] = ""
+    served: bool = False  # the cluster is a running berth's, so a pod of another scheduler is really that one's
+
+
+class StatusRequest(Request, frozen=True):
+    served: bool = False  # as for `why`
 
 
 class CapacityRequest(Request, frozen=True):

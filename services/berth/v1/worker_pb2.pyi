@@ -333,6 +333,7 @@ class WhyRequest(_message.Message):
     POD_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     pod: _builtins.str
+    """POD, NAMESPACE/POD, KIND/NAME or KIND/NAMESPACE/NAME. Empty: all that is pending."""
     node: _builtins.str
     """Ask about this node in particular."""
     @_builtins.property
@@ -375,7 +376,12 @@ class WhyResponse(_message.Message):
     FINISHED_PODS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
+    PHASE_FIELD_NUMBER: _builtins.int
+    CAUSES_FIELD_NUMBER: _builtins.int
+    WORKLOAD_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
     pod: _builtins.str
+    """For a workload, the pod that most needs explaining. Empty if there is none, or if nothing was named."""
     uid: _builtins.str
     scheduler: _builtins.str
     node: _builtins.str
@@ -387,6 +393,8 @@ class WhyResponse(_message.Message):
     """The message of the pod's PodScheduled condition, from whichever scheduler."""
     summary: _builtins.str
     """The annotation that rode on berth's Binding."""
+    phase: _builtins.str
+    """The pod's phase, or Terminating."""
     @_builtins.property
     def funnel(self) -> _containers.RepeatedCompositeFieldContainer[Global___FunnelStep]:
         """How the filters narrow the nodes down, now."""
@@ -415,6 +423,16 @@ class WhyResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    @_builtins.property
+    def causes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cause]:
+        """Why the pod does not run, the most decisive first."""
+
+    @_builtins.property
+    def workload(self) -> Global___WorkloadSummary: ...
+    @_builtins.property
+    def pending(self) -> _containers.RepeatedCompositeFieldContainer[Global___PendingPods]:
+        """The workload's pending pods, or all if nothing was named."""
+
     def __init__(
         self,
         *,
@@ -437,14 +455,118 @@ class WhyResponse(_message.Message):
         finished_pods: _abc.Iterable[_builtins.str] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         snapshot: _questions_pb2.SnapshotAge | None = ...,
+        phase: _builtins.str = ...,
+        causes: _abc.Iterable[Global___Cause] | None = ...,
+        workload: Global___WorkloadSummary | None = ...,
+        pending: _abc.Iterable[Global___PendingPods] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["preemption", b"preemption", "recorded", b"recorded", "snapshot", b"snapshot", "waiting", b"waiting"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preemption", b"preemption", "recorded", b"recorded", "snapshot", b"snapshot", "waiting", b"waiting", "workload", b"workload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["condition", b"condition", "feasible", b"feasible", "finished_pods", b"finished_pods", "funnel", b"funnel", "leaders", b"leaders", "message", b"message", "nearest", b"nearest", "node", b"node", "nodes", b"nodes", "pod", b"pod", "preemption", b"preemption", "recorded", b"recorded", "remedies", b"remedies", "scheduler", b"scheduler", "snapshot", b"snapshot", "summary", b"summary", "uid", b"uid", "waiting", b"waiting", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "condition", b"condition", "feasible", b"feasible", "finished_pods", b"finished_pods", "funnel", b"funnel", "leaders", b"leaders", "message", b"message", "nearest", b"nearest", "node", b"node", "nodes", b"nodes", "pending", b"pending", "phase", b"phase", "pod", b"pod", "preemption", b"preemption", "recorded", b"recorded", "remedies", b"remedies", "scheduler", b"scheduler", "snapshot", b"snapshot", "summary", b"summary", "uid", b"uid", "waiting", b"waiting", "warnings", b"warnings", "workload", b"workload"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WhyResponse: _TypeAlias = WhyResponse  # noqa: Y015
+
+@_typing.final
+class Cause(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    message: _builtins.str
+    def __init__(
+        self,
+        *,
+        reason: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cause: _TypeAlias = Cause  # noqa: Y015
+
+@_typing.final
+class PendingPods(_message.Message):
+    """Pods of one owner that wait for one reason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OWNER_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    owner: _builtins.str
+    """KIND/NAMESPACE/NAME. A pod without a controller is its own."""
+    reason: _builtins.str
+    message: _builtins.str
+    """Of the first pod."""
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        owner: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        message: _builtins.str = ...,
+        pods: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "owner", b"owner", "pods", b"pods", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PendingPods: _TypeAlias = PendingPods  # noqa: Y015
+
+@_typing.final
+class WorkloadSummary(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    STARTING_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    TERMINATING_FIELD_NUMBER: _builtins.int
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    CAUSES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """KIND/NAMESPACE/NAME."""
+    running: _builtins.int
+    starting: _builtins.int
+    """They have a node, and the kubelet has not started them."""
+    pending: _builtins.int
+    terminating: _builtins.int
+    succeeded: _builtins.int
+    failed: _builtins.int
+    @_builtins.property
+    def causes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cause]:
+        """Why it lacks pods."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        running: _builtins.int = ...,
+        starting: _builtins.int = ...,
+        pending: _builtins.int = ...,
+        terminating: _builtins.int = ...,
+        succeeded: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        causes: _abc.Iterable[Global___Cause] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "failed", b"failed", "name", b"name", "pending", b"pending", "running", b"running", "starting", b"starting", "succeeded", b"succeeded", "terminating", b"terminating"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkloadSummary: _TypeAlias = WorkloadSummary  # noqa: Y015
 
 @_typing.final
 class FunnelStep(_message.Message):
@@ -544,6 +666,280 @@ class Remedy(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Remedy: _TypeAlias = Remedy  # noqa: Y015
+
+@_typing.final
+class StatusRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def subject(self) -> _questions_pb2.Subject: ...
+    def __init__(
+        self,
+        *,
+        subject: _questions_pb2.Subject | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StatusRequest: _TypeAlias = StatusRequest  # noqa: Y015
+
+@_typing.final
+class StatusResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOTAL_FIELD_NUMBER: _builtins.int
+    ZONES_FIELD_NUMBER: _builtins.int
+    POOLS_FIELD_NUMBER: _builtins.int
+    LARGEST_FIELD_NUMBER: _builtins.int
+    BOUND_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    COMING_FIELD_NUMBER: _builtins.int
+    PAUSED_FIELD_NUMBER: _builtins.int
+    DEGRADED_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
+    bound: _builtins.int
+    """The pods that have a node and have not finished."""
+    @_builtins.property
+    def total(self) -> Global___NodeUsage: ...
+    @_builtins.property
+    def zones(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeUsage]: ...
+    @_builtins.property
+    def pools(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeUsage]:
+        """One for each pool in each zone."""
+
+    @_builtins.property
+    def largest(self) -> _containers.RepeatedCompositeFieldContainer[Global___LargestPod]:
+        """By CPU, by memory and by each GPU resource."""
+
+    @_builtins.property
+    def pending(self) -> _containers.RepeatedCompositeFieldContainer[Global___PendingPods]: ...
+    @_builtins.property
+    def coming(self) -> _containers.RepeatedCompositeFieldContainer[Global___ComingNodes]: ...
+    @_builtins.property
+    def paused(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def degraded(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cause]: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    def __init__(
+        self,
+        *,
+        total: Global___NodeUsage | None = ...,
+        zones: _abc.Iterable[Global___NodeUsage] | None = ...,
+        pools: _abc.Iterable[Global___NodeUsage] | None = ...,
+        largest: _abc.Iterable[Global___LargestPod] | None = ...,
+        bound: _builtins.int = ...,
+        pending: _abc.Iterable[Global___PendingPods] | None = ...,
+        coming: _abc.Iterable[Global___ComingNodes] | None = ...,
+        paused: _abc.Iterable[_builtins.str] | None = ...,
+        degraded: _abc.Iterable[Global___Cause] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        snapshot: _questions_pb2.SnapshotAge | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot", "total", b"total"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "coming", b"coming", "degraded", b"degraded", "largest", b"largest", "paused", b"paused", "pending", b"pending", "pools", b"pools", "snapshot", b"snapshot", "total", b"total", "warnings", b"warnings", "zones", b"zones"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StatusResponse: _TypeAlias = StatusResponse  # noqa: Y015
+
+@_typing.final
+class NodeUsage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class UnavailableEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ExtendedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Amounts: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Amounts | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    POOL_FIELD_NUMBER: _builtins.int
+    ZONE_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    UNAVAILABLE_FIELD_NUMBER: _builtins.int
+    CPU_FIELD_NUMBER: _builtins.int
+    MEMORY_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    EXTENDED_FIELD_NUMBER: _builtins.int
+    pool: _builtins.str
+    zone: _builtins.str
+    nodes: _builtins.int
+    @_builtins.property
+    def unavailable(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """How many of the nodes take no pods, by their state."""
+
+    @_builtins.property
+    def cpu(self) -> Global___Amounts:
+        """In cores."""
+
+    @_builtins.property
+    def memory(self) -> Global___Amounts:
+        """In bytes."""
+
+    @_builtins.property
+    def gpus(self) -> Global___Amounts: ...
+    @_builtins.property
+    def extended(self) -> _containers.MessageMap[_builtins.str, Global___Amounts]:
+        """Each extended resource, by its name."""
+
+    def __init__(
+        self,
+        *,
+        pool: _builtins.str = ...,
+        zone: _builtins.str = ...,
+        nodes: _builtins.int = ...,
+        unavailable: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        cpu: Global___Amounts | None = ...,
+        memory: Global___Amounts | None = ...,
+        gpus: Global___Amounts | None = ...,
+        extended: _abc.Mapping[_builtins.str, Global___Amounts] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cpu", b"cpu", "gpus", b"gpus", "memory", b"memory"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu", b"cpu", "extended", b"extended", "gpus", b"gpus", "memory", b"memory", "nodes", b"nodes", "pool", b"pool", "unavailable", b"unavailable", "zone", b"zone"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeUsage: _TypeAlias = NodeUsage  # noqa: Y015
+
+@_typing.final
+class Amounts(_message.Message):
+    """What is reserved for a pod, or left on a node that takes no pods, is neither requested nor free."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALLOCATABLE_FIELD_NUMBER: _builtins.int
+    REQUESTED_FIELD_NUMBER: _builtins.int
+    FREE_FIELD_NUMBER: _builtins.int
+    allocatable: _builtins.float
+    requested: _builtins.float
+    free: _builtins.float
+    def __init__(
+        self,
+        *,
+        allocatable: _builtins.float = ...,
+        requested: _builtins.float = ...,
+        free: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "free", b"free", "requested", b"requested"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Amounts: _TypeAlias = Amounts  # noqa: Y015
+
+@_typing.final
+class LargestPod(_message.Message):
+    """A pod that the engine has confirmed would fit the node."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BY_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    CPU_FIELD_NUMBER: _builtins.int
+    MEMORY_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    TOLERATES_FIELD_NUMBER: _builtins.int
+    by: _builtins.str
+    """The resource of which no pod that fits could ask more."""
+    node: _builtins.str
+    cpu: _builtins.float
+    memory: _builtins.float
+    gpus: _builtins.float
+    @_builtins.property
+    def tolerates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The taints that it must tolerate."""
+
+    def __init__(
+        self,
+        *,
+        by: _builtins.str = ...,
+        node: _builtins.str = ...,
+        cpu: _builtins.float = ...,
+        memory: _builtins.float = ...,
+        gpus: _builtins.float = ...,
+        tolerates: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "cpu", b"cpu", "gpus", b"gpus", "memory", b"memory", "node", b"node", "tolerates", b"tolerates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LargestPod: _TypeAlias = LargestPod  # noqa: Y015
+
+@_typing.final
+class ComingNodes(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POOL_FIELD_NUMBER: _builtins.int
+    ORDERED_FIELD_NUMBER: _builtins.int
+    STARTING_FIELD_NUMBER: _builtins.int
+    pool: _builtins.str
+    ordered: _builtins.int
+    """Not joined yet."""
+    @_builtins.property
+    def starting(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The nodes that have joined and are not ready yet."""
+
+    def __init__(
+        self,
+        *,
+        pool: _builtins.str = ...,
+        ordered: _builtins.int = ...,
+        starting: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ordered", b"ordered", "pool", b"pool", "starting", b"starting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ComingNodes: _TypeAlias = ComingNodes  # noqa: Y015
 
 @_typing.final
 class CapacityRequest(_message.Message):

@@ -50,6 +50,11 @@ class WorkerServiceStub:
                 request_serializer=berth_dot_v1_dot_worker__pb2.WhyRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_worker__pb2.WhyResponse.FromString,
                 _registered_method=True)
+        self.Status = channel.unary_unary(
+                '/berth.v1.WorkerService/Status',
+                request_serializer=berth_dot_v1_dot_worker__pb2.StatusRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.StatusResponse.FromString,
+                _registered_method=True)
         self.Capacity = channel.unary_unary(
                 '/berth.v1.WorkerService/Capacity',
                 request_serializer=berth_dot_v1_dot_worker__pb2.CapacityRequest.SerializeToString,
@@ -92,7 +97,15 @@ class WorkerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Why(self, request, context):
-        """Says why one pod is pending and what would help, or why it is where it is. NOT_FOUND if there is no such pod.
+        """Says why a pod or a workload is pending and what would help, or why it is where it is; without a name, lists
+        what is pending. NOT_FOUND if there is no such pod or workload.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Status(self, request, context):
+        """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -143,6 +156,11 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Why,
                     request_deserializer=berth_dot_v1_dot_worker__pb2.WhyRequest.FromString,
                     response_serializer=berth_dot_v1_dot_worker__pb2.WhyResponse.SerializeToString,
+            ),
+            'Status': grpc.unary_unary_rpc_method_handler(
+                    servicer.Status,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.StatusRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.StatusResponse.SerializeToString,
             ),
             'Capacity': grpc.unary_unary_rpc_method_handler(
                     servicer.Capacity,
@@ -247,6 +265,33 @@ class WorkerService:
             '/berth.v1.WorkerService/Why',
             berth_dot_v1_dot_worker__pb2.WhyRequest.SerializeToString,
             berth_dot_v1_dot_worker__pb2.WhyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Status(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/Status',
+            berth_dot_v1_dot_worker__pb2.StatusRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.StatusResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,7 +40,11 @@ class WorkerServiceStub:
     Simulate: _grpc.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]
     """Places the pending pods in queue order, each seeing those before it."""
     Why: _grpc.UnaryUnaryMultiCallable[_worker_pb2.WhyRequest, _worker_pb2.WhyResponse]
-    """Says why one pod is pending and what would help, or why it is where it is. NOT_FOUND if there is no such pod."""
+    """Says why a pod or a workload is pending and what would help, or why it is where it is; without a name, lists
+    what is pending. NOT_FOUND if there is no such pod or workload.
+    """
+    Status: _grpc.UnaryUnaryMultiCallable[_worker_pb2.StatusRequest, _worker_pb2.StatusResponse]
+    """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
     Capacity: _grpc.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]
     """Says how many more replicas fit."""
     Doctor: _grpc.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]
@@ -62,7 +66,11 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     Simulate: _aio.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]  # type: ignore[assignment]
     """Places the pending pods in queue order, each seeing those before it."""
     Why: _aio.UnaryUnaryMultiCallable[_worker_pb2.WhyRequest, _worker_pb2.WhyResponse]  # type: ignore[assignment]
-    """Says why one pod is pending and what would help, or why it is where it is. NOT_FOUND if there is no such pod."""
+    """Says why a pod or a workload is pending and what would help, or why it is where it is; without a name, lists
+    what is pending. NOT_FOUND if there is no such pod or workload.
+    """
+    Status: _aio.UnaryUnaryMultiCallable[_worker_pb2.StatusRequest, _worker_pb2.StatusResponse]  # type: ignore[assignment]
+    """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
     Capacity: _aio.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]  # type: ignore[assignment]
     """Says how many more replicas fit."""
     Doctor: _aio.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]  # type: ignore[assignment]
@@ -99,7 +107,17 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _worker_pb2.WhyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.WhyResponse, _abc.Awaitable[_worker_pb2.WhyResponse]]:
-        """Says why one pod is pending and what would help, or why it is where it is. NOT_FOUND if there is no such pod."""
+        """Says why a pod or a workload is pending and what would help, or why it is where it is; without a name, lists
+        what is pending. NOT_FOUND if there is no such pod or workload.
+        """
+
+    @_abc_1.abstractmethod
+    def Status(
+        self,
+        request: _worker_pb2.StatusRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.StatusResponse, _abc.Awaitable[_worker_pb2.StatusResponse]]:
+        """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
 
     @_abc_1.abstractmethod
     def Capacity(

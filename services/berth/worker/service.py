@@ -17,7 +17,7 @@ from berth.model.errors import NotFound
 from berth.model.pod import Pod
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
-from berth.questions.catalogue import CAPACITY, DOCTOR, EXPLAIN, SIMULATE, WHY
+from berth.questions.catalogue import CAPACITY, DOCTOR, EXPLAIN, SIMULATE, STATUS, WHY
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.decisions import decision_json
@@ -43,6 +43,9 @@ class Servicer(WorkerServiceServicer):
 
     async def Why(self, request: pb.WhyRequest, context: Context) -> pb.WhyResponse:
         return await self._ask(WHY, request, pb.WhyResponse, context)
+
+    async def Status(self, request: pb.StatusRequest, context: Context) -> pb.StatusResponse:
+        return await self._ask(STATUS, request, pb.StatusResponse, context)
 
     async def Capacity(self, request: pb.CapacityRequest, context: Context) -> pb.CapacityResponse:
         return await self._ask(CAPACITY, request, pb.CapacityResponse, context)

@@ -6,7 +6,7 @@ import importlib
 import pkgutil
 
 from berth.cli.screen import Screen
-from berth.cli.views.dispatch import markdown, view
+from berth.cli.views.dispatch import SHOW_THEIR_OWN_WARNINGS, markdown, view
 from berth.questions.answers import Answer
 
 __all__ = ["markdown", "render", "view"]
@@ -20,6 +20,8 @@ for _module in pkgutil.iter_modules(__path__):
 def render(answer: Answer) -> None:
     screen, warnings = Screen(), answer.warnings or []
     view(answer, screen)
+    if type(answer) in SHOW_THEIR_OWN_WARNINGS:
+        return
     for warning in warnings[:_WARNINGS_SHOWN]:
         screen.line(f"warning: {warning}", "yellow")
     screen.more(len(warnings) - _WARNINGS_SHOWN, "warnings")

@@ -7,6 +7,8 @@ from functools import singledispatch
 from berth.cli.screen import Screen
 from berth.questions.answers import Answer
 
+SHOW_THEIR_OWN_WARNINGS: set[type] = set()  # answers whose views must keep to a size
+
 
 @singledispatch
 def view(answer: Answer, screen: Screen) -> None:

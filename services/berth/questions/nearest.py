@@ -1,0 +1,65 @@
+"""The nodes that come nearest to taking a pod, each with all that keeps the pod off it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from berth.engine.framework.evaluation import Evaluation
+from berth.engine.framework.plugin import Cycle
+from berth.model.node import Node
+from berth.model.quantity import spell
+from berth.model.selectors import Requirement
+from berth.questions.answers import Blocker, NearNode
+from berth.questions.node_health import live_nodes, why_dead
+
+_NEAREST = 5
+
+
+def nearest(evaluation: Evaluation, only: str) -> list[NearNode]:
+    """The live nodes with the fewest blockers, and of those the ones that lack the least. Dead nodes come last."""
+    cycle, blockers = evaluation.cycle, evaluation.blockers()
+    nodes, requests = cycle.nodes, cycle.pod.demand.requests
+    distance = sum((rejection.nodes for _, rejection in blockers), np.zeros(len(nodes)))
+    for name, asked in requests:
+        distance += np.clip(1 - np.subtract(*cycle.cluster.usage.of(name)) / float(asked), 0, 1) / (len(requests) + 1)
+    distance += ~live_nodes(nodes) * (len(blockers) + 1)
+    found = []
+    for row in [nodes.rows[only]] if only else np.argsort(distance, kind="stable")[:_NEAREST].tolist():
+        node = nodes.in_rows[row]
+        on_node = [
+            Blocker(plugin.name, rejection.reason, _detail(cycle, node, plugin.name, rejection.reason))
+            for plugin, rejection in blockers
+            if rejection.nodes[row]
+        ]
+        if state := why_dead(node):
+            on_node.append(Blocker("", f"the node is {state}", ""))
+        found.append(NearNode(node.name, on_node))
+    return found
+
+
+def _detail(cycle: Cycle, node: Node, plugin: str, reason: str) -> str:
+    shape, demand = cycle.pod.shape, cycle.pod.demand
+    if asked := demand.of(resource := reason.removeprefix("Insufficient ")):
+        allocatable, used = (column[cycle.nodes.rows[node.name]] for column in cycle.cluster.usage.of(resource))
+        return f"asks for {spell(resource, asked)}, and {spell(resource, max(0, int(allocatable - used)))} is free"
+    if plugin == "TaintToleration":
+        hard = [taint for taint in node.taints if taint.effect != "PreferNoSchedule"]
+        return ", ".join(dict.fromkeys(taint.key for taint in hard if not shape.tolerates(taint)))
+    if plugin == "NodeAffinity":
+        only_term = shape.node_terms[0].labels if shape.node_terms and len(shape.node_terms) == 1 else ()
+        required = (*shape.node_selector.requirements, *only_term)
+        return ", ".join(_unmet(wanted, node) for wanted in required if not wanted.accepts(node.labels.get(wanted.key)))
+    if plugin == "NodePorts":
+        wanted_ports = {(port.port, port.protocol) for port in shape.host_ports}
+        return ", ".join(
+            f"{other.key} has {port.port}"
+            for other in cycle.cluster.pods_on(node.name)
+            for port in other.shape.host_ports
+            if (port.port, port.protocol) in wanted_ports
+        )
+    return ""
+
+
+def _unmet(requirement: Requirement, node: Node) -> str:
+    key = requirement.key
+    return f"has {key}={node.labels[key]}" if key in node.labels else f"has no label {key}"

@@ -1,0 +1,112 @@
+"""Which pool each node is in, and which nodes are on their way: ordered, or joined and still starting."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from berth.engine.placement.options import Options
+from berth.model.decision import Placed
+from berth.model.groups import POOL_LABELS, NodeGroup
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.selectors import HOSTNAME, ZONE
+from berth.model.starting_nodes import BOOT_SECONDS, is_starting, once_started
+from berth.model.workloads import DaemonSet
+from berth.questions.node_health import NOT_READY, is_condition_taint, is_startup_taint, why_dead
+from berth.questions.world import World
+
+_INSTANCE_TYPE_LABELS = "node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"
+_OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
+
+
+def zone_of(node: Node) -> str:
+    return node.labels.get(ZONE) or node.labels.get(_OLD_ZONE, "")
+
+
+@dataclass
+class Pool:
+    name: str  # empty for the nodes of no known pool
+    members: list[Node] = field(default_factory=list)
+    template: Node | None = None  # a new node, if the pool is a NodeGroup and that can be known
+    ordered: int = 0  # and not joined yet
+    starting: list[Node] = field(default_factory=list)  # those members, as they will be
+
+
+def find_pools(world: World) -> list[Pool]:
+    """A node is in the first NodeGroup that owns it, or else in the pool that its labels name."""
+    nodes = world.cluster.nodes
+    unclaimed = {node.name: node for node in nodes}
+    pools: list[Pool] = []
+    for _, group in sorted(world.cluster.objects(NodeGroup).items()):
+        if group.selector is None:
+            owned = [node for node in nodes if node.annotations and group.owns(node)]
+        else:
+            owned = [nodes.in_rows[nodes.rows[name]] for name in nodes.names_of(nodes.selected(group.selector))]
+        members = [node for node in owned if unclaimed.pop(node.name, None)]
+        ordered = 0 if group.failure else max(0, group.target_size - len(owned))
+        pools.append(Pool(group.name, members, group.template or _template_from(members), ordered))
+    by_label: dict[str, Pool] = {}
+    for node in unclaimed.values():
+        name = next((node.labels[key] for key in (*POOL_LABELS, *_INSTANCE_TYPE_LABELS) if key in node.labels), "")
+        by_label.setdefault(name, Pool(name)).members.append(node)
+    pools += by_label.values()
+    for pool in pools:
+        young = (node for node in pool.members if world.now - node.created < BOOT_SECONDS)
+        pool.starting = [started for node in young if (started := _once_started(node, pool.template))]
+    return pools
+
+
+def _template_from(members: list[Node]) -> Node | None:
+    if not members:
+        return None
+    model = min(members, key=lambda node: (not node.ready, node.cordoned, len(node.taints), node.name))
+    labels = {key: value for key, value in model.labels.items() if key != HOSTNAME}
+    taints = tuple(taint for taint in model.taints if not is_condition_taint(taint))
+    return Node(name=model.name, labels=labels, taints=taints, allocatable=model.allocatable)
+
+
+def _once_started(node: Node, template: Node | None) -> Node | None:
+    """None if it is not starting. Without a template, only its condition and its taints can tell."""
+    template = template or replace(node, taints=tuple(taint for taint in node.taints if not is_startup_taint(taint)))
+    if why_dead(node) in ("", NOT_READY) and is_starting(node, template):
+        return once_started(node, template)
+    return None
+
+
+def join_coming_nodes(world: World, pools: list[Pool], most: int) -> dict[str, Pool]:
+    """Add them to the cluster with their DaemonSets' pods, up to `most` ordered ones a pool. Gives each one's pool."""
+    cluster = world.cluster
+    ordered = [_ordered_nodes(pool, f"{pool.name} (order {index})", most) for index, pool in enumerate(pools)]
+    pool_of: dict[str, Pool] = {}
+    for pool, new_nodes in zip(pools, ordered, strict=True):
+        cluster.load([*pool.starting, *new_nodes])
+        pool_of |= {node.name: pool for node in (*pool.starting, *new_nodes)}
+    for pool, new_nodes in zip(pools, ordered, strict=True):
+        for node in pool.starting:
+            present = {(pod.namespace, pod.owner.name) for pod in cluster.pods_on(node.name) if pod.owner}
+            _place_daemons(world, node.name, present)
+        daemons = _place_daemons(world, new_nodes[0].name, set()) if new_nodes else []
+        for node in new_nodes[1:]:
+            cluster.load(replace(pod, uid=f"{pod.uid} and {node.name}", node_name=node.name) for pod in daemons)
+    return pool_of
+
+
+def _ordered_nodes(pool: Pool, prefix: str, most: int) -> list[Node]:
+    if pool.template is None:
+        return []
+    names = [f"{prefix} {number}" for number in range(min(pool.ordered, most))]
+    return [replace(pool.template, name=name, labels=pool.template.labels | {HOSTNAME: name}) for name in names]
+
+
+def _place_daemons(world: World, node: str, present: set[tuple[str, str]]) -> list[Pod]:
+    """A pod of each DaemonSet that runs on such a node, but for those that are `present`, by namespace and name."""
+    placer = world.engine.placer(world.now, Options(preempt=False, take_reservations=False))
+    only = {"node(s) were not the new one": world.cluster.nodes.named([node])}
+    pods = [
+        replace(daemon_set.template, uid=f"DaemonSet {key} on {node}")
+        for key, daemon_set in sorted(world.cluster.objects(DaemonSet).items())
+        if (daemon_set.namespace, daemon_set.name) not in present
+    ]
+    return [pod for pod in pods if isinstance(placer.place(pod, only), Placed)]
