@@ -35,7 +35,9 @@ DEFAULTS = {
     "ImageLocality": 1,
     "DefaultBinder": 0,
 }
-VECTORISED = frozenset({*DEFAULTS, "LoadAware", "NodePool"})  # berth's own, whose results need no checking
+VECTORISED = frozenset(
+    {*DEFAULTS, "LeastFragmentation", "LoadAware", "NodePool"}
+)  # berth's own, whose results need no checking
 WITHOUT_NUMPY = frozenset({"SchedulingGates", "PrioritySort", "DefaultBinder"})
 # For each plugin that carries out its allocations, the base class with that step: all that the binder loads of it.
 PRE_BIND_STEPS: dict[str, type[AllocationPreBind]] = {"VolumeBinding": VolumePreBind}

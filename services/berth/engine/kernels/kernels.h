@@ -169,4 +169,9 @@ KERNEL(count);
 KERNEL(highest);
 KERNEL(best);
 
+/* ---- fragmentation.c ---- */
+
+KERNEL(fragmentation_costs);
+KERNEL(least_fragmenting);
+
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}

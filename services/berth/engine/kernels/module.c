@@ -2,7 +2,15 @@
 #include "kernels.h"
 
 static PyMethodDef kernels[] = {
-    METHOD(normalize), METHOD(normalize_reversed), METHOD(all_of), METHOD(count), METHOD(highest), METHOD(best), {0},
+    METHOD(normalize),
+    METHOD(normalize_reversed),
+    METHOD(all_of),
+    METHOD(count),
+    METHOD(highest),
+    METHOD(best),
+    METHOD(fragmentation_costs),
+    METHOD(least_fragmenting),
+    {0},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "berth.engine.kernels.compiled", .m_size = -1,

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.arrays import MAX_SCORE, Floats, Ids, Mask, Scores
+from berth.engine.kernels.plain_fragmentation import fragmentation_costs as fragmentation_costs
+from berth.engine.kernels.plain_fragmentation import least_fragmenting as least_fragmenting
 from berth.model.pod import Requests
 
 # ---- ledger.c ----
