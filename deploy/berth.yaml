@@ -253,6 +253,19 @@ rules:
 - {apiGroups: [berth.dev], resources: [queues, nodegroups], verbs: [list, watch]}
 - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}
+- {apiGroups: [apps], resources: [deployments], verbs: [list]}
+- {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+- {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list]}
+- {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mxjobs, mpijobs], verbs: [list]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list]}
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 ---

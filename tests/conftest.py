@@ -18,4 +18,6 @@ def redis(shared_redis):
 
 
 def pytest_configure():
-    os.environ.pop("KUBECONFIG", None)  # or a command without a source would read the developer's cluster
+    # Or a command without a source would read the developer's cluster, or the one that the tests run in.
+    os.environ["KUBECONFIG"] = os.path.join(os.path.dirname(__file__), "no-kubeconfig")
+    os.environ.pop("KUBERNETES_SERVICE_HOST", None)

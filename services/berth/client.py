@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self, TypedDict
+from typing import Any, Self, TypedDict, Unpack
 
 import grpc
 
@@ -17,12 +17,12 @@ from berth.v1 import binder_pb2, cluster_pb2, estimator_pb2, queue_pb2, rebalanc
 from berth.v1.binder_pb2_grpc import BinderServiceStub
 from berth.v1.cluster_pb2_grpc import ClusterServiceStub
 from berth.v1.estimator_pb2_grpc import EstimatorServiceStub
-from berth.v1.questions_pb2 import Decision, Objects, Placement, Subject, WhatIf
+from berth.v1.questions_pb2 import Decision, Objects, Placement, ServerSettings, Subject, WhatIf
 from berth.v1.queue_pb2_grpc import QueueServiceStub
 from berth.v1.rebalancer_pb2_grpc import RebalancerServiceStub
 from berth.v1.worker_pb2_grpc import WorkerServiceStub
 
-__all__ = ["Client", "Manifests", "WhatIf"]
+__all__ = ["Client", "Manifests", "Scope", "WhatIf"]
 
 Manifests = str | Iterable[Mapping[str, Any]]  # YAML or JSON text, or Kubernetes objects as dicts
 
@@ -36,8 +36,16 @@ def _objects(objects: Manifests) -> Objects:
     return Objects(manifests=objects if isinstance(objects, str) else json.dumps(list(objects)))
 
 
-def _subject(objects: Manifests, isolated: bool) -> Subject:
-    return Subject(objects=_objects(objects), isolated=isolated)
+class Scope(TypedDict, total=False):
+    """The commands' -n, -A and -l, which every question takes as keywords."""
+
+    namespace: str
+    all_namespaces: bool
+    selector: str
+
+
+def _subject(objects: Manifests, isolated: bool, scope: Scope) -> Subject:
+    return Subject(objects=_objects(objects), isolated=isolated, **scope)
 
 
 class Client:
@@ -68,33 +76,41 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.channel.close()
 
-    def explain(self, objects: Manifests = "", *, isolated: bool = False) -> worker_pb2.ExplainResponse:
-        return self._worker.Explain(worker_pb2.ExplainRequest(subject=_subject(objects, isolated)), **self._call)
+    def explain(
+        self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.ExplainResponse:
+        return self._worker.Explain(worker_pb2.ExplainRequest(subject=_subject(objects, isolated, scope)), **self._call)
 
     def simulate(
-        self, objects: Manifests = "", *, isolated: bool = False, what_if: WhatIf | None = None
+        self, objects: Manifests = "", *, isolated: bool = False, what_if: WhatIf | None = None, **scope: Unpack[Scope]
     ) -> worker_pb2.SimulateResponse:
         return self._worker.Simulate(
-            worker_pb2.SimulateRequest(subject=_subject(objects, isolated), what_if=what_if), **self._call
+            worker_pb2.SimulateRequest(subject=_subject(objects, isolated, scope), what_if=what_if), **self._call
         )
 
     def why(
-        self, pod: str = "", objects: Manifests = "", *, isolated: bool = False, node: str = ""
+        self, pod: str = "", objects: Manifests = "", *, isolated: bool = False, node: str = "", **scope: Unpack[Scope]
     ) -> worker_pb2.WhyResponse:
         return self._worker.Why(
-            worker_pb2.WhyRequest(subject=_subject(objects, isolated), pod=pod, node=node), **self._call
+            worker_pb2.WhyRequest(subject=_subject(objects, isolated, scope), pod=pod, node=node), **self._call
         )
 
-    def status(self, objects: Manifests = "", *, isolated: bool = False) -> worker_pb2.StatusResponse:
-        return self._worker.Status(worker_pb2.StatusRequest(subject=_subject(objects, isolated)), **self._call)
+    def status(
+        self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.StatusResponse:
+        return self._worker.Status(worker_pb2.StatusRequest(subject=_subject(objects, isolated, scope)), **self._call)
 
-    def capacity(self, of: str, objects: Manifests = "", *, isolated: bool = False) -> worker_pb2.CapacityResponse:
+    def capacity(
+        self, of: str, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.CapacityResponse:
         return self._worker.Capacity(
-            worker_pb2.CapacityRequest(subject=_subject(objects, isolated), pod=of), **self._call
+            worker_pb2.CapacityRequest(subject=_subject(objects, isolated, scope), pod=of), **self._call
         )
 
-    def doctor(self, objects: Manifests = "", *, isolated: bool = False) -> worker_pb2.DoctorResponse:
-        return self._worker.Doctor(worker_pb2.DoctorRequest(subject=_subject(objects, isolated)), **self._call)
+    def doctor(
+        self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.DoctorResponse:
+        return self._worker.Doctor(worker_pb2.DoctorRequest(subject=_subject(objects, isolated, scope)), **self._call)
 
     def estimate(
         self,
@@ -103,14 +119,17 @@ class Client:
         isolated: bool = False,
         what_if: WhatIf | None = None,
         scale_down: bool = False,
+        **scope: Unpack[Scope],
     ) -> estimator_pb2.EstimateResponse:
         request = estimator_pb2.EstimateRequest(
-            subject=_subject(objects, isolated), what_if=what_if, scale_down=scale_down
+            subject=_subject(objects, isolated, scope), what_if=what_if, scale_down=scale_down
         )
         return EstimatorServiceStub(self.channel).Estimate(request, **self._call)
 
-    def rebalance(self, objects: Manifests = "", *, isolated: bool = False) -> rebalancer_pb2.RebalanceResponse:
-        request = rebalancer_pb2.RebalanceRequest(subject=_subject(objects, isolated))
+    def rebalance(
+        self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> rebalancer_pb2.RebalanceResponse:
+        request = rebalancer_pb2.RebalanceRequest(subject=_subject(objects, isolated, scope))
         return RebalancerServiceStub(self.channel).Rebalance(request, **self._call)
 
     def decision(self, uid: str) -> Decision:
@@ -138,6 +157,17 @@ class Client:
 
     def snapshot(self) -> Iterator[cluster_pb2.GetSnapshotResponse]:
         return self._cluster.GetSnapshot(cluster_pb2.GetSnapshotRequest(), **self._call)
+
+    def workloads(self) -> Iterator[cluster_pb2.GetWorkloadsResponse]:
+        return self._cluster.GetWorkloads(cluster_pb2.GetWorkloadsRequest(), **self._call)
+
+    def estimator_settings(self) -> ServerSettings:
+        request = estimator_pb2.GetEstimatorSettingsRequest()
+        return EstimatorServiceStub(self.channel).GetEstimatorSettings(request, **self._call).settings
+
+    def rebalancer_settings(self) -> ServerSettings:
+        request = rebalancer_pb2.GetRebalancerSettingsRequest()
+        return RebalancerServiceStub(self.channel).GetRebalancerSettings(request, **self._call).settings
 
     def apply(self, objects: Manifests) -> cluster_pb2.ApplyResponse:
         return self._cluster.Apply(cluster_pb2.ApplyRequest(objects=_objects(objects)), **self._call)

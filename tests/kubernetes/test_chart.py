@@ -11,6 +11,7 @@ import urllib3
 import yaml
 
 from berth.client import Client
+from berth.cluster.extras import extra_resources
 from tests.support.control_plane import PODS, Refused, collection
 from tests.support.objects import budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
 from tests.support.platform import BERTH, cli, wait_until_up, written
@@ -105,6 +106,17 @@ def test_prometheus_accepts_the_alert_rules(control_plane, tmp_path):
 def test_in_shadow_mode_nothing_may_write():
     rules = [rule for each in yaml.safe_load_all(render(shadow=True)) if each for rule in each.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"list", "watch"}
+
+
+def test_the_watcher_may_list_every_kind_that_questions_need():
+    (role,) = [
+        obj
+        for obj in yaml.safe_load_all(render())
+        if obj and obj["kind"] == "ClusterRole" and obj["metadata"]["name"] == "berth-watcher"
+    ]
+    listing = [rule for rule in role["rules"] if "list" in rule["verbs"]]
+    allowed = {(group, plural) for rule in listing for group in rule["apiGroups"] for plural in rule["resources"]}
+    assert {(extra.group, extra.plural) for extra in extra_resources()} - allowed == set()
 
 
 def test_the_api_server_queues_berths_requests_in_its_own_level(cluster):

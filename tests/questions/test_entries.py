@@ -62,7 +62,7 @@ def test_the_shadow_report_has_the_fields_of_its_response():
 def test_a_call_can_ask_what_the_command_can(question):
     message = METHODS[question.name].input_type
     in_call = set(message.fields_by_name) - {"subject", "what_if"}
-    in_call |= set(message.fields_by_name["subject"].message_type.fields_by_name) - {"objects", "isolated"}
+    in_call |= set(message.fields_by_name["subject"].message_type.fields_by_name) - {"objects", "change", "isolated"}
     if what_if := message.fields_by_name.get("what_if"):
         in_call |= set(what_if.message_type.fields_by_name)
     in_request = {field.name for field in msgspec.structs.fields(question.request)}

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from berth.model.config import parse_config
+from berth.questions.answers import Eviction, RebalanceAnswer
 from berth.questions.requests import RebalanceRequest
 from berth.questions.world import World
 from berth.rebalancer.answer import plan_for
@@ -14,9 +15,7 @@ from berth.rebalancer.restraints import Restraints, workload_of
 from berth.rebalancer.served import restrain
 from berth.rpc.settings import Settings
 from berth.store.opening import open_store
-from berth.store.replica import Replica
 from berth.store.store import Actor
-from berth.v1 import rebalancer_pb2 as pb
 from tests.support.asking import NOW, config_json, read
 from tests.support.objects import gang, node_json, pod, policy_json, replicas, replicas_json, taint
 
@@ -60,19 +59,13 @@ def test_a_pod_that_is_only_assumed_stays_and_so_does_its_gang():
     assert planned(TAINTS, unbound=unbound, pod_fields=gang("g", 4)) == (0, why)
 
 
-def test_a_served_answer_keeps_the_whole_gang_of_a_pod_that_is_only_assumed(redis):
-    replica, pods = Replica(), [pod("free", on="a"), *replicas(2, on="a", **gang("g", 2))]
-    replica.pods |= {member.uid: member for member in pods}
-    replica.assumptions["default/web-1"] = None
-    response = pb.RebalanceResponse(evictions=[pb.Eviction(pod=member.key, to="b") for member in pods])
-
-    async def serve():
-        async with open_store(Settings(redis_url=redis.url)) as store:
-            await restrain(response, store, replica, 60)
-
-    asyncio.run(serve())
-    assert [(eviction.pod, eviction.to) for eviction in response.evictions] == [("default/free", "b")]
-    assert [kept.why for kept in response.kept] == ["default/web-1 is not bound yet"] * 2
+def test_a_served_answer_keeps_the_whole_gang_of_a_pod_that_is_only_assumed():
+    pods = [pod("free", on="a"), *replicas(2, on="a", **gang("g", 2))]
+    evictions = [Eviction(pod=member.key, source="a", target="b", strategy="") for member in pods]
+    answer = RebalanceAnswer(evictions, [], [])
+    restrain(answer, pods, RebalanceRequest(balance_window_seconds=60, unbound=("default/web-1",)))
+    assert [(eviction.pod, eviction.target) for eviction in answer.evictions] == [("default/free", "b")]
+    assert [kept.why for kept in answer.kept] == ["default/web-1 is not bound yet"] * 2
 
 
 def test_each_copy_of_the_history_restores_the_other(redis):

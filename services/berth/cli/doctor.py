@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import click
 
-from berth.cli.asking import chosen_kubeconfig, gather, source_options
+from berth.cli.asking import prepare
 from berth.cli.options import output_option, stacked
 from berth.cli.output import show
 from berth.cli.questions import request_options
+from berth.cli.sources import Cluster, Sources, source_options
 from berth.cluster.client import connect
 from berth.cluster.permissions import denied
 from berth.cluster.replies import ApiError
@@ -30,11 +30,12 @@ from berth.questions.requests import Request
 @stacked(*request_options(DOCTOR.request))
 def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -> None:
     """Not made from its entry alone, since only the command can check a kubeconfig's permissions."""
-    kubeconfig, context = chosen_kubeconfig(flags), flags["context"]
-    missing = asyncio.run(_missing(kubeconfig, context, lease_namespace, f"berth-{cluster_name}")) if kubeconfig else []
+    sources = Sources.from_flags(flags)
+    missing = (
+        asyncio.run(_missing(sources.cluster, lease_namespace, f"berth-{cluster_name}")) if sources.cluster else []
+    )
     try:
-        reader, config, _ = gather(flags)
-        answer = DOCTOR.ask(reader, config, Request(**flags))
+        answer = DOCTOR.ask(*prepare(DOCTOR, sources, Request(**flags)))
     except BadInput as error:
         if not missing:
             raise
@@ -43,9 +44,9 @@ def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -
     show(answer, output)
 
 
-async def _missing(kubeconfig: Path, context: str, namespace: str, lease: str) -> list[Finding]:
+async def _missing(cluster: Cluster, namespace: str, lease: str) -> list[Finding]:
     by_service: defaultdict[str, list[str]] = defaultdict(list)
-    async with connect(kubeconfig, context) as api:
+    async with connect(cluster.kubeconfig, cluster.context) as api:
         try:
             for permission in await denied(api, namespace, lease):
                 by_service[permission.service].append(f"{permission.verb} {permission.resource}")

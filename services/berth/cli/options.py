@@ -56,6 +56,10 @@ class Connection(NamedTuple):
     def from_flags(cls, flags: dict[str, Any]) -> Connection | None:
         server, token, authority = (flags.pop(name) for name in ("server", "token_file", "ca_file"))
         if not server:
+            source_of = click.get_current_context().get_parameter_source
+            for name in ("token_file", "ca_file"):  # in the environment, they may be meant for other commands
+                if source_of(name) is click.core.ParameterSource.COMMANDLINE:
+                    raise BadInput("it goes with --server", f"--{name.replace('_', '-')}")
             return None
         try:
             return cls(

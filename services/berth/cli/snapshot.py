@@ -8,21 +8,31 @@ from typing import Any
 
 import click
 
-from berth.cli.asking import gather, source_options
+from berth.cli.sources import Sources, source_options
 from berth.cli.text import harmless
 from berth.manifests.assembly import assemble, extras_to_save
 from berth.manifests.snapshot import write_snapshot
+from berth.model.errors import BadInput
+from berth.questions.scope import Scope
 
 
 @click.command()
 @source_options
-def snapshot(**flags: Any) -> None:
+@click.option("-n", "--namespace", metavar="NAME", default="", help="The namespace of objects from -f that lack one.")
+@click.option("-A", "--all-namespaces", is_flag=True, expose_value=False, help="A snapshot always has them all.")
+@click.option("-l", "--selector", default="", hidden=True)
+def snapshot(namespace: str, selector: str, **flags: Any) -> None:
     """Print all that matters for scheduling, without secrets, commands or environment values. `-f` reads it back.
 
     \b
     berth snapshot --kubeconfig ~/.kube/config > snapshot.json
     """
-    reader, _, _ = gather(flags)
+    sources = Sources.from_flags(flags)
+    if selector or (namespace and not sources.files):
+        problem = "a snapshot has the whole cluster, since every pod counts for fit; narrow the question instead"
+        raise BadInput(problem, "--selector" if selector else "--namespace")
+    Scope.of(namespace, False, "")  # which checks the name
+    reader = sources.gather(namespace, settings_from="estimator").reader
     extras, given = extras_to_save(reader), assemble(reader)
     objects = [*given.objects, *given.pods, *given.made]
     taken_at = reader.taken_at or time.time()

@@ -83,6 +83,11 @@ class ApiClient:
     def server(self) -> str:
         return self._credentials.server
 
+    @property
+    def credentials(self) -> Credentials:
+        """As they were last read."""
+        return self._credentials
+
     async def send(
         self,
         method: str,

@@ -36,13 +36,21 @@ def read_before_forking(kubeconfig: Path | None, context: str) -> None:
         _read_ahead[kubeconfig, context] = _ReadAhead(credentials, time.monotonic())
 
 
-def from_pod(folder: Path = SERVICE_ACCOUNT) -> Credentials:
+def in_a_pod() -> bool:
+    return bool(os.environ.get("KUBERNETES_SERVICE_HOST")) and (SERVICE_ACCOUNT / "token").is_file()
+
+
+def from_pod(folder: Path | None = None) -> Credentials:
+    folder = folder or SERVICE_ACCOUNT
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if not host:
         raise BadInput("KUBERNETES_SERVICE_HOST is not set, so this is not a pod; use --kubeconfig", "--in-cluster")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     token = read_file(folder / "token").decode().strip()
-    return Credentials(server, f"Bearer {token}" if token else "", read_file(folder / "ca.crt"))
+    namespace = os.environ.get("POD_NAMESPACE", "")
+    if not namespace and (folder / "namespace").is_file():
+        namespace = read_file(folder / "namespace").decode().strip()
+    return Credentials(server, f"Bearer {token}" if token else "", read_file(folder / "ca.crt"), namespace=namespace)
 
 
 def _from_kubeconfig(kubeconfig: Path, context: str) -> Credentials:

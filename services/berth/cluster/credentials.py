@@ -23,6 +23,7 @@ class Credentials:
     verify: bool = True
     server_name: str = ""
     proxy: str = field(default="", repr=False)  # the kubeconfig's proxy-url, which may hold a password
+    namespace: str = ""  # of the context
     # How long these may be used before they are read again. A 401 ends that at once.
     good_for: float = field(default=60.0, compare=False)
 

@@ -105,6 +105,7 @@ def _credentials(merged: ConfigNode, context_name: str) -> Credentials:
         verify=not cluster.safe_get("insecure-skip-tls-verify"),
         server_name=str(cluster.safe_get("tls-server-name") or ""),
         proxy=str(cluster.safe_get("proxy-url") or ""),
+        namespace=str(context.safe_get("namespace") or ""),
     )
     if "user" not in context:
         return anonymous

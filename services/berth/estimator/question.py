@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from berth.questions.answers import EstimateAnswer
+from berth.questions.narrowing import narrow_estimate
 from berth.questions.question import Call, Question
 from berth.questions.requests import EstimateRequest
 
 if TYPE_CHECKING:
+    from berth.questions.server_settings import ServerSettings
     from berth.questions.world import World
 
 
 def _estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
     from berth.estimator.answer import estimate
 
-    return estimate(world, request)
+    return narrow_estimate(world, estimate(world, request))
 
 
 def _prepare_call(request: EstimateRequest, call: Call) -> EstimateRequest:
     from berth.questions.size import check_outages
 
     check_outages(call.reader, request.lose_each, with_coming_nodes=True)
-    return replace(request, limits={**call.settings.limits, **request.limits})
+    return request
+
+
+def _with_settings(request: EstimateRequest, server: ServerSettings) -> EstimateRequest:
+    return replace(request, limits={**server.limits, **request.limits})
 
 
 ESTIMATE = Question(
@@ -39,6 +44,7 @@ ESTIMATE = Question(
     request=EstimateRequest,
     answer=EstimateAnswer,
     answerer=_estimate,
-    served_file=attrgetter("node_groups"),
+    settings_from="estimator",
+    with_settings=_with_settings,
     prepare_call=_prepare_call,
 )

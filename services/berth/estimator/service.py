@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 from functools import partial
+
+import msgspec
+from google.protobuf.json_format import Parse
+from msgspec.structs import replace
 
 from berth.cluster.events import EventQueue
 from berth.cluster.kubernetes import Kubernetes
@@ -11,8 +16,10 @@ from berth.estimator.question import ESTIMATE
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.questions.calls import QuestionCalls
+from berth.questions.server_settings import ServerSettings
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
+from berth.rpc.settings import Settings
 from berth.store.leadership import while_leading
 from berth.store.opening import open_store
 from berth.store.store import Actor
@@ -21,11 +28,22 @@ from berth.v1.estimator_pb2_grpc import EstimatorServiceServicer, add_EstimatorS
 
 
 class Servicer(EstimatorServiceServicer):
-    def __init__(self, calls: QuestionCalls) -> None:
-        self._ask = calls.ask
+    def __init__(self, settings: Settings) -> None:
+        self._ask, self._settings = QuestionCalls(settings).ask, settings
 
     async def Estimate(self, request: pb.EstimateRequest, context: Context) -> pb.EstimateResponse:
-        return await self._ask(ESTIMATE, request, pb.EstimateResponse, context)
+        own = await self._own_settings(with_file=not request.subject.isolated)
+        return await self._ask(ESTIMATE, request, pb.EstimateResponse, context, own)
+
+    async def GetEstimatorSettings(
+        self, request: pb.GetEstimatorSettingsRequest, context: Context
+    ) -> pb.GetEstimatorSettingsResponse:
+        own = msgspec.json.encode({"settings": await self._own_settings()})
+        return Parse(own, pb.GetEstimatorSettingsResponse())
+
+    async def _own_settings(self, *, with_file: bool = True) -> ServerSettings:
+        from_file = await asyncio.to_thread(ServerSettings.of_file, self._settings.node_groups if with_file else None)
+        return replace(from_file, limits=dict(self._settings.limits))
 
 
 async def run(runtime: Runtime) -> None:
@@ -33,7 +51,7 @@ async def run(runtime: Runtime) -> None:
     if settings.node_groups:  # so that a bad file stops the start, not a later plan
         (reader := Reader()).read_path(settings.node_groups)
         assemble(reader)
-    add_EstimatorServiceServicer_to_server(Servicer(QuestionCalls(settings)), runtime.server)
+    add_EstimatorServiceServicer_to_server(Servicer(settings), runtime.server)
     await runtime.start()
     await runtime.set_ready(True)
     if settings.shadow or not (settings.node_groups or settings.provider):

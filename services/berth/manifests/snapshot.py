@@ -35,10 +35,11 @@ class Snapshot(msgspec.Struct, rename="camel"):
     more_objects: dict[str, msgspec.Raw] = {}  # likewise, but a reader passes over the kinds that it does not know
     items: list[msgspec.Raw] = []  # workloads and admission rules, with only the fields that berth reads
     outages: list[Outage] = []  # not among the objects, where an older berth would refuse the kind
+    notes: list[str] = []  # warnings about the objects that had to be left out
 
     @property
     def warnings(self) -> list[str]:
-        return [
+        return self.notes + [
             f"the snapshot's objects of the kind {kind} were not taken into account: upgrade berth"
             for kind in self.more_objects
             if kind not in KINDS
@@ -58,7 +59,12 @@ class Snapshot(msgspec.Struct, rename="camel"):
 
 
 def write_snapshot(
-    objects: Iterable[Object], taken_at: float, items: Sequence[Any] = (), server_version: str = ""
+    objects: Iterable[Object],
+    taken_at: float,
+    items: Sequence[Any] = (),
+    server_version: str = "",
+    *,
+    warnings: Sequence[str] = (),
 ) -> bytes:
     snapshot, encode = Snapshot(taken_at=datetime.fromtimestamp(taken_at, UTC)), msgspec.json.encode
     snapshot.server_version = server_version
@@ -71,6 +77,7 @@ def write_snapshot(
     for kind, found in by_kind.items():
         (snapshot.objects if kind in _FIRST_KINDS else snapshot.more_objects)[kind] = msgspec.Raw(encode(found))
     snapshot.items = [msgspec.Raw(encode(item)) for item in items]
+    snapshot.notes = list(warnings)
     return encode(snapshot)
 
 

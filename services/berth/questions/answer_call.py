@@ -18,32 +18,64 @@ from berth.model.limits import MAX_OBJECTS
 from berth.model.strict import convert
 from berth.questions.answers import RecordedDecision, WhyAnswer
 from berth.questions.calls import Job
+from berth.questions.peers import settings_of, workloads_of_watcher
 from berth.questions.question import Call
+from berth.questions.requests import Request
+from berth.questions.server_settings import add_served, note_unknown_workloads
 from berth.questions.size import AnswerTooLarge, check_bytes, check_text
 from berth.rpc.objects import documents_of
+from berth.rpc.settings import Settings
 from berth.store.decisions import decision_json
 from berth.store.opening import open_store
 from berth.store.replica import Replica
+from berth.store.store import Store
 from berth.telemetry import tracing
+
+
+def _request_of(job: Job) -> Request:
+    """Takes the objects out of the message."""
+    message: Any = job.request
+    for field in ("objects", "change", "isolated"):
+        message.subject.ClearField(field)
+    fields = MessageToDict(message)
+    fields |= fields.pop("subject", {}) | fields.pop("whatIf", {})
+    request: Request = convert(fields, job.question.request)
+    return request
+
+
+async def _read_served(reader: Reader, store: Store, settings: Settings, *, with_workloads: bool) -> Replica:
+    listing = asyncio.create_task(workloads_of_watcher(settings)) if with_workloads else None
+    replica, reader.taken_at = await Replica.load(store), time.time()
+    reader.add_model(replica.contents(), "the cluster")
+    try:
+        add_served(reader, await listing if listing else ())
+    except Unavailable as error:
+        note_unknown_workloads(reader, str(error))
+    return replica
 
 
 async def _respond(job: Job) -> bytes:
     message: Any = job.request
-    question, settings, reader, live = job.question, job.settings, Reader(), not message.subject.isolated
-    documents = documents_of(message.subject.objects)
-    message.subject.ClearField("objects")
-    message.subject.ClearField("isolated")
-    fields = MessageToDict(message)
-    fields |= fields.pop("subject", {}) | fields.pop("whatIf", {})
-    request = convert(fields, question.request)
+    question, settings, subject, live = job.question, job.settings, message.subject, not message.subject.isolated
+    objects, change = documents_of(subject.objects), documents_of(subject.change)
+    brings_objects = any(part.items or part.manifests for part in (subject.objects, subject.change))
+    request, server_settings = _request_of(job), job.server_settings
+    reader = Reader(request.scope.default_namespace)
     async with open_store(settings) as store:
         if live:
-            replica, reader.taken_at = await Replica.load(store), time.time()
-            reader.add_model(replica.contents(), "the cluster")
-            if question.served_file and (path := question.served_file(settings)):
-                reader.read_path(path)
+            with_workloads = brings_objects or question.needs_workloads(request)
+            replica = await _read_served(reader, store, settings, with_workloads=with_workloads)
+            if question.settings_from:
+                server_settings = server_settings or await settings_of(settings, question.settings_from)
+                server_settings.add_to(reader)
+            reader.begin_change()
+        if server_settings and question.with_settings:
+            request = question.with_settings(request, server_settings)
         served, taken_at = len(reader), reader.taken_at
-        for document in documents:
+        for document in objects:
+            reader.read(document, IN_A_CALL)
+        reader.begin_change()
+        for document in change:
             reader.read(document, IN_A_CALL)
         if len(reader) - served > MAX_OBJECTS:
             raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")

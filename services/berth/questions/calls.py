@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 
 from berth.model.limits import WHAT_IF_SECONDS, WHAT_IFS_AT_ONCE
 from berth.questions.question import Question
+from berth.questions.server_settings import ServerSettings
 from berth.rpc.errors import Context
 from berth.rpc.settings import Settings
 
@@ -26,6 +27,7 @@ class Job(NamedTuple):
     request: Message
     response: type[Message]
     settings: Settings
+    server_settings: ServerSettings | None  # None if they are another service's
 
 
 class QuestionCalls:
@@ -33,7 +35,14 @@ class QuestionCalls:
         self._settings = settings
         self._running = 0
 
-    async def ask(self, question: Question[Any, Any], request: Message, response: type[M], context: Context) -> M:
+    async def ask(
+        self,
+        question: Question[Any, Any],
+        request: Message,
+        response: type[M],
+        context: Context,
+        server_settings: ServerSettings | None = None,
+    ) -> M:
         if self._running >= WHAT_IFS_AT_ONCE:
             await context.abort(
                 grpc.StatusCode.RESOURCE_EXHAUSTED, f"{WHAT_IFS_AT_ONCE} questions are being answered; try again"
@@ -41,7 +50,7 @@ class QuestionCalls:
         self._running += 1
         try:
             async with asyncio.timeout(WHAT_IF_SECONDS):
-                code, body = await _answered(Job(question, request, response, self._settings))
+                code, body = await _answered(Job(question, request, response, self._settings, server_settings))
         except TimeoutError:
             code, body = (
                 "DEADLINE_EXCEEDED",

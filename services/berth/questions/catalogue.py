@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from berth.questions.answers import CapacityAnswer, DoctorAnswer, ExplainAnswer, SimulateAnswer, StatusAnswer, WhyAnswer
-from berth.questions.question import Call, Question
+from berth.questions.narrowing import empty_scope_warnings, narrow_simulation
+from berth.questions.question import Call, Question, never
 from berth.questions.requests import CapacityRequest, ExplainRequest, Request, StatusRequest, WhatIfRequest, WhyRequest
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 def _explain(world: World, request: ExplainRequest) -> ExplainAnswer:
     from berth.questions.explain import explain
 
+    world.warnings += empty_scope_warnings(world)
     return explain(world, request)
 
 
@@ -39,6 +41,7 @@ EXPLAIN = Question(
     answer=ExplainAnswer,
     answerer=_explain,
     holds_nominations=False,  # here pending pods do not see each other
+    needs_workloads=never,
     prepare_call=_prepare_explain,
 )
 
@@ -46,7 +49,7 @@ EXPLAIN = Question(
 def _simulate(world: World, request: WhatIfRequest) -> SimulateAnswer:
     from berth.questions.simulate import simulate
 
-    return simulate(world, request)
+    return narrow_simulation(world, simulate(world, request))
 
 
 def _prepare_simulate(request: WhatIfRequest, call: Call) -> WhatIfRequest:
@@ -148,7 +151,9 @@ CAPACITY = Question(
 def _doctor(world: World, _: Request) -> DoctorAnswer:
     from berth.questions.doctor import doctor
 
-    return doctor(world)
+    answer = doctor(world)
+    answer.warnings += empty_scope_warnings(world)
+    return answer
 
 
 DOCTOR = Question(

@@ -54,7 +54,7 @@ def _about_objects(world: World) -> Iterator[tuple[str, str, str]]:
 def _about_pods(world: World) -> Iterator[tuple[str, str, str]]:
     cluster = world.cluster
     for pod in (*world.input.pods, *world.input.made):
-        if pod.finished:
+        if pod.finished or not world.scope.includes(pod):
             continue
         for reason in pod.unsupported:
             yield "pods", reason, pod.key

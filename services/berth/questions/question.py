@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from berth.questions.answers import Answer
@@ -13,6 +12,7 @@ from berth.questions.requests import Request
 if TYPE_CHECKING:
     from berth.manifests.reader import Reader
     from berth.model.config import Config
+    from berth.questions.server_settings import ServerSettings, SettingsOwner
     from berth.questions.world import World
     from berth.rpc.settings import Settings
 
@@ -28,6 +28,14 @@ class Call(NamedTuple):
     served: bool  # the question is about the served cluster, not isolated
 
 
+def always(_: Request) -> bool:
+    return True
+
+
+def never(_: Request) -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Question(Generic[R, A]):
     """An entry is pickled for the process that answers a call, so its functions cannot be lambdas."""
@@ -40,14 +48,19 @@ class Question(Generic[R, A]):
     holds_nominations: bool = True  # pending pods keep the capacity of their nominated nodes
     has_markdown: bool = False  # the command offers -o markdown, for which the answer's type has a view
 
+    # With --server, and over gRPC.
+    needs_workloads: Callable[[R], bool] = always  # besides, objects that are brought always need them
+    settings_from: SettingsOwner | None = None  # the service whose files belong to the served cluster
+    with_settings: Callable[[R, ServerSettings], R] | None = None  # adds that service's other settings
+
     # Only over gRPC.
-    served_file: Callable[[Settings], Path | None] | None = None  # objects that belong to the served cluster
-    prepare_call: Callable[[R, Call], R] | None = None  # adds the server's settings, or refuses a call as too large
+    prepare_call: Callable[[R, Call], R] | None = None  # refuses a call as too large, for example
 
     def ask(self, reader: Reader, config: Config, request: R) -> A:
         from berth.questions.world import World  # and with it the engine, which is slow to import
 
         world = World(reader, config, at=request.at, call_extenders=request.call_extenders)
+        world.scope = request.scope
         if self.holds_nominations:
             world.hold_nominations()
         return self.answerer(world, request)

@@ -76,4 +76,8 @@ class EstimateRequest(WhatIfRequest, frozen=True):
 
 class RebalanceRequest(Request, frozen=True):
     served: bool = False  # the cluster is a running berth's, so a pod of another scheduler is really that one's
+    # These are the running berth's too: see ServerSettings.
     other_schedulers: bool = False
+    balance_window_seconds: float = 0.0
+    recent_evictions: dict[str, int] = {}
+    unbound: tuple[str, ...] = ()

@@ -17,6 +17,7 @@ from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.plugins.catalogue import plugin_class
 from berth.plugins.registry import Lookup, build_engine
+from berth.questions.scope import Scope
 
 _MOST_NAMED = 3
 
@@ -32,6 +33,7 @@ class World:
         lookup: Lookup = plugin_class,
     ) -> None:
         self.reader, self.config, self.call_extenders = reader, config, call_extenders
+        self.scope = Scope()  # what the answer reports on
         self.now = at or reader.taken_at or time.time()
         self.input = given = assemble(reader)
         self.engine = build_engine(config, lookup)

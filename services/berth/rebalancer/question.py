@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from berth.questions.answers import RebalanceAnswer
-from berth.questions.question import Call, Question
+from berth.questions.narrowing import narrow_rebalance
+from berth.questions.question import Question
 from berth.questions.requests import RebalanceRequest
 
 if TYPE_CHECKING:
+    from berth.questions.server_settings import ServerSettings
     from berth.questions.world import World
 
 
 def _rebalance(world: World, request: RebalanceRequest) -> RebalanceAnswer:
     from berth.rebalancer.answer import rebalance
+    from berth.rebalancer.served import restrain
 
-    return rebalance(world, request)
+    answer = rebalance(world, request)
+    if request.served and answer.evictions:
+        restrain(answer, world.input.pods, request)
+    return narrow_rebalance(world, answer)
 
 
-def _prepare_call(request: RebalanceRequest, call: Call) -> RebalanceRequest:
-    return replace(request, served=call.served, other_schedulers=call.settings.other_schedulers)
+def _with_settings(request: RebalanceRequest, server: ServerSettings) -> RebalanceRequest:
+    return replace(
+        request,
+        served=True,
+        other_schedulers=server.other_schedulers,
+        balance_window_seconds=server.balance_window_seconds,
+        recent_evictions=server.recent_evictions,
+        unbound=server.unbound,
+    )
 
 
 REBALANCE = Question(
@@ -35,6 +47,6 @@ REBALANCE = Question(
     request=RebalanceRequest,
     answer=RebalanceAnswer,
     answerer=_rebalance,
-    served_file=attrgetter("policy"),
-    prepare_call=_prepare_call,
+    settings_from="rebalancer",
+    with_settings=_with_settings,
 )

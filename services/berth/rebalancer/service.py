@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from functools import partial
 
 import aiohttp
+import msgspec
+from google.protobuf.json_format import Parse
+from msgspec.structs import replace
 
 from berth.cluster.events import EventQueue
 from berth.cluster.kubernetes import Kubernetes
@@ -14,12 +19,12 @@ from berth.model.errors import BadInput
 from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
+from berth.questions.server_settings import ServerSettings
 from berth.rebalancer.collecting import collect
 from berth.rebalancer.evicting import Evicting
 from berth.rebalancer.history import History
 from berth.rebalancer.policy import parse_policy
 from berth.rebalancer.question import REBALANCE
-from berth.rebalancer.served import restrain
 from berth.rebalancer.sources import MetricsApis, MetricSource, Prometheus
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
@@ -35,14 +40,33 @@ from berth.v1.rebalancer_pb2_grpc import RebalancerServiceServicer, add_Rebalanc
 
 class Servicer(RebalancerServiceServicer):
     def __init__(self, settings: Settings) -> None:
-        self._ask, self._window_seconds = QuestionCalls(settings).ask, settings.balance_window_seconds
+        self._ask, self._settings = QuestionCalls(settings).ask, settings
         self.follower: LogFollower | None = None  # while this replica follows the store
 
     async def Rebalance(self, request: pb.RebalanceRequest, context: Context) -> pb.RebalanceResponse:
-        response = await self._ask(REBALANCE, request, pb.RebalanceResponse, context)
-        if self.follower and response.evictions and not request.subject.isolated:
-            await restrain(response, self.follower.store, self.follower.replica, self._window_seconds)
-        return response
+        own = None if request.subject.isolated else await self._own_settings()
+        return await self._ask(REBALANCE, request, pb.RebalanceResponse, context, own)
+
+    async def GetRebalancerSettings(
+        self, request: pb.GetRebalancerSettingsRequest, context: Context
+    ) -> pb.GetRebalancerSettingsResponse:
+        own = msgspec.json.encode({"settings": await self._own_settings()})
+        return Parse(own, pb.GetRebalancerSettingsResponse())
+
+    async def _own_settings(self) -> ServerSettings:
+        settings = self._settings
+        own = await asyncio.to_thread(ServerSettings.of_file, settings.policy)
+        own = replace(own, other_schedulers=settings.other_schedulers)
+        if not self.follower:
+            return own
+        history = History(self.follower.store, settings.balance_window_seconds)
+        await history.load(time.time())
+        return replace(
+            own,
+            balance_window_seconds=settings.balance_window_seconds,
+            recent_evictions=dict(history.by_workload()),
+            unbound=tuple(self.follower.replica.assumptions),
+        )
 
 
 async def run(runtime: Runtime) -> None:

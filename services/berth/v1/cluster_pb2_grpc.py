@@ -40,6 +40,11 @@ class ClusterServiceStub:
                 request_serializer=berth_dot_v1_dot_cluster__pb2.GetSnapshotRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_cluster__pb2.GetSnapshotResponse.FromString,
                 _registered_method=True)
+        self.GetWorkloads = channel.unary_stream(
+                '/berth.v1.ClusterService/GetWorkloads',
+                request_serializer=berth_dot_v1_dot_cluster__pb2.GetWorkloadsRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_cluster__pb2.GetWorkloadsResponse.FromString,
+                _registered_method=True)
         self.Apply = channel.unary_unary(
                 '/berth.v1.ClusterService/Apply',
                 request_serializer=berth_dot_v1_dot_cluster__pb2.ApplyRequest.SerializeToString,
@@ -68,6 +73,14 @@ class ClusterServiceServicer:
 
     def GetSnapshot(self, request, context):
         """The whole cluster, in parts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetWorkloads(self, request, context):
+        """The workloads, autoscalers, quotas and admission rules, which scheduling does not need and a snapshot lacks.
+        On Kubernetes, each call lists them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -109,6 +122,11 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     servicer.GetSnapshot,
                     request_deserializer=berth_dot_v1_dot_cluster__pb2.GetSnapshotRequest.FromString,
                     response_serializer=berth_dot_v1_dot_cluster__pb2.GetSnapshotResponse.SerializeToString,
+            ),
+            'GetWorkloads': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetWorkloads,
+                    request_deserializer=berth_dot_v1_dot_cluster__pb2.GetWorkloadsRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_cluster__pb2.GetWorkloadsResponse.SerializeToString,
             ),
             'Apply': grpc.unary_unary_rpc_method_handler(
                     servicer.Apply,
@@ -159,6 +177,33 @@ class ClusterService:
             '/berth.v1.ClusterService/GetSnapshot',
             berth_dot_v1_dot_cluster__pb2.GetSnapshotRequest.SerializeToString,
             berth_dot_v1_dot_cluster__pb2.GetSnapshotResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetWorkloads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/berth.v1.ClusterService/GetWorkloads',
+            berth_dot_v1_dot_cluster__pb2.GetWorkloadsRequest.SerializeToString,
+            berth_dot_v1_dot_cluster__pb2.GetWorkloadsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,10 @@ class ClusterServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ClusterServiceAsyncStub: ...
     GetSnapshot: _grpc.UnaryStreamMultiCallable[_cluster_pb2.GetSnapshotRequest, _cluster_pb2.GetSnapshotResponse]
     """The whole cluster, in parts."""
+    GetWorkloads: _grpc.UnaryStreamMultiCallable[_cluster_pb2.GetWorkloadsRequest, _cluster_pb2.GetWorkloadsResponse]
+    """The workloads, autoscalers, quotas and admission rules, which scheduling does not need and a snapshot lacks.
+    On Kubernetes, each call lists them.
+    """
     Apply: _grpc.UnaryUnaryMultiCallable[_cluster_pb2.ApplyRequest, _cluster_pb2.ApplyResponse]
     """Adds or replaces objects, and returns once they are stored. If one is bad, none is. FAILED_PRECONDITION unless berth
     is standalone.
@@ -53,6 +57,10 @@ class ClusterServiceAsyncStub(ClusterServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetSnapshot: _aio.UnaryStreamMultiCallable[_cluster_pb2.GetSnapshotRequest, _cluster_pb2.GetSnapshotResponse]  # type: ignore[assignment]
     """The whole cluster, in parts."""
+    GetWorkloads: _aio.UnaryStreamMultiCallable[_cluster_pb2.GetWorkloadsRequest, _cluster_pb2.GetWorkloadsResponse]  # type: ignore[assignment]
+    """The workloads, autoscalers, quotas and admission rules, which scheduling does not need and a snapshot lacks.
+    On Kubernetes, each call lists them.
+    """
     Apply: _aio.UnaryUnaryMultiCallable[_cluster_pb2.ApplyRequest, _cluster_pb2.ApplyResponse]  # type: ignore[assignment]
     """Adds or replaces objects, and returns once they are stored. If one is bad, none is. FAILED_PRECONDITION unless berth
     is standalone.
@@ -74,6 +82,16 @@ class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_cluster_pb2.GetSnapshotResponse], _abc.AsyncIterator[_cluster_pb2.GetSnapshotResponse]]:
         """The whole cluster, in parts."""
+
+    @_abc_1.abstractmethod
+    def GetWorkloads(
+        self,
+        request: _cluster_pb2.GetWorkloadsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_cluster_pb2.GetWorkloadsResponse], _abc.AsyncIterator[_cluster_pb2.GetWorkloadsResponse]]:
+        """The workloads, autoscalers, quotas and admission rules, which scheduling does not need and a snapshot lacks.
+        On Kubernetes, each call lists them.
+        """
 
     @_abc_1.abstractmethod
     def Apply(

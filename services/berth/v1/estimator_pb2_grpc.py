@@ -40,6 +40,11 @@ class EstimatorServiceStub:
                 request_serializer=berth_dot_v1_dot_estimator__pb2.EstimateRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_estimator__pb2.EstimateResponse.FromString,
                 _registered_method=True)
+        self.GetEstimatorSettings = channel.unary_unary(
+                '/berth.v1.EstimatorService/GetEstimatorSettings',
+                request_serializer=berth_dot_v1_dot_estimator__pb2.GetEstimatorSettingsRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_estimator__pb2.GetEstimatorSettingsResponse.FromString,
+                _registered_method=True)
 
 
 class EstimatorServiceServicer:
@@ -54,6 +59,13 @@ class EstimatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetEstimatorSettings(self, request, context):
+        """This service's node groups and limits.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EstimatorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -61,6 +73,11 @@ def add_EstimatorServiceServicer_to_server(servicer, server):
                     servicer.Estimate,
                     request_deserializer=berth_dot_v1_dot_estimator__pb2.EstimateRequest.FromString,
                     response_serializer=berth_dot_v1_dot_estimator__pb2.EstimateResponse.SerializeToString,
+            ),
+            'GetEstimatorSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetEstimatorSettings,
+                    request_deserializer=berth_dot_v1_dot_estimator__pb2.GetEstimatorSettingsRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_estimator__pb2.GetEstimatorSettingsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -91,6 +108,33 @@ class EstimatorService:
             '/berth.v1.EstimatorService/Estimate',
             berth_dot_v1_dot_estimator__pb2.EstimateRequest.SerializeToString,
             berth_dot_v1_dot_estimator__pb2.EstimateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetEstimatorSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.EstimatorService/GetEstimatorSettings',
+            berth_dot_v1_dot_estimator__pb2.GetEstimatorSettingsRequest.SerializeToString,
+            berth_dot_v1_dot_estimator__pb2.GetEstimatorSettingsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class EstimatorServiceStub:
     """The cheapest nodes to add so that as many pending pods run as can, and on request the nodes that can be drained.
     It changes nothing.
     """
+    GetEstimatorSettings: _grpc.UnaryUnaryMultiCallable[_estimator_pb2.GetEstimatorSettingsRequest, _estimator_pb2.GetEstimatorSettingsResponse]
+    """This service's node groups and limits."""
 
 @_typing.type_check_only
 class EstimatorServiceAsyncStub(EstimatorServiceStub):
@@ -47,6 +49,8 @@ class EstimatorServiceAsyncStub(EstimatorServiceStub):
     """The cheapest nodes to add so that as many pending pods run as can, and on request the nodes that can be drained.
     It changes nothing.
     """
+    GetEstimatorSettings: _aio.UnaryUnaryMultiCallable[_estimator_pb2.GetEstimatorSettingsRequest, _estimator_pb2.GetEstimatorSettingsResponse]  # type: ignore[assignment]
+    """This service's node groups and limits."""
 
 class EstimatorServiceServicer(metaclass=_abc_1.ABCMeta):
     """Plans for the size of the cluster."""
@@ -60,5 +64,13 @@ class EstimatorServiceServicer(metaclass=_abc_1.ABCMeta):
         """The cheapest nodes to add so that as many pending pods run as can, and on request the nodes that can be drained.
         It changes nothing.
         """
+
+    @_abc_1.abstractmethod
+    def GetEstimatorSettings(
+        self,
+        request: _estimator_pb2.GetEstimatorSettingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_estimator_pb2.GetEstimatorSettingsResponse, _abc.Awaitable[_estimator_pb2.GetEstimatorSettingsResponse]]:
+        """This service's node groups and limits."""
 
 def add_EstimatorServiceServicer_to_server(servicer: EstimatorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -59,6 +59,7 @@ class Subject(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     ALL_NAMESPACES_FIELD_NUMBER: _builtins.int
     SELECTOR_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
     isolated: _builtins.bool
     """Leave the served cluster out, so that the objects are all there is."""
     namespace: _builtins.str
@@ -71,6 +72,10 @@ class Subject(_message.Message):
     """Report only on the pods that this label selector matches, as in `app=web,tier!=db`."""
     @_builtins.property
     def objects(self) -> Global___Objects: ...
+    @_builtins.property
+    def change(self) -> Global___Objects:
+        """Applied after `objects`. To Check, this is the change; on the served cluster, `objects` is part of it."""
+
     def __init__(
         self,
         *,
@@ -79,14 +84,110 @@ class Subject(_message.Message):
         namespace: _builtins.str = ...,
         all_namespaces: _builtins.bool = ...,
         selector: _builtins.str = ...,
+        change: Global___Objects | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["objects", b"objects"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "objects", b"objects"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_namespaces", b"all_namespaces", "isolated", b"isolated", "namespace", b"namespace", "objects", b"objects", "selector", b"selector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_namespaces", b"all_namespaces", "change", b"change", "isolated", b"isolated", "namespace", b"namespace", "objects", b"objects", "selector", b"selector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Subject: _TypeAlias = Subject  # noqa: Y015
+
+@_typing.final
+class ServerSettings(_message.Message):
+    """What one service was started with, or knows, that bears on an answer. With it a client can answer as berth would."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LimitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class RecentEvictionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    DOCUMENTS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
+    OTHER_SCHEDULERS_FIELD_NUMBER: _builtins.int
+    BALANCE_WINDOW_SECONDS_FIELD_NUMBER: _builtins.int
+    RECENT_EVICTIONS_FIELD_NUMBER: _builtins.int
+    UNBOUND_FIELD_NUMBER: _builtins.int
+    other_schedulers: _builtins.bool
+    """The rebalancer's --other-schedulers and --balance-window-seconds."""
+    balance_window_seconds: _builtins.float
+    @_builtins.property
+    def documents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """JSON documents that belong to the served cluster, such as its node groups or its policy, without secrets."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """About the files that those are from."""
+
+    @_builtins.property
+    def limits(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The estimator's --limit."""
+
+    @_builtins.property
+    def recent_evictions(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """Evictions for balance within that window, by workload."""
+
+    @_builtins.property
+    def unbound(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The UIDs of the pods that are only assumed on their nodes."""
+
+    def __init__(
+        self,
+        *,
+        documents: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        limits: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        other_schedulers: _builtins.bool = ...,
+        balance_window_seconds: _builtins.float = ...,
+        recent_evictions: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        unbound: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balance_window_seconds", b"balance_window_seconds", "documents", b"documents", "limits", b"limits", "other_schedulers", b"other_schedulers", "recent_evictions", b"recent_evictions", "unbound", b"unbound", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ServerSettings: _TypeAlias = ServerSettings  # noqa: Y015
 
 @_typing.final
 class WhatIf(_message.Message):

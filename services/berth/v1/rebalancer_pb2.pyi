@@ -123,3 +123,38 @@ class Kept(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Kept: _TypeAlias = Kept  # noqa: Y015
+
+@_typing.final
+class GetRebalancerSettingsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRebalancerSettingsRequest: _TypeAlias = GetRebalancerSettingsRequest  # noqa: Y015
+
+@_typing.final
+class GetRebalancerSettingsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def settings(self) -> _questions_pb2.ServerSettings: ...
+    def __init__(
+        self,
+        *,
+        settings: _questions_pb2.ServerSettings | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRebalancerSettingsResponse: _TypeAlias = GetRebalancerSettingsResponse  # noqa: Y015

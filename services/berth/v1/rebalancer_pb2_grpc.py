@@ -40,6 +40,11 @@ class RebalancerServiceStub:
                 request_serializer=berth_dot_v1_dot_rebalancer__pb2.RebalanceRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_rebalancer__pb2.RebalanceResponse.FromString,
                 _registered_method=True)
+        self.GetRebalancerSettings = channel.unary_unary(
+                '/berth.v1.RebalancerService/GetRebalancerSettings',
+                request_serializer=berth_dot_v1_dot_rebalancer__pb2.GetRebalancerSettingsRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_rebalancer__pb2.GetRebalancerSettingsResponse.FromString,
+                _registered_method=True)
 
 
 class RebalancerServiceServicer:
@@ -53,6 +58,13 @@ class RebalancerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetRebalancerSettings(self, request, context):
+        """This service's policy and its recent evictions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RebalancerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_RebalancerServiceServicer_to_server(servicer, server):
                     servicer.Rebalance,
                     request_deserializer=berth_dot_v1_dot_rebalancer__pb2.RebalanceRequest.FromString,
                     response_serializer=berth_dot_v1_dot_rebalancer__pb2.RebalanceResponse.SerializeToString,
+            ),
+            'GetRebalancerSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRebalancerSettings,
+                    request_deserializer=berth_dot_v1_dot_rebalancer__pb2.GetRebalancerSettingsRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_rebalancer__pb2.GetRebalancerSettingsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class RebalancerService:
             '/berth.v1.RebalancerService/Rebalance',
             berth_dot_v1_dot_rebalancer__pb2.RebalanceRequest.SerializeToString,
             berth_dot_v1_dot_rebalancer__pb2.RebalanceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRebalancerSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.RebalancerService/GetRebalancerSettings',
+            berth_dot_v1_dot_rebalancer__pb2.GetRebalancerSettingsRequest.SerializeToString,
+            berth_dot_v1_dot_rebalancer__pb2.GetRebalancerSettingsResponse.FromString,
             options,
             channel_credentials,
             insecure,

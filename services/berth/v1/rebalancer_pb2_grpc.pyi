@@ -35,6 +35,8 @@ class RebalancerServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RebalancerServiceAsyncStub: ...
     Rebalance: _grpc.UnaryUnaryMultiCallable[_rebalancer_pb2.RebalanceRequest, _rebalancer_pb2.RebalanceResponse]
     """The evictions that a DeschedulerPolicy asks for, each with a better node. It changes nothing."""
+    GetRebalancerSettings: _grpc.UnaryUnaryMultiCallable[_rebalancer_pb2.GetRebalancerSettingsRequest, _rebalancer_pb2.GetRebalancerSettingsResponse]
+    """This service's policy and its recent evictions."""
 
 @_typing.type_check_only
 class RebalancerServiceAsyncStub(RebalancerServiceStub):
@@ -43,6 +45,8 @@ class RebalancerServiceAsyncStub(RebalancerServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Rebalance: _aio.UnaryUnaryMultiCallable[_rebalancer_pb2.RebalanceRequest, _rebalancer_pb2.RebalanceResponse]  # type: ignore[assignment]
     """The evictions that a DeschedulerPolicy asks for, each with a better node. It changes nothing."""
+    GetRebalancerSettings: _aio.UnaryUnaryMultiCallable[_rebalancer_pb2.GetRebalancerSettingsRequest, _rebalancer_pb2.GetRebalancerSettingsResponse]  # type: ignore[assignment]
+    """This service's policy and its recent evictions."""
 
 class RebalancerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Plans for moving pods."""
@@ -54,5 +58,13 @@ class RebalancerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_rebalancer_pb2.RebalanceResponse, _abc.Awaitable[_rebalancer_pb2.RebalanceResponse]]:
         """The evictions that a DeschedulerPolicy asks for, each with a better node. It changes nothing."""
+
+    @_abc_1.abstractmethod
+    def GetRebalancerSettings(
+        self,
+        request: _rebalancer_pb2.GetRebalancerSettingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_rebalancer_pb2.GetRebalancerSettingsResponse, _abc.Awaitable[_rebalancer_pb2.GetRebalancerSettingsResponse]]:
+        """This service's policy and its recent evictions."""
 
 def add_RebalancerServiceServicer_to_server(servicer: RebalancerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -15,10 +15,10 @@ from berth.cluster.port import ObservedPod
 from berth.cluster.standalone import Request, Response
 from berth.manifests.assembly import assemble, extras_to_save
 from berth.manifests.reader import IN_A_CALL, Reader
-from berth.manifests.workload_schema import WorkloadJson
+from berth.manifests.references import resolve_reference
 from berth.model.allocation_record import read_record
 from berth.model.config import Config
-from berth.model.errors import BadInput, suggestion
+from berth.model.errors import BadInput
 from berth.model.kinds import KINDS
 from berth.model.limits import MAX_OBJECTS
 from berth.model.node import Node
@@ -31,8 +31,8 @@ from berth.store.store import Actor, Store
 from berth.watcher.epochs import until_epoch_ends
 from berth.watcher.mirror import Mirror
 from berth.watcher.spans import PodSpans
+from berth.watcher.workloads import AppliedWorkloads
 
-_ADMISSION_NOTE = "admission"  # the PriorityClasses, RuntimeClasses and LimitRanges that have been applied
 _MODEL_NAMES = {source.kind: name for name, kind in KINDS.items() for source in kind.sources}
 
 
@@ -41,7 +41,7 @@ class Registry:
         self._store, self._actor, self._scheduler_names = store, actor, config.scheduler_names
         self._config = config
         self._uids: dict[str, str] = {}  # of the pods, by key
-        self._admission = b""
+        self.workloads = AppliedWorkloads(store)
         self._serial = (f"{prefix}-{number:x}" for prefix in [os.urandom(6).hex()] for number in itertools.count())
         self.mirror: Mirror | None = None
 
@@ -52,7 +52,7 @@ class Registry:
         known = await Replica.load(self._store, closed=True)
         await self._store.set_open(self._actor, known.epoch, True)
         self._uids = {pod.key: uid for uid, pod in known.pods.items()}
-        self._admission = await self._store.note(_ADMISSION_NOTE)
+        await self.workloads.load()
         self.mirror = Mirror(self._store, self._actor, known, time.time, config=self._config)
         self.mirror.spans = PodSpans.if_tracing(self._scheduler_names)
         try:
@@ -69,11 +69,11 @@ class Registry:
 
     async def apply(self, mirror: Mirror, documents: Sequence[bytes]) -> tuple[int, list[str]]:
         reader = Reader()
-        for document in (self._admission, *documents):
+        for document in (self.workloads.admission, *documents):
             reader.read(document, IN_A_CALL)
         if len(reader) > MAX_OBJECTS:
             raise BadInput(f"one call may bring {MAX_OBJECTS:,} objects")
-        given, now = assemble(reader), time.time()
+        extras, given, now = extras_to_save(reader), assemble(reader), time.time()
         try:
             msgspec.msgpack.encode([given.objects, given.pods])
         except OverflowError:
@@ -83,12 +83,13 @@ class Registry:
                 mirror.put(given_object)
         for pod in (*given.pods, *given.made):
             mirror.put(self._admitted(pod, mirror.known.pods.get(self._uids.get(pod.key, "")), now))
-        await asyncio.shield(mirror.flush())
-        rules = [extra for extra in extras_to_save(reader) if not isinstance(extra, WorkloadJson)]
-        if rules and (admission := msgspec.json.encode(rules)) != self._admission:
-            await self._store.set_note(_ADMISSION_NOTE, admission)
-            self._admission = admission
+        self.workloads.put(extras)
+        await asyncio.shield(self._save(mirror))
         return len(given.objects) + len(given.pods) + len(given.made), given.warnings
+
+    async def _save(self, mirror: Mirror) -> None:
+        await mirror.flush()
+        await self.workloads.save()
 
     def _admitted(self, pod: Pod, old: Pod | None, now: float) -> Pod:
         """A pod that is applied again keeps its identity, node and allocations. No other scheduler could take it."""
@@ -114,13 +115,17 @@ class Registry:
         return old if pod == old else replace(pod, version=serial)
 
     async def delete(self, mirror: Mirror, references: Sequence[tuple[str, str]]) -> int:
-        for kind, _ in references:
-            if kind not in _MODEL_NAMES:
-                raise BadInput(f'berth keeps no objects of the kind "{kind}"{suggestion(kind, _MODEL_NAMES)}')
-        keys = [(_MODEL_NAMES[kind], self._uids.pop(key, "") if kind == "Pod" else key) for kind, key in references]
-        deleted = sum(mirror.remove(kind, key) for kind, key in keys)
-        await asyncio.shield(mirror.flush())
+        resolved = [resolve_reference(kind, key) for kind, key in references]
+        deleted = sum(self._remove(mirror, kind, key) for kind, key in resolved)
+        await asyncio.shield(self._save(mirror))
         return deleted
+
+    def _remove(self, mirror: Mirror, kind: str, key: str) -> bool:
+        """Some kinds, such as StatefulSet, are both in the model and among the workloads."""
+        was_workload = self.workloads.remove(kind, key)
+        if kind not in _MODEL_NAMES:
+            return was_workload
+        return mirror.remove(_MODEL_NAMES[kind], self._uids.pop(key, "") if kind == "Pod" else key) or was_workload
 
     async def write(self, mirror: Mirror, requests: list[Request]) -> list[Response]:
         responses = [

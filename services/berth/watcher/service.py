@@ -32,6 +32,7 @@ from berth.v1.cluster_pb2_grpc import ClusterServiceServicer, add_ClusterService
 from berth.watcher.kubernetes import KubernetesWatcher
 from berth.watcher.mirror import Mirror
 from berth.watcher.registry import Registry
+from berth.watcher.workloads import AppliedWorkloads, ListedWorkloads
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,14 @@ _PATIENCE_SECONDS = 5
 
 
 class Servicer(ClusterServiceServicer):
-    def __init__(self, keeper: KubernetesWatcher | Registry, store: Store, settings: Settings) -> None:
-        self._keeper, self._store, self._settings = keeper, store, settings
+    def __init__(
+        self,
+        keeper: KubernetesWatcher | Registry,
+        workloads: ListedWorkloads | AppliedWorkloads,
+        store: Store,
+        settings: Settings,
+    ) -> None:
+        self._keeper, self._workloads, self._store, self._settings = keeper, workloads, store, settings
 
     async def _mirror(self) -> Mirror:
         give_up = time.monotonic() + _PATIENCE_SECONDS
@@ -73,6 +80,12 @@ class Servicer(ClusterServiceServicer):
             part.snapshot.taken_at.FromMilliseconds(int(taken_at * 1000))
             part.snapshot.age_seconds, part.snapshot.position = time.time() - taken_at, replica.position
             yield part
+
+    async def GetWorkloads(
+        self, request: pb.GetWorkloadsRequest, context: Context
+    ) -> AsyncIterator[pb.GetWorkloadsResponse]:
+        async for document in self._workloads.documents():
+            yield pb.GetWorkloadsResponse(document=document.decode())
 
     async def Apply(self, request: pb.ApplyRequest, context: Context) -> pb.ApplyResponse:
         registry = await self._registry(context)
@@ -112,13 +125,17 @@ async def run(runtime: Runtime) -> None:
     settings, actor = runtime.settings, Actor(runtime.identity, "watcher")
     async with contextlib.AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings))
-        keeper: KubernetesWatcher | Registry = Registry(store, actor, settings.config)
-        if not settings.standalone:
+        keeper: KubernetesWatcher | Registry
+        workloads: ListedWorkloads | AppliedWorkloads
+        if settings.standalone:
+            keeper = Registry(store, actor, settings.config)
+            workloads = keeper.workloads
+        else:
             api = await stack.enter_async_context(
                 connect(settings.kubeconfig, settings.context, read_only=settings.shadow)
             )
-            keeper = KubernetesWatcher(api, store, actor, settings)
-        add_ClusterServiceServicer_to_server(Servicer(keeper, store, settings), runtime.server)
+            keeper, workloads = KubernetesWatcher(api, store, actor, settings), ListedWorkloads(api)
+        add_ClusterServiceServicer_to_server(Servicer(keeper, workloads, store, settings), runtime.server)
         await runtime.start()
         await runtime.set_ready(True)
         mode = "standalone" if settings.standalone else "shadow" if settings.shadow else "Kubernetes"

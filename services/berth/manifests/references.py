@@ -1,0 +1,40 @@
+"""Kinds and names, spelt as kubectl takes them."""
+
+from __future__ import annotations
+
+from berth.manifests.reader import EXTRAS
+from berth.model.errors import BadInput, suggestion
+from berth.model.kinds import SOURCES
+
+_SHORT_NAMES = {
+    "cj": "CronJob",
+    "deploy": "Deployment",
+    "ds": "DaemonSet",
+    "hpa": "HorizontalPodAutoscaler",
+    "limits": "LimitRange",
+    "no": "Node",
+    "ns": "Namespace",
+    "pc": "PriorityClass",
+    "pdb": "PodDisruptionBudget",
+    "po": "Pod",
+    "pv": "PersistentVolume",
+    "pvc": "PersistentVolumeClaim",
+    "quota": "ResourceQuota",
+    "rc": "ReplicationController",
+    "rs": "ReplicaSet",
+    "sc": "StorageClass",
+    "sts": "StatefulSet",
+    "svc": "Service",
+}
+
+
+def resolve_reference(spelt: str, name: str, namespace: str = "default") -> tuple[str, str]:
+    """The kind and the key, as in ("Deployment", "default/web") for ("deploy", "web")."""
+    kinds = [(source.kind, source.plural, source.namespaced) for source in SOURCES]
+    kinds += [(kind, extra.plural, extra.namespaced) for kind, extra in EXTRAS.items()]
+    wanted = _SHORT_NAMES.get(spelt.lower(), spelt).lower()
+    for kind, plural, namespaced in kinds:
+        if wanted and wanted in (kind.lower(), plural):
+            return kind, f"{namespace}/{name}" if namespaced and "/" not in name else name
+    known = [kind for kind, _, _ in kinds]
+    raise BadInput(f'berth keeps no objects of the kind "{spelt}"{suggestion(spelt, known)}')

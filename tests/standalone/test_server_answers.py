@@ -1,0 +1,123 @@
+"""With --server, the CLI gives the answer of the RPC and of the console."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from berth.manifests.snapshot import write_snapshot
+from berth.v1.cluster_pb2 import GetSnapshotResponse
+from berth.v1.cluster_pb2_grpc import ClusterServiceServicer, add_ClusterServiceServicer_to_server
+from tests.support.agreement import agreed, through_cli, through_console
+from tests.support.objects import (
+    group_json,
+    node,
+    node_json,
+    pod,
+    pod_json,
+    policy_json,
+    resource,
+    taint,
+    workload_json,
+)
+from tests.support.platform import Platform, bound, cli, wait_until_up, written
+from tests.support.programs import free_port
+
+SECRET = "hunter2"
+
+
+def with_secret(template):
+    template["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": SECRET}]
+    return template
+
+
+@pytest.fixture(scope="module")
+def platform(tmp_path_factory):
+    folder, console = tmp_path_factory.mktemp("served"), f"127.0.0.1:{free_port()}"
+    groups = [group_json("large", 16), resource("v1", "Secret", "beside", stringData={"password": SECRET})]
+    policy = policy_json({"RemovePodsViolatingNodeTaints": {}})
+    policy["metricsProviders"] = [{"source": "Prometheus", "prometheus": {"url": f"https://me:{SECRET}@metrics"}}]
+    flags = ["--node-groups", written(folder / "groups", groups), "--policy", written(folder / "policy", policy)]
+    with Platform(folder, *flags, "--limit", "cpu=44", "--console", console) as running:
+        running.console = console
+        running.client.apply(
+            [
+                node_json("a", 8),
+                node_json("tainted", 4, taints=[taint("broken")]),
+                pod_json("stray", 1, on="tainted", owner="stray"),
+                resource("scheduling.k8s.io/v1", "PriorityClass", "low", value=-1),
+                workload_json("Deployment", "web", with_secret(pod_json("", 2)), "shop", replicas=2),
+                *(pod_json(f"big-{number}", 12) for number in range(3)),
+            ]
+        )
+        bound(running.client, 3)
+        yield running
+
+
+def test_estimate_has_the_servers_groups_and_limits(platform):
+    answers = through_cli(platform, "estimate"), through_console(platform.console, "Estimate")
+    answer = agreed(platform.client.estimate(), *answers)
+    assert answer["scaleUp"] == [{"group": "large", "add": 2}], "the limit leaves out the third"
+    assert through_cli(platform, "estimate", "--limit", "cpu=100")["scaleUp"] == [{"group": "large", "add": 3}]
+
+
+def test_rebalance_has_the_servers_policy(platform):
+    answers = through_cli(platform, "rebalance"), through_console(platform.console, "Rebalance")
+    answer = agreed(platform.client.rebalance(), *answers)
+    assert [(eviction["pod"], eviction["to"]) for eviction in answer["evictions"]] == [("default/stray", "a")]
+
+
+def test_questions_know_the_applied_workloads_and_admission_rules(platform, tmp_path):
+    asked = platform.client.capacity("deployment/shop/web")
+    assert agreed(asked, through_cli(platform, "capacity", "deployment/shop/web"))["replicas"] == 2
+    brought = [pod_json("new", priorityClassName="low")]
+    del brought[0]["metadata"]["namespace"]
+    flags = "-f", written(tmp_path / "new", brought), "-n", "shop"
+    answer = agreed(platform.client.explain(brought, namespace="shop"), through_cli(platform, "explain", *flags))
+    assert ([explained["pod"] for explained in answer["pods"]], answer["warnings"]) == (["shop/new"], [])
+
+
+def test_no_secret_leaves_the_server(platform):
+    client = platform.client
+    told = [*client.workloads(), client.estimator_settings(), client.rebalancer_settings()]
+    assert all(word in str(told) for word in ("Deployment", "large", "RemovePodsViolatingNodeTaints"))
+    assert SECRET not in str(told)
+
+
+def test_a_snapshot_of_the_server_answers_as_the_server_does(platform):
+    saved = cli("snapshot", "--server", platform.address).stdout
+    estimate = cli("estimate", "-f", "-", "--limit", "cpu=44", "-o", "json", input=saved)
+    assert json.loads(estimate.stdout)["scaleUp"] == [{"group": "large", "add": 2}]
+    assert "2 more" in cli("capacity", "deployment/shop/web", "-f", "-", input=saved).stdout
+
+
+def test_workloads_outlast_the_watcher_until_they_are_deleted(platform):
+    def kept():
+        return "".join(part.document for part in platform.client.workloads())
+
+    platform.client.apply([workload_json("Deployment", "idle", pod_json(""), replicas=0)])
+    platform.children()["watcher"].kill()
+    wait_until_up(platform.client)
+    assert '"idle"' in kept()
+    assert platform.client.delete("deploy", "idle", "never-there") == 1
+    assert '"idle"' not in kept()
+    assert '"web"' in kept()
+
+
+def test_a_server_that_only_has_snapshots_still_gives_an_answer_with_warnings():
+    class Released(ClusterServiceServicer):
+        def GetSnapshot(self, request, context):
+            yield GetSnapshotResponse(document=write_snapshot([node("a"), pod("p")], 1.0).decode())
+
+    server = grpc.server(ThreadPoolExecutor(2))
+    add_ClusterServiceServicer_to_server(Released(), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        answer = json.loads(cli("estimate", "--server", f"127.0.0.1:{port}", "-o", "json").stdout)
+    finally:
+        server.stop(None)
+    assert answer["placements"] == [{"pod": "default/p", "node": "a"}]
+    older = [warning for warning in answer["warnings"] if "older version" in warning]
+    assert ["workloads" in older[0], "node groups and limits" in older[1]] == [True, True]
