@@ -11,18 +11,23 @@ from typing import Any
 from prometheus_client import Gauge
 
 from berth.binder.binding import Binding
+from berth.binder.claim_upkeep import ClaimUpkeep
+from berth.binder.cluster_access import BinderParts
 from berth.binder.conditions import Conditions
 from berth.binder.health import Write, WriteHealth
 from berth.binder.preemptions import Preemptions
 from berth.binder.steps import BindSteps
+from berth.binder.waiting import Waiting
 from berth.binder.watchers import Watchers
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort
 from berth.cluster.work_queue import WorkQueue
 from berth.extenders.client import ExtenderClient
 from berth.model.config import Config
+from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
+from berth.model.resource_claims import ResourceClaim
 from berth.plugins.catalogue import PRE_BIND_STEPS
 from berth.plugins.registry import build_profiles
 from berth.store.changes import Assumed, Refused
@@ -43,8 +48,9 @@ class Binder(Listener):
         self._actor = Actor(identity, "binder")
         self._members: list[str] = []
         watched_by_plugins = [kind for step in PRE_BIND_STEPS.values() for kind in step.watches]
-        self.follower = LogFollower(store, self, (Reservation, *watched_by_plugins))
+        self.follower = LogFollower(store, self, (Reservation, ResourceClaim, *watched_by_plugins))
         self.watchers = Watchers()
+        self._waiting = Waiting()
         ASSUMPTIONS.set_function(lambda: len(self.follower.replica.assumptions))
 
     def connect(self, config: Config, cluster: ClusterPort, extender: ExtenderClient | None) -> None:
@@ -55,10 +61,12 @@ class Binder(Listener):
             binds_flow=lambda namespace: self.binding.requests.is_flowing(namespace),
             on_reply=lambda pod, reply: health.note(Write.EVENTS, pod, reply),
         )
-        steps = BindSteps(build_profiles(config, evaluating=False), cluster, follower, extender, health)
+        parts = BinderParts(follower, self._waiting, cluster, events, health)
+        steps = BindSteps(build_profiles(config, evaluating=False), parts, extender)
         self.binding = Binding(follower, cluster, steps, events, self._mine)
         self._conditions = Conditions(follower, cluster, events, health, lambda: self.binding.requests.saturated)
         self._preemptions = Preemptions(follower, cluster, events, health)
+        self._claim_upkeep = ClaimUpkeep(follower, cluster, config.scheduler_names, self._mine)
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         queues: dict[Write, WorkQueue[Any]] = {
@@ -72,6 +80,7 @@ class Binder(Listener):
             self.binding.settlements.run(),
             self._conditions.queue.run(),
             self._preemptions.queue.run(),
+            self._claim_upkeep.queue.run(),
             self._events.run(),
             self._health.run(queues),
         ]
@@ -102,6 +111,7 @@ class Binder(Listener):
             self.binding.review()
             self._conditions.review()
             self._preemptions.review()
+            self._claim_upkeep.review()
             for uid in self.follower.replica.refusals:
                 self._offer_refused(uid)
 
@@ -112,13 +122,26 @@ class Binder(Listener):
 
     def reset(self, replica: Replica) -> None:
         self.watchers.abort()
+        self._waiting.wake_all()
+        self._claim_upkeep.reset()
         self._review()
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old:
+            self._waiting.wake(old.uid)
         if new and new.node_name and not (old and old.node_name):
             self.watchers.tell(new)
         elif new and new.uid in self.follower.replica.refusals:
             self._offer_refused(new.uid)
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if changed := new or old:
+            self._waiting.wake(changed.key)
+        if isinstance(new, ResourceClaim):
+            self._claim_upkeep.claim_changed(new)
+
+    def released(self, pod: Pod) -> None:
+        self._waiting.wake(pod.uid)
 
     def assumed(self, pod: Pod, assumption: Assumed) -> None:
         self.binding.offer(pod.uid)

@@ -34,6 +34,7 @@ class Write(StrEnum):
     BINDS = "binds"
     EXTENDER_BINDS = "extender_binds"
     CLAIMS = "volume_claims"
+    RESOURCE_CLAIMS = "resource_claims"
     CONDITIONS = "conditions"
     PREEMPTIONS = "preemptions"
     EVENTS = "events"

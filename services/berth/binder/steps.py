@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import logging
 
-from berth.binder.cluster_access import AssumptionAccess
-from berth.binder.health import Write, WriteHealth
+from berth.binder.cluster_access import AssumptionAccess, BinderParts
+from berth.binder.health import Write
 from berth.binder.turns import Turns
-from berth.cluster.port import ClusterPort
 from berth.cluster.replies import Reply, RequestOutcome
 from berth.engine.framework.allocation_pre_bind import AllocationFailed
 from berth.engine.framework.plugin import PluginFailed
@@ -21,7 +20,6 @@ from berth.model.allocation_record import needing_record, write_record
 from berth.model.pod import ALLOCATIONS_ANNOTATION, Allocation, Pod
 from berth.model.record import summary
 from berth.store.changes import Assumed
-from berth.store.follower import LogFollower
 from berth.telemetry import tracing
 
 log = logging.getLogger(__name__)
@@ -32,16 +30,9 @@ _DEFAULT_BINDER = "DefaultBinder"
 
 
 class BindSteps:
-    def __init__(
-        self,
-        profiles: Profiles,
-        cluster: ClusterPort,
-        follower: LogFollower,
-        extender: ExtenderClient | None,
-        health: WriteHealth,
-    ) -> None:
-        self._health = health
-        self._profiles, self._cluster, self._follower, self._extender = profiles, cluster, follower, extender
+    def __init__(self, profiles: Profiles, parts: BinderParts, extender: ExtenderClient | None) -> None:
+        self._profiles, self._parts, self._extender = profiles, parts, extender
+        self._cluster, self._follower, self._health = parts.cluster, parts.follower, parts.health
 
     def are_plain(self, pod: Pod, assumption: Assumed) -> bool:
         """Whether one quick request is all that it takes."""
@@ -49,6 +40,7 @@ class BindSteps:
         by_extender = self._extender and self._extender.manages(pod)
         return not (
             any(allocation.plugin in profile.allocation_pre_bind for allocation in assumption.allocations)
+            or any(step.has_leftovers(pod) for step in profile.allocation_pre_bind.values())
             or profile.pre_bind
             or profile.post_bind
             or by_extender
@@ -58,9 +50,9 @@ class BindSteps:
     async def before(self, pod: Pod, assumption: Assumed, turns: Turns) -> str | None:
         """Why the pod cannot be bound after all, or None."""
         profile = self._profiles.of(pod)
-        access = AssumptionAccess(pod, assumption, self._follower, self._cluster, turns, self._health)
+        access = AssumptionAccess(pod, assumption, self._parts, turns)
         for name, step in profile.allocation_pre_bind.items():
-            if allocations := _allocations_of(name, assumption):
+            if (allocations := _allocations_of(name, assumption)) or step.has_leftovers(pod):
                 try:
                     with tracing.span(step.activity, [pod]):
                         await step.carry_out(assumption.node, allocations, access)

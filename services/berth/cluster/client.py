@@ -32,6 +32,8 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+WRITE_SECONDS = 35  # a webhook may take 30, and the API server gives up on a write after 34
+
 QueryParameters = Mapping[str, str]
 
 _SILENCE_SECONDS = 30.0  # without a byte: the connection is half-open

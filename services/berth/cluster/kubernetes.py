@@ -8,20 +8,20 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from berth.cluster.client import MERGE_PATCH, STRATEGIC_PATCH, ApiClient, resource_path
+from berth.cluster.client import MERGE_PATCH, STRATEGIC_PATCH, WRITE_SECONDS, ApiClient, resource_path
 from berth.cluster.port import ObservedPod, PodEvent
 from berth.cluster.replies import Reply
+from berth.cluster.resource_claims import ResourceClaims
 from berth.model.errors import BadInput
-from berth.model.pod import ALLOCATIONS_ANNOTATION, Pod
+from berth.model.pod import ALLOCATIONS_ANNOTATION, FENCE_ANNOTATION, Pod
 from berth.model.record import SUMMARY_ANNOTATION
 from berth.model.storage import SELECTED_NODE, Volume, VolumeClaim
 from berth.model.wire.base import Metadata, Wire
 from berth.model.wire.pod import build_pod, parse_pod
+from berth.model.writes import ClaimWrite
 from berth.telemetry import tracing
 
-FENCE_ANNOTATION = "berth.dev/fence"
 _READ_SECONDS = 10
-_WRITE_SECONDS = 35  # a webhook may take 30, and the API server gives up on a write after 34
 _NOTE_BYTES = 1000
 
 _json = msgspec.json.encode
@@ -55,9 +55,10 @@ class Kubernetes:
 
     def __init__(self, api: ApiClient, identity: str) -> None:
         self.api, self._identity = api, identity
+        self._claims = ResourceClaims(api)
 
     async def _send(self, method: str, path: str, body: object, content_type: str = "application/json") -> Reply:
-        return await self.api.send(method, path, _json(body), content_type=content_type, seconds=_WRITE_SECONDS)
+        return await self.api.send(method, path, _json(body), content_type=content_type, seconds=WRITE_SECONDS)
 
     async def bind(self, pod: Pod, node: str, version: str, summary: str, allocations: str = "") -> Reply:
         annotations = {SUMMARY_ANNOTATION: summary}  # the API server copies them to the pod, in the same write
@@ -68,7 +69,7 @@ class Kubernetes:
             {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}}
         )
         return await self.api.send(
-            "POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=_WRITE_SECONDS
+            "POST", pod_path(pod, "binding"), body, headers=tracing.headers(pod.uid), seconds=WRITE_SECONDS
         )
 
     async def record_allocations(self, pod: Pod, version: str, allocations: str) -> tuple[Reply, str]:
@@ -146,6 +147,9 @@ class Kubernetes:
         }
         patch = {"metadata": metadata, "spec": {"claimRef": {**reference, "uid": claim.uid}}}
         return await self._send("PATCH", resource_path("v1", "persistentvolumes", name=volume.name), patch, MERGE_PATCH)
+
+    async def write_claim(self, write: ClaimWrite) -> Reply:
+        return await self._claims.write(write)
 
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply:
         return await self._send(

@@ -9,9 +9,10 @@ import msgspec
 
 from berth.cluster.client import ApiClient
 from berth.cluster.replies import ApiError
-from berth.model.kinds import KINDS
+from berth.model.kinds import SOURCES
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_DEVICES = "resource.k8s.io"
 
 
 class Permission(NamedTuple):
@@ -21,9 +22,7 @@ class Permission(NamedTuple):
     resource: str
 
 
-_WATCHED = sorted(
-    {(source.group, source.plural) for kind in KINDS.values() for source in kind.sources if source.built_in}
-)
+_WATCHED = sorted({(source.group, source.plural) for source in SOURCES if source.built_in or source.group == _DEVICES})
 PERMISSIONS = [
     *(Permission("watcher", verb, group, plural) for group, plural in _WATCHED for verb in ("list", "watch")),
     *(Permission("watcher", verb, "coordination.k8s.io", "leases") for verb in ("get", "create", "patch")),
@@ -34,6 +33,10 @@ PERMISSIONS = [
     Permission("binder", "patch", "", "pods/status"),
     Permission("binder", "patch", "", "persistentvolumes"),
     Permission("binder", "patch", "", "persistentvolumeclaims"),
+    *(Permission("binder", verb, _DEVICES, "resourceclaims") for verb in ("get", "create", "patch")),
+    Permission("binder", "patch", _DEVICES, "resourceclaims/status"),
+    Permission("binder", "patch", _DEVICES, "resourceclaims/binding"),  # checked from 1.36
+    Permission("binder", "get", _DEVICES, "deviceclasses"),
     Permission("binder", "create", "events.k8s.io", "events"),
     Permission("rebalancer", "create", "", "pods/eviction"),
     Permission("rebalancer", "patch", "", "nodes"),

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from berth.cluster.replies import Reply
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
-from berth.model.writes import AllocationWrite, GiveVolume
+from berth.model.writes import AllocationWrite, ClaimWrite, GiveVolume
 
 
 class ObservedPod(NamedTuple):
@@ -54,12 +54,14 @@ class ClusterPort(Protocol):
     async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
         """Promise the volume to the claim, or ask for one to be made for the node."""
 
+    async def write_claim(self, write: ClaimWrite) -> Reply: ...
+
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply: ...
 
     async def emit(self, event: PodEvent) -> Reply: ...
 
 
 async def send_write(cluster: ClusterPort, write: AllocationWrite) -> Reply:
-    match write:
-        case GiveVolume(claim, volume, node):
-            return await cluster.give_volume(claim, volume, node)
+    if isinstance(write, GiveVolume):
+        return await cluster.give_volume(write.claim, write.volume, write.node)
+    return await cluster.write_claim(write)

@@ -13,10 +13,11 @@ from berth.cluster.port import ObservedPod, PodEvent
 from berth.cluster.replies import Reply, RequestOutcome
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
+from berth.model.writes import ClaimWrite
 from berth.v1.cluster_pb2 import WriteRequest
 from berth.v1.cluster_pb2_grpc import ClusterServiceStub
 
-Verb = Literal["bind", "record", "look", "fence", "report", "delete", "claim", "label"]
+Verb = Literal["bind", "record", "look", "fence", "report", "delete", "claim", "label", "devices"]
 
 
 class Request(msgspec.Struct, array_like=True, gc=False):
@@ -26,6 +27,7 @@ class Request(msgspec.Struct, array_like=True, gc=False):
     words: tuple[str, ...] = ()
     labels: dict[str, str | None] | None = None
     allocations: str = ""  # their record
+    claim_write: ClaimWrite | None = None
 
 
 Response = tuple[int, ObservedPod]  # an HTTP status, as the API server would give it
@@ -101,6 +103,9 @@ class Standalone:
 
     async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
         return await self._reply(Request("claim", claim.key, words=(volume.name if volume else "", node)))
+
+    async def write_claim(self, write: ClaimWrite) -> Reply:
+        return await self._reply(Request("devices", "", claim_write=write))
 
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply:
         return await self._reply(Request("label", name, labels=labels))

@@ -76,6 +76,7 @@ class Gang(Value, frozen=True):
 GangKey = tuple[str, str]  # its namespace and name
 
 ALLOCATIONS_ANNOTATION = "berth.dev/allocations"
+FENCE_ANNOTATION = "berth.dev/fence"
 
 
 class Allocation(Value, frozen=True):

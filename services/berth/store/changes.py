@@ -58,6 +58,7 @@ class Refused(_Change, frozen=True):
     message: str
     wake: int = ClusterEvent.ANYTHING
     nominated: str = ""
+    deallocate: tuple[str, ...] = ()  # the keys of its resource claims whose allocation is of no use to it
 
 
 Change = Put | Gone | Assumed | Released | Refused

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
+from berth.model.claim_states import is_a_step_of_a_bind
 from berth.model.config import Config
 from berth.model.controls import Controls
 from berth.model.decision import ClusterEvent
@@ -14,6 +15,7 @@ from berth.model.kinds import kind_name
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
+from berth.model.resource_claims import ResourceClaim
 from berth.model.starting_nodes import once_started
 from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
@@ -75,6 +77,8 @@ class Mirror:
             self.urgent = True
             if isinstance(new, Node) and not old:
                 self._joined[key] = new
+            elif isinstance(new, ResourceClaim) and old and is_a_step_of_a_bind(old, new):
+                wake = 0
         if new != old:
             self.known.tables[kind][key] = new
             self._unwritten.append((verb, kind, key, put(new), node, wake))

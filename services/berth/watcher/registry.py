@@ -24,10 +24,12 @@ from berth.model.limits import MAX_OBJECTS
 from berth.model.node import Node
 from berth.model.outage import Outage
 from berth.model.pod import ALLOCATIONS_ANNOTATION, Pod
+from berth.model.resource_claims import ResourceClaim
 from berth.model.storage import Volume, VolumeClaim
 from berth.model.workloads import DisruptionBudget
 from berth.store.replica import Replica
 from berth.store.store import Actor, Store
+from berth.watcher.claim_controller import ClaimController
 from berth.watcher.epochs import until_epoch_ends
 from berth.watcher.mirror import Mirror
 from berth.watcher.spans import PodSpans
@@ -78,11 +80,21 @@ class Registry:
             msgspec.msgpack.encode([given.objects, given.pods])
         except OverflowError:
             raise BadInput("a whole number in the objects is beyond 64 bits") from None
+        controller = ClaimController(mirror, self._serial)
+        claims = [given_object for given_object in given.objects if isinstance(given_object, ResourceClaim)]
+        controller.check(claims)
+        pods = [
+            self._admitted(pod, mirror.known.pods.get(self._uids.get(pod.key, "")), now)
+            for pod in (*given.pods, *given.made)
+        ]
+        controller.apply(claims, self._uids)  # before the slices, whose devices they may hold
         for given_object in given.objects:
-            if not isinstance(given_object, Outage):  # a snapshot's says what its own cluster could not read
+            # A snapshot's outage says what its own cluster could not read.
+            if not isinstance(given_object, Outage | ResourceClaim):
                 mirror.put(given_object)
-        for pod in (*given.pods, *given.made):
-            mirror.put(self._admitted(pod, mirror.known.pods.get(self._uids.get(pod.key, "")), now))
+        for pod in pods:
+            mirror.put(pod)
+        controller.pods_left({pod.uid for pod in pods if pod.finished})
         self.workloads.put(extras)
         await asyncio.shield(self._save(mirror))
         return len(given.objects) + len(given.pods) + len(given.made), given.warnings
@@ -95,6 +107,8 @@ class Registry:
         """A pod that is applied again keeps its identity, node and allocations. No other scheduler could take it."""
         if pod.scheduler_name not in self._scheduler_names:
             pod = replace(pod, scheduler_name=self._scheduler_names[0])
+        if any(entry.awaited for entry in pod.resource_claims):  # no controller would make these claims
+            pod = replace(pod, resource_claims=tuple(replace(entry, awaited=False) for entry in pod.resource_claims))
         serial = next(self._serial)
         if old is None:
             self._uids[pod.key] = serial
@@ -106,6 +120,7 @@ class Registry:
             pod,
             condition=old.condition,
             nominated_node=old.nominated_node,
+            extended_resource_claim=old.extended_resource_claim,
             phase=old.phase if old.finished else pod.phase,
         )
         if record := old.annotations.get(ALLOCATIONS_ANNOTATION):
@@ -116,7 +131,9 @@ class Registry:
 
     async def delete(self, mirror: Mirror, references: Sequence[tuple[str, str]]) -> int:
         resolved = [resolve_reference(kind, key) for kind, key in references]
+        uids = {self._uids[key] for kind, key in resolved if kind == "Pod" and key in self._uids}
         deleted = sum(self._remove(mirror, kind, key) for kind, key in resolved)
+        ClaimController(mirror, self._serial).pods_left(uids)
         await asyncio.shield(self._save(mirror))
         return deleted
 
@@ -125,13 +142,21 @@ class Registry:
         was_workload = self.workloads.remove(kind, key)
         if kind not in _MODEL_NAMES:
             return was_workload
+        if kind == "ResourceClaim":
+            return ClaimController(mirror, self._serial).delete(key)
         return mirror.remove(_MODEL_NAMES[kind], self._uids.pop(key, "") if kind == "Pod" else key) or was_workload
 
     async def write(self, mirror: Mirror, requests: list[Request]) -> list[Response]:
-        responses = [
-            _to_other(mirror, request) if request.verb in ("claim", "label") else self._to_pod(mirror, request)
-            for request in requests
-        ]
+        controller, responses = ClaimController(mirror, self._serial), list[Response]()
+        for request in requests:
+            if request.claim_write:
+                responses.append((controller.write(request.claim_write, time.time()), ObservedPod()))
+            elif request.verb in ("claim", "label"):
+                responses.append(_to_other(mirror, request))
+            else:
+                responses.append(self._to_pod(mirror, request))
+        deletes = (request.key for request in requests if request.verb == "delete")
+        controller.pods_left({uid for uid in deletes if uid not in mirror.known.pods})
         await asyncio.shield(mirror.flush())
         return responses
 
