@@ -18,6 +18,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "explain": ("questions", "Evaluate each pending pod against every node."),
     "simulate": ("questions", "Place the pending pods, or try a drain, an outage or a rollout."),
     "capacity": ("questions", "Say how many more replicas fit."),
+    "compare": ("compare", "Place the running pods afresh under two configurations."),
     "estimate": ("questions", "Find the cheapest nodes to add, or those to drain."),
     "rebalance": ("questions", "Plan evictions that have a better node."),
     "snapshot": ("snapshot", "Save what matters for scheduling, without secrets."),

@@ -11,16 +11,20 @@ from berth.model.errors import BadInput
 from berth.model.wire.base import decode_loosely
 
 
+def one_document(data: bytes) -> Any:
+    found = [decode_loosely(document) for document in documents(data)]
+    if len(found) != 1:
+        raise BadInput(f"expected one document, found {len(found)}")
+    return found[0]
+
+
 def read_document(path: Path) -> Any:
     try:
-        found = [decode_loosely(document) for document in documents(path.read_bytes())]
-        if len(found) != 1:
-            raise BadInput(f"expected one document, found {len(found)}")
+        return one_document(path.read_bytes())
     except OSError as error:
         raise BadInput(error.strerror or str(error), str(path)) from None
     except BadInput as error:
         raise error.within(str(path)) from None
-    return found[0]
 
 
 def read_config(path: Path | None) -> Config:

@@ -212,6 +212,41 @@ class CapacityAnswer(_Json):
     warnings: list[str]
 
 
+# ---- compare ----
+
+
+class ResourceLeft(_Json, kw_only=True):
+    resource: str
+    free: str  # on the nodes that are used
+    stranded: str  # of that, on the nodes that are too full for the typical pod
+    stranded_share: float  # of all that the cluster has
+    typical_pod: dict[str, str]  # the median requests of the pods that ask for the resource
+
+
+class Spread(_Json, kw_only=True):
+    over: str  # "zone" or "node"
+    workloads: int  # with several pods
+    in_one: int  # those that have all their pods in one zone, or on one node
+    largest_share: float  # of a workload's pods, in its fullest zone or node; the mean over the workloads
+    examples: list[str]  # of `in_one`
+
+
+class Layout(_Json, kw_only=True):
+    name: str
+    nodes_used: int  # by more than DaemonSet and mirror pods
+    left_out: list[UnschedulablePod]
+    resources: list[ResourceLeft]
+    spread: list[Spread]
+    profiles: dict[str, int]  # how many pods each was given
+
+
+class CompareAnswer(_Json, kw_only=True):
+    pods: int  # that were placed afresh
+    staying: int
+    layouts: list[Layout]  # today's, the first configuration's and the second's
+    warnings: list[str]
+
+
 # ---- doctor ----
 
 

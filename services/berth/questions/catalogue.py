@@ -9,10 +9,26 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from berth.questions.answers import CapacityAnswer, DoctorAnswer, ExplainAnswer, SimulateAnswer, StatusAnswer, WhyAnswer
+from berth.questions.answers import (
+    CapacityAnswer,
+    CompareAnswer,
+    DoctorAnswer,
+    ExplainAnswer,
+    SimulateAnswer,
+    StatusAnswer,
+    WhyAnswer,
+)
 from berth.questions.narrowing import empty_scope_warnings, narrow_simulation
 from berth.questions.question import Call, Question, never
-from berth.questions.requests import CapacityRequest, ExplainRequest, Request, StatusRequest, WhatIfRequest, WhyRequest
+from berth.questions.requests import (
+    CapacityRequest,
+    CompareRequest,
+    ExplainRequest,
+    Request,
+    StatusRequest,
+    WhatIfRequest,
+    WhyRequest,
+)
 
 if TYPE_CHECKING:
     from berth.questions.world import World
@@ -145,6 +161,29 @@ CAPACITY = Question(
     request=CapacityRequest,
     answer=CapacityAnswer,
     answerer=_capacity,
+)
+
+
+def _compare(world: World, request: CompareRequest) -> CompareAnswer:
+    from berth.questions.compare import compare
+
+    return compare(world, request)
+
+
+COMPARE = Question(
+    name="compare",
+    help="""Place the running pods afresh under two scheduler configurations, and show the nodes used, the stranded
+    resources and the spread, beside today's. With -n or -l, the other pods stay where they are.
+
+    \b
+    berth compare examples/spread.yaml examples/pack.yaml -f examples/running.yaml
+    berth compare current.yaml proposed.yaml --kubeconfig ~/.kube/config -n batch
+    """,
+    request=CompareRequest,
+    answer=CompareAnswer,
+    answerer=_compare,
+    needs_workloads=never,
+    holds_nominations=False,
 )
 
 

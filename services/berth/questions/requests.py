@@ -81,3 +81,13 @@ class RebalanceRequest(Request, frozen=True):
     balance_window_seconds: float = 0.0
     recent_evictions: dict[str, int] = {}
     unbound: tuple[str, ...] = ()
+
+
+class ConfigFile(Strict, frozen=True):
+    name: str = ""  # for the answer and for errors
+    text: str = ""  # a KubeSchedulerConfiguration, in YAML or JSON
+
+
+class CompareRequest(Request, frozen=True):
+    first: ConfigFile = ConfigFile()
+    second: ConfigFile = ConfigFile()

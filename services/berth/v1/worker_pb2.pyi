@@ -1025,6 +1025,252 @@ class NodeReplicas(_message.Message):
 Global___NodeReplicas: _TypeAlias = NodeReplicas  # noqa: Y015
 
 @_typing.final
+class CompareRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    SECOND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def subject(self) -> _questions_pb2.Subject: ...
+    @_builtins.property
+    def first(self) -> Global___ConfigFile: ...
+    @_builtins.property
+    def second(self) -> Global___ConfigFile: ...
+    def __init__(
+        self,
+        *,
+        subject: _questions_pb2.Subject | None = ...,
+        first: Global___ConfigFile | None = ...,
+        second: Global___ConfigFile | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareRequest: _TypeAlias = CompareRequest  # noqa: Y015
+
+@_typing.final
+class ConfigFile(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """For the answer and for errors."""
+    text: _builtins.str
+    """A KubeSchedulerConfiguration, in YAML or JSON. Its extenders are not asked."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfigFile: _TypeAlias = ConfigFile  # noqa: Y015
+
+@_typing.final
+class CompareResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PODS_FIELD_NUMBER: _builtins.int
+    STAYING_FIELD_NUMBER: _builtins.int
+    LAYOUTS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
+    pods: _builtins.int
+    """How many pods were placed afresh."""
+    staying: _builtins.int
+    """How many kept their nodes, such as those of DaemonSets."""
+    @_builtins.property
+    def layouts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Layout]:
+        """Today's, the first configuration's and the second's."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    def __init__(
+        self,
+        *,
+        pods: _builtins.int = ...,
+        staying: _builtins.int = ...,
+        layouts: _abc.Iterable[Global___Layout] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        snapshot: _questions_pb2.SnapshotAge | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["layouts", b"layouts", "pods", b"pods", "snapshot", b"snapshot", "staying", b"staying", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareResponse: _TypeAlias = CompareResponse  # noqa: Y015
+
+@_typing.final
+class Layout(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ProfilesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    NODES_USED_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    SPREAD_FIELD_NUMBER: _builtins.int
+    PROFILES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    nodes_used: _builtins.int
+    """Those with more than DaemonSet and mirror pods."""
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedCompositeFieldContainer[_questions_pb2.UnschedulablePod]: ...
+    @_builtins.property
+    def resources(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResourceLeft]: ...
+    @_builtins.property
+    def spread(self) -> _containers.RepeatedCompositeFieldContainer[Global___Spread]: ...
+    @_builtins.property
+    def profiles(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """How many pods each profile was given."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        nodes_used: _builtins.int = ...,
+        left_out: _abc.Iterable[_questions_pb2.UnschedulablePod] | None = ...,
+        resources: _abc.Iterable[Global___ResourceLeft] | None = ...,
+        spread: _abc.Iterable[Global___Spread] | None = ...,
+        profiles: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["left_out", b"left_out", "name", b"name", "nodes_used", b"nodes_used", "profiles", b"profiles", "resources", b"resources", "spread", b"spread"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Layout: _TypeAlias = Layout  # noqa: Y015
+
+@_typing.final
+class ResourceLeft(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class TypicalPodEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    FREE_FIELD_NUMBER: _builtins.int
+    STRANDED_FIELD_NUMBER: _builtins.int
+    STRANDED_SHARE_FIELD_NUMBER: _builtins.int
+    TYPICAL_POD_FIELD_NUMBER: _builtins.int
+    resource: _builtins.str
+    free: _builtins.str
+    """On the nodes that are used."""
+    stranded: _builtins.str
+    """The part of that on nodes that are too full for the typical pod."""
+    stranded_share: _builtins.float
+    """As a share of all that the cluster has."""
+    @_builtins.property
+    def typical_pod(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The median requests of the pods that ask for the resource."""
+
+    def __init__(
+        self,
+        *,
+        resource: _builtins.str = ...,
+        free: _builtins.str = ...,
+        stranded: _builtins.str = ...,
+        stranded_share: _builtins.float = ...,
+        typical_pod: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["free", b"free", "resource", b"resource", "stranded", b"stranded", "stranded_share", b"stranded_share", "typical_pod", b"typical_pod"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResourceLeft: _TypeAlias = ResourceLeft  # noqa: Y015
+
+@_typing.final
+class Spread(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OVER_FIELD_NUMBER: _builtins.int
+    WORKLOADS_FIELD_NUMBER: _builtins.int
+    IN_ONE_FIELD_NUMBER: _builtins.int
+    LARGEST_SHARE_FIELD_NUMBER: _builtins.int
+    EXAMPLES_FIELD_NUMBER: _builtins.int
+    over: _builtins.str
+    """"zone" or "node"."""
+    workloads: _builtins.int
+    """Those with several pods."""
+    in_one: _builtins.int
+    """Those that have all their pods in one zone, or on one node."""
+    largest_share: _builtins.float
+    """The share of a workload's pods in its fullest zone or node, as a mean over the workloads."""
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of in_one."""
+
+    def __init__(
+        self,
+        *,
+        over: _builtins.str = ...,
+        workloads: _builtins.int = ...,
+        in_one: _builtins.int = ...,
+        largest_share: _builtins.float = ...,
+        examples: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["examples", b"examples", "in_one", b"in_one", "largest_share", b"largest_share", "over", b"over", "workloads", b"workloads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Spread: _TypeAlias = Spread  # noqa: Y015
+
+@_typing.final
 class DoctorRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -60,6 +60,11 @@ class WorkerServiceStub:
                 request_serializer=berth_dot_v1_dot_worker__pb2.CapacityRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_worker__pb2.CapacityResponse.FromString,
                 _registered_method=True)
+        self.Compare = channel.unary_unary(
+                '/berth.v1.WorkerService/Compare',
+                request_serializer=berth_dot_v1_dot_worker__pb2.CompareRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.CompareResponse.FromString,
+                _registered_method=True)
         self.Doctor = channel.unary_unary(
                 '/berth.v1.WorkerService/Doctor',
                 request_serializer=berth_dot_v1_dot_worker__pb2.DoctorRequest.SerializeToString,
@@ -118,6 +123,13 @@ class WorkerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Compare(self, request, context):
+        """Places the running pods afresh under two scheduler configurations, and measures both results and today's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Doctor(self, request, context):
         """Lists what berth does not support in the cluster and its configuration.
         """
@@ -166,6 +178,11 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Capacity,
                     request_deserializer=berth_dot_v1_dot_worker__pb2.CapacityRequest.FromString,
                     response_serializer=berth_dot_v1_dot_worker__pb2.CapacityResponse.SerializeToString,
+            ),
+            'Compare': grpc.unary_unary_rpc_method_handler(
+                    servicer.Compare,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.CompareRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.CompareResponse.SerializeToString,
             ),
             'Doctor': grpc.unary_unary_rpc_method_handler(
                     servicer.Doctor,
@@ -319,6 +336,33 @@ class WorkerService:
             '/berth.v1.WorkerService/Capacity',
             berth_dot_v1_dot_worker__pb2.CapacityRequest.SerializeToString,
             berth_dot_v1_dot_worker__pb2.CapacityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/Compare',
+            berth_dot_v1_dot_worker__pb2.CompareRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.CompareResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,8 @@ class WorkerServiceStub:
     """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
     Capacity: _grpc.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]
     """Says how many more replicas fit."""
+    Compare: _grpc.UnaryUnaryMultiCallable[_worker_pb2.CompareRequest, _worker_pb2.CompareResponse]
+    """Places the running pods afresh under two scheduler configurations, and measures both results and today's."""
     Doctor: _grpc.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]
     """Lists what berth does not support in the cluster and its configuration."""
     GetDecision: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]
@@ -73,6 +75,8 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
     Capacity: _aio.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]  # type: ignore[assignment]
     """Says how many more replicas fit."""
+    Compare: _aio.UnaryUnaryMultiCallable[_worker_pb2.CompareRequest, _worker_pb2.CompareResponse]  # type: ignore[assignment]
+    """Places the running pods afresh under two scheduler configurations, and measures both results and today's."""
     Doctor: _aio.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]  # type: ignore[assignment]
     """Lists what berth does not support in the cluster and its configuration."""
     GetDecision: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]  # type: ignore[assignment]
@@ -126,6 +130,14 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.CapacityResponse, _abc.Awaitable[_worker_pb2.CapacityResponse]]:
         """Says how many more replicas fit."""
+
+    @_abc_1.abstractmethod
+    def Compare(
+        self,
+        request: _worker_pb2.CompareRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.CompareResponse, _abc.Awaitable[_worker_pb2.CompareResponse]]:
+        """Places the running pods afresh under two scheduler configurations, and measures both results and today's."""
 
     @_abc_1.abstractmethod
     def Doctor(

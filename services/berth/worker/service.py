@@ -17,7 +17,7 @@ from berth.model.errors import NotFound
 from berth.model.pod import Pod
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
-from berth.questions.catalogue import CAPACITY, DOCTOR, EXPLAIN, SIMULATE, STATUS, WHY
+from berth.questions.catalogue import CAPACITY, COMPARE, DOCTOR, EXPLAIN, SIMULATE, STATUS, WHY
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.decisions import decision_json
@@ -49,6 +49,9 @@ class Servicer(WorkerServiceServicer):
 
     async def Capacity(self, request: pb.CapacityRequest, context: Context) -> pb.CapacityResponse:
         return await self._ask(CAPACITY, request, pb.CapacityResponse, context)
+
+    async def Compare(self, request: pb.CompareRequest, context: Context) -> pb.CompareResponse:
+        return await self._ask(COMPARE, request, pb.CompareResponse, context)
 
     async def Doctor(self, request: pb.DoctorRequest, context: Context) -> pb.DoctorResponse:
         return await self._ask(DOCTOR, request, pb.DoctorResponse, context)
