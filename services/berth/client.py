@@ -107,6 +107,17 @@ class Client:
             worker_pb2.CapacityRequest(subject=_subject(objects, isolated, scope), pod=of), **self._call
         )
 
+    def compare(
+        self, first: str, second: str, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.CompareResponse:
+        """`first` and `second` are the texts of two KubeSchedulerConfigurations."""
+        request = worker_pb2.CompareRequest(
+            subject=_subject(objects, isolated, scope),
+            first=worker_pb2.ConfigFile(text=first),
+            second=worker_pb2.ConfigFile(text=second),
+        )
+        return self._worker.Compare(request, **self._call)
+
     def doctor(
         self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
     ) -> worker_pb2.DoctorResponse:

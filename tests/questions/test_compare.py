@@ -86,10 +86,10 @@ def test_a_bound_volume_holds_its_pod_even_if_older_pods_would_fill_its_node():
     claim = claim_json("data", "local", metadata={"annotations": {"pv.kubernetes.io/bind-completed": "yes"}})
     claim["spec"]["volumeName"] = "disk"
     database = pod_json("zz", 1, on="b2", volumes=claim_volumes("data"))
-    for host, used in (("a1", 2), ("b2", 2)):
+    for host in ("a1", "b2"):
         storage = [storage_class_json("local"), local_volume_json("disk", "local", host), claim]
         answer = compare([*NODES, *WEB, *storage, database])
-        assert (left_out(answer), nodes_used(answer)[2]) == ([[], [], []], used)
+        assert (left_out(answer), nodes_used(answer)[2]) == ([[], [], []], 2)
     gone = [storage_class_json("local"), local_volume_json("disk", "local", "elsewhere"), claim]
     assert left_out(compare([*NODES, *gone, database])) == [[], ["default/zz"], ["default/zz"]]
 

@@ -96,6 +96,8 @@ def test_every_question_is_an_rpc_that_says_how_old_its_snapshot_is(client, shar
     assert client.explain([pod_json("extra", 2)]).pods[-1].rejected[home].reasons == ["Insufficient cpu"]
     assert client.simulate(what_if=WhatIf(drain=[home])).placements[0].node != home
     assert client.capacity("default/p").replicas == 1
+    defaults = "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration}"
+    assert [layout.nodes_used for layout in client.compare(defaults, defaults).layouts] == [1, 1, 1]
     assert client.estimate([group_json("big", 16)]).scale_up[0].add == 1
     tainted = [node_json(home, taints=[taint("x")]), policy_json({"RemovePodsViolatingNodeTaints": {}})]
     assert client.rebalance(tainted).evictions[0].pod == "default/p"
