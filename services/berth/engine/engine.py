@@ -14,6 +14,8 @@ from berth.engine.framework.profile import Profiles
 from berth.engine.framework.timeslice import OutOfTime
 from berth.engine.placement.adoption import Adoption
 from berth.engine.placement.backlog import Backlog
+from berth.engine.placement.basic_groups import BasicGroupPlacer
+from berth.engine.placement.gang_trials import GangSpec
 from berth.engine.placement.gangs import GangPlacer
 from berth.engine.placement.options import Options
 from berth.engine.placement.placer import Placer
@@ -90,16 +92,23 @@ class Engine:
         for pod in pods:
             if pod.gang:
                 gangs.setdefault(pod.gang_key, []).append(pod)
+        basic_groups: dict[GangKey | None, BasicGroupPlacer] = {}
+        for key, of_group in list(gangs.items()):
+            if (spec := GangSpec.of(of_group, self.cluster)).basic:
+                basic_groups[key] = BasicGroupPlacer(placer, spec, gangs.pop(key))
         # The rest of a partly bound gang goes first, since its members are idle until then.
         partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
         for pod in itertools.chain(partly_bound, self._in_order(pods)):
             members = gangs.pop(pod.gang_key, None) if pod.gang else None
-            if pod.gang and not members:
+            basic_group = basic_groups.get(pod.gang_key) if basic_groups else None
+            if pod.gang and not (members or basic_group):
                 continue  # decided with its gang
             if timeslice:
                 timeslice.begin_decision(pod)
             if members:
                 yield from GangPlacer(placer, members).place()
+            elif basic_group:
+                yield basic_group.place(pod)
             else:
                 yield placer.place(pod)
 

@@ -14,7 +14,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME
 from berth.model.starting_nodes import once_started
-from berth.model.storage import AttachLimits
+from berth.model.storage import AttachLimits, Driver
 
 
 @dataclass(eq=False)
@@ -56,7 +56,16 @@ class Pool:
             cluster.apply(replace(self.attach_limits, name=name))
         self.add_daemons(cluster, name)
 
+    def awaits_driver(self, cluster: Cluster, member: Node) -> bool:
+        """Whether it lacks a CSI driver that pods wait for, and that the group's nodes get."""
+        own, drivers = cluster.objects(AttachLimits).get(member.name), cluster.objects(Driver)
+        promised = self.attach_limits.drivers if self.attach_limits else ()
+        missing = set(promised).difference(own.drivers if own else ())
+        return any(name in drivers and drivers[name].must_be_installed for name in missing)
+
     def finish_starting(self, cluster: Cluster, member: Node) -> None:
+        if self.attach_limits and self.awaits_driver(cluster, member):
+            cluster.apply(replace(self.attach_limits, name=member.name))
         cluster.apply(once_started(member, self.template))
         self.add_daemons(cluster, member.name)
 

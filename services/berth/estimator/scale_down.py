@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
+from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.budgets import Disruptions, budgets_of
 from berth.engine.state.cluster import Cluster
 from berth.estimator.binpack import Binpacker, fullest, utilization
@@ -69,7 +70,7 @@ def _is_kept(thing: Node | Pod) -> bool:
 
 
 def _may_leave(pod: Pod, cluster: Cluster) -> bool:
-    if _is_kept(pod) or pod.unsupported or pod.gang or not pod.node_name:
+    if _is_kept(pod) or pod.unsupported or not is_independent(pod, cluster) or not pod.node_name:
         return False
     unguarded_system = pod.namespace == "kube-system" and not budgets_of(pod, cluster)
     return pod.annotations.get(_SAFE_TO_EVICT) == "true" or not (

@@ -17,7 +17,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, Selector
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting
-from berth.model.storage import AttachLimits
+from berth.model.storage import AttachLimits, Driver
 from berth.model.workloads import DaemonSet
 
 INFERRED_MAX_SIZE = 1000
@@ -43,7 +43,7 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) ->
             f"node groups were inferred from labels, without prices and with at most {INFERRED_MAX_SIZE} nodes each"
         )
         warnings.append(inferred if groups else "there is no node group: add NodeGroup objects")
-    pools = [pool for group in vetting.few_enough(groups) if (pool := _pool(cluster, group, warnings, vetting))]
+    pools = [pool for group in vetting.few_enough(groups) if (pool := _pool(cluster, group, warnings, vetting, now))]
     pools = vetting.apart(pools)
     vetting.bound_coming_nodes(pools)
     warnings += vetting.set_aside
@@ -53,7 +53,9 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) ->
             warnings.append(f"group {pool.name} has a target size of {sizes}: those nodes count as on their way")
         pool.daemons = _daemons(engine, pool, now)
         for member in pool.members:
-            if now - member.created < BOOT_SECONDS and is_starting(member, pool.template):
+            if now - member.created >= BOOT_SECONDS:
+                continue
+            if is_starting(member, pool.template) or (not member.cordoned and pool.awaits_driver(cluster, member)):
                 pool.finish_starting(cluster, member)
                 pool.booting.append(member.name)
     return pools
@@ -69,7 +71,7 @@ def _inferred(cluster: Cluster) -> Iterator[NodeGroup]:
         yield NodeGroup(name=name, max_size=INFERRED_MAX_SIZE, selector=Selector.of(labels))
 
 
-def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vetting) -> Pool | None:
+def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vetting, now: float) -> Pool | None:
     members = [node for node in cluster.nodes if group.owns(node)]
     model = min(members, key=lambda node: (not node.ready, node.cordoned, len(node.taints), node.name), default=None)
     if group.template:
@@ -84,9 +86,21 @@ def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vett
     else:
         vetting.reject(group, "it has no template, and no member to take one from")
         return None
-    return Pool(
-        group, template, members, attach_limits=cluster.objects(AttachLimits).get(model.name) if model else None
-    )
+    if model and not template.declared_features:
+        template = replace(template, declared_features=model.declared_features)
+    attach_limits = cluster.objects(AttachLimits).get(model.name) if model else None
+    # A node gets its drivers some time after it joins, so only an older member shows which it will lack.
+    if not (model and attach_limits and now - model.created >= BOOT_SECONDS):
+        attach_limits = _with_awaited_drivers(attach_limits, cluster)
+    return Pool(group, template, members, attach_limits=attach_limits)
+
+
+def _with_awaited_drivers(limits: AttachLimits | None, cluster: Cluster) -> AttachLimits | None:
+    """As if the CSI drivers that pods wait for were installed."""
+    known = limits or AttachLimits(name="")
+    awaited = [driver.name for driver in cluster.objects(Driver).values() if driver.must_be_installed]
+    missing = [name for name in awaited if name not in known.drivers]
+    return replace(known, unlimited=(*known.unlimited, *missing)) if missing else limits
 
 
 def _daemons(engine: Engine, pool: Pool, now: float) -> list[Pod]:

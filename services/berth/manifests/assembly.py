@@ -14,6 +14,7 @@ from berth.engine.state.indexes import SelectorIndex
 from berth.manifests.admission import Admission
 from berth.manifests.budgets import completed, needs_completing
 from berth.manifests.claims import MadeClaims
+from berth.manifests.pod_groups import priority_warnings
 from berth.manifests.pods import PodBuilder
 from berth.manifests.reader import EXTRAS, Found, Reader
 from berth.manifests.unknown_fields import UnknownFieldUse, unknown_field_uses
@@ -70,6 +71,7 @@ class _Assembly:
         self._complete_budgets()
         result.unknown_fields = unknown_field_uses(chain(result.pods, result.made, result.objects), result.samples)
         result.warnings += [use.warning for use in result.unknown_fields]
+        result.warnings += priority_warnings(result.objects, chain(result.pods, result.made))
 
     def _of(self, kind: str) -> dict[str, Found]:
         return self._found.get(kind, {})
@@ -85,7 +87,7 @@ class _Assembly:
             try:
                 self.result.pods.append(builder.build(key, found))
             except BadInput as error:
-                if found.existing and (pod := parse_pod_in_part(found.raw, error)):
+                if found.existing and (pod := parse_pod_in_part(found.raw)):
                     self.result.pods.append(pod)
                 else:
                     self._refuse(error, key, found)

@@ -22,6 +22,7 @@ from berth.model.objects import Object
 from berth.model.outage import Outage
 from berth.model.wire.base import Json, decode_loosely
 from berth.model.wire.decoding import decode
+from berth.model.wire.pod import parse_pod_in_part
 from berth.model.wire.pod_schema import PodJson
 from berth.model.wire.selectors import Name
 
@@ -138,7 +139,10 @@ class Reader:
             try:
                 self._add_object(item, api_version, kind, "an object")
             except BadInput as error:
-                self.warnings.append(f"left out {error}")
+                if kind == "Pod" and (pod := parse_pod_in_part(item)):
+                    self.found.setdefault("Pod", {})[pod.key] = Found(pod, item, origin, True)
+                else:
+                    self.warnings.append(f"left out {error}")
 
     def add_model(self, objects: Iterator[Object], origin: str) -> None:
         for obj in objects:

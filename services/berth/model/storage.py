@@ -64,10 +64,16 @@ class AttachLimits(Object, frozen=True, kw_only=True):
     """A CSINode: how many volumes each driver can attach to the node of this name."""
 
     limits: dict[str, int] = {}
+    unlimited: tuple[str, ...] = ()  # the other drivers that are installed there
+
+    @property
+    def drivers(self) -> tuple[str, ...]:
+        return *self.limits, *self.unlimited
 
 
 class Driver(Object, frozen=True, kw_only=True):
     reports_capacity: bool = False
+    must_be_installed: bool = False  # preventPodSchedulingIfMissing
 
 
 class Capacity(Object, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from berth.engine.arrays import Floats
 from berth.engine.framework.plugin import Cycle, Filter
-from berth.engine.framework.verdict import EVERYWHERE, Verdict
+from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.engine.state.indexes import discard
 from berth.engine.state.node_rows import NamedColumn
@@ -16,7 +16,7 @@ from berth.engine.state.resident import Resident
 from berth.model.decision import ClusterEvent
 from berth.model.objects import Object
 from berth.model.pod import Pod
-from berth.model.storage import MIGRATED, AttachLimits, Attachment, StorageClass, Volume, VolumeClaim
+from berth.model.storage import MIGRATED, AttachLimits, Attachment, Driver, StorageClass, Volume, VolumeClaim
 from berth.plugins.storage_outages import ReadsStorage
 
 Disk = tuple[str, str]  # driver and handle
@@ -25,7 +25,7 @@ User = Resident | Attachment  # an attachment may outlast its pod
 
 
 class NodeVolumeLimits(ReadsStorage, Filter):
-    """Keeps each node within the number of volumes that its CSI drivers can attach."""
+    """Keeps each node within the number of volumes that its CSI drivers can attach, and waits for missing drivers."""
 
     wakes_on = ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS
     reads = "namespace", "claims", "uid_as_claim_owner", "disks"
@@ -35,8 +35,15 @@ class NodeVolumeLimits(ReadsStorage, Filter):
         pod, cluster = cycle.pod, cycle.cluster
         if not (pod.claims or pod.disks):
             return EVERYWHERE
+        disks = _disks_of_pod(pod, cluster, [])
+        if missing := _missing_drivers(disks, cluster):
+            return Verdict.of(*missing, *self._over_limits(cycle, disks).rejections())
+        return self._over_limits(cycle, disks)
+
+    def _over_limits(self, cycle: Cycle, disks: set[Disk]) -> Verdict:
+        cluster = cycle.cluster
         limits = cluster.tracker(Limits).by_driver
-        wanted = [disk for disk in _disks_of_pod(pod, cluster, []) if limits.get(disk[0])]
+        wanted = [disk for disk in disks if limits.get(disk[0])]
         if not wanted:
             return EVERYWHERE
         attached, over = cluster.tracker(AttachedDisks), ~cycle.nodes.all
@@ -48,20 +55,36 @@ class NodeVolumeLimits(ReadsStorage, Filter):
         return Verdict.reject(over, "node(s) exceed max volume count")
 
 
+def _missing_drivers(disks: set[Disk], cluster: Cluster) -> list[Rejection]:
+    """Most drivers are taken to be on every node. These have asked that pods wait for them."""
+    rejections = []
+    for name in sorted({driver for driver, _ in disks}):
+        driver = cluster.objects(Driver).get(name)
+        if driver and driver.must_be_installed:
+            missing = cluster.tracker(Limits).installed[name].column() == 0
+            rejections.append(Rejection(missing, f"{name} CSI driver is not installed on the node", False))
+    return rejections
+
+
 class Limits(Tracker):
     kinds = (AttachLimits,)
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.by_driver: defaultdict[str, NamedColumn] = defaultdict(lambda: NamedColumn(cluster.nodes, math.inf))
+        self.installed: defaultdict[str, NamedColumn] = defaultdict(lambda: NamedColumn(cluster.nodes, 0))
 
     def object_changed(self, old: AttachLimits | None, new: AttachLimits | None) -> None:
         if old:
             for driver in old.limits:
                 self.by_driver[driver].set(old.name, math.inf)
+            for driver in old.drivers:
+                self.installed[driver].set(old.name, 0)
         if new:
             for driver, most in new.limits.items():
                 self.by_driver[driver].set(new.name, most)
+            for driver in new.drivers:
+                self.installed[driver].set(new.name, 1)
 
 
 class AttachedDisks(Tracker):

@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
+from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.budgets import Disruptions
 from berth.model.pod import Pod
 from berth.rebalancer.limits import EvictionLimits
@@ -115,7 +116,7 @@ class _Planner:
     def _group_of(self, violation: Violation) -> list[Evictee]:
         pod = violation.pod
         group = [Evictee(pod, violation.node)]
-        if pod.gang and not pod.finished:
+        if not (pod.finished or is_independent(pod, self._cluster)):
             members = self._cluster.gangs.get(pod.gang_key, {}).values()
             group += [Evictee(member.pod, member.node) for member in members if member.pod.uid != pod.uid]
         return group

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from berth.engine.engine import Engine
+from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.budgets import Disruptions
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
@@ -34,7 +35,8 @@ def confirm(group: Sequence[Move], engine: Engine, pods: Mapping[str, Pod], now:
         pod = pods.get(move.pod.uid)
         if pod is None or pod.node_name != move.source or pod.terminating:
             return Outdated(f"{move.pod.key} has left {move.source}, or is leaving")
-        if not pod.finished and engine.cluster.gangs.get(pod.gang_key, {}).keys() - uids:
+        moves_alone = pod.finished or is_independent(pod, engine.cluster)
+        if not moves_alone and engine.cluster.gangs.get(pod.gang_key, {}).keys() - uids:
             return Outdated(f"the gang of {pod.key} has gained a member")
     # A dry run spends no budget, so only this tells whether the budgets allow all of a gang's evictions.
     if objection := Disruptions(engine.cluster).objection([pods[uid] for uid in uids]):

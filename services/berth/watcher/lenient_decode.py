@@ -30,7 +30,7 @@ def read(source: ApiResource, raw: Json) -> Object | None:
     except BadInput as error:
         UNREADABLE.labels(source.kind).inc()
         log.warning("cannot read %s %s: %s", source.kind, decode_loosely(raw).get("metadata", {}).get("name"), error)
-        return parse_pod_in_part(raw, error) if source.kind == "Pod" else None
+        return parse_pod_in_part(raw) if source.kind == "Pod" else None
     if paths := getattr(obj.template if type(obj) is DaemonSet else obj, "unknown_fields", ()):
         _tell_of_unknown_fields(source.kind, obj, paths)
     return obj

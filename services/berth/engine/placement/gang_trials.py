@@ -24,6 +24,8 @@ class GangSpec(NamedTuple):
     size: int  # 0 if nothing gives one
     topology_key: str  # of which the whole gang wants one domain, if it does
     gather_seconds: float  # 0: the default
+    basic: bool = False  # no gang at all: see basic_groups.py
+    preempts: bool = True
 
     @classmethod
     def of(cls, members: Sequence[Pod], cluster: Cluster) -> GangSpec:
@@ -32,7 +34,8 @@ class GangSpec(NamedTuple):
         key = members[0].namespace, gangs[0].name
         topology_key = max(gang.topology_key for gang in gangs)
         if group := cluster.objects(PodGroup).get("/".join(key)):
-            return cls(key, group.min_members, group.topology_key or topology_key, group.timeout)
+            topology_key = group.topology_key or topology_key
+            return cls(key, group.min_members, topology_key, group.timeout, group.basic, group.preempts)
         return cls(key, max(gang.min_members for gang in gangs), topology_key, 0.0)
 
     @property

@@ -72,7 +72,7 @@ class GangPlacer:
     def _place_complete(self, members: list[Pod]) -> list[Decision]:
         placer, options = self._placer, self._placer.options
         trials = GangTrials(self._spec, members, self._needed, self._own_reservations(), self._search)
-        trial = trials.run("free", placer.with_options(preempt=False), keep=True)
+        trial = self._try_what_is_free(members, trials)
         if trial.is_whole:
             return [*trial.placed, *map(self._surplus, trial.refused)]
 
@@ -87,7 +87,7 @@ class GangPlacer:
         if state is GangState.AWAITING_VICTIMS:
             return [Unschedulable(member, why, reservation=self._renew(member)) for member in members]
 
-        if options.preempt:
+        if options.preempt and self._spec.preempts:
             trial = trials.run("preemption", placer, keep=options.victims_leave)
             if trial.is_whole and options.victims_leave:
                 return [*trial.placed, *trial.refused]
@@ -105,6 +105,20 @@ class GangPlacer:
         if state is GangState.GATHERING:
             why += " Nodes are being reserved for it."
         return [Unschedulable(member, why, _ANY_TIME) for member in members]
+
+    def _try_what_is_free(self, members: list[Pod], trials: GangTrials) -> GangTrial:
+        """The first members settle the domain for all, so it should be the one that takes most of them."""
+        placer = self._placer.with_options(preempt=False)
+        if self._spec.topology_key and len(members) > self._needed and self._spec.key not in self._cluster.gangs:
+            of_all = GangTrials(self._spec, members, len(members), self._own_reservations(), self._search)
+            best = of_all.run("free", placer, keep=True)
+            if best.is_whole:
+                return best
+            if len(best.placed) > self._needed:
+                of_most = GangTrials(self._spec, members, len(best.placed), self._own_reservations(), self._search)
+                if (trial := of_most.run("free", placer, keep=True)).is_whole:
+                    return trial
+        return trials.run("free", placer, keep=True)
 
     def _surplus(self, refusal: Unschedulable | Waiting) -> Decision:
         """The gang is whole without this member, which keeps a nomination only while its own victims are leaving."""

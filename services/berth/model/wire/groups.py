@@ -28,11 +28,16 @@ class Template(Wire):
     allocatable: Annotated[dict[str, Quantity], Meta(min_length=1)]
     labels: dict[str, str] = {}
     taints: tuple[TaintJson, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
     def node(self, name: str) -> Node:
         taints = tuple(taint.taint() for taint in self.taints)
         return Node(
-            name=name, labels=self.labels, taints=taints, allocatable={"pods": 110, **amounts(self.allocatable)}
+            name=name,
+            labels=self.labels,
+            taints=taints,
+            allocatable={"pods": 110, **amounts(self.allocatable)},
+            declared_features=self.declared_features,
         )
 
 

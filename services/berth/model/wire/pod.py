@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,16 +79,20 @@ def build_pod(written: PodJson) -> Pod:
 parse_pod = NotingParser(PodJson, build_pod)
 
 
-def parse_pod_in_part(raw: Json, error: BadInput) -> Pod | None:
-    """A cluster's pod that cannot be read whole, say for an operator of a newer Kubernetes. berth never places it."""
-    written = decode_loosely(raw)
+def parse_pod_in_part(raw: Json) -> Pod | None:
+    """As much as can be read of a cluster's pod, say with a newer Kubernetes' operator. berth does not place a part."""
+    try:
+        return build_pod(parse_pod.decode(raw))
+    except BadInput as error:
+        reason = str(error)
     for kept in _FALLBACKS:
-        spec = {"containers": [{}], **{key: value for key, value in written.get("spec", {}).items() if key in kept}}
-        try:
-            pod = build_pod(parse_pod.decode(json.encode({**written, "spec": spec})))
-        except BadInput:
-            continue
-        return replace(pod, unsupported=(str(error),))
+        with contextlib.suppress(BadInput):
+            written = decode_loosely(raw)
+            spec = {
+                "containers": [{}],
+                **{key: value for key, value in (written.get("spec") or {}).items() if key in kept},
+            }
+            return replace(build_pod(parse_pod.decode(json.encode({**written, "spec": spec}))), unsupported=(reason,))
     return None
 
 

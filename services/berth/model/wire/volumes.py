@@ -178,11 +178,13 @@ class LimitsJson(Resource):
 
 def build_limits(written: LimitsJson) -> storage.AttachLimits:
     limits = {driver.name: count for driver in written.spec.drivers if (count := driver.allocatable.count) is not None}
-    return storage.AttachLimits(name=written.metadata.name, limits=limits)
+    unlimited = tuple(driver.name for driver in written.spec.drivers if driver.name not in limits)
+    return storage.AttachLimits(name=written.metadata.name, limits=limits, unlimited=unlimited)
 
 
 class DriverSpec(Wire):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class DriverJson(Resource):
@@ -190,7 +192,11 @@ class DriverJson(Resource):
 
 
 def build_driver(written: DriverJson) -> storage.Driver:
-    return storage.Driver(name=written.metadata.name, reports_capacity=written.spec.storage_capacity)
+    return storage.Driver(
+        name=written.metadata.name,
+        reports_capacity=written.spec.storage_capacity,
+        must_be_installed=written.spec.prevent_pod_scheduling_if_missing,
+    )
 
 
 class CapacityJson(Resource):
