@@ -61,7 +61,7 @@ def without(scores, plugin):
 
 
 def test_every_family_is_there():
-    assert (len(FILES), len(WITH_ALLOCATIONS)) == (12, 3)
+    assert (len(FILES), len(WITH_ALLOCATIONS)) == (15, 6)
 
 
 @pytest.mark.parametrize("file", FILES, ids=family)
