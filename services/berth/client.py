@@ -12,7 +12,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 import grpc
 
-from berth.model.limits import WHAT_IF_SECONDS
+from berth.model.limits import SETTINGS_SECONDS, WHAT_IF_SECONDS
 from berth.v1 import binder_pb2, cluster_pb2, estimator_pb2, queue_pb2, rebalancer_pb2, worker_pb2
 from berth.v1.binder_pb2_grpc import BinderServiceStub
 from berth.v1.cluster_pb2_grpc import ClusterServiceStub
@@ -68,6 +68,7 @@ class Client:
         self._call = _Call(
             metadata=(("authorization", f"Bearer {token}"),) if token else (), timeout=WHAT_IF_SECONDS + 10
         )
+        self._quick_call = _Call(metadata=self._call["metadata"], timeout=SETTINGS_SECONDS)
         self._worker, self._cluster = WorkerServiceStub(self.channel), ClusterServiceStub(self.channel)
 
     def __enter__(self) -> Self:
@@ -174,11 +175,11 @@ class Client:
 
     def estimator_settings(self) -> ServerSettings:
         request = estimator_pb2.GetEstimatorSettingsRequest()
-        return EstimatorServiceStub(self.channel).GetEstimatorSettings(request, **self._call).settings
+        return EstimatorServiceStub(self.channel).GetEstimatorSettings(request, **self._quick_call).settings
 
     def rebalancer_settings(self) -> ServerSettings:
         request = rebalancer_pb2.GetRebalancerSettingsRequest()
-        return RebalancerServiceStub(self.channel).GetRebalancerSettings(request, **self._call).settings
+        return RebalancerServiceStub(self.channel).GetRebalancerSettings(request, **self._quick_call).settings
 
     def apply(self, objects: Manifests) -> cluster_pb2.ApplyResponse:
         return self._cluster.Apply(cluster_pb2.ApplyRequest(objects=_objects(objects)), **self._call)

@@ -55,7 +55,7 @@ def prepare(question: Question[R, A], sources: Sources, request: R) -> tuple[Rea
         raise BadInput("a server keeps its extenders' addresses to itself: give them with --config", "--call-extenders")
     if server_settings and question.with_settings:
         request = question.with_settings(request, server_settings)
-    return reader, config, replace(request, context_namespace=context_namespace)
+    return reader, config, replace(request, context_namespace=context_namespace, served=bool(sources.server))
 
 
 def ask(question: Question[R, A], flags: dict[str, Any]) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,16 @@ from berth.cli.text import harmless
 from berth.client import Client
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
+from berth.manifests.references import resolve_reference, with_namespace
 from berth.model.controls import ACTIONS
+from berth.model.errors import BadInput
 from berth.questions.answers import ShadowReport
+from berth.questions.scope import Scope
 
 _server = connection_options(required=True)
+_namespace = click.option(
+    "-n", "--namespace", metavar="NAME", default="", help="The namespace of names and objects that lack one."
+)
 
 
 def _client(flags: dict[str, Any]) -> AbstractContextManager[Client]:
@@ -33,36 +41,50 @@ def _client(flags: dict[str, Any]) -> AbstractContextManager[Client]:
 @click.option(
     "-f", "--filename", "files", multiple=True, required=True, type=click.Path(path_type=Path, allow_dash=True)
 )
+@_namespace
 @_server
-def apply(files: tuple[Path, ...], **flags: Any) -> None:
+def apply(files: tuple[Path, ...], namespace: str, **flags: Any) -> None:
     """Give objects to a standalone berth, which then schedules the pending pods.
 
     \b
     berth apply -f examples/cluster.yaml
     """
-    reader = Reader()
+    reader = Reader(Scope.of(namespace).default_namespace)
     for file in files:
         reader.read_path(file)
     assemble(reader)  # so that an error names its file
+    manifests = b"[%b]" % b",".join(reader.documents)
+    if namespace:
+        manifests = msgspec.json.encode(with_namespace(msgspec.json.decode(manifests), namespace))
     with _client(flags) as client:
-        done = client.apply((b"[%b]" % b",".join(reader.documents)).decode())
+        done = client.apply(manifests.decode())
     click.echo(f"{done.applied} objects applied")
     for warning in done.warnings:
         click.echo(f"warning: {harmless(warning)}", err=True)
 
 
 @click.command()
-@click.argument("kind")
-@click.argument("keys", nargs=-1, required=True, metavar="[NAMESPACE/]NAME...")
+@click.argument("words", nargs=-1, required=True, metavar="KIND [NAMESPACE/]NAME... | KIND/NAME...")
+@_namespace
 @_server
-def delete(kind: str, keys: tuple[str, ...], **flags: Any) -> None:
-    """Take objects from a standalone berth.
+def delete(words: tuple[str, ...], namespace: str, **flags: Any) -> None:
+    """Take objects from a standalone berth. It runs no controllers, so the pods of a workload stay.
 
     \b
     berth delete Pod shop/web-0 shop/web-1
+    berth delete deploy/web -n shop
     """
+    spelt = (
+        [word.partition("/")[::2] for word in words] if "/" in words[0] else [(words[0], name) for name in words[1:]]
+    )
+    if not spelt or not all(name for _, name in spelt):
+        raise BadInput("expected KIND NAME..., or KIND/NAME...")
+    references = [resolve_reference(kind, name, Scope.of(namespace).default_namespace) for kind, name in spelt]
     with _client(flags) as client:
-        click.echo(f"{client.delete(kind, *keys)} of {len(keys)} objects deleted")
+        deleted = sum(
+            client.delete(kind, *(key for _, key in alike)) for kind, alike in groupby(references, itemgetter(0))
+        )
+    click.echo(f"{deleted} of {len(references)} objects deleted")
 
 
 @click.command()

@@ -31,7 +31,7 @@ def snapshot(namespace: str, selector: str, **flags: Any) -> None:
     if selector or (namespace and not sources.files):
         problem = "a snapshot has the whole cluster, since every pod counts for fit; narrow the question instead"
         raise BadInput(problem, "--selector" if selector else "--namespace")
-    Scope.of(namespace, False, "")  # which checks the name
+    Scope.of(namespace)  # which checks the name
     reader = sources.gather(namespace, settings_from="estimator").reader
     extras, given = extras_to_save(reader), assemble(reader)
     objects = [*given.objects, *given.pods, *given.made]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from berth.manifests.reader import EXTRAS
 from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import SOURCES
@@ -12,6 +14,7 @@ _SHORT_NAMES = {
     "ds": "DaemonSet",
     "hpa": "HorizontalPodAutoscaler",
     "limits": "LimitRange",
+    "lws": "LeaderWorkerSet",
     "no": "Node",
     "ns": "Namespace",
     "pc": "PriorityClass",
@@ -25,6 +28,7 @@ _SHORT_NAMES = {
     "sc": "StorageClass",
     "sts": "StatefulSet",
     "svc": "Service",
+    "vcjob": "Job.batch.volcano.sh",
 }
 
 
@@ -38,3 +42,17 @@ def resolve_reference(spelt: str, name: str, namespace: str = "default") -> tupl
             return kind, f"{namespace}/{name}" if namespaced and "/" not in name else name
     known = [kind for kind, _, _ in kinds]
     raise BadInput(f'berth keeps no objects of the kind "{spelt}"{suggestion(spelt, known)}')
+
+
+def with_namespace(document: Any, namespace: str, kind: str = "") -> Any:
+    """The object, or the list of objects, with this namespace wherever one is lacking."""
+    if isinstance(document, list):
+        return [with_namespace(item, namespace, kind) for item in document]
+    kind = document.get("kind") or kind
+    if kind.endswith("List") and isinstance(document.get("items"), list):
+        return document | {"items": with_namespace(document["items"], namespace, kind.removesuffix("List"))}
+    is_namespaced = any(source.namespaced for source in SOURCES if source.kind == kind)
+    if not (is_namespaced or (kind in EXTRAS and EXTRAS[kind].namespaced)):
+        return document
+    metadata = document.get("metadata") or {}
+    return document | {"metadata": metadata | {"namespace": metadata.get("namespace") or namespace}}

@@ -6,6 +6,7 @@ MAX_MADE_PODS = 1_000_000  # from the workloads of one input
 MAX_NESTING = 100
 MAX_ALIASED_VALUES = 5_000_000
 WHAT_IF_SECONDS = 120
+SETTINGS_SECONDS = 15  # after that, a question goes on without another service's settings
 WHAT_IFS_AT_ONCE = 4
 
 MAX_NODE_GROUPS = 5_000

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 from google.protobuf.json_format import MessageToDict, ParseDict
+from msgspec.structs import replace
 
 from berth.manifests.reader import IN_A_CALL, Reader
 from berth.model.errors import BadInput, Unavailable, status_of
@@ -59,7 +60,7 @@ async def _respond(job: Job) -> bytes:
     question, settings, subject, live = job.question, job.settings, message.subject, not message.subject.isolated
     objects, change = documents_of(subject.objects), documents_of(subject.change)
     brings_objects = any(part.items or part.manifests for part in (subject.objects, subject.change))
-    request, server_settings = _request_of(job), job.server_settings
+    request, server_settings = replace(_request_of(job), served=live), job.server_settings
     reader = Reader(request.scope.default_namespace)
     async with open_store(settings) as store:
         if live:

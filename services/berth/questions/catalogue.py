@@ -94,11 +94,14 @@ SIMULATE = Question(
 def _why(world: World, request: WhyRequest) -> WhyAnswer:
     from berth.questions.why import why
 
+    world.warnings += [] if request.pod else empty_scope_warnings(world)
     return why(world, request)
 
 
-def _prepare_why(request: WhyRequest, call: Call) -> WhyRequest:
-    return replace(request, served=call.served)
+def _why_needs_workloads(request: WhyRequest) -> bool:
+    from berth.questions.lookup import may_name_a_workload
+
+    return may_name_a_workload(request.pod)
 
 
 WHY = Question(
@@ -115,18 +118,16 @@ WHY = Question(
     request=WhyRequest,
     answer=WhyAnswer,
     answerer=_why,
-    prepare_call=_prepare_why,
+    needs_workloads=_why_needs_workloads,
+    settings_from="estimator",
 )
 
 
 def _status(world: World, request: StatusRequest) -> StatusAnswer:
     from berth.questions.status import status
 
+    world.warnings += empty_scope_warnings(world)
     return status(world, request)
-
-
-def _prepare_status(request: StatusRequest, call: Call) -> StatusRequest:
-    return replace(request, served=call.served)
 
 
 STATUS = Question(
@@ -141,7 +142,8 @@ STATUS = Question(
     request=StatusRequest,
     answer=StatusAnswer,
     answerer=_status,
-    prepare_call=_prepare_status,
+    needs_workloads=never,
+    settings_from="estimator",
 )
 
 

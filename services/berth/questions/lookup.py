@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable
 
+from berth.manifests.reader import EXTRAS
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.pod import Pod
 from berth.questions.requests import Request
@@ -53,6 +54,13 @@ def find(world: World, workloads: Workloads, name: str, request: Request) -> Pod
     if kind == "pod":
         return _find_pod(pods, workloads, namespace, parts[-1], request)
     return _find_workload(workloads, kind, namespace, parts[-1], request)
+
+
+def may_name_a_workload(name: str) -> bool:
+    """As far as can be told before the objects are read."""
+    parts = name.split("/")
+    kinds = [kind.partition(".")[0].lower() for kind in (*BUILT_IN_KINDS, *EXTRAS)]
+    return len(parts) > 2 or (len(parts) == 2 and bool(_kind_named(parts[0], kinds)))
 
 
 def _kind_named(word: str, kinds: Iterable[str]) -> str:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from typing import Any
 
 import grpc
 import msgspec
 from google.protobuf.json_format import MessageToDict
 
 from berth.model.errors import Unavailable
+from berth.model.limits import SETTINGS_SECONDS
 from berth.questions.server_settings import ServerSettings, SettingsOwner
 from berth.rpc.settings import Settings
 from berth.rpc.transport import peer_channel
@@ -20,8 +21,6 @@ from berth.v1.estimator_pb2 import GetEstimatorSettingsRequest
 from berth.v1.estimator_pb2_grpc import EstimatorServiceStub
 from berth.v1.rebalancer_pb2 import GetRebalancerSettingsRequest
 from berth.v1.rebalancer_pb2_grpc import RebalancerServiceStub
-
-_CONNECT_SECONDS = 5
 
 
 async def workloads_of_watcher(settings: Settings) -> list[str]:
@@ -33,16 +32,18 @@ async def workloads_of_watcher(settings: Settings) -> list[str]:
 async def settings_of(settings: Settings, owner: SettingsOwner) -> ServerSettings:
     try:
         async with _calling(settings, owner) as channel:
+            response: Any
             if owner == "estimator":
-                told = (
-                    await EstimatorServiceStub(channel).GetEstimatorSettings(GetEstimatorSettingsRequest())
-                ).settings
+                response = await EstimatorServiceStub(channel).GetEstimatorSettings(
+                    GetEstimatorSettingsRequest(), timeout=SETTINGS_SECONDS
+                )
             else:
-                stub = RebalancerServiceStub(channel)
-                told = (await stub.GetRebalancerSettings(GetRebalancerSettingsRequest())).settings
+                response = await RebalancerServiceStub(channel).GetRebalancerSettings(
+                    GetRebalancerSettingsRequest(), timeout=SETTINGS_SECONDS
+                )
     except Unavailable as error:
         return ServerSettings.unknown(owner, str(error))
-    return msgspec.convert(MessageToDict(told), ServerSettings)
+    return msgspec.convert(MessageToDict(response.settings), ServerSettings)
 
 
 @contextlib.asynccontextmanager
@@ -51,10 +52,8 @@ async def _calling(settings: Settings, peer: str) -> AsyncIterator[grpc.aio.Chan
         raise Unavailable(f"the service that answers has no --peer {peer}=HOST:PORT")
     async with peer_channel(settings.peers[peer], settings.peer_tls) as channel:
         try:
-            await asyncio.wait_for(channel.channel_ready(), _CONNECT_SECONDS)
             yield channel
-        except TimeoutError:
-            raise Unavailable(f"the {peer} does not answer") from None
         except grpc.aio.AioRpcError as error:
-            is_older = error.code() is grpc.StatusCode.UNIMPLEMENTED
-            raise Unavailable(f"the {peer} is of an older version" if is_older else error.details()) from None
+            if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+                raise Unavailable(f"the {peer} is of an older version") from None
+            raise Unavailable(f"the {peer} gave no answer: {error.details()}") from None

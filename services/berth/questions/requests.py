@@ -32,6 +32,7 @@ class Request(Strict, frozen=True):
     all_namespaces: Annotated[bool, Flag("Report on every namespace, even with -n.", short="-A")] = False
     selector: Annotated[str, Flag("Report on the pods with these labels.", "SELECTOR", short="-l")] = ""
     context_namespace: str = ""  # of the kubeconfig's context, if the cluster comes from one
+    served: bool = False  # the cluster is a running berth's, so a pod of another scheduler is really that one's
 
     @property
     def scope(self) -> Scope:
@@ -46,11 +47,10 @@ class ExplainRequest(Request, frozen=True):
 class WhyRequest(Request, frozen=True):
     pod: Annotated[str, Argument(required=False, metavar="[POD | NAMESPACE/POD | KIND/NAME]")] = ""
     node: Annotated[str, Flag("Say what keeps the pod off this node, or how it scores there.")] = ""
-    served: bool = False  # the cluster is a running berth's, so a pod of another scheduler is really that one's
 
 
 class StatusRequest(Request, frozen=True):
-    served: bool = False  # as for `why`
+    pass
 
 
 class CapacityRequest(Request, frozen=True):
@@ -75,8 +75,7 @@ class EstimateRequest(WhatIfRequest, frozen=True):
 
 
 class RebalanceRequest(Request, frozen=True):
-    served: bool = False  # the cluster is a running berth's, so a pod of another scheduler is really that one's
-    # These are the running berth's too: see ServerSettings.
+    # These are a running berth's: see ServerSettings.
     other_schedulers: bool = False
     balance_window_seconds: float = 0.0
     recent_evictions: dict[str, int] = {}

@@ -20,7 +20,7 @@ class Scope(NamedTuple):
     selector: Selector = Selector()
 
     @classmethod
-    def of(cls, namespace: str, all_namespaces: bool, selector: str, context_namespace: str = "") -> Scope:
+    def of(cls, namespace: str, all_namespaces: bool = False, selector: str = "", context_namespace: str = "") -> Scope:
         if namespace and not _NAMESPACE.fullmatch(namespace):
             raise BadInput(f'"{namespace}" cannot be the name of a namespace', "--namespace")
         try:

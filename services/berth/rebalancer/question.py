@@ -29,7 +29,6 @@ def _rebalance(world: World, request: RebalanceRequest) -> RebalanceAnswer:
 def _with_settings(request: RebalanceRequest, server: ServerSettings) -> RebalanceRequest:
     return replace(
         request,
-        served=True,
         other_schedulers=server.other_schedulers,
         balance_window_seconds=server.balance_window_seconds,
         recent_evictions=server.recent_evictions,

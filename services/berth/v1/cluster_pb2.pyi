@@ -167,7 +167,7 @@ class Reference(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """As in Kubernetes: Pod, Node, PersistentVolumeClaim and so on."""
+    """As in Kubernetes: Pod, Node, PersistentVolumeClaim, Deployment and so on. A workload's pods stay."""
     key: _builtins.str
     """NAMESPACE/NAME, or NAME for a kind without namespaces."""
     def __init__(

@@ -26,6 +26,7 @@ from berth.store.store import Store
 ITEMS_IN_A_PART = 500
 
 _LISTINGS_AT_ONCE = 2
+_NICENESS = 10  # any lower a priority, and a busy machine would make it give up on kinds that are fine
 _ADMISSION_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange")
 # Apart, since every apply reads the first again, and would make the pods of any workload in it.
 _ADMISSION_NOTE, _WORKLOADS_NOTE = "admission", "workloads"
@@ -50,7 +51,7 @@ class ListedWorkloads:
         )
         try:
             with contextlib.suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+                os.setpriority(os.PRIO_PROCESS, child.pid, _NICENESS)
             output, _ = await child.communicate(pickle.dumps(self._api.credentials))
         finally:
             if child.returncode is None:
