@@ -25,12 +25,16 @@ from berth.model.config import parse_config
 from berth.model.decision import Placed
 from berth.model.resource_claims import claim_use
 from berth.model.wire.resource_claims import AllocationJson
-from berth.plugins.catalogue import DEFAULTS
 from berth.questions.world import World
 from tests.support.asking import NOW, ask, read
 
 FILES = sorted(Path(__file__).parent.glob("recorded/*.jsonl.gz"))
 WITH_ALLOCATIONS = [file for file in FILES if file.name.startswith("device-")]
+
+# Answers in which 1.34.3 breaks the API's own rules.
+BUGS = {
+    ("device-capacity-3", "default/probe-4"): "its distinctAttribute compares pointers, so equal values pass",
+}
 
 # What PostFilter plugins append to a message, and the CEL library's own words.
 _TAIL = re.compile(
@@ -44,9 +48,8 @@ def family(file):
 
 
 def cases_in(file):
-    if file.name.startswith("device") and "DynamicResources" not in DEFAULTS:
-        pytest.skip("the plugin is not there yet")
-    return map(json.loads, gzip.decompress(file.read_bytes()).splitlines())
+    for case in map(json.loads, gzip.decompress(file.read_bytes()).splitlines()):
+        yield case | {"answers": [answer for answer in case["answers"] if (case["name"], answer["pod"]) not in BUGS]}
 
 
 def headline(message):
@@ -121,5 +124,10 @@ def test_allocations_are_those_that_kube_scheduler_wrote(file):
                 assert chosen(ours) != chosen(theirs) or ours == theirs, where
             extended = [device for use in uses.values() if use.extended_classes for device in use.result.devices]
             written = answer.get("extended", {}).get("allocation") or {"devices": {}}
-            assert len(extended) == len(written["devices"].get("results", [])), where
+            # Once 1.34.3 makes this claim, it also asks for what the node's device plugin gives. That is a bug.
+            allocatable = world.cluster.nodes.get(answer["node"]).allocatable
+            mappings = answer.get("extended", {}).get("requestMappings", [])
+            needed = {mapping["requestName"] for mapping in mappings if mapping["resourceName"] not in allocatable}
+            results = [result for result in written["devices"].get("results", []) if result["request"] in needed]
+            assert len(extended) == len(results), where
     assert compared[True] > compared[False]

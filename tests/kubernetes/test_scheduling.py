@@ -60,10 +60,7 @@ def test_pods_are_bound_or_told_why_not(cluster, tmp_path):
     )
     with up(cluster, tmp_path):
         assert cluster.condition("large")[1].startswith("0/1 nodes are available: 1 Insufficient cpu.")
-        assert cluster.condition("dra") == (
-            "Unsupported",
-            "spec.resourceClaims: berth does not support dynamic resource allocation",
-        )
+        assert cluster.condition("dra") == ("WaitingForClaim", 'could not find ResourceClaim "default/x"')
         why = json.loads(cli("why", "large", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
         assert why["remedies"] == [{"change": "2 less CPU", "fits": 1}]
         cluster.create(node_json("b"))

@@ -68,16 +68,16 @@ def test_mistakes_are_named(profile, message):
 
 
 def test_each_setting_without_effect_gives_one_warning():
-    dra = {
-        "plugins": {"multiPoint": {"enabled": named("DynamicResources")}, "preFilter": {"enabled": named("NodePorts")}}
+    gangs = {
+        "plugins": {"multiPoint": {"enabled": named("Coscheduling")}, "preFilter": {"enabled": named("NodePorts")}}
     }
     warnings = profiles(
-        profiles=[dra, dra | {"schedulerName": "two"}], parallelism=8, percentageOfNodesToScore=10
+        profiles=[gangs, gangs | {"schedulerName": "two"}], parallelism=8, percentageOfNodesToScore=10
     ).warnings
     assert [warning.split()[0] for warning in warnings] == [
         "parallelism",
         "percentageOfNodesToScore",
-        "DynamicResources",
+        "Coscheduling",
     ]
 
 

@@ -29,7 +29,7 @@ def with_nominations(**fields):
     return list(world.cluster.reservations.values())
 
 
-@pytest.mark.parametrize("fields", [{}, {"resourceClaims": [{"name": "x", "resourceClaimName": "x"}]}])
+@pytest.mark.parametrize("fields", [{}, {"annotations": {"berth.dev/count-finished": "soon"}}])
 def test_a_nomination_holds_its_node_and_its_allocations(fields):
     [held] = with_nominations(priority=9, **fields)
     assert (held.node, held.allocations) == ("a", (Allocation("Doorman", "badge", "a"),))

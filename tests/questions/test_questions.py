@@ -63,7 +63,8 @@ def test_why_cuts_several_resources_if_no_one_is_enough():
     [
         ({"schedulingGates": [{"name": "kueue"}]}, "SchedulingGated"),
         (gang("g", 2), "WaitingForGang"),
-        ({"resourceClaims": [{"name": "x", "resourceClaimName": "x"}]}, "Unsupported"),
+        ({"resourceClaims": [{"name": "x", "resourceClaimName": "x"}]}, "WaitingForClaim"),
+        ({"annotations": {"berth.dev/count-finished": "soon"}}, "Unsupported"),
     ],
 )
 def test_why_names_what_a_pod_waits_for_and_simulate_leaves_it(fields, reason):
@@ -157,11 +158,11 @@ def test_a_snapshot_holds_no_secret_and_gives_the_same_answers(run):
 
 def test_doctor_lists_what_berth_cannot_do(run):
     objects = [
-        pod_json("gpu", resourceClaims=[{"name": "x", "resourceClaimName": "x"}]),
+        pod_json("odd", annotations={"berth.dev/count-finished": "soon"}),
         pod_json("lost", labels={"scheduling.x-k8s.io/pod-group": "g"}),
     ]
     assert [obj["examples"] for obj in json.loads(run(objects, "doctor", "-o", "json").output)["findings"]] == [
-        ["default/gpu"],
+        ["default/odd"],
         ["default/lost"],
     ]
 

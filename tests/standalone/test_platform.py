@@ -101,9 +101,9 @@ def test_every_question_is_an_rpc_that_says_how_old_its_snapshot_is(client, shar
     assert client.estimate([group_json("big", 16)]).scale_up[0].add == 1
     tainted = [node_json(home, taints=[taint("x")]), policy_json({"RemovePodsViolatingNodeTaints": {}})]
     assert client.rebalance(tainted).evictions[0].pod == "default/p"
-    assert client.doctor(
-        [pod_json("dra", resourceClaims=[{"name": "x", "resourceClaimName": "x"}])], isolated=True
-    ).findings[0].examples == ["default/dra"]
+    assert client.doctor([pod_json("odd", annotations={"berth.dev/count-finished": "soon"})], isolated=True).findings[
+        0
+    ].examples == ["default/odd"]
     assert json.loads(cli("why", "p", "--server", shared.address, "-o", "json").stdout)["recorded"]["feasible"] == 2
 
 

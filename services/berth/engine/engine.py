@@ -29,7 +29,9 @@ class Engine:
     def __init__(self, profiles: Profiles) -> None:
         self.profiles = profiles
         self.adoption = Adoption(profiles)
-        self.cluster = Cluster(self.adoption.allocations_of if self.adoption.is_needed else None)
+        self.cluster = Cluster(
+            self.adoption.allocations_of if self.adoption.is_needed else None, self.adoption.devices_of
+        )
         self.reservations = self.cluster.tracker(Reservations)
 
     def evaluate(self, pod: Pod, now: float, extender_results: ExtenderResults | None = None) -> Evaluation:

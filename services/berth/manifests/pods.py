@@ -42,4 +42,7 @@ class PodBuilder:
 
     def _admitted(self, written: PodJson) -> Pod:
         written.spec = self._admission.admit(written.spec, written.metadata.namespace or "default")
-        return build_pod(written)
+        pod = build_pod(written)
+        if pod.resource_claims:  # no controller will come to make the claims of a pod in a file
+            return replace(pod, resource_claims=tuple(replace(entry, awaited=False) for entry in pod.resource_claims))
+        return pod

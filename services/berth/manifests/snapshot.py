@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from berth.model.errors import BadInput
-from berth.model.kinds import KINDS, kind_name, shared
+from berth.model.kinds import KINDS, for_storing, kind_name, shared
 from berth.model.objects import Object
 from berth.model.outage import Outage
 from berth.model.wire.base import Json
@@ -73,7 +73,7 @@ def write_snapshot(
         if isinstance(obj, Outage):
             snapshot.outages.append(obj)
         else:
-            by_kind.setdefault(kind_name(obj), []).append(obj)
+            by_kind.setdefault(kind_name(obj), []).append(for_storing(obj))
     for kind, found in by_kind.items():
         (snapshot.objects if kind in _FIRST_KINDS else snapshot.more_objects)[kind] = msgspec.Raw(encode(found))
     snapshot.items = [msgspec.Raw(encode(item)) for item in items]

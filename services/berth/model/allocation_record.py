@@ -11,11 +11,8 @@ from collections.abc import Iterable
 import msgspec
 
 from berth.model.pod import Allocation
-from berth.model.resource_claims import DEVICES
+from berth.model.resource_claims import DEVICES, claim_use
 from berth.model.storage import VOLUMES
-
-# These plugins' allocations are in objects of their own, and no pod's annotation may speak for those.
-_RECORDED_ELSEWHERE = frozenset({VOLUMES, DEVICES})
 
 
 class _Record(msgspec.Struct):
@@ -25,17 +22,31 @@ class _Record(msgspec.Struct):
 
 
 def needing_record(allocations: Iterable[Allocation]) -> tuple[Allocation, ...]:
-    return tuple(allocation for allocation in allocations if allocation.plugin not in _RECORDED_ELSEWHERE)
+    """Volumes and devices are in objects of their own, but for a standalone berth's implied claims."""
+    return tuple(
+        allocation
+        for allocation in allocations
+        if allocation.plugin != VOLUMES and (allocation.plugin != DEVICES or _is_from_a_template(allocation))
+    )
+
+
+def _is_from_a_template(allocation: Allocation) -> bool:
+    use = claim_use(allocation)
+    return use.implied and not use.extended_classes
 
 
 def write_record(uid: str, node: str, allocations: Iterable[Allocation]) -> str:
     return msgspec.json.encode(_Record(uid, node, needing_record(allocations))).decode()
 
 
-def read_record(annotation: str, uid: str, node: str) -> tuple[Allocation, ...]:
-    """Nothing if it is malformed or stale. The plugins then adopt the pod, like any that berth did not place."""
+def read_record(annotation: str, uid: str, node: str, *, standalone: bool = False) -> tuple[Allocation, ...]:
+    """Nothing if it is malformed or stale. The plugins then adopt the pod, like any that berth did not place.
+
+    On a cluster, where its owner can write it, a pod's annotation never speaks for devices.
+    """
     try:
         record = msgspec.json.decode(annotation, type=_Record)
+        allocations = needing_record(held for held in record.allocations if standalone or held.plugin != DEVICES)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         return ()
-    return needing_record(record.allocations) if (record.uid, record.node) == (uid, node) else ()
+    return allocations if (record.uid, record.node) == (uid, node) else ()

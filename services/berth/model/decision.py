@@ -44,6 +44,7 @@ class Placed(Struct, frozen=True, gc=False):
     ends: tuple[str, ...] = ()  # names of the reservations that it used or took
     victims: tuple[Pod, ...] = ()  # only in a plan in which victims leave at once
     score_record: ScoreRecord | None = None
+    deallocated: tuple[str, ...] = ()  # like victims: the keys of its claims that were allocated elsewhere
 
 
 class Unschedulable(Struct, frozen=True, gc=False):
@@ -54,6 +55,9 @@ class Unschedulable(Struct, frozen=True, gc=False):
     wake: ClusterEvent = ClusterEvent.ANYTHING
     reservation: Reservation | None = None  # capacity now held for the pod; delete its victims once it is committed
     ends: tuple[str, ...] = ()
+    deallocate: tuple[
+        str, ...
+    ] = ()  # keys of claims that no other pod uses, and that are allocated where it cannot run
 
     @property
     def reason(self) -> str:

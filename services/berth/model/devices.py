@@ -116,10 +116,9 @@ class DeviceClass(Object, frozen=True, kw_only=True):
 
 
 class DeviceTaintRule(Object, frozen=True, kw_only=True):
-    """Taints the devices that it selects. An empty field selects any."""
+    """Taints the devices that it selects. An empty field selects any, and so, in kube-scheduler, does no selector."""
 
     taint: DeviceTaint
-    selects_none: bool = False  # it has no selector
     driver: str = ""
     pool: str = ""
     device: str = ""

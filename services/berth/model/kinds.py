@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from berth.model import storage
 from berth.model.controls import Controls
@@ -78,6 +78,7 @@ def _kind(model: type[Object], *sources: ApiResource) -> tuple[str, Kind]:
     return model.__name__, Kind(model, sources)
 
 
+_FOR_OLDER_RELEASES = "spec.resourceClaims: this release of berth does not support dynamic resource allocation"
 _STORAGE = "storage.k8s.io/v1"
 MACHINE_DEPLOYMENTS = ApiResource(
     "cluster.x-k8s.io/v1beta2",
@@ -163,6 +164,13 @@ def decode(kind: str, data: Json) -> Object:
     return shared(_decoder(kind)(data))
 
 
+def for_storing(obj: Object) -> Object:
+    """A release that knows no resource claims would bind their pod without its devices, unless it is told not to."""
+    if isinstance(obj, Pod) and obj.resource_claims:
+        return replace(obj, unsupported=(*obj.unsupported, _FOR_OLDER_RELEASES))
+    return obj
+
+
 def shared(obj: Object) -> Object:
     """A freshly decoded object, made to share its common parts with those that are already there."""
     if isinstance(obj, Pod):
@@ -182,6 +190,8 @@ def share_parts(pod: Pod) -> Pod:
     """Swap a freshly decoded pod's shape, demand and owner for the equal objects that other pods already have."""
     force_setattr(pod, "shape", intern_shape(pod.shape))
     force_setattr(pod, "demand", intern_requests(pod.demand))
+    if pod.unsupported and pod.unsupported[-1] == _FOR_OLDER_RELEASES:
+        force_setattr(pod, "unsupported", pod.unsupported[:-1])
     if pod.owner:
         force_setattr(pod, "owner", intern_owner(pod.owner))
     return pod

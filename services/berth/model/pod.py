@@ -53,6 +53,10 @@ class PodResourceClaim(Value, frozen=True):
     awaited: bool = False  # a cluster has the pod, and its controller has yet to make the claim
     unneeded: bool = False  # the controller found that the pod needs no claim here
 
+    @property
+    def is_implied(self) -> bool:
+        return not (self.claim or self.awaited or self.unneeded)
+
     def for_a_new_pod(self) -> PodResourceClaim:
         return PodResourceClaim(self.name, template=self.template) if self.template else self
 
@@ -91,7 +95,7 @@ class Allocation(Value, frozen=True):
 _REQUIREMENTS = "shape", "demand", "claims", "disks"  # what the pod's node must offer
 FIT_FIELDS = (
     *_REQUIREMENTS,
-    *("resource_claims", "extended_resource_claim"),
+    "resource_claims",
     *("namespace", "labels", "owner", "gang", "priority", "preempts", "count_finished"),  # how it stands to other pods
     *("gates", "unsupported", "unfenced", "terminating", "finished"),  # whether it counts, or may be placed, at all
 )
@@ -150,6 +154,12 @@ class Pod(Object, frozen=True, kw_only=True):
     def uid_as_claim_owner(self) -> str:
         """Empty for a pod with no ephemeral claim, whose UID bears on nothing."""
         return self.uid if any(claim.ephemeral for claim in self.claims) else ""
+
+    @property
+    def resource_claim_keys(self) -> set[str]:
+        """Of the ResourceClaims that its spec or its status names."""
+        names = {self.extended_resource_claim, *(entry.claim for entry in self.resource_claims)}
+        return {f"{self.namespace}/{name}" for name in names if name}
 
     @property
     def belongs_to_its_node(self) -> bool:

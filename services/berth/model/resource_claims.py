@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import lru_cache
 
 import msgspec
@@ -16,6 +17,7 @@ CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"
 ALLOCATING_ANNOTATION = "berth.dev/allocating"  # `plugins.device_pre_bind` says what it is for
 MAX_DEVICES_IN_A_CLAIM = 32
 MAX_CONSUMERS_OF_A_CLAIM = 256
+QUOTA_SUFFIX = ".deviceclass.resource.k8s.io/devices"  # after a class's name, in a quota
 
 
 class DeviceToleration(Value, frozen=True):
@@ -62,6 +64,17 @@ class ClaimSpec(Value, frozen=True):
     def asked_by(self, result: DeviceResult) -> ExactRequest | None:
         alternatives = (alternative for request in self.requests for alternative in request.alternatives)
         return next((exact for name, exact in alternatives if name == result.request), None)
+
+
+def devices_by_class(spec: ClaimSpec) -> Counter[str]:
+    """As a ResourceQuota counts them: the most that the claim might get of each class."""
+    counts: Counter[str] = Counter()
+    for request in spec.requests:
+        most: Counter[str] = Counter()
+        for _, exact in request.alternatives:
+            most |= Counter({exact.device_class: exact.count or MAX_DEVICES_IN_A_CLAIM})
+        counts += most
+    return counts
 
 
 class DeviceResult(Value, frozen=True):
@@ -125,6 +138,18 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
     device_statuses: tuple[DeviceStatus, ...] = ()
     # Only while it has no allocation: a write of this one may still land, so these devices are taken.
     allocating: AllocationResult | None = None
+
+    def binding_has_failed(self, *, allocated_before: float) -> bool:
+        """Whether a driver has set a failure condition, or a device that was allocated so long ago is not ready."""
+        is_overdue = 0 < self.allocated_at < allocated_before
+        for result in self.allocation.devices if self.allocation else ():
+            statuses = (status for status in self.device_statuses if status.device_id == result.device_id)
+            met = {condition for status in statuses for condition in status.true_conditions}
+            if met.intersection(result.binding_failure_conditions):
+                return True
+            if is_overdue and not met.issuperset(result.binding_conditions):
+                return True
+        return False
 
 
 class ResourceClaimTemplate(Object, frozen=True, kw_only=True):

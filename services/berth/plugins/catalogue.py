@@ -8,6 +8,7 @@ import re
 from berth.engine.framework.allocation_pre_bind import AllocationPreBind
 from berth.engine.framework.plugin import Plugin
 from berth.model.errors import BadInput, suggestion
+from berth.plugins.device_pre_bind import DevicePreBind
 from berth.plugins.volume_pre_bind import VolumePreBind
 
 ENTRY_POINTS = "berth.plugins"
@@ -29,6 +30,7 @@ DEFAULTS = {
     "PodTopologySpread": 2,
     "InterPodAffinity": 2,
     "NodeDeclaredFeatures": 0,
+    "DynamicResources": 0,
     "TelemetryAware": 10,
     "DefaultPreemption": 0,
     "NodeResourcesBalancedAllocation": 1,
@@ -40,11 +42,10 @@ VECTORISED = frozenset(
 )  # berth's own, whose results need no checking
 WITHOUT_NUMPY = frozenset({"SchedulingGates", "PrioritySort", "DefaultBinder"})
 # For each plugin that carries out its allocations, the base class with that step: all that the binder loads of it.
-PRE_BIND_STEPS: dict[str, type[AllocationPreBind]] = {"VolumeBinding": VolumePreBind}
+PRE_BIND_STEPS: dict[str, type[AllocationPreBind]] = {"VolumeBinding": VolumePreBind, "DynamicResources": DevicePreBind}
 
 # Names that kube-scheduler's configurations may hold, and what berth does instead.
 WITHOUT_EFFECT = {
-    "DynamicResources": "pods with resource claims stay pending, and say so",
     **dict.fromkeys(("Coscheduling", "GangScheduling"), "gangs are built in"),
     **dict.fromkeys(("TopologyPlacementGenerator", "PodGroupPodsCount"), "a PodGroup's topology is built in"),
     "DeferredPodScheduling": "berth does not preempt for a running pod whose resize is deferred",

@@ -28,7 +28,7 @@ from berth.engine.state.cluster import Cluster, Tracker
 from berth.model.decision import Preemption
 from berth.model.pod import Pod
 from berth.model.strict import Strict
-from berth.plugins.node_resources_fit import NodeResourcesFit, resource_needs
+from berth.plugins.node_resources_fit import NodeResourcesFit, resource_needs, spare_after
 from berth.plugins.victim_table import DryRun, VictimTable
 from berth.plugins.victims import Victim, harm, in_order_of_reprieve
 
@@ -138,11 +138,10 @@ def _only_short_of_resources(evaluation: Evaluation) -> Mask:
 
 
 def _dry_run_for_resources(evaluation: Evaluation, possible: Mask, table: VictimTable) -> DryRun:
-    usage, needs = evaluation.cycle.cluster.usage, resource_needs(evaluation)
+    cluster, needs = evaluation.cycle.cluster, resource_needs(evaluation)
     spare = np.empty((len(needs), len(possible)))
     for line, (resource, amount) in enumerate(needs):
-        allocatable, used = usage.of(resource)
-        spare[line] = allocatable - used - float(amount)
+        spare[line] = spare_after(cluster, resource, amount)
     return table.dry_run(possible, spare)
 
 

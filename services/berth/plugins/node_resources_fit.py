@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from berth.engine.arrays import Mask, Scores
+from berth.engine.arrays import Floats, Mask, Scores
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle, Filter, Score
 from berth.engine.framework.verdict import Rejection, Verdict
@@ -104,7 +104,10 @@ class NodeResourcesFit(Filter, Score):
     def filter(self, cycle: Cycle) -> Verdict:
         pod = cycle.pod
         demand = self._checked(cycle) if self._ignores_some or POLICY_LABEL in pod.labels else pod.demand
-        return Verdict(self._fits.get(demand, cycle.cluster.usage.ledger), partial(_shortages, self, cycle))
+        cluster = cycle.cluster
+        if cluster.extended_resources.classes and cluster.extended_resources.among(demand):
+            return Verdict.of(*_shortages(self, cycle))
+        return Verdict(self._fits.get(demand, cluster.usage.ledger), partial(_shortages, self, cycle))
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         return self._scores.get(cycle.pod.demand, cycle.cluster.usage.ledger)
@@ -133,13 +136,18 @@ class NodeResourcesFit(Filter, Score):
 
 def _shortages(fit: NodeResourcesFit, cycle: Cycle) -> Iterator[Rejection]:
     for resource, amount in fit.needs(cycle):
-        allocatable, used = cycle.cluster.usage.of(resource)
+        is_short = spare_after(cycle.cluster, resource, amount) < 0
         if resource == PODS:
-            yield Rejection(used + 1 > allocatable, "Too many pods")
+            yield Rejection(is_short, "Too many pods")
         else:
-            yield Rejection(
-                used + float(amount) > allocatable, f"Insufficient {resource}", allocatable >= float(amount)
-            )
+            yield Rejection(is_short, f"Insufficient {resource}", cycle.cluster.usage.of(resource)[0] >= float(amount))
+
+
+def spare_after(cluster: Cluster, resource: str, amount: int) -> Floats:
+    """What each node would have left. One without a resource that a DeviceClass stands behind gives devices instead."""
+    allocatable, used = cluster.usage.of(resource)
+    spare = allocatable - (used + float(amount))
+    return np.where(allocatable > 0, spare, np.inf) if resource in cluster.extended_resources.classes else spare
 
 
 def resource_needs(evaluation: Evaluation) -> list[tuple[str, int]]:

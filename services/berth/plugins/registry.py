@@ -38,6 +38,10 @@ POINTS: dict[str, tuple[type[Plugin], ...]] = {
 # kube-scheduler's plugins prepare in PreFilter and PreScore and write in PreBind. berth's need no such steps, but a
 # configuration may still name them there.
 _IMPLIED = ("pre_filter", "pre_score", "pre_bind")
+_ALSO_IMPLIED = {
+    ("VolumeBinding", "score"),
+    *(("DynamicResources", point) for point in ("pre_enqueue", "post_filter", "score")),
+}
 _ALWAYS_ON = {"GangScheduling", "TopologyPlacementGenerator"}  # the engine does their work
 
 
@@ -133,7 +137,7 @@ class _Builder:
         }
         inherited, own = self._inherited(serving, written, point), self._weights(written.enabled, point)
         for name in [name for name in own if not issubclass(self._class(name, point), POINTS[point])]:
-            if name not in VECTORISED or not (point in _IMPLIED or (name, point) == ("VolumeBinding", "score")):
+            if name not in VECTORISED or not (point in _IMPLIED or (name, point) in _ALSO_IMPLIED):
                 raise BadInput(f'plugin "{name}" does not serve this extension point', _field(point))
             del own[name]
         order = [*(name for name in own if name in inherited), *inherited, *own]

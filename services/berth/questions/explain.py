@@ -46,7 +46,9 @@ def _explained(world: World, placer: Placer, pod: Pod, extender_results: Extende
         try:
             return _with_evaluation(unevaluated, world.engine.evaluate(pod, world.now, extender_results))
         except PluginFailed as failure:
-            return replace(unevaluated, message=str(failure))
+            nodes = world.cluster.nodes.names if failure.is_the_pods_fault else ()
+            rejected = dict.fromkeys(nodes, Rejection(failure.plugin, [str(failure.__cause__)]))
+            return replace(unevaluated, message=str(failure), rejected=rejected)
 
 
 def _with_evaluation(unevaluated: Explanation, evaluation: Evaluation) -> Explanation:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from berth.model.decision import ClusterEvent, ScoreRecord
-from berth.model.kinds import kind_name
+from berth.model.kinds import for_storing, kind_name
 from berth.model.objects import Object
 from berth.model.pod import Allocation, Pod
 
@@ -77,7 +77,7 @@ decode_changes = msgspec.msgpack.Decoder(list[Change]).decode
 
 
 def put(obj: Object) -> bytes:
-    return encode(("put", kind_name(obj), obj))
+    return encode(("put", kind_name(obj), for_storing(obj)))
 
 
 def key_of(obj: Object) -> str:

@@ -89,6 +89,7 @@ class EngineView(Listener):
             self.engine.cluster.apply(new, self.clock())
         elif old:
             self.engine.cluster.remove_pod(old.uid, self.clock() if old.node_name else None)
+            self.engine.cluster.claims.pod_ended(old)
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if self._unfenced and isinstance(new, Node):

@@ -189,7 +189,9 @@ class Registry:
 def _with_record(pod: Pod, record: str) -> Pod:
     """The pod as it would be read from the API server, with this record of its allocations."""
     annotations = {**pod.annotations, ALLOCATIONS_ANNOTATION: record}
-    return replace(pod, annotations=annotations, allocations=read_record(record, pod.uid, pod.node_name))
+    return replace(
+        pod, annotations=annotations, allocations=read_record(record, pod.uid, pod.node_name, standalone=True)
+    )
 
 
 def _to_other(mirror: Mirror, request: Request) -> Response:

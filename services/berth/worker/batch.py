@@ -131,7 +131,8 @@ def refusal_of(
     if extender_results is not None:
         message = " ".join((message, *extender_results.notes))
         wake |= ClusterEvent.TIME  # an extender may change its mind at any time
-    return Refused(decision.pod.uid, decision.reason, message, int(wake), nominated_node)
+    deallocate = decision.deallocate if isinstance(decision, Unschedulable) else ()
+    return Refused(decision.pod.uid, decision.reason, message, int(wake), nominated_node, deallocate)
 
 
 def _replaced_uid(placed: Placed, former_reservations: Mapping[str, Reservation | None]) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable
 
 from berth.engine.framework.profile import Profile
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.pod_claims import claims_key
 from berth.model.pod import Pod
 
 
@@ -25,4 +26,4 @@ def equivalence_key(pod: Pod, profile: Profile, cluster: Cluster, also_labels: I
     for plugin in profile.label_readers if pod.labels else ():
         label_keys.update(plugin.labels_read(pod, cluster))
     labels = frozenset([label for label in pod.labels.items() if label[0] in label_keys])
-    return profile, labels, read_fields(pod)
+    return profile, labels, read_fields(pod), pod.resource_claims and claims_key(pod, cluster)

@@ -56,12 +56,15 @@ class Evaluation:
     def __init__(self, cycle: Cycle, profile: Profile, extender_results: ExtenderResults | None = None) -> None:
         self.cycle, self.profile, self.extender_results = cycle, profile, extender_results
         self.preemption: PreemptionTerms | None = None  # set for the PostFilter plugins
-        self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, profile.is_plain(cycle.pod))
+        extended = cycle.cluster.extended_resources
+        is_plain = profile.is_plain(cycle.pod) and not (extended.classes and extended.among(cycle.pod.demand))
+        self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, is_plain)
         cycle.cluster.usage.refresh()
         self._weighted: list[Weighted] | None = None
         self._outside: tuple[tuple[str, Verdict], ...] = ()
         self._verdicts: list[tuple[Plugin, Verdict]] = []
         masks = [view.passes]
+        cycle.passed_so_far, cycle.score_plugins = masks, profile.score
         plugin: Any = None
         try:
             for plugin in profile.pre_filter:

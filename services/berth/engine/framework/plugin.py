@@ -6,7 +6,7 @@ Nothing here needs NumPy at run time, so the queue and the binder can load their
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from berth.model.decision import ClusterEvent
@@ -25,10 +25,13 @@ if TYPE_CHECKING:
     from berth.engine.state.nodes import Nodes
 
 
+STRANDED_CLAIMS = "stranded claims"  # in a cycle's state: the keys of those that the pod would be better off without
+
+
 class Cycle:
     """One attempt to place one pod. `state` is for what a plugin's earlier step tells its later ones."""
 
-    __slots__ = "cluster", "finished_since", "nodes", "now", "pod", "state"
+    __slots__ = "cluster", "finished_since", "nodes", "now", "passed_so_far", "pod", "score_plugins", "state"
 
     def __init__(self, pod: Pod, cluster: Cluster, now: float) -> None:
         self.pod = pod
@@ -37,11 +40,21 @@ class Cycle:
         self.now = now
         self.finished_since = now - pod.count_finished if pod.count_finished else None
         self.state: dict[str, Any] = {}
+        self.passed_so_far: Sequence[Mask] = ()  # the nodes that each earlier filter has passed
+        self.score_plugins: Sequence[Plugin] = ()
+
+
+class FilterError(Exception):
+    """A fault of the pod's own objects, in kube-scheduler's words, which fails it on every node."""
 
 
 class PluginFailed(Exception):
     def __init__(self, plugin: str, error: Exception) -> None:
-        super().__init__(f"plugin {plugin} failed: {type(error).__name__}: {error}")
+        self.plugin, self.is_the_pods_fault = plugin, isinstance(error, FilterError)
+        if self.is_the_pods_fault:
+            super().__init__(f'running "{plugin}" filter plugin: {error}')
+        else:
+            super().__init__(f"plugin {plugin} failed: {type(error).__name__}: {error}")
 
 
 class Plugin(ABC):  # noqa: B024 - the extension points have the abstract methods
@@ -151,6 +164,14 @@ class NodeScore(Plugin):
     @abstractmethod
     def score(self, pod: Pod, node: Node, cycle: Cycle) -> float:
         """From 0 to 100. It is asked only about feasible nodes."""
+
+
+class ChoosesDevices(Plugin):
+    """A score plugin that also has a say in which of the chosen node's devices the pod gets."""
+
+    @abstractmethod
+    def device_order(self, cycle: Cycle, node: str) -> Sequence[int]:
+        """Slots of the device inventory, to be tried before the others. It is only an order: any may be passed over."""
 
 
 class Reserve(Plugin):

@@ -12,6 +12,7 @@ from berth.engine.framework import plugin as points
 from berth.engine.framework.allocation_pre_bind import AllocationPreBind
 from berth.engine.framework.plugin import PluginFailed
 from berth.model.pod import Pod
+from berth.model.resource_claims import DEVICES
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,6 +64,10 @@ class Profile:
         labels = frozenset(key for plugin in plugins for key in plugin.only_for_labels)
         values = attrgetter(*fields) if len(fields) > 1 else lambda pod: [attrgetter(name)(pod) for name in fields]
         return lambda pod: not any(values(pod)) and labels.isdisjoint(pod.labels)
+
+    @cached_property
+    def allocates_devices(self) -> bool:
+        return all(DEVICES in [plugin.name for plugin in plugins] for plugins in (self.filter, self.reserve))
 
     @cached_property
     def gates_only_by_scheduling_gates(self) -> bool:

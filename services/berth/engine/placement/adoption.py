@@ -7,6 +7,7 @@ from berth.engine.framework.profile import Profiles
 from berth.engine.placement.assuming import checked
 from berth.engine.state.cluster import Cluster
 from berth.model.pod import Allocation, Pod
+from berth.model.resource_claims import DEVICES
 
 
 class Adoption:
@@ -27,10 +28,19 @@ class Adoption:
             if not is_ours and type(plugin).adopt is Reserve.adopt:
                 self.passed_over.setdefault(plugin.name, pod.key)
                 continue
-            try:
-                allocations += checked(plugin.adopt(Cycle(pod, cluster, pod.created), pod.node_name))
-            except Exception as error:
-                if plugin.name not in self.failures:
-                    failure = PluginFailed(plugin.name, error)
-                    self.failures[plugin.name] = f"bound pods such as {pod.key} count without allocations: {failure}"
+            allocations += self._ask(plugin, pod, cluster)
         return allocations
+
+    def devices_of(self, pod: Pod, cluster: Cluster) -> tuple[Allocation, ...]:
+        """Those that no claim's status names, as in a file that was written by hand."""
+        plugin = next((plugin for plugin in self._profiles.of(pod).reserve if plugin.name == DEVICES), None)
+        return self._ask(plugin, pod, cluster) if plugin else ()
+
+    def _ask(self, plugin: Reserve, pod: Pod, cluster: Cluster) -> tuple[Allocation, ...]:
+        try:
+            return checked(plugin.adopt(Cycle(pod, cluster, pod.created), pod.node_name))
+        except Exception as error:
+            if plugin.name not in self.failures:
+                failure = PluginFailed(plugin.name, error)
+                self.failures[plugin.name] = f"bound pods such as {pod.key} count without allocations: {failure}"
+            return ()

@@ -48,13 +48,18 @@ class GangTrial(NamedTuple):
     refused: list[Unschedulable | Waiting]
     is_whole: bool  # enough members are placed
 
+    @property
+    def deallocates(self) -> bool:
+        return any(placed.deallocated for placed in self.placed)
+
 
 class GangTrials:
     def __init__(self, spec: GangSpec, members: list[Pod], needed: int, own: list[Reservation], search: Search) -> None:
         self._spec, self._members, self._needed, self._own, self._search = spec, members, needed, own, search
 
     def run(self, stage: str, placer: Placer, *, keep: bool) -> GangTrial:
-        """The first trial that is whole, or else the one that came nearest. Only a whole one is ever kept.
+        """The first trial that is whole, or else the one that came nearest. Only a whole one is ever kept,
+        and outside a simulation only if it deallocates no claim.
 
         Victims leave at once, so that each member sees what the others have freed. Raises OutOfTime.
         """
@@ -68,7 +73,7 @@ class GangTrials:
                 with placer.cluster.what_if() as changes:
                     trial = self._place_in_turn(confined, search)
                     if trial.is_whole:
-                        if keep:
+                        if keep and (placer.options.victims_leave or not trial.deallocates):
                             changes.keep()
                         return trial
                 search.note("too few", trial)

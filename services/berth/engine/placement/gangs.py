@@ -73,6 +73,10 @@ class GangPlacer:
         placer, options = self._placer, self._placer.options
         trials = GangTrials(self._spec, members, self._needed, self._own_reservations(), self._search)
         trial = self._try_what_is_free(members, trials)
+        if trial.is_whole and trial.deallocates and not options.victims_leave:
+            keys = {placed.pod.uid: placed.deallocated for placed in trial.placed}
+            why = f"gang {self._spec.name} waits for a ResourceClaim to be deallocated."
+            return [Unschedulable(member, why, deallocate=keys.get(member.uid, ())) for member in members]
         if trial.is_whole:
             return [*trial.placed, *map(self._surplus, trial.refused)]
 

@@ -4,13 +4,13 @@
 2. What is reserved for the pod itself is lifted, so that it is not in its own way.
 3. The filters run, and a node is chosen: the one that was reserved or hinted if it still does, or else the best.
 4. Reserve and Permit run, and the pod is assumed there (`assuming`).
-5. If no node is feasible, the `Preemptor` takes over.
+5. If no node is feasible, a claim that is stranded elsewhere is deallocated, or else the `Preemptor` takes over.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from berth.engine.arrays import Mask
 from berth.engine.framework.equivalence import equivalence_key
 from berth.engine.framework.evaluation import Evaluation
-from berth.engine.framework.plugin import Cycle, PluginFailed
+from berth.engine.framework.plugin import STRANDED_CLAIMS, Cycle, PluginFailed
 from berth.engine.framework.profile import Profile, Profiles
 from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.verdict import Verdict
@@ -29,10 +29,12 @@ from berth.engine.placement.outages import awaited_kind
 from berth.engine.placement.preemption import Preemptor
 from berth.engine.placement.reservations import Reservations
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.pod_claims import claims_of
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
+from berth.model.resource_claims import DEVICES, ResourceClaim
 
 NONE_CHOSEN = "none of the feasible nodes was chosen"
 
@@ -101,9 +103,18 @@ class Placer:
             return Waiting(pod, "Unsupported", "; ".join(pod.unsupported), ClusterEvent(0))
         if self._outages and (why := awaited_kind(pod, self.cluster, profile)):
             return Waiting(pod, "WaitingForKind", why, ClusterEvent.OBJECTS)
+        if pod.resource_claims and (waiting := self._waiting_for_claims(pod, profile)):
+            return waiting
         if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):
             return Waiting(pod, "OverQuota", objection, ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS)
         return None
+
+    def _waiting_for_claims(self, pod: Pod, profile: Profile) -> Waiting | None:
+        if not profile.allocates_devices:
+            why = f"spec.resourceClaims: the profile {profile.name} has the plugin {DEVICES} disabled"
+            return Waiting(pod, "Unsupported", why, ClusterEvent(0))
+        problem = claims_of(pod, self.cluster).problem
+        return Waiting(pod, "WaitingForClaim", problem, ClusterEvent.OBJECTS) if problem else None
 
     def feasible_for_some(self, pods: Sequence[Pod]) -> Mask:
         """The nodes that the filters allow for any of the pods. All of them if a plugin fails."""
@@ -172,12 +183,30 @@ class Placer:
             return assume(evaluation, node, record_scores=options.score_records)
         if (node := evaluation.best()) is not None:
             return assume(evaluation, node, record_scores=options.score_records)
+        if stranded := evaluation.cycle.state.get(STRANDED_CLAIMS):
+            if not options.victims_leave:
+                message = f"{evaluation.message()} deallocating ResourceClaim {', '.join(stranded)}."
+                return Unschedulable(pod, message, deallocate=stranded)
+            return self._place_after_deallocating(stranded, partial(self._place, pod, profile, among, choose, own))
         evaluate_again = partial(self._evaluate, pod, profile, among)
         decision = Preemptor(evaluation, evaluate_again, options, self.search_for(pod)).make_way(own)
         if isinstance(decision, Unschedulable) and not decision.reservation and self._is_ordinary(pod, among, own):
             if self._refused_at != self.cluster.revision:
                 self._refusals, self._refused_at = {}, self.cluster.revision
             self._refusals[equivalence_key(pod, profile, self.cluster)] = decision
+        return decision
+
+    def _place_after_deallocating(self, keys: tuple[str, ...], place: Callable[[], Decision]) -> Decision:
+        """As in a simulation, where the write takes no time."""
+        with self.cluster.what_if() as trial:
+            for key in keys:
+                claim = self.cluster.objects(ResourceClaim)[key]
+                self.cluster.apply(replace(claim, allocation=None, reserved_for=(), device_statuses=()))
+            decision = place()
+            if isinstance(decision, Placed):
+                trial.keep()
+        if isinstance(decision, Placed):
+            return replace(decision, deallocated=(*keys, *decision.deallocated))
         return decision
 
     def _is_ordinary(self, pod: Pod, among: Among | None, own: Reservation | None) -> bool:

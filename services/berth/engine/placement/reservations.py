@@ -74,9 +74,11 @@ class Reservations(Tracker):
         return gathered if awaited and all(uid in self.cluster.residents for uid in awaited) else []
 
     def renewed(self, nomination: Reservation, now: float) -> Reservation | None:
-        """The nomination with the victims that are still on its node, if there are any."""
+        """The nomination with the victims that are still on its node, or whose devices are, if there are any."""
         residents = (self.cluster.residents.get(victim.uid) for victim in nomination.victims)
         victims = tuple(resident.pod for resident in residents if resident and resident.node == nomination.node)
+        gone = (victim for victim in nomination.victims if victim.uid not in self.cluster.residents)
+        victims += tuple(filter(self.cluster.claims.still_reserved_for, gone))
         if not victims or nomination.node not in self.cluster.nodes.rows:
             return None
         return replace(nomination, victims=victims, expires=now + LIFETIME_SECONDS["preemption"])

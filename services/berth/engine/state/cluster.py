@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
+from berth.engine.state.claims import Claims
+from berth.engine.state.extended_resources import ExtendedResources
 from berth.engine.state.finished import Finished
 from berth.engine.state.indexes import discard
 from berth.engine.state.nodes import Nodes
@@ -14,15 +16,18 @@ from berth.engine.state.resident import Resident, reserved_key
 from berth.engine.state.shares import Shares
 from berth.engine.state.topology import Counts, Topology
 from berth.engine.state.usage import Usage
+from berth.model.devices import DeviceClass
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
 from berth.model.pod import Allocation, GangKey, Pod
 from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
+from berth.model.resource_claims import ResourceClaim, ResourceClaimTemplate
 from berth.model.selectors import Labels
 
 K = TypeVar("K", bound=Object)
 T = TypeVar("T", bound="Tracker")
+Adopt = Callable[[Pod, "Cluster"], tuple[Allocation, ...]]
 _Step = tuple[Callable[..., object], tuple[Any, ...]]
 
 
@@ -46,8 +51,8 @@ class Tracker:
 
 
 class Cluster:
-    def __init__(self, adopt: Callable[[Pod, Cluster], tuple[Allocation, ...]] | None = None) -> None:
-        """`adopt` gives the allocations of a bound pod that has no record of any."""
+    def __init__(self, adopt: Adopt | None = None, adopt_devices: Adopt | None = None) -> None:
+        """Both give allocations for a bound pod that has no record of any."""
         self.nodes = Nodes()
         self.usage = Usage(self.nodes)
         self.pod_counts = PodCounts(self.nodes, self.namespace_labels)
@@ -62,13 +67,15 @@ class Cluster:
         self.reserved = 0  # how many residents are only reserved places
         self.revision = 0  # names this state: no other ever has the same, and taking a trial back restores it
         self._changes = 0
-        self._adopt = adopt
+        self._adopt, self._adopt_devices = adopt, adopt_devices
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._trackers: dict[type, Any] = {}
         self._trackers_of: defaultdict[type, list[Tracker]] = defaultdict(list)
         self._pod_trackers = self._trackers_of[Pod]
         self._undo: list[_Step] | None = None
         self.reservations = self.objects(Reservation)
+        self.claims = Claims(self.objects(ResourceClaim))
+        self.extended_resources = ExtendedResources()
 
     def objects(self, kind: type[K]) -> Mapping[str, K]:
         """The objects of any kind but Pod, by key. The mapping stays current."""
@@ -128,12 +135,20 @@ class Cluster:
         node = obj.node_name or (before.node if before else "")
         if node and obj.finished:
             self._finish(Resident(obj.uid, obj, node), obj.finished_at or now)
+            self.claims.pod_ended(obj)
         elif node:
             was_there = before is not None and before.node == node
             allocations = obj.allocations or (before.allocations if before and was_there else ())
-            if self._adopt and not (allocations or was_there):
-                allocations = self._adopt(obj, self)
+            if not (allocations or was_there):
+                allocations = self._adopted(obj)
             self.assume(obj, node, allocations)
+
+    def _adopted(self, pod: Pod) -> tuple[Allocation, ...]:
+        allocations = self._adopt(pod, self) if self._adopt else ()
+        extended = self.extended_resources
+        if self._adopt_devices and extended.classes and (pod.resource_claims or extended.among(pod.demand)):
+            allocations += self._adopt_devices(pod, self)
+        return allocations
 
     def delete(self, kind: type[Object], key: str) -> None:
         self._set(kind, key, None)
@@ -170,6 +185,8 @@ class Cluster:
         if resident.allocations:
             for key in {(allocation.plugin, allocation.key) for allocation in resident.allocations}:
                 _file(self.allocations, key, resident, sign)
+        if resident.allocations or pod.resource_claims or pod.extended_resource_claim:
+            self.claims.resident_moved(resident, sign)
         for tracker in self._pod_trackers:
             tracker.resident_moved(resident, sign)
         if self._undo is not None:
@@ -220,6 +237,13 @@ class Cluster:
         elif kind is FairQueue:
             pods = (resident.pod for resident in self.residents.values() if not resident.reserved)
             self.shares.set_queues(self._objects[FairQueue].values(), pods)
+        elif kind is DeviceClass:
+            self.extended_resources.set_classes(self._objects[DeviceClass].values())
+            self.shares.devices.set_classes(self.extended_resources.classes)
+        elif kind in (ResourceClaim, ResourceClaimTemplate):
+            self.shares.devices.set_spec(key, new and new.spec, is_template=kind is ResourceClaimTemplate)
+            if kind is ResourceClaim:
+                self.claims.claim_changed(key)
 
 
 def _file(groups: dict[Any, dict[str, Resident]], group: object, resident: Resident, sign: int) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from berth.engine.state.device_shares import DeviceShares
 from berth.model.errors import suggestion
 from berth.model.node import Node
 from berth.model.pod import PODS, Pod
@@ -19,11 +20,13 @@ class Shares:
         self._capacity: defaultdict[str, int] = defaultdict(int)
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._dominant: dict[str, float] = {}  # by queue, as far as it has been worked out
+        self.devices = DeviceShares()
 
     def set_queues(self, queues: Iterable[FairQueue], placed: Iterable[Pod]) -> None:
         self.queues = {queue.name: queue for queue in sorted(queues, key=lambda queue: queue.name)}
         self._of_namespace = {namespace: queue.name for queue in self.queues.values() for namespace in queue.namespaces}
         self._used.clear()
+        self.devices.clear_use()
         self._dominant.clear()
         for pod in placed if self.queues else ():
             self.charge(pod, 1)
@@ -46,6 +49,8 @@ class Shares:
         self._dominant.pop(name, None)
         for resource, amount in (*pod.demand.requests, (PODS, 1)):
             used[resource] += sign * amount
+        if pod.resource_claims:
+            self.devices.charge(pod, name, sign)
 
     def dominant_share(self, name: str) -> float:
         """The queue's largest share of any one resource, for each unit of its weight."""
@@ -65,8 +70,8 @@ class Shares:
         if name not in self.queues:
             return "" if name == DEFAULT_QUEUE else f'there is no Queue "{name}"{suggestion(name, self.queues)}'
         for resource, most in self.queues[name].quota.items():
-            asked, used = _asked(pod, resource), self._used[name][resource]
-            used += sum(_asked(other, resource) for other in beside if self.queue_of(other) == name)
+            asked, used = self._asked(pod, name, resource), self._in_use(name, resource)
+            used += sum(self._asked(other, name, resource) for other in beside if self.queue_of(other) == name)
             if asked and used + asked > most:
                 spelt = [spell(resource, amount) for amount in (most, used, asked)]
                 return 'Queue "{}" has a quota of {} {}: {} is in use, and the pod asks for {}'.format(
@@ -74,6 +79,15 @@ class Shares:
                 )
         return ""
 
+    def _asked(self, pod: Pod, queue: str, resource: str) -> int:
+        if device_class := self.devices.class_of(resource):
+            extended = sum(map(pod.demand.of, self.devices.extended_resources_of(device_class)))
+            return extended + self.devices.asked(pod, queue)[device_class]
+        return 1 if resource == PODS else pod.demand.of(resource)
 
-def _asked(pod: Pod, resource: str) -> int:
-    return 1 if resource == PODS else pod.demand.of(resource)
+    def _in_use(self, queue: str, resource: str) -> int:
+        used = self._used[queue]
+        if device_class := self.devices.class_of(resource):
+            extended = sum(used[name] for name in self.devices.extended_resources_of(device_class))
+            return extended + self.devices.used[queue][device_class]
+        return used[resource]

@@ -293,7 +293,6 @@ def build_taint_rule(written: TaintRuleJson) -> devices.DeviceTaintRule:
     return devices.DeviceTaintRule(
         name=written.metadata.name,
         taint=written.spec.taint.taint(),
-        selects_none=written.spec.device_selector is None,
         driver=selector.driver,
         pool=selector.pool,
         device=selector.device,

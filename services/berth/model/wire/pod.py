@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import json
@@ -52,8 +51,6 @@ def build_pod(written: PodJson) -> Pod:
         more["resource_claims"] = resource_claims_of(spec.resource_claims, statuses, from_a_server=from_a_server)
     if spec.scheduling_gates:
         more["gates"] = tuple(gate.name for gate in spec.scheduling_gates)
-    if spec.resource_claims and (reasons := tuple(_unsupported(spec))):
-        more["unsupported"] = reasons
     if metadata.annotations or spec.scheduling_group or GANG_LABEL in metadata.labels:
         _add_requests_to_berth(more, metadata, spec)
     if status:
@@ -113,11 +110,6 @@ def _add_volumes(fields: Fields, spec: PodSpec, pod_name: str) -> None:
             fields["disks"] = (*fields.get("disks", ()), *disks)
         if volume.local:
             fields["local_storage"] = True
-
-
-def _unsupported(spec: PodSpec) -> Iterator[str]:
-    if spec.resource_claims:
-        yield "spec.resourceClaims: berth does not support dynamic resource allocation"
 
 
 def _add_requests_to_berth(fields: Fields, metadata: Metadata, spec: PodSpec) -> None:

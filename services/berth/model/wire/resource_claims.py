@@ -48,7 +48,7 @@ class ExactJson(Wire):
     device_class_name: str = ""
     selectors: tuple[DeviceSelector, ...] = ()
     allocation_mode: Literal["", "ExactCount", "All"] = ""
-    count: Annotated[int, Meta(ge=0, lt=2**63)] = 0
+    count: Annotated[int, Meta(ge=0, lt=2**62)] = 0
     admin_access: bool = False
     tolerations: tuple[TolerationJson, ...] = ()
     capacity: CapacityRequests = field(default_factory=CapacityRequests)
