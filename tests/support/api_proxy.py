@@ -19,6 +19,7 @@ class ApiProxy:
     def __init__(self, cluster):
         self._cluster, self.faults, self.requests = cluster, {}, []
         self.retry_after = "1"
+        self.rewrites = {}  # bytes in a reply, and what takes their place
         self._replies = {}  # those that are being passed on, with what was asked
         self._config = json.loads(cluster.kubeconfig.read_text())
         authority = self._config["clusters"][0]["cluster"]["certificate-authority"]
@@ -57,6 +58,15 @@ class ApiProxy:
     def _fault(self, asked):
         return next((fault for pattern, fault in self.faults.items() if re.search(pattern, asked)), None)
 
+    async def _rewritten(self, content):
+        unfinished = b""
+        async for chunk in content.iter_any():
+            lines, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
+            for old, new in self.rewrites.items():
+                lines = lines.replace(old, new)
+            yield lines + newline
+        yield unfinished
+
     async def _answer(self, request):
         self.requests.append(asked := f"{request.method} {request.path_qs}")
         while self._fault(asked) == HANG:  # noqa: ASYNC110 - tests set plain attributes
@@ -74,7 +84,7 @@ class ApiProxy:
             try:
                 with contextlib.suppress(ConnectionError, aiohttp.ClientError):
                     await response.prepare(request)
-                    async for chunk in reply.content.iter_any():
+                    async for chunk in self._rewritten(reply.content) if self.rewrites else reply.content.iter_any():
                         await response.write(chunk)
             finally:
                 del self._replies[reply]

@@ -55,6 +55,12 @@ def build_pod(written: PodJson) -> Pod:
         _add_requests_to_berth(more, metadata, spec)
     if status:
         _add_status(more, status)
+    if spec.unknown_fields:
+        more["unknown_fields"] = spec.unknown_fields
+    if spec.priority_class_name:
+        more["priority_class"] = spec.priority_class_name
+    if spec.preemption_policy == "Never":
+        more["preempts"] = False
     pod = Pod(
         name=metadata.name,
         namespace=namespace,
@@ -65,10 +71,7 @@ def build_pod(written: PodJson) -> Pod:
         demand=requests_of(spec, status),
         scheduler_name=spec.scheduler_name or "default-scheduler",
         priority=spec.priority or 0,
-        priority_class=spec.priority_class_name,
-        preempts=spec.preemption_policy != "Never",
         node_name=spec.node_name,
-        unknown_fields=spec.unknown_fields,
     )
     return replace(pod, **more) if more else pod
 

@@ -23,14 +23,26 @@ intern_requests = interner(Requests, 16_384)
 
 
 def requests_of(spec: PodSpec, status: PodStatus | None) -> Requests:
-    running = status is not None and (status.container_statuses or status.resources)
-    if running or len(spec.containers) > 1 or spec.init_containers or spec.resources or spec.overhead:
+    if len(spec.containers) > 1 or spec.init_containers or spec.resources or spec.overhead:
         return _any_pod(spec, status)
     requests, limits = (resources := spec.containers[0].resources).requests, resources.limits
+    if limits:
+        requests = limits | requests
+    if status and (status.container_statuses or status.resources) and not _runs_with(requests, status):
+        return _any_pod(spec, status)
     try:
-        return _one_container(*(limits | requests if limits else requests).items())
+        return _one_container(*requests.items())
     except BadInput:
         return _any_pod(spec, status)  # which names the field
+
+
+def _runs_with(requests: dict[str, Quantity], status: PodStatus) -> bool:
+    """Whether the status only repeats the requests of the pod's one container, as it does but during a resize."""
+    reports: tuple[PodStatus | ContainerStatus, ...] = status, *status.container_statuses
+    for report in reports:
+        if report.resources and not report.resources.requests == report.allocated_resources == requests:
+            return False
+    return not _resize_is_infeasible(status)
 
 
 @lru_cache(maxsize=4096)

@@ -22,15 +22,17 @@ _encode = msgspec.msgpack.Encoder().encode
 def shape_of(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
     # Encoding the parts that matter is ten times cheaper than building and hashing a Shape.
     parts: list[object] = [spec.node_selector, spec.tolerations, spec.topology_spread_constraints, spec.host_network]
-    parts += spec.affinity and (spec.affinity, namespace), required_features(spec)
+    parts.append(spec.affinity and (spec.affinity, namespace))
     for container in spec.containers:
         parts += container.image, container.ports
     for container in spec.init_containers:
         parts.append((container.image, container.ports, container.restart_policy))
     for volume in spec.volumes:
         parts.append(volume.image)
+    parts.append(required_features(spec))
     spelling = _encode(parts)
-    if b"atchLabelKeys" in spelling:  # matchLabelKeys or mismatchLabelKeys
+    has_selectors = spec.affinity or spec.topology_spread_constraints
+    if has_selectors and b"atchLabelKeys" in spelling:  # matchLabelKeys or mismatchLabelKeys
         spelling += _encode([(key, value) for key, value in labels.items() if key.encode() in spelling])
     shape = _by_spelling.get(spelling)
     if shape is None:
