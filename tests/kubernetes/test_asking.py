@@ -1,20 +1,15 @@
 """Questions about a real cluster: how the command finds it, and that every way of asking gives one answer."""
 
 import asyncio
-import gc
 import json
-import os
 
-from click.testing import CliRunner
-
-from berth.cli import berth
 from berth.cluster.client import connect
 from berth.manifests.snapshot import read_snapshot
 from berth.watcher.list_workloads import documents_of_cluster
-from tests.support.agreement import agreed, through_cli, through_console
+from tests.support.agreement import agreed, answered, through_cli, through_console
 from tests.support.api_proxy import HANG, ApiProxy
 from tests.support.objects import group_json, node_json, pod_json, resource, workload_json
-from tests.support.platform import Platform, cli, written
+from tests.support.platform import Platform, written
 from tests.support.programs import free_port
 
 
@@ -28,8 +23,7 @@ def test_without_a_source_the_cluster_and_the_namespace_are_kubectls(cluster, tm
     del new["metadata"]["namespace"]
 
     def asked(*words):
-        done = cli(*words, "-o", "json", env=os.environ | {"HOME": str(tmp_path), "KUBECONFIG": ""})
-        return json.loads(done.stdout)
+        return answered(*words, env={"HOME": str(tmp_path), "KUBECONFIG": ""})
 
     assert asked("why", "p")["pod"] == "kube-public/p"
     explained = asked("explain", "--context", "x", "-f", written(tmp_path / "new", new))["pods"]
@@ -46,9 +40,7 @@ def test_in_a_pod_the_cluster_and_the_namespace_are_the_pods(cluster, tmp_path, 
     monkeypatch.delenv("POD_NAMESPACE", raising=False)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", cluster.url.rpartition(":")[2])
-    for name in ("disable", "freeze"):
-        monkeypatch.setattr(gc, name, lambda: None)
-    assert json.loads(CliRunner().invoke(berth, ["why", "p", "-o", "json"]).stdout)["pod"] == "kube-public/p"
+    assert answered("why", "p")["pod"] == "kube-public/p"
 
 
 def test_the_cli_the_rpc_and_the_console_agree_on_workloads_that_redis_never_holds(cluster, redis, tmp_path):
@@ -61,9 +53,7 @@ def test_the_cli_the_rpc_and_the_console_agree_on_workloads_that_redis_never_hol
         client = platform.client
         cluster.condition("big")
         cluster.create(workload_json("Deployment", "storefront", template, replicas=0))
-        direct = json.loads(
-            cli("capacity", "deploy/storefront", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout
-        )
+        direct = answered("capacity", "deploy/storefront", "--kubeconfig", cluster.kubeconfig)
         served = through_cli(platform, "capacity", "deploy/storefront")
         assert agreed(client.capacity("deploy/storefront"), served, direct)["replicas"] == 4
         answers = through_cli(platform, "estimate"), through_console(console, "Estimate")

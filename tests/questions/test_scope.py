@@ -4,12 +4,16 @@ import gc
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from berth.cli import berth
 from berth.cli.sources import Sources
 from berth.manifests.references import resolve_reference, with_namespace
-from tests.support.asking import ask
+from berth.manifests.snapshot import write_snapshot
+from berth.model.config import Config
+from berth.model.errors import NotFound
+from berth.model.outage import Outage
+from tests.support.agreement import run_here
+from tests.support.asking import answer as answer_from
+from tests.support.asking import ask, read
 from tests.support.objects import group_json, node_json, pod_json, policy_json, taint, workload_json
 from tests.support.platform import written
 
@@ -32,13 +36,10 @@ def without_namespace(obj):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """A command in this process, which leaves the garbage collector alone."""
-    for name in ("disable", "freeze"):
-        monkeypatch.setattr(gc, name, lambda: None)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     written(tmp_path / "cluster", CLUSTER)
-    return lambda line: CliRunner().invoke(berth, line.split())
+    return lambda line: run_here(*line.split())
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,19 @@ def test_names_and_objects_without_a_namespace_get_that_of_the_flag(run, tmp_pat
     assert json.loads(run("why new -f cluster -f new -o json").stdout)["pod"] == "default/new"
 
 
-def test_every_file_but_the_first_is_the_change(run, tmp_path):
+@pytest.mark.parametrize("line", ["-n shop why big", "--namespace=shop why pod big", "why po shop/big -R"])
+def test_the_ways_in_which_kubectl_is_typed(run, line):
+    assert json.loads(run(f"{line} -f cluster -ojson").stdout)["pod"] == "shop/big"
+
+
+def test_a_workload_that_is_not_found_may_be_of_a_kind_that_could_not_be_listed():
+    unread = write_snapshot([Outage(name="deployments.apps", kind="Deployment", why="403")], 1.0)
+    with pytest.raises(NotFound, match=r"deployments\.apps cannot be read: 403"):
+        answer_from("capacity", read(CLUSTER, unread), Config(), pod="deploy/web")
+
+
+def test_every_file_but_the_first_is_the_change(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(gc, "disable", lambda: None)
     files = tmp_path / "cluster", written(tmp_path / "new", [pod_json("new")])
     found = Sources(None, None, files, None).gather().reader.found["Pod"]
     assert [key for key, pod in found.items() if pod.in_change] == ["default/new"]
@@ -123,6 +136,9 @@ def test_every_file_but_the_first_is_the_change(run, tmp_path):
         ("snapshot -f cluster -l app=big", "--selector: a snapshot has the whole cluster"),
         ("snapshot --kubeconfig cluster -n shop", "--namespace: a snapshot has the whole cluster"),
         ("simulate", "found no cluster: KUBECONFIG names no file that exists"),
+        ("why shop/big -n other -f cluster", '"shop/big" is not in the namespace other'),
+        ("why shop/big shop/small -f cluster", "one pod or workload at a time"),
+        ("staus", 'did you mean "status"?'),
         ("delete pod --server 127.0.0.1:1", "expected KIND NAME"),
     ],
 )

@@ -9,7 +9,8 @@ import pytest
 from berth.manifests.snapshot import write_snapshot
 from berth.v1.cluster_pb2 import GetSnapshotResponse
 from berth.v1.cluster_pb2_grpc import ClusterServiceServicer, add_ClusterServiceServicer_to_server
-from tests.support.agreement import agreed, through_cli, through_console
+from tests.support.agreement import agreed, answered, run_here, through_cli, through_console
+from tests.support.asking import config_json
 from tests.support.objects import (
     group_json,
     node,
@@ -21,7 +22,7 @@ from tests.support.objects import (
     taint,
     workload_json,
 )
-from tests.support.platform import Platform, bound, cli, wait_until_up, written
+from tests.support.platform import Platform, bound, wait_until_up, written
 from tests.support.programs import free_port
 
 SECRET = "hunter2"
@@ -78,6 +79,15 @@ def test_questions_know_the_applied_workloads_and_admission_rules(platform, tmp_
     assert ([explained["pod"] for explained in answer["pods"]], answer["warnings"]) == (["shop/new"], [])
 
 
+def test_why_agrees_and_config_takes_the_place_of_the_servers(platform, tmp_path):
+    answer = agreed(platform.client.why("big-0"), through_cli(platform, "why", "big-0"))
+    assert (answer["feasible"], answer["warnings"]) == (0, [])
+    lenient = config_json(
+        {"schedulerName": "berth", "plugins": {"filter": {"disabled": [{"name": "NodeResourcesFit"}]}}}
+    )
+    assert through_cli(platform, "why", "big-0", "--config", written(tmp_path / "config", lenient))["feasible"] == 1
+
+
 def test_no_secret_leaves_the_server(platform):
     client = platform.client
     told = [*client.workloads(), client.estimator_settings(), client.rebalancer_settings()]
@@ -86,21 +96,23 @@ def test_no_secret_leaves_the_server(platform):
 
 
 def test_a_snapshot_of_the_server_answers_as_the_server_does(platform):
-    saved = cli("snapshot", "--server", platform.address).stdout
-    estimate = cli("estimate", "-f", "-", "--limit", "cpu=44", "-o", "json", input=saved)
-    assert json.loads(estimate.stdout)["scaleUp"] == [{"group": "large", "add": 2}]
-    assert "2 more" in cli("capacity", "deployment/shop/web", "-f", "-", input=saved).stdout
+    saved = run_here("snapshot", "--server", platform.address).stdout
+    estimate = answered("estimate", "-f", "-", "--limit", "cpu=44", input=saved)
+    assert estimate["scaleUp"] == [{"group": "large", "add": 2}]
+    assert "2 more" in run_here("capacity", "deployment/shop/web", "-f", "-", input=saved).stdout
 
 
 def test_workloads_outlast_the_watcher_until_they_are_deleted(platform):
     def kept():
         return "".join(part.document for part in platform.client.workloads())
 
-    platform.client.apply([workload_json("Deployment", "idle", pod_json(""), replicas=0)])
+    idle = workload_json("Deployment", "idle", pod_json(""), namespace=None, replicas=0)
+    run_here("apply", "-f", "-", "-n", "shop", "--server", platform.address, input=json.dumps(idle))
     platform.children()["watcher"].kill()
     wait_until_up(platform.client)
     assert '"idle"' in kept()
-    assert platform.client.delete("deploy", "idle", "never-there") == 1
+    deleted = run_here("delete", "deploy/idle", "deploy/never-there", "-n", "shop", "--server", platform.address)
+    assert deleted.stdout == "1 of 2 objects deleted\n"
     assert '"idle"' not in kept()
     assert '"web"' in kept()
 
@@ -115,7 +127,7 @@ def test_a_server_that_only_has_snapshots_still_gives_an_answer_with_warnings():
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
-        answer = json.loads(cli("estimate", "--server", f"127.0.0.1:{port}", "-o", "json").stdout)
+        answer = answered("estimate", "--server", f"127.0.0.1:{port}")
     finally:
         server.stop(None)
     assert answer["placements"] == [{"pod": "default/p", "node": "a"}]

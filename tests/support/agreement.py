@@ -2,10 +2,12 @@
 
 import json
 import urllib.request
+from unittest import mock
 
+from click.testing import CliRunner
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from tests.support.platform import cli
+from berth.cli import berth
 
 
 def as_json(response):
@@ -14,10 +16,20 @@ def as_json(response):
     return fields
 
 
-def through_cli(platform, *words):
-    done = cli(*words, "--server", platform.address, "-o", "json")
+def run_here(*words, **options):
+    """A command in this process, which is much quicker than in its own. It must leave the garbage collector alone."""
+    with mock.patch("gc.disable"), mock.patch("gc.freeze"):
+        return CliRunner().invoke(berth, list(map(str, words)), catch_exceptions=False, **options)
+
+
+def answered(*words, **options):
+    done = run_here(*words, "-o", "json", **options)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
+
+
+def through_cli(platform, *words):
+    return answered(*words, "--server", platform.address)
 
 
 def through_console(address, method, body=None):

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from berth.cli.text import harmless
-from berth.model.errors import BadInput
+from berth.model.errors import BadInput, suggestion
 
 # The module of this package that has each command, and its line in `berth --help`.
 COMMANDS: dict[str, tuple[str, str]] = {
@@ -36,6 +36,17 @@ COMMANDS: dict[str, tuple[str, str]] = {
 
 EXIT_BAD_INPUT = 2
 
+# kubectl takes these before the command too, and aliases rely on that.
+_LEADING_OPTIONS = ("-n", "--namespace", "--context", "--kubeconfig", "--server")
+
+
+def _command_first(words: list[str]) -> list[str]:
+    """`-n shop why web-0` becomes `why -n shop web-0`."""
+    at = 0
+    while at < len(words) and words[at].partition("=")[0] in _LEADING_OPTIONS:
+        at += 1 if "=" in words[at] else 2
+    return [words[at], *words[:at], *words[at + 1 :]] if at < len(words) else words
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -46,6 +57,16 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"berth.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _command_first(args))
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing and (hint := suggestion(args[0], COMMANDS)):
+            ctx.fail(harmless(f'there is no command "{args[0]}"{hint}'))
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

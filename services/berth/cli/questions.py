@@ -34,6 +34,8 @@ def request_options(request: type[Request]) -> Iterator[Decorator]:
         for mark in getattr(hint, "__metadata__", ()):
             if isinstance(mark, Flag):
                 yield _option(field, get_origin(hint.__origin__) or hint.__origin__, mark)
+            elif isinstance(mark, Argument) and mark.names_an_object:
+                yield click.argument(field, metavar=mark.metavar, nargs=-1, callback=_kind_and_name)
             elif isinstance(mark, Argument):
                 default: dict[str, Any] = {} if mark.required else {"default": ""}
                 yield click.argument(field, metavar=mark.metavar, **default)
@@ -51,6 +53,12 @@ def _option(field: str, kind: type, flag: Flag) -> Decorator:
     name = flag.name or f"--{field.replace('_', '-')}"
     names = [flag.short, name] if flag.short else [name]
     return click.option(*names, field, help=flag.help, metavar=flag.metavar, **by_kind[kind])
+
+
+def _kind_and_name(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -> str:
+    if (len(words) > 2 or (len(words) == 2 and "/" in words[0])) and not context.resilient_parsing:
+        raise click.UsageError("ask about one pod or workload at a time, or select several with -l", context)
+    return "/".join(words)
 
 
 def _resource_amounts(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -25,6 +25,7 @@ source_options: Decorator = stacked(
         type=click.Path(path_type=Path, allow_dash=True),
         help="Objects: a file, a folder or -. Repeatable.",
     ),
+    click.option("-R", "--recursive", is_flag=True, expose_value=False, hidden=True),  # as folders always are read
     click.option(
         "--kubeconfig",
         type=click.Path(path_type=Path),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from berth.cluster.client import ApiClient
+from berth.cluster.extras import extra_resources
 from berth.cluster.replies import ApiError
 from berth.model.kinds import SOURCES
 
@@ -23,8 +24,15 @@ class Permission(NamedTuple):
 
 
 _WATCHED = sorted({(source.group, source.plural) for source in SOURCES if source.built_in or source.group == _DEVICES})
+# Those that every cluster has.
+_LISTED_FOR_QUESTIONS = [
+    (extra.group, extra.plural)
+    for extra in extra_resources()
+    if ("." not in extra.group or extra.group.endswith(".k8s.io")) and (extra.group, extra.plural) not in _WATCHED
+]
 PERMISSIONS = [
     *(Permission("watcher", verb, group, plural) for group, plural in _WATCHED for verb in ("list", "watch")),
+    *(Permission("watcher", "list", group, plural) for group, plural in _LISTED_FOR_QUESTIONS),
     *(Permission("watcher", verb, "coordination.k8s.io", "leases") for verb in ("get", "create", "patch")),
     Permission("watcher", "patch", "", "pods/status"),
     Permission("binder", "create", "", "pods/binding"),

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from berth.manifests.reader import EXTRAS
 from berth.model.errors import BadInput, NotFound, suggestion
+from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.questions.requests import Request
 from berth.questions.workloads import BUILT_IN_KINDS, WorkloadName, Workloads
@@ -27,6 +28,17 @@ _FORMS = "POD, NAMESPACE/POD, KIND/NAME or KIND/NAMESPACE/NAME"
 
 
 def find(world: World, workloads: Workloads, name: str, request: Request) -> Pod | WorkloadName:
+    try:
+        found = _find(world, workloads, name, request)
+    except NotFound as error:
+        unread = [outage.problem for outage in world.cluster.objects(Outage).values()]
+        raise NotFound(f"{error} ({'; '.join(unread)})" if unread else str(error)) from None
+    if request.scope.only_namespace not in ("", found.namespace):
+        raise BadInput(f'"{name}" is not in the namespace {request.namespace}', "--namespace")
+    return found
+
+
+def _find(world: World, workloads: Workloads, name: str, request: Request) -> Pod | WorkloadName:
     """`job/x` is the pod x of the namespace job if there is one, unless -n says which namespace is meant."""
     parts = name.split("/")
     if len(parts) > 3 or not all(parts):

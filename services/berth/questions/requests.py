@@ -21,6 +21,7 @@ class Flag(NamedTuple):
 class Argument(NamedTuple):
     required: bool
     metavar: str | None = None
+    names_an_object: bool = False  # so `deploy web` may stand for `deploy/web`
 
 
 class Request(Strict, frozen=True):
@@ -45,7 +46,9 @@ class ExplainRequest(Request, frozen=True):
 
 
 class WhyRequest(Request, frozen=True):
-    pod: Annotated[str, Argument(required=False, metavar="[POD | NAMESPACE/POD | KIND/NAME]")] = ""
+    pod: Annotated[str, Argument(required=False, metavar="[POD | NAMESPACE/POD | KIND/NAME]", names_an_object=True)] = (
+        ""
+    )
     node: Annotated[str, Flag("Say what keeps the pod off this node, or how it scores there.")] = ""
 
 
@@ -54,7 +57,9 @@ class StatusRequest(Request, frozen=True):
 
 
 class CapacityRequest(Request, frozen=True):
-    pod: Annotated[str, Argument(required=False, metavar="[KIND/NAMESPACE/NAME | NAMESPACE/POD]")] = ""
+    pod: Annotated[
+        str, Argument(required=False, metavar="[KIND/NAMESPACE/NAME | NAMESPACE/POD]", names_an_object=True)
+    ] = ""
 
 
 class WhatIfRequest(Request, frozen=True):

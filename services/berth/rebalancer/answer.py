@@ -30,7 +30,8 @@ def rebalance(world: World, request: RebalanceRequest) -> RebalanceAnswer:
 def plan_for(world: World, request: RebalanceRequest, restraints: Restraints | None = None) -> Plan:
     reader, ours = world.reader, world.engine.profiles.by_name
     if not (reader.policies or world.cluster.objects(TelemetryPolicy)):
-        raise BadInput("there is no DeschedulerPolicy among the objects")
+        from_server = ", and the server told of no --policy" if request.served else ""
+        raise BadInput(f"there is no DeschedulerPolicy among the objects{from_server}")
     priorities = {pod.priority_class: pod.priority for pod in world.input.pods if pod.priority_class}
     priorities |= {name: found.written.value for name, found in reader.found.get("PriorityClass", {}).items()}
     inputs = PlanInputs(
