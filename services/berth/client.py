@@ -144,6 +144,9 @@ class Client:
         request = rebalancer_pb2.RebalanceRequest(subject=_subject(objects, isolated, scope))
         return RebalancerServiceStub(self.channel).Rebalance(request, **self._call)
 
+    def troubles(self) -> list[worker_pb2.Cause]:
+        return list(self._worker.GetTroubles(worker_pb2.GetTroublesRequest(), **self._call).troubles)
+
     def decision(self, uid: str) -> Decision:
         return self._worker.GetDecision(worker_pb2.GetDecisionRequest(uid=uid), **self._call).decision
 

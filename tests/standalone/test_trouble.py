@@ -27,6 +27,8 @@ def test_a_store_that_is_missing_from_the_start_is_told_of_until_it_comes(tmp_pa
             eventually(lambda: platform.readiness() == (503, causes), ignoring=Exception)
             assert platform.metric('berth_cannot_schedule{cause="store_unavailable"') >= 4
             assert platform.log.read_text().count('"service":"berth-queue","message":"cannot schedule: Redis: ') == 1
+            reported = [trouble.message for trouble in platform.client.troubles()]
+            assert "the queue reports store_unavailable, which stops scheduling; its log has more" in reported
             redis.start()
             eventually(lambda: platform.readiness() == (200, []))
             assert platform.metric("berth_cannot_schedule") == 0

@@ -18,7 +18,7 @@ from berth.cli.sources import Sources, source_options
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.errors import BadInput
-from berth.questions.answers import EstimateAnswer, SimulateAnswer, WhyAnswer
+from berth.questions.answers import EstimateAnswer, SimulateAnswer, StatusAnswer, WhyAnswer
 from berth.questions.question import A, Question, R
 
 EXIT_FAILED_ON = 1
@@ -69,6 +69,10 @@ def ask(question: Question[R, A], flags: dict[str, Any]) -> None:
             from berth.cli.remote import recorded_decision
 
             answer.recorded = recorded_decision(sources.server, answer.uid)
+        if sources.server and isinstance(answer, StatusAnswer):
+            from berth.cli.remote import reported_troubles
+
+            answer.degraded[:0] = reported_troubles(sources.server)
     show(answer, output)
     _leave_to_the_exit(reader, answer)
     if fail_on and isinstance(answer, SimulateAnswer | EstimateAnswer):

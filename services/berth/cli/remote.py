@@ -17,7 +17,7 @@ from berth.client import Client
 from berth.manifests.reader import Reader
 from berth.model.config import Config, parse_config
 from berth.model.errors import BadInput, NotFound
-from berth.questions.answers import RecordedDecision
+from berth.questions.answers import Cause, RecordedDecision
 from berth.questions.server_settings import ServerSettings, SettingsOwner, add_served, note_unknown_workloads
 from berth.rpc.addresses import is_local
 
@@ -71,6 +71,14 @@ def _why_not(error: grpc.RpcError) -> str:
     if error.code() is grpc.StatusCode.UNIMPLEMENTED:
         return "the server is of an older version; upgrade it, or give them with -f"
     return error.details() or error.code().name
+
+
+def reported_troubles(connection: Connection) -> list[Cause]:
+    with calling(connection) as client:
+        try:
+            return [Cause(trouble.reason, trouble.message) for trouble in client.troubles()]
+        except grpc.RpcError as error:
+            return [Cause("NotReported", f"the server does not say how its services are: {error.code().name}")]
 
 
 def recorded_decision(connection: Connection, uid: str) -> RecordedDecision | None:

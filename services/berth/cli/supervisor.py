@@ -110,9 +110,7 @@ def _services(settings: Settings, workers: int, scratch: Path) -> list[Child]:
         for n in range(workers if name == "worker" else 1)
     }
     peers = {name: f"unix:{scratch}/{name}" for name in SERVICES}
-    metrics = (
-        {name: scratch / f"{name}.metrics" for name in names if name != "gateway"} if settings.metrics_listen else {}
-    )
+    metrics = {name: scratch / f"{name}.metrics" for name in names if name != "gateway"}
     lifeline, held = os.pipe()
 
     def main(label: str, name: str) -> int:
@@ -122,7 +120,7 @@ def _services(settings: Settings, workers: int, scratch: Path) -> list[Child]:
             own = replace(
                 own,
                 listen=f"unix:{scratch}/{label}",
-                metrics_listen=f"unix:{metrics[label]}" if metrics else "",
+                metrics_listen=f"unix:{metrics[label]}",
                 sibling_metrics={},
             )
         return run_service(name, own, lifeline)

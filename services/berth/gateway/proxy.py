@@ -11,6 +11,7 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
 from berth.gateway.access import Access, Denied
+from berth.gateway.troubles import get_troubles, status_with_troubles
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.rpc.services import SERVICES
@@ -22,6 +23,7 @@ DESCRIPTORS: dict[str, ServiceDescriptor] = {
     for name, service in module.DESCRIPTOR.services_by_name.items()
 }
 _CONNECT_SECONDS = 5
+_STATUS, _GET_TROUBLES = "/berth.v1.WorkerService/Status", "/berth.v1.WorkerService/GetTroubles"
 
 
 class Route:
@@ -46,17 +48,24 @@ class Route:
     async def call(self, request: bytes, authorization: str) -> bytes:
         """Raises Denied or AioRpcError."""
         response: bytes = await (await self._channel(authorization)).unary_unary(self._path)(request)
-        return response
+        return await self._completed(response)
+
+    async def _completed(self, response: bytes) -> bytes:
+        return await status_with_troubles(response, self._runtime) if self._path == _STATUS else response
 
     async def _relay(self, requests: AsyncIterator[bytes], context: Context) -> AsyncIterator[bytes]:
         async with _passing_errors_on(context):
+            if self._path == _GET_TROUBLES:
+                self._access.check(self._scope, _authorization(context))
+                yield await get_troubles(self._runtime)
+                return
             channel = await self._channel(_authorization(context))
             # The iterator refers to itself, and would keep the request until the next garbage collection.
             request = await context.read()
             call = channel.unary_stream(self._path)(request if isinstance(request, bytes) else b"")
             try:
                 async for response in call:
-                    yield response
+                    yield await self._completed(response)
             finally:
                 call.cancel()
 

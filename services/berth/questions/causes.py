@@ -11,9 +11,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from berth.engine.placement.options import Options
 from berth.model.controls import BINDS, PREEMPTION, SCALING, Controls
-from berth.model.decision import Decision, ExtenderResults, Placed, Unschedulable, Waiting
+from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
 from berth.model.pod import GangKey, Pod
 from berth.model.reservation import Reservation
 from berth.questions.answers import Cause
@@ -23,6 +25,8 @@ from berth.questions.schedulers import KUBE_SCHEDULER, Schedulers
 from berth.questions.world import World
 
 UNSCHEDULABLE, SCHEDULABLE = "Unschedulable", "Schedulable"
+# Of pending pods and nodes. Beyond that a search for each pod's victims takes seconds, so equivalent pods share one.
+MOST_PAIRS_PREEMPTING_IN_TURN = 2_000_000
 _KUEUE_GATE, _KUEUE_QUEUE = "kueue.x-k8s.io/admission", "kueue.x-k8s.io/queue-name"
 _PATIENCE_SECONDS = 60  # a scheduler at work has tried a pod by then
 
@@ -154,18 +158,22 @@ class Causes:
             return {decision.pod.uid: decision for decision in world.engine.plan(pods, world.now, options)}
 
     def _alone(self, pod: Pod) -> Decision:
-        """Without preemption. Equivalent pods share a decision, so its `pod` may be another."""
+        """Without preemption."""
+        engine = self._world.engine
+        waiting = engine.placer(self._world.now).blocking_reason(pod, engine.profiles.of(pod))
+        return waiting or self._shared_plan(pod, self._alone_by_key, preempt=False)
+
+    def _shared_plan(self, pod: Pod, by_key: dict[Hashable, dict[str, Decision]], *, preempt: bool) -> Decision:
+        """Equivalent pods share a decision, which is kept in `by_key`. So its `pod` may be another."""
         engine, cluster = self._world.engine, self._world.cluster
-        if waiting := engine.placer(self._world.now).blocking_reason(pod, engine.profiles.of(pod)):
-            return waiting
         key: Hashable = pod.uid
         if pod.gang:
             key = pod.gang_key
         elif not (pod.uid in cluster.reservations or pod.uid in self.extender_results or pod.unfenced):
-            key = engine.equivalence_key(pod)
-        if key not in self._alone_by_key:
-            self._alone_by_key[key] = self._plan(self.decided_with(pod), preempt=False)
-        decisions = self._alone_by_key[key]
+            key = engine.equivalence_key(pod), pod.priority, pod.preempts
+        if key not in by_key:
+            by_key[key] = self._plan(self.decided_with(pod), preempt=preempt)
+        decisions = by_key[key]
         return decisions.get(pod.uid) or next(iter(decisions.values()))
 
     @cached_property
@@ -177,7 +185,26 @@ class Causes:
 
     @cached_property
     def _in_queue(self) -> dict[str, Decision]:
-        return self._plan(self._queue, preempt=True)
+        world, pods = self._world, self._queue
+        if len(pods) * len(world.cluster.nodes) <= MOST_PAIRS_PREEMPTING_IN_TURN:
+            return self._plan(pods, preempt=True)
+        decisions = {pod.uid: replace(self._alone(pod), pod=pod) for pod in pods}
+        hopeful = [pod for pod in pods if pod.gang or _may_be_placed_later(decisions[pod.uid])]
+        with world.cluster.what_if():
+            options = Options(extender_results=self.extender_results, preempt=False, victims_leave=True)
+            decisions |= {decision.pod.uid: decision for decision in world.engine.plan(hopeful, world.now, options)}
+            left_out = [decision.pod for decision in decisions.values() if isinstance(decision, Unschedulable)]
+            if preempting := self._preempting_alone(left_out):
+                world.warnings.append(
+                    "the queue is long, so pods that need to preempt may be counting on the same victims"
+                )
+        return decisions | preempting
+
+    def _preempting_alone(self, pods: list[Pod]) -> dict[str, Decision]:
+        """By UID: those that would be placed if they were the only ones to preempt."""
+        by_key: dict[Hashable, dict[str, Decision]] = {}
+        decisions = {pod.uid: self._shared_plan(pod, by_key, preempt=True) for pod in pods}
+        return {pod.uid: replace(decisions[pod.uid], pod=pod) for pod in pods if isinstance(decisions[pod.uid], Placed)}
 
     @cached_property
     def _first_placed(self) -> dict[str, Pod]:
@@ -209,6 +236,10 @@ class Causes:
         # A new node can also open an old one, to the rest of a gang or under a spread rule.
         helping = next((pool_of[placed.node] for placed in later if placed.node in pool_of), growing[0])
         return {placed.pod.uid: pool_of.get(placed.node, helping) for placed in later}
+
+
+def _may_be_placed_later(alone: Decision) -> bool:
+    return isinstance(alone, Placed) or bool(alone.wake & ClusterEvent.ARRIVALS)
 
 
 def _held_back(pod: Pod, waiting: Waiting) -> Cause:

@@ -145,18 +145,19 @@ def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, 
         answer.nearest = nearest(evaluation, shown if shown in nodes.rows else "")
     if pod.finished or pod.terminating:
         return answer  # no change would make this pod run
-    if pod.pending and not best and (cause := _waits_for_a_dead_node(world, anew)):
+    if pod.pending and not best and (cause := _waits_for_a_dead_node(world, anew, causes)):
         answer.causes = [*(answer.causes or ()), cause]
     gang = causes.decided_with(pod) if pod.pending else []
     answer.remedies = Remedies(world, anew, gang, only, extender_results).find()
     return answer
 
 
-def _waits_for_a_dead_node(world: World, pod: Pod) -> Cause | None:
+def _waits_for_a_dead_node(world: World, pod: Pod, causes: Causes) -> Cause | None:
     """As when its volume is there, or its node selector allows no other."""
     nodes = world.cluster.nodes
     tolerant = tolerating(filter(is_condition_taint, nodes.taints)).apply(pod)
-    names = nodes.names_of(world.engine.evaluate(tolerant, world.now).feasible & ~live_nodes(nodes))
+    starting = nodes.named(node.name for pool in causes.pools for node in pool.starting)
+    names = nodes.names_of(world.engine.evaluate(tolerant, world.now).feasible & ~live_nodes(nodes) & ~starting)
     if not names or not (node := nodes.get(names[0])):
         return None
     others = f", and {len(names) - 1} more such node(s)" if len(names) > 1 else ""

@@ -70,6 +70,11 @@ class WorkerServiceStub:
                 request_serializer=berth_dot_v1_dot_worker__pb2.DoctorRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_worker__pb2.DoctorResponse.FromString,
                 _registered_method=True)
+        self.GetTroubles = channel.unary_unary(
+                '/berth.v1.WorkerService/GetTroubles',
+                request_serializer=berth_dot_v1_dot_worker__pb2.GetTroublesRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.GetTroublesResponse.FromString,
+                _registered_method=True)
         self.GetDecision = channel.unary_unary(
                 '/berth.v1.WorkerService/GetDecision',
                 request_serializer=berth_dot_v1_dot_worker__pb2.GetDecisionRequest.SerializeToString,
@@ -137,6 +142,13 @@ class WorkerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetTroubles(self, request, context):
+        """What the services report of themselves; Status has this too. The gateway answers it, also with no worker.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetDecision(self, request, context):
         """The record of why berth put a pod where it did. NOT_FOUND if there is none.
         """
@@ -188,6 +200,11 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Doctor,
                     request_deserializer=berth_dot_v1_dot_worker__pb2.DoctorRequest.FromString,
                     response_serializer=berth_dot_v1_dot_worker__pb2.DoctorResponse.SerializeToString,
+            ),
+            'GetTroubles': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTroubles,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.GetTroublesRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.GetTroublesResponse.SerializeToString,
             ),
             'GetDecision': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDecision,
@@ -390,6 +407,33 @@ class WorkerService:
             '/berth.v1.WorkerService/Doctor',
             berth_dot_v1_dot_worker__pb2.DoctorRequest.SerializeToString,
             berth_dot_v1_dot_worker__pb2.DoctorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTroubles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/GetTroubles',
+            berth_dot_v1_dot_worker__pb2.GetTroublesRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.GetTroublesResponse.FromString,
             options,
             channel_credentials,
             insecure,

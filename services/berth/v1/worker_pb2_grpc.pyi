@@ -51,6 +51,8 @@ class WorkerServiceStub:
     """Places the running pods afresh under two scheduler configurations, and measures both results and today's."""
     Doctor: _grpc.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]
     """Lists what berth does not support in the cluster and its configuration."""
+    GetTroubles: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetTroublesRequest, _worker_pb2.GetTroublesResponse]
+    """What the services report of themselves; Status has this too. The gateway answers it, also with no worker."""
     GetDecision: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]
     """The record of why berth put a pod where it did. NOT_FOUND if there is none."""
     GetShadowReport: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetShadowReportRequest, _worker_pb2.GetShadowReportResponse]
@@ -79,6 +81,8 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """Places the running pods afresh under two scheduler configurations, and measures both results and today's."""
     Doctor: _aio.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]  # type: ignore[assignment]
     """Lists what berth does not support in the cluster and its configuration."""
+    GetTroubles: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetTroublesRequest, _worker_pb2.GetTroublesResponse]  # type: ignore[assignment]
+    """What the services report of themselves; Status has this too. The gateway answers it, also with no worker."""
     GetDecision: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]  # type: ignore[assignment]
     """The record of why berth put a pod where it did. NOT_FOUND if there is none."""
     GetShadowReport: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetShadowReportRequest, _worker_pb2.GetShadowReportResponse]  # type: ignore[assignment]
@@ -146,6 +150,14 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.DoctorResponse, _abc.Awaitable[_worker_pb2.DoctorResponse]]:
         """Lists what berth does not support in the cluster and its configuration."""
+
+    @_abc_1.abstractmethod
+    def GetTroubles(
+        self,
+        request: _worker_pb2.GetTroublesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.GetTroublesResponse, _abc.Awaitable[_worker_pb2.GetTroublesResponse]]:
+        """What the services report of themselves; Status has this too. The gateway answers it, also with no worker."""
 
     @_abc_1.abstractmethod
     def GetDecision(

@@ -56,6 +56,9 @@ class Servicer(WorkerServiceServicer):
     async def Doctor(self, request: pb.DoctorRequest, context: Context) -> pb.DoctorResponse:
         return await self._ask(DOCTOR, request, pb.DoctorResponse, context)
 
+    async def GetTroubles(self, request: pb.GetTroublesRequest, context: Context) -> pb.GetTroublesResponse:
+        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "only the gateway knows of every service")
+
     async def GetDecision(self, request: pb.GetDecisionRequest, context: Context) -> pb.GetDecisionResponse:
         if not (record := await decision_json(self._view.follower.store, request.uid)):
             raise NotFound("berth has no record of placing a pod with this UID")

@@ -98,11 +98,12 @@ def _rows(answer: StatusAnswer) -> list[NodeUsage]:
 
 
 def _largest(rows: list[NodeUsage], most: int) -> tuple[list[NodeUsage], list[NodeUsage]]:
-    """Those to show, by their share of the cluster's CPU or GPUs, and the rest, which will take one row."""
+    """Those to show, by their CPUs but with a third of the places for GPUs, and the rest, which will take one row."""
     if len(rows) <= most:
         return rows, []
-    cpu, gpus = sum(row.cpu.allocatable for row in rows) or 1, sum(row.gpus.allocatable for row in rows) or 1
-    ranked = sorted(rows, key=lambda row: -max(row.cpu.allocatable / cpu, row.gpus.allocatable / gpus))
+    by_gpus = sorted((row for row in rows if row.gpus.allocatable), key=lambda row: -row.gpus.allocatable)
+    first = {(row.pool, row.zone) for row in by_gpus[: most // 3]}
+    ranked = sorted(rows, key=lambda row: ((row.pool, row.zone) not in first, -row.cpu.allocatable))
     return ranked[: most - 1], ranked[most - 1 :]
 
 

@@ -1,0 +1,31 @@
+"""`status` and `why` of a running berth."""
+
+import signal
+
+from tests.support.agreement import agreed, through_cli
+from tests.support.objects import group_json, node_json, pod_json, workload_json
+from tests.support.platform import Platform, bound, written
+from tests.support.programs import eventually
+
+
+def test_the_command_and_the_call_agree_and_tell_of_pauses_and_services(tmp_path):
+    groups = written(tmp_path / "groups", [group_json("large", 16, status={"targetSize": 1})])
+    with Platform(tmp_path, "--node-groups", groups) as platform:
+        client = platform.client
+        client.apply([node_json("a"), workload_json("Deployment", "web", pod_json("", 3), "shop", replicas=2)])
+        bound(client, 1)
+        why = agreed(client.why("deploy/web", namespace="shop"), through_cli(platform, "why", "deploy/shop/web"))
+        assert (why["workload"]["running"], why["workload"]["pending"]) == (1, 1)
+        assert why["waiting"]["reason"] == "NodesOnTheirWay"
+
+        client.pause("binds")
+        rebalancer = platform.children()["rebalancer"]
+        eventually(lambda: not client.troubles())
+        rebalancer.send_signal(signal.SIGSTOP)
+        try:
+            status = agreed(client.status(), through_cli(platform, "status"))
+        finally:
+            rebalancer.send_signal(signal.SIGCONT)
+        assert status["degraded"] == [{"reason": "ServiceDown", "message": "the rebalancer does not answer"}]
+        assert (status["paused"], status["total"]["cpu"]["free"]) == (["binds"], 1)
+        assert [(group["owner"], group["reason"]) for group in status["pending"]] == [("deployment/shop/web", "Paused")]
