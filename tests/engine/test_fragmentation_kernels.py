@@ -35,7 +35,10 @@ def random_problem(rng, nodes, types, kinds, asks):
         counts=singles(rng.choice([1, 1, 2, 8], types)),
     )
     pod = Candidate(
-        rng.choice([0.0, 4000], 2), shares(asks, kinds), ids(rng.integers(1, 4, asks)), rng.random(asks) < 0.5
+        rng.choice([0.0, 4000], 2),
+        shares(asks, kinds),
+        ids(rng.choice([0, 1, 1, 3], (asks, nodes))),
+        rng.random(asks) < 0.5,
     )
     return supply, mix, pod
 
@@ -56,7 +59,7 @@ def halves_problem():
     """A node has 8 CPUs, and 0.5, 0.8 and 1 of its GPUs. Pods want half a GPU and 4 CPUs; this one 0.3 and 4."""
     supply = Supply(np.array([[8.0]]), ids([0, 3]), singles([500, 800, 1000]), ids([0, 0, 0]), 1)
     mix = Mix(singles([1]), np.array([[True]]), singles([[1 / 4]]), singles([[500]]), singles([1]))
-    return supply, mix, Candidate(np.array([4.0]), singles([[300]]), ids([1]), np.array([True]))
+    return supply, mix, Candidate(np.array([4.0]), singles([[300]]), ids([[1]]), np.array([True]))
 
 
 @pytest.mark.parametrize("twin", [compiled, plain])

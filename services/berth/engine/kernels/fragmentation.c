@@ -106,7 +106,7 @@ VECTORISED double cost_on(const Problem *problem, Size row, Size *options, int32
     EACH(ask, problem->asks) {
         const float *shares = problem->ask_shares + ask * problem->kinds;
         memset(problem->taken, 0, count);
-        EACH(_, problem->ask_counts[ask]) {
+        EACH(_, problem->ask_counts[ask * problem->nodes + row]) {
             const Size listed = list_options(options, problem, kind, count, shares);
             if (!listed) break;
             Size best = options[0];
@@ -133,6 +133,10 @@ static bool in_one_state(const Problem *problem, Size row, Size other) {
     const Size at = problem->first[row], other_at = problem->first[other], count = problem->first[row + 1] - at;
     EACH(r, problem->resources)
         if (problem->spare[r * problem->nodes + row] != problem->spare[r * problem->nodes + other]) return false;
+    EACH(ask, problem->asks) {
+        const int32_t *counts = problem->ask_counts + ask * problem->nodes;
+        if (counts[row] != counts[other]) return false;
+    }
     return count == problem->first[other + 1] - other_at &&
            !memcmp(problem->free + at, problem->free + other_at, count * sizeof(float)) &&
            !memcmp(problem->kind + at, problem->kind + other_at, count * sizeof(int32_t)) &&
@@ -160,10 +164,12 @@ static Size *read_problem(Problem *problem, PyObject *const *args) {
     Size bounds = problem->resources = problem->accelerators = problem->types = problem->asks = -1;
     if (!pod || ((problem->kinds = PyLong_AsSsize_t(supply[4])) < 0 && PyErr_Occurred())) return NULL;
     const bool is_read =
-        READ(amounts, pod[0], NPY_DOUBLE, &problem->resources) && READ(ask_counts, pod[2], NPY_INT32, &problem->asks) &&
+        READ(amounts, pod[0], NPY_DOUBLE, &problem->resources) &&
+        READ(ask_distinct, pod[3], NPY_BOOL, &problem->asks) &&
         READ(ask_shares, pod[1], NPY_FLOAT, EXACTLY(problem->asks * problem->kinds)) &&
-        READ(ask_distinct, pod[3], NPY_BOOL, &problem->asks) && READ(first, supply[1], NPY_INT32, &bounds) &&
+        READ(first, supply[1], NPY_INT32, &bounds) &&
         READ(spare, supply[0], NPY_DOUBLE, EXACTLY(problem->resources * (problem->nodes = bounds - 1))) &&
+        READ(ask_counts, pod[2], NPY_INT32, EXACTLY(problem->asks * problem->nodes)) &&
         READ(free, supply[2], NPY_FLOAT, &problem->accelerators) &&
         READ(kind, supply[3], NPY_INT32, &problem->accelerators) && READ(weights, mix[0], NPY_FLOAT, &problem->types) &&
         READ(eligible, mix[1], NPY_BOOL, EXACTLY(problem->nodes * problem->types)) &&

@@ -49,8 +49,8 @@ class Candidate(NamedTuple):
 
     amounts: Floats  # by resource
     shares: Singles  # by ask and kind
-    counts: Ids  # by ask
-    distinct: Mask  # by ask: whether it needs another accelerator each time
+    counts: Ids  # by ask and node
+    distinct: Mask  # by ask: whether it takes another accelerator each time
 
 
 def fragmentation_costs(supply: Supply, mix: Mix, pod: Candidate, among: Mask) -> Floats:
@@ -77,9 +77,10 @@ def _place(supply: Supply, mix: Mix, pod: Candidate, rows: NDArray[np.intp]) -> 
 
     before = _usable(_parts(mix, kind, left).sum(axis=2), _copies(mix, rows, supply.spare[:, rows]), mix)
     copies = _copies(mix, rows, supply.spare[:, rows] - pod.amounts[:, None])
-    for shares, count, distinct in zip(pod.shares[:, kind], pod.counts, pod.distinct, strict=True):
+    for shares, counts, distinct in zip(pod.shares[:, kind], pod.counts[:, rows], pod.distinct, strict=True):
         matches = shares < NO_MATCH
-        for _ in range(count):
+        for done in range(counts.max(initial=0)):
+            matches[counts <= done] = False
             # If none has enough, the filters know better, and the one with most will do.
             most = (left * matches).max(axis=1, initial=0, keepdims=True)
             serves = matches & (left > 0) & (left >= np.minimum(shares, most))

@@ -6,9 +6,10 @@ leaves no trace, and every worker, and every question about a snapshot, has the 
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import msgpack
@@ -16,18 +17,25 @@ from numpy.typing import NDArray
 
 from berth.engine.arrays import Floats
 from berth.engine.state.cluster import Cluster, Tracker
+from berth.engine.state.extended_resources import IMPLICIT_PREFIX
+from berth.engine.state.indexes import discard
 from berth.engine.state.node_rows import resized
 from berth.engine.state.resident import Resident
-from berth.model.objects import Value
+from berth.model.objects import Object, Value
 from berth.model.pod import Pod, Requests
+from berth.model.resource_claims import ClaimSpec, ExactRequest, ResourceClaim, ResourceClaimTemplate
 from berth.model.shape import Shape
 
 SAMPLE_SIZE = 64
 
+Alternatives = tuple[ExactRequest, ...]  # of one request, in order of preference
+_Source = tuple[type[Object], str]  # the kind and key of a claim or template
+
 
 class PodType(Value, frozen=True):
-    requests: tuple[tuple[str, int], ...]
+    demand: Requests
     node_rules: Shape  # only its node selector, required node affinity and tolerations
+    devices: tuple[Alternatives, ...]
 
 
 class Sample(NamedTuple):
@@ -38,22 +46,33 @@ class Sample(NamedTuple):
 
 def is_extended(resource: str) -> bool:
     domain, slash, _ = resource.partition("/")
-    return bool(slash) and not domain.endswith("kubernetes.io")
-
-
-def type_of(pod: Pod) -> PodType:
-    return _plain_type(pod.demand, pod.shape)
+    return resource.startswith(IMPLICIT_PREFIX) or (bool(slash) and not domain.endswith("kubernetes.io"))
 
 
 @lru_cache(maxsize=4096)
-def _plain_type(demand: Requests, shape: Shape) -> PodType:
-    node_rules = Shape(node_selector=shape.node_selector, node_terms=shape.node_terms, tolerations=shape.tolerations)
-    return PodType(demand.requests, node_rules)
+def extended_requests(demand: Requests) -> tuple[tuple[str, int], ...]:
+    return tuple(request for request in demand.requests if is_extended(request[0]))
+
+
+def device_requests(specs: Iterable[ClaimSpec]) -> Iterator[Alternatives]:
+    """Those that hold devices, which admin access does not."""
+    for spec in specs:
+        for request in spec.requests:
+            if alternatives := tuple(exact for _, exact in request.alternatives if not exact.admin_access):
+                yield alternatives
+
+
+def _sources_of(pod: Pod) -> list[_Source]:
+    return [
+        (ResourceClaim if entry.claim else ResourceClaimTemplate, f"{pod.namespace}/{entry.claim or entry.template}")
+        for entry in pod.resource_claims
+        if not entry.unneeded
+    ]
 
 
 @lru_cache(maxsize=4096)
-def _asks_for_extended(demand: Requests) -> bool:
-    return any(is_extended(resource) for resource, _ in demand.requests)
+def _node_rules(shape: Shape) -> Shape:
+    return Shape(node_selector=shape.node_selector, node_terms=shape.node_terms, tolerations=shape.tolerations)
 
 
 @lru_cache(maxsize=4096)
@@ -65,19 +84,38 @@ def _draw(pod_type: PodType) -> float:
 class PodTypes(Tracker):
     """Each type that some resident has is in a slot, with its count."""
 
-    kinds = (Pod,)
+    kinds = Pod, ResourceClaim, ResourceClaimTemplate
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.in_slots: list[PodType] = []
         self._slots: dict[PodType, int] = {}
+        self._type_of: dict[str, PodType] = {}  # by resident
+        self._users: dict[_Source, dict[str, Resident]] = {}
         self._counts: Floats = np.zeros(SAMPLE_SIZE)
         self._draws: Floats = np.zeros(SAMPLE_SIZE)
 
     def resident_moved(self, resident: Resident, sign: int) -> None:
         pod = resident.pod
-        if _asks_for_extended(pod.demand) and not pod.belongs_to_its_node:
-            self._count(type_of(pod), sign)
+        if not (pod.resource_claims or extended_requests(pod.demand)) or pod.belongs_to_its_node:
+            return
+        if sign > 0:
+            self._learn(resident)
+        else:
+            self._count(self._type_of.pop(resident.key), -1)
+        for source in _sources_of(pod):
+            if sign > 0:
+                self._users.setdefault(source, {})[resident.key] = resident
+            else:
+                discard(self._users, source, resident.key)
+
+    def object_changed(self, old: Any, new: Any) -> None:
+        """A claim may be seen after its pod, or go before it."""
+        if not self._users or (old and new and old.spec == new.spec):
+            return
+        for resident in self._users.get((type(old or new), (old or new).key), {}).values():
+            self._count(self._type_of[resident.key], -1)
+            self._learn(resident)
 
     def sample(self) -> Sample:
         """All types if they are few. Otherwise the common ones, and some rare ones that stand for the rest.
@@ -92,6 +130,13 @@ class PodTypes(Tracker):
             slots, threshold = ranked[-SAMPLE_SIZE:], priorities[ranked[-SAMPLE_SIZE - 1]]
         slots = slots[draws[slots].argsort()]  # an order that does not depend on which came first
         return Sample(slots, np.maximum(counts[slots], threshold), draws[slots].tobytes())
+
+    def _learn(self, resident: Resident) -> None:
+        pod = resident.pod
+        sources: list[Any] = [self.cluster.objects(kind).get(key) for kind, key in _sources_of(pod)]
+        devices = tuple(device_requests(source.spec for source in sources if source))
+        pod_type = self._type_of[resident.key] = PodType(pod.demand, _node_rules(pod.shape), devices)
+        self._count(pod_type, 1)
 
     def _count(self, pod_type: PodType, sign: int) -> None:
         slot = self._slots.get(pod_type)
