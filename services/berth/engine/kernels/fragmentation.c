@@ -32,44 +32,69 @@ typedef struct {
     float slots[MAX_TYPES], reachable[MAX_TYPES], packed[MAX_TYPES];
 } Sums;
 
+typedef struct {
+    float slots, reachable, packed;
+} Part;
+
+INLINED Part part_of(float free, float share) {
+    const float slots = (float)(int32_t)(free / share);
+    return (Part){slots, slots > 0 ? free : 0, slots * share};
+}
+
 INLINED void add(Sums *restrict sums, const Problem *problem, Size kind, float free, float times) {
     const float *restrict shares = problem->shares + kind * problem->types;
     if (free <= 0) return;
     EACH(t, problem->types) {
-        const float slots = (float)(int32_t)(free / shares[t]);
-        sums->slots[t] += times * slots;
-        sums->reachable[t] += slots > 0 ? times * free : 0;
-        sums->packed[t] += times * (slots * shares[t]);
+        const Part part = part_of(free, shares[t]);
+        sums->slots[t] += times * part.slots;
+        sums->reachable[t] += times * part.reachable;
+        sums->packed[t] += times * part.packed;
     }
 }
 
-/* How many pods of each type the node's other resources would hold, with or without the pod. */
-INLINED void count_copies(float *restrict copies, const Problem *problem, Size row, bool with_pod) {
+/* How many pods of each type the node's other resources would hold, without the pod and with it. */
+INLINED void count_copies(float *restrict before, float *restrict after, const Problem *problem, Size row) {
     const uint8_t *restrict eligible = problem->eligible + row * problem->types;
-    EACH(t, problem->types) copies[t] = eligible[t] * NO_MATCH;
+    EACH(t, problem->types) before[t] = after[t] = eligible[t] * NO_MATCH;
     EACH(r, problem->resources) {
-        const double left = problem->spare[r * problem->nodes + row] - (with_pod ? problem->amounts[r] : 0);
-        const float spare = (float)MAX(left, NOTHING_SPARE), *restrict per_unit =
-                                                                 problem->per_unit + r * problem->types;
-        EACH(t, problem->types) copies[t] = MIN(copies[t], spare * per_unit[t]);
+        const double spare = problem->spare[r * problem->nodes + row];
+        const float without = MAX(spare, NOTHING_SPARE), with = MAX(spare - problem->amounts[r], NOTHING_SPARE);
+        const float *restrict per_unit = problem->per_unit + r * problem->types;
+        EACH(t, problem->types) {
+            before[t] = MIN(before[t], without * per_unit[t]);
+            after[t] = MIN(after[t], with * per_unit[t]);
+        }
     }
 }
 
-INLINED int64_t usable(const Sums *restrict sums, const float *restrict copies, const Problem *problem) {
-    int64_t total = 0;
+INLINED int32_t usable_by_type(Part sum, float copies, float count, float weight) {
+    const float fitting = MIN(copies, (float)(int32_t)(sum.slots / count));
+    const float filled = sum.packed * (fitting * count / MAX(sum.slots, 1));
+    const float weighted = weight * (REACHABLE_PART * sum.reachable + (1 - REACHABLE_PART) * filled);
+    return (int32_t)(fitting >= 1 ? weighted : 0);
+}
+
+INLINED int32_t usable(const Sums *restrict sums, const float *restrict copies, const Problem *problem) {
+    int32_t total = 0;
     EACH(t, problem->types) {
-        const float count = problem->counts[t], slots = sums->slots[t];
-        const float fitting = MIN(copies[t], (float)(int32_t)(slots / count));
-        const float filled = sums->packed[t] * (fitting * count / MAX(slots, 1));
-        const float mixed = REACHABLE_PART * sums->reachable[t] + (1 - REACHABLE_PART) * filled;
-        total += (int32_t)(fitting >= 1 ? problem->weights[t] * mixed : 0);
+        const Part sum = {sums->slots[t], sums->reachable[t], sums->packed[t]};
+        total += usable_by_type(sum, copies[t], problem->counts[t], problem->weights[t]);
     }
     return total;
 }
 
-INLINED void change(Sums *sums, const Problem *problem, Size kind, float from, float to) {
-    add(sums, problem, kind, from, -1);
-    add(sums, problem, kind, to, 1);
+/* Likewise, if one accelerator had only `rest` left of `free`. */
+INLINED int32_t usable_if(const Sums *restrict sums, const float *restrict copies, const Problem *problem, Size kind,
+                          float free, float rest) {
+    const float *restrict shares = problem->shares + kind * problem->types;
+    int32_t total = 0;
+    EACH(t, problem->types) {
+        const Part old = part_of(free, shares[t]), new = part_of(rest, shares[t]);
+        const Part sum = {sums->slots[t] - old.slots + new.slots, sums->reachable[t] - old.reachable + new.reachable,
+                          sums->packed[t] - old.packed + new.packed};
+        total += usable_by_type(sum, copies[t], problem->counts[t], problem->weights[t]);
+    }
+    return total;
 }
 
 /* Lists in `options` the accelerators that could serve the ask, without those that are like an earlier one. */
@@ -91,42 +116,42 @@ INLINED Size list_options(Size *options, const Problem *problem, const int32_t *
 VECTORISED double cost_on(const Problem *problem, Size row, Size *options, int32_t *chosen) {
     const Size count = problem->first[row + 1] - problem->first[row];
     const int32_t *kind = problem->kind + problem->first[row];
-    float *left = memcpy(problem->left, problem->free + problem->first[row], count * sizeof(float)), copies[MAX_TYPES];
+    float *left = memcpy(problem->left, problem->free + problem->first[row], count * sizeof(float));
+    float copies_before[MAX_TYPES], copies[MAX_TYPES];
     Sums sums;
     EACH(t, problem->types) sums.slots[t] = sums.reachable[t] = sums.packed[t] = 0;
     for (Size a = 0, alike; a < count; a += alike) {
         for (alike = 1; a + alike < count && left[a + alike] == left[a] && kind[a + alike] == kind[a];) alike++;
         add(&sums, problem, kind[a], left[a], alike);
     }
-    count_copies(copies, problem, row, false);
-    const int64_t before = usable(&sums, copies, problem);
+    count_copies(copies_before, copies, problem, row);
+    const int32_t before = usable(&sums, copies_before, problem);
 
-    count_copies(copies, problem, row, true);
-    int32_t step = 0;
+    int32_t after = -1, step = 0;
     EACH(ask, problem->asks) {
         const float *shares = problem->ask_shares + ask * problem->kinds;
+        const int32_t times = problem->ask_counts[ask * problem->nodes + row];
         memset(problem->taken, 0, count);
-        EACH(_, problem->ask_counts[ask * problem->nodes + row]) {
+        EACH(time, times) {
             const Size listed = list_options(options, problem, kind, count, shares);
             if (!listed) break;
             Size best = options[0];
-            int64_t record = -1;
-            EACH(o, listed > 1 ? listed : 0) {
+            after = -1;
+            EACH(o, listed) {
                 const Size a = options[o];
-                const float rest = MAX(left[a] - shares[kind[a]], 0);
-                change(&sums, problem, kind[a], left[a], rest);
-                const int64_t after = usable(&sums, copies, problem);
-                change(&sums, problem, kind[a], rest, left[a]);
-                if (after > record || (after == record && left[a] < left[best])) record = after, best = a;
+                const int32_t then =
+                    usable_if(&sums, copies, problem, kind[a], left[a], MAX(left[a] - shares[kind[a]], 0));
+                if (then > after || (then == after && left[a] < left[best])) after = then, best = a;
             }
-            const float rest = MAX(left[best] - shares[kind[best]], 0);
-            change(&sums, problem, kind[best], left[best], rest);
-            left[best] = rest;
-            problem->taken[best] = problem->ask_distinct[ask];
             if (chosen && !chosen[best]) chosen[best] = ++step;
+            if (time + 1 == times && ask + 1 == problem->asks) break; /* nothing will read the sums again */
+            add(&sums, problem, kind[best], left[best], -1);
+            left[best] = MAX(left[best] - shares[kind[best]], 0);
+            add(&sums, problem, kind[best], left[best], 1);
+            problem->taken[best] = problem->ask_distinct[ask];
         }
     }
-    return (before - usable(&sums, copies, problem)) + before * FULLER_FIRST;
+    return (before - (after < 0 ? usable(&sums, copies, problem) : after)) + before * FULLER_FIRST;
 }
 
 static bool in_one_state(const Problem *problem, Size row, Size other) {

@@ -9,7 +9,8 @@ Accelerators are of one *kind* if every request so far takes the same of them. K
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from berth.engine.arrays import Floats, Ids
 from berth.engine.kernels.plain_fragmentation import NO_MATCH, Singles
 from berth.engine.state.cluster import Cluster
+from berth.model.devices import DeviceId
 from berth.model.resource_claims import MAX_DEVICES_IN_A_CLAIM, ExactRequest
 from berth.plugins.least_fragmentation.devices import Indexes, LocalDevices
 from berth.plugins.least_fragmentation.pod_types import is_extended
@@ -24,6 +26,7 @@ from berth.plugins.least_fragmentation.pod_types import is_extended
 FULL_NODE = 2**20
 
 _MOST_ASKS = 1024  # beyond this the table is made anew, which forgets them and the kinds that they told apart
+_MOST_CHANGES = 64  # beyond this it is quicker to work out what is free of all devices
 _ROUNDING = 1e-6  # far less than one of FULL_NODE, and far more than a float's error
 
 
@@ -48,6 +51,7 @@ class Accelerators:
         self._cluster, self.ledger = cluster, cluster.usage.ledger
         self._devices = devices = LocalDevices(cluster)
         self._asks: dict[Hashable, Ask] = {}
+        self._free: Singles | None = None
 
         lines, allocatable = self.ledger.lines, self.ledger.allocatable
         self._resources = sorted(name for name, line in lines.items() if is_extended(name) and allocatable[line].any())
@@ -55,9 +59,10 @@ class Accelerators:
         resource_of, resource_rows = np.nonzero(allocatable[resource_lines])
         self._cells = resource_lines[resource_of], resource_rows
 
-        # The devices come first, and then the resources. `_order` sorts them all by node.
+        # The devices come first, and then the resources. `_order` sorts them all by node, and `_places` is its inverse.
         rows = np.concatenate([devices.rows, resource_rows])
         self._order = rows.argsort(kind="stable")
+        self._places = self._order.argsort()
         self._rows = rows[self._order]
         self._family = self._in_order(devices.driver, devices.drivers + resource_of).astype(np.intp)
         self._units = np.zeros((devices.drivers + len(self._resources), len(cluster.nodes)))  # by family and node
@@ -84,12 +89,22 @@ class Accelerators:
             self.ledger is self._cluster.usage.ledger and len(self._asks) <= _MOST_ASKS and self._devices.is_current()
         )
 
-    def free(self) -> Singles:
-        units = self._devices.free()
+    def free(self, changed_devices: Collection[DeviceId]) -> Singles:
+        """Given the devices whose use has changed since the last call. The array is valid until the next."""
+        if self._free is None or len(changed_devices) > _MOST_CHANGES:
+            self._free = np.zeros(len(self), np.float32)
+            self._set_free(self._free, self._places[: len(self._devices)], self._devices.free())
+        else:
+            for index in self._devices.owners_of(changed_devices):
+                place = self._places.item(index)
+                self._free[place] = math.ceil(self._devices.free_of(index) * self._unit_size.item(place) - _ROUNDING)
         if self._resources:
             spare = self.ledger.allocatable[self._cells] - self.ledger.used[self._cells]
-            units = self._in_order(units, np.maximum(spare, 0))
-        return np.asarray(np.abs(np.ceil(units * self._unit_size - _ROUNDING)), np.float32)
+            self._set_free(self._free, self._places[len(self._devices) :], np.maximum(spare, 0))
+        return self._free
+
+    def _set_free(self, free: Singles, places: Indexes, units: Floats) -> None:
+        free[places] = np.ceil(units * self._unit_size[places] - _ROUNDING)
 
     def by_kind(self, asks: Sequence[Ask]) -> Singles:
         """Their shares, by ask and kind."""

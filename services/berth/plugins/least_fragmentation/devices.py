@@ -1,15 +1,15 @@
 """The devices that belong to one node each, seen as accelerators.
 
 A device is an accelerator, unless it is a partition: then its counter set is, and the device is a *part* of that. The
-use of an accelerator is one number. Of a shared device's capacities the fullest counts, and of a set's counters the mean.
-That only steers: whether a claim fits is for DynamicResources to say.
+use of an accelerator is one number. Of a shared device's capacities the fullest counts, and of a set's counters the
+mean. That only steers: whether a claim fits is for DynamicResources to say.
 """
 
 from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,9 @@ class LocalDevices:
         order = identities.argsort(kind="stable")
         self._slots, self._parts = local[order], parts[local[order]]
         _, self._starts, self._owners = np.unique(identities[order], return_index=True, return_inverse=True)
+        self._bounds: list[int] = [*self._starts.tolist(), len(self._slots)]
+        self._owner_of_slot = np.full(len(inventory), -1)
+        self._owner_of_slot[self._slots] = self._owners
 
         first_slots = self._slots[self._starts]
         self.rows: Indexes = self._row_of_slot[first_slots]
@@ -69,10 +72,23 @@ class LocalDevices:
         used = inventory.taken.astype(np.float64)
         for name, capacity in inventory.capacity.items():
             np.maximum(used, inventory.consumed[name] / np.maximum(capacity, 1), out=used)
-        used = used[self._slots] * self._parts
-        if len(self._slots) > len(self):
-            used = np.add.reduceat(used, self._starts)
-        return np.maximum(1 - used, 0)
+        return np.maximum(1 - np.bincount(self._owners, used[self._slots] * self._parts, len(self)), 0)
+
+    def free_of(self, accelerator: int) -> float:
+        """The same for one, at far less cost."""
+        inventory, total = self._inventory, 0.0
+        for place in range(self._bounds[accelerator], self._bounds[accelerator + 1]):
+            slot = self._slots.item(place)
+            used = float(inventory.taken.item(slot))
+            for name, capacity in inventory.capacity.items():
+                used = max(used, inventory.consumed[name].item(slot) / max(capacity.item(slot), 1))
+            total += used * self._parts.item(place)
+        return max(1 - total, 0)
+
+    def owners_of(self, device_ids: Iterable[DeviceId]) -> set[int]:
+        """Their accelerators."""
+        slots = self._inventory.slots
+        return {self._owner_of_slot.item(slots[device_id]) for device_id in device_ids if device_id in slots} - {-1}
 
     def shares(self, request: ExactRequest) -> Floats:
         """By accelerator: the least of it that one device of the request takes, up to 1. Infinite if none matches."""
@@ -83,9 +99,8 @@ class LocalDevices:
 
     def slots_of(self, accelerator: int) -> list[int]:
         """Its smallest parts first, so that a request that several sizes would meet leaves the large ones."""
-        start, end = self._owners.searchsorted([accelerator, accelerator + 1])
-        slots: list[int] = self._slots[start:end][self._parts[start:end].argsort(kind="stable")].tolist()
-        return slots
+        places = range(self._bounds[accelerator], self._bounds[accelerator + 1])
+        return [self._slots.item(place) for place in sorted(places, key=self._parts.item)]
 
     def _shares_by_device(self, request: ExactRequest) -> Floats:
         inventory, candidates = self._inventory, self._matcher.candidates(request)

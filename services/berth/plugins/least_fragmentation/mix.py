@@ -16,7 +16,8 @@ from berth.model.shape import Shape, Toleration
 from berth.plugins.least_fragmentation.accelerators import FULL_NODE, Accelerators, Ask, Family
 from berth.plugins.least_fragmentation.pod_types import PodType, extended_requests
 
-_TOTAL_WEIGHT = 256  # with FULL_NODE, each of the kernel's terms stays within 32 bits
+_TOTAL_WEIGHT = 128  # the kernel's sums stay within 32 bits, for a type that can use up to 16 times FULL_NODE
+_VECTOR = 8  # the kernel is fastest on a multiple of so many types
 _MOST_FAMILIES = 32
 # A node has more of such a resource than it can have pods, so it cannot be stranded. Plugins for /dev/kvm offer 1,000.
 _NEGLIGIBLE = FULL_NODE / 256
@@ -44,8 +45,11 @@ class MixTable:
         imagined = [column for family in families for column in _imagined_pods(family, cluster)]
         learned = [_column_of(pod_type, accelerators, cluster) for pod_type in pod_types]
         columns = [*imagined, *filter(None, learned)]
-        self._imagined = len(imagined)
-        self._has_column: Mask = np.array([column is not None for column in learned], np.bool_)
+        self._sampled = np.flatnonzero([column is not None for column in learned])
+        self._learned = slice(len(imagined), len(columns))
+        padding = -len(columns) % _VECTOR
+        self._pods: Floats = np.array([1.0] * len(columns) + [0.0] * padding)  # by column
+        columns += columns[:1] * padding
 
         lines = accelerators.ledger.lines
         self.resources = sorted({name for column in columns for name in column.requests if name in lines})
@@ -61,9 +65,8 @@ class MixTable:
         return len(self._counts)
 
     def weighed(self, sampled_pods: Floats) -> Mix:
-        pods = np.ones(len(self))
-        pods[self._imagined :] = sampled_pods[self._has_column]
-        weights = (pods * (_TOTAL_WEIGHT / pods.sum())).astype(np.float32)
+        self._pods[self._learned] = sampled_pods[self._sampled]
+        weights = (self._pods * (_TOTAL_WEIGHT / self._pods.sum())).astype(np.float32)
         return Mix(weights, self._eligible, self._per_unit, self._shares, self._counts)
 
 

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-import numpy as np
-
-from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
+from berth.engine.arrays import Mask, Scores
 from berth.engine.framework.plugin import ChoosesDevices, Cycle, Score
 from berth.engine.kernels import kernels
 from berth.plugins.least_fragmentation.tables import Problem, Tables
@@ -14,9 +12,8 @@ class LeastFragmentation(Score, ChoosesDevices):
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         if (problem := self._problem(cycle)) is None:
             return None
-        return _cheapest_first(
-            kernels.fragmentation_costs(problem.supply, problem.mix, problem.pod, feasible), feasible
-        )
+        costs = kernels.fragmentation_costs(problem.supply, problem.mix, problem.pod, feasible)
+        return kernels.normalize([], -costs, feasible)  # it rounds down, so the least lead tells
 
     def device_order(self, cycle: Cycle, node: str) -> list[int]:
         if (problem := self._problem(cycle)) is None:
@@ -31,12 +28,3 @@ class LeastFragmentation(Score, ChoosesDevices):
             cycle.state[self.name] = cycle.cluster.tracker(Tables).problem_for(cycle.pod)
         problem: Problem | None = cycle.state[self.name]
         return problem
-
-
-def _cheapest_first(costs: Floats, feasible: Mask) -> Scores:
-    """Only the cheapest nodes get the full score, however slight their lead."""
-    feasible_costs = costs[feasible]
-    lowest, highest = feasible_costs.min(), feasible_costs.max()
-    scores = np.zeros(len(costs), np.uint8)
-    scores[feasible] = MAX_SCORE - np.ceil((feasible_costs - lowest) / (highest - lowest or 1) * MAX_SCORE)
-    return scores

@@ -44,6 +44,13 @@ class Sample(NamedTuple):
     key: bytes  # the same for the same types
 
 
+class _Drawn(NamedTuple):
+    slots: NDArray[np.intp]
+    threshold: float  # no type stands for fewer pods
+    key: bytes
+    members: frozenset[int]  # the slots again
+
+
 def is_extended(resource: str) -> bool:
     domain, slash, _ = resource.partition("/")
     return resource.startswith(IMPLICIT_PREFIX) or (bool(slash) and not domain.endswith("kubernetes.io"))
@@ -92,6 +99,7 @@ class PodTypes(Tracker):
         self._slots: dict[PodType, int] = {}
         self._type_of: dict[str, PodType] = {}  # by resident
         self._users: dict[_Source, dict[str, Resident]] = {}
+        self._drawn: _Drawn | None = None  # one more pod of a type that is in it does not change it
         self._counts: Floats = np.zeros(SAMPLE_SIZE)
         self._draws: Floats = np.zeros(SAMPLE_SIZE)
 
@@ -122,6 +130,12 @@ class PodTypes(Tracker):
 
         This is priority sampling. To take the commonest alone would drop a workload whose pods all differ in size.
         """
+        if self._drawn is None:
+            self._drawn = self._draw_sample()
+        slots, threshold, key, _ = self._drawn
+        return Sample(slots, np.maximum(self._counts[slots], threshold), key)
+
+    def _draw_sample(self) -> _Drawn:
         counts, draws = self._counts[: len(self.in_slots)], self._draws[: len(self.in_slots)]
         slots, threshold = np.arange(len(counts)), 0.0
         if len(counts) > SAMPLE_SIZE:
@@ -129,7 +143,7 @@ class PodTypes(Tracker):
             ranked = np.argpartition(priorities, -SAMPLE_SIZE - 1)
             slots, threshold = ranked[-SAMPLE_SIZE:], priorities[ranked[-SAMPLE_SIZE - 1]]
         slots = slots[draws[slots].argsort()]  # an order that does not depend on which came first
-        return Sample(slots, np.maximum(counts[slots], threshold), draws[slots].tobytes())
+        return _Drawn(slots, threshold, draws[slots].tobytes(), frozenset(slots.tolist()))
 
     def _learn(self, resident: Resident) -> None:
         pod = resident.pod
@@ -143,6 +157,8 @@ class PodTypes(Tracker):
         if slot is None:
             slot = self._add(pod_type)
         self._counts[slot] += sign
+        if self._drawn and (sign < 0 or slot not in self._drawn.members):
+            self._drawn = None
         if not self._counts[slot]:
             self._remove(slot)
 

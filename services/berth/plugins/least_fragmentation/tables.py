@@ -31,11 +31,13 @@ class Tables(Tracker):
         self._accelerators: Accelerators | None = None
         self._mix: MixTable | None = None
         self._mix_made_for: object = None
+        self._changed_devices = cluster.claims.follow()
 
     def problem_for(self, pod: Pod) -> Problem | None:
         """None if the cluster has nothing that could be stranded."""
         accelerators = self._current_accelerators()
         if not accelerators:
+            self._changed_devices.clear()
             return None
         asks = list(self._asks_of(pod, accelerators))  # before the mix, since they may tell further kinds apart
         sample = self.cluster.tracker(PodTypes).sample()
@@ -44,7 +46,9 @@ class Tables(Tracker):
             return None
         ledger = accelerators.ledger
         spare = ledger.allocatable[table.lines] - ledger.used[table.lines]
-        supply = Supply(spare, accelerators.first, accelerators.free(), accelerators.kind, accelerators.kinds)
+        free = accelerators.free(self._changed_devices)
+        self._changed_devices.clear()
+        supply = Supply(spare, accelerators.first, free, accelerators.kind, accelerators.kinds)
 
         requests = {PODS: 1, **dict(pod.demand.requests)}
         counts = np.zeros((len(asks), len(self.cluster.nodes)), np.int32)
