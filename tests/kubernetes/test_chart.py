@@ -177,6 +177,7 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
             assert len(cluster.bound(2 * count)) == 2 * count
         assert cluster.call("GET", f"{collection(machines)}/md")["spec"]["replicas"] == 3
         client.pause("scaling")
+        assert list(client.simulate().warnings) == [], "the worker reaches the watcher, which may list every kind"
         cluster.create(
             resource("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=9),
             pod_json("urgent", 3, priorityClassName="urgent", **OURS),
