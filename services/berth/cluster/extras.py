@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
 import msgspec
 
-from berth.cluster.client import ApiClient, resource_path
-from berth.cluster.discovery import Discovery, in_any_version
-from berth.cluster.reading import list_all
+from berth.cluster.client import ApiClient, QueryParameters, resource_path
+from berth.cluster.discovery import Discovery
+from berth.cluster.reading import PAGE_SIZE, list_all, pages
 from berth.cluster.replies import ApiError
 from berth.manifests.reader import EXTRAS
 from berth.model.outage import Outage
@@ -53,14 +54,33 @@ async def list_version(api: ApiClient, api_version: str, plural: str) -> Listed:
 
 async def list_extra(api: ApiClient, discovery: Discovery, extra: ExtraResource) -> Listed | None:
     """None if the cluster lacks the kind. Raises ApiError."""
+    whole = [page async for page in pages_of_extra(api, discovery, extra)]
+    return Listed([item for page in whole for item in page.items], whole[0].api_version) if whole else None
+
+
+async def pages_of_extra(
+    api: ApiClient,
+    discovery: Discovery,
+    extra: ExtraResource,
+    query: QueryParameters | None = None,
+    size: int = PAGE_SIZE,
+) -> AsyncGenerator[Listed]:
+    """In the version that berth knows, or else in another. No page if the cluster lacks the kind. Raises ApiError."""
     served = await discovery.versions(extra.group) if extra.group else None
-    if served == []:  # RBAC would forbid the list before anyone looked whether the kind exists
-        return None
-    # The version that berth knows goes first.
-    versions = sorted(served or [extra.api_version], key=lambda version: version != extra.api_version)
-    try:
-        return await in_any_version(versions, lambda version: list_version(api, version, extra.plural))
-    except ApiError as error:
-        if error.reply.status == 404:
-            return None
-        raise
+    # A group that is not served is not asked for: RBAC would forbid the list before anyone looked whether it exists.
+    versions = [extra.api_version] if served is None else served
+    failure: ApiError | None = None
+    for version in sorted(versions, key=lambda version: version != extra.api_version):
+        has_begun = False
+        try:
+            async for page in pages(api, resource_path(version, extra.plural), query, size):
+                has_begun = True
+                yield Listed(page.items, version)
+            return
+        except ApiError as error:
+            if has_begun:
+                raise
+            if error.reply.status != 404:
+                failure = failure or error
+    if failure:
+        raise failure

@@ -9,12 +9,12 @@ import asyncio
 import pickle
 import sys
 import time
-from collections.abc import Iterator
+from itertools import chain
 
 from berth.cluster.client import ApiClient
 from berth.cluster.credentials import Credentials
 from berth.cluster.discovery import Discovery
-from berth.cluster.extras import TOO_SLOW, ExtraResource, Listed, extra_resources, list_extra
+from berth.cluster.extras import TOO_SLOW, ExtraResource, extra_resources, pages_of_extra
 from berth.cluster.replies import ApiError
 from berth.cluster.server_version import read_server_version
 from berth.manifests.assembly import extras_to_save
@@ -22,39 +22,31 @@ from berth.manifests.reader import Reader
 from berth.manifests.snapshot import write_snapshot
 from berth.watcher.workloads import ITEMS_IN_A_PART
 
-_PATIENCE_SECONDS = 20.0
+_PATIENCE_SECONDS = 20.0  # for one page
+# Most ReplicaSets are old revisions of a Deployment, which has the template too.
+_QUERIES = {"ReplicaSet": {"labelSelector": "!pod-template-hash"}}
 
 
 async def documents_of_cluster(api: ApiClient, patience: float = _PATIENCE_SECONDS) -> list[bytes]:
     discovery = Discovery(api)
+    listings = asyncio.gather(*(_documents_of(api, discovery, extra, patience) for extra in extra_resources()))
+    version, by_kind = await asyncio.gather(read_server_version(api), listings)
+    return [write_snapshot([], time.time(), server_version=version), *chain.from_iterable(by_kind)]
 
-    async def fetch(extra: ExtraResource) -> Listed | str | None:
-        """A text says why the kind could not be listed."""
-        try:
-            return await asyncio.wait_for(list_extra(api, discovery, extra), patience)
-        except ApiError as error:
-            return error.reply.summary
-        except TimeoutError:
-            return TOO_SLOW
 
-    extras = extra_resources()
-    version, outcomes = await asyncio.gather(read_server_version(api), asyncio.gather(*map(fetch, extras)))
-    documents = [write_snapshot([], time.time(), server_version=version)]
-    for extra, outcome in zip(extras, outcomes, strict=True):
-        if isinstance(outcome, str):
-            documents.append(write_snapshot([extra.outage(outcome)], time.time()))
-        elif outcome:
-            documents += _without_secrets(extra, outcome)
+async def _documents_of(api: ApiClient, discovery: Discovery, extra: ExtraResource, patience: float) -> list[bytes]:
+    """Each page is cut down as it comes, since this process shares the watcher's memory limit."""
+    documents, pages = [], pages_of_extra(api, discovery, extra, _QUERIES.get(extra.name), ITEMS_IN_A_PART)
+    try:
+        while page := await asyncio.wait_for(anext(pages, None), patience):
+            reader = Reader()
+            reader.add_existing(page.items, page.api_version, extra.kind, "the cluster")
+            documents.append(write_snapshot([], time.time(), extras_to_save(reader), warnings=reader.warnings))
+    except ApiError as error:
+        documents.append(write_snapshot([extra.outage(error.reply.summary)], time.time()))
+    except TimeoutError:
+        documents.append(write_snapshot([extra.outage(TOO_SLOW)], time.time()))
     return documents
-
-
-def _without_secrets(extra: ExtraResource, listed: Listed) -> Iterator[bytes]:
-    for start in range(0, len(listed.items), ITEMS_IN_A_PART):
-        reader = Reader()
-        reader.add_existing(
-            listed.items[start : start + ITEMS_IN_A_PART], listed.api_version, extra.kind, "the cluster"
-        )
-        yield write_snapshot([], time.time(), extras_to_save(reader), warnings=reader.warnings)
 
 
 async def _main() -> None:
