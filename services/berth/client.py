@@ -89,6 +89,19 @@ class Client:
             worker_pb2.SimulateRequest(subject=_subject(objects, isolated, scope), what_if=what_if), **self._call
         )
 
+    def check(
+        self,
+        change: Manifests = "",
+        *,
+        cluster: Manifests | None = None,
+        what_if: WhatIf | None = None,
+        **scope: Unpack[Scope],
+    ) -> worker_pb2.CheckResponse:
+        """Against the served cluster, unless another is given."""
+        subject = _subject(cluster or "", cluster is not None, scope)
+        subject.change.CopyFrom(_subject(change, False, {}).objects)
+        return self._worker.Check(worker_pb2.CheckRequest(subject=subject, what_if=what_if), **self._call)
+
     def why(
         self, pod: str = "", objects: Manifests = "", *, isolated: bool = False, node: str = "", **scope: Unpack[Scope]
     ) -> worker_pb2.WhyResponse:

@@ -97,9 +97,12 @@ def test_capacity_counts_after_the_pending_pods_and_says_what_stops_the_next():
 def test_a_drain_moves_what_can_move_and_warns_of_the_rest():
     pods = [*replicas_json(1, on="a"), pod_json("agent", on="a", owner="DaemonSet/agent"), pod_json("bare", on="a")]
     answer = ask("simulate", [*ZONES[:2], *pods, budget_json("web", 0)], drain=("a",))
-    assert homes(answer) == {"web-0": "b", "bare": "b"}
+    assert homes(answer) == {"bare": "b"}
+    assert [(entry["pod"], entry["reason"]) for entry in answer["unschedulable"]] == [
+        ("default/web-0", "EvictionBlocked")
+    ]
     assert answer["warnings"] == [
-        "PodDisruptionBudget default/web would block the drain",
+        "PodDisruptionBudget default/web allows no disruption (1 healthy, 1 needed), which would block the drain",
         "default/bare has no controller, so nothing would make it again",
     ]
 

@@ -26,6 +26,7 @@
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list]}
 - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mxjobs, mpijobs], verbs: [list]}
 - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list]}
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
 - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list]}
 {{- if not .shadow }}

@@ -18,7 +18,7 @@ from berth.cli.sources import Sources, source_options
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.errors import BadInput
-from berth.questions.answers import EstimateAnswer, SimulateAnswer, StatusAnswer, WhyAnswer
+from berth.questions.answers import CheckAnswer, EstimateAnswer, SimulateAnswer, StatusAnswer, WhyAnswer
 from berth.questions.question import A, Question, R
 
 EXIT_FAILED_ON = 1
@@ -35,6 +35,9 @@ question_options: Decorator = stacked(
 )
 fail_on_option: Decorator = click.option(
     "--fail-on", type=click.Choice(["unschedulable", "new-unschedulable"]), help="Exit with 1 if there are such pods."
+)
+allow_unknown_option: Decorator = click.option(
+    "--allow-unknown", is_flag=True, help="Exit with 0 for the verdict unknown."
 )
 
 
@@ -60,6 +63,7 @@ def prepare(question: Question[R, A], sources: Sources, request: R) -> tuple[Rea
 
 def ask(question: Question[R, A], flags: dict[str, Any]) -> None:
     output, fail_on, at = flags.pop("output"), flags.pop("fail_on", None), flags.pop("at")
+    passing_verdicts = ("pass", "unknown") if flags.pop("allow_unknown", False) else ("pass",)
     sources = Sources.from_flags(flags)
     with progress("Reading") as say:
         reader, config, request = prepare(question, sources, question.request(at=_seconds(at), **flags))
@@ -75,6 +79,8 @@ def ask(question: Question[R, A], flags: dict[str, Any]) -> None:
             answer.degraded[:0] = reported_troubles(sources.server)
     show(answer, output)
     _leave_to_the_exit(reader, answer)
+    if isinstance(answer, CheckAnswer) and answer.verdict not in passing_verdicts:
+        raise SystemExit(EXIT_FAILED_ON)
     if fail_on and isinstance(answer, SimulateAnswer | EstimateAnswer):
         from berth.questions.what_if import all_unschedulable
 

@@ -8,12 +8,12 @@ from typing import Any, get_origin, get_type_hints
 
 import click
 
-from berth.cli.asking import ask, fail_on_option, question_options
+from berth.cli.asking import allow_unknown_option, ask, fail_on_option, question_options
 from berth.cli.options import Decorator, output_option_with, parse_limits, stacked
 from berth.estimator.question import ESTIMATE
-from berth.questions.catalogue import CAPACITY, EXPLAIN, SIMULATE, STATUS, WHY
+from berth.questions.catalogue import CAPACITY, CHECK, EXPLAIN, SIMULATE, STATUS, WHY
 from berth.questions.question import A, Question, R
-from berth.questions.requests import Argument, Flag, Request, WhatIfRequest
+from berth.questions.requests import Argument, CheckRequest, Flag, Request, WhatIfRequest
 from berth.rebalancer.question import REBALANCE
 
 
@@ -23,7 +23,9 @@ def command_for(question: Question[R, A]) -> click.Command:
 
     output_option = output_option_with("markdown") if question.has_markdown else output_option_with()
     options = [question_options, output_option, *request_options(question.request)]
-    if issubclass(question.request, WhatIfRequest):
+    if issubclass(question.request, CheckRequest):
+        options.append(allow_unknown_option)
+    elif issubclass(question.request, WhatIfRequest):
         options.append(fail_on_option)
     return click.command(question.name, help=inspect.cleandoc(question.help))(stacked(*options)(run))
 
@@ -67,6 +69,7 @@ def _resource_amounts(context: click.Context, _: click.Parameter, pairs: tuple[s
 
 explain = command_for(EXPLAIN)
 simulate = command_for(SIMULATE)
+check = command_for(CHECK)
 why = command_for(WHY)
 status = command_for(STATUS)
 capacity = command_for(CAPACITY)

@@ -10,7 +10,8 @@ import click
 
 from berth.cli.sources import Sources, source_options
 from berth.cli.text import harmless
-from berth.manifests.assembly import assemble, extras_to_save
+from berth.manifests.assembly import assemble
+from berth.manifests.saving import extras_to_save
 from berth.manifests.snapshot import write_snapshot
 from berth.model.errors import BadInput
 from berth.questions.scope import Scope
@@ -37,7 +38,6 @@ def snapshot(namespace: str, selector: str, **flags: Any) -> None:
     objects = [*given.objects, *given.pods, *given.made]
     taken_at = reader.taken_at or time.time()
     sys.stdout.buffer.write(write_snapshot(objects, taken_at, extras, reader.server_version) + b"\n")
-    for warning in dict.fromkeys(
-        [*given.warnings, *(f"the rollout of {rollout.name} is not saved" for rollout in given.rollouts)]
-    ):
+    rollouts = [workload.id for workload in given.inventory.workloads if workload.rolls and workload.live]
+    for warning in dict.fromkeys([*given.warnings, *(f"the rollout of {name} is not saved" for name in rollouts)]):
         click.echo(f"warning: {harmless(warning)}", err=True)

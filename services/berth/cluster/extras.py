@@ -11,7 +11,7 @@ from berth.cluster.client import ApiClient, QueryParameters, resource_path
 from berth.cluster.discovery import Discovery
 from berth.cluster.reading import PAGE_SIZE, list_all, pages
 from berth.cluster.replies import ApiError
-from berth.manifests.reader import EXTRAS
+from berth.manifests.extras import EXTRAS
 from berth.model.outage import Outage
 
 TOO_SLOW = "the API server was too slow, or asked berth to wait"

@@ -1,16 +1,13 @@
-"""`estimate`."""
+"""One plan for some pods, and the answer that tells it."""
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Mapping
-from functools import partial
+from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
-from msgspec import Raw
 
 from berth.estimator.cutting import least_price
 from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
@@ -25,7 +22,6 @@ from berth.estimator.vetting import Vetting
 from berth.estimator.wrong_templates import rule_out_wrong_templates
 from berth.model.decision import Unschedulable
 from berth.model.pod import Pod
-from berth.model.quantity import amounts
 from berth.model.reservation import Reservation
 from berth.questions.answers import (
     EstimateAnswer,
@@ -36,54 +32,9 @@ from berth.questions.answers import (
     PodMove,
     UnschedulablePod,
 )
-from berth.questions.requests import EstimateRequest
-from berth.questions.what_if import under_each_disturbance
 from berth.questions.world import World
 
 _KINDS_EXPLAINED = 200
-
-
-def estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
-    goals = Goals(
-        limits=amounts(request.limits), prefer_priority=request.prefer_priority, seconds=request.solver_seconds
-    )
-    return under_each_disturbance(world, request, partial(_estimate, world, goals, scale_down=request.scale_down))
-
-
-def _estimate(world: World, goals: Goals, pods: list[Pod], *, scale_down: bool) -> EstimateAnswer:
-    with world.cluster.what_if():
-        for rollout in world.input.rollouts:  # at its peak: all the new pods, and the surge of old ones
-            for pod in rollout.old[rollout.surge :]:
-                world.cluster.remove_pod(pod.uid)
-            replaced = {pod.uid for pod in rollout.old}
-            pods = [*(pod for pod in pods if pod.uid not in replaced), *rollout.new]
-        with _extenders(world) as extenders:
-            return Estimate(world, goals, pods, extenders, _groups_from_files(world)).answer(scale_down=scale_down)
-
-
-@contextlib.contextmanager
-def _extenders(world: World) -> Iterator[ExtenderFilters | None]:
-    if not (world.call_extenders and world.config.extenders):
-        yield None
-        return
-    from berth.estimator.extender_calls import ExtenderCalls  # aiohttp is slow to import
-    from berth.extenders.payloads import pod_json
-
-    async def manifest_of(pod: Pod) -> object:
-        found = world.reader.found.get("Pod", {}).get(pod.key)
-        return Raw(found.raw) if found and len(found.raw) else pod_json(pod)
-
-    with ExtenderCalls(world.config.extenders, manifest_of, world.warnings) as extenders:
-        yield extenders
-
-
-def _groups_from_files(world: World) -> set[str]:
-    return {
-        found.written.metadata.name
-        for kind in ("NodeGroup", "MachineDeployment")
-        for found in world.reader.found.get(kind, {}).values()
-        if not found.existing
-    }
 
 
 class Estimate:
@@ -94,10 +45,12 @@ class Estimate:
         pods: list[Pod],
         extenders: ExtenderFilters | None,
         groups_from_files: Collection[str] = (),
+        pools: list[Pool] | None = None,
     ) -> None:
+        """With `pools`, it goes on from an earlier survey of the same cluster."""
         self._world, self._engine, self._extenders = world, world.engine, extenders
         vetting = Vetting(groups_from_files)
-        self.pools = survey(world.engine, world.now, world.warnings, vetting)
+        self.pools = survey(world.engine, world.now, world.warnings, vetting) if pools is None else pools
         self.groups_set_aside = vetting.set_aside
         verdicts = ExtenderVerdicts()
         if extenders:
@@ -160,6 +113,11 @@ class Estimate:
                         NodeDrain(node, [PodMove(pod.key, to) for pod, to in moves]) for node, moves in drains
                     ]
         return answer
+
+    def assignments(self) -> dict[str, str]:
+        """By UID: the pod's node, under its name in the answer."""
+        names = self._names()
+        return {uid: names.get(node, node) for uid, node in self.plan.assignments.items()}
 
     def _names(self) -> dict[str, str]:
         """GROUP-new-0 and so on, with those on their way first."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
-    from berth.estimator.answer import estimate
+    from berth.estimator.estimating import estimate
 
     return narrow_estimate(world, estimate(world, request))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from berth.controllers.nodes import cordoned
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
@@ -18,7 +19,6 @@ from berth.estimator.proof import Plan
 from berth.model.decision import ExtenderResults
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.questions.what_if import cordoned
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KEEP = (

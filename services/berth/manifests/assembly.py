@@ -2,71 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
 
 from msgspec.structs import replace
 
+from berth.controllers.admission import Admission
+from berth.controllers.inventory import Inventory
+from berth.controllers.provisioning import Provisioner
+from berth.controllers.schema import QuotaJson
+from berth.controllers.template import new_claim
+from berth.controllers.workload import Workload, required_template
 from berth.engine.state.indexes import SelectorIndex
-from berth.manifests.admission import Admission
 from berth.manifests.budgets import completed, needs_completing
-from berth.manifests.claims import MadeClaims
+from berth.manifests.extras import ADMISSION_RULES
 from berth.manifests.pod_groups import priority_warnings
 from berth.manifests.pods import PodBuilder
-from berth.manifests.reader import EXTRAS, Found, Reader
+from berth.manifests.reader import Found, Reader
+from berth.manifests.readiness import Readiness
 from berth.manifests.unknown_fields import UnknownFieldUse, unknown_field_uses
-from berth.manifests.workload_schema import WorkloadJson
-from berth.manifests.workloads import Rollout, Workload
+from berth.manifests.versions import after_applying, still_bound
+from berth.manifests.workloads import WorkloadFinder
 from berth.model.errors import BadInput
 from berth.model.kinds import source_for
 from berth.model.limits import MAX_MADE_PODS
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
-from berth.model.wire.base import decode_loosely, kept_annotations
-from berth.model.wire.decoding import from_document
+from berth.model.storage import VolumeClaim
 from berth.model.wire.pod import parse_pod_in_part
-from berth.model.workloads import DisruptionBudget, ReplicaSet, StatefulSet
+from berth.model.wire.pod_schema import PodSpec
+from berth.model.workloads import DisruptionBudget
 
 
 @dataclass
 class Input:
     objects: list[Object] = field(default_factory=list)  # all but pods
     pods: list[Pod] = field(default_factory=list)  # those that are written out
-    made: list[Pod] = field(default_factory=list)  # those that workloads stand for
-    rollouts: list[Rollout] = field(default_factory=list)
+    made: list[Pod] = field(default_factory=list)  # those that workloads lack
+    rolled_out: list[Pod] = field(default_factory=list)  # those that are to replace a workload's present pods
     samples: dict[str, Pod] = field(default_factory=dict)  # a pod of each workload, by "kind/namespace/name"
-    with_own_claims: set[str] = field(default_factory=set)  # those samples whose replicas each get volumes
     unknown_fields: list[UnknownFieldUse] = field(default_factory=list)  # each is among the warnings too
     warnings: list[str] = field(default_factory=list)
+    not_understood: list[str] = field(default_factory=list)  # those of the warnings that leave a verdict open
+    inventory: Inventory = field(init=False, compare=False)
 
 
 def assemble(reader: Reader) -> Input:
     return _Assembly(reader).result
 
 
-@contextmanager
-def _located(found: Found, key: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise error.within(found.origin, f"{found.written.kind} {key}") from None
+def sample_key(workload: Workload) -> str:
+    return f"{workload.kind.lower()}/{workload.namespace}/{workload.name}"
 
 
 class _Assembly:
     def __init__(self, reader: Reader) -> None:
-        self._found = reader.found
-        self.result = result = Input(warnings=reader.warnings)
-        self._admission = Admission(
-            (found.written for kind in EXTRAS for found in self._of(kind).values()), result.warnings
-        )
+        self._reader, self._found = reader, reader.found
+        self.result = result = Input(warnings=reader.warnings, not_understood=reader.not_understood)
+        rules = (found.written for kind in ADMISSION_RULES for found in self._of(kind).values())
+        self._admission = Admission(rules, result.warnings)
         self._add_pods(PodBuilder(reader.decode_pod, self._admission))
         for kind, of_kind in self._found.items():
-            for key, found in of_kind.items() if kind != "Pod" else ():
-                self._add_object(key, found)
+            for found in of_kind.values() if kind != "Pod" else ():
+                self._add_object(found)
         self._add_workloads()
         self._complete_budgets()
         result.unknown_fields = unknown_field_uses(chain(result.pods, result.made, result.objects), result.samples)
@@ -76,115 +75,113 @@ class _Assembly:
     def _of(self, kind: str) -> dict[str, Found]:
         return self._found.get(kind, {})
 
-    def _refuse(self, error: BadInput, key: str, found: Found) -> None:
-        kind = found.written.kind if found.written else "Pod"
-        if not found.existing:
-            raise error.within(found.origin, f"{kind} {key}") from None
-        self.result.warnings.append(f"left out {kind} {key}: {error}")
-
     def _add_pods(self, builder: PodBuilder) -> None:
         for key, found in self._of("Pod").items():
             try:
                 self.result.pods.append(builder.build(key, found))
             except BadInput as error:
-                if found.existing and (pod := parse_pod_in_part(found.raw)):
+                if not found.existing:
+                    raise error.within(found.origin, f"Pod {key}") from None
+                if pod := parse_pod_in_part(found.raw):
                     self.result.pods.append(pod)
                 else:
-                    self._refuse(error, key, found)
+                    self.result.warnings.append(f"left out Pod {key}: {error}")
 
-    def _add_object(self, key: str, found: Found) -> None:
+    def _add_object(self, found: Found) -> None:
+        if isinstance(found.written, Object):
+            self.result.objects.append(found.written)
+            return
+        with self._reader.locating(found):
+            obj = self._built(found)
+            if obj and found.in_change and found.earlier and (earlier := self._built(found.earlier)):
+                obj = still_bound(earlier, obj)
+            self.result.objects += filter(None, [obj])
+
+    def _built(self, found: Found) -> Object | None:
+        """None for a kind that the model lacks."""
         written = found.written
-        try:
-            if isinstance(written, Object):
-                self.result.objects.append(written)
-            elif source := source_for(written.api_version, written.kind):
-                if written.kind == "DaemonSet":
-                    template = written.spec.template
-                    template.spec = self._admission.admit(template.spec, written.metadata.namespace or "default")
-                self.result.objects.append(source.parse.build(written))
-        except BadInput as error:
-            self._refuse(error, key, found)
+        if isinstance(written, Object):
+            return written
+        if not (source := source_for(written.api_version, written.kind)):
+            return None
+        if written.kind == "DaemonSet":
+            template = required_template(written.spec.template)
+            template = replace(template, spec=self._admission.admit(template.spec, written.metadata.namespace))
+            written = replace(written, spec=replace(written.spec, template=template))
+        return source.parse.build(written)
 
     def _add_workloads(self) -> None:
-        workloads: list[tuple[Workload, Found]] = []
-        for kind in ("Deployment", ReplicaSet.__name__, StatefulSet.__name__, "Job"):
-            for key, found in self._of(kind).items():
-                if isinstance(found.written, WorkloadJson) and self._stands_alone(found):
-                    with _located(found, key):
-                        workloads.append((Workload(found.written, self._admission), found))
-        if not workloads:
+        result, found_pods = self.result, self._of("Pod")
+        finder = WorkloadFinder(self._reader, self._admission, result.pods)
+        result.inventory = Inventory(
+            workloads=list(finder.workloads),
+            pods=result.pods,
+            quotas=[after_applying(found, QuotaJson) for found in self._of("ResourceQuota").values()],
+            provisioner=Provisioner(result.objects, result.warnings),
+            new_pods=self._new_pods(),
+            new_claims=self._new_claims(),
+            is_ready=Readiness(result.pods, found_pods),
+            written_spec=self._written_spec,
+        )
+        result.warnings += finder.not_understood
+        result.not_understood += finder.not_understood
+        wanted = 0
+        for workload, found in finder.workloads.items():
+            with self._reader.locating(found):
+                wanted += sum(version.wanted for version in (workload, workload.before) if version and version.active)
+                if wanted > MAX_MADE_PODS:
+                    raise BadInput(f"the workloads stand for more than {MAX_MADE_PODS:,} pods", "spec.replicas")
+                self._add_workload(workload, found)
+
+    def _new_pods(self) -> set[str]:
+        found = self._of("Pod")
+        pods = self.result.pods if self._reader.changed_objects else ()
+        return {pod.uid for pod in pods if pod.pending and found[pod.key].in_change}
+
+    def _new_claims(self) -> dict[str, VolumeClaim]:
+        new = {key: found.written for key, found in self._of("VolumeClaim").items() if _is_new(found)}
+        return {key: new_claim(claim.metadata.name, claim.metadata.namespace, claim.spec) for key, claim in new.items()}
+
+    def _written_spec(self, pod: Pod) -> PodSpec | None:
+        found = self._of("Pod").get(pod.key)
+        if found is None or not len(found.raw) or isinstance(found.written, Pod):
+            return None
+        try:
+            return self._admission.admit((found.written or self._reader.decode_pod(found)).spec, pod.namespace)
+        except BadInput:  # a live pod that was read only in part
+            return None
+
+    def _add_workload(self, workload: Workload, found: Found) -> None:
+        result = self.result
+        if workload.templates and workload.kind != "DaemonSet":
+            result.samples[sample_key(workload)] = workload.templates[-1].sample
+        if workload.runs_on_a_schedule and not (workload.active or found.existing or found.in_change):
+            result.warnings.append("the pods of CronJobs that have not started are not counted")
+        if not workload.active:
             return
-        index: SelectorIndex[Workload] = SelectorIndex(lambda _: {})
-        jobs = {(workload.namespace, workload.name): workload for workload, _ in workloads if workload.kind == "Job"}
-        for workload, _ in workloads:
-            if workload.kind != "Job":
-                index.add(workload.selects, workload)
-        for pod in self.result.pods:
-            job = pod.owner.name if pod.owner and pod.owner.kind == "Job" else pod.labels.get("job-name", "")
-            for workload in [jobs[pod.namespace, job]] if (pod.namespace, job) in jobs else index.matching(pod):
-                if workload.may_own(pod):
-                    workload.pods.append(pod)
-        taken = {pod.key for pod in self.result.pods}
-        for workload, found in workloads:
-            with _located(found, f"{workload.namespace}/{workload.name}"):
-                self._expand(workload, found, taken)
+        doubts = [f"{workload.id}: {doubt}" for doubt in workload.doubts]
+        result.not_understood += doubts if workload.changed else []
+        result.warnings += [f"{workload.id}: {note}" for note in (*workload.not_understood, *workload.notes)]
+        result.objects += filter(None, [workload.spread_by()])
+        if not workload.runs_on_a_schedule:
+            self._add_its_pods(workload)
 
-    def _stands_alone(self, found: Found) -> bool:
-        """Not a ReplicaSet whose Deployment speaks for it, nor one that is only there for its selector."""
-        metadata = found.written.metadata
-        owner, namespace = metadata.controller, metadata.namespace or "default"
-        if owner and owner.kind == "Deployment" and f"{namespace}/{owner.name}" in self._of("Deployment"):
-            return False
-        return found.written.spec.template is not None or found.written.kind in ("Deployment", "Job")
-
-    def _expand(self, workload: Workload, found: Found, taken: set[str]) -> None:
-        result, live = self.result, workload.live
-        rolls = self._is_rollout(workload, found)
-        sample = workload.sample(None if rolls or not live else live[-1])
-        key = f"{workload.kind.lower()}/{workload.namespace}/{workload.name}"
-        result.samples[key] = sample
-        if workload.written.spec.volume_claim_templates:
-            result.with_own_claims.add(key)
-        if found.existing:
-            return  # its controller has made what it can
-        if len(result.made) + workload.wanted > MAX_MADE_PODS:
-            raise BadInput(f"the workloads stand for more than {MAX_MADE_PODS:,} pods", "spec.replicas")
-        if controller := workload.controller(sample):
-            result.objects.append(controller)
-        if rolls and workload.kind == "StatefulSet":
-            taken -= {pod.key for pod in live}
-        made = workload.make(sample, workload.wanted if rolls else max(0, workload.wanted - len(live)), taken)
-        pods = list(map(MadeClaims(workload, self._found, result.objects, result.warnings).give, made))
-        if rolls:
-            result.rollouts.append(workload.rollout(pods))
-            superseded = {pod.uid for pod in live if pod.pending}
-            result.pods = [pod for pod in result.pods if pod.uid not in superseded] if superseded else result.pods
-        elif sample.node_name:
+    def _add_its_pods(self, workload: Workload) -> None:
+        """For the questions that look at pods one by one. A rehearsal makes them anew, each in its turn."""
+        result, provisioner, live = self.result, self.result.inventory.provisioner, workload.live
+        new = workload.new_pods(live)
+        for pod, template in new:
+            for claim in template.claims_of(pod):
+                if claim.key not in provisioner.claims:
+                    result.objects += provisioner.provide(claim, workload.name)
+        pods = [pod for pod, _ in new]
+        if len(live) + len(pods) > workload.wanted:
+            result.rolled_out += pods
+        elif pods and all(pod.node_name for pod in pods):
             result.pods += pods
+            workload.pods += pods
         else:
             result.made += pods
-
-    def _is_rollout(self, workload: Workload, found: Found) -> bool:
-        earlier, live = found.earlier, workload.live
-        if found.existing or not live:
-            return False
-        if earlier is None or not isinstance(earlier.written, WorkloadJson) or not earlier.written.spec.template:
-            # A running berth keeps no templates, so its pods must tell.
-            new = workload.sample()
-            from_berth = all(
-                type(self._of("Pod")[pod.key].written) is Pod for pod in live if pod.key in self._of("Pod")
-            )
-            return from_berth and not any(
-                (pod.demand, pod.shape.images) == (new.demand, new.shape.images) for pod in live
-            )
-        if not (earlier.existing or earlier.written.metadata.uid):
-            return bool(_template(earlier) != _template(found))
-        # The API server has filled in defaults, so only what berth reads can be compared.
-        before, after = (
-            replace(version.sample(), labels={}, owner=None)
-            for version in (Workload(earlier.written, self._admission), workload)
-        )
-        return before != after
 
     def _complete_budgets(self) -> None:
         objects, found = self.result.objects, self._of(DisruptionBudget.__name__)
@@ -201,19 +198,6 @@ class _Assembly:
             objects[place] = completed(budget, found[budget.key].written, pods, self._of("Pod"))
 
 
-def _template(found: Found) -> Any:
-    return decode_loosely(found.raw)["spec"]["template"]
-
-
-def extras_to_save(reader: Reader) -> list[Any]:
-    """What a snapshot needs beside the model, decoded again so that only the fields that berth reads remain."""
-    saved = []
-    for kind, extra in EXTRAS.items():
-        for found in reader.found.get(kind, {}).values() if extra.plural else ():
-            clean: Any = from_document(decode_loosely(found.raw), extra.schema)
-            clean.api_version, clean.kind = extra.api_version, kind
-            template = clean.spec.template if isinstance(clean, WorkloadJson) else None
-            for metadata in (clean.metadata, *([template.metadata] if template else [])):
-                metadata.annotations = kept_annotations(metadata.annotations) or None
-            saved.append(clean)
-    return saved
+def _is_new(found: Found) -> bool:
+    """One with a UID is from a cluster's dump."""
+    return found.in_change and not (found.existing or found.earlier or found.written.metadata.uid)

@@ -29,7 +29,9 @@ def completed(
     budget: DisruptionBudget, written: BudgetJson, pods: Sequence[Pod], found_pods: Mapping[str, Found]
 ) -> DisruptionBudget:
     """`pods` are the unfinished ones that it selects. Without a status, it gets what a controller would give."""
-    bound = [(pod, _stated(pod, found_pods.get(pod.key))) for pod in pods if pod.node_name and not pod.terminating]
+    bound = [
+        (pod, stated_status(pod, found_pods.get(pod.key))) for pod in pods if pod.node_name and not pod.terminating
+    ]
     pending = sorted(pod.name for pod, stated in bound if pod.phase == "Pending" and stated.phase)
     budget = replace(budget, pending_pods=tuple(pending))
     if written.status.disruptions_allowed is not None:
@@ -39,15 +41,15 @@ def completed(
     healthy = sum(
         pod.ready or not stated.phase or (pod.phase == "Running" and not tells_readiness) for pod, stated in bound
     )
-    spec = written.spec
-    desired, allowed = spec.desired_healthy(len(pods)), spec.allows(healthy, len(pods))
+    needed = budget.needs(len(pods))  # a budget that sets neither number allows nothing
+    desired, allowed = (0, 0) if needed is None else (needed, max(0, healthy - needed))
     if not tells_readiness and any(pod.phase == "Running" for pod, _ in bound):
         # Those pods look unready, and would go without charge if the budget were met.
         return replace(budget, allowed=allowed, unhealthy_policy="IfHealthyBudget", stale=False)
     return replace(budget, allowed=allowed, current_healthy=healthy, desired_healthy=desired, stale=False)
 
 
-def _stated(pod: Pod, found: Found | None) -> _Stated:
+def stated_status(pod: Pod, found: Found | None) -> _Stated:
     if found is None:  # a workload stands for it
         return _Stated(phase=False, conditions=False)
     if pod.ready or found.existing or not len(found.raw):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from berth.manifests.admission import Admission
+from berth.controllers.admission import Admission
 from berth.manifests.reader import Found
 from berth.model.pod import Pod
 from berth.model.wire.pod import build_pod

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from berth.manifests.admission import LimitRangeJson, PriorityClassJson, RuntimeClassJson
+from berth.manifests.extras import ADMISSION_RULES, EXTRAS, extra_name
+from berth.manifests.other_kinds import describes_pods
 from berth.manifests.snapshot import read_snapshot
 from berth.manifests.spelling import decode_checked
 from berth.manifests.text import documents
-from berth.manifests.workload_schema import WorkloadJson
 from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import KINDS, ApiResource, kind_name, source_for
 from berth.model.limits import MAX_NESTING
@@ -26,31 +27,9 @@ from berth.model.wire.pod import parse_pod_in_part
 from berth.model.wire.pod_schema import PodJson
 from berth.model.wire.selectors import Name
 
-
-class Extra(NamedTuple):
-    """A kind that matters only for the pods that it makes or changes."""
-
-    api_version: str
-    plural: str
-    namespaced: bool
-    schema: type
-
-
-EXTRAS = {
-    "Deployment": Extra("apps/v1", "deployments", True, WorkloadJson),
-    "ReplicaSet": Extra("apps/v1", "", True, WorkloadJson),
-    "StatefulSet": Extra("apps/v1", "", True, WorkloadJson),
-    "Job": Extra("batch/v1", "", True, WorkloadJson),
-    "PriorityClass": Extra("scheduling.k8s.io/v1", "priorityclasses", False, PriorityClassJson),
-    "RuntimeClass": Extra("node.k8s.io/v1", "runtimeclasses", False, RuntimeClassJson),
-    "LimitRange": Extra("v1", "limitranges", True, LimitRangeJson),
-}
-_NOT_COUNTED = {
-    "CronJob": "the pods of CronJobs that have not started are not counted",
-    "ResourceQuota": "ResourceQuotas are not applied to the pods of workloads",
-    "KubeSchedulerConfiguration": "a KubeSchedulerConfiguration among the objects is not used: give it with --config",
-}
 IN_A_CALL = "objects"  # the origin of what comes over gRPC
+_STORAGE_KINDS = "PersistentVolume", "PersistentVolumeClaim"
+_OWN_KINDS = "Deployment", "Job", "CronJob", "ResourceQuota", "HorizontalPodAutoscaler", *ADMISSION_RULES
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -92,6 +71,8 @@ class Reader:
         self.policies: list[tuple[str, Any]] = []  # DeschedulerPolicies, each with its origin
         self.documents: list[Json] = []
         self.warnings: list[str] = []
+        self.not_understood: list[str] = []  # those of the warnings that are about the change, and bear on a verdict
+        self.changed_objects = 0
         self.taken_at = 0.0  # of a snapshot
         self.server_version = ""  # of the Kubernetes that the objects came from, if that is known
         self._origin, self._existing, self._in_change = "", False, False
@@ -122,15 +103,32 @@ class Reader:
 
     def read(self, data: bytes, origin: str, *, existing: bool = False) -> None:
         self._origin, self._existing = origin, existing
-        before = len(self.documents)
+        before = len(self.documents), self.changed_objects
         try:
             for number, document in enumerate(documents(data), 1):
                 self.documents.append(document)
                 self._add(document, "", "", f"document {number}", 0)
         except BadInput as error:
             raise error.within(origin) from None
-        if len(self.documents) == before and origin != IN_A_CALL:
-            self.warnings.append(f"{origin} is empty")
+        is_empty = len(self.documents) == before[0] or (self._in_change and self.changed_objects == before[1])
+        if is_empty and origin != IN_A_CALL:
+            self._doubt(f"{origin} is empty")
+
+    @contextmanager
+    def locating(self, found: Found) -> Iterator[None]:
+        """Says which object a fault is in. One odd object of a live cluster is only left out."""
+        try:
+            yield
+        except BadInput as error:
+            metadata = found.written.metadata
+            name = f"{found.written.kind} {'/'.join(filter(None, (metadata.namespace, metadata.name)))}"
+            if not found.existing:
+                raise error.within(found.origin, name) from None
+            self.warnings.append(f"left out {name}: {error}")
+
+    def _doubt(self, warning: str) -> None:
+        self.warnings.append(warning)
+        self.not_understood += [warning] if self._in_change else []
 
     def add_existing(self, items: list[msgspec.Raw], api_version: str, kind: str, origin: str) -> None:
         """One odd object of a live cluster does not stop the others."""
@@ -180,6 +178,7 @@ class Reader:
             if named and (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1":
                 key = f"{named.metadata.namespace or self.namespace}/{named.metadata.name}"
                 pods[key] = Found(None, item, origin, existing, in_change=self._in_change)
+                self.changed_objects += self._in_change
             else:
                 self._add(item, api_version, kind, f"items[{index}]", depth + 1)
 
@@ -194,9 +193,9 @@ class Reader:
         self._existing = existing
 
     def _add_object(self, raw: Json, api_version: str, kind: str, place: str) -> None:
-        source, extra = source_for(api_version, kind), EXTRAS.get(kind)
-        if extra and extra.api_version.rpartition("/")[0] != api_version.rpartition("/")[0]:
-            extra = None
+        self.changed_objects += self._in_change
+        source, name = source_for(api_version, kind), extra_name(api_version, kind)
+        extra = EXTRAS[name] if name else None
         if not (known := extra or source):
             self._pass_over(raw, api_version, kind, place)
             return
@@ -206,7 +205,7 @@ class Reader:
         except BadInput as error:
             raise error.within(f"{kind} {_name_in(raw) or f'at {place}'}") from None
         written.api_version, written.kind, metadata = api_version, kind, written.metadata
-        of_kind = self.found.setdefault(_model_name(source) if source else kind, {})
+        of_kind = self.found.setdefault(_model_name(source) if source else name or kind, {})
         if not metadata.name:
             if not metadata.generate_name:
                 raise BadInput("a name is required", f"{kind} at {place}", "metadata.name")
@@ -214,9 +213,12 @@ class Reader:
         if known.namespaced:
             metadata.namespace = metadata.namespace or self.namespace
         key = f"{metadata.namespace}/{metadata.name}" if known.namespaced else metadata.name
-        earlier = of_kind.get(key) if extra else None
-        earliest = earlier and (earlier.earlier or earlier)
-        of_kind[key] = Found(written, raw, self._origin, self._existing, earliest, self._in_change)
+        earlier = of_kind.get(key) if (extra or kind in _STORAGE_KINDS) and not self._existing else None
+        if earlier and earlier.in_change == self._in_change:
+            earlier = earlier.earlier or earlier
+        of_kind[key] = Found(written, raw, self._origin, self._existing, earlier, self._in_change)
+        if kind == "ReplicationController":
+            self._note_other_kind(raw, api_version, kind)
 
     def decode_pod(self, found: Found) -> PodJson:
         """Pods are decoded one by one as they are needed, since all of them together would take twice the memory."""
@@ -229,31 +231,44 @@ class Reader:
             return decode(raw, schema)
         written: Any
         written, warnings = decode_checked(raw, schema)
-        self.warnings += [f"{kind}: {warning}" for warning in warnings]
+        for warning in warnings:
+            self._doubt(f"{kind}: {warning}")
         return written
 
     def _pass_over(self, raw: Json, api_version: str, kind: str, place: str) -> None:
         sources = (source for kind in KINDS.values() for source in kind.sources)
-        versions = {source.kind: source.api_version for source in sources} | {
-            k: v.api_version for k, v in EXTRAS.items()
-        }
+        versions = {source.kind: source.api_version for source in sources}
+        versions |= {name: extra.api_version for name, extra in EXTRAS.items() if name in _OWN_KINDS}
         built_in = "." not in api_version.rpartition("/")[0] or api_version.startswith("berth.dev/")
         if kind == "DeschedulerPolicy":
             self.policies.append((self._origin, decode_loosely(raw)))
-        elif kind in _NOT_COUNTED:
-            self.warnings.append(_NOT_COUNTED[kind])
+        elif kind == "KubeSchedulerConfiguration":
+            self.warnings.append("a KubeSchedulerConfiguration among the objects is not used: give it with --config")
         elif not (kind.isascii() and kind.isalnum()):
             raise BadInput(f'"{kind}" cannot be a kind: that is ASCII letters and digits', place)
         elif built_in and kind in versions:
             raise BadInput(f'expected {versions[kind]}, got "{api_version}"', f"{kind} at {place}", "apiVersion")
         elif built_in and (hint := suggestion(kind, versions, cutoff=0.85)):
             raise BadInput(f'unknown kind "{kind}"{hint}', place)
+        else:
+            self._note_other_kind(raw, api_version, kind)
+
+    def _note_other_kind(self, raw: Json, api_version: str, kind: str) -> None:
+        """One that a cluster has already, as its UID shows, has made its pods."""
+        if self._existing or not describes_pods(raw, api_version):
+            return
+        if self._in_change or "uid" not in _metadata_in(raw):
+            self._doubt(f"{kind} {_name_in(raw)} describes pods, but berth does not know which pods its kind makes")
+
+
+def _metadata_in(raw: Json) -> dict[str, Any]:
+    metadata = decode_loosely(raw).get("metadata")
+    return metadata if isinstance(metadata, dict) else {}
 
 
 def _name_in(raw: Json) -> str:
     """As much as a faulty object says of its name."""
-    metadata = decode_loosely(raw).get("metadata")
-    known = metadata if isinstance(metadata, dict) else {}
+    known = _metadata_in(raw)
     return "/".join(str(known[key]) for key in ("namespace", "name") if known.get(key))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from berth.manifests.reader import EXTRAS
+from berth.manifests.extras import EXTRAS
 from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import SOURCES
 

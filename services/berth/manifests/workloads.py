@@ -1,145 +1,155 @@
-"""The pods that a Deployment, ReplicaSet, StatefulSet or Job stands for."""
+"""Finds the workloads among what a Reader has collected, their pods, and what the change does to each."""
 
 from __future__ import annotations
 
-import hashlib
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
-from berth.manifests.admission import Admission
-from berth.manifests.workload_schema import WorkloadJson
-from berth.model.errors import BadInput
-from berth.model.pod import Claim, Owner, Pod
-from berth.model.selectors import PodSelector, Selector
-from berth.model.wire.pod import build_pod
-from berth.model.wire.pod_schema import PodJson
-from berth.model.wire.selectors import selector
-from berth.model.wire.workloads import count_of, namespace_of
-from berth.model.workloads import Controller, ReplicaSet, StatefulSet
+from berth.controllers.admission import Admission
+from berth.controllers.workload import Bounds, Names, Workload
+from berth.engine.state.indexes import SelectorIndex
+from berth.manifests.extras import AUTOSCALERS, EXTRAS, Extra
+from berth.manifests.reader import Found, Reader
+from berth.manifests.versions import after_applying, changes_a_template, earlier_version, has_manifest, is_hook
+from berth.model.pod import Pod
+from berth.model.selectors import PodSelector
 
-_HASH = "pod-template-hash"
+_Key = tuple[str, str, str]  # a kind, a namespace and a name
 
 
-@dataclass
-class Rollout:
-    name: str
-    old: list[Pod]
-    new: list[Pod]
-    surge: int
-    unavailable: int
+class _Autoscaler(NamedTuple):
+    bounds: Bounds
+    found: Found
 
 
-class Workload:
-    def __init__(self, written: WorkloadJson, admission: Admission) -> None:
-        self.written, self._admission = written, admission
-        self.kind, self.name, self.namespace = written.kind, written.metadata.name, namespace_of(written)
-        self.pods: list[Pod] = []  # its own among the input's
-        if (template := written.spec.template) is None:
-            raise BadInput("a template is required", "spec")
-        self._labels = template.metadata.labels
-        if self.kind == "Job":
-            self._selector = Selector.of({"job-name": self.name})
-            self._labels = self._labels | {"job-name": self.name, "batch.kubernetes.io/job-name": self.name}
-        else:
-            self._selector = selector(written.spec.selector)
-            if not self._selector.matches(self._labels):
-                raise BadInput("it does not match the template's labels", "spec.selector")
-        self._template = template
+class WorkloadFinder:
+    def __init__(self, reader: Reader, admission: Admission, pods: Sequence[Pod]) -> None:
+        self._reader, self._admission, self._pods, self._names = reader, admission, pods, Names(pods)
+        self._autoscalers = dict(self._find_autoscalers())
+        self.not_understood: list[str] = []
+        self.workloads: dict[Workload, Found] = {}
+        present = {_key_of(found) for _, found in self._candidates()}
+        for extra, found in self._candidates():
+            if _makes_its_own_pods(extra, found, present):
+                with reader.locating(found):
+                    self.workloads[self._build(extra, found)] = found
+        self._give_out_pods()
+        for workload, found in self.workloads.items():
+            with reader.locating(found):
+                self._compare(workload, found)
+        for (kind, _, name), (bounds, found) in self._autoscalers.items():
+            if found.in_change:
+                self.not_understood.append(f"{bounds.autoscaler} scales {kind} {name}, of which berth has no template")
 
-    @property
-    def selects(self) -> PodSelector:
-        return PodSelector(self._selector, (self.namespace,))
+    def _candidates(self) -> Iterator[tuple[Extra, Found]]:
+        for name, extra in EXTRAS.items():
+            for found in self._reader.found.get(name, {}).values() if extra.workload else ():
+                if has_manifest(found):
+                    yield extra, found
 
-    def may_own(self, pod: Pod) -> bool:
-        if pod.owner is None:
-            return True
-        return (
-            pod.owner.kind == "ReplicaSet"
-            if self.kind == "Deployment"
-            else (pod.owner.kind, pod.owner.name) == (self.kind, self.name)
-        )
+    def _find_autoscalers(self) -> Iterator[tuple[_Key, _Autoscaler]]:
+        """KEDA's own object comes last, so that it holds in place of the HorizontalPodAutoscaler that KEDA makes."""
+        for kind in AUTOSCALERS:
+            for key, found in self._reader.found.get(kind, {}).items():
+                spec, namespace = found.written.spec, found.written.metadata.namespace
+                if kind == "ScaledObject":
+                    least, most = spec.min_replica_count, spec.max_replica_count
+                else:
+                    least, most = spec.min_replicas, spec.max_replicas or spec.min_replicas
+                target = spec.scale_target_ref.kind, namespace, spec.scale_target_ref.name
+                yield target, _Autoscaler(Bounds(f"{kind}/{key}", least, max(least, most), found.in_change), found)
 
-    def sample(self, like: Pod | None = None) -> Pod:
-        """A pod from the template. If it is to be `like` one that runs, it gets that one's revision and controller."""
-        labels, owner = self._labels, Owner(self.kind, self.name, self.written.metadata.uid)
-        if self.kind == "Deployment" and like and like.owner and _HASH in like.labels:
-            labels, owner = labels | {_HASH: like.labels[_HASH]}, like.owner
-        elif self.kind == "Deployment":
-            revision = hashlib.blake2b(msgspec.json.encode(self._template), digest_size=5).hexdigest()
-            labels, owner = labels | {_HASH: revision}, Owner("ReplicaSet", f"{self.name}-{revision}")
-        metadata = replace(self._template.metadata, name=self.name, namespace=self.namespace, labels=labels, uid="")
-        try:
-            spec = self._admission.admit(self._template.spec, self.namespace)
-            return replace(build_pod(PodJson(metadata, spec=spec)), owner=owner)
-        except BadInput as error:
-            raise error.within("spec.template") from None
+    def _build(self, extra: Extra, found: Found) -> Workload:
+        assert extra.workload
+        written, earlier = after_applying(found, extra.schema), earlier_version(found)
+        autoscaler = self._autoscalers.pop(_key_of(found), None) if extra.scalable else None
+        # A cluster's own autoscaler has scaled the cluster's workload already.
+        if autoscaler and not (found.existing and autoscaler.found.existing):
+            written = _scaled(written, autoscaler.bounds)
+            earlier = earlier or (found if autoscaler.found.in_change and not found.in_change else None)
+        workload = extra.workload(written, self._admission, self._names)
+        workload.bounds = autoscaler.bounds if autoscaler else None
+        if earlier and _has_template(earlier):
+            workload.before = extra.workload(earlier.written, self._admission, self._names)
+            workload.rolls = earlier is not found and changes_a_template(found, earlier)
+        return workload
 
-    def controller(self, sample: Pod) -> Controller | None:
-        """The object by whose selector its pods are spread by default."""
-        if self.kind == "Job" or sample.owner is None:
-            return None
-        revision = Selector.of({_HASH: sample.labels[_HASH]} if self.kind == "Deployment" else {})
-        kind = StatefulSet if self.kind == "StatefulSet" else ReplicaSet
-        return kind(name=sample.owner.name, namespace=self.namespace, selector=self._selector & revision)
+    def _give_out_pods(self) -> None:
+        """By their owners where those tell, and else by their labels."""
+        workloads = [workload for workload, found in self.workloads.items() if not is_hook(found)]
+        by_name = {(workload.kind, workload.namespace, workload.name): workload for workload in workloads}
+        by_labels: SelectorIndex[Workload] = SelectorIndex(lambda _: {})
+        for workload in workloads:
+            if workload.selector.requirements:
+                by_labels.add(PodSelector(workload.selector, (workload.namespace,)), workload)
+        for pod in self._pods if workloads else ():
+            owner = by_name.get(_owner_of(pod))
+            owner = owner or next((workload for workload in by_labels.matching(pod) if workload.may_own(pod)), None)
+            if owner:
+                owner.pods.append(pod)
 
-    @property
-    def live(self) -> list[Pod]:
-        return [pod for pod in self.pods if not (pod.finished or pod.terminating)]
+    def _compare(self, workload: Workload, found: Found) -> None:
+        before, earlier = workload.before, found.earlier or found
+        if before:
+            before.pods = workload.pods
+            workload.changed = workload.rolls or workload.settings != before.settings
+            is_handwritten = not (earlier.existing or earlier.in_change) and (found.in_change or earlier is found)
+            before.active = is_handwritten and workload.changed and before.wanted > len(before.live)
+        elif not found.existing:
+            workload.changed = found.in_change
+            self._compare_with_its_pods(workload, found)
+        lacks_pods = not (earlier.existing or workload.runs_on_a_schedule) and workload.wanted > len(workload.live)
+        workload.active = workload.changed or lacks_pods
 
-    @property
-    def wanted(self) -> int:
-        spec, status = self.written.spec, self.written.status
-        if self.kind != "Job":
-            return spec.replicas
-        if spec.suspend or any(
-            condition.type in ("Complete", "Failed") and condition.status == "True" for condition in status.conditions
-        ):
-            return 0
-        done = max(status.succeeded, sum(pod.phase == "Succeeded" for pod in self.pods))
-        if spec.completions is None:
-            return 0 if done else spec.parallelism
-        return max(0, min(spec.parallelism, spec.completions - done))
-
-    def make(self, sample: Pod, count: int, taken: set[str]) -> Iterator[Pod]:
-        """Pods NAME-0, NAME-1, ..., but for the keys that are taken."""
-        spec = self.written.spec
-        numbered = ((number, f"{self.name}-{number}") for number in itertools.count(spec.ordinals.start))
-        free = (candidate for candidate in numbered if f"{self.namespace}/{candidate[1]}" not in taken)
-        for number, name in itertools.islice(free, count):
-            pod = renamed(sample, name)
-            if self.kind == "StatefulSet":
-                own = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(number)}
-                claims = (Claim(f"{template.metadata.name}-{name}") for template in spec.volume_claim_templates)
-                pod = replace(pod, labels=pod.labels | own, claims=(*pod.claims, *claims))
-            taken.add(pod.key)
-            yield pod
-
-    def rollout(self, new: list[Pod]) -> Rollout:
-        spec, old = self.written.spec, [pod for pod in self.live if pod.node_name]
-        if self.kind == "Deployment" and spec.strategy.type != "Recreate":
-            steps = spec.strategy.rolling_update
-            surge = count_of(steps.max_surge, len(new), round_up=True)
-            unavailable = count_of(
-                "25%" if steps.max_unavailable is None else steps.max_unavailable, len(new), round_up=False
-            )
-        elif self.kind == "StatefulSet":
-            surge, unavailable = (
-                0,
-                count_of(spec.update_strategy.rolling_update.max_unavailable or 1, len(new), round_up=True),
-            )
-        else:
-            surge, unavailable = 0, len(new)
-        return Rollout(f"{self.kind} {self.namespace}/{self.name}", old, new, surge, unavailable or int(not surge))
+    def _compare_with_its_pods(self, workload: Workload, found: Found) -> None:
+        """The input has the pods of an earlier version, and not its template."""
+        if not (live := workload.live):
+            return
+        from_cluster = self._reader.found["Pod"][live[0].key].existing
+        if not (found.in_change or from_cluster):
+            return
+        # From a copy, since a workload's templates follow from whether it rolls.
+        samples = [template.sample for template in copy.copy(workload).templates]
+        running = {(pod.demand, pod.shape.images) for pod in live}
+        workload.rolls = not any((sample.demand, sample.shape.images) in running for sample in samples)
+        workload.changed = True
+        if not workload.rolls:
+            doubt = "the input has its pods but not its earlier version, so berth cannot tell whether it rolls out"
+            (workload.not_understood if from_cluster else workload.warnings).append(doubt)
 
 
-def renamed(sample: Pod, name: str) -> Pod:
-    """A new pod like the sample. The claim of an ephemeral volume is named after its pod."""
-    claims = tuple(
-        Claim(name + claim.name.removeprefix(sample.name), True) if claim.ephemeral else claim
-        for claim in sample.claims
-    )
-    return replace(sample, name=name, uid=f"{sample.namespace}/{name} (new)", claims=claims)
+def _key_of(found: Found) -> _Key:
+    return found.written.kind, found.written.metadata.namespace, found.written.metadata.name
+
+
+def _owner_of(pod: Pod) -> _Key:
+    """A ReplicaSet's name is its Deployment's and a hash."""
+    if pod.owner is None:
+        return "", "", ""
+    if pod.owner.kind == "ReplicaSet" and (revision := pod.labels.get("pod-template-hash")):
+        return "Deployment", pod.namespace, pod.owner.name.removesuffix(f"-{revision}")
+    return pod.owner.kind, pod.namespace, pod.owner.name
+
+
+def _has_template(found: Found) -> bool:
+    """A ReplicaSet or a StatefulSet may be there only for its selector."""
+    return found.written.kind not in ("ReplicaSet", "StatefulSet") or found.written.spec.template is not None
+
+
+def _makes_its_own_pods(extra: Extra, found: Found, present: set[_Key]) -> bool:
+    """Not a ReplicaSet whose Deployment speaks for it, nor a JobSet's Job. A CronJob speaks only for runs to come."""
+    metadata = found.written.metadata
+    owner = metadata.controller
+    is_part = owner and owner.kind != "CronJob" and (owner.kind, metadata.namespace, owner.name) in present
+    return _has_template(found) and not (is_part and extra.api_version in ("apps/v1", "batch/v1"))
+
+
+def _scaled(written: Any, bounds: Bounds) -> Any:
+    """A HorizontalPodAutoscaler leaves alone a workload that has been scaled to zero."""
+    replicas = 1 if written.spec.replicas is None else written.spec.replicas
+    if replicas == 0 and bounds.autoscaler.startswith("HorizontalPodAutoscaler"):
+        return written
+    return replace(written, spec=replace(written.spec, replicas=min(max(replicas, bounds.least), bounds.most)))

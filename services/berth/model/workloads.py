@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from berth.model.counts import count_of
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
@@ -48,6 +49,14 @@ class DisruptionBudget(Object, frozen=True, kw_only=True):
     # Files and a standalone berth have pods with no status, which the model shows as Pending. So a budget from a file
     # names those of its bound pods that really are Pending, and the others count as running and Ready.
     pending_pods: tuple[str, ...] | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+    def needs(self, expected: int) -> int | None:
+        """How many of so many pods must be healthy. None if it sets neither number, or was stored without them."""
+        if self.max_unavailable is not None:
+            return max(0, expected - count_of(self.max_unavailable, expected, round_up=True))
+        return None if self.min_available is None else count_of(self.min_available, expected, round_up=True)
 
 
 class PodGroup(Object, frozen=True, kw_only=True):

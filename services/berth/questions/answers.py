@@ -291,6 +291,31 @@ class SimulateAnswer(_Json, kw_only=True):
     warnings: list[str] | None = None  # not in an outage
 
 
+# ---- check ----
+
+
+class GateFinding(_Json, kw_only=True):
+    kind: str  # rollout-stuck, pods-unschedulable, pods-refused, drain-stuck, pod-lost or apply-refused
+    object: str  # KIND/NAMESPACE/NAME, or Node/NAME
+    message: str
+    pods: list[str]
+    lose: str | None = None  # the outage in which it happens
+
+
+class CheckedWorkload(_Json):
+    object: str
+    change: str  # new, rollout or update
+    pods: int
+
+
+class CheckAnswer(_Json, kw_only=True):
+    verdict: str  # pass, fail or unknown
+    findings: list[GateFinding]
+    not_understood: list[str]  # those of the warnings that keep it from passing
+    workloads: list[CheckedWorkload]  # those that the change alters
+    warnings: list[str]
+
+
 # ---- estimate ----
 
 

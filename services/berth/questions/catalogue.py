@@ -5,12 +5,13 @@ An answerer is imported only when its question is asked, to keep start-up short.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
 from berth.questions.answers import (
     CapacityAnswer,
+    CheckAnswer,
     CompareAnswer,
     DoctorAnswer,
     ExplainAnswer,
@@ -22,6 +23,7 @@ from berth.questions.narrowing import empty_scope_warnings, narrow_simulation
 from berth.questions.question import Call, Question, never
 from berth.questions.requests import (
     CapacityRequest,
+    CheckRequest,
     CompareRequest,
     ExplainRequest,
     Request,
@@ -32,6 +34,8 @@ from berth.questions.requests import (
 
 if TYPE_CHECKING:
     from berth.questions.world import World
+
+W = TypeVar("W", bound=WhatIfRequest)
 
 
 def _explain(world: World, request: ExplainRequest) -> ExplainAnswer:
@@ -68,7 +72,7 @@ def _simulate(world: World, request: WhatIfRequest) -> SimulateAnswer:
     return narrow_simulation(world, simulate(world, request))
 
 
-def _prepare_simulate(request: WhatIfRequest, call: Call) -> WhatIfRequest:
+def _prepare_what_if(request: W, call: Call) -> W:
     from berth.questions.size import check_outages
 
     check_outages(call.reader, request.lose_each, with_coming_nodes=False)
@@ -87,7 +91,33 @@ SIMULATE = Question(
     request=WhatIfRequest,
     answer=SimulateAnswer,
     answerer=_simulate,
-    prepare_call=_prepare_simulate,
+    prepare_call=_prepare_what_if,
+)
+
+
+def _check(world: World, request: CheckRequest) -> CheckAnswer:
+    from berth.questions.check import check
+
+    return check(world, request)
+
+
+CHECK = Question(
+    name="check",
+    help="""Say whether a change, a drain or a node upgrade would finish, with every pod running.
+
+    The cluster comes from --kubeconfig, --server or the first -f, and every further -f is the change. The exit status
+    is 0 for the verdict pass, and 1 for fail and unknown.
+
+    \b
+    berth check -f examples/running.yaml -f examples/release.yaml
+    helm template shop chart | berth check --context production -n shop -f -
+    berth check -f snapshot.json --roll pool=general --surge 1
+    """,
+    request=CheckRequest,
+    answer=CheckAnswer,
+    answerer=_check,
+    has_markdown=True,
+    prepare_call=_prepare_what_if,
 )
 
 

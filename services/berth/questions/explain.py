@@ -21,7 +21,7 @@ from berth.questions.world import World
 
 
 def explain(world: World, request: ExplainRequest) -> ExplainAnswer:
-    pods = [*world.pending, *(pod for rollout in world.input.rollouts for pod in rollout.new)]
+    pods = [*world.pending, *world.input.rolled_out]
     pods = list(filter(world.scope.includes, pods))
     check_explanation(len(pods), len(world.cluster.nodes), in_a_call=request.in_a_call)
     extender_results, placer = world.extender_results(pods), world.engine.placer(world.now)

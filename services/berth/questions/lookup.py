@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable
 
-from berth.manifests.reader import EXTRAS
+from berth.manifests.extras import EXTRAS
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.outage import Outage
 from berth.model.pod import Pod

@@ -57,7 +57,7 @@ def empty_scope_warnings(world: World) -> list[str]:
 
 
 def _known_pods(world: World) -> Iterable[Pod]:
-    return (*world.input.pods, *world.pending, *(pod for rollout in world.input.rollouts for pod in rollout.new))
+    return (*world.input.pods, *world.pending, *world.input.rolled_out)
 
 
 class _Selection:

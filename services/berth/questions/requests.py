@@ -65,9 +65,15 @@ class CapacityRequest(Request, frozen=True):
 class WhatIfRequest(Request, frozen=True):
     """What to do to the cluster before answering."""
 
-    drain: Annotated[tuple[str, ...], Flag("Cordon the node and evict its pods first.", "NODE")] = ()
+    drain: Annotated[tuple[str, ...], Flag("Cordon the nodes and evict their pods.", "NODE|SELECTOR")] = ()
     lose: Annotated[tuple[str, ...], Flag("Let the nodes with this label fail first.", "LABEL=VALUE")] = ()
     lose_each: Annotated[str, Flag("Answer once more for the loss of each value of the label.", "LABEL")] = ""
+    roll: Annotated[str, Flag("Replace the matching nodes one after another, as an upgrade does.", "SELECTOR")] = ""
+    surge: Annotated[int, Flag("With --roll: so many new nodes join ahead.", "N")] = 0
+
+
+class CheckRequest(WhatIfRequest, frozen=True):
+    pass
 
 
 class EstimateRequest(WhatIfRequest, frozen=True):

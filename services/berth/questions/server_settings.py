@@ -37,7 +37,8 @@ class ServerSettings(msgspec.Struct, frozen=True, rename="camel"):
         """The file may hold any objects, so they leave the server only as a snapshot would have them."""
         if path is None:
             return cls()
-        from berth.manifests.assembly import assemble, extras_to_save  # which bring the engine
+        from berth.manifests.assembly import assemble  # which bring the engine
+        from berth.manifests.saving import extras_to_save
 
         (reader := Reader()).read_path(path)
         extras, given = extras_to_save(reader), assemble(reader)

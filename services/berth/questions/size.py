@@ -43,7 +43,7 @@ def check_outages(reader: Reader, label: str, *, with_coming_nodes: bool) -> Non
     given = assemble(reader)
     nodes = [node for node in given.objects if isinstance(node, Node)]
     outages = len({node.labels[label] for node in nodes if label in node.labels})
-    pods = sum(pod.pending for pod in given.pods) + len(given.made) + sum(len(step.new) for step in given.rollouts)
+    pods = sum(pod.pending for pod in given.pods) + len(given.made) + len(given.rolled_out)
     entries, what = pods, f"{pods:,} pending pods"
     if with_coming_nodes:
         ordered = sum(group.target_size for group in given.objects if isinstance(group, NodeGroup))

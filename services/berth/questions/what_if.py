@@ -1,46 +1,158 @@
-"""Drains and outages, done to a world on trial."""
+"""From a request's what-if flags to rehearsals. `check`, `simulate`, `estimate` and `capacity` all use them."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from berth.controllers.rehearsal import EVICTION_BLOCKED, Disturbance, Rehearsal, Schedule, Stuck
+from berth.controllers.workload import Workload
 from berth.engine.state.budgets import charge_for
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
-from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod
+from berth.model.selectors import parse_selector
 from berth.questions.answers import EstimateAnswer, SimulateAnswer, UnschedulablePod
 from berth.questions.requests import WhatIfRequest
 from berth.questions.world import World
 
-_UNREACHABLE = Taint("node.kubernetes.io/unreachable", "NoSchedule")
-
 Plan = TypeVar("Plan", SimulateAnswer, EstimateAnswer)
 
 
-def under_each_disturbance(world: World, request: WhatIfRequest, answer: Callable[[list[Pod]], Plan]) -> Plan:
-    """`answer` is given the pods that need a node. With --lose-each it is asked again for each value of the label."""
-    main = _disturbed(world, request, request.lose, answer)
+def disturbances(world: World, request: WhatIfRequest) -> Iterator[tuple[str, Disturbance]]:
+    """First what the flags ask for, and then, with --lose-each, that and each loss. Each is named by its loss."""
+    if request.surge and not request.roll:
+        raise BadInput("it says how many nodes join ahead of --roll, which is not given", "--surge")
+    drain = list(dict.fromkeys(name for wanted in request.drain for name in _drained(world, wanted)))
+    roll = _selected(world, request.roll, "--roll") if request.roll else []
+    values: list[str] = []
     if request.lose_each:
         values = sorted(filter(None, world.cluster.nodes.topology(request.lose_each).values))
         if not values:
             raise BadInput(f'no node has the label "{request.lose_each}"', "--lose-each")
-        main.outages = []
-        for value in values:
-            loss = f"{request.lose_each}={value}"
-            outage = _disturbed(world, request, (*request.lose, loss), answer)
-            outage.lose = loss
-            main.outages.append(outage)
-    if unschedulable := all_unschedulable(main):
-        stuck = _stuck_anyway(world, request, main.unschedulable)
+    for extra in ("", *(f"{request.lose_each}={value}" for value in values)):
+        losses = (*request.lose, extra) if extra else request.lose
+        lost = list(dict.fromkeys(name for loss in losses for name in _lost(world, loss)))
+        yield extra, Disturbance(lost, drain, roll, request.surge)
+
+
+def _selected(world: World, text: str, flag: str) -> list[str]:
+    try:
+        selector = parse_selector(text)
+    except BadInput as error:
+        raise error.within(flag) from None
+    if not (names := sorted(node.name for node in world.cluster.nodes if selector.matches(node.labels))):
+        raise BadInput(f'no node matches the selector "{text}"', flag)
+    return names
+
+
+def _drained(world: World, wanted: str) -> list[str]:
+    """A node's name, or a label selector."""
+    nodes = world.cluster.nodes
+    if wanted in nodes.rows:
+        return [wanted]
+    if any(sign in wanted for sign in "=!(,/") or any(wanted in node.labels for node in nodes):
+        return _selected(world, wanted, "--drain")
+    raise BadInput(f'there is no node "{wanted}"{suggestion(wanted, nodes.names)}', "--drain")
+
+
+def _lost(world: World, loss: str) -> list[str]:
+    key, equals, value = loss.partition("=")
+    if not equals:
+        raise BadInput(f'expected LABEL=VALUE, got "{loss}"', "--lose")
+    if not (lost := [node.name for node in world.cluster.nodes if node.labels.get(key) == value]):
+        raise BadInput(f"no node has the label {loss}", "--lose")
+    return lost
+
+
+def _fail_groups(world: World, losses: Sequence[str]) -> None:
+    """A group cannot grow where its nodes are lost."""
+    for loss in losses:
+        key, _, value = loss.partition("=")
+        lost = [node for node in world.cluster.nodes if node.labels.get(key) == value]
+        for group in list(world.cluster.objects(NodeGroup).values()):
+            like = group.template or next(filter(group.owns, lost), None)
+            if like and like.labels.get(key) == value:
+                world.cluster.apply(replace(group, failure=f"{loss} is lost"))
+
+
+def needs_controllers(world: World, disturbance: Disturbance) -> bool:
+    """Whether there is more to do than to place the pending pods."""
+    inventory = world.input.inventory
+    is_disturbed = disturbance.lose or disturbance.drain or disturbance.roll
+    is_admitted = inventory.new_claims or (inventory.new_pods and inventory.quotas)
+    return bool(is_disturbed or is_admitted or any(workload.active for workload in inventory.workloads))
+
+
+def rehearse(
+    world: World,
+    disturbance: Disturbance,
+    schedule: Schedule | None = None,
+    *,
+    workloads: Sequence[Workload] | None = None,
+    pending: Sequence[Pod] | None = None,
+    **options: Any,
+) -> Rehearsal:
+    """By default with every workload that has something to do, every pending pod, and the real scheduler."""
+    inventory = world.input.inventory
+    rehearsal = Rehearsal(world.engine, inventory, world.now, schedule or world.schedule, disturbance, **options)
+    rehearsal.run(
+        [workload for workload in inventory.workloads if workload.active] if workloads is None else workloads,
+        [pod for pod in inventory.pods if pod.pending] if pending is None else pending,
+    )
+    world.warnings += rehearsal.api.quotas.warnings()
+    return rehearsal
+
+
+def _pending_before(world: World) -> list[Pod]:
+    """Those that neither the change brings, nor a file to a live cluster."""
+    found, inventory = world.reader.found.get("Pod", {}), world.input.inventory
+    from_cluster = any(node.existing for node in world.reader.found.get("Node", {}).values())
+    pending = [pod for pod in inventory.pods if pod.pending and pod.uid not in inventory.new_pods]
+    return [pod for pod in pending if found[pod.key].existing] if from_cluster else pending
+
+
+def stuck_before(world: World, *, with_workloads: bool) -> list[Stuck]:
+    """What would not run even without the change and the what-if."""
+    workloads = world.input.inventory.workloads if with_workloads else ()
+    untouched = [workload for workload in workloads if workload.active and not workload.changed]
+    with world.cluster.what_if():
+        return rehearse(world, Disturbance(), workloads=untouched, pending=_pending_before(world)).stuck()
+
+
+def under_each_disturbance(world: World, request: WhatIfRequest, answer: Callable[[Disturbance], Plan]) -> Plan:
+    """With --lose-each, `answer` is asked again for each value of the label."""
+    cases = list(disturbances(world, request))
+    changes_nothing = len(cases) == 1 and not needs_controllers(world, cases[0][1])
+    if changes_nothing and len(_pending_before(world)) in (0, len(world.pending)):
+        main = answer(cases[0][1])  # with no record for taking it back, which would only cost time
+        are_new = bool(main.unschedulable) and not _pending_before(world)
+        for entry in main.unschedulable:
+            entry.new = are_new
+    else:
+        plans = [_on_trial(world, request, loss, disturbance, answer) for loss, disturbance in cases]
+        main = plans[0]
+        main.outages = plans[1:] or None
+        unschedulable = all_unschedulable(main)
+        old = {stuck.pod.key for stuck in stuck_before(world, with_workloads=False)} if unschedulable else set()
         for entry in unschedulable:
-            entry.new = entry.pod not in stuck
+            entry.new = entry.pod not in old
     main.warnings = world.all_warnings()
     return main
+
+
+def _on_trial(
+    world: World, request: WhatIfRequest, loss: str, disturbance: Disturbance, answer: Callable[[Disturbance], Plan]
+) -> Plan:
+    with world.cluster.what_if():
+        _fail_groups(world, (*request.lose, loss) if loss else request.lose)
+        _warn_of_slow_drains(world, disturbance.drain)
+        plan = answer(disturbance)
+    plan.lose = loss or None
+    return plan
 
 
 def all_unschedulable(answer: SimulateAnswer | EstimateAnswer) -> list[UnschedulablePod]:
@@ -48,81 +160,26 @@ def all_unschedulable(answer: SimulateAnswer | EstimateAnswer) -> list[Unschedul
     return [*answer.unschedulable, *(entry for outage in answer.outages or () for entry in outage.unschedulable)]
 
 
-def _stuck_anyway(world: World, request: WhatIfRequest, unschedulable: list[UnschedulablePod]) -> set[str]:
-    """The pods that would not run even without the what-if and the workloads that the question adds."""
-    from_cluster = any(found.existing for found in world.reader.found.get("Node", {}).values())
-    found = world.reader.found.get("Pod", {})
-    known = [pod for pod in world.pending if pod.key in found and (found[pod.key].existing or not from_cluster)]
-    changed = len(known) < len(world.pending) or request.drain or request.lose or world.input.rollouts
-    if not changed:
-        return {entry.pod for entry in unschedulable}
-    with world.cluster.what_if():
-        world.engine.plan(known, world.now, world.options(known))
-        return {pod.key for pod in known if pod.uid not in world.cluster.residents}
+def left_out(world: World, rehearsal: Rehearsal) -> list[UnschedulablePod]:
+    """For `simulate` and `estimate`, which give a pod without a controller a place too, and warn."""
+    stuck = rehearsal.stuck()
+    world.warnings += [
+        f"{entry.message}, which would block the drain" for entry in stuck if entry.reason == EVICTION_BLOCKED
+    ]
+    world.warnings += [
+        f"{pod.key} has no controller, so nothing would make it again"
+        for pod, _ in rehearsal.displaced
+        if not pod.owner
+    ]
+    world.warnings += [
+        f"PersistentVolumeClaim {key} is refused: {why}" for key, why in rehearsal.refused_claims.items()
+    ]
+    return [UnschedulablePod(pod=entry.pod.key, message=entry.message, reason=entry.reason) for entry in stuck]
 
 
-def _disturbed(
-    world: World, request: WhatIfRequest, losses: tuple[str, ...], answer: Callable[[list[Pod]], Plan]
-) -> Plan:
-    if not (request.drain or losses or request.lose_each or world.input.made or world.input.rollouts):
-        return answer(world.pending)
-    with world.cluster.what_if():
-        evicted = [pod for name in request.drain for pod in _drain(world, name)]
-        _warn_of_budgets(world, evicted)
-        displaced: list[Pod] = evicted + [pod for loss in losses for pod in _lose(world, loss)]
-        world.warnings += [
-            f"{pod.key} has no controller, so nothing would make it again" for pod in displaced if not pod.owner
-        ]
-        return answer([*world.pending, *(pod.replacement() for pod in displaced)])
-
-
-def cordoned(node: Node) -> Node:
-    return replace(node, cordoned=True, taints=(*node.taints, CORDON))
-
-
-def _drain(world: World, name: str) -> Iterator[Pod]:
-    if not (node := world.cluster.nodes.get(name)):
-        raise BadInput(f'there is no node "{name}"{suggestion(name, world.cluster.nodes.names)}', "--drain")
-    return _close(world, cordoned(node))
-
-
-def _lose(world: World, loss: str) -> Iterator[Pod]:
-    """Lost nodes stay in the cluster, as in a real outage, so their zone is still a domain for spread rules."""
-    key, equals, value = loss.partition("=")
-    if not equals:
-        raise BadInput(f'expected LABEL=VALUE, got "{loss}"', "--lose")
-    lost = [node for node in world.cluster.nodes if node.labels.get(key) == value]
-    if not lost:
-        raise BadInput(f"no node has the label {loss}", "--lose")
-    for group in list(world.cluster.objects(NodeGroup).values()):
-        like = group.template or next(filter(group.owns, lost), None)
-        if like and like.labels.get(key) == value:
-            world.cluster.apply(replace(group, failure=f"{loss} is lost"))
-    for node in lost:
-        yield from _close(
-            world, replace(node, taints=(*node.taints, _UNREACHABLE), allocatable={}, ready=False, created=0.0)
-        )
-
-
-def _close(world: World, closed: Node) -> Iterator[Pod]:
-    world.cluster.apply(closed)
-    for pod in world.cluster.pods_on(closed.name):
-        if not pod.belongs_to_its_node:
-            world.cluster.remove_pod(pod.uid)
-            if not pod.terminating:
-                yield pod
-
-
-def _warn_of_budgets(world: World, evicted: list[Pod]) -> None:
-    charged: Counter[tuple[str, int]] = Counter()  # by a budget's key and the disruptions that it allows
-    for pod in evicted:
-        budget, refusal = charge_for(pod, world.cluster)
-        if refusal:
-            world.warnings.append(f"{refusal}, which would block the drain")
-        elif budget:
-            charged[budget.key, budget.allowed] += 1
-    for (key, allowed), count in charged.items():
-        if allowed <= 0:
-            world.warnings.append(f"PodDisruptionBudget {key} would block the drain")
-        elif count > allowed:
+def _warn_of_slow_drains(world: World, nodes: Sequence[str]) -> None:
+    pods = (pod for node in nodes for pod in world.cluster.pods_on(node) if not pod.belongs_to_its_node)
+    budgets = (budget for pod in pods if (budget := charge_for(pod, world.cluster).budget))
+    for (key, allowed), count in Counter((budget.key, budget.allowed) for budget in budgets).items():
+        if 0 < allowed < count:
             world.warnings.append(f"PodDisruptionBudget {key} lets only {allowed} of {count} pods leave at a time")

@@ -75,7 +75,7 @@ class Workloads:
     def pods(self) -> list[Pod]:
         """Those of the input, and those that its workloads stand for."""
         given = self._world.input
-        return [*given.pods, *given.made, *(pod for rollout in given.rollouts for pod in rollout.new)]
+        return [*given.pods, *given.made, *given.rolled_out]
 
     @cached_property
     def names(self) -> set[WorkloadName]:

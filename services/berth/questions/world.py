@@ -100,6 +100,9 @@ class World:
     def options(self, pods: Sequence[Pod]) -> Options:
         return Options(extender_results=self.extender_results(pods), victims_leave=True)
 
+    def schedule(self, pods: list[Pod]) -> list[Decision]:
+        return self.engine.plan(pods, self.now, self.options(pods))
+
     def all_warnings(self) -> list[str]:
         """For an answer, once it is worked out."""
         return list(dict.fromkeys([*self.warnings, *self._unsupported()]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from berth.manifests.admission import BUILT_IN_PRIORITIES
+from berth.controllers.admission import BUILT_IN_PRIORITIES
 from berth.model.errors import BadInput
 from berth.model.telemetry import TelemetryPolicy
 from berth.questions.answers import Eviction, KeptPod, RebalanceAnswer

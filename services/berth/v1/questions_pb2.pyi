@@ -198,11 +198,17 @@ class WhatIf(_message.Message):
     DRAIN_FIELD_NUMBER: _builtins.int
     LOSE_FIELD_NUMBER: _builtins.int
     LOSE_EACH_FIELD_NUMBER: _builtins.int
+    ROLL_FIELD_NUMBER: _builtins.int
+    SURGE_FIELD_NUMBER: _builtins.int
     lose_each: _builtins.str
     """A label: answer once more for the loss of each of its values."""
+    roll: _builtins.str
+    """A label selector: the nodes to replace one after another, as an upgrade does."""
+    surge: _builtins.int
+    """With roll: so many new nodes join ahead."""
     @_builtins.property
     def drain(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Nodes to cordon and empty."""
+        """Nodes to cordon and empty, each a name or a label selector."""
 
     @_builtins.property
     def lose(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -214,10 +220,12 @@ class WhatIf(_message.Message):
         drain: _abc.Iterable[_builtins.str] | None = ...,
         lose: _abc.Iterable[_builtins.str] | None = ...,
         lose_each: _builtins.str = ...,
+        roll: _builtins.str = ...,
+        surge: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "lose", b"lose", "lose_each", b"lose_each"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "lose", b"lose", "lose_each", b"lose_each", "roll", b"roll", "surge", b"surge"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

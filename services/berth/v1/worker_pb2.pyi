@@ -304,6 +304,137 @@ class SimulateResponse(_message.Message):
 Global___SimulateResponse: _TypeAlias = SimulateResponse  # noqa: Y015
 
 @_typing.final
+class CheckRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    WHAT_IF_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def subject(self) -> _questions_pb2.Subject:
+        """For the served cluster, its objects are the change. If it is isolated they are the cluster, and `change` follows."""
+
+    @_builtins.property
+    def what_if(self) -> _questions_pb2.WhatIf: ...
+    def __init__(
+        self,
+        *,
+        subject: _questions_pb2.Subject | None = ...,
+        what_if: _questions_pb2.WhatIf | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject", "what_if", b"what_if"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject", "what_if", b"what_if"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckRequest: _TypeAlias = CheckRequest  # noqa: Y015
+
+@_typing.final
+class CheckResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERDICT_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    NOT_UNDERSTOOD_FIELD_NUMBER: _builtins.int
+    WORKLOADS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
+    verdict: _builtins.str
+    """"pass", "fail" or "unknown"."""
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___GateFinding]: ...
+    @_builtins.property
+    def not_understood(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of the warnings that keep it from passing."""
+
+    @_builtins.property
+    def workloads(self) -> _containers.RepeatedCompositeFieldContainer[Global___CheckedWorkload]:
+        """Those that the change alters."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    def __init__(
+        self,
+        *,
+        verdict: _builtins.str = ...,
+        findings: _abc.Iterable[Global___GateFinding] | None = ...,
+        not_understood: _abc.Iterable[_builtins.str] | None = ...,
+        workloads: _abc.Iterable[Global___CheckedWorkload] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        snapshot: _questions_pb2.SnapshotAge | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "not_understood", b"not_understood", "snapshot", b"snapshot", "verdict", b"verdict", "warnings", b"warnings", "workloads", b"workloads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckResponse: _TypeAlias = CheckResponse  # noqa: Y015
+
+@_typing.final
+class GateFinding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    OBJECT_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    LOSE_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """"rollout-stuck", "pods-unschedulable", "pods-refused", "drain-stuck", "pod-lost" or "apply-refused"."""
+    object: _builtins.str
+    """KIND/NAMESPACE/NAME, or Node/NAME."""
+    message: _builtins.str
+    lose: _builtins.str
+    """The outage in which it happens, with what_if.lose_each."""
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        object: _builtins.str = ...,
+        message: _builtins.str = ...,
+        pods: _abc.Iterable[_builtins.str] | None = ...,
+        lose: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "lose", b"lose", "message", b"message", "object", b"object", "pods", b"pods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GateFinding: _TypeAlias = GateFinding  # noqa: Y015
+
+@_typing.final
+class CheckedWorkload(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBJECT_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    object: _builtins.str
+    change: _builtins.str
+    """"new", "rollout" or "update"."""
+    pods: _builtins.int
+    def __init__(
+        self,
+        *,
+        object: _builtins.str = ...,
+        change: _builtins.str = ...,
+        pods: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "object", b"object", "pods", b"pods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckedWorkload: _TypeAlias = CheckedWorkload  # noqa: Y015
+
+@_typing.final
 class Preempted(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

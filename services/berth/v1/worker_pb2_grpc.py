@@ -45,6 +45,11 @@ class WorkerServiceStub:
                 request_serializer=berth_dot_v1_dot_worker__pb2.SimulateRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_worker__pb2.SimulateResponse.FromString,
                 _registered_method=True)
+        self.Check = channel.unary_unary(
+                '/berth.v1.WorkerService/Check',
+                request_serializer=berth_dot_v1_dot_worker__pb2.CheckRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.CheckResponse.FromString,
+                _registered_method=True)
         self.Why = channel.unary_unary(
                 '/berth.v1.WorkerService/Why',
                 request_serializer=berth_dot_v1_dot_worker__pb2.WhyRequest.SerializeToString,
@@ -101,6 +106,13 @@ class WorkerServiceServicer:
 
     def Simulate(self, request, context):
         """Places the pending pods in queue order, each seeing those before it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Check(self, request, context):
+        """Says whether a change, a drain or a node upgrade would finish, with every pod running.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,6 +187,11 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Simulate,
                     request_deserializer=berth_dot_v1_dot_worker__pb2.SimulateRequest.FromString,
                     response_serializer=berth_dot_v1_dot_worker__pb2.SimulateResponse.SerializeToString,
+            ),
+            'Check': grpc.unary_unary_rpc_method_handler(
+                    servicer.Check,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.CheckRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.CheckResponse.SerializeToString,
             ),
             'Why': grpc.unary_unary_rpc_method_handler(
                     servicer.Why,
@@ -272,6 +289,33 @@ class WorkerService:
             '/berth.v1.WorkerService/Simulate',
             berth_dot_v1_dot_worker__pb2.SimulateRequest.SerializeToString,
             berth_dot_v1_dot_worker__pb2.SimulateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Check(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/Check',
+            berth_dot_v1_dot_worker__pb2.CheckRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.CheckResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,8 @@ class WorkerServiceStub:
     """
     Simulate: _grpc.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]
     """Places the pending pods in queue order, each seeing those before it."""
+    Check: _grpc.UnaryUnaryMultiCallable[_worker_pb2.CheckRequest, _worker_pb2.CheckResponse]
+    """Says whether a change, a drain or a node upgrade would finish, with every pod running."""
     Why: _grpc.UnaryUnaryMultiCallable[_worker_pb2.WhyRequest, _worker_pb2.WhyResponse]
     """Says why a pod or a workload is pending and what would help, or why it is where it is; without a name, lists
     what is pending. NOT_FOUND if there is no such pod or workload.
@@ -69,6 +71,8 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """
     Simulate: _aio.UnaryUnaryMultiCallable[_worker_pb2.SimulateRequest, _worker_pb2.SimulateResponse]  # type: ignore[assignment]
     """Places the pending pods in queue order, each seeing those before it."""
+    Check: _aio.UnaryUnaryMultiCallable[_worker_pb2.CheckRequest, _worker_pb2.CheckResponse]  # type: ignore[assignment]
+    """Says whether a change, a drain or a node upgrade would finish, with every pod running."""
     Why: _aio.UnaryUnaryMultiCallable[_worker_pb2.WhyRequest, _worker_pb2.WhyResponse]  # type: ignore[assignment]
     """Says why a pod or a workload is pending and what would help, or why it is where it is; without a name, lists
     what is pending. NOT_FOUND if there is no such pod or workload.
@@ -108,6 +112,14 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.SimulateResponse, _abc.Awaitable[_worker_pb2.SimulateResponse]]:
         """Places the pending pods in queue order, each seeing those before it."""
+
+    @_abc_1.abstractmethod
+    def Check(
+        self,
+        request: _worker_pb2.CheckRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.CheckResponse, _abc.Awaitable[_worker_pb2.CheckResponse]]:
+        """Says whether a change, a drain or a node upgrade would finish, with every pod running."""
 
     @_abc_1.abstractmethod
     def Why(

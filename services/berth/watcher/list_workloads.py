@@ -17,8 +17,8 @@ from berth.cluster.discovery import Discovery
 from berth.cluster.extras import TOO_SLOW, ExtraResource, extra_resources, pages_of_extra
 from berth.cluster.replies import ApiError
 from berth.cluster.server_version import read_server_version
-from berth.manifests.assembly import extras_to_save
 from berth.manifests.reader import Reader
+from berth.manifests.saving import extras_to_save
 from berth.manifests.snapshot import write_snapshot
 from berth.watcher.workloads import ITEMS_IN_A_PART
 

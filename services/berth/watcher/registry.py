@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from berth.cluster.port import ObservedPod
 from berth.cluster.standalone import Request, Response
-from berth.manifests.assembly import assemble, extras_to_save
+from berth.manifests.assembly import assemble
 from berth.manifests.reader import IN_A_CALL, Reader
 from berth.manifests.references import resolve_reference
+from berth.manifests.saving import extras_to_save
 from berth.model.allocation_record import read_record
 from berth.model.config import Config
 from berth.model.errors import BadInput

@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 
 from berth.cluster.client import ApiClient
-from berth.manifests.reader import EXTRAS
+from berth.manifests.extras import EXTRAS
 from berth.manifests.snapshot import write_snapshot
 from berth.model.errors import Unavailable
 from berth.store.store import Store

@@ -17,7 +17,7 @@ from berth.model.errors import NotFound
 from berth.model.pod import Pod
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
-from berth.questions.catalogue import CAPACITY, COMPARE, DOCTOR, EXPLAIN, SIMULATE, STATUS, WHY
+from berth.questions.catalogue import CAPACITY, CHECK, COMPARE, DOCTOR, EXPLAIN, SIMULATE, STATUS, WHY
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.decisions import decision_json
@@ -40,6 +40,9 @@ class Servicer(WorkerServiceServicer):
 
     async def Simulate(self, request: pb.SimulateRequest, context: Context) -> pb.SimulateResponse:
         return await self._ask(SIMULATE, request, pb.SimulateResponse, context)
+
+    async def Check(self, request: pb.CheckRequest, context: Context) -> pb.CheckResponse:
+        return await self._ask(CHECK, request, pb.CheckResponse, context)
 
     async def Why(self, request: pb.WhyRequest, context: Context) -> pb.WhyResponse:
         return await self._ask(WHY, request, pb.WhyResponse, context)

@@ -16,6 +16,8 @@ from berth.questions.answers import (
     WhyAnswer,
 )
 
+_OUTAGES_EXPLAINED = 5
+
 
 def show_leaders(screen: Screen, leaders: Sequence[ScoredNode]) -> None:
     rows = [[plugin, *(leader.scores.get(plugin, 0) for leader in leaders)] for plugin in leaders[0].scores]
@@ -61,6 +63,11 @@ def show_outages(screen: Screen, outages: Sequence[SimulateAnswer | EstimateAnsw
             row.append(nodes_added(outage))
         rows.append(row)
     screen.table(["losing", "placed", "unschedulable", *more_columns], rows)
+    troubled = [outage for outage in outages if any(entry.new for entry in outage.unschedulable)]
+    for outage in troubled[:_OUTAGES_EXPLAINED]:
+        screen.line(f"Losing {outage.lose}:", "bold")
+        show_unschedulable(screen, (entry for entry in outage.unschedulable if entry.new))
+    screen.more(len(troubled) - _OUTAGES_EXPLAINED, "outages")
 
 
 def nodes_added(answer: EstimateAnswer) -> int:

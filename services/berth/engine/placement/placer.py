@@ -128,11 +128,15 @@ class Placer:
 
     def suits_shape(self, pod: Pod, node: str) -> bool:
         """Whether the node is there, and its labels, taints and cordon let the pod on it."""
-        row, profile = self.cluster.nodes.rows.get(node), self.profiles.of(pod)
+        row = self.cluster.nodes.rows.get(node)
+        return row is not None and bool(self.nodes_for_shape(pod)[row])
+
+    def nodes_for_shape(self, pod: Pod) -> Mask:
+        """Those whose labels, taints and cordon let the pod on. None of them if a plugin fails."""
         try:
-            return row is not None and bool(Evaluation(Cycle(pod, self.cluster, self.now), profile).view.passes[row])
+            return Evaluation(Cycle(pod, self.cluster, self.now), self.profiles.of(pod)).view.passes
         except PluginFailed:
-            return False
+            return ~self.cluster.nodes.all
 
     def search_for(self, pod: Pod) -> Search:
         if self.options.search:

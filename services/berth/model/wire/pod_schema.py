@@ -93,7 +93,7 @@ class SchedulingGroup(Wire):
 
 
 class PodSpec(Wire):
-    unread = """ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy
+    unread = """ephemeralContainers restartPolicy terminationGracePeriodSeconds dnsPolicy
         serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC shareProcessNamespace
         imagePullSecrets hostname subdomain hostAliases dnsConfig readinessGates enableServiceLinks
         setHostnameAsFQDN os hostnameOverride evictionResponders"""
@@ -108,6 +108,7 @@ class PodSpec(Wire):
     host_network: bool = False
     host_users: bool = True
     security_context: SecurityContext | None = None
+    active_deadline_seconds: int | None = None
 
     node_name: str = ""
     node_selector: dict[str, str] | None = None

@@ -16,6 +16,7 @@ from berth.model.wire.selectors import LabelSelector, NodeSelector, selector
 from berth.model.wire.workloads import namespace_of
 
 _OLD_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _IN_TREE_PROVISIONERS = {
     "kubernetes.io/aws-ebs": "awsElasticBlockStore",
     "kubernetes.io/gce-pd": "gcePersistentDisk",
@@ -154,6 +155,7 @@ def build_class(written: ClassJson) -> storage.StorageClass:
     return storage.StorageClass(
         name=written.metadata.name,
         provisioner=storage.MIGRATED[in_tree] if in_tree else written.provisioner,
+        default=(written.metadata.annotations or {}).get(_IS_DEFAULT) == "true",
         waits_for_pod=written.volume_binding_mode == "WaitForFirstConsumer",
         node_terms=terms or None,
     )

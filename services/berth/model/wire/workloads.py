@@ -6,12 +6,13 @@ from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, field, structs
 
+from berth.model.counts import count_of as count_of
 from berth.model.errors import BadInput
 from berth.model.selectors import NOTHING, Selector
 from berth.model.wire.base import Metadata, OwnerReference, Parser, Resource, Wire
 from berth.model.wire.decoding import NotingParser
 from berth.model.wire.pod import build_pod
-from berth.model.wire.pod_schema import PodJson, PodTemplate
+from berth.model.wire.pod_schema import PodJson, PodSpec, PodTemplate
 from berth.model.wire.rules import Toleration
 from berth.model.wire.selectors import LabelSelector, selector
 from berth.model.workloads import (
@@ -25,13 +26,6 @@ from berth.model.workloads import (
 C = TypeVar("C", bound=Controller)
 Natural = Annotated[int, Meta(ge=0, lt=2**31)]
 CountOrShare = Natural | Annotated[str, Meta(pattern="^[0-9]{1,3}%$")]
-
-
-def count_of(written: CountOrShare, total: int, *, round_up: bool) -> int:
-    if isinstance(written, int):
-        return written
-    hundredths = int(written[:-1]) * total
-    return -(-hundredths // 100) if round_up else hundredths // 100
 
 
 def namespace_of(written: Resource) -> str:
@@ -96,17 +90,22 @@ class DaemonSetJson(Resource, kw_only=True):
     spec: DaemonSetSpec
 
 
-def build_daemon_set(written: DaemonSetJson) -> DaemonSet:
-    name, namespace, template = written.metadata.name, namespace_of(written), written.spec.template
+def with_daemon_tolerations(spec: PodSpec) -> PodSpec:
+    """With those that the DaemonSet controller adds."""
     conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
-    conditions += ["network-unavailable"] if template.spec.host_network else []
+    conditions += ["network-unavailable"] if spec.host_network else []
     added = [
         Toleration(f"node.kubernetes.io/{state}", "Exists", "", "NoExecute") for state in ("not-ready", "unreachable")
     ]
     added += [Toleration(f"node.kubernetes.io/{condition}", "Exists", "", "NoSchedule") for condition in conditions]
+    return structs.replace(spec, tolerations=(*spec.tolerations, *added))
+
+
+def build_daemon_set(written: DaemonSetJson) -> DaemonSet:
+    name, namespace, template = written.metadata.name, namespace_of(written), written.spec.template
     owner = OwnerReference("apps/v1", "DaemonSet", name, written.metadata.uid, controller=True)
     metadata = structs.replace(template.metadata, name=name, namespace=namespace, owner_references=(owner,))
-    spec = structs.replace(template.spec, tolerations=(*template.spec.tolerations, *added))
+    spec = with_daemon_tolerations(template.spec)
     try:
         return DaemonSet(name=name, namespace=namespace, template=build_pod(PodJson(metadata, spec=spec)))
     except BadInput as error:
@@ -120,17 +119,6 @@ class BudgetSpec(Wire):
     min_available: CountOrShare | None = None
     max_unavailable: CountOrShare | None = None
     unhealthy_pod_eviction_policy: Literal["IfHealthyBudget", "AlwaysAllow"] = "IfHealthyBudget"
-
-    def desired_healthy(self, expected: int) -> int:
-        if self.max_unavailable is not None:
-            return max(0, expected - count_of(self.max_unavailable, expected, round_up=True))
-        return count_of(self.min_available or 0, expected, round_up=True)
-
-    def allows(self, healthy: int, expected: int) -> int:
-        """As the disruption controller works it out. A budget that sets neither number allows nothing."""
-        if self.max_unavailable is None and self.min_available is None:
-            return 0
-        return max(0, healthy - self.desired_healthy(expected))
 
 
 class BudgetStatus(Wire):
@@ -168,6 +156,8 @@ def build_budget(written: BudgetJson) -> DisruptionBudget:
         unhealthy_policy=written.spec.unhealthy_pod_eviction_policy,
         current_healthy=status.current_healthy,
         desired_healthy=status.desired_healthy,
+        min_available=written.spec.min_available,
+        max_unavailable=written.spec.max_unavailable,
         stale=status.observed_generation < written.metadata.generation,
     )
 

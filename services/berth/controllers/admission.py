@@ -1,4 +1,4 @@
-"""What the API server's admission plugins would add to a pod: priority, overhead and default requests."""
+"""What the API server's admission plugins would add to a pod: priority, overhead, default requests and limits."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
+from berth.controllers.limit_ranges import Limit, LimitRangeJson, with_defaults
 from berth.model.quantity import Quantity
 from berth.model.wire.base import Resource, Wire
-from berth.model.wire.pod_schema import Container, Int32, PodSpec, PreemptionPolicy, Resources
+from berth.model.wire.pod_schema import Int32, PodSpec, PreemptionPolicy
 from berth.model.wire.rules import Toleration
 from berth.model.wire.workloads import namespace_of
 
@@ -41,52 +42,41 @@ class RuntimeClassJson(Resource):
     scheduling: Scheduling = field(default_factory=Scheduling)
 
 
-class Limit(Wire):
-    unread = "maxLimitRequestRatio"
-
-    type: str = ""
-    max: dict[str, Quantity] = {}
-    min: dict[str, Quantity] = {}
-    default: dict[str, Quantity] = {}
-    default_request: dict[str, Quantity] = {}
-
-
-class LimitRangeSpec(Wire):
-    limits: tuple[Limit, ...] = ()
-
-
-class LimitRangeJson(Resource):
-    spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
-
-
 class Admission:
     def __init__(self, objects: Iterable[Any], warnings: list[str]) -> None:
         self._warnings = warnings
         self._priorities: dict[str, PriorityClassJson] = {}
         self._runtimes: dict[str, RuntimeClassJson] = {}
-        self._requests: dict[str, dict[str, Quantity]] = {}
+        self.limits: dict[str, list[Limit]] = {}  # of the LimitRanges, by namespace
         for obj in objects:
             if isinstance(obj, PriorityClassJson):
                 self._priorities[obj.metadata.name] = obj
             elif isinstance(obj, RuntimeClassJson):
                 self._runtimes[obj.metadata.name] = obj
             elif isinstance(obj, LimitRangeJson):
-                for limit in (limit for limit in obj.spec.limits if limit.type == "Container"):
-                    defaults = limit.min | limit.max | limit.default | limit.default_request
-                    self._requests[namespace_of(obj)] = defaults | self._requests.get(namespace_of(obj), {})
-        if defaults_ := [priority for priority in self._priorities.values() if priority.global_default]:
-            self._priorities[""] = min(defaults_, key=lambda priority: priority.value)
-        self._affects_all = "" in self._priorities or bool(self._requests)
+                self.limits.setdefault(namespace_of(obj), []).extend(obj.spec.limits)
+        if defaults := [priority for priority in self._priorities.values() if priority.global_default]:
+            self._priorities[""] = min(defaults, key=lambda priority: priority.value)
+        self._affects_all = "" in self._priorities or bool(self.limits)
 
     def admit(self, spec: PodSpec, namespace: str) -> PodSpec:
         """A pod that has a priority has been through admission already."""
         if spec.priority is not None or not (self._affects_all or spec.priority_class_name or spec.runtime_class_name):
             return spec
         spec = self._with_runtime(self._with_priority(spec))
-        if (defaults := self._requests.get(namespace)) and not spec.node_name:
-            spec.containers = tuple(_with_requests(container, defaults) for container in spec.containers)
-            spec.init_containers = tuple(_with_requests(container, defaults) for container in spec.init_containers)
+        if (limits := self.limits.get(namespace)) and not spec.node_name:
+            spec.containers = tuple(with_defaults(container, limits) for container in spec.containers)
+            spec.init_containers = tuple(with_defaults(container, limits) for container in spec.init_containers)
         return spec
+
+    def missing_classes(self, spec: PodSpec) -> list[str]:
+        """Those that the pod names and the input lacks. If the cluster lacks one too, the pod is refused."""
+        missing = []
+        if spec.priority_class_name not in ("", *self._priorities, *BUILT_IN_PRIORITIES):
+            missing.append(f'PriorityClass "{spec.priority_class_name}"')
+        if spec.runtime_class_name not in ("", *self._runtimes):
+            missing.append(f'RuntimeClass "{spec.runtime_class_name}"')
+        return missing
 
     def _with_priority(self, spec: PodSpec) -> PodSpec:
         name = spec.priority_class_name
@@ -106,8 +96,3 @@ class Admission:
                 f'RuntimeClass "{spec.runtime_class_name}" is not in the input, so it adds no overhead'
             )
         return spec
-
-
-def _with_requests(container: Container, defaults: dict[str, Quantity]) -> Container:
-    written = container.resources
-    return replace(container, resources=Resources(defaults | written.limits | written.requests, written.limits))

@@ -1,0 +1,121 @@
+"""DaemonSets. Each pod is tied to its node, and is scheduled like any other."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Sequence
+
+from msgspec.structs import replace
+
+from berth.controllers.controller import Api, Controller
+from berth.controllers.template import Template
+from berth.controllers.workload import AppsWorkload
+from berth.model.pod import Pod
+from berth.model.selectors import NodeTerm, Requirement
+from berth.model.wire.workloads import count_of, with_daemon_tolerations
+
+
+class DaemonSet(AppsWorkload):
+    @property
+    def wanted(self) -> int:
+        """Only its controller knows the nodes."""
+        return len(self.live)
+
+    @property
+    def settings(self) -> Hashable:
+        strategy = self.spec.update_strategy
+        steps = strategy.rolling_update
+        return strategy.type == "OnDelete", steps.max_surge or 0, steps.max_unavailable or 1
+
+    def _template(self) -> Template:
+        template = super()._template()
+        template.written = replace(template.written, spec=with_daemon_tolerations(template.written.spec))
+        return template
+
+    def is_owner_of(self, pod: Pod) -> bool:
+        return pod.owner is not None and pod.namespace == self.namespace and self.may_own(pod)
+
+    def pod(self, node: str) -> Pod:
+        pod = self.template.pod(f"{self.name}-{node}")
+        its_node = NodeTerm(names=(Requirement("metadata.name", "In", (node,)),))
+        return replace(pod, shape=replace(pod.shape, node_terms=(its_node,)))
+
+    def new_pods(self, pods: Sequence[Pod]) -> list[tuple[Pod, Template]]:
+        return []
+
+    def controller(self, api: Api, pods: Sequence[Pod]) -> Controller:
+        return DaemonSetController(self, api, pods)
+
+
+class DaemonSetController(Controller):
+    """With maxSurge a node's new pod must run beside the old one, and without it the old one goes first."""
+
+    def __init__(self, daemon_set: DaemonSet, api: Api, pods: Sequence[Pod]) -> None:
+        super().__init__(api, pods)
+        self._set = daemon_set
+        nodes = sorted(api.suitable_nodes(daemon_set.template.sample))
+        on_node = {api.node_of(pod) or _named_node(pod): pod for pod in pods}
+        strategy = daemon_set.spec.update_strategy
+        steps = strategy.rolling_update
+        self._surge = count_of(steps.max_surge or 0, len(nodes), round_up=True)
+        self._max_unavailable = max(1, count_of(steps.max_unavailable or 1, len(nodes), round_up=True))
+        self._outdated: deque[tuple[str, Pod]] = deque()
+        self._surging: dict[str, Pod] = {}  # by the new pod's UID: the old one
+
+        for node in nodes:
+            old = on_node.pop(node, None)
+            if old is None:
+                if not any(map(daemon_set.is_owner_of, api.pods_on(node))):  # a node to come brings its own
+                    self._create_on(node)
+            elif strategy.type == "OnDelete" or not daemon_set.is_outdated(old):
+                continue
+            elif old.uid in self.unavailable:  # which makes nothing worse
+                self.delete(old)
+                self._create_on(node)
+            else:
+                self._outdated.append((node, old))
+        if daemon_set.rolls:
+            for pod in on_node.values():  # on a node that the template no longer selects, or that has a new taint
+                self.delete(pod)
+
+    def _create_on(self, node: str) -> Pod:
+        self.create(pod := self._set.pod(node), self._set.template)
+        return pod
+
+    def sync(self) -> None:
+        for uid in [uid for uid in self._surging if uid not in self.unavailable]:
+            self.delete(self._surging.pop(uid))
+        while self._outdated and self._may_update():
+            node, old = self._outdated.popleft()
+            if not self._surge:
+                self.delete(old)
+            new = self._create_on(node)
+            if self._surge:
+                self._surging[new.uid] = old
+
+    def _may_update(self) -> bool:
+        return len(self._surging) < self._surge if self._surge else len(self.unavailable) < self._max_unavailable
+
+    def lost(self, pod: Pod) -> None:
+        """The pod of a node that has gone is not made again."""
+        if self.api.is_usable(pod.node_name or _named_node(pod)):
+            super().lost(pod)
+            return
+        del self.pods[pod.uid]
+        self.unavailable.pop(pod.uid, None)
+        self._outdated = deque(entry for entry in self._outdated if entry[1].uid != pod.uid)
+        self._surging = {uid: old for uid, old in self._surging.items() if pod.uid not in (uid, old.uid)}
+
+    def unmade(self) -> list[Pod]:
+        return [self._set.pod(node) for node, _ in self._outdated]
+
+    def progress(self) -> str:
+        old = len(self._outdated) + len(self._surging)
+        if not (old or (self._set.rolls and self.unavailable)):
+            return ""
+        return f"{len(self.pods) - old - len(self.unavailable)} new pods and {old} old ones"
+
+
+def _named_node(pod: Pod) -> str:
+    names = (name for term in pod.shape.node_terms or () for requirement in term.names for name in requirement.values)
+    return next(names, "")

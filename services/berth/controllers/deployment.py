@@ -1,0 +1,123 @@
+"""Deployments."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from berth.controllers.adapters.description import RollingUpdate
+from berth.controllers.controller import Api, Controller
+from berth.controllers.scale_down_order import ScaleDownOrder
+from berth.controllers.template import Template
+from berth.controllers.workload import AppsWorkload
+from berth.model.pod import Owner, Pod
+from berth.model.selectors import Selector
+from berth.model.wire.workloads import count_of
+from berth.model.workloads import ReplicaSet
+
+
+class Deployment(AppsWorkload):
+    revision_label = "pod-template-hash"
+
+    @cached_property
+    def pace(self) -> RollingUpdate | None:
+        """None for Recreate."""
+        if self.spec.strategy.type == "Recreate":
+            return None
+        steps = self.spec.strategy.rolling_update
+        surge = count_of("25%" if steps.max_surge is None else steps.max_surge, self.wanted, round_up=True)
+        unavailable = "25%" if steps.max_unavailable is None else steps.max_unavailable
+        return RollingUpdate(surge, count_of(unavailable, self.wanted, round_up=False) or int(not surge))
+
+    @property
+    def doubts(self) -> list[str]:
+        paused = ["it is paused, so its rollout does not begin"] if self.spec.paused and self.rolls else []
+        return [*super().doubts, *paused]
+
+    @property
+    def settings(self) -> Hashable:
+        return self.wanted, self.pace, self.spec.paused
+
+    def may_own(self, pod: Pod) -> bool:
+        """A ReplicaSet's name is its Deployment's and a hash, which tells apart two whose selectors overlap."""
+        if pod.owner is None:
+            return True
+        revision = pod.labels.get(self.revision_label, "")
+        is_anothers = pod.owner.name.endswith(f"-{revision}") and pod.owner.name != f"{self.name}-{revision}"
+        return pod.owner.kind == "ReplicaSet" and not is_anothers
+
+    def owner(self) -> Owner:
+        current = (pod.owner for pod in self.live if pod.owner and not self.has_another_revision(pod))
+        return next(current, Owner("ReplicaSet", f"{self.name}-{self.revision}" if self.revision else self.name))
+
+    def spread_by(self) -> ReplicaSet:
+        chosen = self.selector & Selector.of(self.template.labels)
+        return ReplicaSet(name=self.template.owner.name, namespace=self.namespace, selector=chosen)
+
+    def new_pods(self, pods: Sequence[Pod]) -> list[tuple[Pod, Template]]:
+        current = sum(not self.is_outdated(pod) for pod in pods)
+        names = itertools.islice(self.names.free(self, self.name, pods), max(0, self.wanted - current))
+        return [(self.template.pod(name), self.template) for name in names]
+
+    def controller(self, api: Api, pods: Sequence[Pod]) -> Controller:
+        return DeploymentController(self, api, pods)
+
+
+class DeploymentController(Controller):
+    """The Deployment controller and its ReplicaSets' in one. As there, a pod that a quota refuses counts as made."""
+
+    def __init__(self, deployment: Deployment, api: Api, pods: Sequence[Pod]) -> None:
+        super().__init__(api, pods)
+        self._deployment, self._wanted = deployment, deployment.wanted
+        self._old = ScaleDownOrder(self, filter(deployment.is_outdated, pods))
+        self._unmade = [pod for pod, _ in reversed(deployment.new_pods(pods))]
+        current = ScaleDownOrder(self, itertools.filterfalse(deployment.is_outdated, pods))
+        current.delete(len(current) - self._wanted)
+        if deployment.before and deployment.before.wanted != self._wanted and len(self._old) == len(pods):
+            self._scale_old(deployment.before.templates[0])
+
+    def _scale_old(self, template: Template) -> None:
+        """A new size takes effect before a new template does, so the old pods may take what the surge needs."""
+        self._old.delete(len(self._old) - self._wanted)
+        like = next(iter(self._old.pods.values()), None)
+        if like is None or self._deployment.pace is None:
+            return
+        for number in range(self._wanted - len(self._old)):
+            pod = template.pod(f"{self._deployment.name}-old-{number}")
+            pod = replace(pod, labels=like.labels, owner=like.owner, demand=like.demand)
+            self._old.pods[pod.uid] = pod
+            self.create(pod, template)
+
+    def sync(self) -> None:
+        pace = self._deployment.pace
+        if pace is None:
+            self._old.delete(len(self._old))
+            self._make(len(self._unmade))
+            return
+        least_available = self._wanted - pace.max_unavailable
+        while True:
+            before = len(self._old), len(self._unmade)
+            self._make(self._wanted + pace.max_surge - len(self.pods))
+            if self._old:
+                new_unavailable = len(self.unavailable) - len(self._old.unavailable())
+                if (spare := len(self.pods) - new_unavailable - least_available) > 0:
+                    self._old.delete(spare, only_unavailable=True)
+                    self._old.delete(len(self.pods) - len(self.unavailable) - least_available)
+            if before == (len(self._old), len(self._unmade)):
+                return
+
+    def _make(self, count: int) -> None:
+        for _ in range(min(count, len(self._unmade))):
+            self.create(self._unmade.pop(), self._deployment.template)
+
+    def unmade(self) -> list[Pod]:
+        return self._unmade[::-1]
+
+    def progress(self) -> str:
+        if not (self._old or (self._deployment.rolls and self.unavailable)):
+            return ""
+        running = sum(uid not in self.unavailable and uid not in self._old.pods for uid in self.pods)
+        return f"{running} new pods and {len(self._old)} old ones"

@@ -1,0 +1,90 @@
+"""What is done to nodes: a drain, an outage, and the replacement of a node in an upgrade."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from berth.controllers.api_server import ApiServer
+from berth.engine.state.budgets import budgets_of
+from berth.engine.state.cluster import Cluster
+from berth.model.node import CORDON, Node, Taint
+from berth.model.pod import Pod
+from berth.model.storage import AttachLimits
+
+_UNREACHABLE = Taint("node.kubernetes.io/unreachable", "NoSchedule")
+
+
+def cordoned(node: Node) -> Node:
+    return replace(node, cordoned=True, taints=(*node.taints, CORDON))
+
+
+class Drain:
+    """As `kubectl drain --ignore-daemonsets`: it cordons the nodes, and tries each eviction until it is allowed."""
+
+    def __init__(self, api: ApiServer, nodes: Sequence[Node]) -> None:
+        self._api = api
+        # By the budgets that cover them. Pods that are not ready are first, so if the first must wait, all must.
+        self._queues: dict[tuple[str, ...], deque[tuple[Pod, str]]] = {}
+        self.pods: list[tuple[Pod, str]] = []  # each with its node
+        for node in nodes:
+            api.cluster.apply(cordoned(node))
+            self.pods += [(pod, node.name) for pod in api.cluster.pods_on(node.name) if not pod.belongs_to_its_node]
+        for pod, node_name in sorted(self.pods, key=lambda entry: api.is_available(entry[0])):
+            budgets = tuple(budget.key for budget in budgets_of(pod, api.cluster))
+            self._queues.setdefault(budgets, deque()).append((pod, node_name))
+
+    def sync(self) -> None:
+        for budgets, queue in list(self._queues.items()):
+            while queue and self._evict(*queue[0]):
+                queue.popleft()
+            if not queue:
+                del self._queues[budgets]
+
+    def _evict(self, pod: Pod, node: str) -> bool:
+        if self._api.node_of(pod) != node:  # a rollout has taken it meanwhile
+            return True
+        if self._api.eviction_objection(pod):
+            return False
+        self._api.disrupt(pod)
+        return True
+
+    def blocked(self) -> list[tuple[Pod, str]]:
+        """The pods that are still there, each with its node."""
+        return [(pod, node) for queue in self._queues.values() for pod, node in queue if self._api.node_of(pod) == node]
+
+
+def lose(api: ApiServer, nodes: Sequence[Node]) -> list[Pod]:
+    """Lost nodes stay in the cluster, as in a real outage, so their zone is still a domain for spread rules."""
+    pods = []
+    for node in nodes:
+        api.cluster.apply(replace(node, taints=(*node.taints, _UNREACHABLE), allocatable={}, ready=False, created=0.0))
+        pods += [pod for pod in api.cluster.pods_on(node.name) if not pod.belongs_to_its_node]
+    for pod in pods:
+        api.disrupt(pod)
+    return pods
+
+
+def remove(api: ApiServer, node: Node) -> None:
+    """A pod that tolerates the cordon may have come back to it."""
+    pods = api.cluster.pods_on(node.name)
+    api.cluster.delete(Node, node.name)
+    for pod in pods:
+        api.disrupt(replace(pod, node_name=node.name))
+
+
+def join_like(cluster: Cluster, node: Node, daemons: Sequence[Pod]) -> None:
+    """A new node like this one, with a name of its own, and the pods that belong to each such node."""
+    name = f"{node.name}-new"
+    while name in cluster.nodes.rows:
+        name += "-new"
+    own_values = {node.name, node.labels.get("kubernetes.io/hostname")}
+    labels = {key: name if value in own_values else value for key, value in node.labels.items()}
+    taints = tuple(taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
+    cluster.apply(replace(node, name=name, labels=labels, taints=taints, cordoned=False, ready=True, created=0.0))
+    if limits := cluster.objects(AttachLimits).get(node.name):
+        cluster.apply(replace(limits, name=name))
+    for daemon in daemons:
+        cluster.apply(replace(daemon, uid=f"{daemon.uid} on {name}", node_name=name, allocations=()))

@@ -1,0 +1,257 @@
+"""Plays a change through, as the controllers and the scheduler would carry it out. It goes in these acts:
+
+1. A workload whose earlier version lacks pods, as in a file that was written by hand, gets those first.
+2. The nodes are lost or cordoned, the change is applied, and the drain begins.
+3. Each CronJob of the change has one run, alone.
+4. The nodes to roll are replaced, one after another.
+
+Each act goes in rounds until nothing moves: the controllers and the drain do what they may, and the scheduler tries
+the pods that wait. Whatever is not running then is stuck. The cluster is changed, so rehearse inside `what_if`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from berth.controllers import nodes
+from berth.controllers.api_server import ApiServer
+from berth.controllers.controller import Controller
+from berth.controllers.inventory import Inventory
+from berth.controllers.scheduling_queue import SchedulingQueue
+from berth.controllers.workload import Workload
+from berth.engine.engine import Engine
+from berth.model.decision import Decision, Placed, Unschedulable
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+# Why a pod is stuck, besides the engine's reasons.
+FAILED_CREATE = "FailedCreate"
+ROLLOUT_STUCK = "RolloutStuck"
+EVICTION_BLOCKED = "EvictionBlocked"
+
+Schedule = Callable[[list[Pod]], list[Decision]]
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """Nodes, by name."""
+
+    lose: Sequence[str] = ()
+    drain: Sequence[str] = ()
+    roll: Sequence[str] = ()
+    surge: int = 0
+
+
+class Stuck(NamedTuple):
+    pod: Pod
+    reason: str
+    message: str
+    workload: Workload | None
+    node: str = ""  # that it cannot leave
+
+
+class Rehearsal:
+    def __init__(
+        self,
+        engine: Engine,
+        inventory: Inventory,
+        now: float,
+        schedule: Schedule,
+        disturbance: Disturbance,
+        *,
+        replace_victims: bool = False,
+        add_nodes: Callable[[list[Pod]], list[Placed]] | None = None,
+    ) -> None:
+        """`add_nodes` is an autoscaler: when nothing moves it gets the pods that wait, and places what it can."""
+        self._inventory, self._schedule, self._disturbance = inventory, schedule, disturbance
+        self._replace_victims, self._add_nodes = replace_victims, add_nodes
+        self.api = ApiServer(engine, inventory, now, with_evictions=bool(disturbance.drain or disturbance.roll))
+        self._queue = SchedulingQueue(self.api)
+        self._drain = nodes.Drain(self.api, ())
+        self._terminating = [pod for pod in inventory.pods if pod.terminating and pod.node_name and not pod.finished]
+
+        self.controllers: dict[Workload, Controller] = {}
+        self.preempted: list[tuple[Pod, Pod]] = []  # each victim, and for whom
+        self.displaced: list[tuple[Pod, str]] = []  # by a drain, each with its node; or by an outage, with none
+        self.finished_runs: list[Placed] = []  # of the CronJobs
+        self.refused_claims: dict[str, str] = {}  # by key: why
+        self.nodes_rolled = 0
+        self.takes_steps = False  # some pod had to wait for another to run
+        self._stuck_runs: list[Stuck] = []
+
+    def run(self, workloads: Sequence[Workload], pending: Sequence[Pod]) -> None:
+        api, lasting = self.api, [workload for workload in workloads if not workload.runs_on_a_schedule]
+        pods_before = self._make_earlier_versions(lasting)
+
+        for key, claim in self._inventory.new_claims.items():
+            if why := api.create_claim(claim, f"PersistentVolumeClaim {key}"):
+                self.refused_claims[key] = why
+        for pod in pending:
+            if pod.uid in self._inventory.new_pods:
+                api.create(pod, None)
+            else:
+                api.unscheduled[pod.uid] = pod
+        for workload in lasting:
+            self._start(workload, pods_before.get(workload, workload.live))
+        self.displaced += [(pod, "") for pod in nodes.lose(api, self._nodes(self._disturbance.lose))]
+        self._begin_drain(self._disturbance.drain)
+        self._settle(last=True)
+
+        for workload in workloads:
+            if workload.runs_on_a_schedule:
+                self._run_once(workload)
+        if self._disturbance.roll and not self._drain.blocked():
+            self._roll()
+
+    def _nodes(self, names: Sequence[str]) -> list[Node]:
+        return [node for name in names if (node := self.api.cluster.nodes.get(name))]
+
+    def _make_earlier_versions(self, workloads: Sequence[Workload]) -> dict[Workload, list[Pod]]:
+        earlier = {
+            workload: self.api.start(workload.before, workload.live)
+            for workload in workloads
+            if workload.before and workload.before.active
+        }
+        if earlier:
+            terminating, self._terminating = self._terminating, []
+            self._settle(last=True)
+            self._terminating = terminating
+        for controller in earlier.values():
+            del self.api.workloads[controller]
+        return {workload: list(controller.pods.values()) for workload, controller in earlier.items()}
+
+    def _start(self, workload: Workload, pods: Sequence[Pod]) -> Controller:
+        for pod in workload.pods:
+            if pod.terminating and pod.uid in self.api.cluster.residents:
+                self.api.delete(pod)
+        if self.api.budgets and workload.templates:
+            self.api.budgets.count_expected(workload.templates[0].sample, workload.wanted - len(workload.live))
+        controller = self.controllers[workload] = self.api.start(workload, pods)
+        return controller
+
+    def _begin_drain(self, names: Sequence[str]) -> None:
+        self._drain = nodes.Drain(self.api, self._nodes(names))
+        self.displaced += self._drain.pods
+
+    def _run_once(self, workload: Workload) -> None:
+        """CronJobs seldom all run at the same time."""
+        controller = self._start(workload, [])
+        self._settle(last=True)
+        self.takes_steps = True
+        self._stuck_runs += [stuck for stuck in self._without_a_node() if stuck.workload is workload]
+        for pod in list(controller.pods.values()):
+            self.finished_runs += filter(None, [self.api.placed.get(pod.uid)])
+            controller.delete(pod)
+
+    def _roll(self) -> None:
+        """Each node's successor joins `surge` nodes ahead of it, or with no surge once it has gone."""
+        cluster, surge, old = self.api.cluster, self._disturbance.surge, self._nodes(self._disturbance.roll)
+        daemons = {node.name: [pod for pod in cluster.pods_on(node.name) if pod.belongs_to_its_node] for node in old}
+        self.takes_steps = True
+        for node in old[:surge]:
+            nodes.join_like(cluster, node, daemons[node.name])
+        for place, node in enumerate(old):
+            self._begin_drain([node.name])
+            self._settle(last=False)
+            if self._drain.blocked():
+                break
+            nodes.remove(self.api, node)
+            self.nodes_rolled += 1
+            for next_node in old[place + surge : place + surge + 1]:
+                nodes.join_like(cluster, next_node, daemons[next_node.name])
+            self._settle(last=False)
+        self._settle(last=True)
+
+    def _settle(self, *, last: bool) -> None:
+        api, rounds = self.api, 0
+        while True:
+            deletions = api.deletions
+            self._sync()
+            self.takes_steps |= rounds > 0 and api.deletions > deletions
+            rounds += 1
+            if pods := self._queue.next_round(last=last):
+                self._record(self._schedule(pods))
+            elif not (self._let_terminating_pods_go() or ((last or self._drain.blocked()) and self._scale_up())):
+                return
+
+    def _sync(self) -> None:
+        api = self.api
+        while True:
+            controllers, api.to_sync = api.to_sync, {}
+            for controller in controllers:
+                controller.sync()
+            self._drain.sync()
+            if not api.to_sync:
+                api.retry_refused()
+                return
+
+    def _record(self, decisions: Sequence[Decision]) -> None:
+        victims = []
+        for decision in decisions:
+            if isinstance(decision, Placed):
+                self.api.bind(decision)
+                victims += [(victim, decision.pod) for victim in decision.victims]
+            else:
+                self.api.unschedulable[decision.pod.uid] = decision
+                self._queue.refused(decision.pod)
+        self.preempted += victims
+        for victim, _ in victims:
+            is_managed = victim.uid in self.api.controllers
+            if victim.owner and (self._replace_victims or is_managed):
+                self.api.disrupt(victim)
+            else:
+                self.api.delete(victim)
+
+    def _let_terminating_pods_go(self) -> bool:
+        """On a node that is not ready they never do."""
+        if not (self.api.unschedulable or self.api.refused):
+            return False
+        leaving, self._terminating = self._terminating, []
+        leaving = [pod for pod in leaving if self.api.is_usable(self.api.node_of(pod))]
+        for pod in leaving:
+            self.api.delete(pod)
+        return bool(leaving)
+
+    def _scale_up(self) -> bool:
+        waiting = [refusal.pod for refusal in self.api.unschedulable.values() if isinstance(refusal, Unschedulable)]
+        placed = self._add_nodes(waiting) if self._add_nodes and waiting else []
+        for decision in placed:
+            del self.api.unschedulable[decision.pod.uid]
+        self._record(placed)
+        return bool(placed)
+
+    # ---- The outcome ----
+
+    def workload_of(self, pod: Pod) -> Workload | None:
+        controller = self.api.controllers.get(pod.uid)
+        return self.api.workloads[controller] if controller else self._inventory.workload_of(pod)
+
+    def placed(self) -> list[Placed]:
+        """The last place of each pod that got one, and was not deleted."""
+        return [*self.api.placed.values(), *self.finished_runs]
+
+    def stuck(self) -> list[Stuck]:
+        return [*self._without_a_node(), *self._stuck_runs, *self._unmade(), *self._not_evicted()]
+
+    def _without_a_node(self) -> Iterator[Stuck]:
+        for refusal in self.api.unschedulable.values():
+            yield Stuck(refusal.pod, refusal.reason, refusal.message, self.workload_of(refusal.pod))
+        for pod, _, why in self.api.refused.values():
+            yield Stuck(pod, FAILED_CREATE, why, self.workload_of(pod))
+
+    def _unmade(self) -> Iterator[Stuck]:
+        for controller, workload in self.api.workloads.items():
+            if not (unmade := controller.unmade()):
+                continue
+            name = f"{workload.kind} {workload.namespace}/{workload.name}"
+            progress = controller.progress()
+            why = f"the rollout of {name} is stuck, with {progress}" if progress else f"{name} makes pods in order"
+            if awaited := next(iter(controller.unavailable.values()), None):
+                why += f": it waits for {awaited.key} to be ready"
+            yield from (Stuck(pod, ROLLOUT_STUCK, why, workload) for pod in unmade)
+
+    def _not_evicted(self) -> Iterator[Stuck]:
+        for pod, node in self._drain.blocked():
+            yield Stuck(pod, EVICTION_BLOCKED, self.api.eviction_objection(pod), self.workload_of(pod), node)

@@ -1,0 +1,215 @@
+"""A workload as it is after the change: which pods it has, which it wants, and what is new about it."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import msgspec
+
+from berth.controllers.admission import Admission
+from berth.controllers.controller import Api, Controller
+from berth.controllers.template import Template
+from berth.model.errors import BadInput
+from berth.model.objects import Object
+from berth.model.pod import Owner, Pod
+from berth.model.selectors import Selector
+from berth.model.wire.pod_schema import PodTemplate
+from berth.model.wire.selectors import selector
+from berth.model.wire.workloads import namespace_of
+
+
+class Bounds(NamedTuple):
+    """An autoscaler's."""
+
+    autoscaler: str
+    least: int
+    most: int
+    is_new: bool  # the change brings the autoscaler
+
+
+class Names:
+    """Hands out pods' names. A workload gets the same ones each time that it asks, and never another's."""
+
+    def __init__(self, pods: Collection[Pod]) -> None:
+        self._pods = pods
+
+    @cached_property
+    def _holders(self) -> dict[str, str]:
+        return dict.fromkeys((pod.key for pod in self._pods), "")
+
+    def free(self, workload: Workload, prefix: str, in_use: Collection[Pod], first: int = 0) -> Iterator[str]:
+        own, holder = {pod.name for pod in in_use}, workload.id
+        for number in itertools.count(first):
+            name = f"{prefix}-{number}"
+            if name not in own and self._holders.setdefault(f"{workload.namespace}/{name}", holder) == holder:
+                yield name
+
+
+class Workload(ABC):
+    selector: Selector
+    runs_on_a_schedule = False  # its pods come later, and end
+
+    def __init__(self, written: Any, admission: Admission, names: Names) -> None:
+        self.written, self.admission, self.names = written, admission, names
+        self.kind: str = written.kind
+        self.name: str = written.metadata.name
+        self.namespace = namespace_of(written)
+        self.id = f"{self.kind}/{self.namespace}/{self.name}"
+
+        self.pods: list[Pod] = []  # its own among the input's
+        self.before: Workload | None = None  # the version that it replaces
+        self.rolls = False  # its template is not that of its pods
+        self.changed = False  # the change makes it, or alters its template, its size or its way of updating
+        self.active = False  # its controller has work to do. That of a live cluster has done what it can.
+        self.bounds: Bounds | None = None
+        self.not_understood: list[str] = []  # what could change a verdict
+        self.warnings: list[str] = []
+
+    @property
+    @abstractmethod
+    def wanted(self) -> int:
+        """Pods."""
+
+    @property
+    @abstractmethod
+    def templates(self) -> Sequence[Template]:
+        """With none, it makes no pods."""
+
+    @property
+    @abstractmethod
+    def settings(self) -> Hashable:
+        """What its controller goes by, besides the templates."""
+
+    @abstractmethod
+    def new_pods(self, pods: Sequence[Pod]) -> list[tuple[Pod, Template]]:
+        """All that it would make, given these live pods, if nothing stopped it."""
+
+    @abstractmethod
+    def controller(self, api: Api, pods: Sequence[Pod]) -> Controller:
+        """For these live pods."""
+
+    def may_own(self, pod: Pod) -> bool:
+        """Of a pod that its selector matches."""
+        return pod.owner is None or (pod.owner.kind, pod.owner.name) == (self.kind, self.name)
+
+    def immutable_change(self) -> str:
+        """The field for which the API server would refuse to update the earlier version, if there is one."""
+        return ""
+
+    def spread_by(self) -> Object | None:
+        """The object by whose selector its new pods are spread by default."""
+        return None
+
+    def template_of(self, pod: Pod) -> Template | None:
+        """Which of its templates a pod of its own is likely to be from."""
+        fitting = (template for template in self.templates if template.labels.items() <= pod.labels.items())
+        return next(fitting, self.templates[0] if self.templates else None)
+
+    @property
+    def doubts(self) -> list[str]:
+        """All that could change a verdict on it."""
+        doubts = list(self.not_understood)
+        for template in self.templates:
+            doubts += [f"{name} is not in the input" for name in self.admission.missing_classes(template.written.spec)]
+            doubts += [f"the field {path} is unknown to berth" for path in template.sample.unknown_fields]
+            if template.sample.node_name:
+                doubts.append("its pods name their node, and berth does not check whether the kubelet would admit them")
+        return list(dict.fromkeys(doubts))
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader should know, and leaves a verdict as it is."""
+        notes = list(self.warnings)
+        if any(template.injected for template in self.templates):
+            notes.append("its pods have containers that its template lacks, and new pods are taken to get those too")
+        if field := self.immutable_change():
+            notes.append(f"the API server would refuse the change, since {field} cannot be changed")
+        return notes
+
+    @property
+    def live(self) -> list[Pod]:
+        return [pod for pod in self.pods if not (pod.finished or pod.terminating)]
+
+
+class AppsWorkload(Workload):
+    """A Deployment, StatefulSet or DaemonSet: one template, whose revision a label on each pod names."""
+
+    revision_label = "controller-revision-hash"
+
+    def __init__(self, written: Any, admission: Admission, names: Names) -> None:
+        super().__init__(written, admission, names)
+        self.spec = written.spec
+        self.written_template = required_template(written.spec.template)
+        self.selector = selector(written.spec.selector)
+        if not self.selector.matches(self.written_template.metadata.labels):
+            raise BadInput("it does not match the template's labels", "spec.selector")
+
+    @property
+    def wanted(self) -> int:
+        return 1 if self.spec.replicas is None else int(self.spec.replicas)
+
+    @property
+    def templates(self) -> Sequence[Template]:
+        return [self.template]
+
+    @cached_property
+    def template(self) -> Template:
+        template = self._template()
+        if injected := self._injected():
+            template.injected = injected
+        return template
+
+    def _template(self) -> Template:
+        labels = {self.revision_label: self.revision} if self.revision else {}
+        claims, revision = self.spec.volume_claim_templates, " revision" if self.rolls else ""
+        return Template(
+            self.written_template, self.name, self.namespace, self.owner(), self.admission, labels, claims, revision
+        )
+
+    def owner(self) -> Owner:
+        return Owner(self.kind, self.name, self.written.metadata.uid)
+
+    @cached_property
+    def revision(self) -> str:
+        """Of the pods that need no update. It is empty if they have no such label."""
+        if isinstance(self.before, AppsWorkload) and not self.rolls:
+            return self.before.revision
+        if self.rolls or not (live := self.live):
+            return blake2b(msgspec.json.encode([self.written_template, self.rolls]), digest_size=5).hexdigest()
+        if self.written.status.update_revision:
+            return str(self.written.status.update_revision)
+        # Amid a rollout the newest pod may be an old one's replacement, so prefer those that have the right images.
+        images = {container.image for container in self.written_template.spec.containers}
+        newest = max(reversed(live), key=lambda pod: (images <= set(pod.shape.images), pod.created))
+        return newest.labels.get(self.revision_label, "")
+
+    def is_outdated(self, pod: Pod) -> bool:
+        """A rollout that was under way already is left as it is, unless the change touches the workload."""
+        return self.changed and self.has_another_revision(pod)
+
+    def has_another_revision(self, pod: Pod) -> bool:
+        return pod.labels.get(self.revision_label, "" if self.rolls else self.revision) != self.revision
+
+    def immutable_change(self) -> str:
+        changed = self.before and set(self.before.selector.requirements) != set(self.selector.requirements)
+        return "spec.selector" if changed else ""
+
+    def _injected(self) -> dict[str, int]:
+        """What its pods request beyond their template, if they have more containers: a service mesh's, say."""
+        running = self.before if isinstance(self.before, AppsWorkload) else self
+        pod, spec = next(reversed(self.live), None), running.written_template.spec
+        if pod is None or pod.shape.containers <= len(spec.containers) + len(spec.init_containers):
+            return {}
+        return dict(Counter(dict(pod.demand.requests)) - Counter(dict(running._template().sample.demand.requests)))
+
+
+def required_template(template: PodTemplate | None) -> PodTemplate:
+    if template is None:
+        raise BadInput("a template is required", "spec")
+    return template

@@ -1,0 +1,68 @@
+"""An object that the input has twice: what becomes of it when the later version is applied to the earlier."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from berth.manifests.applying import applied, unchanged_hashes
+from berth.manifests.pod_templates import template_hash
+from berth.manifests.reader import Found
+from berth.model.errors import BadInput
+from berth.model.objects import Object
+from berth.model.storage import Volume, VolumeClaim
+from berth.model.wire.base import decode_loosely
+from berth.model.wire.decoding import from_document
+
+# Helm and Argo CD delete such an object and make it anew.
+_HOOKS = "helm.sh/hook", "argocd.argoproj.io/hook"
+
+
+def has_manifest(found: Found) -> bool:
+    """Not if there is only the model's object, as from a running berth."""
+    return not isinstance(found.written, Object)
+
+
+def is_hook(found: Found) -> bool:
+    return found.in_change and any(key in (found.written.metadata.annotations or ()) for key in _HOOKS)
+
+
+def earlier_version(found: Found) -> Found | None:
+    return found.earlier if found.earlier and has_manifest(found.earlier) and not is_hook(found) else None
+
+
+def document_of(found: Found) -> Any:
+    manifest = decode_loosely(found.raw)
+    if not (earlier := earlier_version(found)):
+        return manifest
+    try:
+        from_cluster = earlier.existing or bool(earlier.written.metadata.uid)
+        merged = applied(decode_loosely(earlier.raw), manifest, from_cluster=from_cluster)
+    except RecursionError:
+        raise BadInput("nested too deeply") from None
+    # The earlier version's records of its templates do not hold for this one's.
+    merged["metadata"]["annotations"] = manifest["metadata"].get("annotations")
+    return merged
+
+
+def after_applying(found: Found, schema: type) -> Any:
+    if not earlier_version(found):
+        return found.written
+    written: Any = from_document(document_of(found), schema)
+    written.api_version, written.kind = found.written.api_version, found.written.kind
+    written.metadata.namespace = found.written.metadata.namespace
+    return written
+
+
+def changes_a_template(found: Found, earlier: Found) -> bool:
+    return template_hash(decode_loosely(found.raw)) not in unchanged_hashes(decode_loosely(earlier.raw))
+
+
+def still_bound(earlier: Object, later: Object) -> Object:
+    """Applying a claim or a volume again does not part the two."""
+    if isinstance(earlier, VolumeClaim) and isinstance(later, VolumeClaim) and later.volume in ("", earlier.volume):
+        return earlier if earlier.volume or earlier.uid else later
+    if isinstance(earlier, Volume) and isinstance(later, Volume) and earlier.claim and not later.claim:
+        return replace(later, claim=earlier.claim, claim_uid=earlier.claim_uid, available=earlier.available)
+    return later

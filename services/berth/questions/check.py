@@ -1,0 +1,124 @@
+"""The gate: would the change, the drain or the upgrade finish, with every pod running?"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from berth.controllers.rehearsal import Disturbance, Rehearsal, Stuck
+from berth.controllers.scaling_up import try_replicas
+from berth.controllers.workload import Workload
+from berth.engine.placement.options import Options
+from berth.model.errors import BadInput
+from berth.model.outage import Outage
+from berth.model.pod import Pod
+from berth.questions.answers import CheckAnswer, CheckedWorkload
+from berth.questions.findings import Findings
+from berth.questions.requests import CheckRequest
+from berth.questions.what_if import disturbances, rehearse, stuck_before
+from berth.questions.world import World
+
+_ALWAYS_THERE = "default-scheduler", "berth"
+_MOST_TRIED_REPLICAS = 20_000  # of an autoscaler's maximum
+
+
+def check(world: World, request: CheckRequest) -> CheckAnswer:
+    if request.selector:
+        raise BadInput("a gate judges the whole change. To check a part, give only that part", "--selector")
+    return _Check(world, request).answer()
+
+
+class _Check:
+    def __init__(self, world: World, request: CheckRequest) -> None:
+        self._world, self._request = world, request
+        self._changed = [workload for workload in world.input.inventory.workloads if workload.changed]
+        self._findings = Findings()
+        self._not_understood = list(world.input.not_understood)
+        self._workloads: list[CheckedWorkload] = []
+
+    def answer(self) -> CheckAnswer:
+        world = self._world
+        self._findings.add_refused_changes(self._changed)
+        for loss, disturbance in list(disturbances(world, self._request)):
+            self._rehearse(loss, disturbance)
+        self._doubt_the_input()
+        findings = self._findings.all
+        not_understood = list(dict.fromkeys([*self._not_understood, *self._findings.not_understood]))
+        return CheckAnswer(
+            verdict="fail" if findings else "unknown" if not_understood else "pass",
+            findings=findings,
+            not_understood=not_understood,
+            workloads=self._workloads,
+            warnings=list(dict.fromkeys([*not_understood, *world.all_warnings()])),
+        )
+
+    def _rehearse(self, loss: str, disturbance: Disturbance) -> None:
+        world = self._world
+        with world.cluster.what_if():
+            rehearsal = rehearse(world, disturbance, replace_victims=True)
+            stuck = rehearsal.stuck()
+            if not loss:
+                self._summarise(rehearsal, stuck)
+        self._findings.add(rehearsal, [entry for entry in stuck if self._is_new(entry)], disturbance, loss)
+        lost = [pod.key for pod, node in rehearsal.displaced if not (node or pod.owner)]
+        world.warnings += [f"{key} has no controller, so nothing would make it again" for key in lost]
+
+    def _is_new(self, entry: Stuck) -> bool:
+        return entry.pod.uid not in self._stuck_before
+
+    @cached_property
+    def _stuck_before(self) -> set[str]:
+        return {entry.pod.uid for entry in stuck_before(self._world, with_workloads=True)}
+
+    def _summarise(self, rehearsal: Rehearsal, stuck: list[Stuck]) -> None:
+        world, troubled = self._world, {entry.workload for entry in stuck}
+        for workload in self._changed:
+            controller = rehearsal.controllers[workload]
+            pods = len(controller.pods) if workload.kind == "DaemonSet" else workload.wanted
+            change = "rollout" if workload.rolls else "update" if workload.before or workload.pods else "new"
+            self._workloads.append(CheckedWorkload(workload.id, change, pods))
+        for workload in world.input.inventory.workloads:
+            if workload.bounds and (workload.changed or workload.bounds.is_new) and workload not in troubled:
+                self._try_its_maximum(rehearsal, workload)
+        if victims := [victim.key for victim, _ in rehearsal.preempted]:
+            world.warnings.append(f"{len(victims):,} pod(s) would be preempted, such as {victims[0]}")
+        self._doubt_schedulers([placed.pod for placed in rehearsal.placed() if placed.pod.uid in rehearsal.api.made])
+
+    def _try_its_maximum(self, rehearsal: Rehearsal, workload: Workload) -> None:
+        world, bounds = self._world, workload.bounds
+        if not (bounds and workload.templates):
+            return
+        template, replicas = workload.templates[-1], workload.written.spec.replicas or 1
+        pods_in_a_replica = max(1, workload.wanted // replicas)
+        more = min((bounds.most - replicas) * pods_in_a_replica, _MOST_TRIED_REPLICAS)
+        pods = (template.pod(f"{workload.name}-more-{number}") for number in range(more))
+        with world.cluster.what_if():
+            place = world.engine.placer(world.now, Options(preempt=False)).place
+            placed, stopped_by = try_replicas(rehearsal.api, pods, template, place)
+        if stopped_by:
+            fitting = replicas + placed.total() // pods_in_a_replica
+            world.warnings.append(
+                f"{bounds.autoscaler} may scale {workload.id} to {bounds.most:,}, but {fitting:,} fit: {stopped_by}"
+            )
+
+    def _doubt_schedulers(self, made: list[Pod]) -> None:
+        """Other projects' workloads bring their schedulers with them."""
+        built_in = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob")
+        users = {pod.scheduler_name: pod for pod in made if not pod.owner or pod.owner.kind in built_in}
+        unknown = users.keys() - {*_ALWAYS_THERE, *self._world.config.scheduler_names}
+        if unknown:
+            unknown -= {pod.scheduler_name for pod in self._world.input.pods if pod.node_name}
+        for name in sorted(unknown):
+            self._not_understood.append(f'{users[name].key} names the scheduler "{name}", which has bound no pod here')
+
+    def _doubt_the_input(self) -> None:
+        world, request, reader = self._world, self._request, self._world.reader
+        if not (reader.changed_objects or request.drain or request.roll or request.lose or request.lose_each):
+            self._not_understood.append("the change is empty: give it with -f, after the cluster")
+        self._not_understood += [outage.warning for outage in world.cluster.objects(Outage).values()]
+        if any(extender.filter_verb for extender in world.config.extenders) and not request.call_extenders:
+            self._not_understood.append("an extender that filters nodes was not asked: use --call-extenders")
+        for pod in world.input.pods:
+            if pod.uid in world.input.inventory.new_pods:
+                self._not_understood += [
+                    f"{pod.key}: the field {path} is unknown to berth" for path in pod.unknown_fields
+                ]

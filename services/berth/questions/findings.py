@@ -1,0 +1,105 @@
+"""From what is stuck after a rehearsal to the gate's findings: one for each workload, and for each node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from berth.controllers.rehearsal import (
+    EVICTION_BLOCKED,
+    FAILED_CREATE,
+    ROLLOUT_STUCK,
+    Disturbance,
+    Rehearsal,
+    Stuck,
+)
+from berth.controllers.workload import Workload
+from berth.questions.answers import GateFinding
+
+# A pod that waits for such a reason may well run: another scheduler, a controller or a later berth decides.
+_UNDECIDED = "Unsupported", "SchedulingGated", "WaitingForKind", "SchedulerError"
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.all: list[GateFinding] = []
+        self.not_understood: list[str] = []
+        self._in_every_outage: set[tuple[str, str, tuple[str, ...]]] = set()
+
+    def add_refused_changes(self, workloads: Iterable[Workload]) -> None:
+        for workload in workloads:
+            if field := workload.immutable_change():
+                why = f"the API server refuses the change, since {field} cannot be changed"
+                self._add("apply-refused", workload.id, why, [], "")
+
+    def add(self, rehearsal: Rehearsal, stuck: Sequence[Stuck], disturbance: Disturbance, loss: str) -> None:
+        by_node: dict[str, list[Stuck]] = {}
+        by_owner: dict[str, list[Stuck]] = {}
+        lost = {pod.uid for pod, _ in rehearsal.displaced if not pod.owner}
+        for entry in stuck:
+            if entry.reason == EVICTION_BLOCKED:
+                by_node.setdefault(entry.node, []).append(entry)
+            elif entry.pod.uid not in lost:
+                by_owner.setdefault(_owner_of(entry), []).append(entry)
+        for node, entries in by_node.items():
+            self._add("drain-stuck", f"Node/{node}", _why_it_stalls(rehearsal, disturbance, entries), entries, loss)
+        for pod, node in rehearsal.displaced:
+            if node and not (pod.owner or pod.terminating):
+                why = (
+                    f"it has no controller, so kubectl drain refuses {node} without --force, and nothing makes it again"
+                )
+                self._add("pod-lost", f"Pod/{pod.key}", why, [Stuck(pod, "", why, None)], loss)
+        for key, why in rehearsal.refused_claims.items():
+            self._add("apply-refused", f"PersistentVolumeClaim/{key}", why, [], loss)
+        for owner, entries in by_owner.items():
+            self._add_owner(rehearsal, owner, entries, loss)
+
+    def _add_owner(self, rehearsal: Rehearsal, owner: str, entries: list[Stuck], loss: str) -> None:
+        causes = [entry for entry in entries if entry.reason != ROLLOUT_STUCK]
+        if causes and all(entry.reason in _UNDECIDED for entry in causes):
+            self.not_understood.append(f"{owner}: {causes[0].message}")
+            return
+        first = next((entry for entry in causes if entry.reason not in _UNDECIDED), entries[0])
+        cause = f"{first.pod.key} {_verb(rehearsal, first)}: {first.message}" if causes else first.message
+        controller = rehearsal.controllers.get(first.workload) if first.workload else None
+        if progress := controller.progress() if controller else "":
+            kind, message = "rollout-stuck", f"the rollout stops at {progress}. {cause}" if causes else cause
+        else:
+            kind = "pods-refused" if first.reason == FAILED_CREATE else "pods-unschedulable"
+            message = f"{len(entries):,} pods would not run. {cause}" if len(entries) > 1 else cause
+        self._add(kind, owner, message, entries, loss)
+
+    def _add(self, kind: str, obj: str, message: str, entries: Sequence[Stuck], loss: str) -> None:
+        """An outage does not repeat what is found without it."""
+        pods = [entry.pod.key for entry in entries]
+        if (kind, obj, tuple(pods)) in self._in_every_outage:
+            return
+        if not loss:
+            self._in_every_outage.add((kind, obj, tuple(pods)))
+        self.all.append(GateFinding(kind=kind, object=obj, message=message, pods=pods, lose=loss or None))
+
+
+def _owner_of(entry: Stuck) -> str:
+    pod = entry.pod
+    if entry.workload:
+        return entry.workload.id
+    return f"{pod.owner.kind}/{pod.namespace}/{pod.owner.name}" if pod.owner else f"Pod/{pod.key}"
+
+
+def _verb(rehearsal: Rehearsal, entry: Stuck) -> str:
+    uid, fate = entry.pod.uid, "is refused" if entry.reason == FAILED_CREATE else "finds no node"
+    if preemptor := next((pod for victim, pod in rehearsal.preempted if victim.uid == uid), None):
+        return f"is preempted by {preemptor.key}, and its replacement {fate}"
+    if any(pod.uid == uid for pod, _ in rehearsal.displaced):
+        return f"loses its node, and its replacement {fate}"
+    return fate
+
+
+def _why_it_stalls(rehearsal: Rehearsal, disturbance: Disturbance, entries: list[Stuck]) -> str:
+    first = entries[0]
+    message = f"{first.pod.key} cannot be evicted: {first.message}."
+    waiting = (refusal for refusal in rehearsal.api.unschedulable.values() if refusal.pod.owner == first.pod.owner)
+    if awaited := next((refusal for refusal in waiting if refusal.pod.namespace == first.pod.namespace), None):
+        message += f" The replacement of {awaited.pod.key} finds no node: {awaited.message}"
+    if first.node in disturbance.roll and first.node not in disturbance.drain:
+        return f"the upgrade stalls here, after {rehearsal.nodes_rolled} of {len(disturbance.roll)} nodes. {message}"
+    return message
