@@ -231,8 +231,8 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
 - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
-- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, patch]}
-- {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, patch, update]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch, update]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---

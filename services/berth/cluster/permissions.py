@@ -41,9 +41,9 @@ PERMISSIONS = [
     Permission("binder", "patch", "", "pods/status"),
     Permission("binder", "patch", "", "persistentvolumes"),
     Permission("binder", "patch", "", "persistentvolumeclaims"),
-    *(Permission("binder", verb, _DEVICES, "resourceclaims") for verb in ("get", "create", "patch")),
-    Permission("binder", "patch", _DEVICES, "resourceclaims/status"),
-    Permission("binder", "patch", _DEVICES, "resourceclaims/binding"),  # checked from 1.36
+    *(Permission("binder", verb, _DEVICES, "resourceclaims") for verb in ("get", "create", "patch", "update")),
+    *(Permission("binder", verb, _DEVICES, "resourceclaims/status") for verb in ("patch", "update")),
+    *(Permission("binder", verb, _DEVICES, "resourceclaims/binding") for verb in ("patch", "update")),  # from 1.36
     Permission("binder", "get", _DEVICES, "deviceclasses"),
     Permission("binder", "create", "events.k8s.io", "events"),
     Permission("rebalancer", "create", "", "pods/eviction"),

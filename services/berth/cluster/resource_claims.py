@@ -5,20 +5,28 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
 from berth.cluster.claim_json import JsonObject, allocation_json, config_json, consumer_json
+from berth.cluster.claim_protobuf import PROTOBUF, with_consumers, with_metadata
 from berth.cluster.client import JSON, MERGE_PATCH, STRATEGIC_PATCH, WRITE_SECONDS, ApiClient, resource_path
 from berth.cluster.discovery import Discovery
 from berth.cluster.extended_claims import PodContainers, SharedOut, share_out
 from berth.cluster.reading import decode
-from berth.cluster.replies import ApiError, Reply
+from berth.cluster.replies import ApiError, Reply, RequestOutcome
 from berth.model import writes
 from berth.model.kinds import KINDS
 from berth.model.pod import FENCE_ANNOTATION
-from berth.model.resource_claims import ALLOCATING_ANNOTATION, CLAIM_FINALIZER, AllocationResult, ResourceClaim
+from berth.model.resource_claims import (
+    ALLOCATING_ANNOTATION,
+    CLAIM_FINALIZER,
+    AllocationResult,
+    Consumer,
+    ResourceClaim,
+)
 from berth.model.wire.resource_claims import EXTENDED_RESOURCE_CLAIM
 
 _CLAIMS = KINDS["ResourceClaim"].sources[0]
@@ -54,22 +62,18 @@ class ResourceClaims:
             case writes.AnnounceAllocation(claim, result):
                 announcement = msgspec.json.encode(allocation_json(result, claim.spec)).decode()
                 finalizers = list(dict.fromkeys([*claim.finalizers, CLAIM_FINALIZER]))
-                return await self._patch(
-                    claim, finalizers=finalizers, annotations={ALLOCATING_ANNOTATION: announcement}
-                )
+                return await self._set_metadata(claim, finalizers, {ALLOCATING_ANNOTATION: announcement})
             case writes.WithdrawAnnouncement(claim):
                 finalizers = [name for name in claim.finalizers if name != CLAIM_FINALIZER]
-                return await self._patch(claim, finalizers=finalizers, annotations={ALLOCATING_ANNOTATION: None})
+                return await self._set_metadata(claim, finalizers, {ALLOCATING_ANNOTATION: None})
             case writes.FenceClaim(claim):
-                return await self._patch(claim, annotations={FENCE_ANNOTATION: os.urandom(8).hex()})
+                return await self._set_metadata(claim, claim.finalizers, {FENCE_ANNOTATION: os.urandom(8).hex()})
             case writes.AllocateClaim():
                 return await self._allocate(write)
             case writes.ReserveClaim(claim, consumer):
-                patch = {"metadata": {"uid": claim.uid}, "status": {"reservedFor": [consumer_json(consumer)]}}
-                return await self._send("PATCH", self._path(claim, "status"), patch, STRATEGIC_PATCH)
+                return await self._reserve(claim, consumer)
             case writes.ReleaseClaim(claim, remaining, deallocate):
-                freed = {"allocation": None, "devices": None} if deallocate else {}
-                return await self._patch_status(claim, reservedFor=list(map(consumer_json, remaining)), **freed)
+                return await self._release(claim, remaining, deallocate)
             case writes.CreateExtendedClaim():
                 return await self._create_extended_claim(write)
             case writes.NameExtendedClaim():
@@ -125,10 +129,44 @@ class ResourceClaims:
         path = resource_path("v1", "pods", write.namespace, write.pod.name)
         return share_out(decode(path, await self._api.get(path, seconds=_READ_SECONDS), PodContainers), write.resources)
 
-    async def _patch(self, claim: ResourceClaim, **metadata: object) -> Reply:
-        return await self._send(
-            "PATCH", self._path(claim), {"metadata": {"resourceVersion": claim.version, **metadata}}
+    async def _set_metadata(
+        self, claim: ResourceClaim, finalizers: Sequence[str], annotations: dict[str, str | None]
+    ) -> Reply:
+        metadata = {"resourceVersion": claim.version, "finalizers": finalizers, "annotations": annotations}
+        reply = await self._send("PATCH", self._path(claim), {"metadata": metadata})
+        if not _changes_the_parameters(reply):
+            return reply
+        return await self._update(
+            claim, "", lambda encoded: with_metadata(encoded, claim.version, finalizers, annotations)
         )
+
+    async def _reserve(self, claim: ResourceClaim, consumer: Consumer) -> Reply:
+        patch = {"metadata": {"uid": claim.uid}, "status": {"reservedFor": [consumer_json(consumer)]}}
+        reply = await self._send("PATCH", self._path(claim, "status"), patch, STRATEGIC_PATCH)
+        if not _changes_the_parameters(reply):
+            return reply
+        return await self._update_consumers(claim, [*claim.reserved_for, consumer])
+
+    async def _release(self, claim: ResourceClaim, remaining: Sequence[Consumer], deallocate: bool) -> Reply:
+        freed = {"allocation": None, "devices": None} if deallocate else {}
+        reply = await self._patch_status(claim, reservedFor=list(map(consumer_json, remaining)), **freed)
+        return await self._update_consumers(claim, remaining) if _changes_the_parameters(reply) else reply
+
+    async def _update_consumers(self, claim: ResourceClaim, consumers: Sequence[Consumer]) -> Reply:
+        return await self._update(claim, "status", lambda encoded: with_consumers(encoded, claim.version, consumers))
+
+    async def _update(self, claim: ResourceClaim, subresource: str, edit: Callable[[bytes], bytes]) -> Reply:
+        """In place of a patch: `claim_protobuf` says why."""
+        headers = {"Accept": f"{PROTOBUF}, {JSON}"}
+        current = await self._api.send("GET", self._path(claim), headers=headers, seconds=_READ_SECONDS)
+        if not current.ok:  # its body is in Protobuf too
+            return current._replace(body=f"cannot read the claim: {current.status or 'no answer'}".encode())
+        try:
+            edited = edit(current.body)
+        except ValueError as error:
+            return Reply(RequestOutcome.REFUSED, 0, f"the claim cannot be patched, and {error}".encode())
+        path = self._path(claim, subresource)
+        return await self._api.send("PUT", path, edited, content_type=PROTOBUF, seconds=WRITE_SECONDS)
 
     async def _patch_status(self, claim: ResourceClaim, **status: object) -> Reply:
         patch = {"metadata": {"resourceVersion": claim.version}, "status": status}
@@ -140,3 +178,8 @@ class ResourceClaims:
     async def _send(self, method: str, path: str, body: object, content_type: str = MERGE_PATCH) -> Reply:
         encoded = msgspec.json.encode(body)
         return await self._api.send(method, path, encoded, content_type=content_type, seconds=WRITE_SECONDS)
+
+
+def _changes_the_parameters(reply: Reply) -> bool:
+    """Such a reply quotes them, so it must go no further."""
+    return reply.status == 422 and "field is immutable" in reply.message
