@@ -333,3 +333,17 @@ def test_one_failed_bind_is_no_trouble():
 
     rig.run(main())
     assert len(rig.sent("bind")) == 2
+
+
+def test_a_pod_whose_claim_is_made_in_a_moment_is_not_told_that_it_waits():
+    rig, (templated,) = Rig(), pods("ours", 1)
+
+    async def main():
+        await sleep(0.1)
+        rig.refuse(templated, "ResourceClaim not created yet", "WaitingForClaim")
+        await sleep(0.6)
+        rig.assume(templated)
+        await sleep(10)
+
+    rig.run(main())
+    assert [write.verb for write in rig.writes] == ["bind", "emit"]

@@ -179,3 +179,12 @@ def test_a_reservation_lapses_with_its_time_or_its_node(queue):
     assert queue.core.lapsed_reservations() == ["b"]
     queue.now = 200
     assert queue.core.lapsed_reservations() == ["a", "b"]
+
+
+def test_a_pod_whose_claim_comes_just_after_it_is_hardly_delayed(queue):
+    queue.put(waiting := pod("p", **OURS))
+    queue.lease()
+    queue.log(Refused(waiting.uid, "WaitingForClaim", "not yet", ClusterEvent.OBJECTS))
+    assert queue.lease(0.01) == []
+    queue.core.on_event(ClusterEvent.OBJECTS)
+    assert queue.lease(0.05) == ["p"]

@@ -2,9 +2,11 @@
 
 from msgspec.structs import replace
 
+from berth.model.resource_claims import AllocationResult, Consumer, DeviceResult
 from berth.plugins.registry import build_engine
 from berth.worker.shadow import Shadow
-from tests.support.objects import near, node, pod
+from tests.support.live_devices import DRIVER, gpu_claim, gpu_class, gpus
+from tests.support.objects import GPU, near, node, parse, pod
 
 
 def shadow_of(*nodes):
@@ -32,3 +34,15 @@ def test_disagreements_take_bounded_memory_even_if_no_one_asks_for_a_report():
     report = shadow.report()
     assert (report["infeasible"], len(report["disagreements"])) == (300, 100)
     assert "Insufficient cpu" in report["disagreements"][-1]["reason"]
+
+
+def test_a_pod_is_not_in_its_own_way_through_the_claim_that_was_allocated_for_it():
+    shadow, clock, bind = shadow_of(node("a"), parse(gpu_class(extendedResourceName=GPU)), parse(gpus("a")))
+    result = AllocationResult((DeviceResult("gpu", DRIVER, "a", "gpu-0"),))
+    for name in ("first", "second"):  # which is given the same device
+        pending = replace(pod(name, extra={GPU: 1}), extended_resource_claim=name)
+        claim = replace(parse(gpu_claim(name)), allocation=result, reserved_for=(Consumer(name, pending.uid),))
+        shadow.object_changed(None, claim)
+        bind(pending, "a")
+    clock[0] += 60
+    assert [disagreement["pod"] for disagreement in shadow.report()["disagreements"]] == ["default/second"]

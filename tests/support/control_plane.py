@@ -13,7 +13,7 @@ from tests.support.programs import Process, certificate, eventually, free_port, 
 PODS = "/api/v1/namespaces/default/pods"
 _PLURALS = {"TASPolicy": "taspolicies", "NetworkPolicy": "networkpolicies"}
 _CLUSTER_WIDE = ["Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "Queue", "NodeGroup"]
-_CLUSTER_WIDE += ["FlowSchema", "PriorityLevelConfiguration"]
+_CLUSTER_WIDE += ["FlowSchema", "PriorityLevelConfiguration", "DeviceClass", "DeviceTaintRule", "ResourceSlice"]
 
 
 class Refused(Exception):
@@ -29,7 +29,8 @@ def collection(obj):
 
 
 class ControlPlane(contextlib.ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, gates=()):
+        """`gates` are the API server's feature gates to turn on."""
         super().__init__()
         self.folder, self.token, port = folder, secrets.token_hex(16), free_port()
         self.url, self._tls = f"https://127.0.0.1:{port}", certificate(folder / "api-tls")
@@ -65,6 +66,8 @@ class ControlPlane(contextlib.ExitStack):
             "service-cluster-ip-range": "10.96.0.0/16",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
         }
+        if gates:
+            self._server["feature-gates"] = ",".join(f"{gate}=true" for gate in gates)
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -198,6 +201,11 @@ class ControlPlane(contextlib.ExitStack):
         self._delete_all("/apis/policy/v1", "poddisruptionbudgets")
         for plural in ("resourcequotas", "limitranges", "pods", "events", "nodes"):
             self._delete_all("/api/v1", plural)
+        for claim in self.items("/apis/resource.k8s.io/v1/resourceclaims"):
+            where = "/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaims/{name}".format(**claim["metadata"])
+            self.request("PATCH", where, {"metadata": {"finalizers": None}})
+        for plural in ("resourceclaims", "resourceclaimtemplates", "resourceslices", "deviceclasses"):
+            self._delete_all("/apis/resource.k8s.io/v1", plural)
         self.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases")
 
     def _delete_all(self, api, plural):

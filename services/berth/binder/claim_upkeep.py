@@ -1,8 +1,8 @@
 """Frees the devices that ResourceClaims hold for nothing.
 
 - An announced allocation that no assumed pod is carrying out is withdrawn. That also fences a write of it.
-- A pod whose bind has failed is taken off its claims, and so is any pod off a claim for extended resources that it will
-  not use. A claim that has no consumer left is deallocated.
+- A pod that has a refusal, as after a bind that failed, is taken off its claims. So is a bound pod off a claim for
+  extended resources that it does not use. A claim that has no consumer left is deallocated.
 - A claim is deallocated if it alone keeps its only pod from being placed, as the pod's refusal says.
 
 All of this follows from the log, so any binder can take it over. Each write has the version of the claim on which it
@@ -116,10 +116,8 @@ class ClaimUpkeep:
         return uid in replica.refusals and replica.waits(uid) and not replica.pods[uid].unfenced
 
     def _has_no_use_for(self, consumer: Consumer, claim: ResourceClaim) -> bool:
-        replica = self._follower.replica
-        if self._cannot_be_bound(consumer.uid):
-            return claim.for_extended_resources or replica.refusals[consumer.uid].reason == "SchedulerError"
-        return consumer.uid in replica.pods and self._is_bound_without(replica.pods[consumer.uid], claim)
+        pod = self._follower.replica.pods.get(consumer.uid)
+        return pod is not None and (self._cannot_be_bound(pod.uid) or self._is_bound_without(pod, claim))
 
     def _due(self, write: ReleaseClaim | WithdrawAnnouncement) -> float:
         if isinstance(write, WithdrawAnnouncement) and self._is_for_another_scheduler(write.claim):

@@ -6,8 +6,9 @@ survive, so another binder can take over at any time. What a binder remembers on
 - A pod's first condition and a new nominated node are written at once. Rewrites come ever more slowly, and slowest if
   only the numbers in the message have changed. Those get no event.
 - The event follows the condition. If the condition is refused, or is not written within seconds, it goes without.
-- A pod that waits for the rest of its gang may be bound at any moment, and a bind that crosses a condition has to be
-  sent twice. So its condition waits a moment, and its event some seconds more. It then costs four writes at most.
+- A pod that waits for the rest of its gang, or for its claim to be made, may be bound at any moment, and a bind
+  that crosses a condition has to be sent twice. So its condition waits a moment, and its event some seconds more. It
+  then costs four writes at most.
 """
 
 from __future__ import annotations
@@ -24,13 +25,14 @@ from berth.binder.health import Write, WriteHealth
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, PodEvent
 from berth.cluster.work_queue import WorkQueue, workload_of
+from berth.model.decision import WAITING_FOR_CLAIM
 from berth.model.pod import Pod
 from berth.store.changes import Refused
 from berth.store.follower import LogFollower
 
 _AT_ONCE = 8
-_WAITING_FOR_GANG = "WaitingForGang"
-_GANG_CONDITION_SECONDS = 1.0
+_BRIEF_REASONS = "WaitingForGang", WAITING_FOR_CLAIM
+_BRIEF_SECONDS = 1.0
 _EVENT_SECONDS = 5.0
 _LOG_SECONDS = 30.0  # for the log to show the pod that a write made, or ran into
 
@@ -67,8 +69,8 @@ def _write_at(pod: Pod, refusal: Refused, history: _History) -> float:
         return max(history.retry_at, history.replaced_at + _LOG_SECONDS)
     if pod.nominated_node != refusal.nominated:
         wanted_at = -math.inf
-    elif pod.condition is None and refusal.reason == _WAITING_FOR_GANG:
-        wanted_at = history.first_seen + _GANG_CONDITION_SECONDS
+    elif pod.condition is None and refusal.reason in _BRIEF_REASONS:
+        wanted_at = history.first_seen + _BRIEF_SECONDS
     elif pod.condition and _gist(*pod.condition) == _gist(refusal.reason, refusal.message):
         wanted_at = history.written_at + min(2.5 * 2.0 ** min(history.writes, 10), 300)
     else:
@@ -130,7 +132,7 @@ class Conditions:
             history.failures += 1
             failing_pods = self._health.failing_pods(Write.CONDITIONS, pod.namespace)
             history.retry_at = now() + backoff_seconds(history.failures, failing_pods)
-        if refusal.reason != _WAITING_FOR_GANG:
+        if refusal.reason not in _BRIEF_REASONS:
             self._emit(pod, refusal, history)
         elif reply.ok:
             history.event_at = now() + _EVENT_SECONDS

@@ -21,6 +21,9 @@ class ClusterEvent(IntFlag):
     ANYTHING = NODES | DEPARTURES | ARRIVALS | OBJECTS
 
 
+WAITING_FOR_CLAIM = "WaitingForClaim"  # a reason, through which most pods with a claim template pass for a moment
+
+
 class Preemption(Struct, frozen=True):
     node: str
     victims: tuple[Pod, ...]

@@ -21,7 +21,7 @@ from berth.engine.placement.backlog import Backlog
 from berth.engine.state.shares import Shares
 from berth.model.config import Config
 from berth.model.controls import BINDS
-from berth.model.decision import ClusterEvent
+from berth.model.decision import WAITING_FOR_CLAIM, ClusterEvent
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -35,6 +35,7 @@ ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED = "active", "backoff", "unschedu
 KINDS = Node, FairQueue, Reservation
 LEASE_SECONDS = 60.0
 LONGEST_PARK_SECONDS = 300.0
+_CLAIM_BACKOFF_SECONDS = 0.02  # a new claim is mostly just behind its pod, in another watch
 
 
 @dataclass(slots=True, eq=False)
@@ -179,7 +180,10 @@ class QueueCore(Listener):
             if waiter.pod.uid in self.replica.of(Reservation) and not waiter.wake & ClusterEvent.TIME
             else waiter.attempts - 1
         )
-        seconds = self._config.pod_initial_backoff_seconds * 2 ** min(max(doublings, 0), 30)
+        refusal = self.replica.refusals.get(waiter.pod.uid)
+        awaits_claim = refusal is not None and refusal.reason == WAITING_FOR_CLAIM
+        initial = _CLAIM_BACKOFF_SECONDS if awaits_claim else self._config.pod_initial_backoff_seconds
+        seconds = initial * 2 ** min(max(doublings, 0), 30)
         due = waiter.since + min(seconds, self._config.pod_max_backoff_seconds)
         self._move(waiter, *((BACKOFF, due) if due > self._clock() else (ACTIVE, 0.0)))
 

@@ -8,9 +8,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from berth.engine.engine import Engine
+from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import PluginFailed
+from berth.model.claim_states import deallocated
 from berth.model.pod import Pod
+from berth.model.resource_claims import ResourceClaim
 from berth.store.engine_view import EngineView
 from berth.store.store import Store
 
@@ -38,7 +43,8 @@ class Shadow(EngineView):
         bound = new if old and old.pending and new and new.node_name else None
         if bound:
             self._convict()
-            self._evaluate(bound)
+            with self.engine.cluster.what_if():
+                self._evaluate(bound)
         super().pod_changed(old, new)
         if bound:
             cleared = [
@@ -56,14 +62,22 @@ class Shadow(EngineView):
     def _fits(self, pod: Pod) -> bool:
         with self.engine.cluster.what_if(), contextlib.suppress(PluginFailed):
             self.engine.cluster.remove_pod(pod.uid)
-            return self.engine.evaluate(pod.replacement(), self.clock()).allows(pod.node_name)
+            return self._evaluate_as_pending(pod).allows(pod.node_name)
         return False
+
+    def _evaluate_as_pending(self, pod: Pod) -> Evaluation:
+        """Call on trial. The other scheduler allocates a pod's claims ahead of the bind, so that is taken back."""
+        cluster = self.engine.cluster
+        for claim in filter(None, map(cluster.objects(ResourceClaim).get, pod.resource_claim_keys)):
+            if [consumer.uid for consumer in claim.reserved_for] == [pod.uid]:
+                cluster.apply(deallocated(claim))
+        return self.engine.evaluate(replace(pod.replacement(), resource_claims=pod.resource_claims), self.clock())
 
     def _evaluate(self, pod: Pod) -> None:
         self._counts["judged"] += 1
         row = self.engine.cluster.nodes.rows.get(pod.node_name)
         try:
-            evaluation = self.engine.evaluate(pod.replacement(), self.clock())
+            evaluation = self._evaluate_as_pending(pod)
             if row is None or not evaluation.feasible[row]:
                 reasons = [
                     rejection.reason for _, rejection in evaluation.funnel() if row is not None and rejection.nodes[row]

@@ -30,7 +30,7 @@ from berth.engine.placement.preemption import Preemptor
 from berth.engine.placement.reservations import Reservations
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.pod_claims import claims_of
-from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
+from berth.model.decision import WAITING_FOR_CLAIM, ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
@@ -114,7 +114,7 @@ class Placer:
             why = f"spec.resourceClaims: the profile {profile.name} has the plugin {DEVICES} disabled"
             return Waiting(pod, "Unsupported", why, ClusterEvent(0))
         problem = claims_of(pod, self.cluster).problem
-        return Waiting(pod, "WaitingForClaim", problem, ClusterEvent.OBJECTS) if problem else None
+        return Waiting(pod, WAITING_FOR_CLAIM, problem, ClusterEvent.OBJECTS) if problem else None
 
     def feasible_for_some(self, pods: Sequence[Pod]) -> Mask:
         """The nodes that the filters allow for any of the pods. All of them if a plugin fails."""
