@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, clients, commands, faults, planning, race, standalone
+from benchmarks import changes, clients, commands, devices, faults, planning, race, standalone
 
 BENCHMARKS = {
     "scale": commands.scale,
@@ -24,6 +24,7 @@ BENCHMARKS = {
     "kills": faults.kills,
     "shadow": race.shadow,
     "race": race.race,
+    "devices": devices.devices,
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

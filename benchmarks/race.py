@@ -37,13 +37,13 @@ def _post_all(cluster, requests):
 
 
 @contextlib.contextmanager
-def _loaded(folder, objects):
+def loaded(folder, objects):
     with tempfile.TemporaryDirectory(dir=folder) as own, ControlPlane(Path(own)) as cluster:
         _post_all(cluster, ((collection(obj), obj) for obj in objects))
         yield cluster
 
 
-def _binds(cluster):
+def binds(cluster):
     """Gives the time of each bind, the only change that these pods see. Protobuf keeps the cost of looking low.
 
     A watch of just the unbound pods gets a buffer of ten events, and a busy API server would close it now and then.
@@ -66,7 +66,7 @@ def _binds(cluster):
     return next_time
 
 
-def _cost(process):
+def cost_of(process):
     tree = [root := psutil.Process(process.child.pid), *root.children(recursive=True)]
     return sum(sum(each.cpu_times()[:2]) for each in tree), sum(each.memory_full_info().pss for each in tree) / 2**20
 
@@ -74,10 +74,10 @@ def _cost(process):
 def _run(folder, workload, contender):
     scheduler = {"schedulerName": "berth" if contender == "berth" else "default-scheduler"}
     with (
-        _loaded(folder, [*nodes(_COUNT), *pods(workload, _COUNT, **scheduler)]) as cluster,
+        loaded(folder, [*nodes(_COUNT), *pods(workload, _COUNT, **scheduler)]) as cluster,
         contextlib.ExitStack() as stack,
     ):
-        next_time, started = _binds(cluster), time.monotonic()
+        next_time, started = binds(cluster), time.monotonic()
         watching = stack.enter_context(ThreadPoolExecutor(1)).submit(lambda: [next_time() for _ in range(_COUNT)])
         if contender == "ceiling":
             bindings = ({"metadata": {"name": f"pod-{i}"}, "target": {"name": f"node-{i}"}} for i in range(_COUNT))
@@ -92,7 +92,7 @@ def _run(folder, workload, contender):
         if contender == "ceiling":
             return figures
         cpu = -1
-        while (cost := _cost(process))[0] > cpu + 0.1:
+        while (cost := cost_of(process))[0] > cpu + 0.1:
             cpu = cost[0]
             time.sleep(1)
         figures |= {
@@ -123,7 +123,7 @@ def race(folder):
 
 def shadow(folder):
     """berth judges kube-scheduler's binds of the mixed workload."""
-    with _loaded(folder, [*nodes(_COUNT), *pods("mixed", _COUNT)]) as cluster:
+    with loaded(folder, [*nodes(_COUNT), *pods("mixed", _COUNT)]) as cluster:
         with Platform(folder, "--kubeconfig", cluster.kubeconfig, "--shadow") as platform:
             eventually(lambda: platform.metric("berth_replica_ready") >= 3)
             with cluster.kube_scheduler():
