@@ -1,11 +1,12 @@
 import pytest
 
 from tests.support.control_plane import ControlPlane
+from tests.support.live_devices import GATES
 
 
 @pytest.fixture(scope="session")
 def control_plane(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("cluster")) as cluster:
+    with ControlPlane(tmp_path_factory.mktemp("cluster"), GATES.split()) as cluster:
         yield cluster
 
 

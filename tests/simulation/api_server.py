@@ -5,10 +5,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.cluster.port import ObservedPod
+from berth.model.devices import DeviceClass, ResourceSlice
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.resource_claims import ResourceClaim
 from berth.model.storage import StorageClass, Volume, VolumeClaim
 from tests.simulation.network import resolve
+
+_DEVICE_KINDS = DeviceClass, ResourceSlice, ResourceClaim
 
 
 class Bind(NamedTuple):
@@ -27,7 +31,7 @@ class Change(NamedTuple):
 class ApiServer:
     def __init__(self, loop):
         self._loop = loop
-        self.tables = {kind: {} for kind in (Node, StorageClass, Volume, VolumeClaim, Pod)}
+        self.tables = {kind: {} for kind in (Node, StorageClass, Volume, VolumeClaim, *_DEVICE_KINDS, Pod)}
         self.nodes, self.pods = self.tables[Node], self.tables[Pod]
         self.volumes, self.claims = self.tables[Volume], self.tables[VolumeClaim]
         self.history = []

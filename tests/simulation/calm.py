@@ -62,6 +62,7 @@ def _unrest(world):
             if _fits(world, pod):
                 yield f"{pod.name} is left out, though it fits"
     yield from _idle_reservations(world)
+    yield from world.device_checks.idle_devices()
 
 
 def _idle_reservations(world):
@@ -89,7 +90,9 @@ def _fits(world, pod):
     residents += [(log.pods[uid], held.node) for uid, held in log.assumptions.items() if uid not in uids]
     homes = [other.node_name for other in api.bound_pods() if same_gang(pod, other) and not other.terminating]
     needed = max(1, pod.gang.min_members - len(homes)) if pod.gang else 1
-    return any(_how_many_fit(api, party, nodes, list(residents)) >= needed for nodes in _domains(pod, homes, api.nodes))
+    return any(
+        _how_many_fit(world, party, nodes, list(residents)) >= needed for nodes in _domains(pod, homes, api.nodes)
+    )
 
 
 def _domains(pod, homes, nodes):
@@ -100,12 +103,16 @@ def _domains(pod, homes, nodes):
     return [[node for node in nodes.values() if node.labels[key] == value] for value in values]
 
 
-def _how_many_fit(api, pods, nodes, residents):
-    before = len(residents)
+def _how_many_fit(world, pods, nodes, residents):
+    api, before = world.api, len(residents)
     for pod in pods:
         for node in nodes:
             has_volumes = all(_has_volume(api, api.claims[key], node) for key in claim_keys(pod))
-            if has_volumes and not any(objections(pod, node, residents, api.nodes)):
+            if (
+                has_volumes
+                and world.device_checks.has_device(pod, node)
+                and not any(objections(pod, node, residents, api.nodes))
+            ):
                 residents.append((pod, node.name))
                 break
     return len(residents) - before

@@ -17,6 +17,7 @@ from tests.simulation.workloads import ALL_NODES
 class LogChecks:
     def __init__(self, world):
         self._api, self._store = world.api, Store(DirectLink(world.redis), CLUSTER)
+        self._device_checks = world.device_checks
         world.redis.on_new_head = self._follow
         self.log = None  # a replica that is never behind; None while the store is closed
         self.reservations_seen = Counter()  # by purpose
@@ -90,6 +91,7 @@ class LogChecks:
         pod, node, residents = log.pods[new.uid], nodes[new.node], residents_of(log)
         yield from objections(pod, node, residents, nodes)
         yield from self._bad_volumes(pod, node, new.allocations)
+        yield from self._device_checks.bad_assumption(log, new)
         standing = [held for name, held in log.of(Reservation).items() if reserved_before.get(name) == held]
         awaited = [uid for held in standing for uid in held.awaits]
         if awaited and all(uid in log.pods for uid in awaited):  # nothing has freed up for the gang yet

@@ -57,7 +57,7 @@ def _possible_moves(log):
     nodes = log.of(Node)
     residents = residents_of(log) + [(held.pod, held.node) for held in log.of(Reservation).values()]
     for _, pod in sorted(log.pods.items()):
-        if pod.node_name and pod.owner and not (pod.terminating or pod.gang or pod.claims):
+        if pod.node_name and pod.owner and not (pod.terminating or pod.gang or pod.claims or pod.resource_claims):
             for name, node in sorted(nodes.items()):
                 if name != pod.node_name and not any(objections(pod, node, residents, nodes)):
                     yield pod, node

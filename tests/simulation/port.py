@@ -4,6 +4,7 @@ import asyncio
 
 from berth.cluster.epoch_lease import Remembered
 from berth.cluster.replies import Reply
+from berth.model.resource_claims import ResourceClaim
 from tests.simulation.api_server import Bind
 
 _SLOW_WRITE_SECONDS = 20.0
@@ -70,6 +71,15 @@ class Port:
             return await self._write("", lambda: self._api.update(volume, claim=claim.key, claim_uid=claim.uid))
         return await self._write(claim.namespace, lambda: self._api.update(claim, selected_node=node))
 
+    async def write_claim(self, write):
+        server = self._world.claim_server
+        server.sent.append(write)
+        self._world.device_checks.check_writes()
+        if self._network.chance(0.15):  # it is held up on its way, and we stop waiting
+            await asyncio.sleep(self._network.random.uniform(0.3, 2))
+            return Reply.of(504, b"timed out")
+        return await self._write(write.claim.namespace, lambda: server.land(write))
+
     async def emit(self, event):
         return await self._write(event.pod.namespace, lambda: 201)
 
@@ -80,6 +90,7 @@ class Origin:
     def __init__(self, world):
         self._api, self._network, self._port = world.api, world.network, Port(world)
         self._cursor = 0
+        self._late_claims, self._claims_due = [], 0.0
 
     async def remembered(self):
         return await self._network.request(lambda: Remembered(self._api.epoch))
@@ -102,7 +113,23 @@ class Origin:
         return tables
 
     async def next_changes(self):
-        """The watch: in order, late, and a few at a time."""
+        """The watches. That of resource claims may fall behind the others for a while."""
+        time = asyncio.get_running_loop().time
+        if self._late_claims and self._cursor == len(self._api.history):
+            await asyncio.sleep(0.05)
+            changes = []
+        else:
+            changes = await self._changes_in_order()
+        if self._network.chance(0.02):
+            self._claims_due = time() + self._network.random.uniform(0.2, 2)
+        self._late_claims += [change for change in changes if isinstance(change.obj, ResourceClaim)]
+        changes = [change for change in changes if not isinstance(change.obj, ResourceClaim)]
+        if time() >= self._claims_due:
+            changes, self._late_claims = self._late_claims + changes, []
+        return changes
+
+    async def _changes_in_order(self):
+        """Late, and a few at a time."""
         changes = (await self._api.changes_after(self._cursor))[: self._network.random.randint(1, 16)]
         await asyncio.sleep(self._network.delay())
         self._cursor += len(changes)

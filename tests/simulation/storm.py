@@ -4,6 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
+from berth.model.writes import AllocateClaim
 from tests.simulation import planners
 from tests.simulation.workloads import LARGE, NODES
 
@@ -18,6 +19,7 @@ class Storm:
         self._weights = {
             world.workloads.create_pod: 4,
             world.workloads.create_pods_with_volumes: 1.5,
+            world.workloads.create_pods_with_devices: 2,
             world.workloads.create_gang: 1.5,
             self.delete_pod: 2,
             self.recreate_pod: 3,
@@ -27,6 +29,8 @@ class Storm:
             self.scale_up: 1,
             self.rebalance: 1.5,
             self.deliver_late: 3,
+            self.deliver_a_claim_write_late: 2,
+            self.strike_during_a_slow_allocation: 1,
             self.crash: 2,
             self.pause: 2,
             self.rival_watcher: 0.3,
@@ -89,6 +93,30 @@ class Storm:
     def deliver_late(self):
         if binds := [bind for bind in self._api.binds_sent if self._api.can_land(bind)]:
             self._api.land(self._random.choice(binds))
+
+    def deliver_a_claim_write_late(self):
+        server = self._world.claim_server
+        if sent := list(filter(server.can_land, server.sent)):
+            server.land(self._random.choice(sent))
+
+    def strike_during_a_slow_allocation(self):
+        """Its pod is deleted, or Redis is lost, and other pods come for the device."""
+        server = self._world.claim_server
+
+        async def lie_in_wait():
+            while self._world.network.stormy:
+                sent = [write for write in server.sent if isinstance(write, AllocateClaim)]
+                await asyncio.sleep(0.1)
+                if self._world.network.stormy and (slow := list(filter(server.can_land, sent))):
+                    pod = self._api.pods.get(f"default/{slow[0].consumer.name}")
+                    if pod and self._random.random() < 0.6:
+                        self._api.terminate(pod)
+                    else:
+                        self._world.redis.lose()
+                    self._world.workloads.create_pods_with_devices()
+                    return
+
+        self._world.loop.spawn(lie_in_wait())
 
     def crash(self, process=None):
         process = process or self._random.choice(self._services.processes)

@@ -3,14 +3,18 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
+from berth.binder.claim_upkeep import ClaimUpkeep
 from berth.cluster import work_queue
 from berth.engine.framework.timeslice import Timeslice
 from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement import unfenced
+from berth.model.resource_claims import ResourceClaim
 from berth.plugins.storage_index import Volumes
 from berth.queue.costs import Costs
 from berth.store import store
+from berth.store.engine_view import EngineView
 from tests.simulation import tenants
 from tests.simulation.checks import BrokenPromise
 from tests.simulation.port import Origin, Port
@@ -54,6 +58,21 @@ def test_it_finds_the_fault_when_the_commit_ignores_the_position(finds, monkeypa
 def test_it_finds_the_fault_when_a_volume_that_is_held_is_offered_again(finds, monkeypatch):
     monkeypatch.setattr(Volumes, "resident_moved", lambda *arguments: None)
     finds("given twice")
+
+
+def test_it_finds_the_fault_when_an_announced_allocation_holds_no_device(finds, monkeypatch):
+    changed = EngineView.object_changed
+
+    def without_announcements(view, old, new):
+        changed(view, old, replace(new, allocating=None) if isinstance(new, ResourceClaim) else new)
+
+    monkeypatch.setattr(EngineView, "object_changed", without_announcements)
+    finds("device .* is given twice")
+
+
+def test_it_finds_the_fault_when_nobody_frees_the_devices_of_failed_binds(finds, monkeypatch):
+    monkeypatch.setattr(ClaimUpkeep, "review", lambda upkeep: None)
+    finds("holds a device for no pod", storm_only=False)
 
 
 def test_it_finds_the_fault_when_all_writes_wait_in_one_line(finds, monkeypatch):

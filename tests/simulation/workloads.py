@@ -4,8 +4,9 @@ import asyncio
 
 from msgspec.structs import replace
 
-from berth.model.pod import Claim, Gang, Owner
+from berth.model.pod import Claim, Gang, Owner, PodResourceClaim
 from berth.model.selectors import HOSTNAME, ZONE
+from tests.simulation.devices import CLAIM
 from tests.support.objects import apart, claim_json, local_volume_json, node, parse, pod, storage_class_json
 
 NODES = [node(f"n{index}", 2, zone="ab"[index % 2], labels={"pool": "main"}) for index in range(4)]
@@ -28,6 +29,7 @@ def template(app, cpu, **spec):
 
 LARGE, SMALL, TINY = template("large", 2), template("small", 1), template("tiny", None)
 _DATABASE = template("database", "100m")
+_TRAINER = template("trainer", "100m")
 _TEMPLATES = [
     LARGE,
     SMALL,
@@ -72,6 +74,17 @@ class Workloads:
             name = self._world.new_name("data")
             self._api.put(replace(claim, name=name, uid=name))
             self.create(like, claims=(Claim(name),), owner=Owner("StatefulSet", name), priority=priority)
+
+    def create_pods_with_devices(self):
+        """A few at once, which compete for the devices, or share one claim. A claim outlasts its pods."""
+        random, name = self._random, ""
+        like, is_shared = random.choice([SMALL, _TRAINER, _TRAINER]), random.random() < 0.3
+        for _ in range(random.randint(1, 3)):
+            if not (name and is_shared):
+                name = self._world.new_name("gpu")
+                self._api.put(replace(CLAIM, name=name, uid=name))
+            owner, claims = random.choice([None, Owner("StatefulSet", name)]), (PodResourceClaim("gpu", name),)
+            self.create(like, resource_claims=claims, owner=owner, priority=random.choice(_PRIORITIES))
 
     def create_gang(self):
         """Its members are alike but for their priority. Some gangs arrive slowly, and some have waited for long."""

@@ -13,6 +13,7 @@ from tests.simulation import calm
 from tests.simulation.api_server import ApiServer
 from tests.simulation.cluster_checks import ClusterChecks
 from tests.simulation.controllers import Controllers
+from tests.simulation.devices import PUBLISHED, ClaimController, ClaimServer, DeviceChecks
 from tests.simulation.log_checks import LogChecks
 from tests.simulation.loop import Loop
 from tests.simulation.network import Network
@@ -32,10 +33,13 @@ class World:
         self.network = Network(self.loop, seed)
         self.api = ApiServer(self.loop)
         self.redis = RedisServer(client, self.loop)
+        self.claim_server = ClaimServer(self.api)
+        self.device_checks = DeviceChecks(self)
         self.log_checks = LogChecks(self)
         self.cluster_checks = ClusterChecks(self)
         self.workloads, self.services = Workloads(self), Services(self)
         Controllers(self)
+        ClaimController(self)
 
     def new_name(self, kind):
         return f"{kind}-{next(self._serial)}"
@@ -62,11 +66,12 @@ class World:
         await calm.check_rest(self)
 
     def _set_up(self):
-        for obj in (*NODES, *STORAGE):
+        for obj in (*NODES, *STORAGE, *PUBLISHED):
             self.api.put(obj)
         for _ in range(5):
             self.workloads.create_pod()
         self.workloads.create_pods_with_volumes()
+        self.workloads.create_pods_with_devices()
         self.workloads.create_gang()
         for role in ("watcher", "queue", "worker", "worker", "binder", "binder"):
             self.services.start(role)
