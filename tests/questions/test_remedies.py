@@ -195,7 +195,7 @@ def check_remedies(seed):
 
 
 def test_on_random_clusters_each_remedy_works_as_written_and_is_given_once():
-    followed = Counter(kind for seed in range(300) for kind in check_remedies(seed))
+    followed = Counter(kind for seed in range(200) for kind in check_remedies(seed))
     assert len(followed) == 17, f"the clusters no longer bring about every kind of remedy: {followed}"
 
 

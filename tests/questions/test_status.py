@@ -9,10 +9,11 @@ from berth.model.controls import Controls
 from berth.model.outage import Outage
 from berth.model.reservation import Reservation
 from tests.support.asking import NOW, ask
-from tests.support.objects import GPU, group_json, node_json, pod, pod_json, replicas_json, taint
+from tests.support.objects import GPU, group_json, node_json, pod, pod_json, replicas_json, resource, taint
 from tests.support.printing import printed, snapshot_json
 
 GI = 2**30
+DRA = "resource.k8s.io/v1"
 
 
 def dead(node):
@@ -92,6 +93,28 @@ def test_the_largest_pod_fits_and_a_larger_one_does_not(seed):
         requests = {"cpu": round(largest["cpu"] * 1000), "memory": int(largest["memory"]), GPU: int(largest["gpus"])}
         assert largest["node"] in feasible(largest, requests)
         assert not feasible(largest, {"cpu": 1, "memory": 1, GPU: 0, largest["by"]: requests[largest["by"]] + 1})
+
+
+def test_gpus_of_resource_slices_count_and_the_largest_pod_leaves_out_a_tainted_one():
+    def devices(driver, count):
+        listed = [{"name": f"d{index}"} for index in range(count)]
+        listed[-1]["taints"] = [{"key": "broken", "effect": "NoSchedule"}]
+        pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
+        return resource(
+            DRA, "ResourceSlice", driver, spec={"driver": driver, "nodeName": "a", "pool": pool, "devices": listed}
+        )
+
+    driver = "gpu.example.com"
+    selects = {"selectors": [{"cel": {"expression": f'device.driver == "{driver}"'}}]}
+    spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": driver}}]}}
+    result = {"request": "gpu", "driver": driver, "pool": "a", "device": "d0"}
+    objects = [node_json("a"), devices(driver, 4), devices("net.example.com", 2)]
+    objects.append(resource(DRA, "DeviceClass", driver, spec=selects))
+    allocated = {"allocation": {"devices": {"results": [result]}}}
+    objects.append(resource(DRA, "ResourceClaim", "taken", "default", spec=spec, status=allocated))
+    answer = ask("status", objects)
+    assert answer["total"]["gpus"] == {"allocatable": 4, "requested": 1, "free": 3}
+    assert (answer["largest"][-1]["by"], answer["largest"][-1]["gpus"]) == (driver, 2)
 
 
 def test_nodes_on_their_way_are_ordered_or_starting():

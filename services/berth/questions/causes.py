@@ -13,6 +13,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.options import Options
 from berth.model.controls import BINDS, PREEMPTION, SCALING, Controls
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
@@ -43,15 +44,17 @@ class Causes:
         self._alone_by_key: dict[Hashable, dict[str, Decision]] = {}
         self._gangs: defaultdict[GangKey | None, list[Pod]] = defaultdict(list)
         for pod in world.pending:
-            if pod.gang and not pod.terminating:
+            if not (pod.terminating or is_independent(pod, world.cluster)):
                 self._gangs[pod.gang_key].append(pod)
-        with_gangs = {member.uid: member for pod in asked_about if pod.pending for member in self.decided_with(pod)}
+        self._in_a_gang = {pod.uid for members in self._gangs.values() for pod in members}
+        with_gangs = {pod.uid: pod for pod in asked_about if pod.pending}
+        for gang in {pod.gang_key for pod in asked_about if pod.uid in self._in_a_gang}:
+            with_gangs |= {member.uid: member for member in self._gangs[gang]}
         self.extender_results: dict[str, ExtenderResults] = world.extender_results(list(with_gangs.values()))
 
     def decided_with(self, pod: Pod) -> list[Pod]:
         """The pending members of its gang, or else the pod alone."""
-        members = self._gangs.get(pod.gang_key, [])
-        return members if any(member.uid == pod.uid for member in members) else [pod]
+        return self._gangs[pod.gang_key] if pod.uid in self._in_a_gang else [pod]
 
     def of(self, pod: Pod) -> Iterator[Cause]:
         """The most decisive first. A pending pod has at least one, and a pod that runs well has none."""
@@ -167,7 +170,7 @@ class Causes:
         """Equivalent pods share a decision, which is kept in `by_key`. So its `pod` may be another."""
         engine, cluster = self._world.engine, self._world.cluster
         key: Hashable = pod.uid
-        if pod.gang:
+        if pod.uid in self._in_a_gang:
             key = pod.gang_key
         elif not (pod.uid in cluster.reservations or pod.uid in self.extender_results or pod.unfenced):
             key = engine.equivalence_key(pod), pod.priority, pod.preempts

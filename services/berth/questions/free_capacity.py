@@ -7,17 +7,28 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.engine.arrays import Floats, Ids, Mask
-from berth.engine.state.cluster import Cluster
-from berth.model.node import Node
-from berth.model.pod import CPU, MEMORY, Pod, Requests
+from berth.model.devices import DeviceClass
+from berth.model.node import Node, Taint
+from berth.model.pod import CPU, MEMORY, Pod, PodResourceClaim, Requests
+from berth.model.resource_claims import (
+    MAX_DEVICES_IN_A_CLAIM,
+    ClaimSpec,
+    DeviceRequest,
+    ExactRequest,
+    ResourceClaimTemplate,
+)
+from berth.plugins.devices.summary import devices_by_node
 from berth.questions.answers import Amounts, LargestPod, NodeUsage
 from berth.questions.node_health import is_condition_taint, why_dead
 from berth.questions.remedy_changes import spell_taint, tolerating
 from berth.questions.world import World
 
 _INTEL_GPUS = "gpu.intel.com/i915", "gpu.intel.com/xe"
+_GPU_DRIVERS = "gpu."  # as in gpu.nvidia.com and gpu.amd.com, after which their device classes are named too
+_PROBE = "(largest)"
 _MOST_TRIED_NODES = 100
 
 
@@ -64,7 +75,8 @@ class FreeCapacity:
         self._extended = {name: self._columns(name) for name in extended}
         self._cpu, self._memory = self._columns(CPU), self._columns(MEMORY)
         gpus = [columns for name, columns in self._extended.items() if is_gpu(name)]
-        self._gpus = _Columns(*np.sum([_gpu_devices(world.cluster, self._available), *gpus], axis=0))
+        self._devices = _gpu_devices(world, self._available)
+        self._gpus = _Columns(*np.sum([self._devices, *gpus], axis=0))
 
     def _columns(self, resource: str) -> _Columns:
         allocatable, used = self._cluster.usage.of(resource)
@@ -89,48 +101,66 @@ class FreeCapacity:
         )
 
     def largest_pods(self) -> Iterator[LargestPod]:
-        """By CPU, by memory and by each GPU resource: all that is free on the best node. Raises PluginFailed."""
-        by_cpu = self._largest(CPU, self._cpu.free)
-        by_memory = self._largest(MEMORY, self._memory.free)
-        by_gpus = [self._largest(name, columns.free) for name, columns in self._extended.items() if is_gpu(name)]
-        yield from filter(None, (by_cpu, by_memory, *by_gpus))
+        """By CPU, by memory, by each GPU resource and by each class of GPU devices. Raises PluginFailed."""
+        found = [self._largest(CPU, self._cpu.free), self._largest(MEMORY, self._memory.free)]
+        found += [self._largest(name, columns.free) for name, columns in self._extended.items() if is_gpu(name)]
+        classes = (name for name in sorted(self._cluster.objects(DeviceClass)) if name.startswith(_GPU_DRIVERS))
+        found += [self._largest(name, self._devices.free) for name in classes]
+        yield from filter(None, found)
 
-    def _largest(self, resource: str, free: Floats) -> LargestPod | None:
-        """A pod tolerates taints only if it asks for GPUs, or if no node would take it otherwise."""
-        world, nodes = self._world, self._cluster.nodes
-        smallest = _probe({CPU: 1, MEMORY: 1, resource: 1})
-        tolerant = tolerating(taint for taint in nodes.taints if not is_condition_taint(taint)).apply(smallest)
-        for probe in [tolerant] if is_gpu(resource) else [smallest, tolerant]:
-            rows = np.flatnonzero(world.engine.evaluate(probe, world.now).feasible & (free > 0))
+    def _largest(self, by: str, free: Floats) -> LargestPod | None:
+        """All that is free on the best node. Taints are tolerated only for GPUs, or if no node would do otherwise."""
+        taints = [taint for taint in self._cluster.nodes.taints if not is_condition_taint(taint)]
+        for tolerated in [[], taints] if by in (CPU, MEMORY) else [taints]:
+            rows = np.flatnonzero(self._feasible({CPU: 1, MEMORY: 1, by: 1}, tolerated) & (free > 0))
             order = np.lexsort((-self._memory.free[rows], -self._cpu.free[rows], -free[rows]))
             for row in rows[order][:_MOST_TRIED_NODES].tolist():
-                if largest := self._confirmed(resource, int(free[row]), row):
+                if largest := self._confirmed(by, int(free[row]), row):
                     return largest
         return None
 
-    def _confirmed(self, resource: str, amount: int, row: int) -> LargestPod | None:
+    def _confirmed(self, by: str, most: int, row: int) -> LargestPod | None:
         node = self._cluster.nodes.in_rows[row]
-        requests = {CPU: int(self._cpu.free[row]), MEMORY: int(self._memory.free[row]), resource: amount}
         taints = [taint for taint in node.taints if taint.effect != "PreferNoSchedule"]
-        if not self._world.engine.evaluate(tolerating(taints).apply(_probe(requests)), self._world.now).allows(
-            node.name
-        ):
-            return None
-        return LargestPod(
-            by=resource,
-            node=node.name,
-            cpu=requests[CPU] / 1000,
-            memory=float(requests[MEMORY]),
-            gpus=float(amount if is_gpu(resource) else 0),
-            tolerates=[spell_taint(taint) for taint in taints],
-        )
+        cpu, memory = int(self._cpu.free[row]), int(self._memory.free[row])
+        # Free devices may be tainted, be of another class, or overlap.
+        amounts = range(min(most, MAX_DEVICES_IN_A_CLAIM), 0, -1) if self._is_device_class(by) else [most]
+        for amount in amounts:
+            if self._feasible({CPU: cpu, MEMORY: memory, by: amount}, taints)[row]:
+                return LargestPod(
+                    by=by,
+                    node=node.name,
+                    cpu=cpu / 1000,
+                    memory=float(memory),
+                    gpus=float(0 if by in (CPU, MEMORY) else amount),
+                    tolerates=[spell_taint(taint) for taint in taints],
+                )
+        return None
+
+    def _is_device_class(self, name: str) -> bool:
+        return name.startswith(_GPU_DRIVERS) and name in self._cluster.objects(DeviceClass)
+
+    def _feasible(self, asked: dict[str, int], tolerated: list[Taint]) -> Mask:
+        """For a pod that has no other rule. It asks for resources, and perhaps for devices of a class."""
+        requests = tuple(sorted((name, amount) for name, amount in asked.items() if not self._is_device_class(name)))
+        pod = Pod(name=_PROBE, namespace="default", uid=_PROBE, demand=Requests(requests, asked[CPU], asked[MEMORY]))
+        with self._cluster.what_if():
+            for name in filter(self._is_device_class, asked):
+                spec = ClaimSpec((DeviceRequest("gpus", (("gpus", ExactRequest(name, count=asked[name])),)),))
+                self._cluster.apply(ResourceClaimTemplate(name=_PROBE, namespace="default", spec=spec))
+                pod = replace(pod, resource_claims=(PodResourceClaim("gpus", template=_PROBE),))
+            return self._world.engine.evaluate(tolerating(tolerated).apply(pod), self._world.now).feasible
 
 
-def _probe(requests: dict[str, int]) -> Pod:
-    demand = Requests(tuple(sorted(requests.items())), requests[CPU], requests[MEMORY])
-    return Pod(name="largest", namespace="default", uid="the largest pod", demand=demand)
-
-
-def _gpu_devices(cluster: Cluster, available: Mask) -> _Columns:
-    """The GPUs of ResourceSlices, which are not counted yet."""
-    return _Columns(*np.zeros((3, len(cluster.nodes))))
+def _gpu_devices(world: World, available: Mask) -> _Columns:
+    """The GPUs of ResourceSlices. One that is allocated in part is not free."""
+    rows = world.cluster.nodes.rows
+    total, free = np.zeros(len(rows)), np.zeros(len(rows))
+    for node, by_driver in devices_by_node(world.cluster).items():
+        for driver, count in by_driver.items():
+            if driver.startswith(_GPU_DRIVERS) and node:
+                total[rows[node]] += count.total
+                free[rows[node]] += count.free
+            elif driver.startswith(_GPU_DRIVERS):
+                world.warnings.append(f"{count.total} device(s) of {driver} belong to no one node, and are not counted")
+    return _Columns(total, total - free, free * available)

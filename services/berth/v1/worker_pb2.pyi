@@ -845,7 +845,7 @@ class StatusResponse(_message.Message):
 
     @_builtins.property
     def largest(self) -> _containers.RepeatedCompositeFieldContainer[Global___LargestPod]:
-        """By CPU, by memory and by each GPU resource."""
+        """By CPU, by memory, by each GPU resource and by each class of GPU devices."""
 
     @_builtins.property
     def pending(self) -> _containers.RepeatedCompositeFieldContainer[Global___PendingPods]: ...
