@@ -42,6 +42,7 @@ class Evaluation:
     """It reads shared columns, so it is valid only until the cluster changes."""
 
     __slots__ = (
+        "_funnel",
         "_outside",
         "_verdicts",
         "_weighted",
@@ -61,6 +62,7 @@ class Evaluation:
         self.view = view = cycle.nodes.remember(ShapeView, profile, cycle.pod.shape, is_plain)
         cycle.cluster.usage.refresh()
         self._weighted: list[Weighted] | None = None
+        self._funnel: list[tuple[Plugin, Rejection]] | None = None
         self._outside: tuple[tuple[str, Verdict], ...] = ()
         self._verdicts: list[tuple[Plugin, Verdict]] = []
         masks = [view.passes]
@@ -96,6 +98,7 @@ class Evaluation:
 
     def restrict(self, who: str, verdict: Verdict) -> None:
         self._outside += ((who, verdict),)
+        self._funnel = None
         self._verdicts.append((ExternalFilter(who), verdict))
         if verdict.passes is not None:
             self.feasible = self.feasible & verdict.passes
@@ -184,6 +187,11 @@ class Evaluation:
 
     def funnel(self) -> Iterator[tuple[Plugin, Rejection]]:
         """Like `blockers`, but a node stays only with the first plugin to reject it."""
+        if self._funnel is None:  # a refusal needs it for its message, its events and its preemption
+            self._funnel = list(self._first_blockers())
+        return iter(self._funnel)
+
+    def _first_blockers(self) -> Iterator[tuple[Plugin, Rejection]]:
         left = after = self.cycle.nodes.all
         speaker = None
         for plugin, rejection in self.blockers():

@@ -11,7 +11,6 @@ Two states with one hash could make a node look feasible that is not. Reserve se
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,9 @@ _MOST_PROBLEMS_KEPT, _MOST_OUTCOMES_KEPT = 256, 16_384
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Outcome(IntEnum):
+class Outcome:
+    """Plain numbers, since NumPy takes many times longer to compare a column with an enum's member."""
+
     NO_FIT = 0
     FITS = 1
     ERROR = 2
@@ -54,6 +55,7 @@ class Problem:
         self._layout = -1
         self._traits: Hashes = np.zeros(0, np.uint64)
         self._relevant: Mask = np.zeros(0, np.bool_)
+        self._could_fit: tuple[object, Mask] = None, np.zeros(0, np.bool_)
 
     def outcomes(self, claims: Sequence[Wanted], first: Mask | None = None) -> NDArray[np.int8]:
         """An Outcome for each node. If the steps run out, the nodes in `first` have had them."""
@@ -95,6 +97,13 @@ class Problem:
 
     def could_fit_if_unused(self) -> Mask:
         """The nodes that have devices for each request, whoever has them now."""
+        inventory = self._inventory
+        state = inventory.layout, inventory.cluster.nodes.journal.mark
+        if self._could_fit[0] != state:
+            self._could_fit = state, self._find_nodes_with_such_devices()
+        return self._could_fit[1]
+
+    def _find_nodes_with_such_devices(self) -> Mask:
         inventory = self._inventory
         possible = inventory.cluster.nodes.all
         for alternatives in self._requests:
@@ -203,7 +212,7 @@ class Problems(Tracker):
         return problem
 
 
-def _outcome_of(search: Search) -> Outcome:
+def _outcome_of(search: Search) -> int:
     try:
         return Outcome.NO_FIT if search.run() is None else Outcome.FITS
     except FilterError:

@@ -56,7 +56,7 @@ class Inventory(Tracker):
         self.counters_left: dict[CounterSetKey, Counter[str]] = {}
 
         self.variety: Ids = np.zeros(0, np.int32)
-        self.location: Ids = np.zeros(0, np.int32)
+        self.location: NDArray[np.intp] = np.zeros(0, np.intp)  # which `bincount` takes without a copy
         self.shareable: Mask = np.zeros(0, np.bool_)  # it allows multiple allocations
         self.in_use: Mask = np.zeros(0, np.bool_)  # some claim has it, or a share of it
         self.taken: Mask = np.zeros(0, np.bool_)  # no other claim can have it
