@@ -45,7 +45,7 @@ class Tables(Tracker):
         if not table:
             return None
         ledger = accelerators.ledger
-        spare = ledger.allocatable[table.lines] - ledger.used[table.lines]
+        spare = ledger.allocatable.take(table.lines, axis=0) - ledger.used.take(table.lines, axis=0)
         free = accelerators.free(self._changed_devices)
         self._changed_devices.clear()
         supply = Supply(spare, accelerators.first, free, accelerators.kind, accelerators.kinds)
@@ -53,7 +53,7 @@ class Tables(Tracker):
         requests = {PODS: 1, **dict(pod.demand.requests)}
         counts = np.zeros((len(asks), len(self.cluster.nodes)), np.int32)
         for index, (ask, nodes) in enumerate(asks):
-            counts[index] = nodes * ask.times
+            counts[index] = ask.times if nodes is None else nodes * ask.times
         candidate = Candidate(
             amounts=np.array([requests.get(resource, 0) for resource in table.resources], np.float64),
             shares=accelerators.by_kind([ask for ask, _ in asks]),
@@ -62,19 +62,18 @@ class Tables(Tracker):
         )
         return Problem(supply, table.weighed(sample.pods), candidate, accelerators)
 
-    def _asks_of(self, pod: Pod, accelerators: Accelerators) -> Iterator[tuple[Ask, Mask]]:
-        """Each with the nodes on which the pod would make it. A claim that is allocated already takes nothing more."""
-        all_nodes = self.cluster.nodes.all
+    def _asks_of(self, pod: Pod, accelerators: Accelerators) -> Iterator[tuple[Ask, Mask | None]]:
+        """Each with the nodes on which the pod would make it, or None for all. An allocated claim makes none."""
         for resource, amount in extended_requests(pod.demand):
-            yield accelerators.for_resource(resource, amount), all_nodes
+            yield accelerators.for_resource(resource, amount), None
         specs = [claim.spec for claim in claims_of(pod, self.cluster).claims if claim.allocation is None]
         for *preferred, last in device_requests(specs):
-            unserved = all_nodes
+            unserved = self.cluster.nodes.all
             for request in preferred:
                 has_enough = matcher_of(self.cluster).free_by_node(request) >= (request.count or 1)
                 yield accelerators.for_devices(request), unserved & has_enough
                 unserved = unserved & ~has_enough
-            yield accelerators.for_devices(last), unserved
+            yield accelerators.for_devices(last), unserved if preferred else None
 
     def _current_accelerators(self) -> Accelerators:
         if self._accelerators is None or not self._accelerators.is_current():
