@@ -21,7 +21,7 @@ from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
 from berth.estimator.wrong_templates import rule_out_wrong_templates
 from berth.model.decision import Unschedulable
-from berth.model.pod import Pod
+from berth.model.pod import Allocation, Pod
 from berth.model.reservation import Reservation
 from berth.questions.answers import (
     EstimateAnswer,
@@ -32,6 +32,7 @@ from berth.questions.answers import (
     PodMove,
     UnschedulablePod,
 )
+from berth.questions.devices import placed_devices
 from berth.questions.world import World
 
 _KINDS_EXPLAINED = 200
@@ -57,6 +58,7 @@ class Estimate:
             verdicts = ExtenderVerdicts.ask(extenders, world.engine, pods, self.pools, world.now)
         rule_out_wrong_templates(verdicts, world.engine, pods, self.pools, world.now)
         self._reserved: list[tuple[Pod, str]] = []
+        self._reserved_allocations: dict[str, tuple[Allocation, ...]] = {}  # by UID
         self.void_reservations: list[Reservation] = []  # of earlier scale-ups, on nodes that an extender rejects
         pods = self._without_reserved(pods, verdicts)
         self._prover = Prover(world.engine, pods, world.now, verdicts)
@@ -83,6 +85,7 @@ class Estimate:
                 unreserved.append(pod)
                 continue
             self._reserved.append((pod, node))
+            self._reserved_allocations[pod.uid] = reservation.allocations
             if of_a_scale_up and cluster.shares.queues:  # a reservation uses no quota, but its pod soon will
                 self._engine.reservations.lift([reservation])
                 cluster.assume(pod, node, reservation.allocations)
@@ -95,11 +98,15 @@ class Estimate:
             *self._reserved,
             *((pod, plan.assignments[pod.uid]) for pod in self._prover.pods if pod.uid in plan.assignments),
         ]
+        allocations = self._reserved_allocations | plan.allocations
         booting = [NewNode(name, pool.name) for pool in self.pools for name in pool.booting]
         answer = EstimateAnswer(
             scale_up=[GroupIncrease(pool.name, added[pool]) for pool in self.pools if added[pool]],
             new_nodes=booting + [NewNode(names[name], plan.nodes[name].pool.name) for name in names],
-            placements=[Placement(pod.key, names.get(node, node)) for pod, node in placed],
+            placements=[
+                Placement(pod.key, names.get(node, node), placed_devices(allocations.get(pod.uid, ()), names))
+                for pod, node in placed
+            ],
             unschedulable=[],
             price_per_hour=round(sum((pool.group.price or 0.0) * count for pool, count in added.items()), 6),
             lower_bound=self._lower_bound(),

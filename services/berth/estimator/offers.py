@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
+from berth.engine.state.cluster import Cluster
+from berth.estimator.device_needs import DeviceNeeds
 from berth.estimator.pools import Pool
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME
@@ -21,6 +23,7 @@ _NO_ATTACH_LIMIT = 2**20
 class Fit:
     pools: frozenset[Pool]  # on whose new nodes the pod could run, if its rules about pending pods allow
     needs: tuple[tuple[str, int], ...]
+    copies: frozenset[tuple[Pool, float]] = frozenset()  # how many such pods a new node's devices serve
 
 
 def probe_name(pool: Pool) -> str:
@@ -32,14 +35,15 @@ class Offers:
         self,
         engine: Engine,
         pools: Sequence[Pool],
-        pods: Iterable[Pod],
+        pods: Sequence[Pod],
         now: float,
         ruled_out: Mapping[str, Collection[Pool]],
     ) -> None:
         """`ruled_out` has, by UID, the pools that are of no use to a pod, whatever the engine says."""
         self.fits: dict[str, Fit] = {}  # by UID
         self.free: dict[Pool, Counter[str]] = {}  # of a new node, once its daemons run
-        cluster, known = engine.cluster, dict[Hashable, Fit]()
+        self.follows: dict[str, str] = {}  # by UID: an earlier pod that brings the devices of all its claims
+        cluster = engine.cluster
         with cluster.what_if():
             for pool in pools:
                 pool.join(cluster, probe_name(pool))
@@ -47,18 +51,50 @@ class Offers:
                 free.subtract(cluster.usage.totals(probe_name(pool)))
                 attach_limits = pool.attach_limits.limits.values() if pool.attach_limits else ()
                 free[ATTACHMENTS] = min(attach_limits, default=_NO_ATTACH_LIMIT)
-            for pod in pods:
-                key = engine.equivalence_key(pod)
-                if key not in known:
-                    known[key] = _fit(engine, pod, pools, now)
+            keys = [engine.equivalence_key(pod) for pod in pods]
+            samples = dict(zip(keys, pods, strict=True))
+            plain = {key: _fit(engine, pod, pools, now) for key, pod in samples.items()}
+            known = plain | self._with_devices(cluster, samples, plain, len(pods))
+            first_with: dict[frozenset[str], str] = {}  # by the keys of claims
+            for pod, key in zip(pods, keys, strict=True):
                 fit = known[key]
+                if fit.needs != plain[key].needs and (claims := _only_named_claims(pod)):
+                    first = first_with.setdefault(claims, pod.uid)
+                    if first != pod.uid:
+                        self.follows[pod.uid], fit = first, plain[key]
                 if pod.uid in ruled_out:
-                    fit = Fit(fit.pools.difference(ruled_out[pod.uid]), fit.needs)
+                    fit = replace(fit, pools=fit.pools.difference(ruled_out[pod.uid]))
                 self.fits[pod.uid] = fit
+
+    def _with_devices(
+        self, cluster: Cluster, samples: Mapping[Hashable, Pod], plain: Mapping[Hashable, Fit], pods: int
+    ) -> dict[Hashable, Fit]:
+        """The fits of the samples that need devices. Those become resources of their pool, which no other lacks."""
+        extended = cluster.extended_resources
+        needy = {key: pod for key, pod in samples.items() if pod.resource_claims or extended.among(pod.demand)}
+        fits = {key: plain[key] for key in needy}
+        for pool in self.free if needy else ():
+            fitting = {key: pod for key, pod in needy.items() if pool in fits[key].pools}
+            devices = DeviceNeeds(cluster, pool, probe_name(pool), fitting)
+            for key, needs in devices.needs.items():
+                fit = fits[key]
+                copies = fit.copies | {(pool, devices.copies[key])}
+                fits[key] = replace(fit, needs=(*fit.needs, *needs.items()), copies=copies)
+            for other, free in self.free.items():
+                free.update({name: left if other is pool else left * pods for name, left in devices.free.items()})
+            for resource, amount in {request for pod in fitting.values() for request in extended.among(pod.demand)}:
+                if not pool.template.allocatable.get(resource):
+                    self.free[pool][resource] = max(self.free[pool][resource], amount * pods)
+        return fits
 
     def share(self, pod: Pod, pool: Pool) -> float:
         """The largest part of any resource of a new node that the pod would take."""
         return max((amount / max(self.free[pool][name], 1) for name, amount in self.fits[pod.uid].needs), default=0.0)
+
+
+def _only_named_claims(pod: Pod) -> frozenset[str]:
+    """Empty if some of its claims are its own."""
+    return frozenset(() if any(entry.template for entry in pod.resource_claims) else pod.resource_claim_keys)
 
 
 def _fit(engine: Engine, pod: Pod, pools: Sequence[Pool], now: float) -> Fit:

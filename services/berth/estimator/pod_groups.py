@@ -30,7 +30,13 @@ class PodEquivalenceGroup:
     priority: int
     repels: frozenset[Hashable]  # the marks that it cannot share a node with
     marks: frozenset[Hashable]  # its host ports, and the anti-affinity selectors that match it
+    device_copies: frozenset[tuple[Pool, float]] = frozenset()  # the most that a new node's devices serve
     most_on_a_node: float = math.inf
+
+    def most_on(self, pool: Pool) -> float:
+        if pool not in self.pools:
+            return 0
+        return min([self.most_on_a_node, *(copies for of_pool, copies in self.device_copies if of_pool is pool)])
 
     def clashes(self, other: PodEquivalenceGroup) -> bool:
         return bool(self.repels & other.marks or other.repels & self.marks)
@@ -59,6 +65,7 @@ def group_pods(
                 unit[0].priority,
                 frozenset(repels | ports),
                 frozenset(marks | ports),
+                frozenset().union(*(offers.fits[pod.uid].copies for pod in unit)),
             )
         )
     merged = _merged(groups, 0.0)
@@ -99,7 +106,13 @@ def _units(
         needs = _needs(unit, offers)
         return any(needs <= +offers.free[pool] for pool in frozenset.intersection(*(pools[pod.uid] for pod in unit)))
 
-    units = [[pod] for pod in pods if not wanted(pod)]
+    by_first: dict[str, list[Pod]] = {}  # by the UID of the unit's first pod
+    for pod in (pod for pod in pods if not wanted(pod)):
+        if (leader := offers.follows.get(pod.uid)) not in by_first:
+            by_first[pod.uid] = [pod]
+        elif fits_a_new_node([*by_first[leader], pod]):  # or else no node will take it: its devices are on that one
+            by_first[leader].append(pod)
+    units = list(by_first.values())
     hosts: dict[tuple[PodSelector, ...], list[list[Pod]]] = {}
     for pod in filter(wanted, pods):
         if with_daemon := frozenset(
@@ -126,12 +139,19 @@ def _merged(groups: list[PodEquivalenceGroup], coarseness: float) -> list[PodEqu
             for name, amount in group.needs.items()
         )
         spread = _host_spread(group.units[0][0])
-        if known := merged.get(key := (size, group.pools, group.priority, group.repels, group.marks, spread)):
+        key = size, group.pools, group.priority, group.repels, group.marks, group.device_copies, spread
+        if known := merged.get(key):
             known.units += group.units
             known.needs = known.needs | group.needs if coarseness else known.needs
         else:
             merged[key] = PodEquivalenceGroup(
-                list(group.units), group.needs, group.pools, group.priority, group.repels, group.marks
+                list(group.units),
+                group.needs,
+                group.pools,
+                group.priority,
+                group.repels,
+                group.marks,
+                group.device_copies,
             )
     return list(merged.values())
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.engine.state.cluster import Cluster
+from berth.model.devices import ResourceSlice
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.resource_claims import ClaimSpec
 from berth.model.selectors import HOSTNAME
 from berth.model.starting_nodes import once_started
 from berth.model.storage import AttachLimits, Driver
+from berth.plugins.devices.node_slices import publish, slices_of
 
 
 @dataclass(eq=False)
@@ -25,6 +28,9 @@ class Pool:
     booting: list[str] = field(default_factory=list)  # members that are on their way
     daemons: list[Pod] = field(default_factory=list)  # what runs on each new node
     attach_limits: AttachLimits | None = None
+    slices: Sequence[ResourceSlice] = ()  # of each new node
+    # What `device_needs` has worked out: how many pods with such claims a new node's devices serve.
+    device_copies: dict[tuple[ClaimSpec, ...], float] = field(default_factory=dict)
     cost: float = 0.0  # what the solver minimises
 
     @property
@@ -54,7 +60,13 @@ class Pool:
         cluster.apply(replace(self.template, name=name, labels=self.template.labels | {HOSTNAME: name}))
         if self.attach_limits:
             cluster.apply(replace(self.attach_limits, name=name))
+        publish(cluster, self.slices, name)
         self.add_daemons(cluster, name)
+
+    def unpublished_slices(self, cluster: Cluster, member: Node) -> list[ResourceSlice]:
+        """Those of the drivers that have not yet published any device of the member."""
+        drivers = {published.driver for published in slices_of(cluster, member.name)} if self.slices else set()
+        return [published for published in self.slices if published.driver not in drivers]
 
     def awaits_driver(self, cluster: Cluster, member: Node) -> bool:
         """Whether it lacks a CSI driver that pods wait for, and that the group's nodes get."""
@@ -67,6 +79,7 @@ class Pool:
         if self.attach_limits and self.awaits_driver(cluster, member):
             cluster.apply(replace(self.attach_limits, name=member.name))
         cluster.apply(once_started(member, self.template))
+        publish(cluster, self.unpublished_slices(cluster, member), member.name)
         self.add_daemons(cluster, member.name)
 
     def add_daemons(self, cluster: Cluster, name: str) -> None:
@@ -74,7 +87,7 @@ class Pool:
         for daemon in self.daemons:
             if (daemon.namespace, daemon.owner and daemon.owner.name) not in running:
                 # As a bound pod, so that the Reserve plugins say what it has on this node.
-                cluster.apply(replace(daemon, uid=f"{daemon.uid} on {name}", node_name=name, allocations=()))
+                cluster.apply(replace(daemon.replacement(), uid=f"{daemon.uid} on {name}", node_name=name))
 
 
 class Supply(NamedTuple):

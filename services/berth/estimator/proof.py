@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from berth.engine.engine import Engine
 from berth.engine.placement.options import Options
+from berth.engine.state.pod_claims import claims_key
 from berth.estimator.binpack import Binpacker
 from berth.estimator.extender_verdicts import ExtenderVerdicts
 from berth.estimator.offers import Offers
@@ -86,7 +87,7 @@ class Prover:
                 node.pool.join(cluster, name)
             assigned = [pod for pod in self.pods if pod.uid in hints]
             as_drafted = Options(extender_results=extender_results, hints=hints, only_hints=True, preempt=False)
-            self.engine.plan(assigned, self.now, as_drafted)
+            self._place_as_drafted(assigned, as_drafted)
 
             rest = [pod for pod in self.pods if pod.uid not in cluster.residents]
             among = {"node(s) were set aside": ~cluster.nodes.named(closed)} if closed else {}
@@ -100,6 +101,30 @@ class Prover:
                 unplaced=[decision for decision in decisions if not isinstance(decision, Placed)],
                 allocations={resident.key: resident.allocations for resident in placed if resident.allocations},
             )
+
+    def _place_as_drafted(self, pods: list[Pod], options: Options) -> None:
+        """A pod that can use any device may take one that a later pod depends on. Then pods like that one go first."""
+        cluster = self.engine.cluster
+        keys = {pod.uid: claims_key(pod, cluster) for pod in pods if pod.resource_claims}
+        if len(set(keys.values())) < 2:
+            self.engine.plan(pods, self.now, options)
+            return
+
+        def refused_after(*turns: list[Pod]) -> list[str]:
+            for turn in turns:
+                self.engine.plan([pod for pod in turn if pod.uid not in cluster.residents], self.now, options)
+            return [pod.uid for pod in pods if pod.uid not in cluster.residents]
+
+        with cluster.what_if() as trial:
+            refused = refused_after(pods)
+            if not (demanding := {keys[uid] for uid in refused if uid in keys}):
+                trial.keep()
+                return
+        with cluster.what_if() as trial:
+            if len(refused_after([pod for pod in pods if keys.get(pod.uid) in demanding], pods)) < len(refused):
+                trial.keep()
+                return
+        refused_after(pods)
 
     def prove(self, draft: Plan) -> Plan:
         with self.replayed(draft) as plan:

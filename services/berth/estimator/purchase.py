@@ -69,7 +69,7 @@ def _problem(
             ]
         ),
         most=np.array(
-            [[group.most_on_a_node if supply.pool in group.pools else 0 for group in groups] for supply in supplies],
+            [[group.most_on(supply.pool) for group in groups] for supply in supplies],
             float,
         ),
         clashes=np.array([[group is not other and group.clashes(other) for other in groups] for group in groups]),

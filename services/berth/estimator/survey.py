@@ -12,6 +12,7 @@ from berth.engine.state.cluster import Cluster
 from berth.estimator.pools import Pool
 from berth.estimator.vetting import Vetting
 from berth.model.decision import Placed, Waiting
+from berth.model.devices import ResourceSlice
 from berth.model.groups import POOL_LABELS, NodeGroup
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -19,6 +20,8 @@ from berth.model.selectors import HOSTNAME, ZONE, Selector
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting
 from berth.model.storage import AttachLimits, Driver
 from berth.model.workloads import DaemonSet
+from berth.plugins.devices.inventory import inventory_of
+from berth.plugins.devices.node_slices import slices_of
 
 INFERRED_MAX_SIZE = 1000
 # Taints that say how one node is faring, not what its group is for.
@@ -55,7 +58,8 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting) ->
         for member in pool.members:
             if now - member.created >= BOOT_SECONDS:
                 continue
-            if is_starting(member, pool.template) or (not member.cordoned and pool.awaits_driver(cluster, member)):
+            awaits_driver = pool.awaits_driver(cluster, member) or pool.unpublished_slices(cluster, member)
+            if is_starting(member, pool.template) or (awaits_driver and not member.cordoned):
                 pool.finish_starting(cluster, member)
                 pool.booting.append(member.name)
     return pools
@@ -92,7 +96,17 @@ def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vett
     # A node gets its drivers some time after it joins, so only an older member shows which it will lack.
     if not (model and attach_limits and now - model.created >= BOOT_SECONDS):
         attach_limits = _with_awaited_drivers(attach_limits, cluster)
-    return Pool(group, template, members, attach_limits=attach_limits)
+    slices = group.slices or _usual_slices(cluster, members)
+    return Pool(group, template, members, attach_limits=attach_limits, slices=slices)
+
+
+def _usual_slices(cluster: Cluster, members: list[Node]) -> list[ResourceSlice]:
+    """Of the member with the most devices, since another may have lost one, or not have published all yet."""
+    if not (members and cluster.objects(ResourceSlice)):
+        return []
+    inventory, rows = inventory_of(cluster), cluster.nodes.rows
+    counts = inventory.by_node(inventory.node_rows() >= 0)
+    return slices_of(cluster, min(members, key=lambda node: (-counts[rows[node.name]], node.name)).name)
 
 
 def _with_awaited_drivers(limits: AttachLimits | None, cluster: Cluster) -> AttachLimits | None:

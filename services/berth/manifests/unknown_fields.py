@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
+from berth.model.resource_claims import ResourceClaim, ResourceClaimTemplate
 from berth.model.workloads import DaemonSet, PodGroup
 
 _EXAMPLES = 3
@@ -50,8 +52,10 @@ def _users(objects: Iterable[Object], templates: Mapping[str, Pod]) -> Iterator[
                 yield "pod", obj.key, obj.unknown_fields
         elif isinstance(obj, Node):
             yield "node", obj.key, obj.unknown_fields
-        elif isinstance(obj, PodGroup):
-            yield "PodGroup", obj.key, obj.unknown_fields
+        elif isinstance(
+            obj, PodGroup | ResourceSlice | DeviceClass | DeviceTaintRule | ResourceClaim | ResourceClaimTemplate
+        ):
+            yield type(obj).__name__, obj.key, obj.unknown_fields
         elif isinstance(obj, DaemonSet):
             yield "pod template", f"daemonset/{obj.key}", obj.template.unknown_fields
     for name, template in templates.items():

@@ -95,7 +95,6 @@ class Device(Value, frozen=True):
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
-    unknown_fields: tuple[str, ...] = ()  # those that bear on scheduling, and that berth does not take into account
 
 
 class ResourceSlice(Object, frozen=True, kw_only=True):
@@ -106,6 +105,7 @@ class ResourceSlice(Object, frozen=True, kw_only=True):
     nodes: NodeSelection | None = None  # None if each device has its own
     devices: tuple[Device, ...] = ()
     counter_sets: tuple[CounterSet, ...] = ()
+    unknown_fields: tuple[str, ...] = ()
 
 
 class DeviceClass(Object, frozen=True, kw_only=True):
@@ -113,6 +113,7 @@ class DeviceClass(Object, frozen=True, kw_only=True):
     extended_resource: str = ""
     has_config: bool = False  # the drivers' parameters may hold secrets, so the binder reads them when it needs them
     created: float = 0.0
+    unknown_fields: tuple[str, ...] = ()
 
 
 class DeviceTaintRule(Object, frozen=True, kw_only=True):
@@ -124,3 +125,4 @@ class DeviceTaintRule(Object, frozen=True, kw_only=True):
     device: str = ""
     device_class: str = ""
     selectors: tuple[str, ...] = ()
+    unknown_fields: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from berth.model.devices import ResourceSlice
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.selectors import Selector
@@ -28,6 +29,7 @@ class NodeGroup(Object, frozen=True, kw_only=True):
     priority: int = 0
     selector: Selector | None = None  # None for a MachineDeployment
     template: Node | None = None
+    slices: tuple[ResourceSlice, ...] = ()  # those of a new node; by default, like a member's
     target_size: int = 0
     failure: str = ""  # why it lately failed to grow
     scalable: bool = True  # False for a MachineDeployment that is not marked for autoscaling

@@ -71,3 +71,9 @@ def spell(resource: str, units: int) -> str:
         exact = (f"{units // size}{suffix}" for suffix, size in (_BINARY | decimal).items() if not units % size)
         return min(exact, key=len)
     return str(units)
+
+
+def spell_thousandths(thousandths: int) -> str:
+    """For a quantity that may count anything, such as a device's capacity."""
+    units, fraction = divmod(thousandths, 1000)
+    return f"{thousandths}m" if fraction else spell("memory", units) if units >= 2**20 else str(units)

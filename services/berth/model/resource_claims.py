@@ -131,6 +131,7 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
     finalizers: tuple[str, ...] = ()
     terminating: bool = False
     for_extended_resources: bool = False  # a scheduler made it for its owner's extended resources
+    unknown_fields: tuple[str, ...] = ()
 
     allocation: AllocationResult | None = None
     allocated_at: float = 0.0
@@ -154,6 +155,7 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
 
 class ResourceClaimTemplate(Object, frozen=True, kw_only=True):
     spec: ClaimSpec = ClaimSpec()
+    unknown_fields: tuple[str, ...] = ()
 
 
 class ClaimUse(Value, frozen=True):

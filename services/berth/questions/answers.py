@@ -81,6 +81,19 @@ class NearNode(_Json):
     blockers: list[Blocker]
 
 
+class DeviceRequest(_Json, kw_only=True):
+    """How one request or subrequest fares by itself, in the whole cluster."""
+
+    claim: str
+    request: str
+    device_class: str
+    count: int  # 0 for all that match
+    matching: int
+    tainted: int  # of those, the ones with a taint that it does not tolerate
+    free: int
+    nodes: int  # that have enough free
+
+
 class Remedy(_Json):
     change: str
     fits: int
@@ -138,6 +151,7 @@ class WhyAnswer(_Json, kw_only=True):
     leaders: list[ScoredNode] | None = None
     nearest: list[NearNode] | None = None
     remedies: list[Remedy] | None = None
+    device_requests: list[DeviceRequest] | None = None  # if devices keep the pod off some node
     phase: str | None = None  # the pod's, or Terminating
     causes: list[Cause] | None = None  # the most decisive first
     workload: WorkloadSummary | None = None
@@ -264,9 +278,19 @@ class DoctorAnswer(_Json):
 # ---- simulate ----
 
 
+class PlacedDevice(_Json):
+    claim: str
+    request: str  # or REQUEST/SUBREQUEST
+    driver: str
+    pool: str
+    device: str
+    consumed_capacity: dict[str, str] | None = None  # of a share
+
+
 class Placement(_Json):
     pod: str
     node: str
+    devices: list[PlacedDevice] | None = None
 
 
 class UnschedulablePod(_Json, kw_only=True):

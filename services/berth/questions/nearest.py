@@ -9,6 +9,8 @@ from berth.engine.framework.plugin import Cycle
 from berth.model.node import Node
 from berth.model.quantity import spell
 from berth.model.selectors import Requirement
+from berth.plugins.devices.summary import shortfall_on
+from berth.plugins.dynamic_resources import CANNOT_ALLOCATE
 from berth.questions.answers import Blocker, NearNode
 from berth.questions.node_health import live_nodes, why_dead
 
@@ -22,6 +24,9 @@ def nearest(evaluation: Evaluation, only: str) -> list[NearNode]:
     distance = sum((rejection.nodes for _, rejection in blockers), np.zeros(len(nodes)))
     for name, asked in requests:
         distance += np.clip(1 - np.subtract(*cycle.cluster.usage.of(name)) / float(asked), 0, 1) / (len(requests) + 1)
+    for _, rejection in blockers:
+        if rejection.reason == CANNOT_ALLOCATE:  # a node whose devices are only in use is nearer than one without
+            distance += (rejection.nodes & np.logical_not(rejection.preemption_helps)) / 2
     distance += ~live_nodes(nodes) * (len(blockers) + 1)
     found = []
     for row in [nodes.rows[only]] if only else np.argsort(distance, kind="stable")[:_NEAREST].tolist():
@@ -49,6 +54,8 @@ def _detail(cycle: Cycle, node: Node, plugin: str, reason: str) -> str:
         only_term = shape.node_terms[0].labels if shape.node_terms and len(shape.node_terms) == 1 else ()
         required = (*shape.node_selector.requirements, *only_term)
         return ", ".join(_unmet(wanted, node) for wanted in required if not wanted.accepts(node.labels.get(wanted.key)))
+    if reason == CANNOT_ALLOCATE:
+        return shortfall_on(cycle.pod, cycle.cluster, node.name)
     if plugin == "NodePorts":
         wanted_ports = {(port.port, port.protocol) for port in shape.host_ports}
         return ", ".join(

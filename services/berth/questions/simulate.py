@@ -7,6 +7,7 @@ from functools import partial
 from berth.controllers.rehearsal import Disturbance
 from berth.model.decision import Placed
 from berth.questions.answers import Placement, Preempted, SimulateAnswer, UnschedulablePod
+from berth.questions.devices import placed_devices
 from berth.questions.requests import WhatIfRequest
 from berth.questions.what_if import left_out, needs_controllers, rehearse, under_each_disturbance
 from berth.questions.world import World
@@ -17,7 +18,7 @@ def simulate(world: World, request: WhatIfRequest) -> SimulateAnswer:
 
 
 def placement_of(world: World, placed: Placed) -> Placement:
-    return Placement(placed.pod.key, placed.node)
+    return Placement(placed.pod.key, placed.node, placed_devices(placed.allocations))
 
 
 def _simulate(world: World, disturbance: Disturbance) -> SimulateAnswer:

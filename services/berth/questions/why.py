@@ -10,9 +10,11 @@ from berth.model.decision import Placed, Waiting
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.pod import Pod
 from berth.model.record import SUMMARY_ANNOTATION, leaders_json
+from berth.plugins.dynamic_resources import CANNOT_ALLOCATE
 from berth.questions import answers
 from berth.questions.answers import Cause, FunnelStep, ScoredNode, WhyAnswer
 from berth.questions.causes import SCHEDULABLE, UNSCHEDULABLE, Causes
+from berth.questions.devices import device_requests
 from berth.questions.explain import finished_that_would_count
 from berth.questions.lookup import find
 from berth.questions.nearest import nearest
@@ -130,6 +132,8 @@ def _add_decision(answer: WhyAnswer, world: World, pod: Pod, causes: Causes) -> 
 def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, causes: Causes) -> WhyAnswer:
     """The node `only`, or else the pod's own, leads the scores or has its blockers listed."""
     anew, shown, nodes = pod.replacement(), only or pod.node_name, world.cluster.nodes
+    if pod.pending:  # its claims have been made already
+        anew = msgspec.structs.replace(anew, resource_claims=pod.resource_claims)
     extender_results = causes.extender_results if pod.pending else world.extender_results([anew])
     evaluation = world.engine.evaluate(anew, world.now, extender_results.get(pod.uid))
     left, funnel = nodes.all, []
@@ -143,6 +147,8 @@ def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, 
         answer.leaders = [ScoredNode(**leader) for leader in leaders_json(score_record)]
     if not best or (shown and not evaluation.allows(shown)):
         answer.nearest = nearest(evaluation, shown if shown in nodes.rows else "")
+        if any(rejection.reason == CANNOT_ALLOCATE for _, rejection in evaluation.blockers()):
+            answer.device_requests = device_requests(anew, world.cluster)
     if pod.finished or pod.terminating:
         return answer  # no change would make this pod run
     if pod.pending and not best and (cause := _waits_for_a_dead_node(world, anew, causes)):

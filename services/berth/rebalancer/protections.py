@@ -118,6 +118,7 @@ class Protections:
                 not classes or any(claim.storage_class in classes for claim in claims_of(pod, self._cluster)),
                 "it has a volume claim",
             )
+        yield pod.resource_claims and "PodsWithResourceClaims" in added, "it has a resource claim"
         if args.ignore_pods_without_pdb or "PodsWithoutPDB" in added:
             yield not budgets_of(pod, self._cluster), "it has no PodDisruptionBudget"
         yield pod.unsupported, "berth could not place its replacement"

@@ -23,8 +23,10 @@ from berth.engine.framework.verdict import Verdict
 from berth.engine.placement.gang_trials import GangSpec
 from berth.engine.placement.options import Among, Options
 from berth.engine.placement.placer import NONE_CHOSEN, Placer
+from berth.engine.state.pod_claims import claims_of
 from berth.model.decision import Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
+from berth.plugins.dynamic_resources import NOT_AVAILABLE
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
 from berth.rebalancer.plan import Evictee, PlanInputs
 from berth.rebalancer.strategies.base import Violation
@@ -111,6 +113,7 @@ class TargetFinder:
     def _move_into(
         self, domain: Mask, group: Sequence[Evictee], violation: Violation, better: Mask, change: Change
     ) -> Targets | NoTarget | Blocked:
+        with_claims = [self._where_named_claims_are(pod) for pod, _ in group]
         for pod, node in reversed(group):
             costs = change.take_off(pod, node)  # the first pod is taken off last, so its costs are still current
         targets: list[str] = []
@@ -119,6 +122,8 @@ class TargetFinder:
             if not is_first:
                 costs = change.costs(pod)
             among = {_NO_BETTER: domain & better if is_first else domain}
+            if (claim_nodes := with_claims[index]) is not None:
+                among[NOT_AVAILABLE] = claim_nodes
             if is_last:  # only the group's moves taken together need be an improvement
                 _keep_to_improvements(among, change.descending(costs), violation.penalty)
             if self._inputs.is_ours(pod):
@@ -130,6 +135,16 @@ class TargetFinder:
             change.placed(pod, decision.node, costs)
             targets.append(decision.node)
         return Targets(targets)
+
+    def _where_named_claims_are(self, pod: Pod) -> Mask | None:
+        """The replacement is made while the pod still holds a claim that both name, and so follows its devices."""
+        if not pod.resource_claims:
+            return None
+        nodes = self._nodes.all
+        for claim in claims_of(pod.replacement(), self._cluster).claims:
+            if claim.allocation is not None:
+                nodes = nodes & self._nodes.matching(claim.allocation.node_terms)
+        return nodes
 
     def _place_ours(self, pod: Pod, among: Among, costs: Costs, preference: Floats | None) -> Decision:
         """A reservation will lead the replacement to any node, so if Reserve or Permit refuses one, try the next."""

@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62\x65rth/v1/questions.proto\x12\x08\x62\x65rth.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"D\n\x07Objects\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.google.protobuf.Struct\x12\x11\n\tmanifests\x18\x02 \x01(\t\"\x9f\x01\n\x07Subject\x12\"\n\x07objects\x18\x01 \x01(\x0b\x32\x11.berth.v1.Objects\x12\x10\n\x08isolated\x18\x02 \x01(\x08\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x04 \x01(\x08\x12\x10\n\x08selector\x18\x05 \x01(\t\x12!\n\x06\x63hange\x18\x06 \x01(\x0b\x32\x11.berth.v1.Objects\"\xe6\x02\n\x0eServerSettings\x12\x11\n\tdocuments\x18\x01 \x03(\t\x12\x10\n\x08warnings\x18\x02 \x03(\t\x12\x34\n\x06limits\x18\x03 \x03(\x0b\x32$.berth.v1.ServerSettings.LimitsEntry\x12\x18\n\x10other_schedulers\x18\x04 \x01(\x08\x12\x1e\n\x16\x62\x61lance_window_seconds\x18\x05 \x01(\x01\x12G\n\x10recent_evictions\x18\x06 \x03(\x0b\x32-.berth.v1.ServerSettings.RecentEvictionsEntry\x12\x0f\n\x07unbound\x18\x07 \x03(\t\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x36\n\x14RecentEvictionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"U\n\x06WhatIf\x12\r\n\x05\x64rain\x18\x01 \x03(\t\x12\x0c\n\x04lose\x18\x02 \x03(\t\x12\x11\n\tlose_each\x18\x03 \x01(\t\x12\x0c\n\x04roll\x18\x04 \x01(\t\x12\r\n\x05surge\x18\x05 \x01(\r\"b\n\x0bSnapshotAge\x12,\n\x08taken_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61ge_seconds\x18\x02 \x01(\x01\x12\x10\n\x08position\x18\x03 \x01(\x04\"&\n\tPlacement\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\"\xb4\x01\n\x10UnschedulablePod\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0b\n\x03new\x18\x04 \x01(\x08\x12\x36\n\x06groups\x18\x05 \x03(\x0b\x32&.berth.v1.UnschedulablePod.GroupsEntry\x1a-\n\x0bGroupsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8a\x01\n\nScoredNode\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05total\x18\x02 \x01(\x05\x12\x30\n\x06scores\x18\x03 \x03(\x0b\x32 .berth.v1.ScoredNode.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x9d\x01\n\x08\x44\x65\x63ision\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05nodes\x18\x02 \x01(\x05\x12\x10\n\x08\x66\x65\x61sible\x18\x03 \x01(\x05\x12%\n\x07leaders\x18\x04 \x03(\x0b\x32\x14.berth.v1.ScoredNode\x12\x10\n\x08trace_id\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62\x65rth/v1/questions.proto\x12\x08\x62\x65rth.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"D\n\x07Objects\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.google.protobuf.Struct\x12\x11\n\tmanifests\x18\x02 \x01(\t\"\x9f\x01\n\x07Subject\x12\"\n\x07objects\x18\x01 \x01(\x0b\x32\x11.berth.v1.Objects\x12\x10\n\x08isolated\x18\x02 \x01(\x08\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x04 \x01(\x08\x12\x10\n\x08selector\x18\x05 \x01(\t\x12!\n\x06\x63hange\x18\x06 \x01(\x0b\x32\x11.berth.v1.Objects\"\xe6\x02\n\x0eServerSettings\x12\x11\n\tdocuments\x18\x01 \x03(\t\x12\x10\n\x08warnings\x18\x02 \x03(\t\x12\x34\n\x06limits\x18\x03 \x03(\x0b\x32$.berth.v1.ServerSettings.LimitsEntry\x12\x18\n\x10other_schedulers\x18\x04 \x01(\x08\x12\x1e\n\x16\x62\x61lance_window_seconds\x18\x05 \x01(\x01\x12G\n\x10recent_evictions\x18\x06 \x03(\x0b\x32-.berth.v1.ServerSettings.RecentEvictionsEntry\x12\x0f\n\x07unbound\x18\x07 \x03(\t\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x36\n\x14RecentEvictionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"U\n\x06WhatIf\x12\r\n\x05\x64rain\x18\x01 \x03(\t\x12\x0c\n\x04lose\x18\x02 \x03(\t\x12\x11\n\tlose_each\x18\x03 \x01(\t\x12\x0c\n\x04roll\x18\x04 \x01(\t\x12\r\n\x05surge\x18\x05 \x01(\r\"b\n\x0bSnapshotAge\x12,\n\x08taken_at\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61ge_seconds\x18\x02 \x01(\x01\x12\x10\n\x08position\x18\x03 \x01(\x04\"O\n\tPlacement\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\'\n\x07\x64\x65vices\x18\x03 \x03(\x0b\x32\x16.berth.v1.PlacedDevice\"\xde\x01\n\x0cPlacedDevice\x12\r\n\x05\x63laim\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x0e\n\x06\x64river\x18\x03 \x01(\t\x12\x0c\n\x04pool\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x05 \x01(\t\x12G\n\x11\x63onsumed_capacity\x18\x06 \x03(\x0b\x32,.berth.v1.PlacedDevice.ConsumedCapacityEntry\x1a\x37\n\x15\x43onsumedCapacityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb4\x01\n\x10UnschedulablePod\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0b\n\x03new\x18\x04 \x01(\x08\x12\x36\n\x06groups\x18\x05 \x03(\x0b\x32&.berth.v1.UnschedulablePod.GroupsEntry\x1a-\n\x0bGroupsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8a\x01\n\nScoredNode\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05total\x18\x02 \x01(\x05\x12\x30\n\x06scores\x18\x03 \x03(\x0b\x32 .berth.v1.ScoredNode.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x9d\x01\n\x08\x44\x65\x63ision\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05nodes\x18\x02 \x01(\x05\x12\x10\n\x08\x66\x65\x61sible\x18\x03 \x01(\x05\x12%\n\x07leaders\x18\x04 \x03(\x0b\x32\x14.berth.v1.ScoredNode\x12\x10\n\x08trace_id\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,6 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SERVERSETTINGS_LIMITSENTRY']._serialized_options = b'8\001'
   _globals['_SERVERSETTINGS_RECENTEVICTIONSENTRY']._loaded_options = None
   _globals['_SERVERSETTINGS_RECENTEVICTIONSENTRY']._serialized_options = b'8\001'
+  _globals['_PLACEDDEVICE_CONSUMEDCAPACITYENTRY']._loaded_options = None
+  _globals['_PLACEDDEVICE_CONSUMEDCAPACITYENTRY']._serialized_options = b'8\001'
   _globals['_UNSCHEDULABLEPOD_GROUPSENTRY']._loaded_options = None
   _globals['_UNSCHEDULABLEPOD_GROUPSENTRY']._serialized_options = b'8\001'
   _globals['_SCOREDNODE_SCORESENTRY']._loaded_options = None
@@ -56,15 +58,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SNAPSHOTAGE']._serialized_start=781
   _globals['_SNAPSHOTAGE']._serialized_end=879
   _globals['_PLACEMENT']._serialized_start=881
-  _globals['_PLACEMENT']._serialized_end=919
-  _globals['_UNSCHEDULABLEPOD']._serialized_start=922
-  _globals['_UNSCHEDULABLEPOD']._serialized_end=1102
-  _globals['_UNSCHEDULABLEPOD_GROUPSENTRY']._serialized_start=1057
-  _globals['_UNSCHEDULABLEPOD_GROUPSENTRY']._serialized_end=1102
-  _globals['_SCOREDNODE']._serialized_start=1105
-  _globals['_SCOREDNODE']._serialized_end=1243
-  _globals['_SCOREDNODE_SCORESENTRY']._serialized_start=1198
-  _globals['_SCOREDNODE_SCORESENTRY']._serialized_end=1243
-  _globals['_DECISION']._serialized_start=1246
-  _globals['_DECISION']._serialized_end=1403
+  _globals['_PLACEMENT']._serialized_end=960
+  _globals['_PLACEDDEVICE']._serialized_start=963
+  _globals['_PLACEDDEVICE']._serialized_end=1185
+  _globals['_PLACEDDEVICE_CONSUMEDCAPACITYENTRY']._serialized_start=1130
+  _globals['_PLACEDDEVICE_CONSUMEDCAPACITYENTRY']._serialized_end=1185
+  _globals['_UNSCHEDULABLEPOD']._serialized_start=1188
+  _globals['_UNSCHEDULABLEPOD']._serialized_end=1368
+  _globals['_UNSCHEDULABLEPOD_GROUPSENTRY']._serialized_start=1323
+  _globals['_UNSCHEDULABLEPOD_GROUPSENTRY']._serialized_end=1368
+  _globals['_SCOREDNODE']._serialized_start=1371
+  _globals['_SCOREDNODE']._serialized_end=1509
+  _globals['_SCOREDNODE_SCORESENTRY']._serialized_start=1464
+  _globals['_SCOREDNODE_SCORESENTRY']._serialized_end=1509
+  _globals['_DECISION']._serialized_start=1512
+  _globals['_DECISION']._serialized_end=1669
 # @@protoc_insertion_point(module_scope)

@@ -511,6 +511,7 @@ class WhyResponse(_message.Message):
     CAUSES_FIELD_NUMBER: _builtins.int
     WORKLOAD_FIELD_NUMBER: _builtins.int
     PENDING_FIELD_NUMBER: _builtins.int
+    DEVICE_REQUESTS_FIELD_NUMBER: _builtins.int
     pod: _builtins.str
     """For a workload, the pod that most needs explaining. Empty if there is none, or if nothing was named."""
     uid: _builtins.str
@@ -564,6 +565,10 @@ class WhyResponse(_message.Message):
     def pending(self) -> _containers.RepeatedCompositeFieldContainer[Global___PendingPods]:
         """The workload's pending pods, or all if nothing was named."""
 
+    @_builtins.property
+    def device_requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeviceRequest]:
+        """If devices keep the pod off some node."""
+
     def __init__(
         self,
         *,
@@ -590,14 +595,60 @@ class WhyResponse(_message.Message):
         causes: _abc.Iterable[Global___Cause] | None = ...,
         workload: Global___WorkloadSummary | None = ...,
         pending: _abc.Iterable[Global___PendingPods] | None = ...,
+        device_requests: _abc.Iterable[Global___DeviceRequest] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["preemption", b"preemption", "recorded", b"recorded", "snapshot", b"snapshot", "waiting", b"waiting", "workload", b"workload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "condition", b"condition", "feasible", b"feasible", "finished_pods", b"finished_pods", "funnel", b"funnel", "leaders", b"leaders", "message", b"message", "nearest", b"nearest", "node", b"node", "nodes", b"nodes", "pending", b"pending", "phase", b"phase", "pod", b"pod", "preemption", b"preemption", "recorded", b"recorded", "remedies", b"remedies", "scheduler", b"scheduler", "snapshot", b"snapshot", "summary", b"summary", "uid", b"uid", "waiting", b"waiting", "warnings", b"warnings", "workload", b"workload"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "condition", b"condition", "device_requests", b"device_requests", "feasible", b"feasible", "finished_pods", b"finished_pods", "funnel", b"funnel", "leaders", b"leaders", "message", b"message", "nearest", b"nearest", "node", b"node", "nodes", b"nodes", "pending", b"pending", "phase", b"phase", "pod", b"pod", "preemption", b"preemption", "recorded", b"recorded", "remedies", b"remedies", "scheduler", b"scheduler", "snapshot", b"snapshot", "summary", b"summary", "uid", b"uid", "waiting", b"waiting", "warnings", b"warnings", "workload", b"workload"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WhyResponse: _TypeAlias = WhyResponse  # noqa: Y015
+
+@_typing.final
+class DeviceRequest(_message.Message):
+    """How one request or subrequest of a claim fares by itself, in the whole cluster."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLAIM_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    DEVICE_CLASS_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    MATCHING_FIELD_NUMBER: _builtins.int
+    TAINTED_FIELD_NUMBER: _builtins.int
+    FREE_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    claim: _builtins.str
+    request: _builtins.str
+    device_class: _builtins.str
+    count: _builtins.int
+    """0 for all that match."""
+    matching: _builtins.int
+    tainted: _builtins.int
+    """Of those, the ones with a taint that the request does not tolerate."""
+    free: _builtins.int
+    nodes: _builtins.int
+    """The nodes that have enough free."""
+    def __init__(
+        self,
+        *,
+        claim: _builtins.str = ...,
+        request: _builtins.str = ...,
+        device_class: _builtins.str = ...,
+        count: _builtins.int = ...,
+        matching: _builtins.int = ...,
+        tainted: _builtins.int = ...,
+        free: _builtins.int = ...,
+        nodes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "count", b"count", "device_class", b"device_class", "free", b"free", "matching", b"matching", "nodes", b"nodes", "request", b"request", "tainted", b"tainted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeviceRequest: _TypeAlias = DeviceRequest  # noqa: Y015
 
 @_typing.final
 class Cause(_message.Message):

@@ -87,6 +87,11 @@ def _show_evaluation(screen: Screen, answer: WhyAnswer) -> None:
         screen.line(f"When it was bound: {answer.summary}")
     funnel = [[step.plugin, step.reason, step.rejected, step.left] for step in answer.funnel or ()]
     screen.table(["filter", "reason", "rejects", "left"], funnel)
+    requests = [
+        [asked.request, f"{asked.count or 'all'} of {asked.device_class}", asked.matching, asked.free, asked.nodes]
+        for asked in answer.device_requests or ()
+    ]
+    screen.table(["device request", "asks for", "matching", "free", "nodes with enough"], requests)
     # Scores would only distract from a cause that holds the pod back wherever it fits.
     if answer.leaders and not record and not answer.waiting:
         show_leaders(screen, answer.leaders)

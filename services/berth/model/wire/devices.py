@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from msgspec import Raw, field
+from msgspec import field
 
 from berth.model import devices
 from berth.model.bulk import interner
 from berth.model.errors import BadInput
 from berth.model.quantity import MAX_INT64, Quantity, millis
-from berth.model.wire.base import Parser, Resource, Wire, seconds
+from berth.model.wire.base import UNKNOWN_FIELDS, Resource, Wire, seconds
+from berth.model.wire.decoding import NotingParser
 from berth.model.wire.selectors import Name, NodeSelector
 
 _intern_device = interner(devices.Device, 4096)  # most nodes of a kind publish the same devices
@@ -49,7 +50,7 @@ class DriverConfig(Wire):
 
 
 class AttributeJson(Wire):
-    unread = "ints bools strings versions"
+    unread = ""
 
     integer: int | None = field(default=None, name="int")
     boolean: bool | None = field(default=None, name="bool")
@@ -164,7 +165,6 @@ class DeviceFields(SelectsNodes):
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
-    node_allocatable_resources: dict[str, Raw] = {}
 
 
 class DeviceJson(DeviceFields, kw_only=True):
@@ -174,14 +174,11 @@ class DeviceJson(DeviceFields, kw_only=True):
     def device(self, driver: str) -> devices.Device:
         written = self.basic or self
         qualified = {name if "/" in name else f"{driver}/{name}": value for name, value in written.attributes.items()}
-        attributes = {name: qualified[name].attribute(name) for name in sorted(qualified)}
-        unknown = [f"attributes.{name}" for name, attribute in attributes.items() if attribute is None]
-        if written.node_allocatable_resources:
-            unknown.append("nodeAllocatableResources")
+        attributes = [qualified[name].attribute(name) for name in sorted(qualified)]
         try:
             device = devices.Device(
                 name=self.name,
-                attributes=tuple(filter(None, attributes.values())),
+                attributes=tuple(filter(None, attributes)),
                 capacities=tuple(written.capacity[name].capacity(name) for name in sorted(written.capacity)),
                 allows_multiple=written.allow_multiple_allocations,
                 consumes=tuple(_counter_set(used.counter_set, used.counters) for used in written.consumes_counters),
@@ -190,7 +187,6 @@ class DeviceJson(DeviceFields, kw_only=True):
                 binds_to_node=written.binds_to_node,
                 binding_conditions=written.binding_conditions,
                 binding_failure_conditions=written.binding_failure_conditions,
-                unknown_fields=tuple(unknown),
             )
         except BadInput as error:
             raise error.within(f"device {self.name}") from None
@@ -210,13 +206,14 @@ class Pool(Wire):
 
 
 class SliceSpec(SelectsNodes, kw_only=True):
-    unread = "partitionTypeAttribute skipNodeOperations"
+    unread = "partitionTypeAttribute"
 
     driver: Name
     pool: Pool
     per_device_node_selection: bool = False
     devices: tuple[DeviceJson, ...] = ()
     shared_counters: tuple[SharedCounters, ...] = ()
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
 class SliceJson(Resource, kw_only=True):
@@ -238,6 +235,7 @@ def build_slice(written: SliceJson) -> devices.ResourceSlice:
         nodes=spec.nodes(),
         devices=tuple(device.device(spec.driver) for device in spec.devices),
         counter_sets=counter_sets(spec.shared_counters),
+        unknown_fields=spec.unknown_fields,
     )
 
 
@@ -247,6 +245,7 @@ class ClassSpec(Wire):
     selectors: tuple[DeviceSelector, ...] = ()
     config: tuple[DriverConfig, ...] = ()
     extended_resource_name: str = ""
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
 class ClassJson(Resource):
@@ -262,6 +261,7 @@ def build_class(written: ClassJson) -> devices.DeviceClass:
         extended_resource=written.spec.extended_resource_name,
         has_config=bool(written.spec.config),
         created=seconds(written.metadata.creation_timestamp),
+        unknown_fields=written.spec.unknown_fields,
     )
 
 
@@ -280,6 +280,7 @@ class TaintRuleSpec(Wire):
 
     taint: TaintJson
     device_selector: TaintSelector | None = None
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
 class TaintRuleJson(Resource, kw_only=True):
@@ -298,9 +299,10 @@ def build_taint_rule(written: TaintRuleJson) -> devices.DeviceTaintRule:
         device=selector.device,
         device_class=selector.device_class_name,
         selectors=expressions(selector.selectors),
+        unknown_fields=written.spec.unknown_fields,
     )
 
 
-parse_slice = Parser(SliceJson, build_slice)
-parse_class = Parser(ClassJson, build_class)
-parse_taint_rule = Parser(TaintRuleJson, build_taint_rule)
+parse_slice = NotingParser(SliceJson, build_slice)
+parse_class = NotingParser(ClassJson, build_class)
+parse_taint_rule = NotingParser(TaintRuleJson, build_taint_rule)

@@ -7,19 +7,38 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
+from berth.model.devices import ResourceSlice
 from berth.model.errors import BadInput
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
-from berth.model.quantity import Quantity, amounts
+from berth.model.quantity import Quantity, amount, amounts
 from berth.model.selectors import Selector
 from berth.model.strict import convert
 from berth.model.wire.base import Parser, Resource, Wire
+from berth.model.wire.devices import DeviceJson, SharedCounters, counter_sets
 from berth.model.wire.node import TaintJson
+from berth.model.wire.selectors import Name
 from berth.model.wire.workloads import Natural, namespace_of
 
 _SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-{}-size"
 _CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
 _PRICE = "berth.dev/price-per-hour"
+_MOST_DEVICES = 128  # in a ResourceSlice
+
+
+class TemplateSlice(Wire):
+    """A ResourceSlice's spec, without its pool and node."""
+
+    unread = ""
+
+    driver: Name
+    devices: Annotated[tuple[DeviceJson, ...], Meta(max_length=_MOST_DEVICES)] = ()
+    shared_counters: tuple[SharedCounters, ...] = ()
+
+    def resource_slice(self) -> ResourceSlice:
+        devices = tuple(device.device(self.driver) for device in self.devices)
+        shared = counter_sets(self.shared_counters)
+        return ResourceSlice(name="", driver=self.driver, pool="", devices=devices, counter_sets=shared)
 
 
 class Template(Wire):
@@ -29,6 +48,7 @@ class Template(Wire):
     labels: dict[str, str] = {}
     taints: tuple[TaintJson, ...] = ()
     declared_features: tuple[str, ...] = ()
+    resource_slices: Annotated[tuple[TemplateSlice, ...], Meta(max_length=16)] = ()
 
     def node(self, name: str) -> Node:
         taints = tuple(taint.taint() for taint in self.taints)
@@ -72,6 +92,13 @@ def _checked(group: NodeGroup, where: str) -> NodeGroup:
     return group
 
 
+def _slices(template: Template | None, path: str) -> tuple[ResourceSlice, ...]:
+    try:
+        return tuple(written.resource_slice() for written in template.resource_slices) if template else ()
+    except BadInput as error:
+        raise error.within(path) from None
+
+
 def build_node_group(written: GroupJson) -> NodeGroup:
     name, spec, template = written.metadata.name, written.spec, None
     if spec.template:
@@ -90,6 +117,7 @@ def build_node_group(written: GroupJson) -> NodeGroup:
         priority=spec.priority,
         selector=Selector.of(spec.node_selector),
         template=template,
+        slices=_slices(spec.template, "spec.template.resourceSlices"),
         target_size=written.status.target_size,
         failure=written.status.failure,
     )
@@ -126,7 +154,8 @@ def build_machine_deployment(written: MachineDeploymentJson) -> NodeGroup:
         described = {
             key.removeprefix(_CAPACITY): value for key, value in annotations.items() if key.startswith(_CAPACITY)
         }
-        template = _described(described).node(name) if {"cpu", "memory"} <= described.keys() else None
+        written_template = _described(described) if {"cpu", "memory"} <= described.keys() else None
+        template = written_template.node(name) if written_template else None
     except BadInput as error:
         raise error.within("metadata.annotations") from None
     group = NodeGroup(
@@ -136,6 +165,7 @@ def build_machine_deployment(written: MachineDeploymentJson) -> NodeGroup:
         max_size=int(high or low or 0),
         price=float(price) if price else None,
         template=template,
+        slices=_slices(written_template, "metadata.annotations"),
         target_size=written.spec.replicas,
         failure="its MachineDeployment has failed" if written.status.phase == "Failed" else "",
         scalable=bool(low and high),
@@ -146,7 +176,8 @@ def build_machine_deployment(written: MachineDeploymentJson) -> NodeGroup:
 
 def _described(capacity: dict[str, str]) -> Template:
     names = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-storage", "maxPods": "pods"}
-    names["gpu-count"] = capacity.get("gpu-type", "nvidia.com/gpu")
+    if "dra-driver" not in capacity:
+        names["gpu-count"] = capacity.get("gpu-type", "nvidia.com/gpu")
     taints = []
     for text in filter(None, capacity.get("taints", "").split(",")):
         pair, _, effect = text.strip().rpartition(":")
@@ -156,6 +187,10 @@ def _described(capacity: dict[str, str]) -> Template:
         "labels": dict(part.strip().partition("=")[::2] for part in capacity.get("labels", "").split(",") if part),
         "taints": taints,
     }
+    if "dra-driver" in capacity:
+        count = min(amount("gpu-count", capacity.get("gpu-count", 0)), _MOST_DEVICES)
+        devices = [{"name": f"gpu-{index}", "attributes": {"type": {"string": "gpu"}}} for index in range(count)]
+        written["resourceSlices"] = [{"driver": capacity["dra-driver"], "devices": devices}]
     return convert(written, Template)
 
 

@@ -13,7 +13,8 @@ from berth.model.bulk import interner
 from berth.model.devices import DeviceId
 from berth.model.errors import BadInput
 from berth.model.quantity import Quantity
-from berth.model.wire.base import Condition, Metadata, Parser, Resource, Wire, seconds
+from berth.model.wire.base import UNKNOWN_FIELDS, Condition, Metadata, Resource, Wire, seconds
+from berth.model.wire.decoding import NotingParser
 from berth.model.wire.devices import DeviceSelector, DriverConfig, amounts_of, expressions
 from berth.model.wire.selectors import Name, NodeSelector
 
@@ -113,6 +114,7 @@ class SpecJson(Wire):
     unread = ""
 
     devices: DeviceClaim = field(default_factory=DeviceClaim)
+    unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
     def spec(self) -> claims.ClaimSpec:
         constraints = tuple(constraint.constraint() for constraint in self.devices.constraints)
@@ -226,6 +228,7 @@ def build_claim(written: ClaimJson) -> claims.ResourceClaim:
         uid=metadata.uid,
         version=metadata.resource_version,
         spec=spec,
+        unknown_fields=written.spec.unknown_fields,
         has_config=bool(written.spec.devices.config),
         owner_uid=owner.uid if owner else "",
         owner_name=owner.name if owner else "",
@@ -261,8 +264,13 @@ def build_template(written: TemplateJson) -> claims.ResourceClaimTemplate:
         spec = written.spec.spec.spec()
     except BadInput as error:
         raise error.within("spec.spec.devices") from None
-    return claims.ResourceClaimTemplate(name=metadata.name, namespace=metadata.namespace or "default", spec=spec)
+    return claims.ResourceClaimTemplate(
+        name=metadata.name,
+        namespace=metadata.namespace or "default",
+        spec=spec,
+        unknown_fields=written.spec.spec.unknown_fields,
+    )
 
 
-parse_claim = Parser(ClaimJson, build_claim)
-parse_template = Parser(TemplateJson, build_template)
+parse_claim = NotingParser(ClaimJson, build_claim)
+parse_template = NotingParser(TemplateJson, build_template)
