@@ -199,7 +199,7 @@ def test_the_rebalancer_keeps_a_pod_with_the_devices_of_a_claim_that_it_names():
 
 def test_capacity_counts_devices():
     web = workload_json("Deployment", "web", pod_json("web", **from_template("one")), replicas=0)
-    assert ask("capacity", [*BASICS, *gpu_node("a", 3), *gpu_node("b", 2), web], workload="deployment/web")["fits"] == 5
+    assert ask("capacity", [*BASICS, *gpu_node("a", 3), *gpu_node("b", 2), web], pod="deployment/web")["replicas"] == 5
 
 
 @pytest.mark.parametrize("name", [QUOTA, "x.io/gpu"])

@@ -169,7 +169,8 @@ def _allocate(cycle: Cycle, demand: DeviceDemand, node: str) -> list[Allocation]
 
 def _picks(cycle: Cycle, wanted: Sequence[Wanted], node: str) -> list[list[Pick]]:
     problem = cycle.cluster.tracker(Problems).of(matcher_of(cycle.cluster), wanted)
-    chooser = next((plugin for plugin in cycle.score_plugins if isinstance(plugin, ChoosesDevices)), None)
+    scorers = (getattr(plugin, "inner", plugin) for plugin in cycle.score_plugins)  # another party's is in an adapter
+    chooser = next((plugin for plugin in scorers if isinstance(plugin, ChoosesDevices)), None)
     picks = problem.picks(wanted, node, chooser.device_order(cycle, node) if chooser else ())
     if picks is None:
         raise FilterError(f"{CANNOT_ALLOCATE} on {node}")
