@@ -144,6 +144,18 @@ def test_a_workload_without_pods_says_why(workload, name, reason):
     assert (heading.endswith(" has no pods"), cause.partition(":")[0]) == (True, reason)
 
 
+def test_a_resource_quota_is_found_without_a_condition_that_names_it():
+    quota = resource("v1", "ResourceQuota", "small", "default", spec={"hard": {"pods": "1"}})
+    answer = ask("why", [NODE, quota, workload_json("Deployment", "web", replicas=3)], pod="deploy/web")
+    groups = [(group["reason"], len(group["pods"])) for group in answer["pending"]]
+    assert groups == [("ResourceQuota", 2), ("Schedulable", 1)]
+    assert "exceeded quota: small" in answer["waiting"]["message"]
+    in_a_cluster = existing(quota, workload_json("StatefulSet", "db", replicas=2))
+    answer = ask("why", [NODE, in_a_cluster, *replicas_json(1, "db", on="a", owner="StatefulSet/db")], pod="sts/db")
+    (cause,) = answer["workload"]["causes"]
+    assert cause["message"].startswith("its controller cannot make 1 pod(s): exceeded quota: small")
+
+
 def test_without_a_name_all_that_is_pending_is_listed_by_owner_and_reason():
     objects = [NODE, *(of_deployment(f"web-{index}", cpu=2) for index in range(5)), pod_json("done", on="a", cpu=0)]
     objects += [pod_json("typo", namespace="lab", schedulerName="nobody", labels={"team": "x"})]

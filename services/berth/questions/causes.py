@@ -22,10 +22,11 @@ from berth.model.reservation import Reservation
 from berth.questions.answers import Cause
 from berth.questions.node_health import why_dead
 from berth.questions.node_pools import Pool, find_pools, join_coming_nodes
+from berth.questions.quota_refusals import refused_by_quotas
 from berth.questions.schedulers import KUBE_SCHEDULER, Schedulers
 from berth.questions.world import World
 
-UNSCHEDULABLE, SCHEDULABLE = "Unschedulable", "Schedulable"
+UNSCHEDULABLE, SCHEDULABLE, RESOURCE_QUOTA = "Unschedulable", "Schedulable", "ResourceQuota"
 # Of pending pods and nodes. Beyond that a search for each pod's victims takes seconds, so equivalent pods share one.
 MOST_PAIRS_PREEMPTING_IN_TURN = 2_000_000
 _KUEUE_GATE, _KUEUE_QUEUE = "kueue.x-k8s.io/admission", "kueue.x-k8s.io/queue-name"
@@ -41,10 +42,13 @@ class Causes:
         """`served`: the cluster is a running berth's. Extenders are called for the pods that are `asked_about`."""
         self._world, self._served = world, served
         self._schedulers, self._paused = Schedulers(world), paused_actions(world)
+        self._refused = refused_by_quotas(
+            world, (workload for workload in world.input.inventory.workloads if workload.active)
+        )
         self._alone_by_key: dict[Hashable, dict[str, Decision]] = {}
         self._gangs: defaultdict[GangKey | None, list[Pod]] = defaultdict(list)
         for pod in world.pending:
-            if not (pod.terminating or is_independent(pod, world.cluster)):
+            if not (pod.terminating or pod.uid in self._refused or is_independent(pod, world.cluster)):
                 self._gangs[pod.gang_key].append(pod)
         self._in_a_gang = {pod.uid for members in self._gangs.values() for pod in members}
         with_gangs = {pod.uid: pod for pod in asked_about if pod.pending}
@@ -65,6 +69,8 @@ class Causes:
             yield Cause("Terminating", f"it {'was preempted' if pod.preempted else 'is being deleted'}, and {effect}")
         if pod.node_name and not pod.finished:
             yield from self._on_its_node(pod)
+        elif pod.uid in self._refused:
+            yield Cause(RESOURCE_QUOTA, f"its controller could not make it: {self._refused[pod.uid]}")
         elif pod.pending and not pod.terminating:
             yield from self._while_pending(pod)
 
@@ -182,9 +188,8 @@ class Causes:
     @cached_property
     def _queue(self) -> list[Pod]:
         """The pods that some scheduler will try."""
-        return [
-            pod for pod in self._world.pending if not pod.terminating and self._schedulers.exists(pod.scheduler_name)
-        ]
+        existing = (pod for pod in self._world.pending if not (pod.terminating or pod.uid in self._refused))
+        return [pod for pod in existing if self._schedulers.exists(pod.scheduler_name)]
 
     @cached_property
     def _in_queue(self) -> dict[str, Decision]:

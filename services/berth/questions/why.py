@@ -72,7 +72,7 @@ def _of_workload(world: World, workloads: Workloads, workload: WorkloadName, req
     else:
         chosen = _most_troubled(pods, causes) or (pods[0] if pods and request.node else None)
     answer = _of_pod(world, chosen, request.node, causes) if chosen else _without_a_pod(world)
-    answer.workload, answer.pending = summarise(workload, pods, workloads), groups
+    answer.workload, answer.pending = summarise(world, workload, pods, workloads), groups
     return answer
 
 

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from berth.manifests.assembly import sample_key
 from berth.model.pod import Pod
 from berth.questions.answers import Cause, WorkloadSummary
+from berth.questions.causes import RESOURCE_QUOTA
+from berth.questions.quota_refusals import refused_by_quotas
 from berth.questions.workloads import WorkloadJson, WorkloadName, Workloads
+from berth.questions.world import World
 
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _WITHOUT_PODS = {
@@ -15,12 +19,14 @@ _WITHOUT_PODS = {
 }
 
 
-def summarise(workload: WorkloadName, pods: list[Pod], workloads: Workloads) -> WorkloadSummary:
+def summarise(world: World, workload: WorkloadName, pods: list[Pod], workloads: Workloads) -> WorkloadSummary:
     written = workloads.written(workload)
     active = [pod for pod in pods if not (pod.finished or pod.terminating)]
     bound = [pod for pod in active if pod.node_name]
     starting = sum(is_starting(pod) for pod in bound)
     causes = list(_causes(workload, written, workloads)) if written else []
+    if not any(cause.reason == "ReplicaFailure" for cause in causes):
+        causes += _held_by_a_quota(world, workload)
     if not pods and not causes:
         causes.append(Cause("NoPods", _WITHOUT_PODS.get(workload.kind, "its controller has made no pod")))
     return WorkloadSummary(
@@ -33,6 +39,14 @@ def summarise(workload: WorkloadName, pods: list[Pod], workloads: Workloads) -> 
         failed=sum(pod.phase == "Failed" for pod in pods),
         causes=causes,
     )
+
+
+def _held_by_a_quota(world: World, name: WorkloadName) -> Iterator[Cause]:
+    """StatefulSets and Jobs have no condition that would say so. A workload from a file has pods that do."""
+    workloads = world.input.inventory.workloads
+    existing = (workload for workload in workloads if not workload.active and sample_key(workload) == str(name))
+    if refused := refused_by_quotas(world, existing):
+        yield Cause(RESOURCE_QUOTA, f"its controller cannot make {len(refused)} pod(s): {next(iter(refused.values()))}")
 
 
 def is_starting(pod: Pod) -> bool:
