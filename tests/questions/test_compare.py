@@ -199,3 +199,22 @@ def test_bad_input_names_the_file(tmp_path, text, complaint):
     assert result.exit_code == 2
     assert result.output.startswith(f"berth: {bad}: ")
     assert complaint in result.output
+
+
+def test_devices_are_given_back_and_allocated_anew():
+    api = "resource.k8s.io/v1"
+    objects = [*NODES, resource(api, "DeviceClass", "gpu", spec={})]
+    for node, count in (("a1", 2), ("b1", 1)):
+        devices = [{"name": f"gpu-{index}"} for index in range(count)]
+        pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+        spec = {"driver": "example.com", "nodeName": node, "pool": pool, "devices": devices}
+        objects.append(resource(api, "ResourceSlice", node, spec=spec))
+    for node in ("a1", "b1"):
+        result = {"request": "gpu", "driver": "example.com", "pool": node, "device": "gpu-0"}
+        on_its_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+        allocation = {"devices": {"results": [result]}, "nodeSelector": {"nodeSelectorTerms": [on_its_node]}}
+        spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+        objects.append(resource(api, "ResourceClaim", node, "default", spec=spec, status={"allocation": allocation}))
+        objects.append(pod_json(f"on-{node}", 1, on=node, resourceClaims=[{"name": "gpu", "resourceClaimName": node}]))
+    answer = compare(objects)
+    assert (nodes_used(answer), left_out(answer)) == ([2, 2, 1], [[], [], []])
