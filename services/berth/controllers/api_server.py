@@ -45,6 +45,7 @@ class ApiServer:
         self.unscheduled: dict[str, Pod] = {}
         self.unschedulable: dict[str, Unschedulable | Waiting] = {}
         self.placed: dict[str, Placed] = {}
+        self.completed: list[Placed] = []
         self.made: set[str] = set()  # the UIDs of all that were asked for
         self.deletions = 0
 
@@ -165,6 +166,11 @@ class ApiServer:
             self._engine.reservations.lift([reservation])
         if self.quotas.release(pod):
             self._freed_quota.add(pod.namespace)
+
+    def complete(self, pod: Pod) -> None:
+        """It has done its work. It frees what it had, and still counts among the pods that were placed."""
+        self.completed += filter(None, [self.placed.get(pod.uid)])
+        self.delete(pod)
 
     def eviction_objection(self, pod: Pod) -> str:
         return self.budgets.objection(pod, ready=self.is_available(pod)) if self.budgets else ""

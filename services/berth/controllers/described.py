@@ -1,30 +1,56 @@
-"""Workloads that an adapter describes, and the one controller for them all."""
+"""Workloads that an adapter describes."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
-from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, RollingUpdate, Update
+from berth.controllers.adapters.description import (
+    Adapter,
+    Description,
+    PodSet,
+    Replica,
+    RollingUpdate,
+    StagedUpdate,
+    Update,
+)
+from berth.controllers.adapters.templates import with_anti_affinity, with_labels
 from berth.controllers.admission import Admission
 from berth.controllers.controller import Api, Controller
+from berth.controllers.replica_controllers import NewPods, RollingController, Slot, StagedController, StartingController
 from berth.controllers.template import Template
 from berth.controllers.workload import Names, Workload
 from berth.model.pod import Gang, Owner, Pod
 from berth.model.selectors import Selector
+from berth.model.wire.pod_schema import PodTemplate
+from berth.model.wire.pod_volumes import ClaimSpec
+from berth.model.wire.rules import PodAffinityTerm
+from berth.model.wire.selectors import LabelSelector
+
+HOSTNAME = "kubernetes.io/hostname"
 
 
-@dataclass
-class _Slot:
-    """One replica: the pods that it has, and those that it is to get."""
+class _Unclaimed:
+    """A workload's pods, until a pod set claims them by its labels. Those that have a node go first."""
 
-    old: list[Pod]  # which an update replaces
-    new: list[tuple[Pod, Template]]
+    def __init__(self, pods: Sequence[Pod]) -> None:
+        self.left = {pod.uid: pod for pod in sorted(pods, key=lambda pod: pod.pending)}
+        self._indexes: dict[tuple[str, ...], dict[Hashable, Iterator[Pod]]] = {}  # by label keys, then by their values
+
+    def claim(self, pod_set: PodSet) -> list[Pod]:
+        keys = tuple(pod_set.labels)
+        if keys not in self._indexes:
+            by_values: dict[Hashable, list[Pod]] = {}
+            for pod in self.left.values():
+                by_values.setdefault(tuple(map(pod.labels.get, keys)), []).append(pod)
+            self._indexes[keys] = {values: iter(pods) for values, pods in by_values.items()}
+        matching = self._indexes[keys].get(tuple(pod_set.labels.values()), ())
+        unclaimed = (pod for pod in matching if pod.uid in self.left)
+        return [self.left.pop(pod.uid) for pod in itertools.islice(unclaimed, pod_set.count)]
 
 
 class DescribedWorkload(Workload):
@@ -66,106 +92,106 @@ class DescribedWorkload(Workload):
         return True
 
     def immutable_change(self) -> str:
-        return "a pod template" if self.rolls and self.description.update is Update.IMMUTABLE else ""
+        was_mutable = isinstance(self.before, DescribedWorkload) and self.before.description.update is Update.RECREATE
+        is_refused = self.rolls and self.description.update is Update.IMMUTABLE and not was_mutable
+        return "a pod template" if is_refused else ""
 
-    def new_pods(self, pods: Sequence[Pod]) -> list[tuple[Pod, Template]]:
-        return [new for slot in self.slots(pods)[0] for new in slot.new]
+    def new_pods(self, pods: Sequence[Pod]) -> NewPods:
+        return [new for slot in self._slots(pods)[0] for new in slot.new]
 
     def controller(self, api: Api, pods: Sequence[Pod]) -> Controller:
-        return DescribedController(self, api, pods)
+        slots, surplus = self._slots(pods)
+        update = self.description.update
+        controller: Controller
+        if not any(slot.old for slot in slots):
+            controller = StartingController(api, pods, slots)
+        elif isinstance(update, StagedUpdate):
+            controller = StagedController(api, pods, slots, update)
+        else:
+            pace = update if isinstance(update, RollingUpdate) else RollingUpdate(0, len(slots))
+            surge = [self._whole(replica) for replica in self.description.surge_replicas]
+            controller = RollingController(api, pods, slots, pace, surge)
+        for pod in surplus:
+            controller.delete(pod)
+        return controller
 
-    def slots(self, pods: Sequence[Pod]) -> tuple[list[_Slot], list[Pod]]:
+    def _slots(self, pods: Sequence[Pod]) -> tuple[list[Slot], list[Pod]]:
         """One for each replica, and the pods that are left over."""
-        replaces = self.rolls and self.description.update is not Update.ON_DELETE
-        left = {pod.uid: pod for pod in sorted(pods, key=lambda pod: pod.pending)}
-        matching: dict[Hashable, Iterator[Pod]] = {}  # by a pod set's labels
-        names: dict[str, Iterator[str]] = {}
+        update, unclaimed = self.description.update, _Unclaimed(pods)
+        partition = update.partition if isinstance(update, RollingUpdate) else 0
+        free_names: dict[str, Iterator[str]] = {}
         slots = []
-        for replica in self.description.replicas:
+        for index, replica in enumerate(self.description.replicas):
+            replaces = self.rolls and update is not Update.ON_DELETE and index >= partition
             present: list[Pod] = []
-            new: list[tuple[Pod, Template]] = []
+            new: NewPods = []
             for pod_set in replica.pod_sets:
-                labels = frozenset(pod_set.labels.items())
-                if labels not in matching:
-                    matching[labels] = iter([pod for pod in left.values() if labels <= pod.labels.items()])
-                unclaimed = (pod for pod in matching[labels] if pod.uid in left)
-                own = [left.pop(pod.uid) for pod in itertools.islice(unclaimed, pod_set.count)]
+                own = unclaimed.claim(pod_set)
                 present += own
-                if pod_set.name not in names:
-                    names[pod_set.name] = self.names.free(self, pod_set.name, pods, pod_set.first_index)
-                missing = pod_set.count if replaces else pod_set.count - len(own)
-                new += (self._pod(pod_set, name) for name in itertools.islice(names[pod_set.name], missing))
-            slots.append(
-                _Slot(present if replaces else [], self._as_gang(replica, new, 0 if replaces else len(present)))
-            )
-        return slots, list(left.values())
+                staying = set() if replaces else {pod.name for pod in own}
+                if pod_set.fixed_names:
+                    names: Iterator[str] = (name for name, _ in pod_set.pods() if name not in staying)
+                elif pod_set.name in free_names:
+                    names = free_names[pod_set.name]
+                else:
+                    names = free_names[pod_set.name] = self.names.free(self, pod_set.name, pods, pod_set.first_index)
+                new += (self._pod(pod_set, name) for name in itertools.islice(names, pod_set.count - len(staying)))
+            new = self._as_gang(replica, new, 0 if replaces else len(present))
+            slots.append(Slot(replica, [] if replaces else present, present if replaces else [], new))
+        return slots, list(unclaimed.left.values())
+
+    def _whole(self, replica: Replica) -> NewPods:
+        new = [self._pod(pod_set, name) for pod_set in replica.pod_sets for name, _ in pod_set.pods()]
+        return self._as_gang(replica, new, 0)
+
+    @cached_property
+    def _revision_labels(self) -> dict[str, str]:
+        """Rules can only ask whether two pods have the same revision, so any value that no old pod has will do."""
+        if not (label := self.description.revision_label):
+            return {}
+        if self.rolls or not (live := self.live):
+            return {label: "next" if self.rolls else "first"}
+        newest = max(live, key=lambda pod: pod.created)
+        return {label: newest.labels[label]} if label in newest.labels else {}
+
+    @cached_property
+    def _claims(self) -> dict[str, ClaimSpec]:
+        return {claim.metadata.name: claim.spec for claim in self.description.claims}
 
     def _template(self, pod_set: PodSet) -> Template:
         key = id(pod_set.template), frozenset(pod_set.labels.items())
         if key not in self._templates:
-            owner = Owner(self.kind, self.name, self.written.metadata.uid)
-            revision = " revision" if self.rolls else ""
             self._templates[key] = Template(
-                pod_set.template, self.name, self.namespace, owner, self.admission, pod_set.labels, revision=revision
+                self._as_made(pod_set.template),
+                self.name,
+                self.namespace,
+                Owner(self.kind, self.name, self.written.metadata.uid),
+                self.admission,
+                pod_set.labels,
+                revision=" revision" if self.rolls else "",
+                shared_claims=self._claims,
             )
         return self._templates[key]
+
+    def _as_made(self, template: PodTemplate) -> PodTemplate:
+        described = self.description
+        if self._revision_labels:
+            template = with_labels(template, self._revision_labels)
+        if self.rolls and described.avoids_old_pods:
+            own_pods = LabelSelector(match_labels=dict(described.selector))
+            old_pods = PodAffinityTerm(HOSTNAME, own_pods, mismatch_label_keys=(described.revision_label,))
+            template = with_anti_affinity(template, old_pods)
+        return template
 
     def _pod(self, pod_set: PodSet, name: str) -> tuple[Pod, Template]:
         template = self._template(pod_set)
         labels = {pod_set.index_label: name.rpartition("-")[2]} if pod_set.index_label else None
         return template.pod(name, labels), template
 
-    def _as_gang(self, replica: Replica, new: list[tuple[Pod, Template]], present: int) -> list[tuple[Pod, Template]]:
+    def _as_gang(self, replica: Replica, new: NewPods, present: int) -> NewPods:
         """A template that names a gang of its own keeps it."""
         needed = min(replica.min_members - present, len(new))
         if needed <= 0 or any(pod.gang for pod, _ in new):
             return new
         gang = Gang(f"{replica.name}-new" if present or self.rolls else replica.name, needed, replica.topology_key)
         return [(replace(pod, gang=gang), template) for pod, template in new]
-
-
-class DescribedController(Controller):
-    def __init__(self, workload: DescribedWorkload, api: Api, pods: Sequence[Pod]) -> None:
-        super().__init__(api, pods)
-        self._workload = workload
-        slots, surplus = workload.slots(pods)
-        for pod in surplus:
-            self.delete(pod)
-        update = workload.description.update
-        self._wanted = len(slots)
-        self._pace = update if isinstance(update, RollingUpdate) else RollingUpdate(0, len(slots))
-        self._unmade = [slot.new for slot in slots if slot.new and slot.old]  # the last goes first
-        self._old = [slot.old for slot in slots if slot.old]
-        self._starting: list[list[Pod]] = []  # new replicas that are not available yet
-        for slot in slots:
-            if not slot.old:
-                self._make(slot.new)
-
-    def _make(self, new: list[tuple[Pod, Template]]) -> None:
-        self._starting.append([pod for pod, _ in new])
-        for pod, template in new:
-            self.create(pod, template)
-
-    def _is_available(self, replica: list[Pod]) -> bool:
-        return not any(pod.uid in self.unavailable for pod in replica)
-
-    def sync(self) -> None:
-        while self._old or self._unmade:
-            self._starting = [replica for replica in self._starting if not self._is_available(replica)]
-            replicas = self._wanted - len(self._unmade) + len(self._old)
-            if self._old and replicas - len(self._starting) > self._wanted - self._pace.max_unavailable:
-                for pod in self._old.pop():
-                    self.delete(pod)
-            elif self._unmade and replicas < self._wanted + self._pace.max_surge:
-                self._make(self._unmade.pop())
-            else:
-                return
-
-    def unmade(self) -> list[Pod]:
-        return [pod for replica in reversed(self._unmade) for pod, _ in replica]
-
-    def progress(self) -> str:
-        if not (self._old or (self._workload.rolls and self.unavailable)):
-            return ""
-        old = {pod.uid for replica in self._old for pod in replica}
-        return f"{len(self.pods.keys() - old - self.unavailable.keys())} new pods and {len(old)} old ones"

@@ -230,7 +230,7 @@ class Rehearsal:
 
     def placed(self) -> list[Placed]:
         """The last place of each pod that got one, and was not deleted."""
-        return [*self.api.placed.values(), *self.finished_runs]
+        return [*self.api.completed, *self.api.placed.values(), *self.finished_runs]
 
     def stuck(self) -> list[Stuck]:
         return [*self._without_a_node(), *self._stuck_runs, *self._unmade(), *self._not_evicted()]

@@ -8,7 +8,10 @@ from msgspec import field
 
 from berth.model.quantity import Quantity
 from berth.model.wire.base import Condition, Resource, Wire
+from berth.model.wire.pod_groups import SchedulingConstraints
 from berth.model.wire.pod_schema import PodTemplate
+from berth.model.wire.pod_volumes import Present
+from berth.model.wire.rules import Count
 from berth.model.wire.selectors import LabelSelector
 from berth.model.wire.volumes import ClaimJson
 from berth.model.wire.workloads import CountOrShare, Natural
@@ -33,6 +36,22 @@ class Ordinals(Wire):
     start: Natural = 0
 
 
+class JobGang(Wire):
+    min_count: Count | None = None  # by default, the Job's parallelism
+
+
+class JobSchedulingPolicy(Wire):
+    gang: JobGang | None = None
+
+
+class JobScheduling(Wire):
+    unread = "disruptionMode"
+
+    scheduling_policy: JobSchedulingPolicy = field(default_factory=JobSchedulingPolicy)
+    scheduling_constraints: SchedulingConstraints = field(default_factory=SchedulingConstraints)
+    resource_claims: tuple[Present, ...] = ()
+
+
 class WorkloadSpec(Wire):
     """The union of Deployment, ReplicaSet, StatefulSet, DaemonSet and Job."""
 
@@ -53,6 +72,7 @@ class WorkloadSpec(Wire):
     parallelism: Natural = 1
     completions: Natural | None = None
     suspend: bool = False
+    scheduling: JobScheduling | None = None
 
 
 class WorkloadStatus(Wire):

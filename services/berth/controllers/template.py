@@ -34,6 +34,7 @@ class Template:
     claim_templates: Sequence[ClaimJson] = ()  # a StatefulSet's
     revision: str = ""  # tells its pods' UIDs from those of another version's pods of the same names
     injected: Mapping[str, int] = field(default_factory=dict)  # the requests of the sidecars that a webhook adds
+    shared_claims: Mapping[str, ClaimSpec] = field(default_factory=dict)  # by name: made for the first pod to use them
 
     @cached_property
     def spec(self) -> PodSpec:
@@ -76,6 +77,9 @@ class Template:
         ephemeral = ((volume.name, volume.ephemeral) for volume in self.written.spec.volumes)
         specs = {f"{pod.name}-{name}": source.volume_claim_template.spec for name, source in ephemeral if source}
         specs |= {f"{template.metadata.name}-{pod.name}": template.spec for template in self.claim_templates}
+        specs |= {
+            claim.name: self.shared_claims[claim.name] for claim in pod.claims if claim.name in self.shared_claims
+        }
         return [replace(new_claim(name, pod.namespace, spec), owner_uid=pod.uid) for name, spec in specs.items()]
 
 

@@ -26,12 +26,13 @@ class Extra(NamedTuple):
     schema: type
     workload: Callable[[Any, Admission, Names], Workload] | None = None
     scalable: bool = False  # an autoscaler may set its `spec.replicas`
+    adapter: Adapter | None = None
 
 
 def _adapted(adapter: Adapter) -> tuple[str, Extra]:
     name = f"Job.{_group(adapter.api_version)}" if adapter.kind == "Job" else adapter.kind
     workload = partial(DescribedWorkload, adapter)
-    return name, Extra(adapter.api_version, adapter.plural, True, adapter.schema, workload, adapter.scalable)
+    return name, Extra(adapter.api_version, adapter.plural, True, adapter.schema, workload, adapter.scalable, adapter)
 
 
 def _group(api_version: str) -> str:

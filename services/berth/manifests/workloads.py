@@ -70,12 +70,29 @@ class WorkloadFinder:
         if autoscaler and not (found.existing and autoscaler.found.existing):
             written = _scaled(written, autoscaler.bounds)
             earlier = earlier or (found if autoscaler.found.in_change and not found.in_change else None)
-        workload = extra.workload(written, self._admission, self._names)
+        source = self._template_source(extra, written)
+        earlier_source = earlier_version(source) if source and source.in_change else None
+        if earlier_source and not found.in_change:
+            earlier = earlier or found
+        workload = extra.workload(_with_template(extra, written, source), self._admission, self._names)
         workload.bounds = autoscaler.bounds if autoscaler else None
         if earlier and _has_template(earlier):
-            workload.before = extra.workload(earlier.written, self._admission, self._names)
+            workload.before = extra.workload(
+                _with_template(extra, earlier.written, earlier_source or source), self._admission, self._names
+            )
             workload.rolls = earlier is not found and changes_a_template(found, earlier)
+            if source and earlier_source:
+                workload.rolls |= changes_a_template(source, earlier_source)
         return workload
+
+    def _template_source(self, extra: Extra, written: Any) -> Found | None:
+        """The Deployment or ReplicaSet that a Rollout's workloadRef names."""
+        adapter = extra.adapter
+        reference = adapter.describe(written).template_from if adapter and adapter.with_template else None
+        if reference is None or reference.kind not in ("Deployment", "ReplicaSet"):
+            return None
+        source = self._reader.found.get(reference.kind, {}).get(f"{written.metadata.namespace}/{reference.name}")
+        return source if source and has_manifest(source) else None
 
     def _give_out_pods(self) -> None:
         """By their owners where those tell, and else by their labels."""
@@ -134,6 +151,12 @@ def _owner_of(pod: Pod) -> _Key:
     return pod.owner.kind, pod.namespace, pod.owner.name
 
 
+def _with_template(extra: Extra, written: Any, source: Found | None) -> Any:
+    if source and extra.adapter and extra.adapter.with_template:
+        return extra.adapter.with_template(written, source.written.spec.template)
+    return written
+
+
 def _has_template(found: Found) -> bool:
     """A ReplicaSet or a StatefulSet may be there only for its selector."""
     return found.written.kind not in ("ReplicaSet", "StatefulSet") or found.written.spec.template is not None
@@ -144,7 +167,9 @@ def _makes_its_own_pods(extra: Extra, found: Found, present: set[_Key]) -> bool:
     metadata = found.written.metadata
     owner = metadata.controller
     is_part = owner and owner.kind != "CronJob" and (owner.kind, metadata.namespace, owner.name) in present
-    return _has_template(found) and not (is_part and extra.api_version in ("apps/v1", "batch/v1"))
+    # A RayService replaces its RayCluster, and so speaks for it. A RayJob does not.
+    is_spoken_for = extra.api_version in ("apps/v1", "batch/v1") or (owner and owner.kind == "RayService")
+    return _has_template(found) and not (is_part and is_spoken_for)
 
 
 def _scaled(written: Any, bounds: Bounds) -> Any:

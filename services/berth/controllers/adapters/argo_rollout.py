@@ -67,10 +67,16 @@ class Strategy(Wire):
     canary: Canary | None = None
     blue_green: BlueGreen | None = None
 
+    @property
+    def avoids_old_pods(self) -> bool:
+        chosen = self.canary or self.blue_green
+        return chosen is not None and chosen.anti_affinity.required is not None
+
 
 class WorkloadReference(Wire):
     kind: str
     name: str
+    scale_down: str = ""
 
 
 class RolloutSpec(Wire):
@@ -104,7 +110,8 @@ def describe(written: RolloutJson) -> Description:
         selector=spec.selector.match_labels or spec.template.metadata.labels,
         update=update,
         not_understood=list(_not_understood(spec.strategy)),
-        warnings=["it is paused, so a new template is not rolled out"] if spec.paused else (),
+        warnings=list(_warnings(spec)),
+        avoids_old_pods=spec.strategy.avoids_old_pods,
         revision_label="rollouts-pod-template-hash",
     )
 
@@ -151,11 +158,15 @@ def _traffic_stages(canary: Canary, full_weight: int, count: int) -> Iterator[St
 
 
 def _not_understood(strategy: Strategy) -> Iterator[str]:
-    chosen = strategy.canary or strategy.blue_green
-    if chosen and chosen.anti_affinity.required:
-        yield "antiAffinity, which keeps its new pods off the nodes of its old ones"
     if strategy.canary and any(step.experiment for step in strategy.canary.steps):
-        yield "the pods that its experiment steps start"
+        yield "its experiment steps start pods of their own, which berth does not count"
+
+
+def _warnings(spec: RolloutSpec) -> Iterator[str]:
+    if spec.paused:
+        yield "it is paused, so a new template is not rolled out"
+    if (source := spec.workload_ref) and source.scale_down in ("onsuccess", "progressively"):
+        yield f"{source.kind} {source.name} is taken to keep its pods, though Argo will scale it down"
 
 
 ARGO_ROLLOUT = Adapter(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, Update
-from berth.controllers.schema import CronJobJson, WorkloadJson, WorkloadSpec
+from berth.controllers.schema import CronJobJson, JobScheduling, WorkloadJson, WorkloadSpec
 from berth.controllers.workload import required_template
 from berth.model.errors import BadInput
 from berth.model.wire.selectors import selector
@@ -16,7 +16,7 @@ def _job(written: WorkloadJson) -> Description:
     )
     labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
     replicas = [] if has_ended else _one_run(name, written.spec, status.succeeded, labels)
-    return Description(replicas, {"job-name": name}, Update.IMMUTABLE)
+    return Description(replicas, {"job-name": name}, Update.IMMUTABLE, _not_understood(written.spec.scheduling))
 
 
 def _cron_job(written: CronJobJson) -> Description:
@@ -24,7 +24,9 @@ def _cron_job(written: CronJobJson) -> Description:
     name = f"{written.metadata.name}-next"
     labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
     replicas = [] if written.spec.suspend else _one_run(name, written.spec.job_template.spec, 0, labels)
-    return Description(replicas, {"job-name": name}, Update.ON_DELETE)
+    return Description(
+        replicas, {"job-name": name}, Update.ON_DELETE, _not_understood(written.spec.job_template.spec.scheduling)
+    )
 
 
 def _one_run(name: str, spec: WorkloadSpec, succeeded: int, labels: dict[str, str]) -> list[Replica]:
@@ -33,7 +35,20 @@ def _one_run(name: str, spec: WorkloadSpec, succeeded: int, labels: dict[str, st
         count = 0 if succeeded else spec.parallelism
     else:
         count = max(0, min(spec.parallelism, spec.completions - succeeded))
-    return [Replica(name, [PodSet(name, template, 0 if spec.suspend else count, labels)])]
+    pod_set = PodSet(name, template, 0 if spec.suspend else count, labels)
+    if not (spec.scheduling and (gang := spec.scheduling.scheduling_policy.gang)):
+        return [Replica(name, [pod_set])]
+    topology = spec.scheduling.scheduling_constraints.topology
+    return [Replica(name, [pod_set], gang.min_count or spec.parallelism, topology[0].key if topology else "")]
+
+
+def _not_understood(scheduling: JobScheduling | None) -> list[str]:
+    reasons = []
+    if scheduling and scheduling.scheduling_constraints.topology and not scheduling.scheduling_policy.gang:
+        reasons.append("berth applies spec.scheduling.schedulingConstraints only to a gang")
+    if scheduling and scheduling.resource_claims:
+        reasons.append("berth does not read spec.scheduling.resourceClaims")
+    return reasons
 
 
 def _replica_set(written: WorkloadJson) -> Description:

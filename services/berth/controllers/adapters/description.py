@@ -22,6 +22,7 @@ class PodSet:
     labels: Mapping[str, str] = field(default_factory=dict)
     first_index: int = 0
     index_label: str = ""  # a label whose value is the number in the pod's name
+    fixed_names: bool = False  # a pod's successor has its name, as in a StatefulSet
 
     def pods(self) -> list[tuple[str, dict[str, str]]]:
         """Each pod's name, and all its labels."""
@@ -86,6 +87,9 @@ class Description:
     warnings: Sequence[str] = ()  # what the reader should know, but leaves the verdict as it is
     claims: Sequence[ClaimJson] = ()  # that the controller makes for its pods, unless they exist
     revision_label: str = ""  # a label whose value is a hash of the pod's template
+    avoids_old_pods: bool = False  # in an update, no new pod may share a node with an old one
+    # What a rolling update starts beside the replicas, which it then replaces in place. If none, new ones surge.
+    surge_replicas: Sequence[Replica] = ()
     template_from: Reference | None = None  # then there are no replicas, until `Adapter.with_template` supplies it
 
 

@@ -83,13 +83,15 @@ class LeaderWorkerSetJson(Resource, kw_only=True):
 
 def describe(written: LeaderWorkerSetJson) -> Description:
     check_size(written.spec.groups * written.spec.leader_worker_template.size, "spec.replicas")
-    replicas = [_group(written, index) for index in range(written.spec.groups)]
+    count, update = written.spec.groups, _rolling_update(written.spec)
+    groups = [_group(written, index) for index in range(count + update.max_surge)]
     return Description(
-        replicas=replicas,
+        replicas=groups[:count],
+        surge_replicas=groups[count:],
         selector={f"{PREFIX}/name": written.metadata.name},
-        update=_rolling_update(written.spec),
+        update=update,
         not_understood=list(other_controllers(written.metadata)),
-        claims=list(_claims(written, replicas)),
+        claims=list(_claims(written, groups)),
         revision_label=f"{PREFIX}/template-revision-hash",
     )
 
@@ -130,7 +132,7 @@ def _member(written: LeaderWorkerSetJson, group: int, member: int) -> PodSet:
         template = with_claim(template, claim.metadata.name, f"{claim.metadata.name}-{set_name}-{ordinal}")
 
     labels = {f"{PREFIX}/name": name, f"{PREFIX}/group-index": str(group), f"{PREFIX}/worker-index": str(member)}
-    return PodSet(set_name, template, 1, labels, first_index=ordinal)
+    return PodSet(set_name, template, 1, labels, first_index=ordinal, fixed_names=True)
 
 
 def _in_group(template: PodTemplate, label: str, group: str, topology_key: str | None) -> PodTemplate:

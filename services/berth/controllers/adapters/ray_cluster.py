@@ -130,7 +130,7 @@ def _template(group: HeadGroup, owner: Metadata, spec: RayClusterSpec) -> PodTem
 
 def _not_understood(spec: RayClusterSpec) -> Iterator[str]:
     if spec.gcs_fault_tolerance_options.backend == "rocksdb":
-        yield "the volume that the head gets for gcsFaultToleranceOptions.backend: rocksdb"
+        yield "its head gets a volume for the rocksdb backend, which berth does not count"
 
 
 def _growth(spec: RayClusterSpec) -> Iterator[str]:

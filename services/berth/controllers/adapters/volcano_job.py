@@ -123,9 +123,9 @@ def _pod_set(written: VolcanoJobJson, index: int, claim_names: list[str]) -> Pod
 def _not_understood(spec: VolcanoJobSpec) -> Iterator[str]:
     topologies = [spec.network_topology, *(task.partition_policy.network_topology for task in spec.tasks)]
     if any(topology and topology.mode == "hard" for topology in topologies):
-        yield "networkTopology, which keeps its pods within one of Volcano's HyperNodes"
+        yield "its networkTopology keeps its pods within one of Volcano's HyperNodes, which berth does not read"
     if any(task.topology_policy in ("restricted", "single-numa-node") for task in spec.tasks):
-        yield "topologyPolicy, which depends on the free capacity of each NUMA node"
+        yield "its topologyPolicy depends on what each NUMA node has free, which berth does not read"
 
 
 def _warnings(spec: VolcanoJobSpec, minimum: int, total: int) -> Iterator[str]:
