@@ -47,7 +47,10 @@ class World:
     def run(self, storm_only=False):
         """Raises BrokenPromise, or whatever has ended a service."""
         with contextlib.closing(self.redis), self.services.wired():
-            self.loop.run(self._live(storm_only))
+            try:
+                self.loop.run(self._live(storm_only))
+            except ExceptionGroup as errors:  # a check that runs within a request fails in that request's task
+                raise errors.exceptions[0] from None
         return self
 
     async def _live(self, storm_only):
