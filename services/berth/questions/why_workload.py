@@ -15,7 +15,7 @@ from berth.questions.world import World
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _WITHOUT_PODS = {
     "cronjob": "no Job of it has a pod at present",
-    "daemonset": "it has no pod here: no node suits its selector and tolerations, or its controller has made none",
+    "daemonset": "no node suits it, or its controller has not run; `berth check` tries it on each node",
 }
 
 

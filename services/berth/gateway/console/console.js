@@ -95,11 +95,17 @@ function scoreBars(leaders) {
   );
 }
 
+function whyHeading(why) {
+  if (!why.pod) return why.workload ? `${why.workload.name}: ${why.workload.running} running, none pending` : "Name a pod or a workload";
+  if (["Failed", "Succeeded", "Terminating"].includes(why.phase)) return `${why.pod}: ${why.phase}`;
+  return `${why.pod} ${why.node ? `is on ${why.node}` : "is pending"}, and fits ${why.feasible} of ${why.nodes} nodes now`;
+}
+
 function askWhy(pod) {
   byId("pod-name").value = pod;
   show("pod", "Why", { pod }, (why) => [
-    make("h3", {}, `${why.pod} ${why.node ? `is on ${why.node}` : "is pending"}, and fits ${why.feasible} of ${why.nodes} nodes now`),
-    why.waiting ? line(why.waiting.message) : "",
+    make("h3", {}, whyHeading(why)),
+    ...[...(why.workload?.causes ?? []), ...why.causes].map((cause) => line(cause.message)),
     why.preemption ? line(`It would run on ${why.preemption.node} by preempting ${why.preemption.victims.join(", ")}.`) : "",
     table(["filter", "reason", "left", ""], why.funnel.map((each) => [each.plugin, each.reason, each.left, bar(each.left, why.nodes)])),
     ...why.remedies.map((each) => line(`${each.change} fits ${each.fits} node(s)`, "good")),
