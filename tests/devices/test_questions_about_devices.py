@@ -216,3 +216,23 @@ def test_a_resource_quota_counts_the_most_that_a_template_might_get():
     choice = first_available(exactly(name="x", count=3), exactly(name="y"), exactly(name="z", of="nic"))
     engine = engine_with(parse(template_json("t", choice, exactly(name="every", allocationMode="All"))))
     assert new_devices_by_class(pod("p", **from_template("t")), engine.cluster) == {"gpu": 35, "nic": 1}
+
+
+def test_why_names_a_pool_that_cannot_be_used():
+    objects = [*BASICS, node_json("a"), slice_json("a", gpus(1) * 2), pod_json("p", **from_template("one"))]
+    detail = ask("why", objects, pod="p")["nearest"][0]["blockers"][0]["detail"]
+    assert detail.endswith(f"0 matching, 0 free; pool {DRIVER}/a has gpu-0 twice")
+
+
+def test_a_resource_quota_stops_a_workload_at_its_devices():
+    quota = resource("v1", "ResourceQuota", "gpus", "default", spec={"hard": {QUOTA: 4}})
+    web = workload_json("Deployment", "web", pod_json("web", **from_template("one")), replicas=0)
+    answer = ask("capacity", [*BASICS, *gpu_node("a", 8), quota, resource_claim_json("c"), web], pod="deployment/web")
+    assert answer["replicas"] == 3
+    assert f"limited: {QUOTA}=4" in answer["stoppedBy"]
+
+
+def test_a_node_that_replaces_another_has_its_devices():
+    answer = ask("simulate", two_members(1), roll="pool=g")
+    assert answer["unschedulable"] == []
+    assert sorted(devices_of(answer).values()) == [["a-new/gpu-0"], ["b-new/gpu-0"]]

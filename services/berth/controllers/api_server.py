@@ -12,7 +12,6 @@ A deleted pod frees what it had at once.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.controllers.controller import Controller
+from berth.controllers.device_quotas import DeviceUsage
 from berth.controllers.disruption import Budgets
 from berth.controllers.inventory import Inventory
 from berth.controllers.quotas import Quotas
@@ -62,7 +62,7 @@ class ApiServer:
         inventory = self._inventory
         pods = (pod for pod in inventory.pods if pod.uid not in inventory.new_pods)
         claims = (claim for key, claim in inventory.provisioner.claims.items() if key not in inventory.new_claims)
-        return Quotas(inventory.quotas, pods, claims, inventory.spec_of, lambda _: Counter())
+        return Quotas(inventory.quotas, pods, claims, inventory.spec_of, DeviceUsage(self.cluster))
 
     def start(self, workload: Workload, pods: Sequence[Pod]) -> Controller:
         """A controller for the workload, which takes over these pods."""

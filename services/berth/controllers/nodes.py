@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from berth.controllers.api_server import ApiServer
 from berth.engine.state.budgets import budgets_of
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.node_slices import copy_devices
 from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod
 from berth.model.storage import AttachLimits
@@ -86,5 +87,7 @@ def join_like(cluster: Cluster, node: Node, daemons: Sequence[Pod]) -> None:
     cluster.apply(replace(node, name=name, labels=labels, taints=taints, cordoned=False, ready=True, created=0.0))
     if limits := cluster.objects(AttachLimits).get(node.name):
         cluster.apply(replace(limits, name=name))
+    copy_devices(cluster, node.name, name)
     for daemon in daemons:
-        cluster.apply(replace(daemon, uid=f"{daemon.uid} on {name}", node_name=name, allocations=()))
+        of_new_node = replace(daemon.with_new_claims(), uid=f"{daemon.uid} on {name}", node_name=name, allocations=())
+        cluster.apply(of_new_node)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from berth.controllers.device_quotas import DeviceUsage
 from berth.controllers.limit_ranges import limits_of
 from berth.controllers.schema import QuotaJson, ScopeRequirement
 from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Pod
@@ -44,9 +45,9 @@ class Quotas:
         pods: Iterable[Pod],
         claims: Iterable[VolumeClaim],
         spec_of: Callable[[Pod], PodSpec | None],
-        more_usage: Callable[[Pod], Usage],
+        devices: DeviceUsage,
     ) -> None:
-        self._spec_of, self._more_usage = spec_of, more_usage
+        self._spec_of, self._devices = spec_of, devices
         self._written: dict[str, list[QuotaJson]] = {}
         for quota in written:
             self._written.setdefault(quota.metadata.namespace, []).append(quota)
@@ -105,6 +106,8 @@ class Quotas:
         hard = {name: amount(_resource(name), quantity) for name, quantity in spec.hard.items()}
         stated = {name: amount(_resource(name), quantity) for name, quantity in written.status.used.items()}
         quota = _Quota(written.metadata.name, scopes, hard, Counter())
+        if not scopes:
+            quota.used += self._devices.of_other_claims(written.metadata.namespace)
         for obj in self._existing[written.metadata.namespace] if hard.keys() - stated.keys() else ():
             for charge in self._charges_for(obj, self._spec_of(obj) if isinstance(obj, Pod) else None, [quota]):
                 quota.used.update(charge.usage)
@@ -113,7 +116,7 @@ class Quotas:
 
     def _charges_for(self, obj: Pod | VolumeClaim, spec: PodSpec | None, quotas: Sequence[_Quota]) -> list[_Charge]:
         if isinstance(obj, Pod):
-            usage = _pod_usage(obj, spec) + self._more_usage(obj)
+            usage = _pod_usage(obj, spec) + self._devices.of_pod(obj)
             covering = [quota for quota in quotas if all(_has_scope(obj, spec, scope) for scope in quota.scopes)]
         else:
             usage = _claim_usage(obj)

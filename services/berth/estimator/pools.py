@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.node_slices import publish, slices_of
 from berth.model.devices import ResourceSlice
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
@@ -17,7 +18,6 @@ from berth.model.resource_claims import ClaimSpec
 from berth.model.selectors import HOSTNAME
 from berth.model.starting_nodes import once_started
 from berth.model.storage import AttachLimits, Driver
-from berth.plugins.devices.node_slices import publish, slices_of
 
 
 @dataclass(eq=False)
@@ -87,7 +87,8 @@ class Pool:
         for daemon in self.daemons:
             if (daemon.namespace, daemon.owner and daemon.owner.name) not in running:
                 # As a bound pod, so that the Reserve plugins say what it has on this node.
-                cluster.apply(replace(daemon.replacement(), uid=f"{daemon.uid} on {name}", node_name=name))
+                uid = f"{daemon.uid} on {name}"
+                cluster.apply(replace(daemon.with_new_claims(), uid=uid, node_name=name, allocations=()))
 
 
 class Supply(NamedTuple):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from berth.engine.engine import Engine
 from berth.engine.placement.options import Options
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.node_slices import as_pattern, slices_of
 from berth.estimator.pools import Pool
 from berth.estimator.vetting import Vetting
 from berth.model.decision import Placed, Waiting
@@ -20,8 +21,6 @@ from berth.model.selectors import HOSTNAME, ZONE, Selector
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting
 from berth.model.storage import AttachLimits, Driver
 from berth.model.workloads import DaemonSet
-from berth.plugins.devices.inventory import inventory_of
-from berth.plugins.devices.node_slices import slices_of
 
 INFERRED_MAX_SIZE = 1000
 # Taints that say how one node is faring, not what its group is for.
@@ -102,11 +101,8 @@ def _pool(cluster: Cluster, group: NodeGroup, warnings: list[str], vetting: Vett
 
 def _usual_slices(cluster: Cluster, members: list[Node]) -> list[ResourceSlice]:
     """Of the member with the most devices, since another may have lost one, or not have published all yet."""
-    if not (members and cluster.objects(ResourceSlice)):
-        return []
-    inventory, rows = inventory_of(cluster), cluster.nodes.rows
-    counts = inventory.by_node(inventory.node_rows() >= 0)
-    return slices_of(cluster, min(members, key=lambda node: (-counts[rows[node.name]], node.name)).name)
+    of_each = (slices_of(cluster, name) for name in sorted(member.name for member in members))
+    return as_pattern(max(of_each, key=lambda slices: sum(len(part.devices) for part in slices), default=[]))
 
 
 def _with_awaited_drivers(limits: AttachLimits | None, cluster: Cluster) -> AttachLimits | None:

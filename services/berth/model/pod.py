@@ -192,15 +192,20 @@ class Pod(Object, frozen=True, kw_only=True):
         """For asking about one node in a plan: those rules may rest on nodes and pods that are still to come."""
         return replace(self, shape=replace(self.shape, spread=(), affinity=()))
 
+    def with_new_claims(self) -> Pod:
+        """Without the resource claims that were made for this very pod."""
+        if not (self.resource_claims or self.extended_resource_claim):
+            return self
+        entries = tuple(entry.for_a_new_pod() for entry in self.resource_claims)
+        return replace(self, resource_claims=entries, extended_resource_claim="")
+
     def replacement(self) -> Pod:
         """The pod that a controller would make in this one's place."""
         return replace(
-            self,
+            self.with_new_claims(),
             node_name="",
             nominated_node="",
             allocations=(),
-            resource_claims=self.resource_claims and tuple(claim.for_a_new_pod() for claim in self.resource_claims),
-            extended_resource_claim="",
             phase="Pending",
             started=0.0,
             ready=False,

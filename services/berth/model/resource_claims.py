@@ -130,6 +130,7 @@ class ResourceClaim(Object, frozen=True, kw_only=True):
     owner_name: str = ""
     finalizers: tuple[str, ...] = ()
     terminating: bool = False
+    is_from_a_template: bool = False
     for_extended_resources: bool = False  # a scheduler made it for its owner's extended resources
     unknown_fields: tuple[str, ...] = ()
 

@@ -18,6 +18,7 @@ from berth.model.wire.decoding import NotingParser
 from berth.model.wire.devices import DeviceSelector, DriverConfig, amounts_of, expressions
 from berth.model.wire.selectors import Name, NodeSelector
 
+POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
 EXTENDED_RESOURCE_CLAIM = "resource.kubernetes.io/extended-resource-claim"
 
 intern_spec = interner(claims.ClaimSpec, 4096)  # the claims that are made from one template
@@ -234,6 +235,7 @@ def build_claim(written: ClaimJson) -> claims.ResourceClaim:
         owner_name=owner.name if owner else "",
         finalizers=metadata.finalizers,
         terminating=metadata.deletion_timestamp is not None,
+        is_from_a_template=POD_CLAIM_NAME in (metadata.annotations or {}),
         for_extended_resources=(metadata.annotations or {}).get(EXTENDED_RESOURCE_CLAIM) == "true",
         allocation=status.allocation.allocation() if status.allocation else None,
         allocated_at=seconds(status.allocation.allocation_timestamp) if status.allocation else 0.0,

@@ -81,5 +81,14 @@ def shortfall_on(pod: Pod, cluster: Cluster, node: str) -> str:
         by_request.setdefault((fit.claim, fit.request.partition("/")[0]), []).append(fit)
     unmet = [fit for fits in by_request.values() if not any(fit.nodes for fit in fits) for fit in fits]
     if unmet:
-        return "; ".join(fit.text for fit in unmet)
+        return "; ".join([*(fit.text for fit in unmet), *_pool_problems(cluster, node)])
     return "each request could be met alone, but not together, within the constraints and the partitions' counters"
+
+
+def _pool_problems(cluster: Cluster, node: str) -> list[str]:
+    inventory, row = inventory_of(cluster), cluster.nodes.rows[node]
+    return [
+        f"pool {pool.name} " + (f"has {pool.duplicate} twice" if pool.duplicate else "lacks a slice")
+        for _, pool in sorted(inventory.unsettled_pools.items())
+        if any(inventory.reach(selection)[row] for selection in pool.selections)
+    ]

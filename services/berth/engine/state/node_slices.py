@@ -6,22 +6,38 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from berth.engine.state.cluster import Cluster
+from berth.engine.state.cluster import Cluster, Tracker
+from berth.engine.state.indexes import discard
 from berth.model.devices import NodeSelection, ResourceSlice
-from berth.plugins.devices.inventory import inventory_of
+
+
+class _SlicesByNode(Tracker):
+    kinds = (ResourceSlice,)
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.on: dict[str, dict[str, ResourceSlice]] = {}
+
+    def object_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
+        if old and old.nodes and old.nodes.node_name:
+            discard(self.on, old.nodes.node_name, old.name)
+        if new and new.nodes and new.nodes.node_name:
+            self.on.setdefault(new.nodes.node_name, {})[new.name] = new
 
 
 def slices_of(cluster: Cluster, node: str) -> list[ResourceSlice]:
-    """Without the devices' taints, which say how that one node is faring."""
-    if not cluster.objects(ResourceSlice):
-        return []
-    inventory, own = inventory_of(cluster), NodeSelection(node)
-    keys = dict.fromkeys(inventory.devices[slot].id[:2] for slot in inventory.slots_on(node))
+    """Those of each pool's newest generation."""
+    slices = [published for _, published in sorted(cluster.tracker(_SlicesByNode).on.get(node, {}).items())]
+    by_age = sorted(slices, key=lambda published: published.generation)
+    newest = {(published.driver, published.pool): published.generation for published in by_age}
+    return [published for published in slices if published.generation == newest[published.driver, published.pool]]
+
+
+def as_pattern(slices: Iterable[ResourceSlice]) -> list[ResourceSlice]:
+    """Without the devices' taints, which say how one node is faring."""
     return [
         replace(published, devices=tuple(replace(device, taints=()) for device in published.devices))
-        for key in keys
-        for published in inventory.pools[key].slices
-        if published.nodes == own
+        for published in slices
     ]
 
 
@@ -40,4 +56,4 @@ def publish(cluster: Cluster, pattern: Iterable[ResourceSlice], node: str) -> No
 
 def copy_devices(cluster: Cluster, from_node: str, to_node: str) -> None:
     """For a new node that is like one that the cluster has."""
-    publish(cluster, slices_of(cluster, from_node), to_node)
+    publish(cluster, as_pattern(slices_of(cluster, from_node)), to_node)

@@ -1,0 +1,31 @@
+"""What resource claims use of a ResourceQuota, under the names `CLASS.deviceclass.resource.k8s.io/devices`."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.pod_claims import new_devices_by_class
+from berth.model.pod import Pod
+from berth.model.resource_claims import QUOTA_SUFFIX, ResourceClaim, devices_by_class
+
+
+class DeviceUsage:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def of_pod(self, pod: Pod) -> Counter[str]:
+        """The claims that are made for it, and go with it."""
+        if pod.finished or not pod.resource_claims:
+            return Counter()
+        return _by_quota_name(new_devices_by_class(pod, self._cluster))
+
+    def of_other_claims(self, namespace: str) -> Counter[str]:
+        """Those that were not made from a pod's template."""
+        claims = self._cluster.objects(ResourceClaim).values()
+        own = (claim for claim in claims if claim.namespace == namespace and not claim.is_from_a_template)
+        return _by_quota_name(sum((devices_by_class(claim.spec) for claim in own), Counter[str]()))
+
+
+def _by_quota_name(by_class: Counter[str]) -> Counter[str]:
+    return Counter({device_class + QUOTA_SUFFIX: count for device_class, count in by_class.items()})
