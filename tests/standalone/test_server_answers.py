@@ -28,8 +28,8 @@ from tests.support.programs import free_port
 SECRET = "hunter2"
 
 
-def with_secret(template):
-    template["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": SECRET}]
+def with_secret(template, password=SECRET):
+    template["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": password}]
     return template
 
 
@@ -86,6 +86,19 @@ def test_why_agrees_and_config_takes_the_place_of_the_servers(platform, tmp_path
         {"schedulerName": "berth", "plugins": {"filter": {"disabled": [{"name": "NodeResourcesFit"}]}}}
     )
     assert through_cli(platform, "why", "big-0", "--config", written(tmp_path / "config", lenient))["feasible"] == 1
+
+
+def test_check_knows_whether_a_template_has_changed_though_the_server_keeps_no_values(platform, tmp_path):
+    def checked(password):
+        template = with_secret(pod_json("", 2), password)
+        change = [workload_json("Deployment", "web", template, "shop", replicas=2)]
+        return through_cli(platform, "check", "-f", written(tmp_path / "change", change), "-f", no_space), change
+
+    no_space = written(tmp_path / "filler", pod_json("filler", 4, on="a"))
+    assert checked(SECRET)[0]["verdict"] == "pass"
+    rotated, change = checked("another")
+    answer = agreed(platform.client.check([*change, pod_json("filler", 4, on="a")]), rotated)
+    assert [finding["object"] for finding in answer["findings"]] == ["Deployment/shop/web"]
 
 
 def test_no_secret_leaves_the_server(platform):
