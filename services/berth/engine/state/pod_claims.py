@@ -67,8 +67,8 @@ def _implied(pod: Pod, entry: PodResourceClaim, cluster: Cluster) -> PodClaim | 
 def claims_key(pod: Pod, cluster: Cluster) -> Hashable:
     """Equal for pods whose claims get the same verdict: claims that hold nothing differ only in what they ask for."""
     claims, problem = claims_of(pod, cluster)
-    is_held = cluster.claims.is_held
-    return problem or tuple((claim.key, pod.uid) if is_held(claim.key) else claim.spec for claim in claims)
+    in_use = {claim.key for claim in claims if claim.allocation is not None or cluster.claims.is_held(claim.key)}
+    return problem or tuple((claim.key, pod.uid) if claim.key in in_use else claim.spec for claim in claims)
 
 
 def new_devices_by_class(pod: Pod, cluster: Cluster) -> Counter[str]:
