@@ -5,12 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, clients, commands, devices, faults, planning, race, standalone
+from benchmarks import changes, clients, commands, devices, faults, gate, planning, race, standalone
 
 BENCHMARKS = {
     "scale": commands.scale,
     "large": commands.large,
     "start": commands.start,
+    "check": gate.check,
     "packing": commands.packing,
     "rebalance": commands.rebalance,
     "preemption": planning.preemption,

@@ -14,15 +14,23 @@ from tests.support.objects import apart, group_json, node_json, policy_json, rep
 from tests.support.platform import BERTH
 
 
-def timed(folder, verb, objects, runs=1, flags=()):
-    """The answer, and the median seconds, CPU seconds and peak MiB."""
+def write_objects(folder, objects):
     with (folder / "input.json").open("w") as file:
         file.writelines(chain("[", ("," * bool(i) + json.dumps(obj) for i, obj in enumerate(objects)), "]"))
+    return folder / "input.json"
+
+
+def timed(folder, verb, objects, runs=1, flags=()):
+    return run_timed(folder, [verb, "-f", write_objects(folder, objects), "-o", "json", *flags], runs)
+
+
+def run_timed(folder, words, runs=1):
+    """The answer, and the median seconds, CPU seconds and peak MiB."""
     costs = []
     for _ in range(runs):
         with (folder / "answer.json").open("w") as output:
             started = time.monotonic()
-            child = subprocess.Popen([*BERTH, verb, "-f", folder / "input.json", "-o", "json", *flags], stdout=output)
+            child = subprocess.Popen([*BERTH, *words], stdout=output)
             _, child.returncode, used = os.wait4(child.pid, 0)
         assert child.returncode == 0
         costs.append((time.monotonic() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024))

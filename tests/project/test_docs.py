@@ -15,6 +15,7 @@ from tests.support.platform import Platform
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GATES = re.compile(r"--fail-on|check")
 
 
 def blocks(page, language):
@@ -37,7 +38,10 @@ def test_commands_and_code(page, address):
         done = subprocess.run(command, shell=True, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
         pattern = "".join("(?:.*\n)*" if line == "..." else f"{re.escape(line)} *\n" for line in expected)
         assert re.fullmatch(pattern, done.stdout), done.stdout + done.stderr
-        assert done.returncode == ("--fail-on" in command)
+        assert done.returncode in (0, 1), done.stderr
+        assert done.returncode == bool(
+            re.search(r"fail: \d+ finding|[1-9]\d* unschedulable", done.stdout) and GATES.search(command)
+        )
     exec("\n".join(blocks(page, "python")).replace("127.0.0.1:7070", address), {})
 
 

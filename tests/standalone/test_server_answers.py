@@ -146,3 +146,12 @@ def test_a_server_that_only_has_snapshots_still_gives_an_answer_with_warnings():
     assert answer["placements"] == [{"pod": "default/p", "node": "a"}]
     older = [warning for warning in answer["warnings"] if "older version" in warning]
     assert ["workloads" in older[0], "node groups and limits" in older[1]] == [True, True]
+
+
+def test_check_has_the_servers_workloads(platform, tmp_path):
+    same = workload_json("Deployment", "web", with_secret(pod_json("", 2)), "shop", replicas=2)
+    larger = workload_json("Deployment", "web", pod_json("", 7), "shop", replicas=2)
+    assert platform.client.check([same]).verdict == "pass"
+    from_cli = through_cli(platform, "check", "-f", written(tmp_path / "change", larger))
+    assert agreed(platform.client.check([larger]), from_cli)["findings"][0]["kind"] == "rollout-stuck"
+    assert platform.client.check([larger], cluster=[node_json("own", 16)]).verdict == "pass"

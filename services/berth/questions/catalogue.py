@@ -109,7 +109,7 @@ CHECK = Question(
     is 0 for the verdict pass, and 1 for fail and unknown.
 
     \b
-    berth check -f examples/running.yaml -f examples/release.yaml
+    berth check -f examples/gate/cluster.yaml -n shop -f examples/gate/release.yaml
     helm template shop chart | berth check --context production -n shop -f -
     berth check -f snapshot.json --roll pool=general --surge 1
     """,

@@ -59,7 +59,7 @@ class Findings:
             self.not_understood.append(f"{owner}: {causes[0].message}")
             return
         first = next((entry for entry in causes if entry.reason not in _UNDECIDED), entries[0])
-        cause = f"{first.pod.key} {_verb(rehearsal, first)}: {first.message}" if causes else first.message
+        cause = f"{first.pod.key} {_verb(rehearsal, first)}: {_short(first.message)}" if causes else first.message
         controller = rehearsal.controllers.get(first.workload) if first.workload else None
         if progress := controller.progress() if controller else "":
             kind, message = "rollout-stuck", f"the rollout stops at {progress}. {cause}" if causes else cause
@@ -99,7 +99,12 @@ def _why_it_stalls(rehearsal: Rehearsal, disturbance: Disturbance, entries: list
     message = f"{first.pod.key} cannot be evicted: {first.message}."
     waiting = (refusal for refusal in rehearsal.api.unschedulable.values() if refusal.pod.owner == first.pod.owner)
     if awaited := next((refusal for refusal in waiting if refusal.pod.namespace == first.pod.namespace), None):
-        message += f" The replacement of {awaited.pod.key} finds no node: {awaited.message}"
+        message += f" The replacement of {awaited.pod.key} finds no node: {_short(awaited.message)}"
     if first.node in disturbance.roll and first.node not in disturbance.drain:
         return f"the upgrade stalls here, after {rehearsal.nodes_rolled} of {len(disturbance.roll)} nodes. {message}"
     return message
+
+
+def _short(message: str) -> str:
+    """Without the reasons why preemption does not help, which only repeat the others."""
+    return message.partition(" preemption: ")[0]
