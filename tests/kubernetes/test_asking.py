@@ -60,6 +60,12 @@ def test_the_cli_the_rpc_and_the_console_agree_on_workloads_that_redis_never_hol
         assert agreed(client.estimate(), *answers)["scaleUp"] == [{"group": "large", "add": 1}]
         in_console = through_console(console, "Why", {"pod": "deploy/storefront"})
         agreed(client.why("deploy/storefront"), through_cli(platform, "why", "deploy/storefront"), in_console)
+        cluster.create(resource("v1", "ResourceQuota", "few", "default", spec={"hard": {"pods": "2"}}))
+        change = workload_json("Deployment", "storefront", template, replicas=3)
+        check = "check", "-f", written(tmp_path / "change", change)
+        answers = through_cli(platform, *check), answered(*check, "--kubeconfig", cluster.kubeconfig)
+        (finding,) = agreed(client.check([change]), *answers)["findings"]
+        assert "few" in finding["message"]
         assert "hunter2" not in str(list(client.workloads()))
         hashes = [redis.client.hgetall(key) for key in redis.client.scan_iter(_type="hash")]
         assert ("big" in str(hashes), "storefront" in str(hashes)) == (True, False)

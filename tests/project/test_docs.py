@@ -56,6 +56,17 @@ def test_objects_are_valid():
     assert (len(given.objects), given.warnings) == (3, [])
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)]+)\)", page.read_text())]
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [link for page, link in links if not leads_somewhere(page, link)] == []
