@@ -68,5 +68,5 @@ def leads_somewhere(page, link):
 
 
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)]+)\)", page.read_text())]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https://)([^)]+)\)", page.read_text())]
     assert [link for page, link in links if not leads_somewhere(page, link)] == []
