@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 
 from msgspec.structs import replace
@@ -41,11 +44,15 @@ class Input:
     pods: list[Pod] = field(default_factory=list)  # those that are written out
     made: list[Pod] = field(default_factory=list)  # those that workloads lack
     rolled_out: list[Pod] = field(default_factory=list)  # those that are to replace a workload's present pods
-    samples: dict[str, Pod] = field(default_factory=dict)  # a pod of each workload, by "kind/namespace/name"
     unknown_fields: list[UnknownFieldUse] = field(default_factory=list)  # each is among the warnings too
     warnings: list[str] = field(default_factory=list)
     not_understood: list[str] = field(default_factory=list)  # those of the warnings that leave a verdict open
     inventory: Inventory = field(init=False, compare=False)
+
+    @cached_property
+    def samples(self) -> dict[str, Pod]:
+        """A pod of each workload, by "kind/namespace/name"."""
+        return _samples(self.inventory.workloads)
 
 
 def assemble(reader: Reader) -> Input:
@@ -54,6 +61,20 @@ def assemble(reader: Reader) -> Input:
 
 def sample_key(workload: Workload) -> str:
     return f"{workload.kind.lower()}/{workload.namespace}/{workload.name}"
+
+
+def _samples(workloads: Iterable[Workload]) -> dict[str, Pod]:
+    samples = {}
+    for workload in workloads:
+        with contextlib.suppress(BadInput):  # an odd one of a live cluster
+            if workload.kind != "DaemonSet" and workload.templates:
+                samples[sample_key(workload)] = workload.templates[-1].sample
+    return samples
+
+
+def _is_at_rest(workload: Workload) -> bool:
+    """Its pods speak for it, so its template need not be read."""
+    return bool(workload.pods) and not workload.active
 
 
 class _Assembly:
@@ -68,7 +89,8 @@ class _Assembly:
                 self._add_object(found)
         self._add_workloads()
         self._complete_budgets()
-        result.unknown_fields = unknown_field_uses(chain(result.pods, result.made, result.objects), result.samples)
+        templates = _samples(workload for workload in result.inventory.workloads if not _is_at_rest(workload))
+        result.unknown_fields = unknown_field_uses(chain(result.pods, result.made, result.objects), templates)
         result.warnings += [use.warning for use in result.unknown_fields]
         result.warnings += priority_warnings(result.objects, chain(result.pods, result.made))
 
@@ -153,8 +175,8 @@ class _Assembly:
 
     def _add_workload(self, workload: Workload, found: Found) -> None:
         result = self.result
-        if workload.templates and workload.kind != "DaemonSet":
-            result.samples[sample_key(workload)] = workload.templates[-1].sample
+        for template in () if _is_at_rest(workload) else workload.templates:
+            _ = template.sample  # so that a fault in it is named with its file
         if workload.runs_on_a_schedule and not (workload.active or found.existing or found.in_change):
             result.warnings.append("the pods of CronJobs that have not started are not counted")
         if not workload.active:
@@ -191,11 +213,14 @@ class _Assembly:
             if isinstance(budget, DisruptionBudget) and needs_completing(found[budget.key]):
                 index.add(PodSelector(budget.selector, (budget.namespace,)), place)
                 from_files[place] = budget, []
-        for pod in self.result.pods if from_files else ():
+        pods = self.result.pods if from_files else []
+        if all(found[budget.key].written.status.disruptions_allowed is not None for budget, _ in from_files.values()):
+            pods = [pod for pod in pods if pod.phase == "Pending"]  # only those bear on a budget that has a status
+        for pod in pods:
             for place in index.matching(pod) if not pod.finished else ():
                 from_files[place][1].append(pod)
-        for place, (budget, pods) in from_files.items():
-            objects[place] = completed(budget, found[budget.key].written, pods, self._of("Pod"))
+        for place, (budget, covered) in from_files.items():
+            objects[place] = completed(budget, found[budget.key].written, covered, self._of("Pod"))
 
 
 def _is_new(found: Found) -> bool:
