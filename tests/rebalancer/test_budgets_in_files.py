@@ -59,10 +59,9 @@ def budgets(*names, allowed, generation=0):
     ("status", "given", "warning"),
     [
         (READY, budgets("one", allowed=1), None),
-        (READY, budgets("one", allowed=0), "PodDisruptionBudget default/one would block the drain"),
+        (READY, budgets("one", allowed=0), "PodDisruptionBudget default/one allows no disruption"),
         (PENDING, budgets("one", "two", allowed=0), None),
         (READY, budgets("one", "two", allowed=1), "several PodDisruptionBudgets cover default/web-0"),
-        (READY, budgets("one", allowed=1, generation=2), "has a status that is older than its spec"),
     ],
 )
 def test_a_drain_warns_and_scale_down_holds_back_alike(status, given, warning):
@@ -71,3 +70,10 @@ def test_a_drain_warns_and_scale_down_holds_back_alike(status, given, warning):
     assert [warning in said for said in warnings] == ([True] if warning else [])
     scale_down = ask("estimate", [*objects, group_json("p")], scale_down=True)["scaleDown"]
     assert [drained["node"] for drained in scale_down] == ([] if warning else ["a"])
+
+
+def test_a_stale_status_holds_back_a_scale_down_now_but_not_a_drain_which_waits_for_it():
+    objects = [node_json("a", labels={"pool": "p"}), node_json("b"), *pods(READY, on="a")]
+    objects += budgets("one", allowed=1, generation=2)
+    assert ask("simulate", objects, drain=("a",))["unschedulable"] == []
+    assert ask("estimate", [*objects, group_json("p")], scale_down=True)["scaleDown"] == []

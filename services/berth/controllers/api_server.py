@@ -173,7 +173,9 @@ class ApiServer:
         self.delete(pod)
 
     def eviction_objection(self, pod: Pod) -> str:
-        return self.budgets.objection(pod, ready=self.is_available(pod)) if self.budgets else ""
+        """A pod of the input that is still starting is outside every budget."""
+        ready = pod.uid in self.placed or (pod.phase != "Pending" and self.is_available(pod))
+        return self.budgets.objection(pod, ready=ready) if self.budgets else ""
 
     def disrupt(self, pod: Pod) -> None:
         """Delete a pod against its controller's will. One that has no controller in the input is made again too."""

@@ -69,5 +69,4 @@ class Budgets:
             desired_healthy=needed,
             disrupted=(),
             stale=False,
-            pending_pods=None,
         )
