@@ -22,6 +22,7 @@ from berth.controllers.controller import Controller
 from berth.controllers.device_quotas import DeviceUsage
 from berth.controllers.disruption import Budgets
 from berth.controllers.inventory import Inventory
+from berth.controllers.limit_ranges import claim_objection
 from berth.controllers.quotas import Quotas
 from berth.controllers.template import Template
 from berth.controllers.workload import Workload
@@ -54,6 +55,7 @@ class ApiServer:
         self.to_sync: dict[Controller, None] = {}  # those whose pods have changed, in order
         self._claims: set[str] = set()  # the keys of those that were admitted here
         self._templates: dict[str, Template] = {}  # by UID, where a quota may ask for them again
+        self._barred: dict[Template, str] = {}  # why a quota refuses the object that would make its pods
         self._freed_quota: set[str] = set()  # namespaces
         self.budgets = Budgets(self.cluster, inventory.pods, inventory.is_ready) if with_evictions else None
 
@@ -66,6 +68,9 @@ class ApiServer:
 
     def start(self, workload: Workload, pods: Sequence[Pod]) -> Controller:
         """A controller for the workload, which takes over these pods."""
+        new_objects = workload.new_objects if workload.changed and self._inventory.quotas else []
+        if new_objects and (why := self.quotas.admit_objects(workload.namespace, new_objects)):
+            self._barred |= dict.fromkeys(workload.templates, why)
         controller = workload.controller(self, pods)
         self.workloads[controller], self.to_sync[controller] = workload, None
         return controller
@@ -111,8 +116,8 @@ class ApiServer:
 
     def admit(self, pod: Pod, template: Template | None) -> str:
         """Make the pod's claims, and charge the quotas. Returns why it is refused, if it is."""
-        if template and template.objection:
-            return template.objection
+        if template and (objection := template.objection or self._barred.get(template)):
+            return objection
         for claim in template.claims_of(pod) if template else ():
             if claim.key not in self._inventory.provisioner.claims and (why := self.create_claim(claim, _name(pod))):
                 return why
@@ -127,7 +132,8 @@ class ApiServer:
         if claim.key in self._claims:  # a StatefulSet's outlasts its pod, and an ephemeral one passes to a namesake
             self.cluster.apply(replace(self.cluster.objects(VolumeClaim)[claim.key], owner_uid=claim.owner_uid))
             return ""
-        if why := self.quotas.admit(provisioner.with_class(claim)):
+        limits = self._inventory.limits.get(claim.namespace, ())
+        if why := claim_objection(claim.size, limits) or self.quotas.admit(provisioner.with_class(claim)):
             return f'persistentvolumeclaim "{claim.name}" is refused: {why}'
         self._claims.add(claim.key)
         self.cluster.load(provisioner.provide(claim, owner))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +12,11 @@ from berth.controllers.adapters.built_in import CRON_JOB, JOB, REPLICA_SET
 from berth.controllers.adapters.description import Description
 from berth.controllers.admission import Admission
 from berth.controllers.described import DescribedWorkload
-from berth.controllers.workload import Names, Workload
+from berth.controllers.workload import Names, Workload, differ
 from berth.model import workloads
 from berth.model.pod import Pod
+from berth.model.quantity import amounts
+from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.selectors import selector
 
 
@@ -30,6 +33,25 @@ class Job(DescribedWorkload):
 
     def may_own(self, pod: Pod) -> bool:
         return Workload.may_own(self, pod)
+
+    def immutable_change(self) -> str:
+        if self.before is None:
+            return ""
+        old, new = self.before.written.spec, self.written.spec
+        # An Indexed Job may change its completions together with its parallelism.
+        if old.completions is not None and new.completions not in (None, old.completions, new.parallelism):
+            return "spec.completions"
+        return "" if old.suspend and _is_only_steered(old.template, new.template) else super().immutable_change()
+
+
+def _is_only_steered(old: PodTemplate, new: PodTemplate) -> bool:
+    """A suspended Job may be told where to run, as a queue does."""
+    directives = "node_selector", "affinity", "tolerations", "scheduling_gates"
+    is_steered = any(differ(getattr(old.spec, name), getattr(new.spec, name)) for name in directives)
+    sizes = (
+        [amounts(container.resources.requests) for container in template.spec.containers] for template in (old, new)
+    )
+    return is_steered and operator.eq(*sizes)
 
 
 class CronJob(DescribedWorkload):

@@ -42,6 +42,10 @@ class Controller:
         """Those that wait for their turn."""
         return []
 
+    def has_pods_to_delete(self) -> bool:
+        """Whether old or surplus pods wait for their turn."""
+        return False
+
     def progress(self) -> str:
         """How far an update has come, if it is not done."""
         return ""

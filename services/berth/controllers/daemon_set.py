@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Hashable, Sequence
+from itertools import chain, filterfalse
 
 from msgspec.structs import replace
 
 from berth.controllers.controller import Api, Controller
 from berth.controllers.template import Template
-from berth.controllers.workload import AppsWorkload
+from berth.controllers.workload import AppsWorkload, is_zero
 from berth.model.pod import Pod
 from berth.model.selectors import NodeTerm, Requirement
 from berth.model.wire.workloads import count_of, with_daemon_tolerations
@@ -26,6 +27,15 @@ class DaemonSet(AppsWorkload):
         strategy = self.spec.update_strategy
         steps = strategy.rolling_update
         return strategy.type == "OnDelete", steps.max_surge or 0, steps.max_unavailable or 1
+
+    def invalid_strategy(self) -> str:
+        strategy = self.spec.update_strategy
+        has_surge = not is_zero(strategy.rolling_update.max_surge or 0)
+        if strategy.type == "OnDelete" or has_surge == is_zero(strategy.rolling_update.max_unavailable):
+            return ""
+        if has_surge:
+            return "with maxSurge, maxUnavailable must be set to 0"
+        return "maxSurge and maxUnavailable may not both be 0"
 
     def _template(self) -> Template:
         template = super()._template()
@@ -54,7 +64,9 @@ class DaemonSetController(Controller):
         super().__init__(api, pods)
         self._set = daemon_set
         nodes = sorted(api.suitable_nodes(daemon_set.template.sample))
-        on_node = {api.node_of(pod) or _named_node(pod): pod for pod in pods}
+        on_node: dict[str, list[Pod]] = {}
+        for pod in pods:
+            on_node.setdefault(api.node_of(pod) or _named_node(pod), []).append(pod)
         strategy = daemon_set.spec.update_strategy
         steps = strategy.rolling_update
         self._surge = count_of(steps.max_surge or 0, len(nodes), round_up=True)
@@ -63,20 +75,32 @@ class DaemonSetController(Controller):
         self._surging: dict[str, Pod] = {}  # by the new pod's UID: the old one
 
         for node in nodes:
-            old = on_node.pop(node, None)
-            if old is None:
-                if not any(map(daemon_set.is_owner_of, api.pods_on(node))):  # a node to come brings its own
-                    self._create_on(node)
-            elif strategy.type == "OnDelete" or not daemon_set.is_outdated(old):
-                continue
-            elif old.uid in self.unavailable:  # which makes nothing worse
-                self.delete(old)
+            if present := on_node.pop(node, None):
+                if strategy.type != "OnDelete":
+                    self._plan_update(node, present)
+            elif not any(map(daemon_set.is_owner_of, api.pods_on(node))):  # a node to come brings its own
                 self._create_on(node)
-            else:
-                self._outdated.append((node, old))
         if daemon_set.rolls:
-            for pod in on_node.values():  # on a node that the template no longer selects, or that has a new taint
+            for pod in chain(*on_node.values()):  # on a node that the template no longer selects, or with a new taint
                 self.delete(pod)
+
+    def _plan_update(self, node: str, present: Sequence[Pod]) -> None:
+        """Amid an update with a surge, a node has two pods."""
+        new = next(filterfalse(self._set.is_outdated, present), None)
+        old = None
+        for pod in filter(self._set.is_outdated, present):
+            if old or pod.uid in self.unavailable:  # which makes nothing worse
+                self.delete(pod)
+            else:
+                old = pod
+        if old and new and self._surge:
+            self._surging[new.uid] = old
+        elif old and new:
+            self.delete(old)
+        elif old:
+            self._outdated.append((node, old))
+        elif not new:
+            self._create_on(node)
 
     def _create_on(self, node: str) -> Pod:
         self.create(pod := self._set.pod(node), self._set.template)
@@ -108,6 +132,9 @@ class DaemonSetController(Controller):
 
     def unmade(self) -> list[Pod]:
         return [self._set.pod(node) for node, _ in self._outdated]
+
+    def has_pods_to_delete(self) -> bool:
+        return bool(self._outdated or self._surging)
 
     def progress(self) -> str:
         old = len(self._outdated) + len(self._surging)

@@ -12,7 +12,7 @@ from berth.controllers.adapters.description import RollingUpdate
 from berth.controllers.controller import Api, Controller
 from berth.controllers.scale_down_order import ScaleDownOrder
 from berth.controllers.template import Template
-from berth.controllers.workload import AppsWorkload
+from berth.controllers.workload import AppsWorkload, is_zero
 from berth.model.pod import Owner, Pod
 from berth.model.selectors import Selector
 from berth.model.wire.workloads import count_of
@@ -40,6 +40,24 @@ class Deployment(AppsWorkload):
     @property
     def settings(self) -> Hashable:
         return self.wanted, self.pace, self.spec.paused
+
+    def invalid_strategy(self) -> str:
+        steps = self.spec.strategy.rolling_update
+        if self.pace is None and (steps.max_surge, steps.max_unavailable) != (None, None):
+            return "spec.strategy.rollingUpdate may not be set with the type Recreate"
+        if is_zero(steps.max_surge) and is_zero(steps.max_unavailable):
+            return "maxSurge and maxUnavailable may not both be 0"
+        return ""
+
+    @property
+    def new_objects(self) -> list[str]:
+        """An old ReplicaSet is only pruned once the rollout is done."""
+        own = super().new_objects
+        return [*own, "replicasets.apps"] if own or (self.rolls and not self.restored_revision) else []
+
+    def is_outdated(self, pod: Pod) -> bool:
+        """A paused one is only scaled."""
+        return super().is_outdated(pod) and (self.rolls or not self.spec.paused)
 
     def may_own(self, pod: Pod) -> bool:
         """A ReplicaSet's name is its Deployment's and a hash, which tells apart two whose selectors overlap."""
@@ -115,6 +133,9 @@ class DeploymentController(Controller):
 
     def unmade(self) -> list[Pod]:
         return self._unmade[::-1]
+
+    def has_pods_to_delete(self) -> bool:
+        return bool(self._old)
 
     def progress(self) -> str:
         if not (self._old or (self._deployment.rolls and self.unavailable)):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from berth.controllers.limit_ranges import Limit
 from berth.controllers.provisioning import Provisioner
 from berth.controllers.schema import QuotaJson
 from berth.controllers.workload import Workload
@@ -19,6 +20,7 @@ class Inventory:
     workloads: Sequence[Workload]
     pods: Sequence[Pod]  # those that are written out
     quotas: Sequence[QuotaJson]
+    limits: Mapping[str, Sequence[Limit]]  # of the LimitRanges, by namespace
     provisioner: Provisioner
     new_pods: Collection[str]  # the UIDs of the pending pods that the change brings
     new_claims: Mapping[str, VolumeClaim]  # by key: the unbound claims that the change brings

@@ -70,6 +70,13 @@ def objections(spec: PodSpec, requests: Mapping[str, int], limits: Sequence[Limi
         yield from _violations(rule, requests, limits_of(spec))
 
 
+def claim_objection(size: int, limits: Sequence[Limit]) -> str:
+    """Why the API server refuses a volume claim of this size, if it does."""
+    storage = {"storage": size}
+    rules = (limit for limit in limits if limit.type == "PersistentVolumeClaim")
+    return next((violation for rule in rules for violation in _violations(rule, storage, storage)), "")
+
+
 def _violations(rule: Limit, requests: Mapping[str, int], limits: Mapping[str, int]) -> Iterator[str]:
     for resource, least in amounts(rule.min).items():
         if requests.get(resource, 0) < least:

@@ -28,6 +28,7 @@ class _Quota:
     scopes: list[ScopeRequirement]
     hard: dict[str, int]
     used: Usage
+    counted_objects: set[str]  # of workloads, such as count/jobs.batch. Only a status tells how many there are.
 
 
 @dataclass
@@ -73,6 +74,17 @@ class Quotas:
             self._charges[new.uid] = charges
         return ""
 
+    def admit_objects(self, namespace: str, resources: Sequence[str]) -> str:
+        """Charge for one object of each resource, or say why one is refused."""
+        usage = Counter(f"count/{resource}" for resource in resources)
+        quotas = self._quotas_in(namespace) if namespace in self._written else []
+        charges = [_Charge(quota, Counter({name: usage[name] for name in quota.counted_objects})) for quota in quotas]
+        if objection := next(filter(None, map(_excess, charges)), ""):
+            return objection
+        for charge in charges:
+            charge.quota.used += charge.usage
+        return ""
+
     def release(self, pod: Pod) -> bool:
         """Whether that freed anything."""
         if pod.namespace not in self._written:
@@ -91,7 +103,9 @@ class Quotas:
         """Of the quotas that were used."""
         for namespace, quotas in self._quotas.items():
             for quota in quotas:
-                if others := sorted(name for name in quota.hard if not _is_counted(name)):
+                if others := sorted(
+                    name for name in quota.hard.keys() - quota.counted_objects if not _is_counted(name)
+                ):
                     yield f"ResourceQuota {namespace}/{quota.name}: berth does not count {', '.join(others)}"
 
     def _quotas_in(self, namespace: str) -> list[_Quota]:
@@ -105,7 +119,8 @@ class Quotas:
         scopes = [*map(ScopeRequirement, spec.scopes), *spec.scope_selector.match_expressions]
         hard = {name: amount(_resource(name), quantity) for name, quantity in spec.hard.items()}
         stated = {name: amount(_resource(name), quantity) for name, quantity in written.status.used.items()}
-        quota = _Quota(written.metadata.name, scopes, hard, Counter())
+        counted = {name for name in hard.keys() & stated.keys() if name.endswith((".apps", ".batch"))}
+        quota = _Quota(written.metadata.name, scopes, hard, Counter(), counted)
         if not scopes:
             quota.used += self._devices.of_other_claims(written.metadata.namespace)
         for obj in self._existing[written.metadata.namespace] if hard.keys() - stated.keys() else ():

@@ -243,7 +243,7 @@ class Rehearsal:
 
     def _unmade(self) -> Iterator[Stuck]:
         for controller, workload in self.api.workloads.items():
-            if not (unmade := controller.unmade()):
+            if not (unmade := controller.unmade() or self._holding_up(controller, workload)):
                 continue
             name = f"{workload.kind} {workload.namespace}/{workload.name}"
             progress = controller.progress()
@@ -251,6 +251,12 @@ class Rehearsal:
             if awaited := next(iter(controller.unavailable.values()), None):
                 why += f": it waits for {awaited.key} to be ready"
             yield from (Stuck(pod, ROLLOUT_STUCK, why, workload) for pod in unmade)
+
+    def _holding_up(self, controller: Controller, workload: Workload) -> list[Pod]:
+        """The pods that have a node and are not ready, if for their sake old or surplus pods stay."""
+        if not (workload.changed and controller.has_pods_to_delete()):
+            return []
+        return [pod for pod in controller.unavailable.values() if self.api.node_of(pod)]
 
     def _not_evicted(self) -> Iterator[Stuck]:
         for pod, node in self._drain.blocked():

@@ -22,7 +22,7 @@ class RollingUpdate(Wire):
 
     max_surge: CountOrShare | None = None
     max_unavailable: CountOrShare | None = None
-    partition: Natural = 0
+    partition: Natural | None = None
 
 
 class Strategy(Wire):
@@ -55,7 +55,7 @@ class JobScheduling(Wire):
 class WorkloadSpec(Wire):
     """The union of Deployment, ReplicaSet, StatefulSet, DaemonSet and Job."""
 
-    unread = """minReadySeconds revisionHistoryLimit progressDeadlineSeconds serviceName
+    unread = """minReadySeconds revisionHistoryLimit progressDeadlineSeconds
         persistentVolumeClaimRetentionPolicy activeDeadlineSeconds podFailurePolicy successPolicy backoffLimit
         backoffLimitPerIndex maxFailedIndexes manualSelector ttlSecondsAfterFinished completionMode
         podReplacementPolicy managedBy"""
@@ -67,6 +67,7 @@ class WorkloadSpec(Wire):
     strategy: Strategy = field(default_factory=Strategy)
     update_strategy: Strategy = field(default_factory=Strategy)
     volume_claim_templates: tuple[ClaimJson, ...] = ()
+    service_name: str = ""
     ordinals: Ordinals = field(default_factory=Ordinals)
     pod_management_policy: Literal["", "OrderedReady", "Parallel"] = ""
     parallelism: Natural = 1
@@ -76,6 +77,10 @@ class WorkloadSpec(Wire):
 
 
 class WorkloadStatus(Wire):
+    observed_generation: int = 0
+    replicas: int = 0
+    updated_replicas: int = 0
+    updated_number_scheduled: int = 0
     succeeded: int = 0
     update_revision: str = ""
     conditions: tuple[Condition, ...] = ()

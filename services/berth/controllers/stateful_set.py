@@ -63,15 +63,27 @@ class StatefulSet(AppsWorkload):
         return [self.pod(ordinal) for ordinal in self.ordinals if ordinal not in stay]
 
     def immutable_change(self) -> str:
-        if isinstance(self.before, StatefulSet) and self.before.is_ordered != self.is_ordered:
+        if not isinstance(self.before, StatefulSet):
+            return ""
+        if self.before.is_ordered != self.is_ordered:
             return "spec.podManagementPolicy"
-        if isinstance(self.before, StatefulSet) and self.before._claims() != self._claims():
+        if self.before._claims() != self._claims():
             return "spec.volumeClaimTemplates"
+        if self.before.spec.service_name not in ("", self.spec.service_name):  # an older snapshot has none
+            return "spec.serviceName"
         return super().immutable_change()
 
-    def _claims(self) -> list[VolumeClaim]:
+    def invalid_strategy(self) -> str:
+        strategy = self.spec.update_strategy
+        if strategy.type == "OnDelete" and strategy.rolling_update.partition is not None:
+            return "with the type OnDelete, spec.updateStrategy.rollingUpdate must be set to null"
+        return ""
+
+    def _claims(self) -> list[tuple[VolumeClaim, dict[str, str]]]:
+        """Each with its labels."""
         return [
-            new_claim(claim.metadata.name, self.namespace, claim.spec) for claim in self.spec.volume_claim_templates
+            (new_claim(claim.metadata.name, self.namespace, claim.spec), claim.metadata.labels)
+            for claim in self.spec.volume_claim_templates
         ]
 
     def spread_by(self) -> workloads.StatefulSet:
@@ -96,7 +108,8 @@ class StatefulSetController(Controller):
         self._outdated: dict[int, Pod] = {}  # in rising order
         if stateful_set.active:
             self._missing = [ordinal for ordinal in stateful_set.ordinals if ordinal not in by_ordinal]
-            self._surplus = [pod for pod in pods if stateful_set.ordinal_of(pod) not in stateful_set.ordinals]
+            surplus = (pod for pod in pods if stateful_set.ordinal_of(pod) not in stateful_set.ordinals)
+            self._surplus = sorted(surplus, key=stateful_set.ordinal_of)
             updated = (ordinal for ordinal in stateful_set.updated_ordinals if ordinal in by_ordinal)
             self._outdated = {
                 ordinal: by_ordinal[ordinal] for ordinal in updated if stateful_set.is_outdated(by_ordinal[ordinal])
@@ -107,6 +120,8 @@ class StatefulSetController(Controller):
         if self._set.is_ordered and (self._missing or self._unavailable_ordinals()):
             return
         while self._surplus:
+            if self._set.is_ordered and self._surplus[-1].uid in self.unavailable and len(self.unavailable) > 1:
+                return  # of the pods that are not ready, only the lowest may go
             self.delete(self._surplus.pop())
         while self._outdated and self._may_update(ordinal := next(reversed(self._outdated))):
             self.delete(self._outdated.pop(ordinal))
@@ -152,6 +167,9 @@ class StatefulSetController(Controller):
     def unmade(self) -> list[Pod]:
         ordinals = [*sorted(self._missing), *reversed(self._outdated)]
         return [self._replacements.get(ordinal) or self._set.pod(ordinal)[0] for ordinal in ordinals]
+
+    def has_pods_to_delete(self) -> bool:
+        return bool(self._outdated or self._surplus)
 
     def progress(self) -> str:
         if not (self._outdated or (self._set.rolls and self._set.updated_ordinals and self.unavailable)):

@@ -102,6 +102,22 @@ class Workload(ABC):
         """The field for which the API server would refuse to update the earlier version, if there is one."""
         return ""
 
+    def invalid_strategy(self) -> str:
+        """What the API server has against its way of updating, once that is merged with the stored defaults."""
+        return ""
+
+    @property
+    def refusal(self) -> str:
+        """Why the API server would not take it, if it would not."""
+        field = self.immutable_change()
+        return f"{field} cannot be changed" if field else self.invalid_strategy()
+
+    @property
+    def new_objects(self) -> list[str]:
+        """Those that the change makes besides pods and claims, each as RESOURCE.GROUP."""
+        group = self.written.api_version.rpartition("/")[0]
+        return [] if self.before or self.pods else [f"{self.kind.lower()}s.{group}"]
+
     def spread_by(self) -> Object | None:
         """The object by whose selector its new pods are spread by default."""
         return None
@@ -128,8 +144,8 @@ class Workload(ABC):
         notes = list(self.warnings)
         if any(template.injected for template in self.templates):
             notes.append("its pods have containers that its template lacks, and new pods are taken to get those too")
-        if field := self.immutable_change():
-            notes.append(f"the API server would refuse the change, since {field} cannot be changed")
+        if self.refusal:
+            notes.append(f"the API server would refuse the change, since {self.refusal}")
         return notes
 
     @property
@@ -141,6 +157,7 @@ class AppsWorkload(Workload):
     """A Deployment, StatefulSet or DaemonSet: one template, whose revision a label on each pod names."""
 
     revision_label = "controller-revision-hash"
+    restored_revision = ""  # that of its older pods, if the change brings their template back
 
     def __init__(self, written: Any, admission: Admission, names: Names) -> None:
         super().__init__(written, admission, names)
@@ -180,14 +197,31 @@ class AppsWorkload(Workload):
         """Of the pods that need no update. It is empty if they have no such label."""
         if isinstance(self.before, AppsWorkload) and not self.rolls:
             return self.before.revision
-        if self.rolls or not (live := self.live):
-            return blake2b(msgspec.json.encode([self.written_template, self.rolls]), digest_size=5).hexdigest()
-        if self.written.status.update_revision:
-            return str(self.written.status.update_revision)
-        # Amid a rollout the newest pod may be an old one's replacement, so prefer those that have the right images.
+        if self.restored_revision:
+            return self.restored_revision
+        if not self.rolls and (revision := self._revision_of_its_pods()) is not None:
+            return revision
+        return blake2b(msgspec.json.encode([self.written_template, self.rolls]), digest_size=5).hexdigest()
+
+    def _revision_of_its_pods(self) -> str | None:
+        """None if no pod has the template yet, as when the rollout is paused or a quota refuses its first pod."""
+        status, live = self.written.status, self.live
+        if live and status.update_revision:
+            return str(status.update_revision)
+        updated = status.updated_replicas or status.updated_number_scheduled
+        if not live or (status.observed_generation and not updated):
+            return None
         images = {container.image for container in self.written_template.spec.containers}
-        newest = max(reversed(live), key=lambda pod: (images <= set(pod.shape.images), pod.created))
-        return newest.labels.get(self.revision_label, "")
+        counts = Counter(map(self.revision_of, live))
+
+        def likelihood(pod: Pod) -> tuple[bool, bool, float]:
+            """Amid a rollout the newest pod may be an old one's replacement."""
+            return images <= set(pod.shape.images), counts[self.revision_of(pod)] == updated, pod.created
+
+        return self.revision_of(max(reversed(live), key=likelihood))
+
+    def revision_of(self, pod: Pod) -> str:
+        return pod.labels.get(self.revision_label, "")
 
     def is_outdated(self, pod: Pod) -> bool:
         """A rollout that was under way already is left as it is, unless the change touches the workload."""
@@ -197,7 +231,7 @@ class AppsWorkload(Workload):
         return pod.labels.get(self.revision_label, "" if self.rolls else self.revision) != self.revision
 
     def immutable_change(self) -> str:
-        changed = self.before and set(self.before.selector.requirements) != set(self.selector.requirements)
+        changed = self.before and differ(self.before.written.spec.selector, self.spec.selector)
         return "spec.selector" if changed else ""
 
     def _injected(self) -> dict[str, int]:
@@ -207,6 +241,15 @@ class AppsWorkload(Workload):
         if pod is None or pod.shape.containers <= len(spec.containers) + len(spec.init_containers):
             return {}
         return dict(Counter(dict(pod.demand.requests)) - Counter(dict(running._template().sample.demand.requests)))
+
+
+def differ(old: object, new: object) -> bool:
+    """As they are written. The same fields may have been decoded as different classes."""
+    return bool(msgspec.to_builtins(old) != msgspec.to_builtins(new))
+
+
+def is_zero(count: int | str | None) -> bool:
+    return count in (0, "0%")
 
 
 def required_template(template: PodTemplate | None) -> PodTemplate:

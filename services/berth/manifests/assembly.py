@@ -139,6 +139,7 @@ class _Assembly:
             workloads=list(finder.workloads),
             pods=result.pods,
             quotas=[after_applying(found, QuotaJson) for found in self._of("ResourceQuota").values()],
+            limits=self._admission.limits,
             provisioner=Provisioner(result.objects, result.warnings),
             new_pods=self._new_pods(),
             new_claims=self._new_claims(),

@@ -17,6 +17,7 @@ from berth.model.errors import BadInput
 from berth.model.limits import MAX_NESTING
 from berth.model.quantity import millis
 
+_PROBES = "livenessProbe", "readinessProbe", "startupProbe"
 _PROBE = {
     "initialDelaySeconds": 0,
     "timeoutSeconds": 1,
@@ -42,7 +43,7 @@ _DEFAULTS: dict[str, Mapping[str, object]] = {
         **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC"), False),
     },
     **dict.fromkeys(("containers", "initContainers"), _CONTAINER),
-    **dict.fromkeys(("livenessProbe", "readinessProbe", "startupProbe"), _PROBE),
+    **dict.fromkeys(_PROBES, _PROBE),
     **dict.fromkeys(("configMap", "secret", "downwardAPI", "projected"), _FILES),
     "ports": {"protocol": "TCP", "hostPort": 0},
     "httpGet": {"scheme": "HTTP", "path": "/"},
@@ -50,11 +51,20 @@ _DEFAULTS: dict[str, Mapping[str, object]] = {
     "resourceFieldRef": {"divisor": 0},
     "serviceAccountToken": {"expirationSeconds": 3600},
     "volumes": {"emptyDir": {}},
+    "iscsi": {"iscsiInterface": "default", "lun": 0, "chapAuthDiscovery": False, "chapAuthSession": False},
+    "rbd": {"pool": "rbd", "user": "admin", "keyring": "/etc/ceph/keyring"},
+    "azureDisk": {"cachingMode": "ReadWrite", "kind": "Shared", "fsType": "ext4"},
+    "scaleIO": {"storageMode": "ThinProvisioned", "fsType": "xfs", "sslEnabled": False},
+    "awsElasticBlockStore": {"partition": 0},
+    "gcePersistentDisk": {"partition": 0},
 }
+# Where the API server tells an empty value from none. By the name of the field that holds them.
+_KEPT_IF_EMPTY = {"csi": ("readOnly", "fsType"), "options": ("value",), "spec": ("storageClassName",)}
 _MAPS = {"labels", "annotations", "nodeSelector", "matchLabels", "volumeAttributes"}  # in which "" is a value
 _ABSENT_IF_EMPTY = {*_MAPS, "metadata", "resources", "requests", "limits", "overhead"}
 _QUANTITIES = {"requests", "limits", "overhead", "sizeLimit", "divisor"}
 _JOB_LABELS = {f"{prefix}{name}" for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name")}
+_ADDED_LABELS = {"Job": _JOB_LABELS, "ReplicaSet": {"pod-template-hash"}}  # to the template, by kind
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
@@ -82,11 +92,12 @@ def dicts_in(value: Any) -> Iterator[dict[str, Any]]:
 def template_hash(document: Any, *, without_restart: bool = False) -> str:
     """Of all the object's pod templates. `without_restart` leaves out what `kubectl rollout restart` has added."""
     templates = [_plain(inner, "", 0) for inner in dicts_in(document.get("spec")) if is_pod_template(inner)]
+    labels = _ADDED_LABELS.get(str(document.get("kind")), set())
     for template in templates:
         metadata = template.pop("metadata", {})
         if not (isinstance(metadata, dict) and all(isinstance(metadata.get(name, {}), dict) for name in _MAPS)):
             raise BadInput("a pod template's labels and annotations must be maps")
-        for name, added in (("labels", _JOB_LABELS), ("annotations", {_RESTARTED_AT} if without_restart else set())):
+        for name, added in (("labels", labels), ("annotations", {_RESTARTED_AT} if without_restart else set())):
             template[name] = {key: value for key, value in metadata.get(name, {}).items() if key not in added}
     return blake2b(msgspec.json.encode(templates, order="sorted"), digest_size=12).hexdigest()
 
@@ -104,10 +115,12 @@ def _plain(value: Any, name: str, depth: int) -> Any:
     if name in _QUANTITIES:
         return {key: _quantity(inner) for key, inner in value.items()}
     defaults = {"readOnly": False, **_DEFAULTS.get(name, {}), **_derived_defaults(value, name)}
-    plain = {key: _plain(inner, key, depth + 1) for key, inner in value.items() if inner not in (None, "", [])}
+    empty: tuple[object, ...] = (None, "", [], 0) if name in _PROBES else (None, "", [])
+    plain = {key: _plain(inner, key, depth + 1) for key, inner in value.items() if inner not in empty}
     if name == "spec" and (account := plain.pop("serviceAccount", None)):
         plain.setdefault("serviceAccountName", account)
-    return {
+    kept = {key: plain.get(key, "") for key in _KEPT_IF_EMPTY.get(name, ()) if value.get(key) is not None}
+    return kept | {
         key: inner
         for key, inner in plain.items()
         if inner != defaults.get(key) and not (inner == {} and key in _ABSENT_IF_EMPTY)

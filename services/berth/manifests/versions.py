@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
-from berth.manifests.applying import applied, unchanged_hashes
+from berth.manifests.applying import applied, last_applied, saved_hashes, unchanged_hashes
 from berth.manifests.pod_templates import template_hash
-from berth.manifests.reader import Found
+from berth.manifests.reader import Found, Reader
 from berth.model.errors import BadInput
 from berth.model.objects import Object
 from berth.model.storage import Volume, VolumeClaim
@@ -56,7 +57,37 @@ def after_applying(found: Found, schema: type) -> Any:
 
 
 def changes_a_template(found: Found, earlier: Found) -> bool:
-    return template_hash(decode_loosely(found.raw)) not in unchanged_hashes(decode_loosely(earlier.raw))
+    current = decode_loosely(earlier.raw)
+    if last_applied(current) and not saved_hashes(current):
+        return template_hash(document_of(found)) != template_hash(current)
+    return template_hash(decode_loosely(found.raw)) not in unchanged_hashes(current)
+
+
+def restored_revision(found: Found, earlier: Found, replica_sets: Iterable[Found]) -> str:
+    """For a rollback: the revision of that ReplicaSet of the Deployment whose template the change brings back."""
+    saved = saved_hashes(decode_loosely(earlier.raw))
+    if len(saved) > 1:  # others have added to the template, and a snapshot does not tell what
+        return ""
+    restored = template_hash(decode_loosely(found.raw) if saved else document_of(found))
+    for replica_set in replica_sets:
+        document = decode_loosely(replica_set.raw)
+        if (saved_hashes(document) or [template_hash(document)]) == [restored]:
+            return str(replica_set.written.metadata.labels.get("pod-template-hash", ""))
+    return ""
+
+
+def replica_sets_amid_rollouts(reader: Reader) -> dict[str, list[Found]]:
+    """By the key of each Deployment that is not up to date: its ReplicaSets that have pods."""
+    deployments = reader.found.get("Deployment", {})
+    by_deployment: dict[str, list[Found]] = {}
+    for found in filter(has_manifest, reader.found.get("ReplicaSet", {}).values()):
+        metadata, spec = found.written.metadata, found.written.spec
+        key = f"{metadata.namespace}/{metadata.controller.name}" if metadata.controller else ""
+        if key in deployments and spec.template and spec.replicas:
+            status = (deployments[key].earlier or deployments[key]).written.status
+            if status.updated_replicas < status.replicas:
+                by_deployment.setdefault(key, []).append(found)
+    return by_deployment
 
 
 def still_bound(earlier: Object, later: Object) -> Object:

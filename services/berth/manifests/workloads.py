@@ -9,11 +9,20 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from berth.controllers.admission import Admission
+from berth.controllers.deployment import Deployment
 from berth.controllers.workload import Bounds, Names, Workload
 from berth.engine.state.indexes import SelectorIndex
 from berth.manifests.extras import AUTOSCALERS, EXTRAS, Extra
 from berth.manifests.reader import Found, Reader
-from berth.manifests.versions import after_applying, changes_a_template, earlier_version, has_manifest, is_hook
+from berth.manifests.versions import (
+    after_applying,
+    changes_a_template,
+    earlier_version,
+    has_manifest,
+    is_hook,
+    replica_sets_amid_rollouts,
+    restored_revision,
+)
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
 
@@ -29,6 +38,7 @@ class WorkloadFinder:
     def __init__(self, reader: Reader, admission: Admission, pods: Sequence[Pod]) -> None:
         self._reader, self._admission, self._pods, self._names = reader, admission, pods, Names(pods)
         self._autoscalers = dict(self._find_autoscalers())
+        self._replica_sets = replica_sets_amid_rollouts(reader)
         self.not_understood: list[str] = []
         self.workloads: dict[Workload, Found] = {}
         present = {_key_of(found) for _, found in self._candidates()}
@@ -81,6 +91,9 @@ class WorkloadFinder:
                 _with_template(extra, earlier.written, earlier_source or source), self._admission, self._names
             )
             workload.rolls = earlier is not found and changes_a_template(found, earlier)
+            replica_sets = self._replica_sets.get(f"{workload.namespace}/{workload.name}")
+            if replica_sets and workload.rolls and isinstance(workload, Deployment):
+                workload.restored_revision = restored_revision(found, earlier, replica_sets)
             if source and earlier_source:
                 workload.rolls |= changes_a_template(source, earlier_source)
         return workload
@@ -112,7 +125,7 @@ class WorkloadFinder:
         before, earlier = workload.before, found.earlier or found
         if before:
             before.pods = workload.pods
-            workload.changed = workload.rolls or workload.settings != before.settings
+            workload.changed = workload.rolls or workload.settings != before.settings or bool(workload.refusal)
             is_handwritten = not (earlier.existing or earlier.in_change) and (found.in_change or earlier is found)
             before.active = is_handwritten and workload.changed and before.wanted > len(before.live)
         elif not found.existing:

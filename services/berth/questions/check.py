@@ -63,7 +63,7 @@ class _Check:
         world.warnings += [f"{key} has no controller, so nothing would make it again" for key in lost]
 
     def _is_new(self, entry: Stuck) -> bool:
-        return entry.pod.uid not in self._stuck_before
+        return bool(entry.workload and entry.workload.changed) or entry.pod.uid not in self._stuck_before
 
     @cached_property
     def _stuck_before(self) -> set[str]:

@@ -27,8 +27,8 @@ class Findings:
 
     def add_refused_changes(self, workloads: Iterable[Workload]) -> None:
         for workload in workloads:
-            if field := workload.immutable_change():
-                why = f"the API server refuses the change, since {field} cannot be changed"
+            if workload.refusal:
+                why = f"the API server refuses the change, since {workload.refusal}"
                 self._add("apply-refused", workload.id, why, [], "")
 
     def add(self, rehearsal: Rehearsal, stuck: Sequence[Stuck], disturbance: Disturbance, loss: str) -> None:
