@@ -220,6 +220,14 @@ class AppsWorkload(Workload):
 
         return self.revision_of(max(reversed(live), key=likelihood))
 
+    @property
+    def notes(self) -> list[str]:
+        """Only a Deployment's ReplicaSets tell the templates of older pods."""
+        notes = super().notes
+        if self.rolls and not self.restored_revision and len(set(map(self.revision_of, self.live))) > 1:
+            notes.append("it is amid a rollout, and all its pods are taken to be replaced, even by a rollback")
+        return notes
+
     def revision_of(self, pod: Pod) -> str:
         return pod.labels.get(self.revision_label, "")
 
