@@ -217,9 +217,8 @@ def what_matters(found):
     return {"settings": found.settings, "requests": pod.demand, "claims": pod.claims, **rules}
 
 
-@pytest.mark.parametrize("seed", range(1))
-def test_berth_foresees_what_kubectl_apply_does_after_any_history(cluster, kubectl, seed):
-    rng = random.Random(seed)
+def test_berth_foresees_what_kubectl_apply_does_after_any_history(cluster, kubectl):
+    rng = random.Random(0)
     manifests = [workload(KINDS[number % 3], f"web-{number}") for number in range(24)]
     manifests = [next_version(next_version(manifest, rng), rng) for manifest in manifests]
     kubectl("apply", manifests=manifests)
