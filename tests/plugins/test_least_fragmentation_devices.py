@@ -177,6 +177,18 @@ def test_a_claim_counts_whether_it_is_seen_before_its_pod_or_after():
     assert pod_types.in_slots == []
 
 
+def test_two_claims_from_one_template_both_count():
+    cluster = engine_with(parse(template_json("one"))).cluster
+    pod_types = cluster.tracker(PodTypes)
+    entries = [{"name": name, "resourceClaimTemplateName": "one"} for name in ("left", "right")]
+
+    with cluster.what_if():
+        cluster.assume(pod("twice", resourceClaims=entries), "a")
+        assert [len(pod_type.devices) for pod_type in pod_types.in_slots] == [2]
+
+    assert pod_types.in_slots == []
+
+
 SIZES = {"1Gi": 2, "3Gi": 3, "5Gi": 4, "7Gi": 6, "10Gi": 12}  # with the CPUs that go with each
 
 

@@ -131,7 +131,7 @@ def _outcomes(demand: DeviceDemand, cluster: Cluster, wanted_nodes: Mask) -> NDA
                 continue
             problem = cluster.tracker(Problems).of(matcher_of(cluster), wanted)
             outcomes = np.where(nodes, problem.outcomes(wanted, wanted_nodes), outcomes)
-            if (failing := (outcomes == Outcome.ERROR) & nodes & wanted_nodes).any():
+            if kernels.count(failing := (outcomes == Outcome.ERROR) & nodes & wanted_nodes):
                 problem.picks(wanted, cluster.nodes.names[int(failing.argmax())])  # which raises it
     return outcomes
 

@@ -197,7 +197,7 @@ class Evaluation:
         for plugin, rejection in self.blockers():
             if speaker != (plugin, rejection.stage):
                 speaker, left = (plugin, rejection.stage), after
-            if (nodes := rejection.nodes & left).any():
+            if np.count_nonzero(nodes := rejection.nodes & left):
                 after = after & ~nodes
                 yield plugin, rejection._replace(nodes=nodes)
 

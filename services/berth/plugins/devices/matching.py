@@ -56,20 +56,12 @@ class Matcher(Tracker):
             known = self._candidates[request] = self._find_candidates(request)
         return known
 
-    def with_capacity(self, request: ExactRequest) -> Mask:
-        """The slots that have enough left of each capacity for one more share, or that are not shareable."""
-        inventory = self.inventory
-        enough = np.ones(len(inventory), np.bool_)
-        for name, amounts in self.candidates(request).consumes.items():
-            enough &= inventory.consumed[name] + amounts <= inventory.capacity[name]
-        return enough
-
     def free(self, request: ExactRequest) -> Mask:
         """The slots that could be allocated to the request now."""
         inventory, candidates = self.inventory, self.candidates(request)
         free = candidates.usable if request.admin_access else candidates.usable & ~inventory.taken
-        if candidates.consumes:
-            free = free & self.with_capacity(request)
+        for name, amounts in candidates.consumes.items():
+            free = free & (inventory.consumed[name] + amounts <= inventory.capacity[name])
         return free & ~inventory.short_of_counters if inventory.counters_left else free
 
     def free_by_node(self, request: ExactRequest) -> Floats:

@@ -111,7 +111,7 @@ class PodTypes(Tracker):
             self._learn(resident)
         else:
             self._count(self._type_of.pop(resident.key), -1)
-        for source in _sources_of(pod):
+        for source in set(_sources_of(pod)):
             if sign > 0:
                 self._users.setdefault(source, {})[resident.key] = resident
             else:
