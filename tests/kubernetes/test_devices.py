@@ -114,9 +114,11 @@ def extended_resources_get_a_claim_that_is_shared_out_among_the_containers(clust
     def asking(name, count):
         return container(name, {GPU: str(count)}, {GPU: str(count)})
 
-    cluster.create(gpu_class("plain", extendedResourceName=GPU), gpus("d", 3))
+    cluster.create(gpus("d", 3))
     spec = {"initContainers": [asking("init", 2)], "containers": [asking("main", 2), asking("helper", 1)]}
     cluster.create(pod_json("legacy", schedulerName="berth", **spec))
+    assert f"Insufficient {GPU}" in cluster.condition("legacy")[1]
+    cluster.create(gpu_class("plain", extendedResourceName=GPU))
     assert node_of(cluster, "legacy") == "d"
     status = cluster.call("GET", f"{PODS}/legacy")["status"]["extendedResourceClaimStatus"]
     results = results_of(claim(cluster, status["resourceClaimName"]))

@@ -9,9 +9,11 @@ import pytest
 
 from berth.cluster.claim_json import allocation_json, config_json
 from berth.cluster.extended_claims import PodContainers, share_out
+from berth.model.kinds import KINDS
 from berth.model.resource_claims import ALLOCATING_ANNOTATION, CLAIM_FINALIZER
 from berth.model.wire.resource_claims import AllocationJson
 from berth.model.writes import ExtendedResource
+from berth.watcher import lenient_decode
 from tests.support.live_devices import gpu_claim
 from tests.support.objects import GPU, container, parse, pod_json
 
@@ -118,3 +120,10 @@ def test_an_announcement_counts_only_as_a_binder_writes_it(annotation, finalizer
     written = gpu_claim("claim")
     written["metadata"] |= {"annotations": {ALLOCATING_ANNOTATION: annotation}, "finalizers": finalizers}
     assert (parse(written).allocating is not None) == counts
+
+
+def test_a_claim_whose_spec_cannot_be_read_still_holds_its_devices():
+    written = gpu_claim("newer", allocationMode="Most") | {"status": {"allocation": json.loads(announced())}}
+    claim = lenient_decode.read(KINDS["ResourceClaim"].sources[0], json.dumps(written).encode())
+    assert [str(device.device_id) for device in claim.allocation.devices] == ["d/p/0"]
+    assert claim.spec.unsupported

@@ -11,6 +11,7 @@ from berth.model.kinds import ApiResource
 from berth.model.objects import Object
 from berth.model.wire.base import Json, decode_loosely
 from berth.model.wire.pod import parse_pod_in_part
+from berth.model.wire.resource_claims import parse_claim_in_part
 from berth.model.workloads import DaemonSet
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ WITH_UNKNOWN_FIELDS = Counter(
     "berth_objects_with_unknown_fields", "Versions of objects with a field that berth does not know.", ["kind"]
 )
 
+_IN_PART = {"Pod": parse_pod_in_part, "ResourceClaim": parse_claim_in_part}  # these may hold capacity
 _MOST_LOGGED = 256
 _logged: set[tuple[str, str]] = set()  # by kind and path
 
@@ -30,7 +32,8 @@ def read(source: ApiResource, raw: Json) -> Object | None:
     except BadInput as error:
         UNREADABLE.labels(source.kind).inc()
         log.warning("cannot read %s %s: %s", source.kind, decode_loosely(raw).get("metadata", {}).get("name"), error)
-        return parse_pod_in_part(raw) if source.kind == "Pod" else None
+        read_in_part = _IN_PART.get(source.kind)
+        return read_in_part(raw) if read_in_part else None
     if paths := getattr(obj.template if type(obj) is DaemonSet else obj, "unknown_fields", ()):
         _tell_of_unknown_fields(source.kind, obj, paths)
     return obj

@@ -11,6 +11,7 @@ from berth.model.claim_states import is_a_step_of_a_bind
 from berth.model.config import Config
 from berth.model.controls import Controls
 from berth.model.decision import ClusterEvent
+from berth.model.devices import DeviceClass
 from berth.model.kinds import kind_name
 from berth.model.node import Node
 from berth.model.objects import Object
@@ -79,6 +80,8 @@ class Mirror:
                 self._joined[key] = new
             elif isinstance(new, ResourceClaim) and old and is_a_step_of_a_bind(old, new):
                 wake = 0
+            elif isinstance(new, DeviceClass) and new.extended_resource:
+                wake |= _NODES  # to a pod that lacks this resource, it is as if the nodes had more
         if new != old:
             self.known.tables[kind][key] = new
             self._unwritten.append((verb, kind, key, put(new), node, wake))

@@ -7,13 +7,15 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from berth.model import resource_claims as claims
 from berth.model.bulk import interner
 from berth.model.devices import DeviceId
 from berth.model.errors import BadInput
+from berth.model.objects import Object
 from berth.model.quantity import Quantity
-from berth.model.wire.base import UNKNOWN_FIELDS, Condition, Metadata, Resource, Wire, seconds
+from berth.model.wire.base import UNKNOWN_FIELDS, Condition, Json, Metadata, Resource, Wire, decode_loosely, seconds
 from berth.model.wire.decoding import NotingParser
 from berth.model.wire.devices import DeviceSelector, DriverConfig, amounts_of, expressions
 from berth.model.wire.selectors import Name, NodeSelector
@@ -276,3 +278,12 @@ def build_template(written: TemplateJson) -> claims.ResourceClaimTemplate:
 
 parse_claim = NotingParser(ClaimJson, build_claim)
 parse_template = NotingParser(TemplateJson, build_template)
+
+
+def parse_claim_in_part(raw: Json) -> Object | None:
+    """Without its spec. A claim that another scheduler has allocated still holds its devices."""
+    try:
+        claim = parse_claim(msgspec.json.encode({**decode_loosely(raw), "spec": {}}))
+    except BadInput:
+        return None
+    return replace(claim, spec=claims.ClaimSpec(unsupported="a spec that cannot be read"))
