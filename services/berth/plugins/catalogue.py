@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
+from functools import cache
 
 from berth.engine.framework.allocation_pre_bind import AllocationPreBind
 from berth.engine.framework.plugin import Plugin
@@ -54,15 +55,16 @@ WITHOUT_EFFECT = {
 
 
 def plugin_class(name: str) -> type[Plugin]:
-    found: object
-    if name in VECTORISED or name == "NodeNumber":
-        module = re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
-        found = getattr(importlib.import_module(f"berth.plugins.{module}"), name)
-    else:
-        found = _from_entry_point(name)
+    found = _built_in(name) if name in VECTORISED or name == "NodeNumber" else _from_entry_point(name)
     if not (isinstance(found, type) and issubclass(found, Plugin)):
         raise BadInput(f'"{name}" is not a subclass of one of berth.plugin\'s extension points')
     return found
+
+
+@cache  # building one profile asks hundreds of times
+def _built_in(name: str) -> object:
+    module = re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+    return getattr(importlib.import_module(f"berth.plugins.{module}"), name)
 
 
 def _from_entry_point(name: str) -> object:
