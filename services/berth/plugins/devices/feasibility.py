@@ -11,12 +11,13 @@ Two states with one hash could make a node look feasible that is not. Reserve se
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.plugin import FilterError
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.model.resource_claims import MAX_DEVICES_IN_A_CLAIM, ClaimSpec, ExactRequest
@@ -54,7 +55,10 @@ class Problem:
         self._outcomes: dict[float, int] = {}  # by a node's state
         self._layout = -1
         self._traits: Hashes = np.zeros(0, np.uint64)
-        self._relevant: Mask = np.zeros(0, np.bool_)
+        self._relevant: Mask = np.zeros(0, np.bool_)  # the slots that some request matches
+        self._states: Hashes = np.zeros(0, np.uint64)
+        self._terms: Floats = np.zeros(0)  # what each slot adds to its node's state
+        self._use: list[NDArray[Any]] = []  # the columns from which those were worked out
         self._could_fit: tuple[object, Mask] = None, np.zeros(0, np.bool_)
 
     def outcomes(self, claims: Sequence[Wanted], first: Mask | None = None) -> NDArray[np.int8]:
@@ -140,8 +144,7 @@ class Problem:
     def _searched(self, claims: Sequence[Wanted], rows: NDArray[np.intp], first: Mask | None) -> NDArray[np.int8]:
         inventory, known = self._inventory, self._outcomes
         device_states: Any = self._device_states()
-        # Sums of 40 bits are exact as floats, and do not depend on the order of the devices.
-        node_states = inventory.by_node((device_states >> np.uint64(24)) * self._relevant)[rows]
+        node_states = inventory.by_node(self._terms)[rows]
         states, examples, state_of_row = np.unique(node_states, return_index=True, return_inverse=True)
         if len(known) > _MOST_OUTCOMES_KEPT + len(states):
             known.clear()
@@ -161,19 +164,34 @@ class Problem:
         return np.array([known.get(state, Outcome.GAVE_UP) for state in listed], np.int8)[state_of_row]
 
     def _device_states(self) -> Hashes:
-        inventory = self._inventory
+        """Only the slots whose use has changed since the last call are hashed again."""
+        inventory, use = self._inventory, self._use_columns()
         if self._layout != inventory.layout:
             self._layout = inventory.layout
             self._traits = _mixed(np.ones(len(inventory), np.uint64), *self._fixed_columns())
             candidates = [self._matcher.candidates(exact) for exact in self._exact]
             masks = [mask for found in candidates for mask in (found.matches, found.errors) if mask is not None]
             self._relevant = np.logical_or.reduce(masks)
+            self._states, self._terms = np.zeros(len(inventory), np.uint64), np.zeros(len(inventory))
+            self._use, stale = [column.copy() for column in use], np.arange(len(inventory))
+        else:
+            differences = [now != before for now, before in zip(use, self._use, strict=True)]
+            stale = np.flatnonzero(reduce(np.logical_or, differences))
+        if len(stale):
+            for now, before in zip(use, self._use, strict=True):
+                before[stale] = now[stale]
+            states = self._states[stale] = _mixed(self._traits[stale], *(column[stale] for column in use))
+            # Sums of 40 bits are exact as floats, and do not depend on the order of the devices.
+            self._terms[stale] = (states >> np.uint64(24)) * self._relevant[stale]
+        return self._states
+
+    def _use_columns(self) -> list[NDArray[Any]]:
+        inventory = self._inventory
         columns: list[NDArray[Any]] = [inventory.taken]
         if inventory.counters_left:
             columns += [inventory.in_use, inventory.short_of_counters, inventory.counter_state]
         names = sorted({name for exact in self._exact for name in self._matcher.candidates(exact).consumes})
-        columns += [inventory.capacity[name] - inventory.consumed[name] for name in names]
-        return _mixed(self._traits, *columns)
+        return columns + [inventory.capacity[name] - inventory.consumed[name] for name in names]
 
     def _fixed_columns(self) -> Iterator[NDArray[Any]]:
         """All that the search can see of a device, apart from its use."""
