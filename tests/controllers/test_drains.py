@@ -5,7 +5,18 @@ import pytest
 from berth.model.errors import BadInput
 from berth.model.selectors import HOSTNAME, ZONE
 from tests.support.asking import homes
-from tests.support.checking import about, check, findings, nodes, resized, running, snapshot_of, unready, verdict
+from tests.support.checking import (
+    about,
+    check,
+    findings,
+    nodes,
+    resized,
+    revised,
+    running,
+    snapshot_of,
+    unready,
+    verdict,
+)
 from tests.support.objects import (
     budget_json,
     claim_json,
@@ -13,8 +24,11 @@ from tests.support.objects import (
     local_volume_json,
     node_json,
     pod_json,
+    resource,
     storage_class_json,
+    taint,
     toleration,
+    workload_json,
 )
 
 HALF = pod_json("", 2)
@@ -125,3 +139,35 @@ def test_lose_each_names_the_outage_and_its_pods():
 def test_a_flag_that_selects_nothing_is_an_error(flags, error):
     with pytest.raises(BadInput, match=error):
         check(nodes("a"), **flags)
+
+
+@pytest.mark.parametrize("surge", [0, 1])
+def test_a_successor_gets_the_daemon_sets_of_the_change_before_any_other_pod(surge):
+    cluster = [*nodes("a"), *running("Deployment", "web", "a", pod_json("", 3))]
+    small, large = (workload_json("DaemonSet", "agent", pod_json("", cpu)) for cpu in (1, 2))
+    flags = {"roll": "pool=main", "surge": surge}
+    assert homes(about("simulate", cluster, [small], **flags)) == {"agent-a-new": "a-new", "web-0": "a-new"}
+    assert findings(cluster, [large], **flags) == {"Deployment/default/web": "pods-unschedulable"}
+
+
+def test_a_successor_keeps_a_label_that_only_happens_to_equal_the_nodes_name():
+    cluster = [*nodes("a", zone="a"), *running("Deployment", "web", "a", pod_json("", nodeSelector={ZONE: "a"}))]
+    assert verdict(cluster, roll="pool=main") == "pass"
+
+
+def test_a_lost_node_needs_no_pod_of_a_daemon_set():
+    agent, *pods = running("DaemonSet", "agent", "ab", pod_json("", tolerations=[{"operator": "Exists"}]))
+    assert verdict([*nodes("ab"), agent, *pods], [revised(agent)], lose_each=HOSTNAME) == "pass"
+
+
+def test_a_node_in_the_change_keeps_its_status_and_its_taints_and_labels_take_effect():
+    def edited(**fields):
+        return [resource("v1", "Node", "a", **fields)]
+
+    agent = workload_json("DaemonSet", "agent", pod_json("", 4, nodeSelector={"agent": "yes"}))
+    cluster = [*nodes("a"), agent, *running("Deployment", "web", "a")]
+    assert verdict(cluster, [*edited(labels={"team": "x"}), workload_json("Job", "j")]) == "pass"
+    assert list(findings(cluster, edited(labels={"agent": "yes"}))) == ["DaemonSet/default/agent"]
+    assert list(findings(cluster, edited(spec={"taints": [taint("x", effect="NoExecute")]}))) == [
+        "Deployment/default/web"
+    ]

@@ -238,3 +238,54 @@ def test_a_scaled_objects_minimum_counts():
     spec = {"scaleTargetRef": {"name": "web"}, "minReplicaCount": 5}
     scaled = resource("keda.sh/v1alpha1", "ScaledObject", "web", spec=spec)
     assert verdict([*nodes("a"), *running("Deployment", "web", "aa")], [scaled]) == "fail"
+
+
+def hook(name, cpu, steps, kind="Job"):
+    made = workload_json("Job", name, pod_json("", cpu)) if kind == "Job" else pod_json(name, cpu)
+    made["metadata"]["annotations"] = {"helm.sh/hook": steps}
+    return made
+
+
+def test_hooks_run_alone_before_or_after_the_release_and_tests_not_at_all():
+    web = workload_json("Deployment", "web", pod_json("", 3))
+    idle = [hook("test", 9, "test", "Pod"), hook("cleanup", 9, "pre-delete")]
+    assert (
+        verdict(nodes("a"), [*idle, hook("one", 4, "pre-install"), hook("two", 4, "pre-install, test"), web]) == "pass"
+    )
+    assert findings(nodes("a"), [hook("after", 2, "post-upgrade"), web]) == {"Job/default/after": "pods-unschedulable"}
+
+
+def test_a_hook_before_the_release_cannot_use_what_the_release_frees():
+    web, *pods = running("Deployment", "web", "aa", pod_json("", 2))
+    change = [hook("migrate", 2, "pre-upgrade"), resized(web, 1)]
+    assert findings([*nodes("a"), web, *pods], change) == {"Job/default/migrate": "pods-unschedulable"}
+
+
+def with_a_disk(**driver):
+    claim = claim_json("data", "disk", metadata={"annotations": {"pv.kubernetes.io/bind-completed": "yes"}})
+    claim["spec"]["volumeName"] = "disk"
+    spec = {"accessModes": ["ReadWriteOnce"], "csi": {"driver": "disk.example.com", "volumeHandle": "1"}}
+    driver = resource("storage.k8s.io/v1", "CSIDriver", "disk.example.com", spec=driver)
+    return [*nodes("ab"), claim, resource("v1", "PersistentVolume", "disk", spec=spec), driver]
+
+
+def test_a_surge_pod_on_another_node_cannot_attach_a_read_write_once_volume():
+    web, pod = running("Deployment", "web", "a", pod_json("", 3, volumes=claim_volumes("data")))
+    (finding,) = check([*with_a_disk(), web, pod], [revised(web)])["findings"]
+    assert finding["kind"] == "rollout-stuck"
+    assert "cannot start: Multi-Attach error: it goes to b" in finding["message"]
+    assert verdict([*with_a_disk(attachRequired=False), web, pod], [revised(web)]) == "pass"
+    assert verdict([*with_a_disk(), web, pod], [revised(web, strategy=pace(1, 1))]) == "pass"
+    assert verdict([*with_a_disk(), web, pod], drain=("a",)) == "pass"
+
+
+def test_a_daemon_set_that_tolerates_a_dead_node_never_finishes():
+    dead = node_json("dead", taints=[taint("node.kubernetes.io/unreachable")])
+    dead["status"]["conditions"][0]["status"] = "Unknown"
+    agent = workload_json("DaemonSet", "agent", pod_json("", tolerations=[{"operator": "Exists"}]))
+    assert findings([*nodes("a"), dead], [agent]) == {"DaemonSet/default/agent": "pods-cannot-start"}
+
+
+def test_a_daemon_sets_finding_leaves_out_the_other_nodes():
+    (finding,) = check([*nodes("a"), node_json("b", 1)], [workload_json("DaemonSet", "d", pod_json("", 2))])["findings"]
+    assert finding["message"] == "default/d-b finds no node: 0/2 nodes are available: 1 Insufficient cpu"

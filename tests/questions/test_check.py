@@ -26,6 +26,8 @@ def job(**spec):
         ([resource("example.com/v1", "Db", "d", spec={"resources": {"limits": {"cpu": 1}}})], "Db d describes pods"),
         ([resource("helm.toolkit.fluxcd.io/v2", "HelmRelease", "h")], "HelmRelease h"),
         ([resource("v1", "ReplicationController", "r", spec={"template": TEMPLATE})], "ReplicationController r"),
+        ([resource("example.com/v1", "Search", "s", spec={"nodeSets": [{"count": 3}]})], "Search s describes pods"),
+        ([pod_json("p", nodeName="a")], "default/p names its node"),
         ([job(priorityClassName="gold")], 'PriorityClass "gold" is not in the input'),
         ([job(quantumLink=True)], "quantumLink is unknown"),
         ([pod_json("p", quantumLink=True)], "quantumLink is unknown"),
@@ -115,3 +117,18 @@ def test_in_markdown_a_name_stays_text(tmp_path):
     assert (len(lines), lines[2]) == (5, "**Not understood**")
     assert lines[4].startswith("- `` Fleet `@all`")
     assert lines[4].endswith("its kind makes ``")
+
+
+def test_files_in_the_wrong_order_do_not_pass():
+    assert check([job()], nodes("a"))["notUnderstood"] == [
+        "the cluster has no node: it comes first, and the change after it"
+    ]
+
+
+def test_a_forgotten_namespace_gets_a_hint():
+    answer = check(
+        [*nodes("a"), workload_json("Deployment", "web", namespace="shop")], [workload_json("Deployment", "web")]
+    )
+    assert answer["warnings"] == [
+        "Deployment/default/web is taken to be new. If it is to replace Deployment/shop/web, give -n shop"
+    ]

@@ -5,6 +5,7 @@ A pod that a controller has asked for is in one of these states:
     refused        by a quota or a LimitRange. It is asked for again whenever a quota has more to give.
     unscheduled    made, and not tried yet.
     unschedulable  tried, and without a node.
+    starting       on a node, where something keeps it from starting (`kubelets`).
     placed         on a node, and so ready: berth cannot know of a pod that crashes.
 
 A deleted pod frees what it had at once.
@@ -22,6 +23,7 @@ from berth.controllers.controller import Controller
 from berth.controllers.device_quotas import DeviceUsage
 from berth.controllers.disruption import Budgets
 from berth.controllers.inventory import Inventory
+from berth.controllers.kubelets import Kubelets, Obstacle
 from berth.controllers.limit_ranges import claim_objection
 from berth.controllers.quotas import Quotas
 from berth.controllers.template import Template
@@ -45,14 +47,18 @@ class ApiServer:
         self.refused: dict[str, Refused] = {}  # each by UID
         self.unscheduled: dict[str, Pod] = {}
         self.unschedulable: dict[str, Unschedulable | Waiting] = {}
+        self.starting: dict[str, tuple[Placed, Obstacle]] = {}
         self.placed: dict[str, Placed] = {}
         self.completed: list[Placed] = []
         self.made: set[str] = set()  # the UIDs of all that were asked for
         self.deletions = 0
+        self.lost_nodes: set[str] = set()
 
         self.controllers: dict[str, Controller] = {}  # by UID
         self.workloads: dict[Controller, Workload] = {}
         self.to_sync: dict[Controller, None] = {}  # those whose pods have changed, in order
+        self._kubelets = Kubelets(self.cluster, inventory.pods)
+        self._may_start = False  # a pod with claims has gone
         self._claims: set[str] = set()  # the keys of those that were admitted here
         self._templates: dict[str, Template] = {}  # by UID, where a quota may ask for them again
         self._barred: dict[Template, str] = {}  # why a quota refuses the object that would make its pods
@@ -94,8 +100,12 @@ class ApiServer:
         return known is not None and known.ready
 
     def suitable_nodes(self, pod: Pod) -> list[str]:
-        """Those whose labels and taints let the pod on."""
-        return self.cluster.nodes.names_of(self._engine.placer(self._now).nodes_for_shape(pod))
+        """Those whose labels and taints let the pod on, but for those that an outage has taken."""
+        names = self.cluster.nodes.names_of(self._engine.placer(self._now).nodes_for_shape(pod))
+        return [name for name in names if name not in self.lost_nodes]
+
+    def suits(self, pod: Pod, node: str) -> bool:
+        return self._engine.placer(self._now).suits_shape(pod, node)
 
     # ---- Making ----
 
@@ -139,7 +149,12 @@ class ApiServer:
         self.cluster.load(provisioner.provide(claim, owner))
         return ""
 
-    def retry_refused(self) -> None:
+    def retry(self) -> None:
+        """The pods that were refused or could not start, if a deletion may have helped them."""
+        if self._may_start:
+            self._may_start, starting, self.starting = False, self.starting, {}
+            for placed, _ in starting.values():
+                self.bind(placed)
         freed, self._freed_quota = self._freed_quota, set()
         for pod, template, _ in [entry for entry in self.refused.values() if entry.pod.namespace in freed]:
             del self.refused[pod.uid]
@@ -148,6 +163,9 @@ class ApiServer:
     def bind(self, placed: Placed) -> None:
         """The engine has put the pod on its node."""
         pod = placed.pod
+        if obstacle := self._kubelets.start(pod, placed.node):
+            self.starting[pod.uid] = placed, obstacle
+            return
         self.placed[pod.uid] = placed
         if self.budgets:
             self.budgets.count_healthy(pod, 1)
@@ -165,8 +183,9 @@ class ApiServer:
         was_healthy = pod.uid in self.placed or (pod.uid not in self.made and self._inventory.is_ready(pod))
         if self.budgets and was_healthy:
             self.budgets.count_healthy(pod, -1)
-        for state in (self.unscheduled, self.unschedulable, self.placed):
+        for state in (self.unscheduled, self.unschedulable, self.starting, self.placed):
             state.pop(pod.uid, None)
+        self._may_start |= bool(pod.claims)
         self.cluster.remove_pod(pod.uid)
         if reservation := self.cluster.reservations.get(pod.uid):
             self._engine.reservations.lift([reservation])
@@ -189,7 +208,7 @@ class ApiServer:
         if controller := self._controller_of(pod):
             controller.lost(controller.pods[pod.uid])
             self.to_sync[controller] = None
-        elif not (pod.terminating or (pod.belongs_to_its_node and not self.is_usable(pod.node_name))):
+        elif not pod.terminating:
             self.create_again(pod)
 
     def _controller_of(self, pod: Pod) -> Controller | None:

@@ -12,7 +12,7 @@ from berth.controllers.adapters.built_in import CRON_JOB, JOB, REPLICA_SET
 from berth.controllers.adapters.description import Description
 from berth.controllers.admission import Admission
 from berth.controllers.described import DescribedWorkload
-from berth.controllers.workload import Names, Workload, differ
+from berth.controllers.workload import Names, Timing, Workload, differ
 from berth.model import workloads
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
@@ -55,7 +55,7 @@ def _is_only_steered(old: PodTemplate, new: PodTemplate) -> bool:
 
 
 class CronJob(DescribedWorkload):
-    runs_on_a_schedule = True
+    timing = Timing.AFTER
 
     def __init__(self, written: Any, admission: Admission, names: Names) -> None:
         super().__init__(CRON_JOB, written, admission, names)

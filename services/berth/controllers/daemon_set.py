@@ -53,7 +53,7 @@ class DaemonSet(AppsWorkload):
     def new_pods(self, pods: Sequence[Pod]) -> list[tuple[Pod, Template]]:
         return []
 
-    def controller(self, api: Api, pods: Sequence[Pod]) -> Controller:
+    def controller(self, api: Api, pods: Sequence[Pod]) -> DaemonSetController:
         return DaemonSetController(self, api, pods)
 
 
@@ -74,15 +74,35 @@ class DaemonSetController(Controller):
         self._outdated: deque[tuple[str, Pod]] = deque()
         self._surging: dict[str, Pod] = {}  # by the new pod's UID: the old one
 
-        for node in nodes:
-            if present := on_node.pop(node, None):
-                if strategy.type != "OnDelete":
-                    self._plan_update(node, present)
-            elif not any(map(daemon_set.is_owner_of, api.pods_on(node))):  # a node to come brings its own
-                self._create_on(node)
+        for node in nodes if daemon_set.active else ():
+            if not (present := on_node.pop(node, None)):
+                self._cover(node)
+            elif strategy.type != "OnDelete":
+                self._plan_update(node, present)
         if daemon_set.rolls:
             for pod in chain(*on_node.values()):  # on a node that the template no longer selects, or with a new taint
                 self.delete(pod)
+
+    def _cover(self, node: str) -> None:
+        """A node that the estimator adds has its pod already."""
+        if not any(map(self._set.is_owner_of, self.api.pods_on(node))):
+            self._create_on(node)
+
+    def node_changed(self, node: str) -> None:
+        """It has joined, or has other labels or taints."""
+        is_waiting = any(_named_node(pod) == node for pod in self.unavailable.values())
+        if not is_waiting and self.api.suits(self._set.template.sample, node):
+            self._cover(node)
+
+    def node_left(self, node: str) -> None:
+        candidates = (*self.api.pods_on(node), *self.unavailable.values())
+        own = (pod for pod in candidates if pod.uid in self.pods and (pod.node_name or _named_node(pod)) == node)
+        gone = {pod.uid: pod for pod in own}
+        for pod in gone.values():
+            self.delete(pod)
+        if gone and self.has_pods_to_delete():
+            self._outdated = deque(entry for entry in self._outdated if entry[0] != node)
+            self._surging = {uid: old for uid, old in self._surging.items() if old.uid not in gone}
 
     def _plan_update(self, node: str, present: Sequence[Pod]) -> None:
         """Amid an update with a surge, a node has two pods."""
@@ -119,16 +139,6 @@ class DaemonSetController(Controller):
 
     def _may_update(self) -> bool:
         return len(self._surging) < self._surge if self._surge else len(self.unavailable) < self._max_unavailable
-
-    def lost(self, pod: Pod) -> None:
-        """The pod of a node that has gone is not made again."""
-        if self.api.is_usable(pod.node_name or _named_node(pod)):
-            super().lost(pod)
-            return
-        del self.pods[pod.uid]
-        self.unavailable.pop(pod.uid, None)
-        self._outdated = deque(entry for entry in self._outdated if entry[1].uid != pod.uid)
-        self._surging = {uid: old for uid, old in self._surging.items() if pod.uid not in (uid, old.uid)}
 
     def unmade(self) -> list[Pod]:
         return [self._set.pod(node) for node, _ in self._outdated]

@@ -34,7 +34,11 @@ class Deployment(AppsWorkload):
 
     @property
     def doubts(self) -> list[str]:
-        paused = ["it is paused, so its rollout does not begin"] if self.spec.paused and self.rolls else []
+        paused = (
+            ["it is paused, so its rollout does not begin; berth played it as if it were resumed"]
+            if self.spec.paused and self.rolls
+            else []
+        )
         return [*super().doubts, *paused]
 
     @property

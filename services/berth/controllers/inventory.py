@@ -24,6 +24,7 @@ class Inventory:
     provisioner: Provisioner
     new_pods: Collection[str]  # the UIDs of the pending pods that the change brings
     new_claims: Mapping[str, VolumeClaim]  # by key: the unbound claims that the change brings
+    changed_nodes: Sequence[str]  # those that the change brings or alters
     is_ready: Callable[[Pod], bool]
     written_spec: Callable[[Pod], PodSpec | None]  # a snapshot has none
 

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from berth.controllers.api_server import ApiServer
+from berth.controllers.daemon_set import DaemonSetController
 from berth.engine.state.budgets import budgets_of
-from berth.engine.state.cluster import Cluster
 from berth.engine.state.node_slices import copy_devices
 from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod
+from berth.model.selectors import HOSTNAME
 from berth.model.storage import AttachLimits
 
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", "NoSchedule")
+_NAMES_A_NODE = re.compile(r"(host|node)-?(name|id)?$", re.IGNORECASE)  # a label's key, such as a CSI driver's
 
 
 def cordoned(node: Node) -> Node:
@@ -57,32 +60,55 @@ class Drain:
         return [(pod, node) for queue in self._queues.values() for pod, node in queue if self._api.node_of(pod) == node]
 
 
-def lose(api: ApiServer, nodes: Sequence[Node]) -> list[Pod]:
+def lose(api: ApiServer, nodes: Sequence[Node]) -> None:
     """Lost nodes stay in the cluster, as in a real outage, so their zone is still a domain for spread rules."""
-    pods = []
     for node in nodes:
         api.cluster.apply(replace(node, taints=(*node.taints, _UNREACHABLE), allocatable={}, ready=False, created=0.0))
-        pods += [pod for pod in api.cluster.pods_on(node.name) if not pod.belongs_to_its_node]
+        api.lost_nodes.add(node.name)
+
+
+def vacate(api: ApiServer, node: str) -> list[Pod]:
+    """The node has failed or is removed. Returns the pods that need another."""
+    for controller in _daemon_sets(api):
+        controller.node_left(node)
+    pods = api.pods_on(node)
     for pod in pods:
+        if pod.belongs_to_its_node:
+            api.delete(pod)
+        else:
+            api.disrupt(pod)
+    return [pod for pod in pods if not pod.belongs_to_its_node]
+
+
+def follow_change(api: ApiServer, node: Node) -> list[Pod]:
+    """The change brings or alters the node. Returns the pods that a NoExecute taint drives off it."""
+    taints = [taint for taint in node.taints if taint.effect == "NoExecute"]
+    pods = [pod for pod in api.pods_on(node.name) if not pod.belongs_to_its_node] if taints and node.ready else []
+    driven_off = [pod for pod in pods if not all(map(pod.shape.tolerates, taints))]
+    for pod in driven_off:
         api.disrupt(pod)
-    return pods
+    for controller in _daemon_sets(api):
+        controller.node_changed(node.name)
+    return driven_off
 
 
-def remove(api: ApiServer, node: Node) -> None:
-    """A pod that tolerates the cordon may have come back to it."""
-    pods = api.cluster.pods_on(node.name)
-    api.cluster.delete(Node, node.name)
-    for pod in pods:
-        api.disrupt(replace(pod, node_name=node.name))
+def _daemon_sets(api: ApiServer) -> list[DaemonSetController]:
+    return [controller for controller in api.workloads if isinstance(controller, DaemonSetController)]
 
 
-def join_like(cluster: Cluster, node: Node, daemons: Sequence[Pod]) -> None:
-    """A new node like this one, with a name of its own, and the pods that belong to each such node."""
-    name = f"{node.name}-new"
+def unmanaged_daemons(api: ApiServer, node: str) -> list[Pod]:
+    """The node's own pods that no controller of the rehearsal would make on a node like it."""
+    return [pod for pod in api.pods_on(node) if pod.belongs_to_its_node and pod.uid not in api.controllers]
+
+
+def join_like(api: ApiServer, node: Node, daemons: Sequence[Pod]) -> None:
+    """A new node like this one, with a name of its own, copies of `daemons`, and a pod of each other DaemonSet."""
+    cluster, name = api.cluster, f"{node.name}-new"
     while name in cluster.nodes.rows:
         name += "-new"
-    own_values = {node.name, node.labels.get("kubernetes.io/hostname")}
-    labels = {key: name if value in own_values else value for key, value in node.labels.items()}
+    own_values = {node.name, node.labels.get(HOSTNAME)}
+    own_keys = [key for key, value in node.labels.items() if value in own_values and _NAMES_A_NODE.search(key)]
+    labels = node.labels | dict.fromkeys(own_keys, name)
     taints = tuple(taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
     cluster.apply(replace(node, name=name, labels=labels, taints=taints, cordoned=False, ready=True, created=0.0))
     if limits := cluster.objects(AttachLimits).get(node.name):
@@ -91,3 +117,5 @@ def join_like(cluster: Cluster, node: Node, daemons: Sequence[Pod]) -> None:
     for daemon in daemons:
         of_new_node = replace(daemon.with_new_claims(), uid=f"{daemon.uid} on {name}", node_name=name, allocations=())
         cluster.apply(of_new_node)
+    for controller in _daemon_sets(api):
+        controller.node_changed(name)

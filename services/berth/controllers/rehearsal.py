@@ -1,9 +1,10 @@
 """Plays a change through, as the controllers and the scheduler would carry it out. It goes in these acts:
 
 1. A workload whose earlier version lacks pods, as in a file that was written by hand, gets those first.
-2. The nodes are lost or cordoned, the change is applied, and the drain begins.
-3. Each CronJob of the change has one run, alone.
-4. The nodes to roll are replaced, one after another.
+2. Each hook that goes before a release runs, alone.
+3. The nodes are lost or cordoned, the change is applied, and the drain begins.
+4. Each other hook, and each CronJob of the change, runs alone.
+5. The nodes to roll are replaced, one after another.
 
 Each act goes in rounds until nothing moves: the controllers and the drain do what they may, and the scheduler tries
 the pods that wait. Whatever is not running then is stuck. The cluster is changed, so rehearse inside `what_if`.
@@ -18,9 +19,10 @@ from typing import NamedTuple
 from berth.controllers import nodes
 from berth.controllers.api_server import ApiServer
 from berth.controllers.controller import Controller
+from berth.controllers.daemon_set import DaemonSet
 from berth.controllers.inventory import Inventory
 from berth.controllers.scheduling_queue import SchedulingQueue
-from berth.controllers.workload import Workload
+from berth.controllers.workload import Timing, Workload
 from berth.engine.engine import Engine
 from berth.model.decision import Decision, Placed, Unschedulable
 from berth.model.node import Node
@@ -74,36 +76,46 @@ class Rehearsal:
 
         self.controllers: dict[Workload, Controller] = {}
         self.preempted: list[tuple[Pod, Pod]] = []  # each victim, and for whom
-        self.displaced: list[tuple[Pod, str]] = []  # by a drain, each with its node; or by an outage, with none
-        self.finished_runs: list[Placed] = []  # of the CronJobs
+        self.displaced: list[
+            tuple[Pod, str]
+        ] = []  # by a drain, each with its node; or by an outage or a taint, with none
+        self.finished_runs: list[Placed] = []  # of hooks and CronJobs
         self.refused_claims: dict[str, str] = {}  # by key: why
         self.nodes_rolled = 0
         self.takes_steps = False  # some pod had to wait for another to run
         self._stuck_runs: list[Stuck] = []
 
     def run(self, workloads: Sequence[Workload], pending: Sequence[Pod]) -> None:
-        api, lasting = self.api, [workload for workload in workloads if not workload.runs_on_a_schedule]
+        api, lasting = self.api, [workload for workload in workloads if workload.timing is Timing.WITH_THE_CHANGE]
         pods_before = self._make_earlier_versions(lasting)
-
         for key, claim in self._inventory.new_claims.items():
             if why := api.create_claim(claim, f"PersistentVolumeClaim {key}"):
                 self.refused_claims[key] = why
+        self._run_each_alone(workloads, Timing.BEFORE)
+
         for pod in pending:
             if pod.uid in self._inventory.new_pods:
                 api.create(pod, None)
             else:
                 api.unscheduled[pod.uid] = pod
+        nodes.lose(api, self._nodes(self._disturbance.lose))
         for workload in lasting:
             self._start(workload, pods_before.get(workload, workload.live))
-        self.displaced += [(pod, "") for pod in nodes.lose(api, self._nodes(self._disturbance.lose))]
+        self._follow_changed_nodes()
+        self.displaced += [(pod, "") for node in self._disturbance.lose for pod in nodes.vacate(api, node)]
         self._begin_drain(self._disturbance.drain)
         self._settle(last=True)
 
-        for workload in workloads:
-            if workload.runs_on_a_schedule:
-                self._run_once(workload)
+        self._run_each_alone(workloads, Timing.AFTER)
         if self._disturbance.roll and not self._drain.blocked():
             self._roll()
+
+    def _follow_changed_nodes(self) -> None:
+        changed = self._nodes([name for name in self._inventory.changed_nodes if name not in self.api.lost_nodes])
+        for workload in self._inventory.workloads if changed else ():
+            if isinstance(workload, DaemonSet) and not workload.active:
+                self.api.start(workload, workload.live)
+        self.displaced += [(pod, "") for node in changed for pod in nodes.follow_change(self.api, node)]
 
     def _nodes(self, names: Sequence[str]) -> list[Node]:
         return [node for name in names if (node := self.api.cluster.nodes.get(name))]
@@ -135,34 +147,44 @@ class Rehearsal:
         self._drain = nodes.Drain(self.api, self._nodes(names))
         self.displaced += self._drain.pods
 
-    def _run_once(self, workload: Workload) -> None:
-        """CronJobs seldom all run at the same time."""
-        controller = self._start(workload, [])
-        self._settle(last=True)
-        self.takes_steps = True
-        self._stuck_runs += [stuck for stuck in self._without_a_node() if stuck.workload is workload]
-        for pod in list(controller.pods.values()):
-            self.finished_runs += filter(None, [self.api.placed.get(pod.uid)])
-            controller.delete(pod)
+    def _run_each_alone(self, workloads: Sequence[Workload], timing: Timing) -> None:
+        """Hooks run one after another, and CronJobs seldom all at the same time."""
+        for workload in (workload for workload in workloads if workload.timing is timing):
+            controller = self._start(workload, [])
+            self._settle(last=True)
+            self.takes_steps = True
+            self._stuck_runs += [stuck for stuck in self._not_running() if stuck.workload is workload]
+            for pod in list(controller.pods.values()):
+                self.finished_runs += filter(None, [self.api.placed.get(pod.uid)])
+                controller.delete(pod)
 
     def _roll(self) -> None:
         """Each node's successor joins `surge` nodes ahead of it, or with no surge once it has gone."""
-        cluster, surge, old = self.api.cluster, self._disturbance.surge, self._nodes(self._disturbance.roll)
-        daemons = {node.name: [pod for pod in cluster.pods_on(node.name) if pod.belongs_to_its_node] for node in old}
+        surge, old = self._disturbance.surge, self._nodes(self._disturbance.roll)
+        daemons = {node.name: nodes.unmanaged_daemons(self.api, node.name) for node in old}
         self.takes_steps = True
         for node in old[:surge]:
-            nodes.join_like(cluster, node, daemons[node.name])
+            self._join_like(node, daemons[node.name])
         for place, node in enumerate(old):
             self._begin_drain([node.name])
             self._settle(last=False)
             if self._drain.blocked():
                 break
-            nodes.remove(self.api, node)
+            nodes.vacate(self.api, node.name)  # a pod that tolerates the cordon may have come back
+            self.api.cluster.delete(Node, node.name)
             self.nodes_rolled += 1
             for next_node in old[place + surge : place + surge + 1]:
-                nodes.join_like(cluster, next_node, daemons[next_node.name])
+                self._join_like(next_node, daemons[next_node.name])
             self._settle(last=False)
         self._settle(last=True)
+
+    def _join_like(self, node: Node, daemons: Sequence[Pod]) -> None:
+        """DaemonSets' pods tolerate a node that is still starting, so they get there before any other."""
+        nodes.join_like(self.api, node, daemons)
+        first = [pod for pod in self.api.unscheduled.values() if pod.belongs_to_its_node]
+        for pod in first:
+            del self.api.unscheduled[pod.uid]
+        self._record(self._schedule(first) if first else [])
 
     def _settle(self, *, last: bool) -> None:
         api, rounds = self.api, 0
@@ -183,8 +205,8 @@ class Rehearsal:
             for controller in controllers:
                 controller.sync()
             self._drain.sync()
+            api.retry()
             if not api.to_sync:
-                api.retry_refused()
                 return
 
     def _record(self, decisions: Sequence[Decision]) -> None:
@@ -233,11 +255,13 @@ class Rehearsal:
         return [*self.api.completed, *self.api.placed.values(), *self.finished_runs]
 
     def stuck(self) -> list[Stuck]:
-        return [*self._without_a_node(), *self._stuck_runs, *self._unmade(), *self._not_evicted()]
+        return [*self._not_running(), *self._stuck_runs, *self._unmade(), *self._not_evicted()]
 
-    def _without_a_node(self) -> Iterator[Stuck]:
+    def _not_running(self) -> Iterator[Stuck]:
         for refusal in self.api.unschedulable.values():
             yield Stuck(refusal.pod, refusal.reason, refusal.message, self.workload_of(refusal.pod))
+        for placed, obstacle in self.api.starting.values():
+            yield Stuck(placed.pod, *obstacle, self.workload_of(placed.pod))
         for pod, _, why in self.api.refused.values():
             yield Stuck(pod, FAILED_CREATE, why, self.workload_of(pod))
 

@@ -6,6 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from enum import Enum, auto
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -22,6 +23,14 @@ from berth.model.selectors import Selector
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.selectors import selector
 from berth.model.wire.workloads import namespace_of
+
+
+class Timing(Enum):
+    """When a workload's pods run. Those that run before or after the change end again."""
+
+    BEFORE = auto()
+    WITH_THE_CHANGE = auto()
+    AFTER = auto()
 
 
 class Bounds(NamedTuple):
@@ -53,7 +62,7 @@ class Names:
 
 class Workload(ABC):
     selector: Selector
-    runs_on_a_schedule = False  # its pods come later, and end
+    timing = Timing.WITH_THE_CHANGE
 
     def __init__(self, written: Any, admission: Admission, names: Names) -> None:
         self.written, self.admission, self.names = written, admission, names

@@ -15,16 +15,17 @@ from berth.controllers.inventory import Inventory
 from berth.controllers.provisioning import Provisioner
 from berth.controllers.schema import QuotaJson
 from berth.controllers.template import new_claim
-from berth.controllers.workload import Workload, required_template
+from berth.controllers.workload import Timing, Workload, required_template
 from berth.engine.state.indexes import SelectorIndex
 from berth.manifests.budgets import completed, needs_completing
 from berth.manifests.extras import ADMISSION_RULES
+from berth.manifests.hooks import timing_of
 from berth.manifests.pod_groups import priority_warnings
 from berth.manifests.pods import PodBuilder
 from berth.manifests.reader import Found, Reader
 from berth.manifests.readiness import Readiness
 from berth.manifests.unknown_fields import UnknownFieldUse, unknown_field_uses
-from berth.manifests.versions import after_applying, still_bound
+from berth.manifests.versions import after_applying, applied_to
 from berth.manifests.workloads import WorkloadFinder
 from berth.model.errors import BadInput
 from berth.model.kinds import source_for
@@ -99,6 +100,8 @@ class _Assembly:
 
     def _add_pods(self, builder: PodBuilder) -> None:
         for key, found in self._of("Pod").items():
+            if found.in_change and not timing_of(found):
+                continue
             try:
                 self.result.pods.append(builder.build(key, found))
             except BadInput as error:
@@ -116,7 +119,7 @@ class _Assembly:
         with self._reader.locating(found):
             obj = self._built(found)
             if obj and found.in_change and found.earlier and (earlier := self._built(found.earlier)):
-                obj = still_bound(earlier, obj)
+                obj = applied_to(earlier, obj)
             self.result.objects += filter(None, [obj])
 
     def _built(self, found: Found) -> Object | None:
@@ -143,6 +146,7 @@ class _Assembly:
             provisioner=Provisioner(result.objects, result.warnings),
             new_pods=self._new_pods(),
             new_claims=self._new_claims(),
+            changed_nodes=[name for name, found in self._of("Node").items() if found.in_change],
             is_ready=Readiness(result.pods, found_pods),
             written_spec=self._written_spec,
         )
@@ -178,7 +182,7 @@ class _Assembly:
         result = self.result
         for template in () if _is_at_rest(workload) else workload.templates:
             _ = template.sample  # so that a fault in it is named with its file
-        if workload.runs_on_a_schedule and not (workload.active or found.existing or found.in_change):
+        if workload.kind == "CronJob" and not (workload.active or found.existing or found.in_change):
             result.warnings.append("the pods of CronJobs that have not started are not counted")
         if not workload.active:
             return
@@ -186,7 +190,7 @@ class _Assembly:
         result.not_understood += doubts if workload.changed else []
         result.warnings += [f"{workload.id}: {note}" for note in (*workload.not_understood, *workload.notes)]
         result.objects += filter(None, [workload.spread_by()])
-        if not workload.runs_on_a_schedule:
+        if workload.timing is Timing.WITH_THE_CHANGE:
             self._add_its_pods(workload)
 
     def _add_its_pods(self, workload: Workload) -> None:

@@ -15,18 +15,28 @@ _HARMLESS_GROUPS = {
     "kyverno.io",
     "constraints.gatekeeper.sh",
     "metrics.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "berth.dev",
 }
-_HELM_RELEASES = "helm.toolkit.fluxcd.io", "helm.cattle.io"  # they stand for whatever their charts hold
+# They stand for whatever their charts or repositories hold.
+_RELEASE_KINDS = {"HelmRelease", "HelmChart", "Kustomization", "Application", "ApplicationSet"}
+_OPERATORS_FIELDS = {"replicas", "instances", "nodeSets", "image", "imageName"}
 
 
-def describes_pods(raw: Json, api_version: str) -> bool:
-    """It has a pod template, or, as the objects of most operators have, a container's resources."""
-    group, text = api_version.rpartition("/")[0], bytes(raw)
-    if group in _HELM_RELEASES:
-        return True
-    if group in _HARMLESS_GROUPS or not (b'"containers"' in text or b'"resources"' in text):
+def describes_pods(raw: Json, api_version: str, kind: str) -> bool:
+    """It has a pod template, or is a custom resource with what an operator needs to make pods."""
+    group = api_version.rpartition("/")[0]
+    is_custom = "." in group
+    if group in _HARMLESS_GROUPS or not (is_custom or b'"containers"' in bytes(raw)):
         return False
-    return any(is_pod_spec(inner) or _has_resources(inner) for inner in dicts_in(decode_loosely(raw)))
+    if is_custom and kind in _RELEASE_KINDS:
+        return True
+    document = decode_loosely(raw)
+    body = [value for name, value in document.items() if name not in ("metadata", "status")]
+    return any(
+        is_pod_spec(inner) or (is_custom and (_has_resources(inner) or inner.keys() & _OPERATORS_FIELDS))
+        for inner in dicts_in(body)
+    )
 
 
 def _has_resources(container: dict[str, Any]) -> bool:

@@ -28,7 +28,7 @@ from berth.model.wire.pod_schema import PodJson
 from berth.model.wire.selectors import Name
 
 IN_A_CALL = "objects"  # the origin of what comes over gRPC
-_STORAGE_KINDS = "PersistentVolume", "PersistentVolumeClaim"
+_KINDS_WITH_A_PAST = "Node", "PersistentVolume", "PersistentVolumeClaim"  # a later version does not replace them whole
 _OWN_KINDS = "Deployment", "Job", "CronJob", "ResourceQuota", "HorizontalPodAutoscaler", *ADMISSION_RULES
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -213,7 +213,7 @@ class Reader:
         if known.namespaced:
             metadata.namespace = metadata.namespace or self.namespace
         key = f"{metadata.namespace}/{metadata.name}" if known.namespaced else metadata.name
-        earlier = of_kind.get(key) if (extra or kind in _STORAGE_KINDS) and not self._existing else None
+        earlier = of_kind.get(key) if (extra or kind in _KINDS_WITH_A_PAST) and not self._existing else None
         if earlier and earlier.in_change == self._in_change:
             earlier = earlier.earlier or earlier
         of_kind[key] = Found(written, raw, self._origin, self._existing, earlier, self._in_change)
@@ -255,7 +255,7 @@ class Reader:
 
     def _note_other_kind(self, raw: Json, api_version: str, kind: str) -> None:
         """One that a cluster has already, as its UID shows, has made its pods."""
-        if self._existing or not describes_pods(raw, api_version):
+        if self._existing or not describes_pods(raw, api_version, kind):
             return
         if self._in_change or "uid" not in _metadata_in(raw):
             self._doubt(f"{kind} {_name_in(raw)} describes pods, but berth does not know which pods its kind makes")

@@ -8,25 +8,20 @@ from typing import Any
 from msgspec.structs import replace
 
 from berth.manifests.applying import applied, last_applied, saved_hashes, unchanged_hashes
+from berth.manifests.hooks import is_hook
 from berth.manifests.pod_templates import template_hash
 from berth.manifests.reader import Found, Reader
 from berth.model.errors import BadInput
+from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.storage import Volume, VolumeClaim
 from berth.model.wire.base import decode_loosely
 from berth.model.wire.decoding import from_document
 
-# Helm and Argo CD delete such an object and make it anew.
-_HOOKS = "helm.sh/hook", "argocd.argoproj.io/hook"
-
 
 def has_manifest(found: Found) -> bool:
     """Not if there is only the model's object, as from a running berth."""
     return not isinstance(found.written, Object)
-
-
-def is_hook(found: Found) -> bool:
-    return found.in_change and any(key in (found.written.metadata.annotations or ()) for key in _HOOKS)
 
 
 def earlier_version(found: Found) -> Found | None:
@@ -90,8 +85,11 @@ def replica_sets_amid_rollouts(reader: Reader) -> dict[str, list[Found]]:
     return by_deployment
 
 
-def still_bound(earlier: Object, later: Object) -> Object:
-    """Applying a claim or a volume again does not part the two."""
+def applied_to(earlier: Object, later: Object) -> Object:
+    """A manifest leaves a node its status, and does not part a claim and its volume."""
+    if isinstance(earlier, Node) and isinstance(later, Node) and not later.allocatable:
+        labels, cordoned = earlier.labels | later.labels, earlier.cordoned or later.cordoned
+        return replace(earlier, labels=labels, taints=later.taints or earlier.taints, cordoned=cordoned)
     if isinstance(earlier, VolumeClaim) and isinstance(later, VolumeClaim) and later.volume in ("", earlier.volume):
         return earlier if earlier.volume or earlier.uid else later
     if isinstance(earlier, Volume) and isinstance(later, Volume) and earlier.claim and not later.claim:

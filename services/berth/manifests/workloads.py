@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from berth.controllers.admission import Admission
 from berth.controllers.deployment import Deployment
-from berth.controllers.workload import Bounds, Names, Workload
+from berth.controllers.workload import Bounds, Names, Timing, Workload
 from berth.engine.state.indexes import SelectorIndex
 from berth.manifests.extras import AUTOSCALERS, EXTRAS, Extra
+from berth.manifests.hooks import is_hook, timing_of
 from berth.manifests.reader import Found, Reader
 from berth.manifests.versions import (
     after_applying,
     changes_a_template,
     earlier_version,
     has_manifest,
-    is_hook,
     replica_sets_amid_rollouts,
     restored_revision,
 )
@@ -43,7 +43,7 @@ class WorkloadFinder:
         self.workloads: dict[Workload, Found] = {}
         present = {_key_of(found) for _, found in self._candidates()}
         for extra, found in self._candidates():
-            if _makes_its_own_pods(extra, found, present):
+            if _makes_its_own_pods(extra, found, present) and timing_of(found):
                 with reader.locating(found):
                     self.workloads[self._build(extra, found)] = found
         self._give_out_pods()
@@ -85,6 +85,8 @@ class WorkloadFinder:
         if earlier_source and not found.in_change:
             earlier = earlier or found
         workload = extra.workload(_with_template(extra, written, source), self._admission, self._names)
+        if workload.kind == "Job":
+            workload.timing = timing_of(found) or workload.timing
         workload.bounds = autoscaler.bounds if autoscaler else None
         if earlier and _has_template(earlier):
             workload.before = extra.workload(
@@ -131,7 +133,9 @@ class WorkloadFinder:
         elif not found.existing:
             workload.changed = found.in_change
             self._compare_with_its_pods(workload, found)
-        lacks_pods = not (earlier.existing or workload.runs_on_a_schedule) and workload.wanted > len(workload.live)
+        lacks_pods = (
+            not earlier.existing and workload.timing is Timing.WITH_THE_CHANGE and workload.wanted > len(workload.live)
+        )
         workload.active = workload.changed or lacks_pods
 
     def _compare_with_its_pods(self, workload: Workload, found: Found) -> None:

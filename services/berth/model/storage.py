@@ -75,6 +75,7 @@ class AttachLimits(Object, frozen=True, kw_only=True):
 class Driver(Object, frozen=True, kw_only=True):
     reports_capacity: bool = False
     must_be_installed: bool = False  # preventPodSchedulingIfMissing
+    attaches: bool = True  # attachRequired
 
 
 class Capacity(Object, frozen=True, kw_only=True):

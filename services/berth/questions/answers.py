@@ -319,7 +319,7 @@ class SimulateAnswer(_Json, kw_only=True):
 
 
 class GateFinding(_Json, kw_only=True):
-    kind: str  # rollout-stuck, pods-unschedulable, pods-refused, drain-stuck, pod-lost or apply-refused
+    kind: str  # docs/check.md lists them
     object: str  # KIND/NAMESPACE/NAME, or Node/NAME
     message: str
     pods: list[str]

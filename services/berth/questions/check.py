@@ -9,15 +9,13 @@ from berth.controllers.scaling_up import try_replicas
 from berth.controllers.workload import Workload
 from berth.engine.placement.options import Options
 from berth.model.errors import BadInput
-from berth.model.outage import Outage
-from berth.model.pod import Pod
 from berth.questions.answers import CheckAnswer, CheckedWorkload
+from berth.questions.doubts import doubts_about_the_input, likely_mistakes, unknown_schedulers
 from berth.questions.findings import Findings
 from berth.questions.requests import CheckRequest
 from berth.questions.what_if import disturbances, rehearse, stuck_before
 from berth.questions.world import World
 
-_ALWAYS_THERE = "default-scheduler", "berth"
 _MOST_TRIED_REPLICAS = 20_000  # of an autoscaler's maximum
 
 
@@ -40,7 +38,8 @@ class _Check:
         self._findings.add_refused_changes(self._changed)
         for loss, disturbance in list(disturbances(world, self._request)):
             self._rehearse(loss, disturbance)
-        self._doubt_the_input()
+        self._not_understood += doubts_about_the_input(world, self._request)
+        world.warnings += likely_mistakes(world, self._changed)
         findings = self._findings.all
         not_understood = list(dict.fromkeys([*self._not_understood, *self._findings.not_understood]))
         return CheckAnswer(
@@ -61,6 +60,10 @@ class _Check:
         self._findings.add(rehearsal, [entry for entry in stuck if self._is_new(entry)], disturbance, loss)
         lost = [pod.key for pod, node in rehearsal.displaced if not (node or pod.owner)]
         world.warnings += [f"{key} has no controller, so nothing would make it again" for key in lost]
+        if disturbance.lose and any(pod.owner and pod.owner.kind == "StatefulSet" for pod, _ in rehearsal.displaced):
+            world.warnings.append(
+                "a lost StatefulSet pod is made again only once its node is deleted or out of service"
+            )
 
     def _is_new(self, entry: Stuck) -> bool:
         return bool(entry.workload and entry.workload.changed) or entry.pod.uid not in self._stuck_before
@@ -81,7 +84,8 @@ class _Check:
                 self._try_its_maximum(rehearsal, workload)
         if victims := [victim.key for victim, _ in rehearsal.preempted]:
             world.warnings.append(f"{len(victims):,} pod(s) would be preempted, such as {victims[0]}")
-        self._doubt_schedulers([placed.pod for placed in rehearsal.placed() if placed.pod.uid in rehearsal.api.made])
+        made = (placed.pod for placed in rehearsal.placed() if placed.pod.uid in rehearsal.api.made)
+        self._not_understood += unknown_schedulers(world, made)
 
     def _try_its_maximum(self, rehearsal: Rehearsal, workload: Workload) -> None:
         world, bounds = self._world, workload.bounds
@@ -99,26 +103,3 @@ class _Check:
             world.warnings.append(
                 f"{bounds.autoscaler} may scale {workload.id} to {bounds.most:,}, but {fitting:,} fit: {stopped_by}"
             )
-
-    def _doubt_schedulers(self, made: list[Pod]) -> None:
-        """Other projects' workloads bring their schedulers with them."""
-        built_in = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob")
-        users = {pod.scheduler_name: pod for pod in made if not pod.owner or pod.owner.kind in built_in}
-        unknown = users.keys() - {*_ALWAYS_THERE, *self._world.config.scheduler_names}
-        if unknown:
-            unknown -= {pod.scheduler_name for pod in self._world.input.pods if pod.node_name}
-        for name in sorted(unknown):
-            self._not_understood.append(f'{users[name].key} names the scheduler "{name}", which has bound no pod here')
-
-    def _doubt_the_input(self) -> None:
-        world, request, reader = self._world, self._request, self._world.reader
-        if not (reader.changed_objects or request.drain or request.roll or request.lose or request.lose_each):
-            self._not_understood.append("the change is empty: give it with -f, after the cluster")
-        self._not_understood += [outage.warning for outage in world.cluster.objects(Outage).values()]
-        if any(extender.filter_verb for extender in world.config.extenders) and not request.call_extenders:
-            self._not_understood.append("an extender that filters nodes was not asked: use --call-extenders")
-        for pod in world.input.pods:
-            if pod.uid in world.input.inventory.new_pods:
-                self._not_understood += [
-                    f"{pod.key}: the field {path} is unknown to berth" for path in pod.unknown_fields
-                ]

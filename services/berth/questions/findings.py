@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
+from berth.controllers.kubelets import FAILED_ATTACH, NODE_NOT_READY
 from berth.controllers.rehearsal import (
     EVICTION_BLOCKED,
     FAILED_CREATE,
@@ -17,6 +19,9 @@ from berth.questions.answers import GateFinding
 
 # A pod that waits for such a reason may well run: another scheduler, a controller or a later berth decides.
 _UNDECIDED = "Unsupported", "SchedulingGated", "WaitingForKind", "SchedulerError"
+_FATES = {FAILED_CREATE: "is refused", NODE_NOT_READY: "cannot start", FAILED_ATTACH: "cannot start"}
+_KINDS = {FAILED_CREATE: "pods-refused", NODE_NOT_READY: "pods-cannot-start", FAILED_ATTACH: "pods-cannot-start"}
+_OTHER_NODES = re.compile(r"\d+ node\(s\) didn't satisfy plugin\(s\) \[NodeAffinity\](, |\.$)")
 
 
 class Findings:
@@ -64,7 +69,7 @@ class Findings:
         if progress := controller.progress() if controller else "":
             kind, message = "rollout-stuck", f"the rollout stops at {progress}. {cause}" if causes else cause
         else:
-            kind = "pods-refused" if first.reason == FAILED_CREATE else "pods-unschedulable"
+            kind = _KINDS.get(first.reason, "pods-unschedulable")
             message = f"{len(entries):,} pods would not run. {cause}" if len(entries) > 1 else cause
         self._add(kind, owner, message, entries, loss)
 
@@ -86,7 +91,7 @@ def _owner_of(entry: Stuck) -> str:
 
 
 def _verb(rehearsal: Rehearsal, entry: Stuck) -> str:
-    uid, fate = entry.pod.uid, "is refused" if entry.reason == FAILED_CREATE else "finds no node"
+    uid, fate = entry.pod.uid, _FATES.get(entry.reason, "finds no node")
     if preemptor := next((pod for victim, pod in rehearsal.preempted if victim.uid == uid), None):
         return f"is preempted by {preemptor.key}, and its replacement {fate}"
     if any(pod.uid == uid for pod, _ in rehearsal.displaced):
@@ -106,5 +111,7 @@ def _why_it_stalls(rehearsal: Rehearsal, disturbance: Disturbance, entries: list
 
 
 def _short(message: str) -> str:
-    """Without the reasons why preemption does not help, which only repeat the others."""
-    return message.partition(" preemption: ")[0]
+    """Without why preemption does not help, and without the nodes that a DaemonSet's pod is not meant for."""
+    message = message.partition(" preemption: ")[0]
+    shorter = _OTHER_NODES.sub("", message).rstrip(", ")
+    return message if shorter.endswith(":") else shorter

@@ -83,8 +83,8 @@ def needs_controllers(world: World, disturbance: Disturbance) -> bool:
     """Whether there is more to do than to place the pending pods."""
     inventory = world.input.inventory
     is_disturbed = disturbance.lose or disturbance.drain or disturbance.roll
-    is_admitted = inventory.new_claims or (inventory.new_pods and inventory.quotas)
-    return bool(is_disturbed or is_admitted or any(workload.active for workload in inventory.workloads))
+    has_new_objects = inventory.changed_nodes or inventory.new_claims or (inventory.new_pods and inventory.quotas)
+    return bool(is_disturbed or has_new_objects or any(workload.active for workload in inventory.workloads))
 
 
 def rehearse(

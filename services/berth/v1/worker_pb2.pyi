@@ -383,7 +383,9 @@ class GateFinding(_message.Message):
     PODS_FIELD_NUMBER: _builtins.int
     LOSE_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"rollout-stuck", "pods-unschedulable", "pods-refused", "drain-stuck", "pod-lost" or "apply-refused"."""
+    """"rollout-stuck", "pods-unschedulable", "pods-refused", "pods-cannot-start", "drain-stuck", "pod-lost" or
+    "apply-refused".
+    """
     object: _builtins.str
     """KIND/NAMESPACE/NAME, or Node/NAME."""
     message: _builtins.str

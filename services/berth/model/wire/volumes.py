@@ -185,6 +185,7 @@ def build_limits(written: LimitsJson) -> storage.AttachLimits:
 
 
 class DriverSpec(Wire):
+    attach_required: bool = True
     storage_capacity: bool = False
     prevent_pod_scheduling_if_missing: bool = False
 
@@ -196,6 +197,7 @@ class DriverJson(Resource):
 def build_driver(written: DriverJson) -> storage.Driver:
     return storage.Driver(
         name=written.metadata.name,
+        attaches=written.spec.attach_required,
         reports_capacity=written.spec.storage_capacity,
         must_be_installed=written.spec.prevent_pod_scheduling_if_missing,
     )
