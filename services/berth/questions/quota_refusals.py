@@ -1,4 +1,4 @@
-"""The pods that a ResourceQuota or a LimitRange would keep their controller from making. They never reach a scheduler."""
+"""The pods that a ResourceQuota or a LimitRange would keep from being made. They never reach a scheduler."""
 
 from __future__ import annotations
 
