@@ -101,3 +101,9 @@ def test_capacity_and_estimate_stop_at_the_quota():
         3,
         ["FailedCreate"],
     )
+
+
+def test_a_limit_range_refuses_a_bare_pod_and_a_replacement():
+    rule = resource("v1", "LimitRange", "l", spec={"limits": [{"type": "Container", "max": {"cpu": "500m"}}]})
+    assert findings([*ROOMY, rule], [pod_json("bare", 1)]) == {"Pod/default/bare": "pods-refused"}
+    assert verdict([*ROOMY, rule, *running("Deployment", "web", "a")], drain=("a",)) == "fail"

@@ -289,3 +289,38 @@ def test_a_daemon_set_that_tolerates_a_dead_node_never_finishes():
 def test_a_daemon_sets_finding_leaves_out_the_other_nodes():
     (finding,) = check([*nodes("a"), node_json("b", 1)], [workload_json("DaemonSet", "d", pod_json("", 2))])["findings"]
     assert finding["message"] == "default/d-b finds no node: 0/2 nodes are available: 1 Insufficient cpu"
+
+
+def test_a_workload_that_the_change_has_twice_is_still_new():
+    big = workload_json("Deployment", "big", pod_json("", 9))
+    assert verdict(nodes("a"), [big, big]) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "expected"),
+    [
+        ("StatefulSet", {}, "fail"),
+        ("Deployment", {"strategy": {"type": "Recreate"}}, "fail"),
+        ("Deployment", {}, "pass"),
+    ],
+)
+def test_an_old_pod_on_a_dead_node_never_goes(kind, spec, expected):
+    dead = node_json("dead", taints=[taint("node.kubernetes.io/unreachable")])
+    dead["status"]["conditions"][0]["status"] = "Unknown"
+    workload, pod = running(kind, "web", ["dead"], **spec)
+    assert verdict([*nodes("a"), dead, workload, pod], [revised(workload)]) == expected
+    assert findings([*nodes("a"), dead, workload, pod], drain=("dead",)) == {"Node/dead": "drain-stuck"}
+
+
+def test_a_claim_that_waited_for_its_pod_stays_on_that_volume():
+    claims = [{"metadata": {"name": "data"}, "spec": claim_json("", "local")["spec"]}]
+    db = workload_json("StatefulSet", "db", volumeClaimTemplates=claims)
+    cluster = [*nodes("ab"), storage_class_json("local"), *(local_volume_json(host, "local", host) for host in "ab")]
+    assert (verdict(cluster, [db]), verdict(cluster, [db], roll="pool=main")) == ("pass", "fail")
+
+
+def test_a_jobs_own_pod_counts_without_the_jobs_labels():
+    cluster = [*nodes("a"), pod_json("j-x", 2, on="a", owner="Job/j")]
+    assert homes(about("simulate", cluster, [workload_json("Job", "j", pod_json("", 2), parallelism=2)])) == {
+        "j-0": "a"
+    }

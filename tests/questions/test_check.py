@@ -132,3 +132,18 @@ def test_a_forgotten_namespace_gets_a_hint():
     assert answer["warnings"] == [
         "Deployment/default/web is taken to be new. If it is to replace Deployment/shop/web, give -n shop"
     ]
+
+
+def test_a_victim_without_a_controller_is_lost():
+    change = [resource("scheduling.k8s.io/v1", "PriorityClass", "gold", value=9), job(cpu=3, priorityClassName="gold")]
+    assert findings([*nodes("a"), pod_json("bare", 3, on="a")], change) == {"Pod/default/bare": "pod-lost"}
+
+
+def test_a_preemption_that_was_due_anyway_is_no_finding():
+    cluster = [*nodes("a"), *running("Deployment", "web", "a", pod_json("", 3)), pod_json("urgent", 3, priority=9)]
+    assert verdict(cluster, [resource("v1", "ConfigMap", "settings")]) == "pass"
+
+
+def test_an_earlier_version_may_delete_a_pending_pod_of_the_input():
+    db, *pods = running("StatefulSet", "db", [None, None, None], pod_json("", 9))
+    assert verdict([*nodes("a"), resized(db, 2), pods[2]], [revised(db, cpu=1, replicas=1)]) == "fail"

@@ -31,7 +31,7 @@ from berth.controllers.workload import Workload
 from berth.engine.engine import Engine
 from berth.model.decision import Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
-from berth.model.storage import VolumeClaim
+from berth.model.storage import VOLUMES, Volume, VolumeClaim
 
 
 class Refused(NamedTuple):
@@ -52,6 +52,7 @@ class ApiServer:
         self.completed: list[Placed] = []
         self.made: set[str] = set()  # the UIDs of all that were asked for
         self.deletions = 0
+        self.never_ending: dict[str, tuple[Pod, str]] = {}  # deleted on a node whose kubelet will never confirm it
         self.lost_nodes: set[str] = set()
 
         self.controllers: dict[str, Controller] = {}  # by UID
@@ -128,6 +129,8 @@ class ApiServer:
         """Make the pod's claims, and charge the quotas. Returns why it is refused, if it is."""
         if template and (objection := template.objection or self._barred.get(template)):
             return objection
+        if not template and (objection := self._inventory.objection_to(pod)):
+            return objection
         for claim in template.claims_of(pod) if template else ():
             if claim.key not in self._inventory.provisioner.claims and (why := self.create_claim(claim, _name(pod))):
                 return why
@@ -156,13 +159,19 @@ class ApiServer:
             for placed, _ in starting.values():
                 self.bind(placed)
         freed, self._freed_quota = self._freed_quota, set()
-        for pod, template, _ in [entry for entry in self.refused.values() if entry.pod.namespace in freed]:
-            del self.refused[pod.uid]
-            self.create(pod, template)
+        still_refused: set[Template | None] = set()  # the other pods of such a template would be refused too
+        for pod, template, _ in list(self.refused.values()) if freed else ():
+            if pod.namespace in freed and template not in still_refused:
+                del self.refused[pod.uid]
+                self.create(pod, template)
+                if template and pod.uid in self.refused:
+                    still_refused.add(template)
 
     def bind(self, placed: Placed) -> None:
         """The engine has put the pod on its node."""
         pod = placed.pod
+        if placed.allocations:
+            self._bind_claims(placed)
         if obstacle := self._kubelets.start(pod, placed.node):
             self.starting[pod.uid] = placed, obstacle
             return
@@ -173,6 +182,14 @@ class ApiServer:
             controller.unavailable.pop(pod.uid, None)
             self.to_sync[controller] = None
 
+    def _bind_claims(self, placed: Placed) -> None:
+        """A claim stays with its volume when the pod has gone."""
+        objects, node = self.cluster.objects, self.cluster.nodes.get(placed.node)
+        for allocation in placed.allocations:
+            claim = objects(VolumeClaim).get(allocation.key) if allocation.plugin == VOLUMES else None
+            if claim and node and not claim.bound:
+                self.cluster.load(self._inventory.provisioner.bind(claim, objects(Volume).get(allocation.value), node))
+
     # ---- Deleting ----
 
     def delete(self, pod: Pod) -> None:
@@ -180,6 +197,8 @@ class ApiServer:
         self.deletions += 1
         if self.refused.pop(pod.uid, None):
             return
+        if (node := self.node_of(pod)) and not self.is_usable(node) and node not in self.lost_nodes:
+            self.never_ending[pod.uid] = pod, node
         was_healthy = pod.uid in self.placed or (pod.uid not in self.made and self._inventory.is_ready(pod))
         if self.budgets and was_healthy:
             self.budgets.count_healthy(pod, -1)

@@ -75,6 +75,9 @@ class Deployment(AppsWorkload):
         current = (pod.owner for pod in self.live if pod.owner and not self.has_another_revision(pod))
         return next(current, Owner("ReplicaSet", f"{self.name}-{self.revision}" if self.revision else self.name))
 
+    def waits_for_deleted_pods(self) -> bool:
+        return self.rolls and self.pace is None
+
     def spread_by(self) -> ReplicaSet:
         chosen = self.selector & Selector.of(self.template.labels)
         return ReplicaSet(name=self.template.owner.name, namespace=self.namespace, selector=chosen)

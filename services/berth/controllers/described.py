@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
@@ -120,13 +121,14 @@ class DescribedWorkload(Workload):
         update, unclaimed = self.description.update, _Unclaimed(pods)
         partition = update.partition if isinstance(update, RollingUpdate) else 0
         free_names: dict[str, Iterator[str]] = {}
+        is_only_set = sum(len(replica.pod_sets) for replica in self.description.replicas) == 1
         slots = []
         for index, replica in enumerate(self.description.replicas):
             replaces = self.rolls and update is not Update.ON_DELETE and index >= partition
             present: list[Pod] = []
             new: NewPods = []
             for pod_set in replica.pod_sets:
-                own = unclaimed.claim(pod_set)
+                own = unclaimed.claim(dataclasses.replace(pod_set, labels={}) if is_only_set else pod_set)
                 present += own
                 staying = set() if replaces else {pod.name for pod in own}
                 if pod_set.fixed_names:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from berth.controllers.limit_ranges import Limit
+from msgspec.structs import replace
+
+from berth.controllers.limit_ranges import Limit, objections, with_defaults
 from berth.controllers.provisioning import Provisioner
 from berth.controllers.schema import QuotaJson
 from berth.controllers.workload import Workload
@@ -42,3 +44,14 @@ class Inventory:
         workload = self.workload_of(pod)
         template = (workload.before or workload).template_of(pod) if workload else None
         return template.spec if template else None
+
+    def objection_to(self, pod: Pod) -> str:
+        """Why a LimitRange refuses a new pod like this one of the input, if it does."""
+        limits = self.limits.get(pod.namespace, ())
+        spec = self.spec_of(pod) if limits else None
+        if spec is None:
+            return ""
+        containers = tuple(with_defaults(container, limits) for container in spec.containers)
+        init_containers = tuple(with_defaults(container, limits) for container in spec.init_containers)
+        admitted = replace(spec, containers=containers, init_containers=init_containers)
+        return next(objections(admitted, dict(pod.demand.requests), limits), "")

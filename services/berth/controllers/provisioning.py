@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from berth.controllers.template import DEFAULT_CLASS
+from berth.model.node import Node
 from berth.model.objects import Object
+from berth.model.selectors import ZONE, NodeTerm, Requirement
 from berth.model.storage import NO_PROVISIONER, StorageClass, Volume, VolumeClaim
 
 
@@ -44,15 +46,28 @@ class Provisioner:
         if not (can_be_made or is_unknown or claim.storage_class in self._has_free_volumes):
             return [claim]
         self._warnings.append(f"{owner}: its new volumes are taken to be reachable from any node")
-        volume = Volume(
-            name=f"{claim.namespace}.{claim.name}.new",
-            size=claim.size,
-            modes=claim.modes,
-            storage_class=claim.storage_class,
-            node_terms=storage_class.node_terms if storage_class else None,
-            claim=claim.key,
-            available=False,
-            driver=storage_class.provisioner if storage_class and can_be_made else "",
-            handle=claim.key,
-        )
-        return [volume, replace(claim, volume=volume.name, bound=True)]
+        driver = storage_class.provisioner if storage_class and can_be_made else ""
+        return _with_new_volume(claim, driver, storage_class.node_terms if storage_class else None)
+
+    def bind(self, claim: VolumeClaim, chosen: Volume | None, node: Node) -> list[Object]:
+        """The claim has waited for its pod, which is now on the node. A volume that is made is of the node's zone."""
+        if chosen:
+            return [replace(chosen, claim=claim.key, available=False), replace(claim, volume=chosen.name, bound=True)]
+        storage_class = self._classes[claim.storage_class]
+        zone = (NodeTerm((Requirement(ZONE, "In", (node.labels[ZONE],)),)),) if ZONE in node.labels else None
+        return _with_new_volume(claim, storage_class.provisioner, zone or storage_class.node_terms)
+
+
+def _with_new_volume(claim: VolumeClaim, driver: str, node_terms: tuple[NodeTerm, ...] | None) -> list[Object]:
+    volume = Volume(
+        name=f"{claim.namespace}.{claim.name}.new",
+        size=claim.size,
+        modes=claim.modes,
+        storage_class=claim.storage_class,
+        node_terms=node_terms,
+        claim=claim.key,
+        available=False,
+        driver=driver,
+        handle=claim.key,
+    )
+    return [volume, replace(claim, volume=volume.name, bound=True)]

@@ -31,6 +31,7 @@ from berth.model.pod import Pod
 # Why a pod is stuck, besides the engine's reasons.
 FAILED_CREATE = "FailedCreate"
 ROLLOUT_STUCK = "RolloutStuck"
+STUCK_TERMINATING = "StuckTerminating"
 EVICTION_BLOCKED = "EvictionBlocked"
 
 Schedule = Callable[[list[Pod]], list[Decision]]
@@ -85,8 +86,9 @@ class Rehearsal:
         self.takes_steps = False  # some pod had to wait for another to run
         self._stuck_runs: list[Stuck] = []
 
-    def run(self, workloads: Sequence[Workload], pending: Sequence[Pod]) -> None:
+    def run(self, workloads: Sequence[Workload], pending: Sequence[Pod], changed_nodes: Sequence[str]) -> None:
         api, lasting = self.api, [workload for workload in workloads if workload.timing is Timing.WITH_THE_CHANGE]
+        api.unscheduled |= {pod.uid: pod for pod in pending if pod.uid not in self._inventory.new_pods}
         pods_before = self._make_earlier_versions(lasting)
         for key, claim in self._inventory.new_claims.items():
             if why := api.create_claim(claim, f"PersistentVolumeClaim {key}"):
@@ -96,12 +98,10 @@ class Rehearsal:
         for pod in pending:
             if pod.uid in self._inventory.new_pods:
                 api.create(pod, None)
-            else:
-                api.unscheduled[pod.uid] = pod
         nodes.lose(api, self._nodes(self._disturbance.lose))
         for workload in lasting:
             self._start(workload, pods_before.get(workload, workload.live))
-        self._follow_changed_nodes()
+        self._follow(self._nodes([name for name in changed_nodes if name not in api.lost_nodes]))
         self.displaced += [(pod, "") for node in self._disturbance.lose for pod in nodes.vacate(api, node)]
         self._begin_drain(self._disturbance.drain)
         self._settle(last=True)
@@ -110,8 +110,7 @@ class Rehearsal:
         if self._disturbance.roll and not self._drain.blocked():
             self._roll()
 
-    def _follow_changed_nodes(self) -> None:
-        changed = self._nodes([name for name in self._inventory.changed_nodes if name not in self.api.lost_nodes])
+    def _follow(self, changed: Sequence[Node]) -> None:
         for workload in self._inventory.workloads if changed else ():
             if isinstance(workload, DaemonSet) and not workload.active:
                 self.api.start(workload, workload.live)
@@ -157,6 +156,7 @@ class Rehearsal:
             for pod in list(controller.pods.values()):
                 self.finished_runs += filter(None, [self.api.placed.get(pod.uid)])
                 controller.delete(pod)
+            self._settle(last=True)  # for the victims of the run
 
     def _roll(self) -> None:
         """Each node's successor joins `surge` nodes ahead of it, or with no surge once it has gone."""
@@ -187,6 +187,7 @@ class Rehearsal:
         self._record(self._schedule(first) if first else [])
 
     def _settle(self, *, last: bool) -> None:
+        """Rounds, until nothing moves. Between two steps of an upgrade it is not the `last` chance for a pod."""
         api, rounds = self.api, 0
         while True:
             deletions = api.deletions
@@ -221,7 +222,7 @@ class Rehearsal:
         self.preempted += victims
         for victim, _ in victims:
             is_managed = victim.uid in self.api.controllers
-            if victim.owner and (self._replace_victims or is_managed):
+            if is_managed or (victim.owner and self._replace_victims):
                 self.api.disrupt(victim)
             else:
                 self.api.delete(victim)
@@ -255,7 +256,7 @@ class Rehearsal:
         return [*self.api.completed, *self.api.placed.values(), *self.finished_runs]
 
     def stuck(self) -> list[Stuck]:
-        return [*self._not_running(), *self._stuck_runs, *self._unmade(), *self._not_evicted()]
+        return [*self._not_running(), *self._stuck_runs, *self._unmade(), *self._not_evicted(), *self._never_ending()]
 
     def _not_running(self) -> Iterator[Stuck]:
         for refusal in self.api.unschedulable.values():
@@ -285,3 +286,15 @@ class Rehearsal:
     def _not_evicted(self) -> Iterator[Stuck]:
         for pod, node in self._drain.blocked():
             yield Stuck(pod, EVICTION_BLOCKED, self.api.eviction_objection(pod), self.workload_of(pod), node)
+
+    def _never_ending(self) -> Iterator[Stuck]:
+        """The rehearsal went on without them, but a drain and some controllers would not."""
+        for pod, node in self.api.never_ending.values():
+            workload, why = (
+                self._inventory.workload_of(pod),
+                f"its node {node} is not ready, so it never ends terminating",
+            )
+            if node in self._disturbance.drain:
+                yield Stuck(pod, EVICTION_BLOCKED, why, workload, node)
+            elif workload and workload.waits_for_deleted_pods() and node in self.api.cluster.nodes.rows:
+                yield Stuck(pod, STUCK_TERMINATING, why, workload)

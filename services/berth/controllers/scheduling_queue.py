@@ -21,7 +21,7 @@ class SchedulingQueue:
         self._tried_at: dict[str, int] = {}  # by UID: the cluster's revision after the pod's last try
 
     def next_round(self, *, last: bool) -> list[Pod]:
-        """None if nothing has changed for any. Unless it is the `last` chance, pods from the input may be left out."""
+        """Empty if nothing has changed for any. Unless it is the `last` chance, pods from the input may be left out."""
         api = self._api
         new, api.unscheduled = list(api.unscheduled.values()), {}
         self._credit += _CREDIT_FOR_A_NEW_POD * len(new)

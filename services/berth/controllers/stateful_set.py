@@ -86,6 +86,9 @@ class StatefulSet(AppsWorkload):
             for claim in self.spec.volume_claim_templates
         ]
 
+    def waits_for_deleted_pods(self) -> bool:
+        return True
+
     def spread_by(self) -> workloads.StatefulSet:
         return workloads.StatefulSet(name=self.name, namespace=self.namespace, selector=self.selector)
 

@@ -127,6 +127,10 @@ class Workload(ABC):
         group = self.written.api_version.rpartition("/")[0]
         return [] if self.before or self.pods else [f"{self.kind.lower()}s.{group}"]
 
+    def waits_for_deleted_pods(self) -> bool:
+        """Whether it makes a pod only once the one before has gone for good."""
+        return False
+
     def spread_by(self) -> Object | None:
         """The object by whose selector its new pods are spread by default."""
         return None

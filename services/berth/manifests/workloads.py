@@ -127,9 +127,12 @@ class WorkloadFinder:
         before, earlier = workload.before, found.earlier or found
         if before:
             before.pods = workload.pods
-            workload.changed = workload.rolls or workload.settings != before.settings or bool(workload.refusal)
-            is_handwritten = not (earlier.existing or earlier.in_change) and (found.in_change or earlier is found)
-            before.active = is_handwritten and workload.changed and before.wanted > len(before.live)
+            differs = workload.rolls or workload.settings != before.settings or bool(workload.refusal)
+            workload.changed = differs or earlier.in_change  # a change that has it twice brings it all the same
+            # A cluster's file may leave out the pods, which must then be made before they can be replaced.
+            is_from_the_clusters_file = not (earlier.existing or earlier.in_change)
+            is_changed_later = differs and (found.in_change or earlier is found)
+            before.active = is_from_the_clusters_file and is_changed_later and before.wanted > len(before.live)
         elif not found.existing:
             workload.changed = found.in_change
             self._compare_with_its_pods(workload, found)

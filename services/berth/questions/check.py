@@ -70,7 +70,7 @@ class _Check:
 
     @cached_property
     def _stuck_before(self) -> set[str]:
-        return {entry.pod.uid for entry in stuck_before(self._world, with_workloads=True)}
+        return {entry.pod.uid for entry in stuck_before(self._world, with_controllers=True)}
 
     def _summarise(self, rehearsal: Rehearsal, stuck: list[Stuck]) -> None:
         world, troubled = self._world, {entry.workload for entry in stuck}

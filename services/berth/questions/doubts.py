@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from berth.controllers.admission import BUILT_IN_PRIORITIES
 from berth.controllers.workload import Workload
 from berth.model.objects import Namespace
 from berth.model.outage import Outage
@@ -28,6 +29,8 @@ def doubts_about_the_input(world: World, request: CheckRequest) -> Iterator[str]
     changed = {key: found for key, found in reader.found.get("Pod", {}).items() if found.in_change}
     for pod in (pod for pod in world.input.pods if pod.key in changed) if changed else ():
         yield from (f"{pod.key}: the field {path} is unknown to berth" for path in pod.unknown_fields)
+        if pod.priority_class not in ("", *BUILT_IN_PRIORITIES, *reader.found.get("PriorityClass", ())):
+            yield f'{pod.key}: PriorityClass "{pod.priority_class}" is not in the input'
         if pod.node_name and pod.phase == "Pending":
             yield f"{pod.key} names its node, and berth does not check whether the kubelet would admit it"
 

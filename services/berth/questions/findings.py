@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from berth.controllers.kubelets import FAILED_ATTACH, NODE_NOT_READY
 from berth.controllers.rehearsal import (
     EVICTION_BLOCKED,
     FAILED_CREATE,
     ROLLOUT_STUCK,
+    STUCK_TERMINATING,
     Disturbance,
     Rehearsal,
     Stuck,
@@ -19,8 +20,18 @@ from berth.questions.answers import GateFinding
 
 # A pod that waits for such a reason may well run: another scheduler, a controller or a later berth decides.
 _UNDECIDED = "Unsupported", "SchedulingGated", "WaitingForKind", "SchedulerError"
-_FATES = {FAILED_CREATE: "is refused", NODE_NOT_READY: "cannot start", FAILED_ATTACH: "cannot start"}
-_KINDS = {FAILED_CREATE: "pods-refused", NODE_NOT_READY: "pods-cannot-start", FAILED_ATTACH: "pods-cannot-start"}
+_FATES = {
+    STUCK_TERMINATING: "must go first",
+    FAILED_CREATE: "is refused",
+    NODE_NOT_READY: "cannot start",
+    FAILED_ATTACH: "cannot start",
+}
+_KINDS = {
+    STUCK_TERMINATING: "pods-cannot-start",
+    FAILED_CREATE: "pods-refused",
+    NODE_NOT_READY: "pods-cannot-start",
+    FAILED_ATTACH: "pods-cannot-start",
+}
 _OTHER_NODES = re.compile(r"\d+ node\(s\) didn't satisfy plugin\(s\) \[NodeAffinity\](, |\.$)")
 
 
@@ -53,18 +64,28 @@ class Findings:
                     f"it has no controller, so kubectl drain refuses {node} without --force, and nothing makes it again"
                 )
                 self._add("pod-lost", f"Pod/{pod.key}", why, [Stuck(pod, "", why, None)], loss)
+        for victim, preemptor in rehearsal.preempted:
+            if not victim.owner and preemptor.uid in rehearsal.api.made and victim.uid not in rehearsal.api.controllers:
+                why = f"it is preempted by {preemptor.key}, and has no controller to make it again"
+                self._add("pod-lost", f"Pod/{victim.key}", why, [Stuck(victim, "", why, None)], loss)
         for key, why in rehearsal.refused_claims.items():
             self._add("apply-refused", f"PersistentVolumeClaim/{key}", why, [], loss)
+        histories = {pod.uid: "loses its node, and its replacement " for pod, _ in rehearsal.displaced}
+        histories |= {pod.uid: f"is preempted by {by.key}, and its replacement " for pod, by in rehearsal.preempted}
         for owner, entries in by_owner.items():
-            self._add_owner(rehearsal, owner, entries, loss)
+            self._add_owner(rehearsal, owner, entries, histories, loss)
 
-    def _add_owner(self, rehearsal: Rehearsal, owner: str, entries: list[Stuck], loss: str) -> None:
+    def _add_owner(
+        self, rehearsal: Rehearsal, owner: str, entries: list[Stuck], histories: Mapping[str, str], loss: str
+    ) -> None:
+        """`histories` says, by UID, what befell a pod before it got stuck."""
         causes = [entry for entry in entries if entry.reason != ROLLOUT_STUCK]
         if causes and all(entry.reason in _UNDECIDED for entry in causes):
             self.not_understood.append(f"{owner}: {causes[0].message}")
             return
         first = next((entry for entry in causes if entry.reason not in _UNDECIDED), entries[0])
-        cause = f"{first.pod.key} {_verb(rehearsal, first)}: {_short(first.message)}" if causes else first.message
+        fate = histories.get(first.pod.uid, "") + _FATES.get(first.reason, "finds no node")
+        cause = f"{first.pod.key} {fate}: {_short(first.message)}" if causes else first.message
         controller = rehearsal.controllers.get(first.workload) if first.workload else None
         if progress := controller.progress() if controller else "":
             kind, message = "rollout-stuck", f"the rollout stops at {progress}. {cause}" if causes else cause
@@ -88,15 +109,6 @@ def _owner_of(entry: Stuck) -> str:
     if entry.workload:
         return entry.workload.id
     return f"{pod.owner.kind}/{pod.namespace}/{pod.owner.name}" if pod.owner else f"Pod/{pod.key}"
-
-
-def _verb(rehearsal: Rehearsal, entry: Stuck) -> str:
-    uid, fate = entry.pod.uid, _FATES.get(entry.reason, "finds no node")
-    if preemptor := next((pod for victim, pod in rehearsal.preempted if victim.uid == uid), None):
-        return f"is preempted by {preemptor.key}, and its replacement {fate}"
-    if any(pod.uid == uid for pod, _ in rehearsal.displaced):
-        return f"loses its node, and its replacement {fate}"
-    return fate
 
 
 def _why_it_stalls(rehearsal: Rehearsal, disturbance: Disturbance, entries: list[Stuck]) -> str:

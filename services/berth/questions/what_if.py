@@ -83,7 +83,11 @@ def needs_controllers(world: World, disturbance: Disturbance) -> bool:
     """Whether there is more to do than to place the pending pods."""
     inventory = world.input.inventory
     is_disturbed = disturbance.lose or disturbance.drain or disturbance.roll
-    has_new_objects = inventory.changed_nodes or inventory.new_claims or (inventory.new_pods and inventory.quotas)
+    has_new_objects = (
+        inventory.changed_nodes
+        or inventory.new_claims
+        or (inventory.new_pods and (inventory.quotas or inventory.limits))
+    )
     return bool(is_disturbed or has_new_objects or any(workload.active for workload in inventory.workloads))
 
 
@@ -93,6 +97,7 @@ def rehearse(
     schedule: Schedule | None = None,
     *,
     workloads: Sequence[Workload] | None = None,
+    changed_nodes: Sequence[str] | None = None,
     pending: Sequence[Pod] | None = None,
     **options: Any,
 ) -> Rehearsal:
@@ -102,6 +107,7 @@ def rehearse(
     rehearsal.run(
         [workload for workload in inventory.workloads if workload.active] if workloads is None else workloads,
         [pod for pod in inventory.pods if pod.pending] if pending is None else pending,
+        inventory.changed_nodes if changed_nodes is None else changed_nodes,
     )
     world.warnings += rehearsal.api.quotas.warnings()
     return rehearsal
@@ -115,12 +121,20 @@ def _pending_before(world: World) -> list[Pod]:
     return [pod for pod in pending if found[pod.key].existing] if from_cluster else pending
 
 
-def stuck_before(world: World, *, with_workloads: bool) -> list[Stuck]:
-    """What would not run even without the change and the what-if."""
-    workloads = world.input.inventory.workloads if with_workloads else ()
+def stuck_before(world: World, *, with_controllers: bool) -> list[Stuck]:
+    """What would not run even without the change and the what-if. Controllers make missing pods and victims anew."""
+    workloads = world.input.inventory.workloads if with_controllers else ()
     untouched = [workload for workload in workloads if workload.active and not workload.changed]
+    pending = _pending_before(world)
     with world.cluster.what_if():
-        return rehearse(world, Disturbance(), workloads=untouched, pending=_pending_before(world)).stuck()
+        return rehearse(
+            world,
+            Disturbance(),
+            workloads=untouched,
+            pending=pending,
+            changed_nodes=(),
+            replace_victims=with_controllers,
+        ).stuck()
 
 
 def under_each_disturbance(world: World, request: WhatIfRequest, answer: Callable[[Disturbance], Plan]) -> Plan:
@@ -137,7 +151,7 @@ def under_each_disturbance(world: World, request: WhatIfRequest, answer: Callabl
         main = plans[0]
         main.outages = plans[1:] or None
         unschedulable = all_unschedulable(main)
-        old = {stuck.pod.key for stuck in stuck_before(world, with_workloads=False)} if unschedulable else set()
+        old = {stuck.pod.key for stuck in stuck_before(world, with_controllers=False)} if unschedulable else set()
         for entry in unschedulable:
             entry.new = entry.pod not in old
     main.warnings = world.all_warnings()
