@@ -151,6 +151,23 @@ def test_like_devices_are_not_tried_in_every_combination():
     assert messages(answer) == ["0/1 nodes are available: 1 cannot allocate all claims."]
 
 
+@pytest.mark.parametrize(
+    "requests",
+    [[exactly(count=9)], [exactly(name=f"part-{index}") for index in range(9)]],
+    ids=["one request", "like requests"],
+)
+def test_partitions_of_one_parent_are_found_behind_many_parents_that_have_too_few(requests):
+    parts = [
+        device(f"gpu-{parent}-{index}", parent=parent, serial=f"{parent}-{index}")
+        for parent in range(8)
+        for index in range(9 if parent == 7 else 8)
+    ]
+    constraints = [{"matchAttribute": f"{DRIVER}/parent"}, {"distinctAttribute": f"{DRIVER}/serial"}]
+    claim = resource_claim_json("c", *requests, constraints=constraints)
+    answer = ask("simulate", [*BASICS, node_json("a"), slice_json("a", parts), claim, pod_json("p", **using("c"))])
+    assert devices_of(answer) == {"p": [f"a/gpu-7-{index}" for index in range(9)]}
+
+
 def test_a_score_plugin_chooses_among_the_devices_that_fit():
     class LastFirst(Score, ChoosesDevices):
         def score(self, cycle, feasible):

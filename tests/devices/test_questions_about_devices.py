@@ -135,6 +135,12 @@ def test_estimate_weighs_groups_by_their_devices():
     assert added([*groups, *pods_asking(18, "a", exactly())]) == {"large": 2, "small": 2}
 
 
+def test_estimate_says_that_a_limit_does_not_count_devices():
+    objects = [*BASICS, group_with(devices=gpus(2)), *pods_asking(4, "a", exactly())]
+    answer = ask("estimate", objects, limits={"x.io/gpu": "2", "cpu": "1000"})
+    assert answer["warnings"] == ["the limit of x.io/gpu does not count the devices of ResourceSlices"]
+
+
 def test_a_new_node_has_the_devices_of_the_best_member_without_their_taints():
     tainted = slice_json("m1", gpus(2, fields={"taints": [taint("broken")]}))
     members = [*gpu_node("m0", 1, **IN_POOL), node_json("m1", **IN_POOL), tainted]

@@ -48,6 +48,19 @@ def test_expressions(expression, expected):
     assert Selector(expression).matches(DRIVER, gpu()) == expected
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f'{MEMORY} >= quantity("100Gi")',
+        f'semver("1.9.0") < {GPU}.release',
+        f"{MEMORY} > {MEMORY}",
+        f'cel.bind(least, quantity("5Gi"), {MEMORY}.add(1) <= least)',
+    ],
+)
+def test_quantities_and_versions_have_no_ordering_operators(expression):
+    assert "for quantities or versions: use compareTo" in Selector(expression).matches(DRIVER, gpu())
+
+
 def test_a_syntax_error_says_where():
     assert Selector("device.driver ==").matches(DRIVER, gpu()).startswith("CEL compile error: 1:17: Syntax error")
 

@@ -24,6 +24,7 @@ from berth.estimator.vetting import Vetting
 from berth.model.decision import Decision, Placed
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
+from berth.model.resource_claims import QUOTA_SUFFIX
 from berth.questions.answers import EstimateAnswer, GroupIncrease, NewNode
 from berth.questions.requests import EstimateRequest
 from berth.questions.simulate import placement_of
@@ -35,6 +36,9 @@ def estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
     goals = Goals(
         limits=amounts(request.limits), prefer_priority=request.prefer_priority, seconds=request.solver_seconds
     )
+    for resource in sorted(goals.limits):
+        if resource in world.cluster.extended_resources.classes or resource.endswith(QUOTA_SUFFIX):
+            world.warnings.append(f"the limit of {resource} does not count the devices of ResourceSlices")
     return under_each_disturbance(world, request, partial(_estimate, world, goals, scale_down=request.scale_down))
 
 

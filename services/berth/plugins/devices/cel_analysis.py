@@ -14,7 +14,9 @@ Message = defaultdict[int, list[bytes]]  # a protocol buffer's values, by field 
 # The kinds of `cel.expr.Expr`, by field number.
 _CONSTANT, _IDENTIFIER, _SELECT, _CALL, _LIST, _MAP, _COMPREHENSION = range(3, 10)
 _INTEGER, _STRING = 3, 6  # of a constant
+_BYTES_TYPE = b"\x18\x06"  # a whole `cel.expr.Type`: that of quantities and versions
 
+_ORDERINGS = "_<_", "_<=_", "_>_", "_>=_"
 _LOOKUPS = "_[_]", "_[?_]", "_?._"
 _YIELD_A_SCALAR = {"_&&_", "_||_", "!_", "_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in", "size", "hasValue"}
 _LONGEST_RANGE = 1_000_000
@@ -40,18 +42,21 @@ class _Size(NamedTuple):
 
 _SCALAR, _TEXT = _Size(), _Size(64)
 _DEVICE = _Size(4, _Size(32, _Size(32, _TEXT, True), True), True)
+_QUANTITY = _Size(64)
+_CAPACITIES = _Size(32, _Size(32, _QUANTITY, True), True)
 
 
 def analyse(serialized: bytes) -> Analysis:
-    """`serialized` is an Any that holds a `cel.expr.CheckedExpr`."""
-    walk = _Walk()
+    """`serialized` is an Any that holds a `cel.expr.CheckedExpr`. Raises ValueError."""
     checked = _fields(_fields(serialized)[2][0])
+    walk = _Walk({entry[1][0] for entry in map(_fields, checked[3]) if entry[2] == [_BYTES_TYPE]})
     walk.visit(checked[4][0], {"device": _DEVICE}, 1)
     return Analysis(walk.cost, frozenset(walk.strings), walk.reads_only_strings)
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, ids_of_bytes: set[bytes]) -> None:
+        self._ids_of_bytes = ids_of_bytes
         self.cost = 0
         self.strings: set[str] = set()
         self.reads_only_strings = True
@@ -70,7 +75,9 @@ class _Walk:
         if kind == _SELECT:
             operand, name = self.visit(parts[1][0], scope, times), parts[2][0].decode()
             self.strings.add(name)
-            is_plain_field = operand is _DEVICE and name not in ("attributes", "capacity")
+            if operand is _DEVICE and name == "capacity":
+                return _CAPACITIES
+            is_plain_field = operand is _DEVICE and name != "attributes"
             return _TEXT if is_plain_field else operand.item or _TEXT
         if kind == _CALL:
             return self._call(parts, scope, times)
@@ -84,6 +91,10 @@ class _Walk:
     def _call(self, call: Message, scope: dict[str, _Size], times: int) -> _Size:
         function, arguments = call[2][0].decode(), [*call[1], *call[3]]
         sizes = [self.visit(argument, scope, times) for argument in arguments]
+        if function in _ORDERINGS and any(map(self._is_quantity_or_version, arguments, sizes)):
+            # Kubernetes has no such operator, and the library would compare their spellings.
+            operator = function.strip("_")
+            raise ValueError(f"no {operator} for quantities or versions: use compareTo, isLessThan or isGreaterThan")
         if function in _LOOKUPS:
             if not _constant(arguments[1], _STRING):
                 self._read_whole(sizes[0])
@@ -101,6 +112,9 @@ class _Walk:
             handled += sizes[0].weight * sizes[-1].weight // 4
         self.cost += times * (handled // 10)
         return result
+
+    def _is_quantity_or_version(self, expression: bytes, size: _Size) -> bool:
+        return size is _QUANTITY or not self._ids_of_bytes.isdisjoint(_fields(expression)[2])
 
     def _comprehension(self, parts: Message, scope: dict[str, _Size], times: int) -> _Size:
         """Every macro becomes one. `cel.bind` is one over no items, whose accumulator is the variable."""

@@ -2,11 +2,13 @@
 
 It goes request by request and device by device, and takes a choice back when it leads nowhere, so the first solution
 is kube-scheduler's. But it tries each *set* of devices once, not each order, and after a device has failed it skips
-those that the requests cannot tell from it. What is left can still be exponential, so the steps are bounded.
+those that the requests cannot tell from it. Like requests in a row count as one set too. What is left can still be
+exponential, so the steps are bounded.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -64,6 +66,8 @@ class Search:
         self._node, self._slots, self._states = node, slots, states
         self.steps = 0
         self._requests: list[list[_Option]] = []
+        self._repeats: set[int] = set()  # the requests that could swap devices with the one before
+        self._agreeing: dict[Hashable, list[int]] = {}  # see `_positions`
         self._picks: list[list[Pick]] = [[] for _ in claims]
         self._picked_by: dict[int, list[int]] = {}  # by slot: the claims
         self._consumed: Counter[tuple[int, str]] = Counter()  # by slot and capacity
@@ -82,7 +86,18 @@ class Search:
                 limit = f"exceeds the claim limit of {MAX_DEVICES_IN_A_CLAIM}"
                 raise FilterError(f"claim {claim.key}: number of requested devices {fewest} {limit}")
             self._requests += requests
+        self._repeats = {index for index in range(1, len(self._requests)) if self._is_repeat(index)}
         return self._picks if self._meet(0) else None
+
+    def _is_repeat(self, index: int) -> bool:
+        (before, *others), (option, *more) = self._requests[index - 1], self._requests[index]
+        return (
+            not (others or more)
+            and (option.claim, option.request) == (before.claim, before.request)
+            and option.request.count is not None
+            and [pair[0] for pair in option.constraints] == [pair[0] for pair in before.constraints]
+            and not self._inventory.shareable[option.slots].any()
+        )
 
     def _option(
         self, claim: int, name: str, request: ExactRequest, constraints: list[tuple[DeviceConstraint, list[Attribute]]]
@@ -121,7 +136,8 @@ class Search:
         for option in self._requests[index]:
             if not 0 < option.size <= MAX_DEVICES_IN_A_CLAIM - len(self._picks[option.claim]):
                 continue
-            if self._pick_all(index, option) if option.request.count is None else self._pick(index, option, 0, -1):
+            last = option.slots.index(self._picks[option.claim][-1].slot) if index in self._repeats else -1
+            if self._pick_all(index, option) if option.request.count is None else self._pick(index, option, 0, last):
                 return True
         return False
 
@@ -148,7 +164,8 @@ class Search:
         if picked == option.size:
             return self._meet(index + 1)
         errors, failed = option.candidates.errors, set[Hashable]()
-        for position in (*range(last + 1, len(option.slots)), *([last] if picked else [])):
+        positions = self._positions(option)
+        for position in (*positions[bisect_right(positions, last) :], *([last] if picked else [])):
             slot = option.slots[position]
             self._count_step()
             if errors is not None and errors[slot]:
@@ -165,6 +182,21 @@ class Search:
                 self._give_back(option)
             failed.add(state)
         return False
+
+    def _positions(self, option: _Option) -> Sequence[int]:
+        """Once an attribute must match, only those of the devices that have its value, or fail a selector."""
+        for constraint, values in option.constraints:
+            if values and not constraint.distinct:
+                key, errors = (option.claim, option.name, option.request, values[0]), option.candidates.errors
+                if key not in self._agreeing:
+                    self._agreeing[key] = [
+                        position
+                        for position, slot in enumerate(option.slots)
+                        if attribute_of(self._inventory.devices[slot].device, constraint.attribute) == values[0]
+                        or (errors is not None and errors[slot])
+                    ]
+                return self._agreeing[key]
+        return range(len(option.slots))
 
     def _count_step(self) -> None:
         self.steps += 1
