@@ -4,6 +4,7 @@ import pytest
 
 from berth.engine.state.pod_claims import new_devices_by_class
 from tests.support.asking import ask, engine_with, homes
+from tests.support.checking import verdict
 from tests.support.device_objects import (
     ATTRIBUTES,
     DRIVER,
@@ -242,3 +243,21 @@ def test_a_node_that_replaces_another_has_its_devices():
     answer = ask("simulate", two_members(1), roll="pool=g")
     assert answer["unschedulable"] == []
     assert sorted(devices_of(answer).values()) == [["a-new/gpu-0"], ["b-new/gpu-0"]]
+
+
+def test_a_bound_pod_whose_claim_the_input_lacks_is_named_and_keeps_the_gate_from_passing():
+    cluster = [class_json(), *gpu_node("a", 2), pod_json("user", on="a", **using("unseen"))]
+    (warning,) = ask("simulate", cluster)["warnings"]
+    assert warning.startswith("1 bound pod(s), such as default/user, use a ResourceClaim that the input lacks")
+    assert verdict(cluster, [pod_json("plain")]) == "unknown"
+
+
+def test_a_rule_that_would_evict_keeps_the_gate_from_passing():
+    spec = {"deviceSelector": {}, "taint": {"key": "broken", "effect": "NoExecute"}}
+    rule = resource("resource.k8s.io/v1alpha3", "DeviceTaintRule", "all", spec=spec)
+    assert verdict([class_json(), *gpu_node("a", 2)], [rule]) == "unknown"
+
+
+def test_status_counts_a_gpu_once_that_both_a_device_plugin_and_a_slice_offer():
+    cluster = [class_json(), *gpu_node("a", 4, extra={"example.com/gpu": 4}), pod_json("p", on="a", extra={"example.com/gpu": 1})]
+    assert ask("status", cluster)["total"]["gpus"] == {"allocatable": 4, "requested": 1, "free": 3}

@@ -65,6 +65,7 @@ def test_pods_are_bound_or_told_why_not(cluster, tmp_path):
         assert why["remedies"] == [{"change": "2 less CPU", "fits": 1}]
         cluster.create(node_json("b"))
         assert cluster.bound(3) == {"theirs": "a", "small": "a", "large": "b"}
+        eventually(lambda: "dra" in cluster.events("FailedScheduling"))  # a wait for a claim is told after a moment
     assert (sorted(cluster.events("Scheduled")), sorted(cluster.events("FailedScheduling"))) == (
         ["large", "small"],
         ["dra", "large"],

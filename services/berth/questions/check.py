@@ -30,7 +30,7 @@ class _Check:
         self._world, self._request = world, request
         self._changed = [workload for workload in world.input.inventory.workloads if workload.changed]
         self._findings = Findings()
-        self._not_understood = list(world.input.not_understood)
+        self._not_understood = list(world.not_understood)
         self._workloads: list[CheckedWorkload] = []
 
     def answer(self) -> CheckAnswer:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from berth.controllers.admission import BUILT_IN_PRIORITIES
 from berth.controllers.workload import Workload
+from berth.model.devices import DeviceTaintRule
 from berth.model.objects import Namespace
 from berth.model.outage import Outage
 from berth.model.pod import PODS, Pod
@@ -26,6 +27,9 @@ def doubts_about_the_input(world: World, request: CheckRequest) -> Iterator[str]
     yield from (outage.warning for outage in world.cluster.objects(Outage).values())
     if any(extender.filter_verb for extender in world.config.extenders) and not request.call_extenders:
         yield "an extender that filters nodes was not asked: use --call-extenders"
+    for name, rule in world.cluster.objects(DeviceTaintRule).items():
+        if rule.taint.effect == "NoExecute" and reader.found["DeviceTaintRule"][name].in_change:
+            yield f"DeviceTaintRule {name} evicts the pods that use its devices, and berth does not play that"
     changed = {key: found for key, found in reader.found.get("Pod", {}).items() if found.in_change}
     for pod in (pod for pod in world.input.pods if pod.key in changed) if changed else ():
         yield from (f"{pod.key}: the field {path} is unknown to berth" for path in pod.unknown_fields)

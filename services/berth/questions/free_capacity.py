@@ -76,7 +76,11 @@ class FreeCapacity:
         self._cpu, self._memory = self._columns(CPU), self._columns(MEMORY)
         gpus = [columns for name, columns in self._extended.items() if is_gpu(name)]
         self._devices = _gpu_devices(world, self._available)
-        self._gpus = _Columns(*np.sum([self._devices, *gpus], axis=0))
+        # A node that has a device plugin and slices offers the same GPUs in both ways.
+        of_plugins = np.sum([np.zeros_like(self._devices), *gpus], axis=0)
+        in_both = np.minimum(of_plugins[0], self._devices.allocatable)
+        allocatable, requested, free = of_plugins + self._devices
+        self._gpus = _Columns(allocatable - in_both, requested, np.maximum(free - in_both * self._available, 0))
 
     def _columns(self, resource: str) -> _Columns:
         allocatable, used = self._cluster.usage.of(resource)
@@ -114,9 +118,14 @@ class FreeCapacity:
         for tolerated in [[], taints] if by in (CPU, MEMORY) else [taints]:
             rows = np.flatnonzero(self._feasible({CPU: 1, MEMORY: 1, by: 1}, tolerated) & (free > 0))
             order = np.lexsort((-self._memory.free[rows], -self._cpu.free[rows], -free[rows]))
+            best = None
             for row in rows[order][:_MOST_TRIED_NODES].tolist():
-                if largest := self._confirmed(by, int(free[row]), row):
-                    return largest
+                if best and (not self._is_device_class(by) or best.gpus >= free[row]):
+                    break  # fewer devices than are free may be confirmed, and then a later node can do better
+                confirmed = self._confirmed(by, int(free[row]), row)
+                best = confirmed if confirmed and (best is None or confirmed.gpus > best.gpus) else best
+            if best:
+                return best
         return None
 
     def _confirmed(self, by: str, most: int, row: int) -> LargestPod | None:

@@ -15,6 +15,7 @@ from berth.model.config import Config
 from berth.model.decision import Decision, ExtenderResults, Placed
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
+from berth.model.resource_claims import ResourceClaim
 from berth.plugins.catalogue import plugin_class
 from berth.plugins.registry import Lookup, build_engine
 from berth.questions.scope import Scope
@@ -56,6 +57,11 @@ class World:
         ]
         if lost := sorted(self.cluster.usage.loads.filed().keys() - self.cluster.nodes.rows.keys()):
             self.warnings.append(f"pods are bound to {len(lost)} node(s) that the input lacks, such as {lost[0]}")
+        self.not_understood = list(given.not_understood)  # those of the warnings that leave a verdict open
+        if unseen := [pod.key for pod in others if pod.resource_claims and self._lacks_a_claim(pod)]:
+            doubt = f"{len(unseen):,} bound pod(s), such as {unseen[0]}, use a ResourceClaim that the input lacks"
+            self.not_understood.append(f"{doubt}, so their devices look free")
+            self.warnings.append(self.not_understood[-1])
         if unfenced := [pod for pod in self.pending if pod.unfenced]:
             held = hold_capacity(self.cluster, self.engine.profiles, unfenced)
             effect = "capacity is held for them wherever they fit" if held else "berth places no pod until they are"
@@ -70,6 +76,11 @@ class World:
                 if extender.filter_verb or extender.prioritize_verb or extender.preempt_verb
             ]
             self.warnings += [f"{len(asked)} extender(s) were not asked: use --call-extenders"] if asked else []
+
+    def _lacks_a_claim(self, pod: Pod) -> bool:
+        claims = self.cluster.objects(ResourceClaim)
+        keys = (f"{pod.namespace}/{entry.claim}" for entry in pod.resource_claims if entry.claim)
+        return not pod.finished and any(key not in claims for key in keys)
 
     def hold_nominations(self) -> None:
         """Reserve each pod's nominatedNodeName for it, if evicting pods of lower priority would let it run there."""
