@@ -259,5 +259,16 @@ def test_a_rule_that_would_evict_keeps_the_gate_from_passing():
 
 
 def test_status_counts_a_gpu_once_that_both_a_device_plugin_and_a_slice_offer():
-    cluster = [class_json(), *gpu_node("a", 4, extra={"example.com/gpu": 4}), pod_json("p", on="a", extra={"example.com/gpu": 1})]
+    cluster = [
+        class_json(),
+        *gpu_node("a", 4, extra={"example.com/gpu": 4}),
+        pod_json("p", on="a", extra={"example.com/gpu": 1}),
+    ]
     assert ask("status", cluster)["total"]["gpus"] == {"allocatable": 4, "requested": 1, "free": 3}
+
+
+def test_a_quota_on_the_number_of_claims_counts_those_made_from_templates():
+    quota = resource("v1", "ResourceQuota", "few", spec={"hard": {"count/resourceclaims.resource.k8s.io": "1"}})
+    cluster = [class_json(), *gpu_node("a", 4), template_json("one"), quota]
+    jobs = (workload_json("Job", "j", pod_json("", **from_template("one")), parallelism=count) for count in (1, 2))
+    assert [verdict(cluster, [job]) for job in jobs] == ["pass", "fail"]

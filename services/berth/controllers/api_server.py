@@ -82,6 +82,10 @@ class ApiServer:
         self.workloads[controller], self.to_sync[controller] = workload, None
         return controller
 
+    def workload_of(self, pod: Pod) -> Workload | None:
+        controller = self.controllers.get(pod.uid)
+        return (controller and self.workloads.get(controller)) or self._inventory.workload_of(pod)
+
     # ---- What controllers look at ----
 
     def is_available(self, pod: Pod) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from berth.controllers.device_quotas import DeviceUsage
+from berth.controllers.device_quotas import CLAIM_COUNT, DeviceUsage
 from berth.controllers.limit_ranges import limits_of
 from berth.controllers.schema import QuotaJson, ScopeRequirement
 from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Pod
@@ -145,7 +145,7 @@ def _resource(name: str) -> str:
 
 
 def _is_counted(name: str) -> bool:
-    known = (CPU, MEMORY, EPHEMERAL_STORAGE, "pods", "count/pods", _CLAIMS, f"count/{_CLAIMS}")
+    known = (CLAIM_COUNT, CPU, MEMORY, EPHEMERAL_STORAGE, "pods", "count/pods", _CLAIMS, f"count/{_CLAIMS}")
     return name in known or name.startswith(("requests.", "limits.", "hugepages-")) or ".k8s.io/" in name
 
 

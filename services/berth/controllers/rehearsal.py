@@ -12,9 +12,8 @@ the pods that wait. Whatever is not running then is stuck. The cluster is change
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from berth.controllers import nodes
 from berth.controllers.api_server import ApiServer
@@ -22,17 +21,12 @@ from berth.controllers.controller import Controller
 from berth.controllers.daemon_set import DaemonSet
 from berth.controllers.inventory import Inventory
 from berth.controllers.scheduling_queue import SchedulingQueue
+from berth.controllers.stuck import Stuck, never_ending, not_evicted, not_running, unmade
 from berth.controllers.workload import Timing, Workload
 from berth.engine.engine import Engine
 from berth.model.decision import Decision, Placed, Unschedulable
 from berth.model.node import Node
 from berth.model.pod import Pod
-
-# Why a pod is stuck, besides the engine's reasons.
-FAILED_CREATE = "FailedCreate"
-ROLLOUT_STUCK = "RolloutStuck"
-STUCK_TERMINATING = "StuckTerminating"
-EVICTION_BLOCKED = "EvictionBlocked"
 
 Schedule = Callable[[list[Pod]], list[Decision]]
 
@@ -45,14 +39,6 @@ class Disturbance:
     drain: Sequence[str] = ()
     roll: Sequence[str] = ()
     surge: int = 0
-
-
-class Stuck(NamedTuple):
-    pod: Pod
-    reason: str
-    message: str
-    workload: Workload | None
-    node: str = ""  # that it cannot leave
 
 
 class Rehearsal:
@@ -152,7 +138,7 @@ class Rehearsal:
             controller = self._start(workload, [])
             self._settle(last=True)
             self.takes_steps = True
-            self._stuck_runs += [stuck for stuck in self._not_running() if stuck.workload is workload]
+            self._stuck_runs += [stuck for stuck in not_running(self.api) if stuck.workload is workload]
             for pod in list(controller.pods.values()):
                 self.finished_runs += filter(None, [self.api.placed.get(pod.uid)])
                 controller.delete(pod)
@@ -245,56 +231,16 @@ class Rehearsal:
         self._record(placed)
         return bool(placed)
 
-    # ---- The outcome ----
-
-    def workload_of(self, pod: Pod) -> Workload | None:
-        controller = self.api.controllers.get(pod.uid)
-        return self.api.workloads[controller] if controller else self._inventory.workload_of(pod)
-
     def placed(self) -> list[Placed]:
         """The last place of each pod that got one, and was not deleted."""
         return [*self.api.completed, *self.api.placed.values(), *self.finished_runs]
 
     def stuck(self) -> list[Stuck]:
-        return [*self._not_running(), *self._stuck_runs, *self._unmade(), *self._not_evicted(), *self._never_ending()]
-
-    def _not_running(self) -> Iterator[Stuck]:
-        for refusal in self.api.unschedulable.values():
-            yield Stuck(refusal.pod, refusal.reason, refusal.message, self.workload_of(refusal.pod))
-        for placed, obstacle in self.api.starting.values():
-            yield Stuck(placed.pod, *obstacle, self.workload_of(placed.pod))
-        for pod, _, why in self.api.refused.values():
-            yield Stuck(pod, FAILED_CREATE, why, self.workload_of(pod))
-
-    def _unmade(self) -> Iterator[Stuck]:
-        for controller, workload in self.api.workloads.items():
-            if not (unmade := controller.unmade() or self._holding_up(controller, workload)):
-                continue
-            name = f"{workload.kind} {workload.namespace}/{workload.name}"
-            progress = controller.progress()
-            why = f"the rollout of {name} is stuck, with {progress}" if progress else f"{name} makes pods in order"
-            if awaited := next(iter(controller.unavailable.values()), None):
-                why += f": it waits for {awaited.key} to be ready"
-            yield from (Stuck(pod, ROLLOUT_STUCK, why, workload) for pod in unmade)
-
-    def _holding_up(self, controller: Controller, workload: Workload) -> list[Pod]:
-        """The pods that have a node and are not ready, if for their sake old or surplus pods stay."""
-        if not (workload.changed and controller.has_pods_to_delete()):
-            return []
-        return [pod for pod in controller.unavailable.values() if self.api.node_of(pod)]
-
-    def _not_evicted(self) -> Iterator[Stuck]:
-        for pod, node in self._drain.blocked():
-            yield Stuck(pod, EVICTION_BLOCKED, self.api.eviction_objection(pod), self.workload_of(pod), node)
-
-    def _never_ending(self) -> Iterator[Stuck]:
-        """The rehearsal went on without them, but a drain and some controllers would not."""
-        for pod, node in self.api.never_ending.values():
-            workload, why = (
-                self._inventory.workload_of(pod),
-                f"its node {node} is not ready, so it never ends terminating",
-            )
-            if node in self._disturbance.drain:
-                yield Stuck(pod, EVICTION_BLOCKED, why, workload, node)
-            elif workload and workload.waits_for_deleted_pods() and node in self.api.cluster.nodes.rows:
-                yield Stuck(pod, STUCK_TERMINATING, why, workload)
+        api = self.api
+        return [
+            *not_running(api),
+            *self._stuck_runs,
+            *unmade(api),
+            *not_evicted(api, self._drain),
+            *never_ending(api, self._disturbance.drain),
+        ]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from berth.controllers.rehearsal import Disturbance, Rehearsal, Stuck
+from berth.controllers.rehearsal import Disturbance, Rehearsal
 from berth.controllers.scaling_up import try_replicas
+from berth.controllers.stuck import Stuck
 from berth.controllers.workload import Workload
 from berth.engine.placement.options import Options
 from berth.model.errors import BadInput

@@ -77,7 +77,7 @@ class FreeCapacity:
         gpus = [columns for name, columns in self._extended.items() if is_gpu(name)]
         self._devices = _gpu_devices(world, self._available)
         # A node that has a device plugin and slices offers the same GPUs in both ways.
-        of_plugins = np.sum([np.zeros_like(self._devices), *gpus], axis=0)
+        of_plugins = sum(map(np.array, gpus), np.zeros((len(_Columns._fields), len(nodes))))
         in_both = np.minimum(of_plugins[0], self._devices.allocatable)
         allocatable, requested, free = of_plugins + self._devices
         self._gpus = _Columns(allocatable - in_both, requested, np.maximum(free - in_both * self._available, 0))

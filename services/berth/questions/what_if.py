@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from berth.controllers.rehearsal import EVICTION_BLOCKED, Disturbance, Rehearsal, Schedule, Stuck
+from berth.controllers.rehearsal import Disturbance, Rehearsal, Schedule
+from berth.controllers.stuck import EVICTION_BLOCKED, Stuck
 from berth.controllers.workload import Workload
 from berth.engine.state.budgets import charge_for
 from berth.model.errors import BadInput, suggestion
