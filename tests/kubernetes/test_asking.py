@@ -84,3 +84,11 @@ def test_a_kind_that_cannot_be_listed_is_an_outage_and_the_others_arrive(cluster
     assert sorted(unread) == ["deployments.apps", "runtimeclasses.node.k8s.io"]
     assert "403" in unread["deployments.apps"]
     assert "LimitRange" in {json.loads(bytes(item))["kind"] for part in parts for item in part.items}
+
+
+def test_capacity_reads_a_live_quota(cluster):
+    quota = resource("v1", "ResourceQuota", "none", "default", spec={"hard": {"pods": "0"}})
+    cluster.create(node_json("a"), quota, workload_json("Deployment", "blocked", replicas=3))
+    answer = answered("capacity", "deployment/default/blocked", "--kubeconfig", cluster.kubeconfig)
+    assert answer["replicas"] == 0
+    assert answer["stoppedBy"].startswith("exceeded quota: none")
