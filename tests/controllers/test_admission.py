@@ -107,3 +107,9 @@ def test_a_limit_range_refuses_a_bare_pod_and_a_replacement():
     rule = resource("v1", "LimitRange", "l", spec={"limits": [{"type": "Container", "max": {"cpu": "500m"}}]})
     assert findings([*ROOMY, rule], [pod_json("bare", 1)]) == {"Pod/default/bare": "pods-refused"}
     assert verdict([*ROOMY, rule, *running("Deployment", "web", "a")], drain=("a",)) == "fail"
+
+
+def test_a_request_above_its_limit_is_refused_without_any_limit_range():
+    assert refusal(ROOMY, [workload_json("Job", "j", limited("2", "1"))]) == (
+        'container "main" requests more cpu than its limit of 1'
+    )

@@ -324,3 +324,8 @@ def test_a_jobs_own_pod_counts_without_the_jobs_labels():
     assert homes(about("simulate", cluster, [workload_json("Job", "j", pod_json("", 2), parallelism=2)])) == {
         "j-0": "a"
     }
+
+
+def test_a_claim_that_names_no_class_needs_a_default_one():
+    change = [claim_json("data", None), workload_json("Job", "j", pod_json("", volumes=claim_volumes("data")))]
+    assert verdict([*nodes("a"), storage_class_json("disk", "disk.example.com")], change) == "fail"

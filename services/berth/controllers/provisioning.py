@@ -42,7 +42,8 @@ class Provisioner:
             return [claim]
         can_be_made = storage_class is not None and storage_class.provisioner not in ("", NO_PROVISIONER)
         # An input without any class tells nothing of storage, and an older snapshot not which class is the default.
-        is_unknown = not self._classes or (needs_default and not self._default)
+        default_is_unknown = any(known.default is None for known in self._classes.values())
+        is_unknown = not self._classes or (needs_default and default_is_unknown)
         if not (can_be_made or is_unknown or claim.storage_class in self._has_free_volumes):
             return [claim]
         self._warnings.append(f"{owner}: its new volumes are taken to be reachable from any node")

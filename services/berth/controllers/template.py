@@ -54,8 +54,8 @@ class Template:
     @cached_property
     def objection(self) -> str:
         """Why the API server refuses its pods whatever the quotas say, if it does."""
-        limits = self.admission.limits.get(self.namespace)
-        return next(objections(self.spec, dict(self.sample.demand.requests), limits), "") if limits else ""
+        limits = self.admission.limits.get(self.namespace, ())
+        return next(objections(self.spec, dict(self.sample.demand.requests), limits), "")
 
     def pod(self, name: str, labels: Mapping[str, str] | None = None) -> Pod:
         """The claims of ephemeral volumes and of claim templates are named after the pod."""

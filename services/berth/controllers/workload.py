@@ -176,6 +176,8 @@ class AppsWorkload(Workload):
         super().__init__(written, admission, names)
         self.spec = written.spec
         self.written_template = required_template(written.spec.template)
+        if written.spec.selector is None:
+            raise BadInput("a selector is required", "spec")
         self.selector = selector(written.spec.selector)
         if not self.selector.matches(self.written_template.metadata.labels):
             raise BadInput("it does not match the template's labels", "spec.selector")

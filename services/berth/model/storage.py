@@ -57,7 +57,7 @@ class VolumeClaim(Object, frozen=True, kw_only=True):
 class StorageClass(Object, frozen=True, kw_only=True):
     provisioner: str = ""
     waits_for_pod: bool = False
-    default: bool = False  # for claims that name no class
+    default: bool | None = None  # for claims that name no class; None if it was stored without this
     node_terms: tuple[NodeTerm, ...] | None = None  # allowedTopologies
 
 
