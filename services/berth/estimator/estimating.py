@@ -91,7 +91,7 @@ class _Steps:
         return EstimateAnswer(
             scale_up=scale_up,
             new_nodes=list(self._new_nodes.values()),
-            placements=[placement_of(self._world, placed) for placed in rehearsal.placed()],
+            placements=list(map(placement_of, rehearsal.placed())),
             unschedulable=unschedulable,
             price_per_hour=round(sum((pool.group.price or 0.0) * count for pool, count in added), 6),
             lower_bound=self._at_the_end.lower_bound,

@@ -17,8 +17,8 @@ def simulate(world: World, request: WhatIfRequest) -> SimulateAnswer:
     return under_each_disturbance(world, request, partial(_simulate, world))
 
 
-def placement_of(world: World, placed: Placed) -> Placement:
-    return Placement(placed.pod.key, placed.node, placed_devices(placed.allocations))
+def placement_of(placed: Placed) -> Placement:
+    return Placement(placed.pod.key, placed.node, placed_devices(placed.allocations) if placed.allocations else None)
 
 
 def _simulate(world: World, disturbance: Disturbance) -> SimulateAnswer:
@@ -37,7 +37,7 @@ def _simulate(world: World, disturbance: Disturbance) -> SimulateAnswer:
             if not isinstance(refusal, Placed)
         ]
     return SimulateAnswer(
-        placements=[placement_of(world, decision) for decision in placed],
+        placements=list(map(placement_of, placed)),
         unschedulable=unschedulable,
         preempted=[Preempted(victim.key, by=pod.key) for victim, pod in preempted],
     )
