@@ -26,6 +26,7 @@ from berth.watcher.drift import until_drift
 from berth.watcher.epochs import resume_or_begin, until_epoch_ends
 from berth.watcher.feed import Timing, list_objects
 from berth.watcher.fencing import keep_fencing
+from berth.watcher.heartbeat import keep_beating
 from berth.watcher.intake import Intake
 from berth.watcher.mirror import Mirror
 from berth.watcher.queued_namespaces import keep_in_lease
@@ -76,6 +77,7 @@ class KubernetesWatcher:
             loops = [
                 self._intake.follow(mirror),
                 until_epoch_ends(mirror),
+                keep_beating(store, self._intake.feeds),
                 self._follow_server_version(),
                 keep_fencing(mirror, self.fence),
                 until_drift(api, mirror, self._intake, settings.reconcile_seconds, self._timing),
