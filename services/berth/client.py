@@ -114,6 +114,17 @@ class Client:
     ) -> worker_pb2.StatusResponse:
         return self._worker.Status(worker_pb2.StatusRequest(subject=_subject(objects, isolated, scope)), **self._call)
 
+    def node(
+        self, name: str, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.NodeResponse:
+        request = worker_pb2.NodeRequest(subject=_subject(objects, isolated, scope), name=name)
+        return self._worker.Node(request, **self._call)
+
+    def gangs(
+        self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.GangsResponse:
+        return self._worker.Gangs(worker_pb2.GangsRequest(subject=_subject(objects, isolated, scope)), **self._call)
+
     def capacity(
         self, of: str, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
     ) -> worker_pb2.CapacityResponse:

@@ -20,7 +20,6 @@ from berth.model.outage import Outage
 from berth.model.resource_claims import ResourceClaim, claim_use
 from berth.plugins.catalogue import plugin_class
 from berth.plugins.devices.inventory import inventory_of
-from berth.plugins.devices.summary import devices_by_node
 from berth.plugins.registry import build_engine
 from berth.store.changes import decode_change, put
 from tests.support.asking import NOW, ask, config_json, engine_with, feasible, homes, placed, plan
@@ -427,5 +426,6 @@ def test_no_device_is_overbooked_and_no_node_that_fits_is_passed_over(seed):
     assert outcomes[True] > 5
     for uid in list(cluster.residents):
         cluster.remove_pod(uid)
-    counts = [count for drivers in devices_by_node(cluster).values() for count in drivers.values()]
-    assert sum(count.free for count in counts) == sum(len(published.devices) for published in slices)
+    inventory = inventory_of(cluster)
+    free = [slot for slot in inventory.devices if not (inventory.in_use[slot] or inventory.short_of_counters[slot])]
+    assert len(free) == sum(len(published.devices) for published in slices)

@@ -16,6 +16,8 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "status": ("questions", "Show capacity, pending pods and trouble, on one screen."),
     "why": ("questions", "Say why a pod is pending and what would help, or why it is where it is."),
     "check": ("questions", "Say whether a change, a drain or a node upgrade would finish."),
+    "node": ("questions", "Show a node's pods and devices."),
+    "gangs": ("questions", "List the gangs, and why each waits."),
     "explain": ("questions", "Evaluate each pending pod against every node."),
     "simulate": ("questions", "Place the pending pods, or try a drain, an outage or a rollout."),
     "capacity": ("questions", "Say how many more replicas fit."),

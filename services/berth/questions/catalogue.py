@@ -19,13 +19,16 @@ from berth.questions.answers import (
     StatusAnswer,
     WhyAnswer,
 )
+from berth.questions.gangs_answer import GangsAnswer
 from berth.questions.narrowing import empty_scope_warnings, narrow_simulation
+from berth.questions.node_answer import NodeAnswer
 from berth.questions.question import Call, Question, never
 from berth.questions.requests import (
     CapacityRequest,
     CheckRequest,
     CompareRequest,
     ExplainRequest,
+    NodeRequest,
     Request,
     StatusRequest,
     WhatIfRequest,
@@ -172,6 +175,51 @@ STATUS = Question(
     request=StatusRequest,
     answer=StatusAnswer,
     answerer=_status,
+    needs_workloads=never,
+    settings_from="estimator",
+)
+
+
+def _node(world: World, request: NodeRequest) -> NodeAnswer:
+    from berth.questions.node import describe_node
+
+    return describe_node(world, request)
+
+
+NODE = Question(
+    name="node",
+    help="""Show one node: what is requested and free, its pods and reservations, and who holds each of its devices.
+
+    \b
+    berth node a1 -f examples/running.yaml
+    berth node gpu-7 --server 127.0.0.1:7070 -o json
+    """,
+    request=NodeRequest,
+    answer=NodeAnswer,
+    answerer=_node,
+    needs_workloads=never,
+    settings_from="estimator",
+)
+
+
+def _gangs(world: World, request: Request) -> GangsAnswer:
+    from berth.questions.gangs import gangs
+
+    world.warnings += empty_scope_warnings(world)
+    return gangs(world, request)
+
+
+GANGS = Question(
+    name="gangs",
+    help="""List the gangs: how many members each has and needs, and why it waits.
+
+    \b
+    berth gangs -f examples/cluster.yaml
+    berth gangs -n training --server 127.0.0.1:7070
+    """,
+    request=Request,
+    answer=GangsAnswer,
+    answerer=_gangs,
     needs_workloads=never,
     settings_from="estimator",
 )

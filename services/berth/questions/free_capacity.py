@@ -20,34 +20,15 @@ from berth.model.resource_claims import (
     ExactRequest,
     ResourceClaimTemplate,
 )
-from berth.plugins.devices.summary import devices_by_node
+from berth.plugins.devices.inventory import inventory_of
 from berth.questions.answers import Amounts, LargestPod, NodeUsage
-from berth.questions.node_health import is_condition_taint, why_dead
+from berth.questions.gpus import GPU_DRIVERS, count_by_node, gpus_by_device, is_gpu
+from berth.questions.node_health import is_condition_taint, why_unavailable
 from berth.questions.remedy_changes import spell_taint, tolerating
 from berth.questions.world import World
 
-_INTEL_GPUS = "gpu.intel.com/i915", "gpu.intel.com/xe"
-_GPU_DRIVERS = "gpu."  # as in gpu.nvidia.com and gpu.amd.com, after which their device classes are named too
 _PROBE = "(largest)"
 _MOST_TRIED_NODES = 100
-
-
-def is_gpu(resource: str) -> bool:
-    """Whole ones only: slices and GPU memory are other resources."""
-    return resource.endswith("/gpu") or resource in _INTEL_GPUS
-
-
-def why_unavailable(node: Node) -> str:
-    """Words that follow "the node is", or nothing if it takes new pods."""
-    if state := why_dead(node):
-        return state
-    if node.cordoned:
-        return "cordoned"
-    for taint in node.taints:
-        # Admission lets every pod that has requests tolerate memory pressure.
-        if is_condition_taint(taint) and taint.effect != "PreferNoSchedule" and "memory-pressure" not in taint.key:
-            return "cordoned" if taint.key.endswith("/unschedulable") else f"tainted {taint.key.rpartition('/')[2]}"
-    return ""
 
 
 class _Columns(NamedTuple):
@@ -108,7 +89,7 @@ class FreeCapacity:
         """By CPU, by memory, by each GPU resource and by each class of GPU devices. Raises PluginFailed."""
         found = [self._largest(CPU, self._cpu.free), self._largest(MEMORY, self._memory.free)]
         found += [self._largest(name, columns.free) for name, columns in self._extended.items() if is_gpu(name)]
-        classes = (name for name in sorted(self._cluster.objects(DeviceClass)) if name.startswith(_GPU_DRIVERS))
+        classes = (name for name in sorted(self._cluster.objects(DeviceClass)) if name.startswith(GPU_DRIVERS))
         found += [self._largest(name, self._devices.free) for name in classes]
         yield from filter(None, found)
 
@@ -147,7 +128,7 @@ class FreeCapacity:
         return None
 
     def _is_device_class(self, name: str) -> bool:
-        return name.startswith(_GPU_DRIVERS) and name in self._cluster.objects(DeviceClass)
+        return name.startswith(GPU_DRIVERS) and name in self._cluster.objects(DeviceClass)
 
     def _feasible(self, asked: dict[str, int], tolerated: list[Taint]) -> Mask:
         """For a pod that has no other rule. It asks for resources, and perhaps for devices of a class."""
@@ -163,13 +144,12 @@ class FreeCapacity:
 
 def _gpu_devices(world: World, available: Mask) -> _Columns:
     """The GPUs of ResourceSlices. One that is allocated in part is not free."""
-    rows = world.cluster.nodes.rows
-    total, free = np.zeros(len(rows)), np.zeros(len(rows))
-    for node, by_driver in devices_by_node(world.cluster).items():
-        for driver, count in by_driver.items():
-            if driver.startswith(_GPU_DRIVERS) and node:
-                total[rows[node]] += count.total
-                free[rows[node]] += count.free
-            elif driver.startswith(_GPU_DRIVERS):
-                world.warnings.append(f"{count.total} device(s) of {driver} belong to no one node, and are not counted")
-    return _Columns(total, total - free, free * available)
+    cluster = world.cluster
+    pools = inventory_of(cluster).pools.values()
+    gpus = {device: parts for pool in pools for device, parts in gpus_by_device(pool).items()}
+    published, held = count_by_node(gpus, gpus), count_by_node(gpus, cluster.claims.uses)
+    if published[""]:
+        world.warnings.append(f"{published['']} GPU(s) of ResourceSlices belong to no one node, and are not counted")
+    total = np.array([published[node.name] for node in cluster.nodes], np.float64)
+    requested = np.array([held[node.name] for node in cluster.nodes], np.float64)
+    return _Columns(total, requested, (total - requested) * available)

@@ -42,6 +42,19 @@ def why_dead(node: Node) -> str:
     return "" if node.ready else NOT_READY
 
 
+def why_unavailable(node: Node) -> str:
+    """Words that follow "the node is", or nothing if it takes new pods."""
+    if state := why_dead(node):
+        return state
+    if node.cordoned:
+        return "cordoned"
+    for taint in node.taints:
+        # Admission lets every pod that has requests tolerate memory pressure.
+        if is_condition_taint(taint) and taint.effect != "PreferNoSchedule" and "memory-pressure" not in taint.key:
+            return "cordoned" if taint.key.endswith("/unschedulable") else f"tainted {taint.key.rpartition('/')[2]}"
+    return ""
+
+
 def live_nodes(nodes: Nodes) -> Mask:
     return nodes.remember(_live)
 

@@ -56,6 +56,10 @@ class StatusRequest(Request, frozen=True):
     pass
 
 
+class NodeRequest(Request, frozen=True):
+    name: Annotated[str, Argument(required=True, metavar="NAME")] = ""
+
+
 class CapacityRequest(Request, frozen=True):
     pod: Annotated[
         str, Argument(required=False, metavar="[KIND/NAMESPACE/NAME | NAMESPACE/POD]", names_an_object=True)

@@ -60,6 +60,16 @@ class WorkerServiceStub:
                 request_serializer=berth_dot_v1_dot_worker__pb2.StatusRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_worker__pb2.StatusResponse.FromString,
                 _registered_method=True)
+        self.Node = channel.unary_unary(
+                '/berth.v1.WorkerService/Node',
+                request_serializer=berth_dot_v1_dot_worker__pb2.NodeRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.NodeResponse.FromString,
+                _registered_method=True)
+        self.Gangs = channel.unary_unary(
+                '/berth.v1.WorkerService/Gangs',
+                request_serializer=berth_dot_v1_dot_worker__pb2.GangsRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.GangsResponse.FromString,
+                _registered_method=True)
         self.Capacity = channel.unary_unary(
                 '/berth.v1.WorkerService/Capacity',
                 request_serializer=berth_dot_v1_dot_worker__pb2.CapacityRequest.SerializeToString,
@@ -128,6 +138,20 @@ class WorkerServiceServicer:
 
     def Status(self, request, context):
         """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Node(self, request, context):
+        """Shows one node, with its pods and devices. NOT_FOUND if there is no such node.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Gangs(self, request, context):
+        """Lists the gangs: how many members each has and needs, and why it waits.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -202,6 +226,16 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Status,
                     request_deserializer=berth_dot_v1_dot_worker__pb2.StatusRequest.FromString,
                     response_serializer=berth_dot_v1_dot_worker__pb2.StatusResponse.SerializeToString,
+            ),
+            'Node': grpc.unary_unary_rpc_method_handler(
+                    servicer.Node,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.NodeRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.NodeResponse.SerializeToString,
+            ),
+            'Gangs': grpc.unary_unary_rpc_method_handler(
+                    servicer.Gangs,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.GangsRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.GangsResponse.SerializeToString,
             ),
             'Capacity': grpc.unary_unary_rpc_method_handler(
                     servicer.Capacity,
@@ -370,6 +404,60 @@ class WorkerService:
             '/berth.v1.WorkerService/Status',
             berth_dot_v1_dot_worker__pb2.StatusRequest.SerializeToString,
             berth_dot_v1_dot_worker__pb2.StatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Node(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/Node',
+            berth_dot_v1_dot_worker__pb2.NodeRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.NodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Gangs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/Gangs',
+            berth_dot_v1_dot_worker__pb2.GangsRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.GangsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,10 @@ class WorkerServiceStub:
     """
     Status: _grpc.UnaryUnaryMultiCallable[_worker_pb2.StatusRequest, _worker_pb2.StatusResponse]
     """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
+    Node: _grpc.UnaryUnaryMultiCallable[_worker_pb2.NodeRequest, _worker_pb2.NodeResponse]
+    """Shows one node, with its pods and devices. NOT_FOUND if there is no such node."""
+    Gangs: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GangsRequest, _worker_pb2.GangsResponse]
+    """Lists the gangs: how many members each has and needs, and why it waits."""
     Capacity: _grpc.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]
     """Says how many more replicas fit."""
     Compare: _grpc.UnaryUnaryMultiCallable[_worker_pb2.CompareRequest, _worker_pb2.CompareResponse]
@@ -79,6 +83,10 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """
     Status: _aio.UnaryUnaryMultiCallable[_worker_pb2.StatusRequest, _worker_pb2.StatusResponse]  # type: ignore[assignment]
     """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
+    Node: _aio.UnaryUnaryMultiCallable[_worker_pb2.NodeRequest, _worker_pb2.NodeResponse]  # type: ignore[assignment]
+    """Shows one node, with its pods and devices. NOT_FOUND if there is no such node."""
+    Gangs: _aio.UnaryUnaryMultiCallable[_worker_pb2.GangsRequest, _worker_pb2.GangsResponse]  # type: ignore[assignment]
+    """Lists the gangs: how many members each has and needs, and why it waits."""
     Capacity: _aio.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]  # type: ignore[assignment]
     """Says how many more replicas fit."""
     Compare: _aio.UnaryUnaryMultiCallable[_worker_pb2.CompareRequest, _worker_pb2.CompareResponse]  # type: ignore[assignment]
@@ -138,6 +146,22 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.StatusResponse, _abc.Awaitable[_worker_pb2.StatusResponse]]:
         """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
+
+    @_abc_1.abstractmethod
+    def Node(
+        self,
+        request: _worker_pb2.NodeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.NodeResponse, _abc.Awaitable[_worker_pb2.NodeResponse]]:
+        """Shows one node, with its pods and devices. NOT_FOUND if there is no such node."""
+
+    @_abc_1.abstractmethod
+    def Gangs(
+        self,
+        request: _worker_pb2.GangsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.GangsResponse, _abc.Awaitable[_worker_pb2.GangsResponse]]:
+        """Lists the gangs: how many members each has and needs, and why it waits."""
 
     @_abc_1.abstractmethod
     def Capacity(

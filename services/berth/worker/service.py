@@ -17,7 +17,7 @@ from berth.model.errors import NotFound
 from berth.model.pod import Pod
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
-from berth.questions.catalogue import CAPACITY, CHECK, COMPARE, DOCTOR, EXPLAIN, SIMULATE, STATUS, WHY
+from berth.questions.catalogue import CAPACITY, CHECK, COMPARE, DOCTOR, EXPLAIN, GANGS, NODE, SIMULATE, STATUS, WHY
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.decisions import decision_json
@@ -49,6 +49,12 @@ class Servicer(WorkerServiceServicer):
 
     async def Status(self, request: pb.StatusRequest, context: Context) -> pb.StatusResponse:
         return await self._ask(STATUS, request, pb.StatusResponse, context)
+
+    async def Node(self, request: pb.NodeRequest, context: Context) -> pb.NodeResponse:
+        return await self._ask(NODE, request, pb.NodeResponse, context)
+
+    async def Gangs(self, request: pb.GangsRequest, context: Context) -> pb.GangsResponse:
+        return await self._ask(GANGS, request, pb.GangsResponse, context)
 
     async def Capacity(self, request: pb.CapacityRequest, context: Context) -> pb.CapacityResponse:
         return await self._ask(CAPACITY, request, pb.CapacityResponse, context)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import NamedTuple
 
 from berth.engine.state.cluster import Cluster
@@ -11,11 +10,6 @@ from berth.model.resource_claims import ExactRequest
 from berth.plugins.devices.demand import DeviceDemand
 from berth.plugins.devices.inventory import inventory_of
 from berth.plugins.devices.matching import matcher_of
-
-
-class DeviceCount(NamedTuple):
-    total: int
-    free: int  # nothing of them is allocated, nor of the counters that they need
 
 
 class RequestFit(NamedTuple):
@@ -34,22 +28,6 @@ class RequestFit(NamedTuple):
         wanted = f"{self.asks.count or 'all'} of class {self.asks.device_class}"
         tainted = f", {self.matching - self.tolerated} tainted" if self.tolerated < self.matching else ""
         return f"request {self.request} asks for {wanted}: {self.matching} matching{tainted}, {self.free} free"
-
-
-def devices_by_node(cluster: Cluster) -> dict[str, dict[str, DeviceCount]]:
-    """By node and driver. Devices that several nodes can use are under the empty name. Each partition counts as one."""
-    inventory = inventory_of(cluster)
-    is_free = (~inventory.in_use & ~inventory.short_of_counters).tolist()
-    total, free = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for slot, published in inventory.devices.items():
-        key = published.nodes.node_name, published.id.driver
-        total[key] += 1
-        free[key] += is_free[slot]
-    counts: dict[str, dict[str, DeviceCount]] = {}
-    for node, driver in sorted(total):
-        if not node or node in cluster.nodes.rows:
-            counts.setdefault(node, {})[driver] = DeviceCount(total[node, driver], free[node, driver])
-    return counts
 
 
 def request_fits(pod: Pod, cluster: Cluster, node: str = "") -> list[RequestFit]:
