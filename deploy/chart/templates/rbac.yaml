@@ -11,6 +11,7 @@
 - apiGroups: [resource.k8s.io]
   resources: [resourceslices, deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
 - {apiGroups: [berth.dev], resources: [queues, nodegroups], verbs: [list, watch]}
 - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}

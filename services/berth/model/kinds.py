@@ -18,11 +18,11 @@ from berth.model.node import Node
 from berth.model.objects import Namespace, Object
 from berth.model.outage import Outage
 from berth.model.pod import Pod
-from berth.model.queues import FairQueue
+from berth.model.queues import FairQueue, VolcanoQueue
 from berth.model.reservation import Reservation
 from berth.model.resource_claims import ResourceClaim, ResourceClaimTemplate
 from berth.model.telemetry import Metric, TelemetryPolicy
-from berth.model.wire import devices, groups, policies, resource_claims, volumes, workloads
+from berth.model.wire import devices, groups, policies, queues, resource_claims, volumes, workloads
 from berth.model.wire.base import Json, Parser
 from berth.model.wire.node import parse_namespace, parse_node
 from berth.model.wire.pod import intern_owner, parse_pod
@@ -125,7 +125,9 @@ KINDS: dict[str, Kind] = dict([
         _STORAGE, "CSIStorageCapacity", "csistoragecapacities", True, volumes.parse_capacity)),
     _kind(storage.Attachment, ApiResource(
         _STORAGE, "VolumeAttachment", "volumeattachments", False, volumes.parse_attachment)),
-    _kind(FairQueue, ApiResource("berth.dev/v1", "Queue", "queues", False, policies.parse_queue)),
+    _kind(FairQueue, ApiResource("berth.dev/v1", "Queue", "queues", False, queues.parse_queue)),
+    _kind(VolcanoQueue, ApiResource(
+        "scheduling.volcano.sh/v1beta1", "Queue", "queues", False, queues.parse_volcano_queue)),
     _kind(TelemetryPolicy, ApiResource(
         "telemetry.intel.com/v1alpha1", "TASPolicy", "taspolicies", True, policies.parse_telemetry_policy)),
     _kind(Metric, ApiResource("berth.dev/v1", "Metric", "", False, policies.parse_metric)),

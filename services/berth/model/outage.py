@@ -12,6 +12,7 @@ _SPREAD = "pods without spread rules of their own may be spread less well"
 _EFFECTS = {
     "PodGroup": "gangs that use them wait",
     "FairQueue": "pods that are known to be in a queue wait",
+    "VolcanoQueue": "pods that name one wait",
     "TelemetryPolicy": "pods with a telemetry policy wait",
     "DisruptionBudget": "no pod is preempted or evicted",
     "NodeGroup": "scale-up plans with those last read, and resizes none of them",

@@ -67,5 +67,6 @@ class PodGroup(Object, frozen=True, kw_only=True):
     topology_key: str = ""
     basic: bool = False  # no gang: its pods are placed one by one, though in one domain if it has a topology key
     priority: int | None = None  # which its pods must have too
+    queue: str = ""  # Volcano's
     preempts: bool = True  # False for `preemptionPolicy: Never`
     unknown_fields: tuple[str, ...] = ()  # as a pod's

@@ -14,7 +14,7 @@ from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.outage import Outage
 from berth.model.pod import GangKey, Pod
-from berth.model.queues import FairQueue
+from berth.model.queues import FairQueue, VolcanoQueue
 from berth.model.reservation import Reservation
 from berth.model.resource_claims import ResourceClaim
 from berth.model.storage import VolumeClaim
@@ -22,7 +22,7 @@ from berth.model.workloads import PodGroup
 from berth.questions.scope import Scope
 
 # These decide when a pod may start, not where, and all the pods have started.
-_LEFT_BEHIND = (Reservation, FairQueue, Outage)
+_LEFT_BEHIND = (Reservation, FairQueue, VolcanoQueue, Outage)
 _OPTIONS = Options(preempt=False, take_reservations=False, victims_leave=True)
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from berth.engine.placement.options import Options
 from berth.engine.placement.unfenced import hold_capacity
+from berth.engine.state.queue_status import queue_warnings
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.model.config import Config
@@ -116,7 +117,7 @@ class World:
 
     def all_warnings(self) -> list[str]:
         """For an answer, once it is worked out."""
-        return list(dict.fromkeys([*self.warnings, *self._unsupported()]))
+        return list(dict.fromkeys([*self.warnings, *self._unsupported(), *queue_warnings(self.cluster.shares)]))
 
     def _unsupported(self) -> Iterator[str]:
         """One line for each reason. A bound pod counts too, since what was not read of it may keep others away."""

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from berth.engine.framework.plugin import PluginFailed
 from berth.engine.framework.profile import Profiles
 from berth.engine.placement.backlog import Backlog
+from berth.engine.state import shares
 from berth.engine.state.shares import Shares
 from berth.model.config import Config
 from berth.model.controls import BINDS
@@ -25,14 +26,13 @@ from berth.model.decision import WAITING_FOR_CLAIM, ClusterEvent
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
-from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
 from berth.queue.costs import Costs
 from berth.store.changes import Assumed, Refused
 from berth.store.replica import Listener, Replica
 
 ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED = "active", "backoff", "unschedulable", "gated", "leased", "assumed"
-KINDS = Node, FairQueue, Reservation
+KINDS: tuple[type[Object], ...] = (*shares.KINDS, Reservation)
 LEASE_SECONDS = 60.0
 LONGEST_PARK_SECONDS = 300.0
 _CLAIM_BACKOFF_SECONDS = 0.02  # a new claim is mostly just behind its pod, in another watch
@@ -61,16 +61,17 @@ class QueueCore(Listener):
         self.reset(Replica(kinds=KINDS))
 
     def reset(self, replica: Replica) -> None:
-        self.replica, self.shares = replica, Shares()
+        self._charged: dict[str, Pod] = {}
+        self.replica, self.shares = replica, Shares(lambda: self._charged.values())
         self.waiters: dict[str, Waiter] = {}
         self.counts: Counter[str] = Counter()
         self._backlog = Backlog(self._profiles.first.sort_key, self.shares)
         self._parked: dict[int, dict[str, Waiter]] = {}  # by what wakes them
         self._timers: list[tuple[float, str]] = []
-        self._charged: dict[str, Pod] = {}
-        for node in replica.of(Node).values():
-            self.shares.replace_node(None, node)
-        self._read_queues()
+        for kind in shares.KINDS:
+            for obj in replica.of(kind).values():
+                self.shares.object_changed(None, obj)
+        self._charge_all()
         for pod in sorted((pod for pod in replica.pods.values() if pod.pending), key=lambda pod: pod.name):
             self.pod_changed(None, pod)
 
@@ -154,10 +155,11 @@ class QueueCore(Listener):
         self._charge(uid)
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
-        if isinstance(old or new, Node):
-            self.shares.replace_node(old, new)  # type: ignore[arg-type]
-        elif isinstance(old or new, FairQueue):
-            self._read_queues()
+        if isinstance(old or new, shares.KINDS):
+            had_queues = bool(self.shares.queues)
+            self.shares.object_changed(old, new)
+            if had_queues != bool(self.shares.queues):
+                self._charge_all()
         elif isinstance(new, Reservation) and new.purpose == "scale-up" and not old:
             waiter = self.waiters.get(new.name)
             if waiter and waiter.state in (PARKED, BACKOFF):
@@ -219,10 +221,8 @@ class QueueCore(Listener):
         if len(self._timers) > 2 * len(self.waiters) + 4096:  # most were overtaken by events
             self._timers = sorted((waiter.due, key) for key, waiter in self.waiters.items() if waiter.due)
 
-    def _read_queues(self) -> None:
+    def _charge_all(self) -> None:
         self._charged = {}
-        self.shares.set_queues(self.replica.of(FairQueue).values(), ())
-        self._backlog.regroup()
         for uid in self.replica.pods if self.shares.queues else ():
             self._charge(uid)
 

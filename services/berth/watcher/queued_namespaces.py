@@ -20,7 +20,7 @@ from berth.telemetry.trouble import Trouble
 def queued_namespaces(queues: Iterable[FairQueue]) -> tuple[str, ...]:
     namespaces: set[str] = set()
     for queue in queues:
-        if queue.name == DEFAULT_QUEUE and queue.quota:
+        if queue.name == DEFAULT_QUEUE and (queue.quota or queue.parent):
             return (EVERY_NAMESPACE,)
         if queue.name != DEFAULT_QUEUE:
             namespaces.update(queue.namespaces)

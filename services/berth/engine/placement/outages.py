@@ -29,6 +29,8 @@ def _need_for(outage: Outage, pod: Pod, cluster: Cluster, profile: Profile) -> s
         return "its gang needs" if pod_group_resource(pod) == outage.name else ""
     if outage.kind == "FairQueue":
         return "its queue's quota needs" if _is_in_a_queue(pod, cluster, outage) else ""
+    if outage.kind == "VolcanoQueue":
+        return "its queue's capability needs" if cluster.shares.names_a_volcano_queue(pod) else ""
     return next(filter(None, (plugin.need_for(outage, pod, cluster) for plugin in profile.filter)), "")
 
 
@@ -41,5 +43,4 @@ def _is_in_a_queue(pod: Pod, cluster: Cluster, outage: Outage) -> bool:
     """As far as is known. To hold back every pod that an unread Queue might claim would stop the whole cluster."""
     if pod.labels.get(QUEUE_LABEL, DEFAULT_QUEUE) != DEFAULT_QUEUE or cluster.shares.queue_of(pod) != DEFAULT_QUEUE:
         return True
-    default = cluster.shares.queues.get(DEFAULT_QUEUE)
-    return bool(default and default.quota) or pod.namespace in outage.namespaces or EVERY_NAMESPACE in outage.namespaces
+    return cluster.shares.has_quota(pod) or pod.namespace in outage.namespaces or EVERY_NAMESPACE in outage.namespaces

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
+from berth.engine.state import shares
 from berth.engine.state.claims import Claims
 from berth.engine.state.extended_resources import ExtendedResources
 from berth.engine.state.finished import Finished
@@ -20,9 +21,8 @@ from berth.model.devices import DeviceClass
 from berth.model.node import Node
 from berth.model.objects import Namespace, Object
 from berth.model.pod import Allocation, GangKey, Pod
-from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
-from berth.model.resource_claims import ResourceClaim, ResourceClaimTemplate
+from berth.model.resource_claims import ResourceClaim
 from berth.model.selectors import Labels
 
 K = TypeVar("K", bound=Object)
@@ -57,7 +57,7 @@ class Cluster:
         self.usage = Usage(self.nodes)
         self.pod_counts = PodCounts(self.nodes, self.namespace_labels)
         self.finished = Finished()
-        self.shares = Shares()
+        self.shares = Shares(lambda: (resident.pod for resident in self.residents.values() if not resident.reserved))
         self.residents: Mapping[str, Resident] = self.pod_counts.residents.all
         self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods, without the reservations
         self.allocations: dict[tuple[str, str], dict[str, Resident]] = {}  # by plugin and key: who has it
@@ -221,8 +221,9 @@ class Cluster:
             undo.append((self._set, (kind, key, old)))
 
     def _follow(self, kind: type[Object], key: str, old: Any, new: Any) -> None:
+        if kind in shares.KINDS:
+            self.shares.object_changed(old, new)
         if kind is Node:
-            self.shares.replace_node(old, new)
             if new:
                 self.nodes.put(new)
             else:
@@ -234,16 +235,10 @@ class Cluster:
                 self.move(Resident(reserved_key(key), new.pod, new.node, True, new.allocations), 1)
         elif kind is Namespace:
             self.pod_counts.namespace_changed()
-        elif kind is FairQueue:
-            pods = (resident.pod for resident in self.residents.values() if not resident.reserved)
-            self.shares.set_queues(self._objects[FairQueue].values(), pods)
         elif kind is DeviceClass:
             self.extended_resources.set_classes(self._objects[DeviceClass].values())
-            self.shares.devices.set_classes(self.extended_resources.classes)
-        elif kind in (ResourceClaim, ResourceClaimTemplate):
-            self.shares.devices.set_spec(key, new and new.spec, is_template=kind is ResourceClaimTemplate)
-            if kind is ResourceClaim:
-                self.claims.claim_changed(key)
+        elif kind is ResourceClaim:
+            self.claims.claim_changed(key)
 
 
 def _file(groups: dict[Any, dict[str, Resident]], group: object, resident: Resident, sign: int) -> None:

@@ -34,6 +34,7 @@ _KEPT_KEYS = {
     "controller.kubernetes.io/pod-deletion-cost",
     "kubernetes.io/config.source",
     "kubernetes.io/config.mirror",
+    "scheduling.volcano.sh/queue-name",
 }
 
 

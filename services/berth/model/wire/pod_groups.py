@@ -58,9 +58,10 @@ class DisruptionMode(Wire):
 class PodGroupSpec(Wire):
     """The union of all forms. Fields that bear on scheduling but are not supported are left out, so they warn."""
 
-    unread = "minResources minTaskMember queue priorityClassName podGroupTemplateRef workloadRef"
+    unread = "minResources minTaskMember priorityClassName podGroupTemplateRef workloadRef"
 
     min_member: Natural = 1
+    queue: str = ""
     schedule_timeout_seconds: Natural = 0
     scheduling_policy: SchedulingPolicy = field(default_factory=SchedulingPolicy)
     scheduling_constraints: SchedulingConstraints = field(default_factory=SchedulingConstraints)
@@ -90,6 +91,7 @@ def build_pod_group(written: PodGroupJson) -> PodGroup:
         topology_key=topology[0].key if topology else annotations.get(GANG_TOPOLOGY, ""),
         basic=policy.basic is not None,
         priority=spec.priority,
+        queue=spec.queue,
         preempts=spec.preemption_policy != "Never",
         unknown_fields=(*spec.unknown_fields, *_unsupported_values(spec)),
     )

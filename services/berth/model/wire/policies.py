@@ -1,4 +1,4 @@
-"""Fair queues, telemetry policies and metrics."""
+"""Telemetry policies and metrics."""
 
 from __future__ import annotations
 
@@ -7,36 +7,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from berth.model.errors import BadInput
-from berth.model.quantity import Quantity, amounts
-from berth.model.queues import FairQueue
 from berth.model.telemetry import Metric, MetricRule, MetricRules, TelemetryPolicy
 from berth.model.wire.base import Parser, Resource, Wire, seconds
 from berth.model.wire.selectors import Name
 from berth.model.wire.workloads import namespace_of
-
-
-class QueueSpec(Wire):
-    unread = ""
-
-    weight: Annotated[float, Meta(gt=0, le=1e6)] = 1
-    quota: dict[str, Quantity] = {}
-    namespaces: tuple[str, ...] = ()
-
-
-class QueueJson(Resource):
-    unread = "status"
-
-    spec: QueueSpec = field(default_factory=QueueSpec)
-
-
-def build_queue(written: QueueJson) -> FairQueue:
-    spec = written.spec
-    try:
-        quota = amounts(spec.quota)
-    except BadInput as error:
-        raise error.within("spec.quota") from None
-    return FairQueue(name=written.metadata.name, weight=spec.weight, quota=quota, namespaces=spec.namespaces)
 
 
 class RuleJson(Wire):
@@ -92,6 +66,5 @@ def build_metric(written: MetricJson) -> Metric:
     return Metric(name=written.metadata.name, values=written.values, sampled=seconds(written.sampled_at))
 
 
-parse_queue = Parser(QueueJson, build_queue)
 parse_telemetry_policy = Parser(PolicyJson, build_telemetry_policy)
 parse_metric = Parser(MetricJson, build_metric)
