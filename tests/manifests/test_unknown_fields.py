@@ -145,8 +145,8 @@ def test_a_pod_that_is_made_from_a_template_has_its_unknown_fields(kind):
     [
         ({"disruptionMode": "Pod"}, ()),
         ({"disruptionMode": {"single": {}}}, ()),
-        ({"disruptionMode": "PodGroup"}, ("spec.disruptionMode",)),
-        ({"disruptionMode": {"all": {}}}, ("spec.disruptionMode",)),
+        ({"disruptionMode": "PodGroup"}, ()),
+        ({"disruptionMode": {"all": {}}}, ()),
         ({"schedulingPolicy": {"elastic": {}}}, ("spec.schedulingPolicy.elastic",)),
         (
             {"schedulingConstraints": {"topology": [{"key": "zone"}, {"key": "rack"}]}},

@@ -40,14 +40,14 @@ class ClusterChecks:
                 yield f"{pod.name} is bound to {node.name} without a volume for {key}"
 
     def before_preemption(self, victim, by):
-        """Promise 7: only a pod that holds room is deleted, and never for its own gang."""
+        """Promise 7: only a pod that holds room is deleted, and never for its own gang. A gang goes on any node."""
         victim = self._api.current(victim)
         if victim and not victim.terminating:
             self.preemptions.append((self._loop.time(), f"{by.name} preempts {victim.name}"))
             require_none(self._bad_victim(victim, by))
 
     def _bad_victim(self, victim, by):
-        if not self._holds_room(victim, by.nominated_node):
+        if not any(self._holds_room(victim, node) for node in (ALL_NODES if victim.gang else [by.nominated_node])):
             yield f"{victim.name} is deleted for {by.name}, though it holds no room on {by.nominated_node}"
         if same_gang(victim, by):
             yield f"{victim.name} is deleted for {by.name}, of its own gang"

@@ -3,6 +3,7 @@
 A reservation says who was in the way when it was made. berth must not delete a pod that frees nothing, so each victim
 is looked at again just before its delete, and the delete has a precondition for what may happen after that. A victim
 that is only assumed is deleted at its assumption's version: a release begins with a fence, which ends that version.
+A gang that goes whole has victims on other nodes too. Each is deleted only while it is on the node that it had.
 
 Nobody is removed until the preemptor shows its nominated node, which is what reserves the node if Redis is lost.
 """
@@ -58,9 +59,10 @@ def removable_victims(replica: Replica, preemptor_uid: str) -> dict[str, Pod]:
         victim, assumption = replica.pods.get(named.uid), replica.assumptions.get(named.uid)
         if victim is None or victim.terminating or victim.finished or _in_one_gang(victim, preemptor):
             continue
-        if victim.node_name == reservation.node:
+        node = reservation.node_of(victim)
+        if victim.node_name == node:
             victims[victim.uid] = victim
-        elif assumption and assumption.node == reservation.node:
+        elif assumption and assumption.node == node:
             victims[victim.uid] = victim.at_version(assumption.version)
     return victims
 

@@ -15,7 +15,7 @@ from berth.engine.framework.timeslice import OutOfTime
 from berth.engine.placement.adoption import Adoption
 from berth.engine.placement.backlog import Backlog
 from berth.engine.placement.basic_groups import BasicGroupPlacer
-from berth.engine.placement.gang_trials import GangSpec
+from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.placement.gangs import GangPlacer
 from berth.engine.placement.options import Options
 from berth.engine.placement.placer import Placer

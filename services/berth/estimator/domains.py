@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
-from berth.engine.placement.gang_trials import GangSpec
+from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.state.indexes import SelectorIndex
 from berth.estimator.binpack import Binpacker, first
 from berth.estimator.offers import Offers

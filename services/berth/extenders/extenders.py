@@ -72,7 +72,8 @@ class Extenders:
                 found = search.step(len(victims), partial(find_preemption, evaluation, search))
                 if not isinstance(found, Preemption) or found.node in victims:
                     break
-                victims[found.node] = found.victims
+                on_node = {other.uid for other in engine.cluster.pods_on(found.node)}
+                victims[found.node] = [victim for victim in found.victims if victim.uid in on_node]
                 evaluation = evaluation.again()
                 evaluation.restrict(
                     "", Verdict.of(Rejection(nodes.named([found.node]), "offered already", False, Stage.PRE_FILTER))

@@ -75,6 +75,7 @@ class Gang(Value, frozen=True):
     name: str
     min_members: int = 0  # 0: a PodGroup says
     topology_key: str = ""  # all members go to one domain of this key
+    role: str = ""  # Volcano's task, which a PodGroup's `minTaskMember` names
 
 
 GangKey = tuple[str, str]  # its namespace and name

@@ -29,6 +29,7 @@ class Reservation(Object, frozen=True, kw_only=True):
     victims: tuple[Pod, ...] = ()  # to be preempted for it
     allocations: tuple[Allocation, ...] = ()
     awaits: tuple[str, ...] = ()  # of a gang's: the UIDs of pods in its way, until one of which ends it yields
+    gang_victims: dict[str, str] = {}  # by UID: the node of each victim that is in a gang, and so may be on any
 
     @classmethod
     def of(
@@ -55,6 +56,10 @@ class Reservation(Object, frozen=True, kw_only=True):
         if self.purpose != "rebalance":
             return pod.uid == self.name
         return pod.owner is not None and _role(pod) == _role(self.pod)
+
+    def node_of(self, victim: Pod) -> str:
+        """Where the victim was when it was chosen."""
+        return self.gang_victims.get(victim.uid, self.node)
 
     def has_lapsed(self, now: float, node_names: Container[str]) -> bool:
         return self.expires <= now or self.node not in node_names

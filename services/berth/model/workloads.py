@@ -70,3 +70,5 @@ class PodGroup(Object, frozen=True, kw_only=True):
     queue: str = ""  # Volcano's
     preempts: bool = True  # False for `preemptionPolicy: Never`
     unknown_fields: tuple[str, ...] = ()  # as a pod's
+    min_per_role: tuple[tuple[str, int], ...] = ()  # `minTaskMember`
+    disrupted_together: bool = False  # `disruptionMode`: preemption takes all of its pods or none

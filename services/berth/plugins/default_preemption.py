@@ -8,6 +8,8 @@ that it can live with. To do that through the filters on each of thousands of no
    pod lacks, that is the answer, and the least harmful of those nodes is a candidate.
 3. Where another filter objects too, nodes get a dry run through the filters, the most promising first, until there are
    as many candidates as kube-scheduler looks for.
+4. Where the table's victims include a gang's members, the nodes that promise the least harm get a dry run that knows
+   gangs (`gang_victims`).
 """
 
 from __future__ import annotations
@@ -24,15 +26,18 @@ from berth.engine.framework.post_filter import PostFilter
 from berth.engine.framework.timeslice import Search
 from berth.engine.framework.verdict import Rejection, first_only
 from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.victim_gangs import with_their_gangs
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.model.decision import Preemption
 from berth.model.pod import Pod
 from berth.model.strict import Strict
+from berth.plugins.gang_victims import GangDryRun
 from berth.plugins.node_resources_fit import NodeResourcesFit, resource_needs, spare_after
 from berth.plugins.victim_table import DryRun, VictimTable
 from berth.plugins.victims import Victim, harm, in_order_of_reprieve
 
 _TABLES_KEPT = 8
+_FEWEST_GANG_DRY_RUNS = 8  # the estimate is too high for a node where other pods could go in a member's place
 
 
 class PreemptionArgs(Strict, frozen=True):
@@ -64,7 +69,7 @@ class DefaultPreemption(PostFilter):
             table = cluster.tracker(VictimTables).table(policy, tuple(dict(resource_needs(evaluation))))
             has_victims = table.occupied
             candidates = self._search(
-                evaluation, resolvable & ~evaluation.beyond_preemption(policy.below), table, search
+                evaluation, resolvable & ~evaluation.beyond_preemption(policy.below), table, policy, search
             )
         else:
             candidates = []
@@ -78,14 +83,23 @@ class DefaultPreemption(PostFilter):
         ]
         return availability(len(cluster.nodes), list(first_only(reasons)))
 
-    def _search(self, evaluation: Evaluation, possible: Mask, table: VictimTable, search: Search) -> list[Candidate]:
+    def _search(
+        self, evaluation: Evaluation, possible: Mask, table: VictimTable, policy: VictimPolicy, search: Search
+    ) -> list[Candidate]:
         names, only_short = evaluation.cycle.nodes.names, _only_short_of_resources(evaluation)
         for_resources = _dry_run_for_resources(evaluation, possible, table)
+        with_members = np.zeros_like(possible)
+        with_members[for_resources.rows_with_members] = True
         candidates = []
-        if found := for_resources.least_harmful(only_short):
+        if found := for_resources.least_harmful(only_short & ~with_members):
             candidates.append(Candidate(names[found[0]], found[1]))
-        if not (possible & ~only_short).any():
+        if not (possible & (with_members | ~only_short)).any():
             return candidates
+
+        def dry_run(row: int) -> list[Candidate]:
+            victims = search.step(names[row], partial(_dry_run, evaluation, names[row], table.pods_on(row), policy))
+            return [Candidate(names[row], victims)] if victims else []
+
         # As many candidates as kube-scheduler collects before it chooses, beside the one from the table.
         share = len(for_resources) * self.args.min_candidate_nodes_percentage // 100
         wanted = max(share, self.args.min_candidate_nodes_absolute, 1)
@@ -95,9 +109,13 @@ class DefaultPreemption(PostFilter):
         for row in rows[~only_short[rows]].tolist():
             if len(candidates) > wanted:
                 break
-            victims = search.step(names[row], partial(_dry_run, evaluation, names[row], table.pods_on(row)))
-            if victims:
-                candidates.append(Candidate(names[row], victims))
+            candidates += dry_run(row)
+        for tried, row in enumerate(rows[(only_short & with_members)[rows]].tolist()):
+            if candidates and tried >= _FEWEST_GANG_DRY_RUNS:
+                least = min(harm(candidate.victims) for candidate in candidates)
+                if len(candidates) > wanted or least <= for_resources.estimate(row):
+                    break
+            candidates += dry_run(row)
         return candidates
 
 
@@ -122,7 +140,9 @@ def _agreed_by_extenders(uids: dict[str, tuple[str, ...]], policy: VictimPolicy,
     chosen = {
         node: [pod for pod in cluster.pods_on(node) if pod.uid in uids[node] and policy.allows(pod)] for node in uids
     }
-    return [Candidate(node, in_order_of_reprieve(pods, cluster)) for node, pods in chosen.items() if pods]
+    lost = {node: with_their_gangs(pods, cluster) for node, pods in chosen.items() if pods}
+    allowed = {node: pods for node, pods in lost.items() if all(map(policy.allows, pods))}
+    return [Candidate(node, in_order_of_reprieve(pods, cluster)) for node, pods in allowed.items()]
 
 
 def _only_short_of_resources(evaluation: Evaluation) -> Mask:
@@ -145,8 +165,10 @@ def _dry_run_for_resources(evaluation: Evaluation, possible: Mask, table: Victim
     return table.dry_run(possible, spare)
 
 
-def _dry_run(evaluation: Evaluation, node: str, possible: list[Pod]) -> list[Victim]:
-    """The victims on this node; none if the pod would not fit even without all that are possible."""
+def _dry_run(evaluation: Evaluation, node: str, possible: list[Pod], policy: VictimPolicy) -> list[Victim]:
+    """The victims for this node; none if the pod would not fit even without all that are possible."""
+    if any(pod.gang for pod in possible):
+        return GangDryRun(evaluation, node, policy).victims(possible)
     cluster, victims = evaluation.cycle.cluster, []
     in_order = [(victim, cluster.residents[victim.pod.uid]) for victim in in_order_of_reprieve(possible, cluster)]
     with cluster.what_if():

@@ -3,6 +3,9 @@
 There is a column for each node, and in it a slot for each such pod, the most important first. A column is redone when
 pods come or go there. A budget's status changes often and covers many nodes, so a slot holds only which budget its pod
 is under and its rank among that budget's pods on the node. Whether it breaks the budget is worked out for each search.
+
+Likewise a slot holds only which gang its pod is in. The dry run here takes members for single pods, so on a node where
+it takes one, it only gives an estimate of the harm, by which nodes are lined up for a dry run of their own.
 """
 
 from __future__ import annotations
@@ -15,13 +18,15 @@ from numpy.typing import NDArray
 
 from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.victim_gangs import VictimGangs
 from berth.engine.state.budgets import BudgetIndex, covered_by
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.node_rows import resized
-from berth.model.pod import PODS, Pod
+from berth.model.pod import PODS, GangKey, Pod
 from berth.model.workloads import DisruptionBudget
 from berth.plugins.victims import (
     PRIORITY_OFFSET,
+    Harm,
     Victim,
     budgets_charged,
     in_order_of_reprieve,
@@ -31,9 +36,11 @@ from berth.plugins.victims import (
 
 Rows = NDArray[np.intp]
 
-_PRIORITY, _STARTED, _FIRST_RESOURCE = range(3)  # the planes of a table's cells
+_PRIORITY, _STARTED, _GANG, _FIRST_RESOURCE = range(4)  # the planes of a table's cells
 _BUDGET, _RANK = range(2)
 _ALLOWS_NONE = 0  # the id of a stand-in budget, under which rank 0 breaks nothing and rank 1 does
+_ANY_NUMBER = 2**31
+_MOST_FORMER_GANGS = 1024  # that keep an id in a table, beyond as many as there are gangs
 
 
 class VictimTable:
@@ -51,10 +58,15 @@ class VictimTable:
         self._budget_ids: dict[str, int] = {}
         self._allowed: NDArray[np.int32] = np.zeros(1, np.int32)  # by id
         self._rows_under_several: set[int] = set()  # where a pod has two budgets, so that ranks will not do
+        self._gang_ids: dict[GangKey | None, int] = {None: 0}
 
     @property
     def occupied(self) -> Mask:
         return self._counts[: len(self._cluster.nodes)] > 0
+
+    @property
+    def has_gangs(self) -> bool:
+        return len(self._gang_ids) > 1
 
     def pods_on(self, row: int) -> list[Pod]:
         return self._pods[row]
@@ -64,7 +76,7 @@ class VictimTable:
         nodes, rows = self._cluster.nodes, self._stale.take()
         changes, self._budget_mark = self._budget_changes.since(self._budget_mark), self._budget_changes.mark
         gangs, self._policy = {self._policy.spared_gang} ^ {policy.spared_gang}, policy
-        if rows is None or changes is None:
+        if rows is None or changes is None or len(self._gang_ids) > 2 * len(self._cluster.gangs) + _MOST_FORMER_GANGS:
             self._clear()
             rows = set(range(len(nodes)))
         else:
@@ -105,7 +117,8 @@ class VictimTable:
 
     def _describe(self, pod: Pod) -> list[float]:
         asked = {PODS: 1, **dict(pod.demand.requests)}
-        return [pod.priority, started(pod), *[asked.get(resource, 0) for resource in self._resources]]
+        gang_id = self._gang_ids.setdefault(pod.gang_key, len(self._gang_ids))
+        return [pod.priority, started(pod), gang_id, *[asked.get(resource, 0) for resource in self._resources]]
 
     def _budget_ranks(self, row: int, pods: list[Pod]) -> list[tuple[int, int]]:
         """For each pod, its budget's id and its rank."""
@@ -131,6 +144,25 @@ class VictimTable:
                 self._allowed = resized(self._allowed, 2 * id_)
             self._allowed[id_] = budget.allowed
         return self._budget_ids[budget.key]
+
+    def add_harm_to_gangs(self, harm: list[Floats], gang_ids: Rows, columns: Rows) -> None:
+        """Each pair of a gang's id and a column is one member that goes. `harm` has the fields of `victims.Harm`."""
+        pairs, taken = np.unique(columns * len(self._gang_ids) + gang_ids, return_counts=True)
+        columns, gang_ids = np.divmod(pairs, len(self._gang_ids))
+        distinct, index = np.unique(gang_ids, return_inverse=True)
+        keys, victim_gangs = list(self._gang_ids), self._cluster.tracker(VictimGangs)
+        facts = []
+        for gang_id in distinct.tolist():
+            if gang := victim_gangs.get(keys[gang_id]):
+                facts.append((-gang.margin.total, len(gang.staying), gang.highest_priority))
+            else:  # its members go singly, unless the last of them are terminating already
+                facts.append((_ANY_NUMBER, 0, 0) if keys[gang_id] in self._cluster.gangs else (0, 0, 0))
+        spare, size, priority = np.array(facts, float)[index].T
+        others = np.where(taken > spare, size - taken, 0)  # below zero for members that are lost anyway
+        _, highest, sum_of_priorities, victims, _ = harm
+        np.maximum.at(highest, columns, np.where(others > 0, priority, -np.inf))
+        np.add.at(sum_of_priorities, columns, others * (priority + PRIORITY_OFFSET))
+        np.add.at(victims, columns, others)
 
     def dry_run(self, among: Mask, spare: Floats) -> DryRun:
         """`spare` is what each node would have left of each resource with the pod on it: below 0 where it lacks."""
@@ -158,6 +190,10 @@ class DryRun:
         self._table, self._rows, self._breaks, self._goes = table, rows, breaks, goes
         self._columns = enough
         self._harm = _harm_by_column(cells, breaks, goes)
+        slots, columns = np.nonzero(goes & (cells[_GANG] > 0)) if table.has_gangs else (rows[:0], rows[:0])
+        self.rows_with_members = rows[columns]  # where a gang's member is among the victims
+        if len(columns):
+            table.add_harm_to_gangs(self._harm, cells[_GANG][slots, columns].astype(np.intp), columns)
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -173,6 +209,10 @@ class DryRun:
         slots = zip(self._table.pods_on(row), self._breaks[:, column].tolist(), self._goes[:, column], strict=False)
         victims = [Victim(pod, breaks) for pod, breaks, goes in slots if goes]
         return row, sorted(victims, key=lambda victim: not victim.breaks_budget)
+
+    def estimate(self, row: int) -> Harm:
+        column = np.searchsorted(self._rows, row)
+        return Harm._make(criterion.item(column) for criterion in self._harm)
 
     def rows_by_harm(self) -> Rows:
         order = np.lexsort([criterion[self._columns] for criterion in reversed(self._harm)])

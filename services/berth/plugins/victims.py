@@ -18,6 +18,7 @@ PRIORITY_OFFSET = 2**31  # so that each victim adds to a sum, whatever its prior
 class Victim(NamedTuple):
     pod: Pod
     breaks_budget: bool
+    is_lost_anyway: bool = False  # a gang's member that is going for another preemptor
 
 
 class Harm(NamedTuple):
@@ -56,6 +57,7 @@ def in_order_of_reprieve(pods: Iterable[Pod], cluster: Cluster) -> list[Victim]:
 
 
 def harm(victims: Sequence[Victim]) -> Harm:
+    victims = [victim for victim in victims if not victim.is_lost_anyway]
     highest = max((victim.pod.priority for victim in victims), default=-math.inf)
     return Harm(
         broken_budgets=sum(victim.breaks_budget for victim in victims),

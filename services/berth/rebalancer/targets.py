@@ -20,7 +20,7 @@ from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.verdict import Verdict
-from berth.engine.placement.gang_trials import GangSpec
+from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.placement.options import Among, Options
 from berth.engine.placement.placer import NONE_CHOSEN, Placer
 from berth.engine.state.pod_claims import claims_of

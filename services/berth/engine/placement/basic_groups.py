@@ -11,7 +11,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.placement.gang_trials import GangSpec, GangTrials
+from berth.engine.placement.gang_spec import GangSpec
+from berth.engine.placement.gang_trials import GangTrials
 from berth.engine.placement.placer import Placer
 from berth.engine.state.cluster import Cluster
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable

@@ -2,45 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.framework.timeslice import Search
+from berth.engine.placement.gang_spec import GangSpec as GangSpec
 from berth.engine.placement.options import Among
 from berth.engine.placement.placer import Placer
-from berth.engine.state.cluster import Cluster
 from berth.engine.state.topology import Topology
 from berth.model.decision import Placed, Unschedulable, Waiting
-from berth.model.pod import GangKey, Pod
+from berth.model.pod import Pod
 from berth.model.reservation import Reservation
-from berth.model.workloads import PodGroup
-
-
-class GangSpec(NamedTuple):
-    key: GangKey
-    size: int  # 0 if nothing gives one
-    topology_key: str  # of which the whole gang wants one domain, if it does
-    gather_seconds: float  # 0: the default
-    basic: bool = False  # no gang at all: see basic_groups.py
-    preempts: bool = True
-
-    @classmethod
-    def of(cls, members: Sequence[Pod], cluster: Cluster) -> GangSpec:
-        """A PodGroup overrules what the pods say."""
-        gangs = [member.gang for member in members if member.gang]
-        key = members[0].namespace, gangs[0].name
-        topology_key = max(gang.topology_key for gang in gangs)
-        if group := cluster.objects(PodGroup).get("/".join(key)):
-            topology_key = group.topology_key or topology_key
-            return cls(key, group.min_members, topology_key, group.timeout, group.basic, group.preempts)
-        return cls(key, max(gang.min_members for gang in gangs), topology_key, 0.0)
-
-    @property
-    def name(self) -> str:
-        return "/".join(self.key)
 
 
 class GangTrial(NamedTuple):

@@ -23,8 +23,10 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from berth.engine.framework.victim_policy import VictimPolicy
-from berth.engine.placement.gang_trials import GangSpec, GangTrial, GangTrials
+from berth.engine.placement.gang_spec import GangSpec
+from berth.engine.placement.gang_trials import GangTrial, GangTrials
 from berth.engine.placement.placer import Placer
+from berth.engine.placement.victim_gangs import nodes_of_members
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.model.reservation import Purpose, Reservation
@@ -46,7 +48,10 @@ class GangPlacer:
         self._placer, self._cluster, self._reservations = placer, placer.cluster, placer.reservations
         self._pending = pending
         self._spec = GangSpec.of(pending, placer.cluster)
-        self._needed = self._spec.size - len(placer.cluster.gangs.get(self._spec.key, ()))
+        running = [resident.pod for resident in placer.cluster.gangs.get(self._spec.key, {}).values()]
+        staying = [member for member in running if member.uid not in placer.reservations.condemned]
+        succeeded = self._spec.succeeded(placer.cluster, [*running, *pending])
+        self._needed = self._spec.size - len(staying) - len(succeeded)
         self._search = placer.search_for(pending[0])
 
     def place(self) -> list[Decision]:
@@ -71,6 +76,9 @@ class GangPlacer:
 
     def _place_complete(self, members: list[Pod]) -> list[Decision]:
         placer, options = self._placer, self._placer.options
+        if waiting := next(filter(None, map(placer.awaiting_a_victim_gang, members)), None):
+            current = self._cluster.reservations
+            return [replace(waiting, pod=member, reservation=current.get(member.uid)) for member in members]
         trials = GangTrials(self._spec, members, self._needed, self._own_reservations(), self._search)
         trial = self._try_what_is_free(members, trials)
         if trial.is_whole and trial.deallocates and not options.victims_leave:
@@ -195,7 +203,9 @@ class GangPlacer:
     def _reservation(self, placed: Placed, *, gathering: bool) -> Reservation:
         pod, node, now = placed.pod, placed.node, self._placer.now
         if not gathering:
-            return Reservation.of("preemption", pod, node, now, victims=placed.victims, allocations=placed.allocations)
+            victims = placed.victims
+            nomination = Reservation.of("preemption", pod, node, now, victims=victims, allocations=placed.allocations)
+            return replace(nomination, gang_victims=nodes_of_members(victims, self._cluster))
         # Pods that came after the gang may come and go without a sign that the older ones ever will.
         came_at = min(member.created for member in self._pending)
         awaits = tuple(victim.uid for victim in placed.victims if victim.created <= came_at)

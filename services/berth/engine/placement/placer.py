@@ -138,6 +138,14 @@ class Placer:
         except PluginFailed:
             return ~self.cluster.nodes.all
 
+    def awaiting_a_victim_gang(self, pod: Pod) -> Unschedulable | None:
+        own = self.cluster.reservations.get(pod.uid)
+        if not (own and own.gang_victims and self.options.preempt) or self.options.victims_leave:
+            return None
+        gang = self.reservations.half_preempted(own)
+        why = f"preemption: waiting for the rest of the gang {gang} to be deleted."
+        return Unschedulable(pod, why, ClusterEvent.ANYTHING | ClusterEvent.TIME, own) if gang else None
+
     def search_for(self, pod: Pod) -> Search:
         if self.options.search:
             return self.options.search.part(pod.uid)
@@ -147,6 +155,8 @@ class Placer:
         self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None
     ) -> Decision:
         """Lifts what is held for the pod itself, places it, and then ends its reservation or puts it back."""
+        if waiting := self.awaiting_a_victim_gang(pod):
+            return waiting
         own = self.reservations.lift_own(pod) if self.options.use_own_reservation else None
         unfenced = self.cluster.unfenced.get(pod.uid, ())  # only one of its binds can land
         for resident in unfenced:

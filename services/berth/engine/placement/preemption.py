@@ -25,6 +25,7 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.assuming import assume
 from berth.engine.placement.options import Options
 from berth.engine.placement.reservations import Reservations
+from berth.engine.placement.victim_gangs import nodes_of_members, with_their_gangs
 from berth.engine.state.budgets import budgets_of, unreadable_budgets
 from berth.model.decision import ClusterEvent, Decision, Placed, Preemption, Unschedulable, Waiting
 from berth.model.outage import Outage
@@ -54,10 +55,14 @@ def find_preemption(
             raise PluginFailed(plugin.name, error) from error
         if not isinstance(answer, Preemption):
             reasons.append(answer)
-        elif any(map(policy.spares, answer.victims)):
+            continue
+        lost = with_their_gangs(answer.victims, evaluation.cycle.cluster)
+        if any(map(policy.spares, answer.victims)):
             reasons.append(f"{plugin.name} chose a member of the pod's own gang.")
+        elif not all(map(policy.allows, lost[len(answer.victims) :])):
+            reasons.append(f"{plugin.name} chose a member of a gang that can neither spare it nor be preempted whole.")
         else:
-            return answer
+            return Preemption(answer.node, lost)
     return NoPreemption(" ".join(reasons))
 
 
@@ -181,11 +186,16 @@ class Preemptor:
         return {resident.key for resident in cluster.residents_on(preemption.node)}, allowed
 
     def _still_works(self, preemption: Preemption) -> bool:
+        residents = self._cluster.residents
+        if not all(victim.uid in residents for victim in preemption.victims):
+            return False
+        on_node = [victim for victim in preemption.victims if residents[victim.uid].node == preemption.node]
+        lost = with_their_gangs(on_node, self._cluster)
+        if {victim.uid for victim in lost} != {victim.uid for victim in preemption.victims}:
+            return False
         with self._cluster.what_if():
-            for victim in preemption.victims:
-                resident = self._cluster.remove_pod(victim.uid)
-                if resident is None or resident.node != preemption.node:
-                    return False
+            for victim in lost:
+                self._cluster.remove_pod(victim.uid)
             return self._evaluate().allows(preemption.node)
 
     def _quota_is_promised(self) -> bool:
@@ -229,6 +239,7 @@ class Preemptor:
                 return Unschedulable(self._pod, self._message)
         allocations = placed.allocations if placed else ()
         nomination = Reservation.of("preemption", self._pod, node, self._now, victims=victims, allocations=allocations)
+        nomination = replace(nomination, gang_victims=nodes_of_members(victims, self._cluster))
         self._reservations.lift(taken)
         self._reservations.add(nomination)
         found = f"found a potential placement for pod on node {node}, preempting {len(victims)} victims"

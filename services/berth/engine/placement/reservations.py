@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.engine.state.indexes import discard
+from berth.engine.state.resident import Resident
 from berth.model.objects import Object
 from berth.model.pod import GangKey, Owner, Pod
 from berth.model.reservation import LIFETIME_SECONDS, Reservation
@@ -26,6 +27,7 @@ class Reservations(Tracker):
         self._by_priority: dict[int, dict[str, Reservation]] = {}
         self.gathering: Counter[GangKey | None] = Counter()  # the gangs that have reservations of the purpose "gang"
         self.gathered_until: dict[GangKey | None, float] = {}  # and when those of the latest were to expire
+        self.condemned: dict[str, dict[str, None]] = {}  # by a gang member's UID: the nominations that name it
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old, Reservation):
@@ -36,6 +38,8 @@ class Reservations(Tracker):
     def _file(self, reservation: Reservation) -> None:
         pod = reservation.pod
         self._by_priority.setdefault(pod.priority, {})[reservation.name] = reservation
+        for uid in reservation.gang_victims:
+            self.condemned.setdefault(uid, {})[reservation.name] = None
         if reservation.purpose == "rebalance":
             self._for_replacements.setdefault((pod.namespace, pod.owner), {})[reservation.name] = reservation
         elif reservation.purpose == "gang":
@@ -44,6 +48,8 @@ class Reservations(Tracker):
     def _unfile(self, reservation: Reservation) -> None:
         pod = reservation.pod
         discard(self._by_priority, pod.priority, reservation.name)
+        for uid in reservation.gang_victims:
+            discard(self.condemned, uid, reservation.name)
         if reservation.purpose == "rebalance":
             discard(self._for_replacements, (pod.namespace, pod.owner), reservation.name)
         elif reservation.purpose == "gang":
@@ -76,12 +82,35 @@ class Reservations(Tracker):
     def renewed(self, nomination: Reservation, now: float) -> Reservation | None:
         """The nomination with the victims that are still on its node, or whose devices are, if there are any."""
         residents = (self.cluster.residents.get(victim.uid) for victim in nomination.victims)
-        victims = tuple(resident.pod for resident in residents if resident and resident.node == nomination.node)
+        victims = tuple(resident.pod for resident in residents if resident and self._is_awaited(resident, nomination))
         gone = (victim for victim in nomination.victims if victim.uid not in self.cluster.residents)
         victims += tuple(filter(self.cluster.claims.still_reserved_for, gone))
         if not victims or nomination.node not in self.cluster.nodes.rows:
             return None
         return replace(nomination, victims=victims, expires=now + LIFETIME_SECONDS["preemption"])
+
+    def _is_awaited(self, victim: Resident, nomination: Reservation) -> bool:
+        """A member on another node matters until it is terminating, or until it has left a node that is reserved."""
+        if victim.node != nomination.node_of(victim.pod):
+            return False
+        if victim.node == nomination.node or not victim.pod.terminating:
+            return True
+        return bool(nomination.pod.gang) and any(other.reserved for other in self.cluster.residents_on(victim.node))
+
+    def half_preempted(self, nomination: Reservation) -> str:
+        """The name of a gang that is to go whole, of which some members have been deleted and others not yet.
+
+        The nomination must last until they all are, even if its pod fits by now: it is what has the rest deleted.
+        """
+        residents = [self.cluster.residents.get(uid) for uid in nomination.gang_victims]
+        running = [resident for resident in residents if resident and not resident.pod.terminating]
+        if len(running) == len(residents):
+            return ""
+        named = (resident for resident in running if resident.node == nomination.node_of(resident.pod))
+        for key in dict.fromkeys(resident.pod.gang_key for resident in named):
+            if key and self.cluster.gangs[key].keys() <= self.condemned.keys():
+                return "/".join(key)
+        return ""
 
     def add(self, reservation: Reservation) -> None:
         self.cluster.apply(reservation)

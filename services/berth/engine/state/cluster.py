@@ -15,6 +15,7 @@ from berth.engine.state.nodes import Nodes
 from berth.engine.state.pod_counts import PodCounts, PodQuery
 from berth.engine.state.resident import Resident, reserved_key
 from berth.engine.state.shares import Shares
+from berth.engine.state.succeeded import SucceededMembers
 from berth.engine.state.topology import Counts, Topology
 from berth.engine.state.usage import Usage
 from berth.model.devices import DeviceClass
@@ -58,6 +59,7 @@ class Cluster:
         self.pod_counts = PodCounts(self.nodes, self.namespace_labels)
         self.finished = Finished()
         self.shares = Shares(lambda: (resident.pod for resident in self.residents.values() if not resident.reserved))
+        self.succeeded = SucceededMembers()
         self.residents: Mapping[str, Resident] = self.pod_counts.residents.all
         self.priorities: defaultdict[int, int] = defaultdict(int)  # of the pods, without the reservations
         self.allocations: dict[tuple[str, str], dict[str, Resident]] = {}  # by plugin and key: who has it
@@ -136,6 +138,8 @@ class Cluster:
         if node and obj.finished:
             self._finish(Resident(obj.uid, obj, node), obj.finished_at or now)
             self.claims.pod_ended(obj)
+            if obj.gang and obj.phase == "Succeeded":
+                self._file_succeeded(obj, 1)
         elif node:
             was_there = before is not None and before.node == node
             allocations = obj.allocations or (before.allocations if before and was_there else ())
@@ -166,6 +170,8 @@ class Cluster:
             self.move(resident, -1)
             if deleted_at is not None:
                 self._finish(resident, deleted_at)
+        elif uid in self.succeeded.by_uid:
+            self._file_succeeded(self.succeeded.by_uid[uid], -1)
         return resident
 
     def move(self, resident: Resident, sign: int) -> None:
@@ -202,6 +208,12 @@ class Cluster:
             self.finished.add(resident, when)
             if self._undo is not None:
                 self._undo.append((self.finished.remove, (resident.key,)))
+
+    def _file_succeeded(self, member: Pod, sign: int) -> None:
+        self.revision = self._changes = self._changes + 1
+        (self.succeeded.add if sign > 0 else self.succeeded.remove)(member)
+        if self._undo is not None:
+            self._undo.append((self._file_succeeded, (member, -sign)))
 
     def _set(self, kind: type[Object], key: str, new: Object | None) -> None:
         old = self._objects[kind].get(key)

@@ -58,9 +58,10 @@ class DisruptionMode(Wire):
 class PodGroupSpec(Wire):
     """The union of all forms. Fields that bear on scheduling but are not supported are left out, so they warn."""
 
-    unread = "minResources minTaskMember priorityClassName podGroupTemplateRef workloadRef"
+    unread = "minResources priorityClassName podGroupTemplateRef workloadRef"
 
     min_member: Natural = 1
+    min_task_member: dict[str, Natural] = {}
     queue: str = ""
     schedule_timeout_seconds: Natural = 0
     scheduling_policy: SchedulingPolicy = field(default_factory=SchedulingPolicy)
@@ -74,6 +75,13 @@ class PodGroupSpec(Wire):
     def disrupted_together(self) -> bool:
         mode = self.disruption_mode
         return mode != "Pod" if isinstance(mode, str) else mode.all is not None
+
+    @property
+    def min_per_role(self) -> tuple[tuple[str, int], ...]:
+        """Volcano heeds none if they exceed `minMember`, as those that its controller writes for an elastic Job do."""
+        if sum(self.min_task_member.values()) > self.min_member:
+            return ()
+        return tuple(sorted((role, count) for role, count in self.min_task_member.items() if count))
 
 
 class PodGroupJson(Resource):
@@ -94,14 +102,14 @@ def build_pod_group(written: PodGroupJson) -> PodGroup:
         queue=spec.queue,
         preempts=spec.preemption_policy != "Never",
         unknown_fields=(*spec.unknown_fields, *_unsupported_values(spec)),
+        min_per_role=spec.min_per_role,
+        disrupted_together=spec.disrupted_together,
     )
 
 
 def _unsupported_values(spec: PodGroupSpec) -> Iterator[str]:
     if len(spec.scheduling_constraints.topology) > 1:  # which Kubernetes does not allow yet
         yield "spec.schedulingConstraints.topology[1]"
-    if spec.disrupted_together:
-        yield "spec.disruptionMode"
 
 
 parse_pod_group = NotingParser(PodGroupJson, build_pod_group)
