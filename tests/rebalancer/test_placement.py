@@ -8,6 +8,7 @@ import pytest
 
 from berth.cluster.events import EventQueue
 from berth.cluster.replies import Reply
+from berth.disruption.reserving import Outdated, confirm
 from berth.engine.framework.plugin import NodeFilter, Permit, Reserve
 from berth.model.config import parse_config
 from berth.model.outage import Outage
@@ -22,7 +23,6 @@ from berth.rebalancer.evictor import Evictor
 from berth.rebalancer.history import History
 from berth.rebalancer.in_flight import InFlight
 from berth.rebalancer.plan import Move
-from berth.rebalancer.reserving import Outdated, confirm
 from berth.rpc.settings import Settings
 from berth.store.engine_view import EngineView
 from berth.store.opening import open_store
@@ -159,7 +159,7 @@ def test_a_plan_does_not_use_the_place_that_is_reserved_for_a_sibling():
 def test_a_move_is_dropped_if_something_has_come_in_its_way_since_the_plan(change, why, target):
     pods = replicas(2, cpu=1, on="aa")
     engine = engine_with(node("a"), node("b"), *pods)
-    arguments = [Move(pods[0], "a", target, "any")], engine, {member.uid: member for member in pods}, NOW
+    arguments = [[Move(pods[0], "a", target, "any")]], engine, {member.uid: member for member in pods}, NOW
     assert not isinstance(confirm(*arguments), Outdated)
     engine.cluster.apply(change)
     assert why in confirm(*arguments).why
@@ -172,7 +172,12 @@ def test_a_move_is_dropped_if_something_has_come_in_its_way_since_the_plan(chang
 def test_a_gangs_move_is_dropped_if_it_could_no_longer_be_whole(change, why):
     pods = replicas(2, on="aa", **gang("g", 2))
     engine = engine_with(node("a"), node("b"), *pods)
-    arguments = [Move(member, "a", "b", "any") for member in pods], engine, {member.uid: member for member in pods}, NOW
+    arguments = (
+        [[Move(member, "a", "b", "any") for member in pods]],
+        engine,
+        {member.uid: member for member in pods},
+        NOW,
+    )
     assert not isinstance(confirm(*arguments), Outdated)
     engine.cluster.apply(change)
     assert why in confirm(*arguments).why

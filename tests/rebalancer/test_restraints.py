@@ -5,13 +5,14 @@ from collections import Counter
 
 import pytest
 
+from berth.disruption.step import workload_of
 from berth.model.config import parse_config
 from berth.questions.answers import Eviction, RebalanceAnswer
 from berth.questions.requests import RebalanceRequest
 from berth.questions.world import World
 from berth.rebalancer.answer import plan_for
 from berth.rebalancer.history import History
-from berth.rebalancer.restraints import Restraints, workload_of
+from berth.rebalancer.restraints import Restraints
 from berth.rebalancer.served import restrain
 from berth.rpc.settings import Settings
 from berth.store.opening import open_store

@@ -32,3 +32,4 @@ class Node(Object, frozen=True, kw_only=True):
     created: float = 0.0
     declared_features: tuple[str, ...] = ()
     unknown_fields: tuple[str, ...] = ()  # as a pod's
+    provider_id: str = ""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from berth.model.draining import TAINT_KEY
 from berth.model.node import Node
 
 BOOT_SECONDS = 900.0  # for this long after it joined, a node may still be starting
-_LEAVING = "ToBeDeletedBy", "karpenter.sh/disrupt"
+_LEAVING = "ToBeDeletedBy", "karpenter.sh/disrupt", TAINT_KEY
 
 
 def is_starting(node: Node, template: Node) -> bool:

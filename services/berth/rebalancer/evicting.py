@@ -22,6 +22,7 @@ from prometheus_client import Gauge
 
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort
+from berth.disruption.executor import span_attributes
 from berth.manifests.reader import Reader
 from berth.model.controls import EVICTIONS
 from berth.model.errors import BadInput
@@ -31,7 +32,7 @@ from berth.model.reservation import Reservation
 from berth.questions.requests import RebalanceRequest
 from berth.questions.world import World
 from berth.rebalancer.answer import plan_for
-from berth.rebalancer.evictor import Evictor, span_attributes
+from berth.rebalancer.evictor import Evictor, as_step
 from berth.rebalancer.history import History
 from berth.rebalancer.in_flight import InFlight
 from berth.rebalancer.plan import Move
@@ -159,7 +160,8 @@ class Evicting:
 
 def _trace_plan(groups: list[list[Move]], started: float) -> None:
     """The plan is a span in the trace of each pod that it evicts."""
-    moves, ended = [move for group in groups for move in group], time.time()
-    for move in moves:
-        attributes = {**span_attributes(move), "berth.evictions": len(moves)}
-        tracing.record("plan rebalance", [move.pod], started, ended, attributes)
+    count, ended = sum(map(len, groups)), time.time()
+    for step in map(as_step, groups):
+        for move in step.moves:
+            attributes = {**span_attributes(move, step.strategy), "berth.evictions": count}
+            tracing.record("plan rebalance", [move.pod], started, ended, attributes)

@@ -15,8 +15,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from berth.disruption.step import workload_of
 from berth.model.pod import Pod
-from berth.rebalancer.restraints import workload_of
 from berth.store.store import Actor, Store
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from berth.disruption.step import workload_of
 from berth.model.pod import Pod
 from berth.model.reservation import LIFETIME_SECONDS, Reservation
-from berth.rebalancer.restraints import workload_of
 
 _LONGEST_WAIT_SECONDS = LIFETIME_SECONDS["rebalance"]
 

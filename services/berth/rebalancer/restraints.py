@@ -6,17 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from berth.disruption.step import workload_of
 from berth.model.pod import Pod
-
-
-def workload_of(pod: Pod) -> str:
-    """Such as `Deployment default/web`. A Deployment names each ReplicaSet after itself and the template's hash."""
-    if pod.owner is None:
-        return f"Pod {pod.key}"
-    suffix = f"-{pod.labels.get('pod-template-hash')}"
-    if pod.owner.kind == "ReplicaSet" and pod.owner.name.endswith(suffix):
-        return f"Deployment {pod.namespace}/{pod.owner.name.removesuffix(suffix)}"
-    return f"{pod.owner.kind} {pod.namespace}/{pod.owner.name}"
 
 
 def workload_sizes(pods: Iterable[Pod]) -> Counter[str]:

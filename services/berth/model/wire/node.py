@@ -28,8 +28,9 @@ class TaintJson(Wire):
 
 
 class NodeSpec(Wire):
-    unread = "podCIDR podCIDRs providerID configSource externalID podPreemptionPolicy"
+    unread = "podCIDR podCIDRs configSource externalID podPreemptionPolicy"
 
+    provider_id: str = field(default="", name="providerID")
     unschedulable: bool = False
     taints: tuple[TaintJson, ...] = ()
     unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
@@ -76,6 +77,7 @@ def build_node(written: NodeJson) -> Node:
         terminating=metadata.deletion_timestamp is not None,
         created=seconds(metadata.creation_timestamp),
         declared_features=status.declared_features,
+        provider_id=written.spec.provider_id,
         unknown_fields=written.spec.unknown_fields,
     )
 
