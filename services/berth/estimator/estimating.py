@@ -21,6 +21,7 @@ from berth.estimator.extender_verdicts import ExtenderFilters
 from berth.estimator.goals import Goals
 from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
+from berth.estimator.with_moves import with_moves
 from berth.model.decision import Decision, Placed
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
@@ -51,6 +52,9 @@ def _estimate(world: World, goals: Goals, disturbance: Disturbance, *, scale_dow
             answer = planned.answer(scale_down=scale_down)
             if not (end and end.takes_steps):
                 answer.unschedulable += left_out(world, end) if end else []
+                if answer.scale_up and not end:
+                    replan = partial(Estimate, world, goals, extenders=extenders, pools=planned.pools)
+                    answer.with_moves = with_moves(world, answer, pods, replan)
                 return answer
             assignments = planned.assignments()
         with world.cluster.what_if():

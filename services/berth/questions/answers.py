@@ -94,9 +94,16 @@ class DeviceRequest(_Json, kw_only=True):
     nodes: int  # that have enough free
 
 
+class PlannedMove(_Json, kw_only=True):
+    pod: str
+    source: str = field(name="from")
+    target: str = field(name="to")
+
+
 class Remedy(_Json):
     change: str
     fits: int
+    moves: list[PlannedMove] | None = None
 
 
 class RecordedDecision(_Json):
@@ -363,6 +370,15 @@ class NodeDrain(_Json):
     moves: list[PodMove]
 
 
+class WithMoves(_Json, kw_only=True):
+    """A smaller purchase that would do after these moves."""
+
+    moves: list[PlannedMove]
+    pods: list[str]  # the pending pods that the moves let run
+    scale_up: list[GroupIncrease]
+    price_per_hour: float
+
+
 class EstimateAnswer(_Json, kw_only=True):
     lose: str | None = None  # only in an outage
     scale_up: list[GroupIncrease]
@@ -372,6 +388,7 @@ class EstimateAnswer(_Json, kw_only=True):
     price_per_hour: float
     lower_bound: float
     scale_down: list[NodeDrain] | None = None
+    with_moves: WithMoves | None = None
     outages: list[EstimateAnswer] | None = None
     warnings: list[str] | None = None  # not in an outage
 
@@ -384,6 +401,12 @@ class Eviction(_Json, kw_only=True):
     source: str = field(name="from")
     target: str = field(name="to")
     strategy: str
+    for_pod: str | None = None  # the pending pod, or the first of the gang, for which it makes way
+
+
+class PendingReservation(_Json):
+    pod: str
+    node: str
 
 
 class KeptPod(_Json):
@@ -395,6 +418,7 @@ class RebalanceAnswer(_Json):
     evictions: list[Eviction]
     kept: list[KeptPod]
     warnings: list[str]
+    reservations: list[PendingReservation] | None = None  # for the pending pods that the evictions let run
 
 
 # ---- shadow report ----

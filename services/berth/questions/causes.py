@@ -40,7 +40,7 @@ def paused_actions(world: World) -> tuple[str, ...]:
 class Causes:
     def __init__(self, world: World, *, served: bool, asked_about: Sequence[Pod] = ()) -> None:
         """`served`: the cluster is a running berth's. Extenders are called for the pods that are `asked_about`."""
-        self._world, self._served = world, served
+        self._world, self.served = world, served
         self._schedulers, self._paused = Schedulers(world), paused_actions(world)
         self._refused = refused_by_quotas(
             world, (workload for workload in world.input.inventory.workloads if workload.active)
@@ -88,7 +88,7 @@ class Causes:
         name = pod.scheduler_name
         is_ours, exists = name in self._schedulers.ours, self._schedulers.exists(name)
         # In files a pod that names no scheduler is the usual way to ask what berth would do.
-        is_anothers = exists and not is_ours and (self._served or name != KUBE_SCHEDULER)
+        is_anothers = exists and not is_ours and (self.served or name != KUBE_SCHEDULER)
         if not exists:
             yield Cause("UnknownScheduler", self._schedulers.why_unknown(name))
         if not is_anothers and BINDS in self._paused:
@@ -119,7 +119,8 @@ class Causes:
             yield from self._left_out(pod, queued, alone)
 
     def _reserved(self, reservation: Reservation) -> Cause:
-        message = f"{reservation.node} is reserved for it, for a {reservation.purpose}"
+        how = "and other pods are moved to make way" if reservation.by_moves else f"for a {reservation.purpose}"
+        message = f"{reservation.node} is reserved for it, {how}"
         if leaving := [pod.key for pod in self._world.cluster.pods_on(reservation.node) if pod.terminating]:
             message += f"; {len(leaving)} pod(s) there are still terminating, such as {leaving[0]}"
         return Cause("Reserved", message)

@@ -45,7 +45,12 @@ def narrow_rebalance(world: World, answer: RebalanceAnswer) -> RebalanceAnswer:
     if not world.scope.narrows:
         return answer
     selection = _Selection(world)
-    answer.evictions = [eviction for eviction in answer.evictions if eviction.pod in selection]
+    answer.evictions = [
+        eviction
+        for eviction in answer.evictions
+        if eviction.pod in selection or (eviction.for_pod and eviction.for_pod in selection)
+    ]
+    answer.reservations = [held for held in answer.reservations or () if held.pod in selection] or None
     answer.kept = [kept for kept in answer.kept if kept.pod in selection]
     answer.warnings = [*answer.warnings, *selection.warnings]
     return answer

@@ -26,6 +26,7 @@ from berth.questions.world import World
 _MOST_TAINT_SETS = 5
 _MOST_NAMED_NODES = 3
 _MOST_TRIED_NODES = 20
+_MOST_NAMED_MOVES = 4
 
 
 class Remedies:
@@ -50,6 +51,20 @@ class Remedies:
             *self._without_reservations(),
         ]
         return found or self._several_changes()
+
+    def moves(self, pending: Sequence[Pod], *, served: bool) -> list[Remedy]:
+        """Moving other pods, as the rebalancer's MakeRoomForPending would. `pending` is the pod, or its gang."""
+        from berth.questions.moving import Mover, planned_moves  # only a pod that fits nowhere needs the search
+
+        with self._world.cluster.what_if():
+            found = Mover(self._world, served=served).moves_for(pending, self._wanted)
+        for helped in found:
+            if any(placed.pod.uid == self._pod.uid for placed in helped.placed) or len(found) == 1:
+                moves = planned_moves(helped)
+                words = [f"{move.pod} from {move.source} to {move.target}" for move in moves[:_MOST_NAMED_MOVES]]
+                words += [f"{len(moves) - len(words)} more pod(s)"] if len(moves) > len(words) else []
+                return [Remedy(f"moving {' and '.join(words)}", len({placed.node for placed in helped.placed}), moves)]
+        return []
 
     def _open_to(self, pod: Pod) -> Mask:
         evaluation = self._world.engine.evaluate(pod, self._world.now, self._extender_results.get(pod.uid))

@@ -154,7 +154,11 @@ def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, 
     if pod.pending and not best and (cause := _waits_for_a_dead_node(world, anew, causes)):
         answer.causes = [*(answer.causes or ()), cause]
     gang = causes.decided_with(pod) if pod.pending else []
-    answer.remedies = Remedies(world, anew, gang, only, extender_results).find()
+    remedies = Remedies(world, anew, gang, only, extender_results)
+    answer.remedies = remedies.find()
+    is_reserved = any(cause.reason == "Reserved" for cause in answer.causes or ())
+    if pod.pending and not is_reserved and (answer.message or answer.preemption or only):
+        answer.remedies += remedies.moves(gang, served=causes.served)
     return answer
 
 

@@ -12,7 +12,7 @@ a strictly lower state. Pods can be arranged in only finitely many ways, so the 
 That holds from plan to plan, because a penalty depends only on the policy, the nodes, and which pod is where. It must
 not depend on the moves so far, on a pod's name or age, or on a threshold that a move would shift.
 
-Three kinds of eviction may raise penalties, but each uses up something that no move brings back:
+Four kinds of eviction may raise penalties, but each uses up something that no move brings back:
 
 - A pod that is replaced for its age, restarts or failure. The replacement is a new pod, and is not due until it has
   itself grown old, restarted or failed.
@@ -20,6 +20,8 @@ Three kinds of eviction may raise penalties, but each uses up something that no 
   enforce, so wherever and whenever the replacement lands, the cluster has fewer such breaches. Any other pod could come
   straight back, so it stays.
 - A gang's member on a node that the policy is not about. No move goes to such a node.
+- A pod that makes way for a pending one (MakeRoomForPending). Every replacement has a node, so fewer pods are pending
+  afterwards. Only the first two kinds can leave a pod pending, and those run out.
 """
 
 from __future__ import annotations

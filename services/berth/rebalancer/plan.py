@@ -18,10 +18,11 @@ class PlanInputs(NamedTuple):
     move_others: bool = False
     ask_extenders: Callable[[Pod], ExtenderResults | None] = lambda _: None
     restraints: Restraints | None = None  # of a running rebalancer
+    pending: Sequence[Pod] = ()
 
 
-class Evictee(NamedTuple):
-    """A pod that a plan may evict, and the node that it is on."""
+class PendingTarget(NamedTuple):
+    """A pending pod, and the node that is to be reserved for it."""
 
     pod: Pod
     node: str
@@ -32,10 +33,11 @@ class Move(NamedTuple):
     source: str
     target: str  # empty if the pod has finished, or is evicted although no node takes its replacement
     strategy: str
+    pending: tuple[PendingTarget, ...] = ()  # those that the moves of its group let run
 
 
 class Kept(NamedTuple):
-    """A pod that a strategy objects to, and that stays."""
+    """A pod that a strategy objects to, and that stays on its node, or stays pending."""
 
     pod: Pod
     why: str

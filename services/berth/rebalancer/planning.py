@@ -13,11 +13,14 @@ only reports *violations*, and each goes through these steps:
 
 Each move is made in the engine's cluster at once, so later violations are found and checked with it in view. A move can
 free capacity for a pod that had no target, so the strategies are asked again until a pass makes no move.
+
+MakeRoomForPending has a search of its own (`berth.moves`), and goes before all of that.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from berth.engine.arrays import Mask
@@ -25,12 +28,16 @@ from berth.engine.engine import Engine
 from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.budgets import Disruptions
 from berth.model.pod import Pod
-from berth.rebalancer.limits import EvictionLimits
+from berth.moves.defragmenter import Defragmenter, Unhelped
+from berth.moves.evictee import Evictee
+from berth.moves.limits import EvictionLimits
+from berth.moves.movable import Permissions
+from berth.moves.policy_schema import MAKE_ROOM, MakeRoomRules, Scoped
+from berth.moves.protections import Protections
 from berth.rebalancer.measure import Penalty
-from berth.rebalancer.plan import Evictee, Kept, Move, Plan, PlanInputs
+from berth.rebalancer.plan import Kept, Move, PendingTarget, Plan, PlanInputs
 from berth.rebalancer.policy import Policy, Step
-from berth.rebalancer.protections import Protections
-from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation
+from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation
 from berth.rebalancer.strategies.telemetry import TASPolicy
 from berth.rebalancer.targets import Blocked, NoTarget, TargetFinder, Targets
 
@@ -65,14 +72,18 @@ def _enabled_strategies(
 class _Planner:
     def __init__(self, engine: Engine, policy: Policy, inputs: PlanInputs, policy_nodes: Mask) -> None:
         self._engine, self._cluster, self._inputs = engine, engine.cluster, inputs
-        self._enabled = _enabled_strategies(engine, policy, inputs, policy_nodes)
-        penalties = [penalty for strategy, _ in self._enabled for penalty in strategy.penalties]
-        self._finder = TargetFinder(engine, penalties, policy_nodes, inputs)
-        self._limits = EvictionLimits(policy)
+        self._limits = EvictionLimits(policy.per_node, policy.per_namespace, policy.total)
         self._disruptions = Disruptions(engine.cluster)
         self._moves: list[list[Move]] = []
         self._evicted: set[str] = set()  # UIDs
         self._warnings = list(policy.warnings)
+        self._still_pending: dict[str, Kept] = {}  # by UID
+        # The other strategies count pods where they find them, so these moves are made before they are set up.
+        for rules in policy.make_room:
+            self._make_room(rules, policy_nodes)
+        self._enabled = _enabled_strategies(engine, policy, inputs, policy_nodes)
+        penalties = [penalty for strategy, _ in self._enabled for penalty in strategy.penalties]
+        self._finder = TargetFinder(engine, penalties, policy_nodes, inputs)
 
     def run(self) -> Plan:
         for _ in range(_MOST_PASSES):
@@ -81,14 +92,29 @@ class _Planner:
             if len(self._moves) == moves_before:
                 break
         still_kept = [entry for entry in kept if entry.pod.uid not in self._evicted]
-        return Plan(self._moves, still_kept, self._warnings)
+        return Plan(self._moves, [*self._still_pending.values(), *still_kept], self._warnings)
+
+    def _make_room(self, rules: MakeRoomRules, policy_nodes: Mask) -> None:
+        inputs = self._inputs
+        permissions = Permissions(rules, inputs.priorities, inputs.is_ours, partial(self._objection, for_balance=True))
+        defragmenter = Defragmenter(self._engine, inputs.now, permissions, policy_nodes, inputs.ask_extenders)
+        for outcome in defragmenter.help_all(inputs.pending):
+            if isinstance(outcome, Unhelped):
+                self._still_pending |= {pod.uid: Kept(pod, outcome.why) for pod in outcome.pods}
+                continue
+            pending = tuple(PendingTarget(placed.pod, placed.node) for placed in outcome.placed)
+            self._moves.append([Move(pod, source, target, MAKE_ROOM, pending) for pod, source, target in outcome.moves])
+            self._spend([Evictee(pod, source) for pod, source, _ in outcome.moves], for_balance=True)
+        for uid in self._still_pending.keys() & self._cluster.residents.keys():
+            del self._still_pending[uid]
+        self._warnings += defragmenter.warnings
 
     def _ask_every_strategy(self) -> list[Kept]:
         """One pass. A pod that stays is listed once, with the first reason."""
         kept: dict[str, Kept] = {}
         for strategy, protections in self._enabled:
             for violation in strategy.violations():
-                if violation.pod.uid in self._evicted:
+                if violation.pod.uid in self._evicted or violation.pod.pending:
                     continue
                 if staying := self._evict_or_keep(violation, strategy, protections):
                     kept.setdefault(violation.pod.uid, staying)
@@ -123,14 +149,20 @@ class _Planner:
 
     def _blocking_reason(self, group: Sequence[Evictee], strategy: Strategy, protections: Protections) -> str:
         """Why the group may not be evicted, wherever its replacements could go. Empty if it may."""
-        pods, restraints = [pod for pod, _ in group], self._inputs.restraints
+        pods = [pod for pod, _ in group]
         for pod in pods:
             if not (self._inputs.is_ours(pod) or self._inputs.move_others):
                 return f"its scheduler, {pod.scheduler_name}, would ignore a reservation"
-            why = "it is moving already" if pod.uid in self._evicted else protections.blocking_reason(pod)
+            is_moving = pod.uid in self._evicted or pod.pending
+            why = "it is moving already" if is_moving else protections.blocking_reason(pod)
             if why:
                 return why if pod is pods[0] else f"its gang moves whole, and {pod.key} stays: {why}"
-        if restraints and (why := restraints.blocking_reason(pods, for_balance=strategy.balances)):
+        return self._objection(group, for_balance=strategy.balances)
+
+    def _objection(self, group: Sequence[Evictee], *, for_balance: bool) -> str:
+        """What depends on the evictions so far."""
+        pods, restraints = [pod for pod, _ in group], self._inputs.restraints
+        if restraints and (why := restraints.blocking_reason(pods, for_balance=for_balance)):
             return why
         return self._limits.blocking_reason(group) or self._disruptions.objection(pods)
 
@@ -155,15 +187,18 @@ class _Planner:
         return any(plugin.name == penalty.enforced_by for plugin in self._engine.profiles.of(pod).filter)
 
     def _record(self, group: Sequence[Evictee], targets: Targets, strategy: Strategy) -> None:
-        pods = [pod for pod, _ in group]
         with_targets = zip(group, targets.nodes, strict=True)
         self._moves.append([Move(pod, source, target, strategy.name) for (pod, source), target in with_targets])
-        self._evicted.update(pod.uid for pod in pods)
-        self._limits.spend(group)
-        self._disruptions.spend(pods)
-        if self._inputs.restraints and strategy.balances:
-            self._inputs.restraints.spend(pods)
+        self._spend(group, for_balance=strategy.balances)
         for pod, source in group:
             if not pod.finished:
                 for enabled in self._enabled:
                     enabled.strategy.evicted(source)
+
+    def _spend(self, group: Sequence[Evictee], *, for_balance: bool) -> None:
+        pods = [pod for pod, _ in group]
+        self._evicted.update(pod.uid for pod in pods)
+        self._limits.spend(group)
+        self._disruptions.spend(pods)
+        if self._inputs.restraints and for_balance:
+            self._inputs.restraints.spend(pods)

@@ -2,57 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from msgspec import Meta
-
-from berth.model.config import PluginConfig
 from berth.model.errors import BadInput, suggestion
 from berth.model.selectors import Selector, parse_selector
-from berth.model.strict import Strict, convert
-from berth.rebalancer.protections import EvictorArgs
+from berth.model.strict import convert
+from berth.moves.policy_schema import (
+    API_VERSION,
+    EVICTOR,
+    MAKE_ROOM,
+    MakeRoomRules,
+    Names,
+    PolicyJson,
+    ProfileJson,
+    args_of,
+    make_room_rules,
+)
+from berth.moves.protections import EvictorArgs
 from berth.rebalancer.strategies import STRATEGIES
 from berth.rebalancer.strategies.base import Strategy
-
-API_VERSION = "descheduler/v1alpha2"
-_EVICTOR = "DefaultEvictor"
-Limit = Annotated[int, Meta(ge=0)] | None
-
-
-class Names(Strict, frozen=True):
-    enabled: tuple[str, ...] = ()
-    disabled: tuple[str, ...] = ()
-
-
-class Points(Strict, frozen=True):
-    deschedule: Names = Names()
-    balance: Names = Names()
-    filter: Names = Names()
-    pre_eviction_filter: Names = Names()
-    preevictionfilter: Names = Names()
-    presort: Names = Names()
-    sort: Names = Names()
-
-
-class ProfileJson(Strict, frozen=True):
-    name: str = ""
-    plugin_config: tuple[PluginConfig, ...] = ()
-    plugins: Points = Points()
-
-
-class PolicyJson(Strict, frozen=True):
-    api_version: str = API_VERSION
-    kind: str = ""
-    metadata: dict[str, Any] = {}
-    profiles: tuple[ProfileJson, ...] = ()
-    node_selector: str = ""
-    max_no_of_pods_to_evict_per_node: Limit = None
-    max_no_of_pods_to_evict_per_namespace: Limit = None
-    max_no_of_pods_to_evict_total: Limit = None
-    eviction_failure_event_notification: bool | None = None
-    grace_period_seconds: int | None = None
-    metrics_collector: dict[str, Any] | None = None
-    metrics_providers: tuple[dict[str, Any], ...] | None = None
 
 
 class Step(NamedTuple):
@@ -69,6 +37,7 @@ class Policy(NamedTuple):
     total: int | None = None
     evictor: EvictorArgs = EvictorArgs()  # for evictions that a TASPolicy asks for
     warnings: tuple[str, ...] = ()
+    make_room: tuple[MakeRoomRules, ...] = ()
 
 
 def parse_policy(origin: str, document: Any) -> Policy:
@@ -82,7 +51,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
             for profile in written.profiles
             for step in _steps(profile, point)
         )
-        evictors = [_args(profile, _EVICTOR, EvictorArgs) for profile in written.profiles]
+        evictors = [args_of(profile, EVICTOR, EvictorArgs) for profile in written.profiles]
         unused = {
             "gracePeriodSeconds has no effect: each pod gets its own": written.grace_period_seconds,
             "metricsCollector has no effect: use --metrics-source": written.metrics_collector,
@@ -97,6 +66,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
             written.max_no_of_pods_to_evict_total,
             next(iter(evictors), EvictorArgs()),
             tuple(warning for warning, value in unused.items() if value is not None),
+            make_room_rules(written),
         )
     except BadInput as error:
         raise error.within(origin, "DeschedulerPolicy") from None
@@ -104,19 +74,12 @@ def parse_policy(origin: str, document: Any) -> Policy:
 
 def _steps(profile: ProfileJson, point: str) -> list[Step]:
     names: Names = getattr(profile.plugins, point)
-    for name in (*names.enabled, *(entry.name for entry in profile.plugin_config if entry.name != _EVICTOR)):
-        if name not in STRATEGIES:
-            raise BadInput(f'unknown strategy "{name}"{suggestion(name, STRATEGIES)}', f"profile {profile.name}")
-    wanted = (STRATEGIES[name] for name in names.enabled if name not in names.disabled)
+    known = (*STRATEGIES, MAKE_ROOM)
+    for name in (*names.enabled, *(entry.name for entry in profile.plugin_config if entry.name != EVICTOR)):
+        if name not in known:
+            raise BadInput(f'unknown strategy "{name}"{suggestion(name, known)}', f"profile {profile.name}")
+    wanted = (STRATEGIES[name] for name in names.enabled if name not in (*names.disabled, MAKE_ROOM))
     return [
-        Step(strategy, _args(profile, strategy.__name__, strategy.Args), _args(profile, _EVICTOR, EvictorArgs))
+        Step(strategy, args_of(profile, strategy.__name__, strategy.Args), args_of(profile, EVICTOR, EvictorArgs))
         for strategy in wanted
     ]
-
-
-def _args(profile: ProfileJson, name: str, kind: type[Any]) -> Any:
-    given = next((entry.args for entry in profile.plugin_config if entry.name == name), {})
-    try:
-        return convert({key: value for key, value in given.items() if key not in ("apiVersion", "kind")}, kind)
-    except BadInput as error:
-        raise error.within(f"profile {profile.name}", name) from None

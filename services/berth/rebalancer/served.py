@@ -33,13 +33,17 @@ def restrain(answer: RebalanceAnswer, cluster_pods: Sequence[Pod], request: Reba
         if for_balance:
             restraints.spend(members)
     answer.evictions = allowed
+    if answer.reservations:
+        helped = {_gang_or_pod(eviction.for_pod, pods) for eviction in allowed if eviction.for_pod}
+        answer.reservations = [held for held in answer.reservations if _gang_or_pod(held.pod, pods) in helped] or None
 
 
 def _groups(evictions: Sequence[Eviction], pods: Mapping[str, Pod]) -> list[list[Eviction]]:
-    """A gang's evictions are listed together, and are kept together."""
+    """A gang's evictions, and those for one pending pod, are listed together, and are kept together."""
+    groups = groupby(evictions, lambda eviction: eviction.for_pod or _gang_or_pod(eviction.pod, pods))
+    return [list(group) for _, group in groups]
 
-    def group_key(eviction: Eviction) -> tuple[str, ...]:
-        pod = pods.get(eviction.pod)
-        return pod.gang_key if pod and pod.gang_key else (eviction.pod,)
 
-    return [list(group) for _, group in groupby(evictions, group_key)]
+def _gang_or_pod(key: str, pods: Mapping[str, Pod]) -> tuple[str, ...]:
+    pod = pods.get(key)
+    return pod.gang_key if pod and pod.gang_key else (key,)

@@ -26,9 +26,10 @@ from berth.engine.placement.placer import NONE_CHOSEN, Placer
 from berth.engine.state.pod_claims import claims_of
 from berth.model.decision import Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
+from berth.moves.evictee import Evictee
 from berth.plugins.dynamic_resources import NOT_AVAILABLE
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
-from berth.rebalancer.plan import Evictee, PlanInputs
+from berth.rebalancer.plan import PlanInputs
 from berth.rebalancer.strategies.base import Violation
 
 # A move is never worth another pod's place, or a place that is reserved.

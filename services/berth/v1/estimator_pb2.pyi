@@ -97,6 +97,7 @@ class EstimateResponse(_message.Message):
     LOSE_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
+    WITH_MOVES_FIELD_NUMBER: _builtins.int
     price_per_hour: _builtins.float
     """Of the nodes to add."""
     lower_bound: _builtins.float
@@ -127,6 +128,10 @@ class EstimateResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    @_builtins.property
+    def with_moves(self) -> Global___WithMoves:
+        """Only if moving running pods would spare some of the purchase."""
+
     def __init__(
         self,
         *,
@@ -141,14 +146,50 @@ class EstimateResponse(_message.Message):
         lose: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         snapshot: _questions_pb2.SnapshotAge | None = ...,
+        with_moves: Global___WithMoves | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot", "with_moves", b"with_moves"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lose", b"lose", "lower_bound", b"lower_bound", "new_nodes", b"new_nodes", "outages", b"outages", "placements", b"placements", "price_per_hour", b"price_per_hour", "scale_down", b"scale_down", "scale_up", b"scale_up", "snapshot", b"snapshot", "unschedulable", b"unschedulable", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lose", b"lose", "lower_bound", b"lower_bound", "new_nodes", b"new_nodes", "outages", b"outages", "placements", b"placements", "price_per_hour", b"price_per_hour", "scale_down", b"scale_down", "scale_up", b"scale_up", "snapshot", b"snapshot", "unschedulable", b"unschedulable", "warnings", b"warnings", "with_moves", b"with_moves"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EstimateResponse: _TypeAlias = EstimateResponse  # noqa: Y015
+
+@_typing.final
+class WithMoves(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MOVES_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    SCALE_UP_FIELD_NUMBER: _builtins.int
+    PRICE_PER_HOUR_FIELD_NUMBER: _builtins.int
+    price_per_hour: _builtins.float
+    @_builtins.property
+    def moves(self) -> _containers.RepeatedCompositeFieldContainer[_questions_pb2.PlannedMove]: ...
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The pending pods that the moves let run."""
+
+    @_builtins.property
+    def scale_up(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScaleUp]:
+        """What is still to be added after the moves."""
+
+    def __init__(
+        self,
+        *,
+        moves: _abc.Iterable[_questions_pb2.PlannedMove] | None = ...,
+        pods: _abc.Iterable[_builtins.str] | None = ...,
+        scale_up: _abc.Iterable[Global___ScaleUp] | None = ...,
+        price_per_hour: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["moves", b"moves", "pods", b"pods", "price_per_hour", b"price_per_hour", "scale_up", b"scale_up"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WithMoves: _TypeAlias = WithMoves  # noqa: Y015
 
 @_typing.final
 class ScaleUp(_message.Message):

@@ -26,7 +26,7 @@ from berth.v1 import access_pb2 as berth_dot_v1_dot_access__pb2
 from berth.v1 import questions_pb2 as berth_dot_v1_dot_questions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62\x65rth/v1/rebalancer.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\x1a\x18\x62\x65rth/v1/questions.proto\"6\n\x10RebalanceRequest\x12\"\n\x07subject\x18\x01 \x01(\x0b\x32\x11.berth.v1.Subject\"\x93\x01\n\x11RebalanceResponse\x12%\n\tevictions\x18\x01 \x03(\x0b\x32\x12.berth.v1.Eviction\x12\x1c\n\x04kept\x18\x02 \x03(\x0b\x32\x0e.berth.v1.Kept\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12\'\n\x08snapshot\x18\x04 \x01(\x0b\x32\x15.berth.v1.SnapshotAge\"C\n\x08\x45viction\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0c\n\x04\x66rom\x18\x02 \x01(\t\x12\n\n\x02to\x18\x03 \x01(\t\x12\x10\n\x08strategy\x18\x04 \x01(\t\" \n\x04Kept\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03why\x18\x02 \x01(\t\"\x1e\n\x1cGetRebalancerSettingsRequest\"K\n\x1dGetRebalancerSettingsResponse\x12*\n\x08settings\x18\x01 \x01(\x0b\x32\x18.berth.v1.ServerSettings2\xcf\x01\n\x11RebalancerService\x12J\n\tRebalance\x12\x1a.berth.v1.RebalanceRequest\x1a\x1b.berth.v1.RebalanceResponse\"\x04\xa8\x9f\x19\x02\x12n\n\x15GetRebalancerSettings\x12&.berth.v1.GetRebalancerSettingsRequest\x1a\'.berth.v1.GetRebalancerSettingsResponse\"\x04\xa8\x9f\x19\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62\x65rth/v1/rebalancer.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\x1a\x18\x62\x65rth/v1/questions.proto\"6\n\x10RebalanceRequest\x12\"\n\x07subject\x18\x01 \x01(\x0b\x32\x11.berth.v1.Subject\"\xc7\x01\n\x11RebalanceResponse\x12%\n\tevictions\x18\x01 \x03(\x0b\x32\x12.berth.v1.Eviction\x12\x1c\n\x04kept\x18\x02 \x03(\x0b\x32\x0e.berth.v1.Kept\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12\'\n\x08snapshot\x18\x04 \x01(\x0b\x32\x15.berth.v1.SnapshotAge\x12\x32\n\x0creservations\x18\x05 \x03(\x0b\x32\x1c.berth.v1.PendingReservation\"/\n\x12PendingReservation\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\"T\n\x08\x45viction\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0c\n\x04\x66rom\x18\x02 \x01(\t\x12\n\n\x02to\x18\x03 \x01(\t\x12\x10\n\x08strategy\x18\x04 \x01(\t\x12\x0f\n\x07\x66or_pod\x18\x05 \x01(\t\" \n\x04Kept\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03why\x18\x02 \x01(\t\"\x1e\n\x1cGetRebalancerSettingsRequest\"K\n\x1dGetRebalancerSettingsResponse\x12*\n\x08settings\x18\x01 \x01(\x0b\x32\x18.berth.v1.ServerSettings2\xcf\x01\n\x11RebalancerService\x12J\n\tRebalance\x12\x1a.berth.v1.RebalanceRequest\x1a\x1b.berth.v1.RebalanceResponse\"\x04\xa8\x9f\x19\x02\x12n\n\x15GetRebalancerSettings\x12&.berth.v1.GetRebalancerSettingsRequest\x1a\'.berth.v1.GetRebalancerSettingsResponse\"\x04\xa8\x9f\x19\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,15 +40,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REBALANCEREQUEST']._serialized_start=88
   _globals['_REBALANCEREQUEST']._serialized_end=142
   _globals['_REBALANCERESPONSE']._serialized_start=145
-  _globals['_REBALANCERESPONSE']._serialized_end=292
-  _globals['_EVICTION']._serialized_start=294
-  _globals['_EVICTION']._serialized_end=361
-  _globals['_KEPT']._serialized_start=363
-  _globals['_KEPT']._serialized_end=395
-  _globals['_GETREBALANCERSETTINGSREQUEST']._serialized_start=397
-  _globals['_GETREBALANCERSETTINGSREQUEST']._serialized_end=427
-  _globals['_GETREBALANCERSETTINGSRESPONSE']._serialized_start=429
-  _globals['_GETREBALANCERSETTINGSRESPONSE']._serialized_end=504
-  _globals['_REBALANCERSERVICE']._serialized_start=507
-  _globals['_REBALANCERSERVICE']._serialized_end=714
+  _globals['_REBALANCERESPONSE']._serialized_end=344
+  _globals['_PENDINGRESERVATION']._serialized_start=346
+  _globals['_PENDINGRESERVATION']._serialized_end=393
+  _globals['_EVICTION']._serialized_start=395
+  _globals['_EVICTION']._serialized_end=479
+  _globals['_KEPT']._serialized_start=481
+  _globals['_KEPT']._serialized_end=513
+  _globals['_GETREBALANCERSETTINGSREQUEST']._serialized_start=515
+  _globals['_GETREBALANCERSETTINGSREQUEST']._serialized_end=545
+  _globals['_GETREBALANCERSETTINGSRESPONSE']._serialized_start=547
+  _globals['_GETREBALANCERSETTINGSRESPONSE']._serialized_end=622
+  _globals['_REBALANCERSERVICE']._serialized_start=625
+  _globals['_REBALANCERSERVICE']._serialized_end=832
 # @@protoc_insertion_point(module_scope)

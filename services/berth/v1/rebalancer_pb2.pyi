@@ -49,6 +49,7 @@ class RebalanceResponse(_message.Message):
     KEPT_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
+    RESERVATIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def evictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Eviction]: ...
     @_builtins.property
@@ -59,6 +60,10 @@ class RebalanceResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    @_builtins.property
+    def reservations(self) -> _containers.RepeatedCompositeFieldContainer[Global___PendingReservation]:
+        """For the pending pods that the evictions let run."""
+
     def __init__(
         self,
         *,
@@ -66,14 +71,37 @@ class RebalanceResponse(_message.Message):
         kept: _abc.Iterable[Global___Kept] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         snapshot: _questions_pb2.SnapshotAge | None = ...,
+        reservations: _abc.Iterable[Global___PendingReservation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evictions", b"evictions", "kept", b"kept", "snapshot", b"snapshot", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evictions", b"evictions", "kept", b"kept", "reservations", b"reservations", "snapshot", b"snapshot", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RebalanceResponse: _TypeAlias = RebalanceResponse  # noqa: Y015
+
+@_typing.final
+class PendingReservation(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POD_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    pod: _builtins.str
+    node: _builtins.str
+    def __init__(
+        self,
+        *,
+        pod: _builtins.str = ...,
+        node: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "pod", b"pod"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PendingReservation: _TypeAlias = PendingReservation  # noqa: Y015
 
 @_typing.final
 class Eviction(_message.Message):
@@ -83,20 +111,24 @@ class Eviction(_message.Message):
     FROM_FIELD_NUMBER: _builtins.int
     TO_FIELD_NUMBER: _builtins.int
     STRATEGY_FIELD_NUMBER: _builtins.int
+    FOR_POD_FIELD_NUMBER: _builtins.int
     pod: _builtins.str
     to: _builtins.str
     """Empty if the pod needs no new node."""
     strategy: _builtins.str
+    for_pod: _builtins.str
+    """The pending pod, or the first of the gang, for which it makes way."""
     def __init__(
         self,
         *,
         pod: _builtins.str = ...,
         to: _builtins.str = ...,
         strategy: _builtins.str = ...,
+        for_pod: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from", b"from", "pod", b"pod", "strategy", b"strategy", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_pod", b"for_pod", "from", b"from", "pod", b"pod", "strategy", b"strategy", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -834,18 +834,24 @@ class Remedy(_message.Message):
 
     CHANGE_FIELD_NUMBER: _builtins.int
     FITS_FIELD_NUMBER: _builtins.int
+    MOVES_FIELD_NUMBER: _builtins.int
     change: _builtins.str
     fits: _builtins.int
     """The number of nodes that the pod would then fit."""
+    @_builtins.property
+    def moves(self) -> _containers.RepeatedCompositeFieldContainer[_questions_pb2.PlannedMove]:
+        """If the change is to move other pods: all of those moves."""
+
     def __init__(
         self,
         *,
         change: _builtins.str = ...,
         fits: _builtins.int = ...,
+        moves: _abc.Iterable[_questions_pb2.PlannedMove] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "fits", b"fits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "fits", b"fits", "moves", b"moves"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

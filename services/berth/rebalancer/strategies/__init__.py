@@ -1,5 +1,6 @@
 """The descheduler's ten strategies. Each says what it objects to, and where would be better; none evaluates a fit."""
 
+from berth.moves.policy_schema import MAKE_ROOM
 from berth.rebalancer.strategies import anti_affinity, duplicates, lifecycle, node_rules, spread, utilization
 from berth.rebalancer.strategies.base import Strategy
 
@@ -18,4 +19,4 @@ STRATEGIES: dict[str, type[Strategy]] = {
         lifecycle.RemoveFailedPods,
     )
 }
-BALANCING = frozenset(name for name, strategy in STRATEGIES.items() if strategy.balances)
+BALANCING = frozenset({MAKE_ROOM, *(name for name, strategy in STRATEGIES.items() if strategy.balances)})

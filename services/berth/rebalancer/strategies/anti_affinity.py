@@ -14,8 +14,9 @@ from berth.engine.state.pod_counts import ANTI_AFFINITY, PodQuery
 from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
 from berth.model.shape import Shape
+from berth.moves.policy_schema import Scoped
 from berth.rebalancer.measure import Penalty, Rank
-from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation, least_important_first
+from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation, least_important_first
 
 
 class RemovePodsViolatingInterPodAntiAffinity(Strategy):

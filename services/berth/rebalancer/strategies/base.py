@@ -9,29 +9,11 @@ from typing import Any, ClassVar, NamedTuple
 from berth.engine.arrays import Floats, Mask
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.resident import Resident
-from berth.model.errors import BadInput
 from berth.model.pod import Pod
 from berth.model.strict import Strict
-from berth.model.wire.selectors import LabelSelector
+from berth.moves.policy_schema import Namespaces, Scoped
+from berth.moves.protections import optional_selector
 from berth.rebalancer.measure import Penalty
-from berth.rebalancer.protections import optional_selector
-
-
-class Namespaces(Strict, frozen=True):
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.include and self.exclude:
-            raise BadInput("give include or exclude, not both")
-
-    def cover(self, namespace: str) -> bool:
-        return namespace in self.include if self.include else namespace not in self.exclude
-
-
-class Scoped(Strict, frozen=True):
-    namespaces: Namespaces = Namespaces()
-    label_selector: LabelSelector | None = None
 
 
 class Violation(NamedTuple):

@@ -13,8 +13,9 @@ from berth.engine.arrays import Floats
 from berth.engine.state.nodes import Nodes
 from berth.model.pod import Pod
 from berth.model.shape import Shape
+from berth.moves.policy_schema import Scoped
 from berth.rebalancer.measure import Penalty, Rank
-from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation, least_important_first
+from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation, least_important_first
 
 
 class DuplicatesArgs(Scoped, frozen=True):

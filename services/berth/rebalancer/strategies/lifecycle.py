@@ -8,7 +8,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from berth.model.pod import Pod
-from berth.rebalancer.strategies.base import Scoped, Strategy, Violation
+from berth.moves.policy_schema import Scoped
+from berth.rebalancer.strategies.base import Strategy, Violation
 
 
 class StateArgs(Scoped, frozen=True):

@@ -15,9 +15,10 @@ from berth.model.node import Taint
 from berth.model.pod import Pod
 from berth.model.shape import NodePreference, Shape, Toleration
 from berth.model.wire.selectors import PREFERRED, REQUIRED
+from berth.moves.policy_schema import Scoped
 from berth.plugins.node_affinity import preference_weights
 from berth.rebalancer.measure import PodPenalty, Rank
-from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation
+from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation
 
 AffinityType = Literal[
     "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"

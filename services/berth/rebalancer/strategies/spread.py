@@ -15,9 +15,10 @@ from berth.engine.state.indexes import SelectorIndex
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.topology import Topology
 from berth.model.pod import Pod
+from berth.moves.policy_schema import Scoped
 from berth.plugins.spread_constraints import Constraint, own_constraints
 from berth.rebalancer.measure import Penalty, Rank, lowest
-from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation, least_important_first
+from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation, least_important_first
 
 _TARGETS_IN_VIEW = 16  # while choosing a victim; its target is then chosen among all nodes
 

@@ -11,8 +11,9 @@ from berth.engine.state.nodes import Nodes
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
 from berth.model.telemetry import POLICY_LABEL, VIOLATING, Metric, TelemetryPolicy
+from berth.moves.policy_schema import Scoped
 from berth.rebalancer.measure import PodPenalty, Rank
-from berth.rebalancer.strategies.base import Scoped, Strategy, StrategyContext, Violation
+from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation
 
 
 class TASPolicy(Strategy):

@@ -13,8 +13,9 @@ from berth.engine.arrays import Floats, Mask
 from berth.model.errors import BadInput
 from berth.model.pod import PODS, Pod
 from berth.model.strict import Strict
+from berth.moves.policy_schema import Namespaces
 from berth.rebalancer.measure import Penalty, Rank
-from berth.rebalancer.strategies.base import Namespaces, Strategy, StrategyContext, Violation, least_important_first
+from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation, least_important_first
 
 Percentages = Annotated[dict[str, Annotated[float, Meta(ge=0, le=100)]], Meta(min_length=1)]
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from berth.rebalancer.plan import Evictee
-from berth.rebalancer.policy import Policy
+from berth.moves.evictee import Evictee
 
 _Account = tuple[str, str]  # a limit, and the node or namespace that it is counted for
 
 
 class EvictionLimits:
-    def __init__(self, policy: Policy) -> None:
-        limits = {"PerNode": policy.per_node, "PerNamespace": policy.per_namespace, "Total": policy.total}
+    def __init__(self, per_node: int | None, per_namespace: int | None, total: int | None) -> None:
+        limits = {"PerNode": per_node, "PerNamespace": per_namespace, "Total": total}
         self._most = {limit: most for limit, most in limits.items() if most is not None}
         self._spent: Counter[_Account] = Counter()
 

@@ -1,0 +1,1 @@
+"""Which pods may be moved, and the fewest moves that let a pending pod run."""

@@ -1,0 +1,84 @@
+"""The moves that MakeRoomForPending would make, for the questions that only mention them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from berth.controllers.admission import BUILT_IN_PRIORITIES
+from berth.engine.arrays import Mask
+from berth.engine.state.budgets import Disruptions
+from berth.model.decision import ExtenderResults
+from berth.model.errors import BadInput
+from berth.model.pod import Pod
+from berth.model.selectors import parse_selector
+from berth.model.strict import convert
+from berth.moves.defragmenter import STEPS_FOR_A_PLAN, Defragmenter, Helped
+from berth.moves.evictee import Evictee
+from berth.moves.limits import EvictionLimits
+from berth.moves.movable import Permissions
+from berth.moves.policy_schema import MakeRoomRules, PolicyJson, make_room_rules
+from berth.questions.answers import PlannedMove
+from berth.questions.world import World
+
+
+def priorities_of(world: World) -> Mapping[str, int]:
+    """By the name of the PriorityClass."""
+    priorities = {pod.priority_class: pod.priority for pod in world.input.pods if pod.priority_class}
+    priorities |= {name: found.written.value for name, found in world.reader.found.get("PriorityClass", {}).items()}
+    return BUILT_IN_PRIORITIES | priorities
+
+
+def planned_moves(helped: Helped) -> list[PlannedMove]:
+    return [PlannedMove(pod=move.pod.key, source=move.source, target=move.target) for move in helped.moves]
+
+
+class Mover:
+    """It goes by the DeschedulerPolicy among the objects, if that enables the strategy, or else by the defaults.
+
+    What it finds is carried out in the world's cluster.
+    """
+
+    def __init__(self, world: World, *, served: bool, steps: float = STEPS_FOR_A_PLAN) -> None:
+        self._world, self._served, self._steps = world, served, steps
+
+    def moves_for(self, pending: Sequence[Pod], only_on: Mask | None = None) -> list[Helped]:
+        """A policy that cannot be used is `rebalance`'s to refuse. Here it only means that no moves are offered."""
+        try:
+            return list(self._moves_for(pending, only_on))
+        except BadInput as error:
+            self._world.warnings.append(f"no moves were looked for, since the DeschedulerPolicy is faulty: {error}")
+            return []
+
+    def _moves_for(self, pending: Sequence[Pod], only_on: Mask | None) -> Iterator[Helped]:
+        world, nodes = self._world, self._world.cluster.nodes
+        policy = convert(world.reader.policies[-1][1], PolicyJson) if world.reader.policies else PolicyJson()
+        if not (all_rules := make_room_rules(policy)):
+            policy, all_rules = PolicyJson(), (MakeRoomRules(),)
+        policy_nodes = nodes.selected(parse_selector(policy.node_selector)) & nodes.where(lambda node: node.ready)
+        disruptions = Disruptions(world.cluster)
+        limits = EvictionLimits(
+            policy.max_no_of_pods_to_evict_per_node,
+            policy.max_no_of_pods_to_evict_per_namespace,
+            policy.max_no_of_pods_to_evict_total,
+        )
+
+        def objection(evictees: Sequence[Evictee]) -> str:
+            return limits.blocking_reason(evictees) or disruptions.objection([pod for pod, _ in evictees])
+
+        for rules in all_rules:
+            permissions = Permissions(rules, priorities_of(world), self._is_ours, objection)
+            defragmenter = Defragmenter(
+                world.engine, world.now, permissions, policy_nodes, self._ask_extenders, self._steps
+            )
+            for outcome in defragmenter.help_all(pending, only_on):
+                if isinstance(outcome, Helped):
+                    limits.spend([Evictee(move.pod, move.source) for move in outcome.moves])
+                    disruptions.spend([move.pod for move in outcome.moves])
+                    yield outcome
+            world.warnings += defragmenter.warnings
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return not self._served or pod.scheduler_name in self._world.engine.profiles.by_name
+
+    def _ask_extenders(self, pod: Pod) -> ExtenderResults | None:
+        return self._world.extender_results([pod]).get(pod.uid)
