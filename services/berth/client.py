@@ -120,6 +120,11 @@ class Client:
         request = worker_pb2.NodeRequest(subject=_subject(objects, isolated, scope), name=name)
         return self._worker.Node(request, **self._call)
 
+    def queues(
+        self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
+    ) -> worker_pb2.QueuesResponse:
+        return self._worker.Queues(worker_pb2.QueuesRequest(subject=_subject(objects, isolated, scope)), **self._call)
+
     def gangs(
         self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
     ) -> worker_pb2.GangsResponse:

@@ -10,13 +10,39 @@ from berth.manifests.reader import Reader
 from berth.model.config import API_VERSION, parse_config
 from berth.model.decision import Placed
 from berth.plugins.registry import build_engine
-from berth.questions.catalogue import CAPACITY, CHECK, COMPARE, DOCTOR, EXPLAIN, GANGS, NODE, SIMULATE, STATUS, WHY
+from berth.questions.catalogue import (
+    CAPACITY,
+    CHECK,
+    COMPARE,
+    DOCTOR,
+    EXPLAIN,
+    GANGS,
+    NODE,
+    QUEUES,
+    SIMULATE,
+    STATUS,
+    WHY,
+)
 from berth.rebalancer.question import REBALANCE
 
 NOW = 1_800_000_000.0  # 2027-01-15T08:00:00Z
 QUESTIONS = {
     question.name: question
-    for question in (CAPACITY, CHECK, COMPARE, DOCTOR, ESTIMATE, EXPLAIN, GANGS, NODE, REBALANCE, SIMULATE, STATUS, WHY)
+    for question in (
+        CAPACITY,
+        CHECK,
+        COMPARE,
+        DOCTOR,
+        ESTIMATE,
+        EXPLAIN,
+        GANGS,
+        NODE,
+        QUEUES,
+        REBALANCE,
+        SIMULATE,
+        STATUS,
+        WHY,
+    )
 }
 
 

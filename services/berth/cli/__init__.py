@@ -17,6 +17,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "why": ("questions", "Say why a pod is pending and what would help, or why it is where it is."),
     "check": ("questions", "Say whether a change, a drain or a node upgrade would finish."),
     "node": ("questions", "Show a node's pods and devices."),
+    "queues": ("questions", "Show the queues as a tree, with their use."),
     "gangs": ("questions", "List the gangs, and why each waits."),
     "explain": ("questions", "Evaluate each pending pod against every node."),
     "simulate": ("questions", "Place the pending pods, or try a drain, an outage or a rollout."),

@@ -11,7 +11,7 @@ import click
 from berth.cli.asking import allow_unknown_option, ask, fail_on_option, question_options
 from berth.cli.options import Decorator, output_option_with, parse_limits, stacked
 from berth.estimator.question import ESTIMATE
-from berth.questions.catalogue import CAPACITY, CHECK, EXPLAIN, GANGS, NODE, SIMULATE, STATUS, WHY
+from berth.questions.catalogue import CAPACITY, CHECK, EXPLAIN, GANGS, NODE, QUEUES, SIMULATE, STATUS, WHY
 from berth.questions.question import A, Question, R
 from berth.questions.requests import Argument, CheckRequest, Flag, Request, WhatIfRequest
 from berth.rebalancer.question import REBALANCE
@@ -74,6 +74,7 @@ why = command_for(WHY)
 status = command_for(STATUS)
 node = command_for(NODE)
 gangs = command_for(GANGS)
+queues = command_for(QUEUES)
 capacity = command_for(CAPACITY)
 estimate = command_for(ESTIMATE)
 rebalance = command_for(REBALANCE)

@@ -23,6 +23,7 @@ from berth.questions.gangs_answer import GangsAnswer
 from berth.questions.narrowing import empty_scope_warnings, narrow_simulation
 from berth.questions.node_answer import NodeAnswer
 from berth.questions.question import Call, Question, never
+from berth.questions.queues_answer import QueuesAnswer
 from berth.questions.requests import (
     CapacityRequest,
     CheckRequest,
@@ -199,6 +200,29 @@ NODE = Question(
     answerer=_node,
     needs_workloads=never,
     settings_from="estimator",
+)
+
+
+def _queues(world: World, _: Request) -> QueuesAnswer:
+    from berth.questions.queues import queues
+
+    world.warnings += empty_scope_warnings(world)
+    return queues(world)
+
+
+QUEUES = Question(
+    name="queues",
+    help="""Show the queues as a tree: what each is guaranteed, uses, borrows and waits for.
+
+    \b
+    berth queues -f examples/queues.yaml
+    berth queues -n vision --server 127.0.0.1:7070
+    """,
+    request=Request,
+    answer=QueuesAnswer,
+    answerer=_queues,
+    holds_nominations=False,
+    needs_workloads=never,
 )
 
 

@@ -65,6 +65,11 @@ class WorkerServiceStub:
                 request_serializer=berth_dot_v1_dot_worker__pb2.NodeRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_worker__pb2.NodeResponse.FromString,
                 _registered_method=True)
+        self.Queues = channel.unary_unary(
+                '/berth.v1.WorkerService/Queues',
+                request_serializer=berth_dot_v1_dot_worker__pb2.QueuesRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.QueuesResponse.FromString,
+                _registered_method=True)
         self.Gangs = channel.unary_unary(
                 '/berth.v1.WorkerService/Gangs',
                 request_serializer=berth_dot_v1_dot_worker__pb2.GangsRequest.SerializeToString,
@@ -145,6 +150,13 @@ class WorkerServiceServicer:
 
     def Node(self, request, context):
         """Shows one node, with its pods and devices. NOT_FOUND if there is no such node.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Queues(self, request, context):
+        """Lists the queues: what each is guaranteed, uses, borrows and waits for.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -231,6 +243,11 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Node,
                     request_deserializer=berth_dot_v1_dot_worker__pb2.NodeRequest.FromString,
                     response_serializer=berth_dot_v1_dot_worker__pb2.NodeResponse.SerializeToString,
+            ),
+            'Queues': grpc.unary_unary_rpc_method_handler(
+                    servicer.Queues,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.QueuesRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.QueuesResponse.SerializeToString,
             ),
             'Gangs': grpc.unary_unary_rpc_method_handler(
                     servicer.Gangs,
@@ -431,6 +448,33 @@ class WorkerService:
             '/berth.v1.WorkerService/Node',
             berth_dot_v1_dot_worker__pb2.NodeRequest.SerializeToString,
             berth_dot_v1_dot_worker__pb2.NodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Queues(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/Queues',
+            berth_dot_v1_dot_worker__pb2.QueuesRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.QueuesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,8 @@ class WorkerServiceStub:
     """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
     Node: _grpc.UnaryUnaryMultiCallable[_worker_pb2.NodeRequest, _worker_pb2.NodeResponse]
     """Shows one node, with its pods and devices. NOT_FOUND if there is no such node."""
+    Queues: _grpc.UnaryUnaryMultiCallable[_worker_pb2.QueuesRequest, _worker_pb2.QueuesResponse]
+    """Lists the queues: what each is guaranteed, uses, borrows and waits for."""
     Gangs: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GangsRequest, _worker_pb2.GangsResponse]
     """Lists the gangs: how many members each has and needs, and why it waits."""
     Capacity: _grpc.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]
@@ -85,6 +87,8 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """Gives what is requested and free, what is pending, the nodes on their way, and what is paused or degraded."""
     Node: _aio.UnaryUnaryMultiCallable[_worker_pb2.NodeRequest, _worker_pb2.NodeResponse]  # type: ignore[assignment]
     """Shows one node, with its pods and devices. NOT_FOUND if there is no such node."""
+    Queues: _aio.UnaryUnaryMultiCallable[_worker_pb2.QueuesRequest, _worker_pb2.QueuesResponse]  # type: ignore[assignment]
+    """Lists the queues: what each is guaranteed, uses, borrows and waits for."""
     Gangs: _aio.UnaryUnaryMultiCallable[_worker_pb2.GangsRequest, _worker_pb2.GangsResponse]  # type: ignore[assignment]
     """Lists the gangs: how many members each has and needs, and why it waits."""
     Capacity: _aio.UnaryUnaryMultiCallable[_worker_pb2.CapacityRequest, _worker_pb2.CapacityResponse]  # type: ignore[assignment]
@@ -154,6 +158,14 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.NodeResponse, _abc.Awaitable[_worker_pb2.NodeResponse]]:
         """Shows one node, with its pods and devices. NOT_FOUND if there is no such node."""
+
+    @_abc_1.abstractmethod
+    def Queues(
+        self,
+        request: _worker_pb2.QueuesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.QueuesResponse, _abc.Awaitable[_worker_pb2.QueuesResponse]]:
+        """Lists the queues: what each is guaranteed, uses, borrows and waits for."""
 
     @_abc_1.abstractmethod
     def Gangs(

@@ -17,7 +17,19 @@ from berth.model.errors import NotFound
 from berth.model.pod import Pod
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
-from berth.questions.catalogue import CAPACITY, CHECK, COMPARE, DOCTOR, EXPLAIN, GANGS, NODE, SIMULATE, STATUS, WHY
+from berth.questions.catalogue import (
+    CAPACITY,
+    CHECK,
+    COMPARE,
+    DOCTOR,
+    EXPLAIN,
+    GANGS,
+    NODE,
+    QUEUES,
+    SIMULATE,
+    STATUS,
+    WHY,
+)
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.decisions import decision_json
@@ -52,6 +64,9 @@ class Servicer(WorkerServiceServicer):
 
     async def Node(self, request: pb.NodeRequest, context: Context) -> pb.NodeResponse:
         return await self._ask(NODE, request, pb.NodeResponse, context)
+
+    async def Queues(self, request: pb.QueuesRequest, context: Context) -> pb.QueuesResponse:
+        return await self._ask(QUEUES, request, pb.QueuesResponse, context)
 
     async def Gangs(self, request: pb.GangsRequest, context: Context) -> pb.GangsResponse:
         return await self._ask(GANGS, request, pb.GangsResponse, context)
