@@ -1,5 +1,6 @@
 """The chart on a real API server: each service runs with the chart's arguments and its ServiceAccount's token."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -11,11 +12,15 @@ import urllib3
 import yaml
 
 from berth.client import Client
+from berth.cluster.client import connect
 from berth.cluster.extras import extra_resources
+from berth.cluster.permissions import denied
 from tests.support.control_plane import PODS, Refused, collection
-from tests.support.objects import budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
+from tests.support.live_devices import CLAIMS, gpu_class, gpus, results_of, with_own_claims
+from tests.support.objects import GPU, budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
 from tests.support.platform import BERTH, cli, wait_until_up, written
 from tests.support.programs import Process, Redis, eventually, free_port, program
+from tests.support.statuses import KUBERNETES, SCHEDULER_PLUGINS, VOLCANO, conditions_in, member_of, path_of, queue_json
 from tests.support.web import serving
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -192,6 +197,61 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
     ]
     with pytest.raises(Refused, match="404"):
         cluster.call("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/scaling-worker")
+
+
+def test_the_charts_accounts_may_write_statuses_and_resource_claims(cluster, queue_crd, crds, tmp_path):
+    crds.add("scheduling.volcano.sh", "PodGroup", "v1beta1")
+    crds.add("scheduling.volcano.sh", "Queue", "v1beta1", scope="Cluster")
+    crds.add("scheduling.x-k8s.io", "PodGroup", "v1alpha1", status=True)
+    queue = crds.create(queue_json("team"))
+    crds.create(resource(VOLCANO, "Queue", "small", spec={"capability": {GPU: 8}}))
+    volcanos = crds.create(resource(VOLCANO, "PodGroup", "volcanos", spec={"minMember": 2, "queue": "small"}))
+    plugins = crds.create(resource(SCHEDULER_PLUGINS, "PodGroup", "plugins", spec={"minMember": 1}))
+    cluster.create(
+        node_json("a", extra={GPU: 16}),
+        *(pod_json(name, extra={GPU: 8}, **member_of("volcanos", VOLCANO)) for name in ("above", "quota")),
+        pod_json("plugins", **member_of("plugins", SCHEDULER_PLUGINS)),
+        pod_json("queued", labels={"berth.dev/queue": "team"}, **OURS),
+        gpu_class(),
+        gpus("a"),
+        *with_own_claims("claiming"),
+        gpu_class("extended", extendedResourceName="example.com/card"),
+        gpus("b"),
+        node_json("b"),
+        pod_json("extended", extra={"example.com/card": 1}, **OURS),
+    )
+
+    def status(obj):
+        return cluster.call("GET", path_of(obj)).get("status", {})
+
+    with deployed(cluster, tmp_path, "writing"):
+        assert set(cluster.bound(4)) == {"plugins", "queued", "claiming", "extended"}
+        assert [len(results_of(claim)) for claim in cluster.items(CLAIMS)] == [1, 1]
+        eventually(lambda: conditions_in(status(volcanos)) == {"Unschedulable": "True"})
+        assert status(volcanos)["phase"] == "Inqueue"
+        assert 'Queue "small" has a quota of 8' in status(volcanos)["conditions"][0]["message"]
+        eventually(lambda: status(plugins).get("phase") == "Scheduling")
+        eventually(lambda: status(queue).get("runningPods") == 1)
+
+    # The API server is too old for Kubernetes' own PodGroup, but RBAC answers before it looks for the resource.
+    for service, code in ("watcher", 404), ("binder", 403):
+        headers = {"Impersonate-User": f"system:serviceaccount:writing:writing-{service}"}
+        assert (
+            cluster.request("PATCH", f"/apis/{KUBERNETES}/namespaces/default/podgroups/g/status", {}, headers).status
+            == code
+        )
+
+    async def denied_to(service):
+        async with connect(kubeconfig_of(cluster, "writing", service)) as api:
+            missing = await denied(api, "writing", "berth-writing")
+        return {(permission.group, permission.resource) for permission in missing if permission.service == "watcher"}
+
+    assert asyncio.run(denied_to("watcher")) == set()
+    assert asyncio.run(denied_to("binder")) >= {
+        ("berth.dev", "queues/status"),
+        ("scheduling.volcano.sh", "podgroups"),
+        ("scheduling.x-k8s.io", "podgroups/status"),
+    }
 
 
 def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(cluster, tmp_path):

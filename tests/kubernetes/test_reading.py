@@ -1,11 +1,8 @@
 """How berth reads a real API server of which some part fails, hangs, throttles or changes."""
 
 import asyncio
-import contextlib
 import json
 import sys
-import time
-from dataclasses import replace
 
 import pytest
 
@@ -15,135 +12,19 @@ from berth.estimator.controller import resize
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.errors import BadInput
-from berth.rpc.settings import Settings
-from berth.store.leadership import while_leading
-from berth.store.link import StoreDown
-from berth.store.opening import open_store
-from berth.store.replica import Replica
-from berth.store.store import Actor, Store, StoreFull
+from berth.store.store import Store, StoreFull
 from berth.telemetry.trouble import stopping_scheduling
 from berth.watcher.drift import DRIFT
-from berth.watcher.kubernetes import KubernetesWatcher
-from tests.support.api_proxy import HANG, MUTE, ApiProxy
+from tests.support.api_proxy import HANG, MUTE
 from tests.support.asking import answer
-from tests.support.control_plane import collection
 from tests.support.objects import gang, node_json, parse, pod_json, resource
 from tests.support.platform import Platform, cli
-from tests.support.programs import eventually, free_port
 from tests.support.quick_watcher import QUICK
-from tests.support.relay import Relay
+from tests.support.watcher_bench import soon
 
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 VOLCANO, CLUSTER_API = "scheduling.volcano.sh", "cluster.x-k8s.io"
 POD_GROUPS = f"podgroups.{VOLCANO}"
 OURS = {"schedulerName": "berth"}
-
-
-class Definitions:
-    """CRDs that last for one test."""
-
-    def __init__(self, cluster):
-        self.cluster, self.names = cluster, set()
-
-    def add(self, group, kind, *versions, broken_webhook=False, scope="Namespaced"):
-        """The last version is the stored one."""
-        plural = f"{kind.lower()}s"
-        self.remove(name := f"{plural}.{group}")
-        self.names.add(name)
-        spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}}
-        spec["versions"] = [self._version(version, version == versions[-1]) for version in versions]
-        if broken_webhook:
-            hook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": f"https://127.0.0.1:{free_port()}/"}}
-            spec["conversion"] = {"strategy": "Webhook", "webhook": hook}
-        self.cluster.create(resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec))
-        eventually(lambda: self.cluster.request("GET", f"/apis/{group}/{versions[-1]}/{plural}").status == 200)
-
-    def create(self, custom):
-        """By server-side apply: the API server holds back a POST for two seconds while the CRD is new."""
-        path = f"{collection(custom)}/{custom['metadata']['name']}?fieldManager=test"
-        reply = self.cluster.request("PATCH", path, custom, {"Content-Type": "application/apply-patch+yaml"})
-        assert reply.status == 201, reply.data
-        return reply.json()
-
-    def serve_only(self, name, served):
-        versions = self.cluster.call("GET", f"{CRDS}/{name}")["spec"]["versions"]
-        versions = [version | {"served": version["name"] == served} for version in versions]
-        self.cluster.call("PATCH", f"{CRDS}/{name}", {"spec": {"versions": versions}})
-
-    def remove(self, name):
-        path = f"{CRDS}/{name}"
-        self.cluster.request("PATCH", path, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
-        self.cluster.request("DELETE", path)
-        eventually(lambda: self.cluster.request("GET", path).status == 404)
-
-    @staticmethod
-    def _version(name, stored):
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        scale = {"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}}
-        return {"name": name, "served": True, "storage": stored, "schema": schema, "subresources": scale}
-
-
-@pytest.fixture
-def crds(cluster):
-    definitions = Definitions(cluster)
-    yield definitions
-    for name in definitions.names:
-        definitions.remove(name)
-
-
-class Bench:
-    """A watcher in this process, which reaches the API server through a relay and a proxy."""
-
-    def __init__(self, proxy, relay, store, settings):
-        self.proxy, self.faults, self.relay, self._store, self._settings = proxy, proxy.faults, relay, store, settings
-        self.kubeconfig = settings.kubeconfig
-
-    @contextlib.asynccontextmanager
-    async def watching(self, **timing):
-        async with connect(self.kubeconfig) as api:
-            actor = Actor("test", "watcher")
-            watcher = KubernetesWatcher(api, self._store, actor, self._settings, replace(QUICK, **timing))
-            task = asyncio.create_task(while_leading(self._store, actor, watcher.run))
-            try:
-                yield
-            finally:
-                task.cancel()
-                with contextlib.suppress(asyncio.CancelledError):
-                    await task
-
-    async def stored(self):
-        """The tables, once the store is open."""
-        async with asyncio.timeout(20):
-            while True:
-                with contextlib.suppress(StoreDown):
-                    return (await Replica.load(self._store)).tables
-                await asyncio.sleep(0.03)
-
-    async def until(self, kind, *keys):
-        """Wait until the store has just these objects of the kind, and return all its tables."""
-        give_up = time.monotonic() + 20
-        while sorted((tables := await self.stored())[kind]) != sorted(keys):
-            assert time.monotonic() < give_up, f"the store has {tables[kind]}"
-            await asyncio.sleep(0.03)
-        return tables
-
-
-@pytest.fixture
-def run(cluster, redis, tmp_path, monkeypatch):
-    monkeypatch.setattr("berth.cluster.discovery._HEAD_START_SECONDS", 0.2)
-
-    async def main(scenario, **settings):
-        async with ApiProxy(cluster) as proxy:
-            with Relay(proxy.port) as relay:
-                settings = Settings(redis_url=redis.url, kubeconfig=proxy.kubeconfig(tmp_path, relay.port), **settings)
-                async with open_store(settings) as store:
-                    await scenario(Bench(proxy, relay, store, settings))
-
-    return lambda scenario, **settings: asyncio.run(main(scenario, **settings))
-
-
-async def soon(look):
-    return await asyncio.to_thread(eventually, look, 20)
 
 
 def pod_group(name, version="v1beta1"):

@@ -20,6 +20,7 @@ class ApiProxy:
         self._cluster, self.faults, self.requests = cluster, {}, []
         self.retry_after = "1"
         self.rewrites = {}  # bytes in a reply, and what takes their place
+        self.aliases = {}  # text in a request's path, and what takes its place
         self._replies = {}  # those that are being passed on, with what was asked
         self._config = json.loads(cluster.kubeconfig.read_text())
         authority = self._config["clusters"][0]["cluster"]["certificate-authority"]
@@ -78,6 +79,8 @@ class ApiProxy:
             status = {"kind": "Status", "code": code, "message": "out of order"}
             return web.json_response(status, status=code, headers={"Retry-After": self.retry_after})
         url, headers = self._cluster.url + request.path_qs, {"Content-Type": request.content_type}
+        for old, new in self.aliases.items():
+            url = url.replace(old, new)
         async with self._session.request(request.method, url, data=await request.read(), headers=headers) as reply:
             response = web.StreamResponse(status=reply.status, headers={"Content-Type": reply.content_type})
             self._replies[reply] = asked

@@ -33,6 +33,10 @@
 {{- if not .shadow }}
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [berth.dev], resources: [queues/status], verbs: [patch]}
+- {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+{{- /* Volcano's PodGroup has no status subresource. */}}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
 {{- end }}
 {{- end }}
 

@@ -49,6 +49,7 @@ class Discovery:
         self._groups: dict[str, list[str]] | None = None
         self._fresh_until = 0.0
         self._asking = asyncio.Lock()
+        self._resources: dict[str, tuple[float, set[str]]] = {}  # by apiVersion: until when they are fresh, and names
 
     async def versions(self, group: str) -> list[str] | None:
         """The group's apiVersions, the preferred one first, or None if discovery fails.
@@ -68,6 +69,14 @@ class Discovery:
             return versions
         answers = await asyncio.gather(*(self._may_serve(version, source.plural) for version in versions))
         return [version for version, may_serve in zip(versions, answers, strict=True) if may_serve]
+
+    async def has(self, api_version: str, resource: str) -> bool:
+        """Whether a resource or subresource, such as `queues/status`, is served. Raises ApiError."""
+        fresh_until, names = self._resources.get(api_version, (0.0, set()))
+        if time.monotonic() >= fresh_until:
+            names = await self._read_resources(api_version)
+            self._resources[api_version] = time.monotonic() + self._fresh_seconds, names
+        return resource in names
 
     async def read(
         self, source: ApiResource, attempt: Attempt[T], *, absent: bool = False, avoid: str = ""
@@ -100,12 +109,15 @@ class Discovery:
         return {group.name: [version.group_version for version in group.versions] for group in groups}
 
     async def _may_serve(self, api_version: str, plural: str) -> bool:
-        path = f"/apis/{api_version}"
         try:
-            resources = decode(path, await self._api.get(path, seconds=self._seconds), _Resources).resources
+            return plural in await self._read_resources(api_version)
         except ApiError as error:
             return error.reply.status != 404
-        return any(resource.name == plural for resource in resources or ())
+
+    async def _read_resources(self, api_version: str) -> set[str]:
+        path = f"/apis/{api_version}"
+        resources = decode(path, await self._api.get(path, seconds=self._seconds), _Resources).resources
+        return {resource.name for resource in resources or ()}
 
 
 async def in_any_version(versions: Sequence[str], attempt: Attempt[T]) -> T:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from typing import NamedTuple
 
 import msgspec
 
 from berth.cluster.client import ApiClient
+from berth.cluster.discovery import Discovery
 from berth.cluster.extras import extra_resources
 from berth.cluster.replies import ApiError
 from berth.model.kinds import SOURCES
@@ -51,6 +53,19 @@ PERMISSIONS = [
 ]
 
 
+async def _status_permissions(api: ApiClient) -> list[Permission]:
+    """For those of the resources that this cluster has."""
+    discovery, needed = Discovery(api), []
+    for source in SOURCES:
+        if source.has_a_status_of_ours and (versions := await discovery.serving(source)):
+            resource = f"{source.plural}/status"
+            with contextlib.suppress(ApiError):  # `doctor` names a kind that cannot be read anyway
+                if source.kind == "PodGroup" and not await discovery.has(versions[0], resource):
+                    resource = source.plural
+            needed.append(Permission("watcher", "patch", source.group, resource))
+    return needed
+
+
 async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[Permission]:
     """Raises ApiError."""
 
@@ -63,5 +78,6 @@ async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[
             raise ApiError(_REVIEWS, reply, "write")
         return bool(msgspec.json.decode(reply.body)["status"]["allowed"])
 
-    answers = await asyncio.gather(*map(allowed, PERMISSIONS))
-    return [permission for permission, answer in zip(PERMISSIONS, answers, strict=True) if not answer]
+    needed = [*PERMISSIONS, *await _status_permissions(api)]
+    answers = await asyncio.gather(*map(allowed, needed))
+    return [permission for permission, answer in zip(needed, answers, strict=True) if not answer]

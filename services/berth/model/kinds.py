@@ -68,6 +68,11 @@ class ApiResource(NamedTuple):
         """Whether every cluster has it."""
         return self.group in ("", "apps", "policy", "storage.k8s.io")
 
+    @property
+    def has_a_status_of_ours(self) -> bool:
+        """Whether the watcher writes it."""
+        return self.kind == "PodGroup" or (self.group, self.kind) == ("berth.dev", "Queue")
+
 
 class Kind(NamedTuple):
     type: type[Object]

@@ -30,6 +30,7 @@ from berth.model.objects import Object
 from berth.model.outage import Outage
 from berth.telemetry.trouble import Trouble
 from berth.watcher import lenient_decode
+from berth.watcher.statuses.observed import Observed, ObservedObjects, decode_observed
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,9 @@ class Timing:
     essential_patience: float = 10.0  # for each page of an essential kind's list, or for its watch to open
     discovery: float = 2.0  # between looks for a CRD
     longest_retry: float = 3.0
+    status: float = 0.5  # between looks at which statuses are out of date
+    status_counts: float = 5.0  # between writes to one status that change only counts or messages
+    status_patience: float = 5.0  # for another scheduler or controller to write to a new PodGroup
 
 
 class State(Enum):
@@ -64,6 +68,7 @@ class Listing(NamedTuple):
     objects: list[Object]
     api_version: str
     version: str  # where a watch goes on from
+    observed: list[Observed]  # only where berth writes the status
 
 
 class Sink(Protocol):
@@ -82,12 +87,14 @@ async def list_objects(
     on_page: Callable[[], None] = lambda: None,
 ) -> Listing:
     """Raises ApiError."""
-    objects, version = list[Object](), ""
+    objects, observed, version = list[Object](), list[Observed](), ""
     async for page in pages(api, resource_path(api_version, source.plural), query):
         objects += filter(None, (lenient_decode.read(source, item) for item in page.items))
+        if source.has_a_status_of_ours:
+            observed += filter(None, map(decode_observed, page.items))
         version = page.version
         on_page()
-    return Listing(objects, api_version, version)
+    return Listing(objects, api_version, version, observed)
 
 
 class Feed:
@@ -98,6 +105,7 @@ class Feed:
         self.state = State.UNREAD
         self.outage: Outage | None = None
         self.api_version = source.api_version
+        self.observed = ObservedObjects() if source.has_a_status_of_ours else None
         self.lists = 0  # how many have changed the objects
         self._version = ""  # empty if the next step is a list
         self._listed_paths: set[str] = set()
@@ -149,10 +157,10 @@ class Feed:
             self.api_version, self._version = listing.api_version, listing.version
             if self.state is not State.OUT:
                 self.state = State.CURRENT
-            await self._replace(listing.objects)
+            await self._replace(listing.objects, listing.observed)
             return
         if self.state is not State.ABSENT:
-            await self._replace([])
+            await self._replace([], [])
             self._recover(State.ABSENT)
         await asyncio.sleep(self._timing.discovery)
 
@@ -166,8 +174,10 @@ class Feed:
             self._expect_answer()
         return await list_objects(self._api, self.source, api_version)
 
-    async def _replace(self, objects: list[Object]) -> None:
+    async def _replace(self, objects: list[Object], observed: list[Observed]) -> None:
         self.lists += 1
+        if self.observed:
+            self.observed.replace(observed)
         await self._sink.replace(self, objects)
 
     async def _watch(self) -> None:
@@ -181,6 +191,8 @@ class Feed:
                 self._set_timer(self._timing.holds, lambda: self._recover(State.CURRENT))
                 async for events, reached in changes:
                     self._version = reached
+                    if self.observed:
+                        self.observed.take(events)
                     await self._sink.take(self, events)
             if clock() < opened_at + self._timing.holds:
                 raise ApiError(self._path, Reply(RequestOutcome.UNKNOWN, 0, b"the watch ended at once"), "watch")

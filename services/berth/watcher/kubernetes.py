@@ -31,6 +31,7 @@ from berth.watcher.intake import Intake
 from berth.watcher.mirror import Mirror
 from berth.watcher.queued_namespaces import keep_in_lease
 from berth.watcher.spans import PodSpans
+from berth.watcher.statuses.keeper import StatusKeeper
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +85,8 @@ class KubernetesWatcher:
             ]
             if not settings.shadow:
                 loops.append(keep_in_lease(self._lease, mirror.known, self._queued_namespaces, self._timing.discovery))
+                ours = settings.config.scheduler_names
+                loops.append(StatusKeeper(api, mirror, self._intake.feeds, ours, self._timing).run())
             await first_to_end(*loops)
         finally:
             self.mirror = None

@@ -50,6 +50,7 @@ class Mirror:
         self.store, self.actor, self.known, self._clock = store, actor, known, clock
         self.urgent = False  # whether a pod may be waiting for what is unwritten
         self.broken = False  # a flush did not finish, so `known` cannot be trusted
+        self.flushes = 0
         self.spans: PodSpans | None = None  # only while tracing is on
         self._unwritten: list[Write] = []
         self._joined: dict[str, Node] = {}
@@ -128,6 +129,7 @@ class Mirror:
                     await self.store.write(self.actor, self.known.epoch, entry)
                     entry = []
             self.broken = False
+            self.flushes += 1
             if self.spans:
                 self.spans.end(spans)
 

@@ -1,0 +1,1 @@
+"""Writes the status of PodGroups and of berth's Queues. Begin with `keeper`."""
