@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 from typing import Any
@@ -93,4 +94,5 @@ def berth() -> None:
 def main() -> None:
     # berth does no linear algebra, and NumPy's idle threads would spin in every process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000, 20, 100)  # start-up makes many objects that last, and few cycles
     berth(prog_name="berth")

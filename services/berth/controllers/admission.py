@@ -65,8 +65,7 @@ class Admission:
             return spec
         spec = self._with_runtime(self._with_priority(spec))
         if (limits := self.limits.get(namespace)) and not spec.node_name:
-            spec.containers = tuple(with_defaults(container, limits) for container in spec.containers)
-            spec.init_containers = tuple(with_defaults(container, limits) for container in spec.init_containers)
+            return with_defaults(spec, limits)
         return spec
 
     def missing_classes(self, spec: PodSpec) -> list[str]:

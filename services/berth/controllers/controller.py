@@ -67,4 +67,5 @@ class Controller:
 
     def complete(self, pod: Pod) -> None:
         del self.pods[pod.uid]
+        self.unavailable.pop(pod.uid, None)
         self.api.complete(pod)

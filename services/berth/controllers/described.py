@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
@@ -128,7 +127,7 @@ class DescribedWorkload(Workload):
             present: list[Pod] = []
             new: NewPods = []
             for pod_set in replica.pod_sets:
-                own = unclaimed.claim(dataclasses.replace(pod_set, labels={}) if is_only_set else pod_set)
+                own = unclaimed.claim(replace(pod_set, labels={}) if is_only_set else pod_set)
                 present += own
                 staying = set() if replaces else {pod.name for pod in own}
                 if pod_set.fixed_names:

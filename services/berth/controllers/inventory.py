@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from berth.controllers.limit_ranges import Limit, objections, with_defaults
 from berth.controllers.provisioning import Provisioner
 from berth.controllers.schema import QuotaJson
@@ -51,7 +49,4 @@ class Inventory:
         spec = self.spec_of(pod) if limits else None
         if spec is None:
             return ""
-        containers = tuple(with_defaults(container, limits) for container in spec.containers)
-        init_containers = tuple(with_defaults(container, limits) for container in spec.init_containers)
-        admitted = replace(spec, containers=containers, init_containers=init_containers)
-        return next(objections(admitted, dict(pod.demand.requests), limits), "")
+        return next(objections(with_defaults(spec, limits), dict(pod.demand.requests), limits), "")

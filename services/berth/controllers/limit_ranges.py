@@ -32,7 +32,15 @@ class LimitRangeJson(Resource):
     spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
 
 
-def with_defaults(container: Container, limits: Sequence[Limit]) -> Container:
+def with_defaults(spec: PodSpec, limits: Sequence[Limit]) -> PodSpec:
+    return replace(
+        spec,
+        containers=tuple(_container_with_defaults(container, limits) for container in spec.containers),
+        init_containers=tuple(_container_with_defaults(container, limits) for container in spec.init_containers),
+    )
+
+
+def _container_with_defaults(container: Container, limits: Sequence[Limit]) -> Container:
     """Of several defaults for one resource, the first holds."""
     written = container.resources
     resources = Resources(written.limits | written.requests, written.limits)

@@ -13,12 +13,12 @@ the pods that wait. Whatever is not running then is stuck. The cluster is change
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from berth.controllers import nodes
 from berth.controllers.api_server import ApiServer
 from berth.controllers.controller import Controller
 from berth.controllers.daemon_set import DaemonSet
+from berth.controllers.disturbance import Disturbance
 from berth.controllers.inventory import Inventory
 from berth.controllers.scheduling_queue import SchedulingQueue
 from berth.controllers.stuck import Stuck, never_ending, not_evicted, not_running, unmade
@@ -29,16 +29,6 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 
 Schedule = Callable[[list[Pod]], list[Decision]]
-
-
-@dataclass(frozen=True)
-class Disturbance:
-    """Nodes, by name."""
-
-    lose: Sequence[str] = ()
-    drain: Sequence[str] = ()
-    roll: Sequence[str] = ()
-    surge: int = 0
 
 
 class Rehearsal:
@@ -63,10 +53,8 @@ class Rehearsal:
 
         self.controllers: dict[Workload, Controller] = {}
         self.preempted: list[tuple[Pod, Pod]] = []  # each victim, and for whom
-        self.displaced: list[
-            tuple[Pod, str]
-        ] = []  # by a drain, each with its node; or by an outage or a taint, with none
-        self.finished_runs: list[Placed] = []  # of hooks and CronJobs
+        # By a drain, each with its node; or by an outage or a taint, with none.
+        self.displaced: list[tuple[Pod, str]] = []
         self.refused_claims: dict[str, str] = {}  # by key: why
         self.nodes_rolled = 0
         self.takes_steps = False  # some pod had to wait for another to run
@@ -140,8 +128,7 @@ class Rehearsal:
             self.takes_steps = True
             self._stuck_runs += [stuck for stuck in not_running(self.api) if stuck.workload is workload]
             for pod in list(controller.pods.values()):
-                self.finished_runs += filter(None, [self.api.placed.get(pod.uid)])
-                controller.delete(pod)
+                controller.complete(pod)
             self._settle(last=True)  # for the victims of the run
 
     def _roll(self) -> None:
@@ -233,7 +220,7 @@ class Rehearsal:
 
     def placed(self) -> list[Placed]:
         """The last place of each pod that got one, and was not deleted."""
-        return [*self.api.completed, *self.api.placed.values(), *self.finished_runs]
+        return [*self.api.completed, *self.api.placed.values()]
 
     def stuck(self) -> list[Stuck]:
         api = self.api

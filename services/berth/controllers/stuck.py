@@ -25,6 +25,10 @@ class Stuck(NamedTuple):
     workload: Workload | None
     node: str = ""  # that it cannot leave
 
+    @property
+    def blocks_drain(self) -> bool:
+        return self.reason == EVICTION_BLOCKED
+
 
 def not_running(api: ApiServer) -> Iterator[Stuck]:
     for refusal in api.unschedulable.values():

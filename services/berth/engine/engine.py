@@ -76,6 +76,8 @@ class Engine:
                     refusal.pod.uid: replace(refusal, wake=refusal.wake | ClusterEvent.TIME) for refusal in doubtful
                 }
                 return [*settled, *refused.values()]
+            if not refused:
+                return settled
             # A gang that has just reserved nodes is decided. Alone, its spare members would be taken for all of it.
             reserving = {decision.pod.gang_key for decision in settled if isinstance(decision, Unschedulable)} - {None}
             if reserving:
@@ -101,18 +103,16 @@ class Engine:
         # The rest of a partly bound gang goes first, since its members are idle until then.
         partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
         for pod in itertools.chain(partly_bound, self._in_order(pods)):
-            members = gangs.pop(pod.gang_key, None) if pod.gang else None
-            basic_group = basic_groups.get(pod.gang_key) if basic_groups else None
-            if pod.gang and not (members or basic_group):
+            if pod.gang and pod.gang_key not in gangs and pod.gang_key not in basic_groups:
                 continue  # decided with its gang
             if timeslice:
                 timeslice.begin_decision(pod)
-            if members:
-                yield from GangPlacer(placer, members).place()
-            elif basic_group:
-                yield basic_group.place(pod)
-            else:
+            if not pod.gang:
                 yield placer.place(pod)
+            elif pod.gang_key in gangs:
+                yield from GangPlacer(placer, gangs.pop(pod.gang_key)).place()
+            else:
+                yield basic_groups[pod.gang_key].place(pod)
 
     def _in_order(self, pods: Sequence[Pod]) -> Iterable[Pod]:
         sort_key = self.profiles.first.sort_key

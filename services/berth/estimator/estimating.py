@@ -14,7 +14,7 @@ from functools import partial
 
 from msgspec import Raw
 
-from berth.controllers.rehearsal import Disturbance
+from berth.controllers.disturbance import Disturbance
 from berth.engine.placement.options import Options
 from berth.estimator.answer import Estimate
 from berth.estimator.extender_verdicts import ExtenderFilters

@@ -91,7 +91,7 @@ class _Assembly:
         self._add_workloads()
         self._complete_budgets()
         templates = _samples(workload for workload in result.inventory.workloads if not _is_at_rest(workload))
-        result.unknown_fields = unknown_field_uses(chain(result.pods, result.made, result.objects), templates)
+        result.unknown_fields = unknown_field_uses(chain(result.pods, result.made), result.objects, templates)
         result.warnings += [use.warning for use in result.unknown_fields]
         result.warnings += priority_warnings(result.objects, chain(result.pods, result.made))
 

@@ -105,9 +105,10 @@ class Reader:
         self._origin, self._existing = origin, existing
         before = len(self.documents), self.changed_objects
         try:
-            for number, document in enumerate(documents(data), 1):
+            head = _head_of_only_document(data)
+            for number, document in enumerate([data] if head else documents(data), 1):
                 self.documents.append(document)
-                self._add(document, "", "", f"document {number}", 0)
+                self._add(document, "", "", f"document {number}", 0, head)
         except BadInput as error:
             raise error.within(origin) from None
         is_empty = len(self.documents) == before[0] or (self._in_change and self.changed_objects == before[1])
@@ -148,12 +149,12 @@ class Reader:
             if isinstance(obj, Outage):
                 self.warnings.append(obj.warning)
 
-    def _add(self, raw: Json, api_version: str, kind: str, place: str, depth: int) -> None:
+    def _add(self, raw: Json, api_version: str, kind: str, place: str, depth: int, head: _Head | None = None) -> None:
         if depth > MAX_NESTING:
             raise BadInput(f"lists are nested more than {MAX_NESTING} deep")
         try:
             is_array = bytes(memoryview(raw)[:1]) == b"["
-            head = _Head(kind="List", items=_decode_items(raw)) if is_array else _decode_head(raw)
+            head = head or (_Head(kind="List", items=_decode_items(raw)) if is_array else _decode_head(raw))
             api_version, kind = head.api_version or api_version, head.kind or kind
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"not a Kubernetes object: {error}", place) from None
@@ -169,7 +170,8 @@ class Reader:
             self._add_object(raw, api_version, kind, place)
 
     def _add_items(self, items: list[msgspec.Raw], api_version: str, kind: str, depth: int) -> None:
-        pods, origin, existing = self.found.setdefault("Pod", {}), self._origin, self._existing
+        pods = self.found.setdefault("Pod", {})
+        origin, existing, in_change = self._origin, self._existing, self._in_change
         for index, item in enumerate(items):
             try:
                 named = _decode_named(item)
@@ -177,8 +179,9 @@ class Reader:
                 named = None
             if named and (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1":
                 key = f"{named.metadata.namespace or self.namespace}/{named.metadata.name}"
-                pods[key] = Found(None, item, origin, existing, in_change=self._in_change)
-                self.changed_objects += self._in_change
+                pods[key] = Found(None, item, origin, existing, None, in_change)
+                if in_change:
+                    self.changed_objects += 1
             else:
                 self._add(item, api_version, kind, f"items[{index}]", depth + 1)
 
@@ -259,6 +262,14 @@ class Reader:
             return
         if self._in_change or "uid" not in _metadata_in(raw):
             self._doubt(f"{kind} {_name_in(raw)} describes pods, but berth does not know which pods its kind makes")
+
+
+def _head_of_only_document(data: bytes) -> _Head | None:
+    """A large input is mostly one JSON object in ASCII, which needs no scan for where its documents end."""
+    try:
+        return _decode_head(data) if data.isascii() else None
+    except (msgspec.DecodeError, RecursionError):
+        return None
 
 
 def _metadata_in(raw: Json) -> dict[str, Any]:

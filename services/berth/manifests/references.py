@@ -8,7 +8,7 @@ from berth.manifests.extras import EXTRAS
 from berth.model.errors import BadInput, suggestion
 from berth.model.kinds import SOURCES
 
-_SHORT_NAMES = {
+SHORT_NAMES = {
     "cj": "CronJob",
     "deploy": "Deployment",
     "ds": "DaemonSet",
@@ -36,7 +36,7 @@ def resolve_reference(spelt: str, name: str, namespace: str = "default") -> tupl
     """The kind and the key, as in ("Deployment", "default/web") for ("deploy", "web")."""
     kinds = [(source.kind, source.plural, source.namespaced) for source in SOURCES]
     kinds += [(kind, extra.plural, extra.namespaced) for kind, extra in EXTRAS.items()]
-    wanted = _SHORT_NAMES.get(spelt.lower(), spelt).lower()
+    wanted = SHORT_NAMES.get(spelt.lower(), spelt).lower()
     for kind, plural, namespaced in kinds:
         if wanted and wanted in (kind.lower(), plural):
             return kind, f"{namespace}/{name}" if namespaced and "/" not in name else name

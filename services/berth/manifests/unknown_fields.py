@@ -34,10 +34,12 @@ class UnknownFieldUse:
         return f"{self.problem}, such as {', '.join(self.names[:_EXAMPLES])}"
 
 
-def unknown_field_uses(objects: Iterable[Object], templates: Mapping[str, Pod]) -> list[UnknownFieldUse]:
+def unknown_field_uses(
+    pods: Iterable[Pod], objects: Iterable[Object], templates: Mapping[str, Pod]
+) -> list[UnknownFieldUse]:
     """`templates` has a pod of each workload, by the workload's name."""
     uses: dict[str, UnknownFieldUse] = {}
-    for noun, name, paths in _users(objects, templates):
+    for noun, name, paths in _users(pods, objects, templates):
         for path in paths:
             if path not in uses:
                 uses[path] = UnknownFieldUse(path)
@@ -45,12 +47,14 @@ def unknown_field_uses(objects: Iterable[Object], templates: Mapping[str, Pod]) 
     return list(uses.values())
 
 
-def _users(objects: Iterable[Object], templates: Mapping[str, Pod]) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+def _users(
+    pods: Iterable[Pod], objects: Iterable[Object], templates: Mapping[str, Pod]
+) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    for pod in pods:
+        if pod.unknown_fields and not pod.finished:
+            yield "pod", pod.key, pod.unknown_fields
     for obj in objects:
-        if isinstance(obj, Pod):
-            if obj.unknown_fields and not obj.finished:
-                yield "pod", obj.key, obj.unknown_fields
-        elif isinstance(obj, Node):
+        if isinstance(obj, Node):
             yield "node", obj.key, obj.unknown_fields
         elif isinstance(
             obj, PodGroup | ResourceSlice | DeviceClass | DeviceTaintRule | ResourceClaim | ResourceClaimTemplate

@@ -16,6 +16,8 @@ MEMORY = "memory"
 PODS = "pods"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 
+_FINISHED = "Succeeded", "Failed"
+
 
 class Requests(Value, frozen=True):
     """A pod's effective requests: containers, init containers, sidecars, pod-level requests, resize and overhead."""
@@ -168,11 +170,11 @@ class Pod(Object, frozen=True, kw_only=True):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINISHED
 
     @property
     def pending(self) -> bool:
-        return not self.node_name and not self.finished
+        return not self.node_name and self.phase not in _FINISHED
 
     @property
     def gang_key(self) -> GangKey | None:

@@ -1,32 +1,13 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-
-import numpy as np
-from numpy.typing import NDArray
-
 from berth.engine.arrays import Mask
-from berth.engine.framework.plugin import STRANDED_CLAIMS, ChoosesDevices, Cycle, Filter, FilterError, Reserve
-from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict
-from berth.engine.kernels import kernels
+from berth.engine.framework.plugin import Cycle, Filter, Reserve
+from berth.engine.framework.verdict import Verdict
 from berth.engine.state.cluster import Cluster
-from berth.engine.state.pod_claims import PodClaim, claims_of
 from berth.model.decision import ClusterEvent
-from berth.model.devices import DeviceClass
 from berth.model.outage import Outage
 from berth.model.pod import Allocation, Pod
-from berth.model.resource_claims import MAX_CONSUMERS_OF_A_CLAIM, ClaimUse, ResourceClaim
 from berth.plugins.device_pre_bind import DevicePreBind
-from berth.plugins.devices.demand import DeviceDemand
-from berth.plugins.devices.feasibility import Outcome, Problems
-from berth.plugins.devices.matching import matcher_of
-from berth.plugins.devices.results import allocation_result
-from berth.plugins.devices.search import Pick, Wanted
-
-CANNOT_ALLOCATE = "cannot allocate all claims"
-NOT_AVAILABLE = "resourceclaim not available on the node"
-GAVE_UP = "timed out trying to allocate devices"
 
 _DEVICE_KINDS = "ResourceSlice", "DeviceClass", "DeviceTaintRule", "ResourceClaim"
 
@@ -34,7 +15,8 @@ _DEVICE_KINDS = "ResourceSlice", "DeviceClass", "DeviceTaintRule", "ResourceClai
 class DynamicResources(Filter, Reserve, DevicePreBind):
     """Keeps pods where the devices of their claims are, or can be allocated.
 
-    A pod gets an Allocation for each claim. Its key is the claim's, and its value a `ClaimUse`.
+    A pod gets an Allocation for each claim. Its key is the claim's, and its value a `ClaimUse`. The allocator is
+    slow to import, so that waits for the first pod that needs it.
     """
 
     wakes_on = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES
@@ -50,128 +32,21 @@ class DynamicResources(Filter, Reserve, DevicePreBind):
         return "its devices need" if needs_it else ""
 
     def filter(self, cycle: Cycle) -> Verdict:
-        pod, cluster, nodes = cycle.pod, cycle.cluster, cycle.nodes
-        claims, problem = claims_of(pod, cluster)
-        if problem := problem or next(filter(None, (_obstacle(claim, pod, cluster) for claim in claims)), ""):
-            return Verdict.refuse_pod(nodes.all, problem)
-        demand = DeviceDemand(pod, claims, cluster)
-        if not demand:
-            return EVERYWHERE
-        cycle.state[self.name] = demand
-        passed_so_far = kernels.all_of([nodes.all, *cycle.passed_so_far])
-        outcomes = _outcomes(demand, cluster, passed_so_far)
-        allocatable, available, stranded = outcomes == Outcome.FITS, nodes.all, []
-        for claim in claims:
-            if claim.claim and claim.allocation is not None:
-                has_failed = claim.claim.binding_has_failed(allocated_before=cycle.now - self.args.binding_seconds)
-                usable_from = ~nodes.all if has_failed else nodes.matching(claim.allocation.node_terms)
-                available = available & usable_from
-                if (passed_so_far & allocatable & ~usable_from).any() and _may_deallocate(claim.claim, pod, cluster):
-                    stranded.append(claim.key)
-        if stranded:
-            cycle.state[STRANDED_CLAIMS] = tuple(stranded)
-        return Verdict(allocatable & available, partial(_rejections, demand, cluster, outcomes, available))
+        from berth.plugins.devices import steps
+
+        return steps.verdict(cycle, self.args.binding_seconds)
 
     def beyond_preemption(self, cycle: Cycle, below: int) -> Mask | None:
-        """Where it lacks devices, and no pod that could be preempted has any."""
-        if (demand := cycle.state.get(self.name)) is None:
-            return None
-        cluster = cycle.cluster
-        holders = {resident.node for resident in cluster.claims.holders.values() if resident.pod.priority < below}
-        return np.asarray((_outcomes(demand, cluster, ~cycle.nodes.all) != Outcome.FITS) & ~cycle.nodes.named(holders))
+        from berth.plugins.devices import steps
+
+        return steps.beyond_preemption(cycle, below)
 
     def reserve(self, cycle: Cycle, node: str) -> list[Allocation]:
-        demand: DeviceDemand | None = cycle.state.get(self.name)
-        return _allocate(cycle, demand, node) if demand else []
+        from berth.plugins.devices import steps
+
+        return steps.reserve(cycle, node)
 
     def adopt(self, cycle: Cycle, node: str) -> list[Allocation]:
-        """A bound pod from a file that was written by hand has devices too, though no claim says which."""
-        pod, cluster = cycle.pod, cycle.cluster
-        if node not in cycle.nodes.rows:
-            return []
-        claims = claims_of(pod, cluster).claims
-        unrecorded = [
-            claim for claim in claims if not claim.claim or not (claim.claim.version or claim.claim.allocation)
-        ]
-        demand = DeviceDemand(pod, unrecorded, cluster)
-        if pod.extended_resource_claim:
-            demand.extended.clear()
-        try:
-            return _allocate(cycle, demand, node)
-        except FilterError:
-            if unrecorded:
-                raise
-            return []  # its extended resources were a device plugin's, which has stopped
+        from berth.plugins.devices import steps
 
-
-def _obstacle(claim: PodClaim, pod: Pod, cluster: Cluster) -> str:
-    """Why no node will do for the claim."""
-    if claim.claim and claim.allocation is not None:
-        consumers = cluster.claims.consumers_of(claim.claim)
-        return "resourceclaim in use" if len(consumers) >= MAX_CONSUMERS_OF_A_CLAIM and pod.uid not in consumers else ""
-    if claim.spec.unsupported:
-        return f"resource claim {claim.key} has {claim.spec.unsupported}, which berth does not support"
-    for request in claim.spec.requests:
-        for name, exact in request.alternatives:
-            if exact.device_class not in cluster.objects(DeviceClass):
-                return f"request {name}: device class {exact.device_class} does not exist"
-    return ""
-
-
-def _may_deallocate(claim: ResourceClaim, pod: Pod, cluster: Cluster) -> bool:
-    return claim.allocation is not None and cluster.claims.consumers_of(claim) <= {pod.uid}
-
-
-def _outcomes(demand: DeviceDemand, cluster: Cluster, wanted_nodes: Mask) -> NDArray[np.int8]:
-    """Raises FilterError if the search fails on one of the wanted nodes."""
-    outcomes = np.full(len(cluster.nodes), Outcome.FITS, np.int8)
-    with cluster.claims.set_aside(demand.replaced_keys):
-        for nodes, wanted in demand.by_nodes():
-            if not wanted:
-                continue
-            problem = cluster.tracker(Problems).of(matcher_of(cluster), wanted)
-            outcomes = np.where(nodes, problem.outcomes(wanted, wanted_nodes), outcomes)
-            if kernels.count(failing := (outcomes == Outcome.ERROR) & nodes & wanted_nodes):
-                problem.picks(wanted, cluster.nodes.names[int(failing.argmax())])  # which raises it
-    return outcomes
-
-
-def _rejections(
-    demand: DeviceDemand, cluster: Cluster, outcomes: NDArray[np.int8], available: Mask
-) -> Iterator[Rejection]:
-    has_such_devices = ~cluster.nodes.all
-    for nodes, wanted in demand.by_nodes():
-        problem = cluster.tracker(Problems).of(matcher_of(cluster), wanted)
-        has_such_devices |= nodes & problem.could_fit_if_unused()
-    no_fit = (outcomes == Outcome.NO_FIT) | (outcomes == Outcome.ERROR)
-    yield Rejection(no_fit, CANNOT_ALLOCATE, has_such_devices & available)
-    yield Rejection(outcomes == Outcome.GAVE_UP, GAVE_UP, False)
-    yield Rejection((outcomes == Outcome.FITS) & ~available, NOT_AVAILABLE, False)
-
-
-def _allocate(cycle: Cycle, demand: DeviceDemand, node: str) -> list[Allocation]:
-    """Raises FilterError if the claims cannot be allocated there."""
-    pod, cluster, wanted = cycle.pod, cycle.cluster, demand.on(node)
-    with cluster.claims.set_aside(demand.replaced_keys):
-        picks = dict(zip((claim.key for claim in wanted), _picks(cycle, wanted, node), strict=True)) if wanted else {}
-    inventory, allocations = matcher_of(cluster).inventory, []
-    for claim in demand.claims:
-        uid, result = claim.claim.uid if claim.claim else "", claim.allocation
-        if result is None:
-            result = allocation_result(inventory, picks[claim.key], node, f"{claim.key} {uid or pod.uid}")
-        allocations.append(ClaimUse(result, uid, implied=claim.claim is None).as_allocation(claim.key))
-    if (key := demand.extended_key) in picks:
-        result = allocation_result(inventory, picks[key], node, f"{key} {pod.uid}")
-        classes = tuple((request.name, request.alternatives[0][1].device_class) for request in wanted[-1].spec.requests)
-        allocations.append(ClaimUse(result, implied=True, extended_classes=classes).as_allocation(key))
-    return allocations
-
-
-def _picks(cycle: Cycle, wanted: Sequence[Wanted], node: str) -> list[list[Pick]]:
-    problem = cycle.cluster.tracker(Problems).of(matcher_of(cycle.cluster), wanted)
-    scorers = (getattr(plugin, "inner", plugin) for plugin in cycle.score_plugins)  # another party's is in an adapter
-    chooser = next((plugin for plugin in scorers if isinstance(plugin, ChoosesDevices)), None)
-    picks = problem.picks(wanted, node, chooser.device_order(cycle, node) if chooser else ())
-    if picks is None:
-        raise FilterError(f"{CANNOT_ALLOCATE} on {node}")
-    return picks
+        return steps.adopt(cycle, node)

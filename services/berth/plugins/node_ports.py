@@ -6,12 +6,13 @@ import numpy as np
 
 from berth.engine.arrays import Mask
 from berth.engine.framework.plugin import Cycle, Filter
-from berth.engine.framework.verdict import EVERYWHERE, Verdict
+from berth.engine.framework.verdict import Verdict
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.engine.state.pod_counts import KeyedCounts
 from berth.engine.state.resident import Resident
 from berth.model.decision import ClusterEvent
 from berth.model.pod import Pod
+from berth.model.shape import Shape
 
 _EVERY_ADDRESS = "0.0.0.0"
 
@@ -21,12 +22,12 @@ class NodePorts(Filter):
 
     wakes_on = ClusterEvent.DEPARTURES
     reads = ("shape",)
-    only_for = ("shape.host_ports",)
     checks_capacity = True
 
+    def filters_shape(self, shape: Shape) -> bool:
+        return bool(shape.host_ports)
+
     def filter(self, cycle: Cycle) -> Verdict:
-        if not cycle.pod.shape.host_ports:
-            return EVERYWHERE
         users = cycle.cluster.tracker(PortsInUse).users
         free = np.logical_and.reduce([users.unused(key) for key in _clashing(cycle.pod)])
         return Verdict.allow(free, "node(s) didn't have free ports for the requested pod ports")

@@ -118,7 +118,9 @@ class PodTopologySpread(Filter, Score):
         pod = cycle.pod
         if pod.shape.spread:
             return own_constraints(cycle.nodes, pod)
-        selectors = _workload_selectors(pod, cycle.cluster) if pod.owner or cycle.cluster.objects(Service) else ()
+        if not (pod.owner or (pod.labels and cycle.cluster.objects(Service))):
+            return None
+        selectors = _workload_selectors(pod, cycle.cluster)
         return cycle.nodes.remember(self._defaults, selectors, pod.shape, pod.namespace) if selectors else None
 
     def _defaults(

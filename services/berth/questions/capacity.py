@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from berth.controllers.rehearsal import Disturbance
+from berth.controllers.disturbance import Disturbance
 from berth.controllers.scaling_up import try_replicas
 from berth.controllers.template import Template
 from berth.engine.placement.options import Options

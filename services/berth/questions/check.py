@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from berth.controllers.rehearsal import Disturbance, Rehearsal
+from berth.controllers.disturbance import Disturbance
+from berth.controllers.rehearsal import Rehearsal
 from berth.controllers.scaling_up import try_replicas
 from berth.controllers.stuck import Stuck
 from berth.controllers.workload import Workload

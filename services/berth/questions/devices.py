@@ -8,7 +8,6 @@ from berth.engine.state.cluster import Cluster
 from berth.model.pod import Allocation, Pod
 from berth.model.quantity import spell_thousandths
 from berth.model.resource_claims import DEVICES, claim_use
-from berth.plugins.devices.summary import request_fits
 from berth.questions.answers import DeviceRequest, PlacedDevice
 
 _INT32 = 2**31 - 1
@@ -28,6 +27,8 @@ def placed_devices(allocations: Iterable[Allocation], new_names: Mapping[str, st
 
 def device_requests(pod: Pod, cluster: Cluster) -> list[DeviceRequest]:
     """Those that fewest nodes can meet come first."""
+    from berth.plugins.devices.summary import request_fits  # slow to import, and most clusters have no claims
+
     return [
         DeviceRequest(
             claim=fit.claim,

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from berth.controllers.disturbance import Disturbance
 from berth.controllers.kubelets import FAILED_ATTACH, NODE_NOT_READY
-from berth.controllers.rehearsal import Disturbance, Rehearsal
+from berth.controllers.rehearsal import Rehearsal
 from berth.controllers.stuck import EVICTION_BLOCKED, FAILED_CREATE, ROLLOUT_STUCK, STUCK_TERMINATING, Stuck
 from berth.controllers.workload import Workload
 from berth.questions.answers import GateFinding

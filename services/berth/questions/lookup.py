@@ -6,6 +6,7 @@ import bisect
 from collections.abc import Iterable
 
 from berth.manifests.extras import EXTRAS
+from berth.manifests.references import SHORT_NAMES
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.outage import Outage
 from berth.model.pod import Pod
@@ -13,17 +14,6 @@ from berth.questions.requests import Request
 from berth.questions.workloads import BUILT_IN_KINDS, WorkloadName, Workloads
 from berth.questions.world import World
 
-_SHORT_NAMES = {
-    "po": "pod",
-    "deploy": "deployment",
-    "sts": "statefulset",
-    "ds": "daemonset",
-    "rs": "replicaset",
-    "rc": "replicationcontroller",
-    "cj": "cronjob",
-    "lws": "leaderworkerset",
-    "vcjob": "job",
-}
 _FORMS = "POD, NAMESPACE/POD, KIND/NAME or KIND/NAMESPACE/NAME"
 
 
@@ -78,7 +68,8 @@ def may_name_a_workload(name: str) -> bool:
 def _kind_named(word: str, kinds: Iterable[str]) -> str:
     """`deploy`, `Deployments` and `deployment.apps` all name one kind. Empty if the word names none of these."""
     word = word.lower().partition(".")[0]
-    return next((kind for kind in kinds if kind in (word, word.removesuffix("s"), _SHORT_NAMES.get(word))), "")
+    in_full = SHORT_NAMES.get(word, "").lower().partition(".")[0]
+    return next((kind for kind in kinds if kind in (word, word.removesuffix("s"), in_full)), "")
 
 
 def _find_pod(pods: dict[str, Pod], workloads: Workloads, namespace: str, name: str, request: Request) -> Pod:

@@ -9,8 +9,8 @@ from berth.engine.framework.plugin import Cycle
 from berth.model.node import Node
 from berth.model.quantity import spell
 from berth.model.selectors import Requirement
+from berth.plugins.devices.reasons import CANNOT_ALLOCATE
 from berth.plugins.devices.summary import shortfall_on
-from berth.plugins.dynamic_resources import CANNOT_ALLOCATE
 from berth.questions.answers import Blocker, NearNode
 from berth.questions.node_health import live_nodes, why_dead
 

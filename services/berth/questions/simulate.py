@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from berth.controllers.rehearsal import Disturbance
+from berth.controllers.disturbance import Disturbance
 from berth.model.decision import Placed
 from berth.questions.answers import Placement, Preempted, SimulateAnswer, UnschedulablePod
 from berth.questions.devices import placed_devices
@@ -26,16 +26,17 @@ def _simulate(world: World, disturbance: Disturbance) -> SimulateAnswer:
         rehearsal = rehearse(world, disturbance)
         placed, preempted, unschedulable = rehearsal.placed(), rehearsal.preempted, left_out(world, rehearsal)
     else:
-        decisions = world.schedule(world.pending)
-        placed = [decision for decision in decisions if isinstance(decision, Placed)]
-        preempted = [(victim, decision.pod) for decision in placed for victim in decision.victims]
+        placed, preempted, unschedulable = [], [], []
+        for decision in world.schedule(world.pending):
+            if not isinstance(decision, Placed):
+                entry = UnschedulablePod(pod=decision.pod.key, message=decision.message, reason=decision.reason)
+                unschedulable.append(entry)
+                continue
+            placed.append(decision)
+            if decision.victims:
+                preempted += [(victim, decision.pod) for victim in decision.victims]
         if victims := {victim.uid for victim, _ in preempted}:  # a later pod may have preempted an earlier one
             placed = [decision for decision in placed if decision.pod.uid not in victims]
-        unschedulable = [
-            UnschedulablePod(pod=refusal.pod.key, message=refusal.message, reason=refusal.reason)
-            for refusal in decisions
-            if not isinstance(refusal, Placed)
-        ]
     return SimulateAnswer(
         placements=list(map(placement_of, placed)),
         unschedulable=unschedulable,

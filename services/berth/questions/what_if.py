@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
-from berth.controllers.rehearsal import Disturbance, Rehearsal, Schedule
-from berth.controllers.stuck import EVICTION_BLOCKED, Stuck
+from berth.controllers.disturbance import Disturbance
 from berth.controllers.workload import Workload
 from berth.engine.state.budgets import charge_for
 from berth.model.errors import BadInput, suggestion
@@ -19,6 +18,10 @@ from berth.model.selectors import parse_selector
 from berth.questions.answers import EstimateAnswer, SimulateAnswer, UnschedulablePod
 from berth.questions.requests import WhatIfRequest
 from berth.questions.world import World
+
+if TYPE_CHECKING:
+    from berth.controllers.rehearsal import Rehearsal, Schedule
+    from berth.controllers.stuck import Stuck
 
 Plan = TypeVar("Plan", SimulateAnswer, EstimateAnswer)
 
@@ -103,11 +106,13 @@ def rehearse(
     **options: Any,
 ) -> Rehearsal:
     """By default with every workload that has something to do, every pending pod, and the real scheduler."""
+    from berth.controllers.rehearsal import Rehearsal  # many questions need no controller, and they are slow to import
+
     inventory = world.input.inventory
     rehearsal = Rehearsal(world.engine, inventory, world.now, schedule or world.schedule, disturbance, **options)
     rehearsal.run(
         [workload for workload in inventory.workloads if workload.active] if workloads is None else workloads,
-        [pod for pod in inventory.pods if pod.pending] if pending is None else pending,
+        world.written_pending if pending is None else pending,
         inventory.changed_nodes if changed_nodes is None else changed_nodes,
     )
     world.warnings += rehearsal.api.quotas.warnings()
@@ -116,9 +121,11 @@ def rehearse(
 
 def _pending_before(world: World) -> list[Pod]:
     """Those that neither the change brings, nor a file to a live cluster."""
-    found, inventory = world.reader.found.get("Pod", {}), world.input.inventory
+    found, new_pods = world.reader.found.get("Pod", {}), world.input.inventory.new_pods
+    pending = world.written_pending
+    if new_pods:
+        pending = [pod for pod in pending if pod.uid not in new_pods]
     from_cluster = any(node.existing for node in world.reader.found.get("Node", {}).values())
-    pending = [pod for pod in inventory.pods if pod.pending and pod.uid not in inventory.new_pods]
     return [pod for pod in pending if found[pod.key].existing] if from_cluster else pending
 
 
@@ -178,9 +185,7 @@ def all_unschedulable(answer: SimulateAnswer | EstimateAnswer) -> list[Unschedul
 def left_out(world: World, rehearsal: Rehearsal) -> list[UnschedulablePod]:
     """For `simulate` and `estimate`, which give a pod without a controller a place too, and warn."""
     stuck = rehearsal.stuck()
-    world.warnings += [
-        f"{entry.message}, which would block the drain" for entry in stuck if entry.reason == EVICTION_BLOCKED
-    ]
+    world.warnings += [f"{entry.message}, which would block the drain" for entry in stuck if entry.blocks_drain]
     world.warnings += [
         f"{pod.key} has no controller, so nothing would make it again"
         for pod, _ in rehearsal.displaced

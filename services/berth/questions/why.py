@@ -10,7 +10,7 @@ from berth.model.decision import Placed, Waiting
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.pod import Pod
 from berth.model.record import SUMMARY_ANNOTATION, leaders_json
-from berth.plugins.dynamic_resources import CANNOT_ALLOCATE
+from berth.plugins.devices.reasons import CANNOT_ALLOCATE
 from berth.questions import answers
 from berth.questions.answers import Cause, FunnelStep, ScoredNode, WhyAnswer
 from berth.questions.causes import SCHEDULABLE, UNSCHEDULABLE, Causes

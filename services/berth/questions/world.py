@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -45,11 +46,11 @@ class World:
         adoption.every_pod_is_ours = adoption.is_needed and not any(
             pod.scheduler_name in our_names for pod in given.pods
         )
-        self.pending: list[Pod] = []
+        self.written_pending: list[Pod] = []  # without those that workloads stand for
         others: list[Pod] = []
         for pod in given.pods:
-            (self.pending if pod.pending else others).append(pod)
-        self.pending += given.made
+            (self.written_pending if pod.pending else others).append(pod)
+        self.pending = self.written_pending + given.made
         self.cluster.load_pods(others)
         self.warnings = [*self.engine.profiles.warnings, *given.warnings, *adoption.failures.values()]
         self.warnings += [
@@ -85,7 +86,7 @@ class World:
 
     def hold_nominations(self) -> None:
         """Reserve each pod's nominatedNodeName for it, if evicting pods of lower priority would let it run there."""
-        for pod in self.pending:
+        for pod in filter(attrgetter("nominated_node"), self.pending):
             nominated = pod.nominated_node in self.cluster.nodes.rows and pod.uid not in self.cluster.reservations
             if nominated and isinstance(trial := self._try_nomination(pod), Placed):
                 reservation = Reservation.of("preemption", pod, trial.node, self.now, allocations=trial.allocations)
@@ -122,10 +123,9 @@ class World:
     def _unsupported(self) -> Iterator[str]:
         """One line for each reason. A bound pod counts too, since what was not read of it may keep others away."""
         keys_by_reason: dict[str, list[str]] = {}
-        for pod in (*self.input.pods, *self.input.made):
-            for reason in pod.unsupported:
-                if not pod.finished:
-                    keys_by_reason.setdefault(reason, []).append(pod.key)
+        for pod in filter(attrgetter("unsupported"), (*self.input.pods, *self.input.made)):
+            for reason in () if pod.finished else pod.unsupported:
+                keys_by_reason.setdefault(reason, []).append(pod.key)
         for reason, keys in keys_by_reason.items():
             if len(keys) <= _MOST_NAMED:
                 yield from (f"{key}: {reason}" for key in keys)

@@ -27,7 +27,7 @@ from berth.engine.state.pod_claims import claims_of
 from berth.model.decision import Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.moves.evictee import Evictee
-from berth.plugins.dynamic_resources import NOT_AVAILABLE
+from berth.plugins.devices.reasons import NOT_AVAILABLE
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
 from berth.rebalancer.plan import PlanInputs
 from berth.rebalancer.strategies.base import Violation

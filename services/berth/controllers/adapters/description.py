@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.volumes import ClaimJson
 
 
-@dataclass(frozen=True)
-class PodSet:
+class PodSet(Struct, frozen=True):
     """Pods from one template, named NAME-0, NAME-1 and so on."""
 
     name: str
     template: PodTemplate
     count: int
     # The controller adds these to the template's, and they tell the set's pods from the workload's others.
-    labels: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = {}
     first_index: int = 0
     index_label: str = ""  # a label whose value is the number in the pod's name
     fixed_names: bool = False  # a pod's successor has its name, as in a StatefulSet
@@ -33,8 +33,7 @@ class PodSet:
         ]
 
 
-@dataclass(frozen=True)
-class Replica:
+class Replica(Struct, frozen=True):
     """Pods that are made and replaced together. A job has one; a LeaderWorkerSet has one for each group."""
 
     name: str  # of its gang, so unique in the namespace
@@ -76,8 +75,7 @@ class Reference(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(Struct, frozen=True):
     """A suspended or finished workload has no replicas."""
 
     replicas: Sequence[Replica]

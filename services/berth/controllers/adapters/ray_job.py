@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Literal
 
 from msgspec import field
@@ -68,7 +67,7 @@ def describe(written: RayJobJson) -> Description:
         head = replace(head, template=with_container(head.template, SUBMITTER))
         cluster_spec = replace(cluster_spec, head_group_spec=head)
     cluster = describe_cluster(f"{name}-raycluster", written.metadata, cluster_spec)
-    return dataclasses.replace(
+    return replace(
         cluster,
         replicas=[*cluster.replicas, *submitters],
         update=Update.ON_DELETE,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from msgspec import field
 from msgspec.structs import replace
 
@@ -40,7 +38,7 @@ def describe(written: RayServiceJson) -> Description:
     if spec.upgrade_strategy.type == "NewClusterWithIncrementalUpgrade":
         warnings.append("an upgrade is tried with both clusters whole, which is more than an incremental one needs")
     update = Update.ON_DELETE if spec.upgrade_strategy.type == "None" else RollingUpdate(max_surge=1, max_unavailable=0)
-    return dataclasses.replace(cluster, update=update, warnings=warnings)
+    return replace(cluster, update=update, warnings=warnings)
 
 
 RAY_SERVICE = Adapter("ray.io/v1", "RayService", "rayservices", RayServiceJson, describe)

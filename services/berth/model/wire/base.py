@@ -1,6 +1,8 @@
-"""What all Kubernetes JSON has in common, and the parser that turns one kind of it into a model object."""
+"""What all Kubernetes JSON has in common, and the parser that turns one kind of it into a model object.
 
-from __future__ import annotations
+The schemas that every command reads do without `from __future__ import annotations`: msgspec would compile each
+annotation again at start-up.
+"""
 
 from collections.abc import Callable
 from datetime import UTC, datetime

@@ -1,7 +1,5 @@
 """Nodes and namespaces."""
 
-from __future__ import annotations
-
 import sys
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """A pod's `resourceClaims`, and the names that its status gives to those that were made for it."""
 
-from __future__ import annotations
-
 from berth.model.errors import BadInput
 from berth.model.pod import PodResourceClaim
 from berth.model.wire.base import Wire

@@ -1,7 +1,5 @@
 """A Pod's fields. Commands, arguments and environment values are never decoded."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Annotated, Literal
 

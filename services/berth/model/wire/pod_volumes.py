@@ -1,7 +1,5 @@
 """The volumes that are written in a pod."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from msgspec import field

@@ -1,7 +1,5 @@
 """A pod's rules about taints and about other pods."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from msgspec import Meta, field

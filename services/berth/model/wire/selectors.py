@@ -1,7 +1,5 @@
 """Label selectors and node selectors."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
