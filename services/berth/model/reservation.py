@@ -30,7 +30,8 @@ class Reservation(Object, frozen=True, kw_only=True):
     allocations: tuple[Allocation, ...] = ()
     awaits: tuple[str, ...] = ()  # of a gang's: the UIDs of pods in its way, until one of which ends it yields
     gang_victims: dict[str, str] = {}  # by UID: the node of each victim that is in a gang, and so may be on any
-    by_moves: bool = False  # of a scale-up's: the capacity comes from evictions, not from a new node
+    by_moves: bool = False  # it is part of the moves for a pending pod; that pod's has the purpose of a scale-up
+    leaving: tuple[Pod, ...] = ()  # those that these moves evict from its node
 
     @classmethod
     def of(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
-from berth.engine.framework.timeslice import subject_of
+from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.gang_spec import GangSpec
 from berth.model.decision import Placed, Unschedulable
 from berth.model.pod import Pod
@@ -20,8 +20,9 @@ from berth.moves.effort import Effort
 from berth.moves.evictee import Evictee
 from berth.moves.movable import MovablePods, Permissions
 from berth.moves.needs import Needs, Resource, requested
-from berth.moves.replay import AskExtenders, Replayed, gathered_for, replay
+from berth.moves.replay import AskExtenders, Replayed, replay
 from berth.moves.search import WITHOUT_DISPLACING, Search, largest_first
+from berth.moves.waiting import is_provided_for, superseded_by_moves
 
 STEPS_FOR_A_PLAN = 30_000
 _STEPS_FOR_A_SEARCH, _STEPS_FOR_A_MEMBER = 4_000, 100
@@ -81,11 +82,11 @@ class Defragmenter:
         pods are to run on those nodes.
         """
         self._only_on = self._cluster.nodes.all if only_on is None else only_on
-        pods = [pod for pod in pending if self._is_due(pod)]
+        provided_for = {self._group_of(pod) for pod in pending if is_provided_for(pod, self._engine)}
+        pods = [pod for pod in pending if self._is_due(pod) and self._group_of(pod) not in provided_for]
         groups: dict[Hashable, list[Pod]] = {}
         for pod in self._engine.profiles.first.in_queue_order(self._left_after_scheduling(pods)):
-            is_gang = pod.gang and not GangSpec.of([pod], self._cluster).basic
-            groups.setdefault(subject_of(pod) if is_gang else pod.uid, []).append(pod)
+            groups.setdefault(self._group_of(pod), []).append(pod)
         has_moved = False
         for group in groups.values():
             # The moves for one pod may have freed enough for another.
@@ -109,12 +110,14 @@ class Defragmenter:
             self._failures[kind] = outcome.why
         return Unhelped(group, self._failures[kind])
 
+    def _group_of(self, pod: Pod) -> Hashable:
+        return pod.uid if is_independent(pod, self._cluster) else pod.gang_key
+
     def _is_due(self, pod: Pod) -> bool:
         if pod.terminating or pod.uid in self._cluster.residents or not self._permissions.is_ours(pod):
             return False
-        own = self._engine.reservations.own(pod)
         wait = self._permissions.rules.args.min_pending_seconds
-        return (own is None or own.purpose == "gang") and not (wait and pod.created > self._now - wait)
+        return not (wait and pod.created > self._now - wait)
 
     def _left_after_scheduling(self, pods: Sequence[Pod]) -> list[Pod]:
         """Those that lack a node, and would even after the terminating pods have gone. The others are placed."""
@@ -157,7 +160,7 @@ class Defragmenter:
         """Only as many members as the gang needs, the smallest; or else all, as when it needs some of each role."""
         smallest = sorted(group, key=largest_first, reverse=True)[: self._members_needed(group)]
         with self._cluster.what_if() as trial:
-            self._engine.reservations.lift(gathered_for(group, self._engine))
+            self._engine.reservations.lift(superseded_by_moves(group, self._engine))
             outcome = self._search(smallest, only_on)
             if isinstance(outcome, Unhelped) and len(smallest) < len(group):
                 of_all = self._search(group, only_on)

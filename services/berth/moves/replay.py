@@ -9,7 +9,6 @@ from berth.engine.engine import Engine
 from berth.engine.placement.options import Options
 from berth.model.decision import ExtenderResults, Placed
 from berth.model.pod import Pod
-from berth.model.reservation import Reservation
 
 AskExtenders = Callable[[Pod], ExtenderResults | None]  # about the pod as given, on the cluster as it then is
 
@@ -55,12 +54,18 @@ def replay(
                 if decision.node != targets[decision.pod.uid]:
                     return Refused(f"{decision.pod.key} would not go to {targets[decision.pod.uid]}")
                 placed[-1].append(decision)
+        if crowded_out := next((first for first in placed[0] if not _keeps_its_spread(first, engine, now)), None):
+            return Refused(f"the replacements would break the spread constraints of {crowded_out.pod.key}")
         trial.keep()
     return Replayed(*placed)
 
 
-def gathered_for(pending: Sequence[Pod], engine: Engine) -> list[Reservation]:
-    """The nodes that a waiting gang holds while they free up. What moves free for it takes their place."""
-    gangs = {pod.gang_key for pod in pending if pod.gang}
-    reservations = engine.cluster.reservations.values() if gangs else ()
-    return [held for held in reservations if held.purpose == "gang" and held.pod.gang_key in gangs]
+def _keeps_its_spread(placed: Placed, engine: Engine, now: float) -> bool:
+    """Unlike anti-affinity, its constraints do not bind the replacements, which could restore the skew behind it."""
+    if not any(rule.hard for rule in placed.pod.shape.spread):
+        return True
+    with engine.cluster.what_if():
+        engine.cluster.remove_pod(placed.pod.uid)
+        blockers = engine.evaluate(placed.pod, now).blockers()
+    row = engine.cluster.nodes.rows[placed.node]
+    return not any(plugin.name == "PodTopologySpread" and rejection.nodes[row] for plugin, rejection in blockers)

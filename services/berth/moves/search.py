@@ -22,6 +22,7 @@ import numpy as np
 
 from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.evaluation import Evaluation
+from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.placement.options import Options
 from berth.model.decision import Placed
@@ -134,7 +135,7 @@ class Search:
         if pod.uid in self._pending_uids and rest and (self.best or not self._direct_only):
             members = [waiting for waiting in line if waiting.uid in self._pending_uids]
             fewest = _fewest(self._slot_costs(members, self._domain), self._domain)
-        marked: list[Hashable] = []
+        marked: list[tuple[Hashable, str]] = []
         try:
             for node, evictees in self._options_for(pod):
                 if not self._is_affordable(max(fewest, len(evictees))):
@@ -225,6 +226,9 @@ class Search:
         """The pods were placed one by one. A gang's rules, and those that later moves may have broken, come now."""
         self._tools.effort.spend(len(self._targets))
         evicted = [evictee.pod for evictee in self._evictees]
+        if in_vain := next((evictee for evictee in self._evictees if self._comes_back(evictee)), None):
+            self.obstacle = self.obstacle or f"{in_vain.pod.key} would only come back to {in_vain.node}"
+            return
         with self._cluster.what_if():
             for uid in self._targets:
                 self._cluster.remove_pod(uid)
@@ -233,6 +237,11 @@ class Search:
             self.obstacle = self.obstacle or result.why
         else:
             self.best, self._most_moves = Solution(list(self._evictees), dict(self._targets)), len(evicted) - 1
+
+    def _comes_back(self, evictee: Evictee) -> bool:
+        """A pod may return to its node only to get other devices there, or because its gang restarts whole."""
+        pod, node = evictee
+        return self._targets[pod.uid] == node and not pod.resource_claims and is_independent(pod, self._cluster)
 
     def _is_affordable(self, moves: float) -> bool:
         if len(self._evictees) + moves <= self._most_moves:

@@ -18,7 +18,7 @@ from berth.model.decision import ExtenderResults, Unschedulable
 from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
-from berth.questions.answers import Remedy
+from berth.questions.answers import PlannedMove, Remedy
 from berth.questions.node_health import is_condition_taint, live_nodes
 from berth.questions.remedy_changes import Change, asking, cutting, dropped_rules, milder_spread, together, tolerating
 from berth.questions.world import World
@@ -61,7 +61,7 @@ class Remedies:
         for helped in found:
             if any(placed.pod.uid == self._pod.uid for placed in helped.placed) or len(found) == 1:
                 moves = planned_moves(helped)
-                words = [f"{move.pod} from {move.source} to {move.target}" for move in moves[:_MOST_NAMED_MOVES]]
+                words = [f"{move.pod} {_way_of(move)}" for move in moves[:_MOST_NAMED_MOVES]]
                 words += [f"{len(moves) - len(words)} more pod(s)"] if len(moves) > len(words) else []
                 return [Remedy(f"moving {' and '.join(words)}", len({placed.node for placed in helped.placed}), moves)]
         return []
@@ -185,3 +185,7 @@ class Remedies:
             if is_shorter and (remedy := next(self._confirmed([together(needed)]), None)):
                 best = len(needed), remedy
         return [best[1]] if best else []
+
+
+def _way_of(move: PlannedMove) -> str:
+    return f"within {move.source}" if move.source == move.target else f"from {move.source} to {move.target}"

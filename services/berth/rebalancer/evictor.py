@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, PodEvent
@@ -16,6 +17,7 @@ from berth.disruption.step import Step, workload_of
 from berth.model.controls import EVICTIONS
 from berth.rebalancer.history import History
 from berth.rebalancer.in_flight import InFlight
+from berth.rebalancer.making_room import confirm_for
 from berth.rebalancer.plan import Move
 from berth.store.engine_view import EngineView
 from berth.store.store import Actor
@@ -58,7 +60,8 @@ class Evictor:
         for move in group:
             self._in_flight.evicting(move.pod, time.time())
         try:
-            await self._executor.run(execution, confirm)
+            helped = group[0].pending
+            await self._executor.run(execution, partial(confirm_for, helped) if helped else confirm)
         finally:
             evicted = {pod.uid for pod in execution.evicted}
             for move in group:

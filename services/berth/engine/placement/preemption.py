@@ -85,6 +85,9 @@ class Preemptor:
             self._reservations.add(nomination)
             message = f"{self._message} preemption: not eligible due to a terminating pod on the nominated node."
             return Unschedulable(self._pod, message, wake | ClusterEvent.DEPARTURES, nomination)
+        if own and self._awaits_moved_pods(own):
+            message = f"{self._message} preemption: not eligible while pods are moved off {own.node} to make way."
+            return Unschedulable(self._pod, message, wake | ClusterEvent.DEPARTURES)
         may_take = self._options.take_reservations and self._cluster.reserved and self._evaluation.resolvable().any()
         if may_take and (decision := self._place_where_a_gang_yields()):
             return decision
@@ -119,6 +122,11 @@ class Preemptor:
         lower = (other for other in self._cluster.pods_on(node) if other.priority < pod.priority)
         victims = tuple(other for other in lower if other.terminating and other.preempted)
         return Reservation.of("preemption", pod, node, self._now, victims=victims) if victims else None
+
+    def _awaits_moved_pods(self, own: Reservation) -> bool:
+        """Or else a replacement would take the place of the pod that it was moved for, if it outranks that."""
+        row = self._cluster.nodes.rows.get(own.node)
+        return bool(self._reservations.still_leaving(own) and row is not None and self._evaluation.resolvable()[row])
 
     def _place_where_a_gang_yields(self) -> Decision | None:
         if not (yielding := self._reservations.yielding()):

@@ -97,6 +97,11 @@ class Reservations(Tracker):
             return True
         return bool(nomination.pod.gang) and any(other.reserved for other in self.cluster.residents_on(victim.node))
 
+    def still_leaving(self, reservation: Reservation) -> list[Pod]:
+        """The pods that were moved to make way for it and are still on its node, or whose devices are."""
+        residents, claims = self.cluster.residents, self.cluster.claims
+        return [pod for pod in reservation.leaving if pod.uid in residents or claims.still_reserved_for(pod)]
+
     def half_preempted(self, nomination: Reservation) -> str:
         """The name of a gang that is to go whole, of which some members have been deleted and others not yet.
 
