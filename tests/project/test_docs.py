@@ -12,6 +12,7 @@ import yaml
 from berth.manifests.assembly import assemble
 from tests.support.asking import read
 from tests.support.platform import Platform
+from tests.support.programs import free_port
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,18 +24,20 @@ def blocks(page, language):
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    with Platform(tmp_path_factory.mktemp("docs")) as platform:
-        yield platform.address
+def served(tmp_path_factory):
+    """Puts the addresses of a running berth into an example."""
+    console = f"127.0.0.1:{free_port()}"
+    with Platform(tmp_path_factory.mktemp("docs"), "--console", console) as platform:
+        yield lambda text: text.replace("127.0.0.1:7070", platform.address).replace("127.0.0.1:7080", console)
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:console|python)")], ids=lambda page: page.name
 )
-def test_commands_and_code(page, address):
+def test_commands_and_code(page, served):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
-        command, *expected = example.replace("127.0.0.1:7070", address).splitlines()
+        command, *expected = served(example).splitlines()
         done = subprocess.run(command, shell=True, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
         pattern = "".join("(?:.*\n)*" if line == "..." else f"{re.escape(line)} *\n" for line in expected)
         assert re.fullmatch(pattern, done.stdout), done.stdout + done.stderr
@@ -42,7 +45,7 @@ def test_commands_and_code(page, address):
         assert done.returncode == bool(
             re.search(r"fail: \d+ finding|[1-9]\d* unschedulable", done.stdout) and GATES.search(command)
         )
-    exec("\n".join(blocks(page, "python")).replace("127.0.0.1:7070", address), {})
+    exec(served("\n".join(blocks(page, "python"))), {})
 
 
 def test_objects_are_valid():

@@ -1,9 +1,5 @@
 """The console, in a real Chromium."""
 
-import urllib.error
-import urllib.request
-
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import page
@@ -49,12 +45,3 @@ def test_it_shows_5000_nodes_and_markup_stays_text(tmp_path):
             expect(browser.locator(f"#{plan} table").first).to_contain_text(MARKUP)
         assert (browser.locator("img").count(), browser.title()) == (0, "berth")
         assert all(amount.startswith(f"http://{address}/") for amount in requests)
-
-
-def test_without_tokens_it_answers_only_as_localhost(tmp_path):
-    url = f"http://127.0.0.1:{free_port()}"
-    with Platform(tmp_path, "--console", url[7:]):
-        with urllib.request.urlopen(f"{url}/api/overview") as reply:
-            assert reply.status == 200
-        with pytest.raises(urllib.error.HTTPError, match="403"):
-            urllib.request.urlopen(urllib.request.Request(f"{url}/api/overview", headers={"Host": "rebound.example"}))

@@ -19,6 +19,10 @@ _SHORTEST_TOKEN = 16
 _REREAD_SECONDS = 1.0
 
 
+def scope_name(scope: int) -> str:
+    return next(name for name, known in SCOPES.items() if known == scope)
+
+
 class Denied(Exception):
     def __init__(self, code: grpc.StatusCode, message: str) -> None:
         super().__init__(message)
@@ -33,19 +37,20 @@ class Access:
         self._scopes = _read(tokens) if tokens else {}
         self._read_at = time.monotonic()
 
-    def check(self, needed: int, authorization: str) -> None:
+    def check(self, needed: int, authorization: str) -> int:
+        """Gives the scope that the caller holds."""
         if needed not in SCOPES.values():
             raise Denied(grpc.StatusCode.PERMISSION_DENIED, "this method is for berth's own services")
         if self._path is None:
-            return
+            return SCOPE_ADMIN
         self._refresh(self._path)
         scheme, _, token = authorization.partition(" ")
         held = self._scopes.get(_digest(token)) if scheme.lower() == "bearer" else None
         if held is None:
             raise Denied(grpc.StatusCode.UNAUTHENTICATED, "give a valid token, as `authorization: Bearer TOKEN`")
         if held < needed:
-            name = next(name for name, scope in SCOPES.items() if scope == needed)
-            raise Denied(grpc.StatusCode.PERMISSION_DENIED, f"this needs a token with the scope {name}")
+            raise Denied(grpc.StatusCode.PERMISSION_DENIED, f"this needs a token with the scope {scope_name(needed)}")
+        return held
 
     def _refresh(self, path: Path) -> None:
         if time.monotonic() > self._read_at + _REREAD_SECONDS:

@@ -34,8 +34,11 @@ class Route:
         self._path = f"/{method.containing_service.full_name}/{method.name}"
         self._scope: int = method.GetOptions().Extensions[access_pb2.scope]
 
-    async def _channel(self, authorization: str) -> Any:
+    def check_access(self, authorization: str) -> None:
         self._access.check(self._scope, authorization)
+
+    async def _channel(self, authorization: str) -> Any:
+        self.check_access(authorization)
         if self._peer not in self._runtime.settings.peers:
             raise Denied(grpc.StatusCode.UNAVAILABLE, f"this berth runs no {self._peer}")
         channel = self._runtime.channel(self._peer)
@@ -56,7 +59,7 @@ class Route:
     async def _relay(self, requests: AsyncIterator[bytes], context: Context) -> AsyncIterator[bytes]:
         async with _passing_errors_on(context):
             if self._path == _GET_TROUBLES:
-                self._access.check(self._scope, _authorization(context))
+                self.check_access(_authorization(context))
                 yield await get_troubles(self._runtime)
                 return
             channel = await self._channel(_authorization(context))

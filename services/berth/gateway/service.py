@@ -9,7 +9,6 @@ from grpc_reflection.v1alpha import reflection
 
 from berth.gateway.access import Access
 from berth.gateway.proxy import routes
-from berth.gateway.web import serving_console
 from berth.rpc.runtime import Runtime
 
 
@@ -20,7 +19,11 @@ async def run(runtime: Runtime) -> None:
         handlers = {name: route.handler() for name, route in methods.items()}
         runtime.server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
     reflection.enable_server_reflection([*table, "grpc.health.v1.Health", reflection.SERVICE_NAME], runtime.server)
-    async with serving_console(runtime, access, table) if runtime.settings.console else contextlib.nullcontext():
+    async with contextlib.AsyncExitStack() as stack:
+        if runtime.settings.console:
+            from berth.gateway.web import serving_console  # it is slow to import
+
+            await stack.enter_async_context(serving_console(runtime, access, table))
         await runtime.set_ready(True)
         await runtime.start()
         await runtime.until_stopped()

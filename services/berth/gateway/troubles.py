@@ -21,17 +21,17 @@ _SHOWN_BY_THE_OBJECTS = "paused", "unreadable_"
 
 
 async def get_troubles(runtime: Runtime) -> bytes:
-    return GetTroublesResponse(troubles=await _troubles(runtime)).SerializeToString()
+    return GetTroublesResponse(troubles=await find_troubles(runtime)).SerializeToString()
 
 
 async def status_with_troubles(status: bytes, runtime: Runtime) -> bytes:
     if not StatusResponse.FromString(status).HasField("snapshot"):
         return status  # it is not about the served cluster
     # Protobuf messages that are joined decode as one, with their repeated fields in order.
-    return StatusResponse(degraded=await _troubles(runtime)).SerializeToString() + status
+    return StatusResponse(degraded=await find_troubles(runtime)).SerializeToString() + status
 
 
-async def _troubles(runtime: Runtime) -> list[Cause]:
+async def find_troubles(runtime: Runtime) -> list[Cause]:
     """The gravest first."""
     reports = await asyncio.gather(
         *(_health(service, runtime) for service in runtime.settings.peers if service != runtime.name),
