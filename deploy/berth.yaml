@@ -1,4 +1,45 @@
 ---
+# Source: berth/crds/instancetypes.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: instancetypes.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names: {kind: InstanceType, plural: instancetypes}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: CPU, type: string, jsonPath: .spec.allocatable.cpu}
+        - {name: Memory, type: string, jsonPath: .spec.allocatable.memory}
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [allocatable]
+              properties:
+                labels: {type: object, additionalProperties: {type: string}}
+                allocatable: {type: object, minProperties: 1, additionalProperties: {x-kubernetes-int-or-string: true}}
+                capacity: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
+                offerings:
+                  type: array
+                  maxItems: 1000
+                  items:
+                    type: object
+                    required: [pricePerHour]
+                    properties:
+                      zone: {type: string}
+                      capacityType: {type: string, enum: [on-demand, spot, reserved]}
+                      pricePerHour: {type: number, minimum: 0}
+                      available: {type: boolean}
+
+---
 # Source: berth/crds/nodegroups.yaml
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -325,7 +366,8 @@ rules:
   resources: [resourceslices, deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
 - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
-- {apiGroups: [berth.dev], resources: [queues, nodegroups], verbs: [list, watch]}
+- {apiGroups: [berth.dev], resources: [queues, nodegroups, instancetypes], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
 - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}
 - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list]}

@@ -12,7 +12,8 @@
   resources: [resourceslices, deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
 - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
-- {apiGroups: [berth.dev], resources: [queues, nodegroups], verbs: [list, watch]}
+- {apiGroups: [berth.dev], resources: [queues, nodegroups, instancetypes], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
 - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}
 {{- /* Only for questions, which list them when they need them. */}}

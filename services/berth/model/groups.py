@@ -19,7 +19,8 @@ POOL_LABELS = (
     "doks.digitalocean.com/node-pool",
 )
 # Cluster API puts these on a node. The second names its MachineSet, which is named after the MachineDeployment.
-_MACHINE_NAMESPACE, _MACHINE_OWNER = "cluster.x-k8s.io/cluster-namespace", "cluster.x-k8s.io/owner-name"
+MACHINE_NAMESPACE, _MACHINE_OWNER = "cluster.x-k8s.io/cluster-namespace", "cluster.x-k8s.io/owner-name"
+CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"  # an annotation of a node, and a label of a MachineDeployment
 
 
 class NodeGroup(Object, frozen=True, kw_only=True):
@@ -34,9 +35,11 @@ class NodeGroup(Object, frozen=True, kw_only=True):
     failure: str = ""  # why it lately failed to grow
     scalable: bool = True  # False for a MachineDeployment that is not marked for autoscaling
     version: str = ""
+    cluster_name: str = ""  # of a MachineDeployment: the cluster that its machines join
+    ready_replicas: int = 0  # likewise: how many have joined it
 
     def owns(self, node: Node) -> bool:
         if self.selector is not None:
             return self.selector.matches(node.labels)
         owner = node.annotations.get(_MACHINE_OWNER, "")
-        return node.annotations.get(_MACHINE_NAMESPACE) == self.namespace and owner.rpartition("-")[0] == self.name
+        return node.annotations.get(MACHINE_NAMESPACE) == self.namespace and owner.rpartition("-")[0] == self.name

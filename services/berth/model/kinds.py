@@ -14,7 +14,9 @@ from berth.model import storage
 from berth.model.controls import Controls
 from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.groups import NodeGroup
+from berth.model.instance_types import InstanceType
 from berth.model.node import Node
+from berth.model.node_pools import NodePool
 from berth.model.objects import Namespace, Object
 from berth.model.outage import Outage
 from berth.model.pod import Pod
@@ -24,7 +26,9 @@ from berth.model.resource_claims import ResourceClaim, ResourceClaimTemplate
 from berth.model.telemetry import Metric, TelemetryPolicy
 from berth.model.wire import devices, groups, policies, queues, resource_claims, volumes, workloads
 from berth.model.wire.base import Json, Parser
+from berth.model.wire.instance_types import parse_instance_type
 from berth.model.wire.node import parse_namespace, parse_node
+from berth.model.wire.node_pools import parse_node_pool
 from berth.model.wire.pod import intern_owner, parse_pod
 from berth.model.wire.pod_groups import parse_pod_group
 from berth.model.wire.requests import intern_requests
@@ -138,6 +142,8 @@ KINDS: dict[str, Kind] = dict([
     _kind(Metric, ApiResource("berth.dev/v1", "Metric", "", False, policies.parse_metric)),
     _kind(NodeGroup, ApiResource("berth.dev/v1", "NodeGroup", "nodegroups", False, groups.parse_node_group),
         MACHINE_DEPLOYMENTS),
+    _kind(InstanceType, ApiResource("berth.dev/v1", "InstanceType", "instancetypes", False, parse_instance_type)),
+    _kind(NodePool, ApiResource("karpenter.sh/v1", "NodePool", "nodepools", False, parse_node_pool, ("v1beta1",))),
     _device_kind(DeviceClass, "deviceclasses", False, devices.parse_class),
     _device_kind(DeviceTaintRule, "devicetaintrules", False, devices.parse_taint_rule),
     _device_kind(ResourceSlice, "resourceslices", False, devices.parse_slice),

@@ -33,3 +33,11 @@ class Node(Object, frozen=True, kw_only=True):
     declared_features: tuple[str, ...] = ()
     unknown_fields: tuple[str, ...] = ()  # as a pod's
     provider_id: str = ""
+    capacity: dict[str, int] = {}  # of the resources of which only a part is allocatable
+
+    def capacity_of(self, resource: str) -> int:
+        """What the machine has. If only its allocatable CPU is known, that is rounded up to whole cores."""
+        if resource in self.capacity:
+            return self.capacity[resource]
+        allocatable = self.allocatable.get(resource, 0)
+        return -(-allocatable // 1000) * 1000 if resource == "cpu" else allocatable

@@ -16,6 +16,7 @@ _EFFECTS = {
     "TelemetryPolicy": "pods with a telemetry policy wait",
     "DisruptionBudget": "no pod is preempted or evicted",
     "NodeGroup": "scale-up plans with those last read, and resizes none of them",
+    **dict.fromkeys(("NodePool", "InstanceType"), "plans use those last read, if any"),
     "DaemonSet": "no node group is resized",
     **dict.fromkeys(("Volume", "VolumeClaim", "StorageClass", "Driver", "Capacity"), _VOLUMES),
     **dict.fromkeys(("AttachLimits", "Attachment"), _VOLUMES),

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 
 from berth.model.devices import ResourceSlice
 from berth.model.errors import BadInput
-from berth.model.groups import NodeGroup
+from berth.model.groups import CLUSTER_NAME, NodeGroup
 from berth.model.node import Node
 from berth.model.quantity import Quantity, amount, amounts
 from berth.model.selectors import Selector
@@ -126,10 +126,12 @@ def build_node_group(written: GroupJson) -> NodeGroup:
 
 class MachinesSpec(Wire):
     replicas: Natural = 0
+    cluster_name: str = ""
 
 
 class MachinesStatus(Wire):
     phase: str = ""
+    ready_replicas: Natural = 0
 
 
 class MachineDeploymentJson(Resource):
@@ -170,6 +172,8 @@ def build_machine_deployment(written: MachineDeploymentJson) -> NodeGroup:
         failure="its MachineDeployment has failed" if written.status.phase == "Failed" else "",
         scalable=bool(low and high),
         version=written.metadata.resource_version,
+        cluster_name=written.spec.cluster_name or written.metadata.labels.get(CLUSTER_NAME, ""),
+        ready_replicas=written.status.ready_replicas,
     )
     return _checked(group, "metadata.annotations")
 

@@ -77,7 +77,18 @@ def build_node(written: NodeJson) -> Node:
         declared_features=status.declared_features,
         provider_id=written.spec.provider_id,
         unknown_fields=written.spec.unknown_fields,
+        capacity=_reserved_in_part(status),
     )
+
+
+def _reserved_in_part(status: NodeStatus) -> dict[str, int]:
+    allocatable = status.allocatable
+    try:
+        return amounts(
+            {name: whole for name, whole in status.capacity.items() if allocatable.get(name, whole) != whole}
+        )
+    except BadInput as error:
+        raise error.within("status.capacity") from None
 
 
 def build_namespace(written: Resource) -> Namespace:
