@@ -9,9 +9,11 @@ from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
 
+from berth.estimator.catalog.shortlist import shortlist
 from berth.estimator.cutting import least_price
 from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
 from berth.estimator.goals import Goals
+from berth.estimator.limits import limits_of
 from berth.estimator.offers import ATTACHMENTS, probe_name
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan, Prover
@@ -21,6 +23,7 @@ from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
 from berth.estimator.wrong_templates import rule_out_wrong_templates
 from berth.model.decision import Unschedulable
+from berth.model.node_pools import NodePool
 from berth.model.pod import Allocation, Pod
 from berth.model.reservation import Reservation
 from berth.questions.answers import (
@@ -51,7 +54,7 @@ class Estimate:
         """With `pools`, it goes on from an earlier survey of the same cluster."""
         self._world, self._engine, self._extenders = world, world.engine, extenders
         vetting = Vetting(groups_from_files)
-        self.pools = survey(world.engine, world.now, world.warnings, vetting) if pools is None else pools
+        self.pools = survey(world.engine, world.now, world.warnings, vetting, goals.rates) if pools is None else pools
         self.groups_set_aside = vetting.set_aside
         verdicts = ExtenderVerdicts()
         if extenders:
@@ -62,7 +65,12 @@ class Estimate:
         self.void_reservations: list[Reservation] = []  # of earlier scale-ups, on nodes that an extender rejects
         pods = self._without_reserved(pods, verdicts)
         self._prover = Prover(world.engine, pods, world.now, verdicts)
-        self._scale_up = ScaleUp(self._prover, self.pools, goals)
+        limits = limits_of(world.cluster.objects(NodePool).values(), goals.limits)
+        self._candidates = self.pools
+        if any(pool.node_pool for pool in self.pools):
+            offers = self._prover.offers([pool for pool in self.pools if pool.headroom or pool.coming], pods)
+            self._candidates = shortlist(world.engine, offers, pods, limits)
+        self._scale_up = ScaleUp(self._prover, self._candidates, goals, limits)
         self.plan = self._scale_up.plan()
         if self._scale_up.out_of_time:
             world.warnings.append("the solver ran out of time, so a cheaper plan may exist, and answers may vary")
@@ -143,7 +151,7 @@ class Estimate:
         pods = [pod for pod in self._prover.pods if self.plan.assignments.get(pod.uid) in added]
         if not pods or any(pool.group.price is None for pool in self.pools):
             return 0.0
-        offers, needed = self._prover.offers(self.pools, pods), Counter[str]()
+        offers, needed = self._prover.offers(self._candidates, pods), Counter[str]()
         for pod in pods:
             needed.update({name: amount for name, amount in offers.fits[pod.uid].needs if name != ATTACHMENTS})
         usable = {pool for fit in set(offers.fits.values()) for pool in fit.pools if pool.headroom}
@@ -199,5 +207,5 @@ class Estimate:
         if list(self.plan.added.values()).count(pool) >= pool.headroom:
             return f"it would be above its maximum size of {pool.group.max_size}"
         if exceeded := pool.exceeds(self._scale_up.remaining_limits(self.plan)):
-            return f"it would take the cluster above its limit of {exceeded[0]}"
+            return f"it would take the cluster above its limit of {exceeded[0].resource}"
         return "a new node would take the pod, but not its whole gang, or would break another pod's rule"

@@ -11,6 +11,7 @@ a phantom in each zone, and each may then use any pool of its phantom's zone. Af
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -160,9 +161,11 @@ class _PhantomTrial:
         return placed.node if placed else None
 
     def _cheapest(self, phantoms: Sequence[str], evaluation: Evaluation) -> str:
-        def cost(name: str) -> float:
+        def cost(name: str) -> tuple[float, float]:
             pool, _, ordered = self._phantoms[name]
-            return 0.0 if ordered else pool.cost * self._offers.share(evaluation.cycle.pod, pool)
+            if ordered:
+                return -math.inf, 0.0
+            return -pool.weight, pool.cost * self._offers.share(evaluation.cycle.pod, pool)
 
         return min(filter(evaluation.allows, phantoms), key=cost)
 

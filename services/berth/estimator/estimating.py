@@ -76,7 +76,7 @@ class _Steps:
         assignments: Mapping[str, str],
     ) -> None:
         self._world, self._goals, self._extenders, self._at_the_end = world, goals, extenders, at_the_end
-        self._pools = survey(world.engine, world.now, world.warnings, Vetting(_groups_from_files(world)))
+        self._pools = survey(world.engine, world.now, world.warnings, Vetting(_groups_from_files(world)), goals.rates)
         # berth reserves planned nodes only for pods that wait already. The others go where the scheduler puts them.
         self._hints = {pod.uid: assignments[pod.uid] for pod in world.pending if pod.uid in assignments}
         self._added = Counter[str]()  # by group

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from berth.estimator.catalog.prices import Rates
 from berth.estimator.pools import Pool
 from berth.model.pod import CPU, MEMORY
 
@@ -17,6 +18,7 @@ class Goals:
     limits: Mapping[str, int] = field(default_factory=dict)  # for the whole cluster
     prefer_priority: bool = False
     seconds: float = 0.0
+    rates: Rates | None = None  # for nodes that have no listed price
     # By group: the UIDs that an earlier plan has for each node on its way.
     promised: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
 
@@ -31,7 +33,7 @@ def set_costs(pools: Sequence[Pool], *, prefer_priority: bool) -> None:
     all_priced = all(pool.group.price is not None for pool in pools)
     for pool in pools:
         size = sum(pool.template.allocatable.get(resource, 0) / most for resource, most in largest.items())
-        pool.cost = (pool.group.price or 0.0) if all_priced else size
+        pool.cost = pool.price if all_priced else size
     if prefer_priority:
         _make_lower_priorities_dearer(pools)
 

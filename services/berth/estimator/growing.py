@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from berth.estimator.binpack import fullest
 from berth.estimator.domains import choose_domains
+from berth.estimator.limits import Limit, remaining
 from berth.estimator.offers import Offers
 from berth.estimator.pod_groups import group_pods
 from berth.estimator.pools import Pool, Supply
@@ -23,7 +24,7 @@ class Grower:
         self,
         prover: Prover,
         pools: Sequence[Pool],
-        limits: Mapping[str, int],
+        limits: Mapping[Limit, int],
         deadline: float,
         *,
         count_orders: bool = True,
@@ -39,6 +40,7 @@ class Grower:
         in_use = set(draft.assignments.values())
         kept_empty = [name for name in draft.nodes if name not in in_use]
         proven: list[Plan] = []
+        rounds += len({pool.weight for pool in pools if pool.weight})  # each may take one to reach its limits
         for round_number in itertools.count():
             with self._prover.replayed(draft, kept_empty) as plan:
                 proven.append(plan)
@@ -63,7 +65,7 @@ class Grower:
                     draft.assignments[pod.uid] = node
         return self._prover.prove(draft)
 
-    def remaining_limits(self, plan: Plan) -> dict[str, int]:
+    def remaining_limits(self, plan: Plan) -> dict[Limit, int]:
         """How much more of each limited resource the cluster may get, after the plan."""
         if not self._limits:
             return {}
@@ -71,10 +73,7 @@ class Grower:
         nodes += [pool.template for pool in plan.added.values()]
         if self._count_orders:
             nodes += [pool.template for pool in self._pools for _ in range(pool.coming)]
-        return {
-            resource: limit - sum(node.allocatable.get(resource, 0) for node in nodes)
-            for resource, limit in self._limits.items()
-        }
+        return remaining(self._limits, nodes)
 
     def _buy(self, plan: Plan, pools: Sequence[Pool], kept_empty: list[str], *, is_first_round: bool) -> Plan:
         """The next draft. The cluster must have the plan carried out."""
@@ -92,7 +91,8 @@ class Grower:
             pods = self._within_quota(pods, offers)
         domains = choose_domains(self._engine, self._prover.binpacker(plan.nodes), offers, supplies, pods, kept_empty)
         pods = [pod for pod in pods if domains.pools.get(pod.uid)]
-        groups = group_pods(pods, domains.pools, offers, self._engine.cluster)
+        pools_of = _heaviest(domains.pools, empty_nodes.keys())
+        groups = group_pods(pods, pools_of, offers, self._engine.cluster)
 
         draft = Plan(dict(plan.nodes), plan.assignments | domains.on_existing_nodes)
         for supply, its_pods in purchase(groups, supplies, offers, self.remaining_limits(plan), self._deadline):
@@ -101,10 +101,10 @@ class Grower:
         return draft
 
     def _for_sale(self, plan: Plan, pools: Sequence[Pool]) -> list[Supply]:
-        added, supplies = Counter(plan.added.values()), []
+        added, left, supplies = Counter(plan.added.values()), self.remaining_limits(plan), []
         for pool in pools:
             available = pool.headroom - added[pool] + (0 if self._count_orders else pool.coming)
-            if available > 0:
+            if available > 0 and not pool.exceeds(left):
                 supplies.append(Supply(pool, available, ordered=False))
         return supplies
 
@@ -123,10 +123,10 @@ class Grower:
 
     def _place_on_new_node(self, pod: Pod, draft: Plan, offers: Offers) -> str | None:
         """If one takes the pod, it is added to the draft and to the cluster."""
-        cluster, remaining = self._engine.cluster, self.remaining_limits(draft)
+        cluster, left = self._engine.cluster, self.remaining_limits(draft)
         pools = [supply.pool for supply in self._for_sale(draft, self._pools)]
-        for pool in sorted(pools, key=lambda pool: pool.cost):
-            if pool not in offers.fits[pod.uid].pools or pool.exceeds(remaining):
+        for pool in sorted(pools, key=lambda pool: (-pool.weight, pool.cost)):
+            if pool not in offers.fits[pod.uid].pools or pool.exceeds(left):
                 continue
             with cluster.what_if() as trial:
                 name = draft.add_node(pool, ordered=False)
@@ -139,6 +139,15 @@ class Grower:
 
     def _in_queue_order(self, pods: list[Pod]) -> list[Pod]:
         return sorted(pods, key=self._engine.profiles.first.sort_key)
+
+
+def _heaviest(pools_of: dict[str, frozenset[Pool]], ordered: Collection[Pool]) -> dict[str, frozenset[Pool]]:
+    """A pod goes to the NodePools of the highest weight that can take it, whatever the others cost."""
+    heaviest = {}
+    for pools in set(pools_of.values()):
+        weight = max((pool.weight for pool in pools), default=0)
+        heaviest[pools] = frozenset(pool for pool in pools if pool.weight == weight or pool in ordered)
+    return {uid: heaviest[pools] for uid, pools in pools_of.items()}
 
 
 def _has_stalled(proven: Sequence[Plan]) -> bool:

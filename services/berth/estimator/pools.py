@@ -1,4 +1,7 @@
-"""Node groups as the cluster shows them: their members, what is on its way, and what a new node is like."""
+"""Node groups as the cluster shows them: their members, what is on its way, and what a new node is like.
+
+Each offering of a NodePool (one instance type, zone and capacity type) is a pool too, with a group made up for it.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,17 @@ from msgspec.structs import replace
 
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.node_slices import publish, slices_of
+from berth.estimator.limits import Limit
 from berth.model.devices import ResourceSlice
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
+from berth.model.node_pools import NodePool
 from berth.model.pod import Pod
 from berth.model.resource_claims import ClaimSpec
-from berth.model.selectors import HOSTNAME
+from berth.model.selectors import HOSTNAME, Selector
 from berth.model.starting_nodes import once_started
-from berth.model.storage import AttachLimits, Driver
+from berth.model.storage import AttachLimits, Capacity, Driver
+from berth.questions.node_templates import Template
 
 
 @dataclass(eq=False)
@@ -25,17 +31,42 @@ class Pool:
     group: NodeGroup
     template: Node
     members: list[Node]
+    node_pool: NodePool | None = None  # of which it is an offering
+    own_labels: tuple[str, ...] = ()  # besides the hostname: the keys of which each node has a value of its own
+    models: Sequence[Node] = ()  # the real nodes that the template follows
     booting: list[str] = field(default_factory=list)  # members that are on their way
     daemons: list[Pod] = field(default_factory=list)  # what runs on each new node
     attach_limits: AttachLimits | None = None
     slices: Sequence[ResourceSlice] = ()  # of each new node
+    storage: Sequence[Capacity] = ()  # what each new node will report of its own disks
     # What `device_needs` has worked out: how many pods with such claims a new node's devices serve.
     device_copies: dict[tuple[ClaimSpec, ...], float] = field(default_factory=dict)
     cost: float = 0.0  # what the solver minimises
 
+    @classmethod
+    def of(cls, group: NodeGroup, template: Template, members: list[Node], node_pool: NodePool | None = None) -> Pool:
+        return cls(group, template.node, members, node_pool, template.own_labels, template.models)
+
     @property
     def name(self) -> str:
         return self.group.name
+
+    @property
+    def price(self) -> float:
+        """Of one node, for an hour; 0 if it is not known."""
+        return self.group.price or 0.0
+
+    @property
+    def weight(self) -> int:
+        return self.node_pool.weight if self.node_pool else 0
+
+    @property
+    def promise(self) -> Node:
+        """What a member is sure to become. A catalogue's labels may be its own, which no real node ever gets."""
+        if self.node_pool is None:
+            return self.template
+        real = self.node_pool.labels.keys() | (self.models[0].labels if self.models else ())
+        return replace(self.template, labels={key: value for key, value in self.template.labels.items() if key in real})
 
     @property
     def started_members(self) -> list[Node]:
@@ -51,13 +82,18 @@ class Pool:
     def headroom(self) -> int:
         return 0 if self.group.failure else max(0, self.group.max_size - len(self.members) - self.coming)
 
-    def exceeds(self, remaining_limits: Mapping[str, int]) -> list[str]:
-        """The resources of which one more node would bring too much."""
-        allocatable = self.template.allocatable
-        return [name for name, remaining in remaining_limits.items() if allocatable.get(name, 0) > max(remaining, 0)]
+    def stop_growing(self, why: str) -> None:
+        self.group = replace(self.group, failure=self.group.failure or why)
+
+    def exceeds(self, remaining_limits: Mapping[Limit, int]) -> list[Limit]:
+        """The limits that one more node would break."""
+        return [limit for limit, left in remaining_limits.items() if limit.taken_by(self.template) > max(left, 0)]
 
     def join(self, cluster: Cluster, name: str) -> None:
-        cluster.apply(replace(self.template, name=name, labels=self.template.labels | {HOSTNAME: name}))
+        cluster.apply(Template(self.template, self.own_labels).named(name))
+        for capacity in self.storage:
+            only_here = Selector.of({HOSTNAME: name})
+            cluster.apply(replace(capacity, name=f"{capacity.storage_class} on {name}", nodes=only_here))
         if self.attach_limits:
             cluster.apply(replace(self.attach_limits, name=name))
         publish(cluster, self.slices, name)
@@ -78,7 +114,7 @@ class Pool:
     def finish_starting(self, cluster: Cluster, member: Node) -> None:
         if self.attach_limits and self.awaits_driver(cluster, member):
             cluster.apply(replace(self.attach_limits, name=member.name))
-        cluster.apply(once_started(member, self.template))
+        cluster.apply(once_started(member, self.promise))
         publish(cluster, self.unpublished_slices(cluster, member), member.name)
         self.add_daemons(cluster, member.name)
 
@@ -86,9 +122,12 @@ class Pool:
         running = {(pod.namespace, pod.owner and pod.owner.name) for pod in cluster.pods_on(name)}
         for daemon in self.daemons:
             if (daemon.namespace, daemon.owner and daemon.owner.name) not in running:
-                # As a bound pod, so that the Reserve plugins say what it has on this node.
-                uid = f"{daemon.uid} on {name}"
-                cluster.apply(replace(daemon.with_new_claims(), uid=uid, node_name=name, allocations=()))
+                self.add_daemon(cluster, daemon, name)
+
+    @staticmethod
+    def add_daemon(cluster: Cluster, daemon: Pod, name: str) -> None:
+        """As a bound pod, so that the Reserve plugins say what it has on this node."""
+        cluster.apply(replace(daemon.with_new_claims(), uid=f"{daemon.uid} on {name}", node_name=name, allocations=()))
 
 
 class Supply(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from berth.estimator.cutting import CuttingStock, Problem
+from berth.estimator.limits import Limit
 from berth.estimator.offers import Offers
 from berth.estimator.pod_groups import MOST_GROUPS, PodEquivalenceGroup
 from berth.estimator.pools import Supply
@@ -20,7 +21,7 @@ def purchase(
     groups: Sequence[PodEquivalenceGroup],
     supplies: Sequence[Supply],
     offers: Offers,
-    limits: Mapping[str, int],
+    limits: Mapping[Limit, int],
     deadline: float,
 ) -> Iterator[tuple[Supply, list[Pod]]]:
     """Each node to use, with its pods. `limits` is how much more of each resource the cluster may get."""
@@ -33,7 +34,7 @@ def purchase(
             supply = supplies[index]
             taken[supply] += 1
             if not supply.ordered:
-                left = {name: amount - supply.pool.template.allocatable.get(name, 0) for name, amount in left.items()}
+                left = {limit: amount - limit.taken_by(supply.pool.template) for limit, amount in left.items()}
             yield (
                 supply,
                 [pod for group, count in zip(units, counts, strict=True) for _ in range(count) for pod in next(group)],
@@ -45,15 +46,12 @@ def _problem(
     supplies: Sequence[Supply],
     offers: Offers,
     counts: list[int],
-    limits: dict[str, int],
+    limits: dict[Limit, int],
 ) -> Problem:
     resources = sorted({name for group in groups for name in group.needs})
     ranks = {priority: rank for rank, priority in enumerate(sorted({group.priority for group in groups}))}
     limited = np.array(
-        [
-            [0 if supply.ordered else supply.pool.template.allocatable.get(name, 0) for supply in supplies]
-            for name in limits
-        ],
+        [[0 if supply.ordered else limit.taken_by(supply.pool.template) for supply in supplies] for limit in limits],
         float,
     )
     scale = np.maximum(

@@ -21,13 +21,14 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from berth.engine.framework.profile import Profile
 from berth.estimator.binpack import fullest
 from berth.estimator.domains import domain_keys
 from berth.estimator.goals import Goals, set_costs
 from berth.estimator.growing import Grower
+from berth.estimator.limits import Limit
 from berth.estimator.pools import Pool
 from berth.estimator.proof import NewNode, Plan, Prover, rank
 from berth.estimator.trimming import trimmed
@@ -40,17 +41,18 @@ _BASE_SECONDS, _PODS_A_SECOND = 30, 500
 
 
 class ScaleUp:
-    def __init__(self, prover: Prover, pools: list[Pool], goals: Goals) -> None:
+    def __init__(self, prover: Prover, pools: list[Pool], goals: Goals, limits: Mapping[Limit, int]) -> None:
         self._prover, self._engine, self._pools, self._goals = prover, prover.engine, pools, goals
         self._deadline = time.monotonic() + (goals.seconds or _BASE_SECONDS + len(prover.pods) / _PODS_A_SECOND)
-        self._grower = Grower(prover, pools, goals.limits, self._deadline)
+        self._limits = limits
+        self._grower = Grower(prover, pools, limits, self._deadline)
         set_costs(pools, prefer_priority=goals.prefer_priority)
 
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def remaining_limits(self, plan: Plan) -> dict[str, int]:
+    def remaining_limits(self, plan: Plan) -> dict[Limit, int]:
         return self._grower.remaining_limits(plan)
 
     def plan(self) -> Plan:
@@ -59,7 +61,7 @@ class ScaleUp:
         if ordered.nodes and best.added:
             # The nodes on their way may be an earlier plan's, whose packing was tighter than the one just found.
             # Planning as that one did, with nothing ordered, finds it again, and so nothing is bought twice.
-            as_at_first = Grower(self._prover, self._pools, self._goals.limits, self._deadline, count_orders=False)
+            as_at_first = Grower(self._prover, self._pools, self._limits, self._deadline, count_orders=False)
             best = min(best, self._with_orders_counted(self._best_attempt(Plan(), as_at_first)), key=rank)
         return best
 

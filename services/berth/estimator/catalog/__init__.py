@@ -1,0 +1,1 @@
+"""What can be bought and for how much: InstanceTypes, NodePools and prices."""
