@@ -226,7 +226,8 @@ def test_a_pods_trace_shows_the_plan_once_and_the_order(run, monkeypatch):
     ]
 
 
-def test_buying_stops_when_new_nodes_are_smaller_than_the_template_says(run):
+@pytest.mark.parametrize(("cpu", "expected"), [("3900m", [1, 0, 0]), ("1", [1, 1, 0])], ids=["a little", "by far"])
+def test_buying_stops_when_new_nodes_are_smaller_than_the_template_says(run, cpu, expected):
     async def scenario(live):
         big = replace(ours("big", 4), created=time.time() - 7200)
         await live.add(GROUP, big)
@@ -234,8 +235,8 @@ def test_buying_stops_when_new_nodes_are_smaller_than_the_template_says(run):
         planned = []
         for index in range(3):
             planned.append(await live.planned_nodes())
-            await live.add(member(f"n{index}", 3600, cpu="3900m"))
-        assert planned == [1, 1, 0]
+            await live.add(member(f"n{index}", 3600, cpu=cpu))
+        assert planned == expected
 
     run(scenario)
 

@@ -13,8 +13,9 @@ from berth.controllers.workload import Workload
 from berth.engine.state.budgets import charge_for
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
+from berth.model.node_pools import NodePool
 from berth.model.pod import Pod
-from berth.model.selectors import parse_selector
+from berth.model.selectors import Requirement, parse_selector
 from berth.questions.answers import EstimateAnswer, SimulateAnswer, UnschedulablePod
 from berth.questions.requests import WhatIfRequest
 from berth.questions.world import World
@@ -81,6 +82,9 @@ def _fail_groups(world: World, losses: Sequence[str]) -> None:
             like = group.template or next(filter(group.owns, lost), None)
             if like and like.labels.get(key) == value:
                 world.cluster.apply(replace(group, failure=f"{loss} is lost"))
+        for node_pool in list(world.cluster.objects(NodePool).values()):
+            elsewhere = Requirement(key, "NotIn", (value,))
+            world.cluster.apply(replace(node_pool, requirements=(*node_pool.requirements, elsewhere)))
 
 
 def needs_controllers(world: World, disturbance: Disturbance) -> bool:

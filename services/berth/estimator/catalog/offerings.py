@@ -129,7 +129,7 @@ class Offerings:
             rules = [rule for rule in node_pool.requirements if rule.key == key]
             if listed := [value for rule in rules if rule.operator == "In" for value in rule.values]:
                 options[key] = [value for value in dict.fromkeys(listed) if all(rule.accepts(value) for rule in rules)]
-            elif all(rule.operator != "DoesNotExist" for rule in rules):
+            elif not all(rule.accepts(None) for rule in rules):
                 bounds = [int(rule.values[0]) + 1 for rule in rules if rule.operator == "Gt"]
                 options[key] = [str(max(bounds, default=0))]
                 self._warn(node_pool, f"{key} has no list of values, so no node is planned for a pod that selects one")
