@@ -1,5 +1,6 @@
 # A standalone berth. Ports are published on loopback only; inside its own network it runs without TLS or tokens.
 # To serve a cluster instead, add: -f deploy/compose.kubeconfig.yml
+# For Prometheus with berth's alerts, add: --profile prometheus
 name: berth
 
 x-berth: &berth
@@ -10,10 +11,17 @@ x-berth: &berth
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  depends_on: [redis]
+  depends_on:
+    redis: {condition: service_healthy}
+  healthcheck:
+    test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9090/readyz')"]
+    interval: 5s
+    timeout: 5s
+    start_period: 60s
   environment: &environment
     BERTH_REDIS: redis://redis:6379
     BERTH_LISTEN: 0.0.0.0:7070
+    BERTH_METRICS_LISTEN: 0.0.0.0:9090
     BERTH_INSECURE: "true"
     BERTH_PEER: >-
       queue=queue:7070 worker=worker:7070 binder=binder:7070 watcher=watcher:7070
@@ -26,9 +34,20 @@ services:
     command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     restart: unless-stopped
     volumes: ["redis:/data"]
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]  # it answers with an error while it loads
+      interval: 2s
+      start_period: 60s
   jaeger:
     image: jaegertracing/jaeger:2.10.0
     ports: ["127.0.0.1:16686:16686"]
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [prometheus]
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/chart/alerts.yaml:/etc/prometheus/alerts.yaml:ro
+    ports: ["127.0.0.1:9090:9090"]
   watcher:
     <<: *berth
     command: [serve, watcher]

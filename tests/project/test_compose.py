@@ -40,7 +40,9 @@ def test_the_services_schedule_together(tmp_path):
             for replica in range(service.get("deploy", {}).get("replicas", 1)):
                 own = f"127.0.0.1:{free_port()}" if replica else addresses[f"{name}:7070"]
                 changes = addresses | {"0.0.0.0:7070": own, "redis:6379": f"127.0.0.1:{redis.port}"}
-                changes |= {other: f"127.0.0.1:{free_port()}" for other in ("0.0.0.0:7080", "jaeger:4317")}
+                changes |= {
+                    other: f"127.0.0.1:{free_port()}" for other in ("0.0.0.0:7080", "0.0.0.0:9090", "jaeger:4317")
+                }
                 env = json.dumps(service["environment"])
                 for old, new in changes.items():
                     env = env.replace(old, new)

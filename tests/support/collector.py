@@ -34,11 +34,11 @@ class _Collector(trace_service_pb2_grpc.TraceServiceServicer):
 
 
 @contextlib.contextmanager
-def collecting():
+def collecting(address="127.0.0.1:0"):
     """Yields the environment that sends spans here, and the list of those that have come."""
     server, collector = grpc.server(ThreadPoolExecutor(2)), _Collector()
     trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, server)
-    endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    endpoint = f"http://127.0.0.1:{server.add_insecure_port(address)}"
     server.start()
     try:
         yield {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "50"}, collector.spans
