@@ -19,7 +19,7 @@ from berth.gateway.live.handlers import LiveHandlers
 from berth.gateway.proxy import Route
 from berth.model.errors import BadInput, status_of
 from berth.model.limits import MAX_MESSAGE_BYTES
-from berth.rpc.addresses import is_local, split
+from berth.rpc.addresses import is_local, to_bind
 from berth.rpc.exposure import check_exposure
 from berth.rpc.runtime import Runtime
 from berth.rpc.settings import Settings
@@ -106,7 +106,7 @@ async def serving_console(runtime: Runtime, access: Access, routes: dict[str, di
         await runner.setup()
         try:
             try:
-                await web.TCPSite(runner, *split(settings.console), ssl_context=tls).start()
+                await web.TCPSite(runner, *to_bind(settings.console), ssl_context=tls).start()
             except OSError as error:
                 raise BadInput(f"cannot listen on {settings.console}: {error.strerror}", "--console") from None
             yield

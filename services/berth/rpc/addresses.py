@@ -16,6 +16,12 @@ def split(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def to_bind(address: str) -> tuple[str | None, int]:
+    """For asyncio, to which :: is IPv6 alone. As in gRPC, it is here every address of each family that there is."""
+    host, port = split(address)
+    return None if host == "::" else host, port
+
+
 def is_local(address: str) -> bool:
     """Whether only this machine can reach the address. A name other than localhost is not trusted to be."""
     if address.startswith(UNIX):

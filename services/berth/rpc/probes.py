@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Protocol
 
 from berth.model.errors import BadInput
-from berth.rpc.addresses import UNIX, split
+from berth.rpc.addresses import UNIX, to_bind
 from berth.rpc.services import SCHEDULING
 from berth.rpc.settings import Settings
 from berth.telemetry.exposition import exposition, sibling_page
@@ -44,7 +44,7 @@ async def serve_probes(runtime: Probed) -> asyncio.Server:
     try:
         if address.startswith(UNIX):
             return await asyncio.start_unix_server(answer, address.removeprefix(UNIX))
-        return await asyncio.start_server(answer, *split(address))
+        return await asyncio.start_server(answer, *to_bind(address))
     except OSError as error:
         raise BadInput(f"cannot listen on {address}: {error.strerror}", "--metrics-listen") from None
 
