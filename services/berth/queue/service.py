@@ -6,6 +6,9 @@ import itertools
 import time
 from collections.abc import AsyncIterator
 
+from prometheus_client import Gauge
+
+from berth.model.controls import ACTIONS
 from berth.plugins.registry import build_profiles
 from berth.queue import upkeep
 from berth.queue.core import ACTIVE, ASSUMED, BACKOFF, GATED, KINDS, LEASED, PARKED, QueueCore, Waiter
@@ -19,6 +22,8 @@ from berth.telemetry.metrics import PENDING_PODS, POD_SCHEDULING_DURATION, label
 from berth.telemetry.replacements import record_replacement
 from berth.v1 import queue_pb2 as pb
 from berth.v1.queue_pb2_grpc import QueueServiceServicer, add_QueueServiceServicer_to_server
+
+PAUSED = Gauge("berth_paused", "1 while `berth pause` stops the action.", ["action"])
 
 
 class Servicer(QueueServiceServicer):
@@ -77,6 +82,8 @@ async def run(runtime: Runtime) -> None:
     core = QueueCore(config, build_profiles(config, evaluating=False), time.time, _on_bound)
     for state in (ACTIVE, BACKOFF, PARKED, GATED):
         PENDING_PODS.labels(state).set_function(lambda state=state: core.counts[state])  # type: ignore[misc]
+    for action in ACTIONS:
+        PAUSED.labels(action).set_function(lambda action=action: core.replica.paused(action))  # type: ignore[misc]
     async with open_store(runtime.settings) as store:
         follower = LogFollower(store, core, KINDS)
         add_QueueServiceServicer_to_server(Servicer(core, follower), runtime.server)

@@ -21,6 +21,11 @@ ATTEMPT_DURATION = Histogram(
     ["result", "profile"],
     buckets=doubling(0.001, 15),
 )
+ALGORITHM_DURATION = Histogram(
+    "scheduler_scheduling_algorithm_duration_seconds",
+    "Time that deciding on one pod took, without the commit.",
+    buckets=doubling(0.001, 15),
+)
 # queue is active, backoff, unschedulable or gated.
 PENDING_PODS = Gauge("scheduler_pending_pods", "Pods that wait, by queue.", ["queue"])
 POD_SCHEDULING_DURATION = Histogram(

@@ -17,7 +17,13 @@ from berth.model.pod import Pod
 from berth.store.engine_view import EngineView, TooManyUnfenced
 from berth.store.link import StoreDown
 from berth.telemetry import tracing
-from berth.telemetry.metrics import ATTEMPT_DURATION, PREEMPTION_ATTEMPTS, SCHEDULE_ATTEMPTS, labelled
+from berth.telemetry.metrics import (
+    ALGORITHM_DURATION,
+    ATTEMPT_DURATION,
+    PREEMPTION_ATTEMPTS,
+    SCHEDULE_ATTEMPTS,
+    labelled,
+)
 from berth.telemetry.trouble import Trouble
 from berth.v1.queue_pb2 import LeaseRequest, LeaseResponse
 from berth.worker.consulting import Consulting
@@ -99,7 +105,9 @@ def _observe(result: Result, started: float) -> None:
     if result.conflicts:
         CONFLICTS.inc(result.conflicts)
         REPLANNED.inc(result.replanned)
+    planning_seconds = max(0.0, result.planned_at - started) / len(result.decisions)
     for decision in result.decisions:
+        ALGORITHM_DURATION.observe(planning_seconds)
         outcome = (
             "scheduled"
             if isinstance(decision, Placed)
