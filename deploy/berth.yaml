@@ -173,162 +173,331 @@ spec:
 # Source: berth/templates/network.yaml
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: berth, namespace: berth}
+metadata:
+  name: "berth"
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   podSelector:
-    matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: berth}
+    matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: "berth"}
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: berth}
+            matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: "berth"}
       ports: [{port: 7070}, {port: 6379}]
     - {from: [{"namespaceSelector":{}}], ports: [{port: 9090}]}
 ---
 # Source: berth/templates/network.yaml
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: berth-gateway, namespace: berth}
+metadata:
+  name: "berth-gateway"
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: gateway
   ingress:
     - {from: [{"podSelector":{}}], ports: [{port: 7070}, {port: 7080}]}
 
 ---
+# Source: berth/templates/quota.yaml
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: "berth-critical-pods"
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
+spec:
+  hard: {pods: "1000"}  # it only has to exist
+  scopeSelector:
+    matchExpressions: [{scopeName: PriorityClass, operator: In, values: ["system-cluster-critical"]}]
+
+---
 # Source: berth/templates/services.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: berth-binder, namespace: berth}
+metadata:
+  name: "berth-binder"
+  labels:
+    app.kubernetes.io/component: binder
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: binder
 ---
 # Source: berth/templates/services.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: berth-estimator, namespace: berth}
+metadata:
+  name: "berth-estimator"
+  labels:
+    app.kubernetes.io/component: estimator
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: estimator
 ---
 # Source: berth/templates/services.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: berth-gateway, namespace: berth}
+metadata:
+  name: "berth-gateway"
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: gateway
 ---
 # Source: berth/templates/services.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: berth-queue, namespace: berth}
+metadata:
+  name: "berth-queue"
+  labels:
+    app.kubernetes.io/component: queue
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: queue
 ---
 # Source: berth/templates/services.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: berth-rebalancer, namespace: berth}
+metadata:
+  name: "berth-rebalancer"
+  labels:
+    app.kubernetes.io/component: rebalancer
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: rebalancer
 ---
 # Source: berth/templates/services.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: berth-watcher, namespace: berth}
+metadata:
+  name: "berth-watcher"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: watcher
 ---
 # Source: berth/templates/services.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: berth-worker, namespace: berth}
+metadata:
+  name: "berth-worker"
+  labels:
+    app.kubernetes.io/component: worker
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: worker
 
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: berth-binder, namespace: berth}
+metadata:
+  name: "berth-binder"
+  labels:
+    app.kubernetes.io/component: binder
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: berth-estimator, namespace: berth}
+metadata:
+  name: "berth-estimator"
+  labels:
+    app.kubernetes.io/component: estimator
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: berth-gateway, namespace: berth}
+metadata:
+  name: "berth-gateway"
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: berth-queue, namespace: berth}
+metadata:
+  name: "berth-queue"
+  labels:
+    app.kubernetes.io/component: queue
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: berth-rebalancer, namespace: berth}
+metadata:
+  name: "berth-rebalancer"
+  labels:
+    app.kubernetes.io/component: rebalancer
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: berth-watcher, namespace: berth}
+metadata:
+  name: "berth-watcher"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: berth-worker, namespace: berth}
+metadata:
+  name: "berth-worker"
+  labels:
+    app.kubernetes.io/component: worker
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 ---
 # Source: berth/templates/config.yaml
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: berth, namespace: berth}
+metadata:
+  name: "berth"
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 data:
   config.json: "{\"apiVersion\":\"kubescheduler.config.k8s.io/v1\",\"kind\":\"KubeSchedulerConfiguration\"}"
   node-groups.json: "[]"
@@ -338,7 +507,15 @@ data:
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: berth-binder}
+metadata:
+  name: "berth-binder"
+  labels:
+    app.kubernetes.io/component: binder
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -351,7 +528,15 @@ rules:
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: berth-watcher}
+metadata:
+  name: "berth-watcher"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
 rules:
 - apiGroups: [""]
   resources: [namespaces, nodes, pods, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
@@ -393,21 +578,46 @@ rules:
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: berth-binder}
+metadata:
+  name: "berth-binder"
+  labels:
+    app.kubernetes.io/component: binder
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-binder}
 subjects: [{kind: ServiceAccount, name: berth-binder, namespace: berth}]
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: berth-watcher}
+metadata:
+  name: "berth-watcher"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-watcher}
 subjects: [{kind: ServiceAccount, name: berth-watcher, namespace: berth}]
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: berth-epoch, namespace: berth}
+metadata:
+  name: "berth-epoch"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-berth], verbs: [get, patch]}
@@ -415,7 +625,16 @@ rules:
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: berth-epoch, namespace: berth}
+metadata:
+  name: "berth-epoch"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-epoch}
 subjects: [{kind: ServiceAccount, name: berth-watcher, namespace: berth}]
 
@@ -423,11 +642,20 @@ subjects: [{kind: ServiceAccount, name: berth-watcher, namespace: berth}]
 # Source: berth/templates/redis.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-redis, namespace: berth}
+metadata:
+  name: "berth-redis"
+  labels:
+    app.kubernetes.io/component: redis
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: redis
   ports: [{name: redis, port: 6379}]
 
@@ -435,13 +663,22 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-binder, namespace: berth}
+metadata:
+  name: "berth-binder"
+  labels:
+    app.kubernetes.io/component: binder
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   clusterIP: None  # so that a caller sees every replica
   publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: binder
   ports:
     - {name: grpc, port: 7070}
@@ -450,13 +687,22 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-estimator, namespace: berth}
+metadata:
+  name: "berth-estimator"
+  labels:
+    app.kubernetes.io/component: estimator
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   clusterIP: None  # so that a caller sees every replica
   publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: estimator
   ports:
     - {name: grpc, port: 7070}
@@ -465,11 +711,20 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-gateway, namespace: berth}
+metadata:
+  name: "berth-gateway"
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: gateway
   ports:
     - {name: grpc, port: 7070}
@@ -479,13 +734,22 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-queue, namespace: berth}
+metadata:
+  name: "berth-queue"
+  labels:
+    app.kubernetes.io/component: queue
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   clusterIP: None  # so that a caller sees every replica
   publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: queue
   ports:
     - {name: grpc, port: 7070}
@@ -494,13 +758,22 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-rebalancer, namespace: berth}
+metadata:
+  name: "berth-rebalancer"
+  labels:
+    app.kubernetes.io/component: rebalancer
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   clusterIP: None  # so that a caller sees every replica
   publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: rebalancer
   ports:
     - {name: grpc, port: 7070}
@@ -509,13 +782,22 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-watcher, namespace: berth}
+metadata:
+  name: "berth-watcher"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   clusterIP: None  # so that a caller sees every replica
   publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: watcher
   ports:
     - {name: grpc, port: 7070}
@@ -524,13 +806,22 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: v1
 kind: Service
-metadata: {name: berth-worker, namespace: berth}
+metadata:
+  name: "berth-worker"
+  labels:
+    app.kubernetes.io/component: worker
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   clusterIP: None  # so that a caller sees every replica
   publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   selector:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: berth
+    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: worker
   ports:
     - {name: grpc, port: 7070}
@@ -540,20 +831,29 @@ spec:
 # It keeps nothing on disk: all of it can be rebuilt from Kubernetes.
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-redis, namespace: berth}
+metadata:
+  name: "berth-redis"
+  labels:
+    app.kubernetes.io/component: redis
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   strategy: {type: Recreate}  # never two at once
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: redis
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: redis
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/name: berth
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -591,22 +891,34 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-binder, namespace: berth}
+metadata:
+  name: "berth-binder"
+  labels:
+    app.kubernetes.io/component: binder
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: binder
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: binder
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
+        helm.sh/chart: berth-0.1.0
       annotations:
-        berth.dev/config: "ae13b8b37540f749"
+        berth.dev/config: 8dd94045b3220456
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -629,7 +941,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: berth
-              app.kubernetes.io/instance: berth
+              app.kubernetes.io/instance: "berth"
               app.kubernetes.io/component: binder
       containers:
         - name: berth
@@ -638,8 +950,8 @@ spec:
             - serve
             - binder
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name=berth
             - --lease-namespace=berth
             - --config=/etc/berth/config/config.json
@@ -685,22 +997,34 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-estimator, namespace: berth}
+metadata:
+  name: "berth-estimator"
+  labels:
+    app.kubernetes.io/component: estimator
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   replicas: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: estimator
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: estimator
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
+        helm.sh/chart: berth-0.1.0
       annotations:
-        berth.dev/config: "ae13b8b37540f749"
+        berth.dev/config: 8dd94045b3220456
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -723,7 +1047,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: berth
-              app.kubernetes.io/instance: berth
+              app.kubernetes.io/instance: "berth"
               app.kubernetes.io/component: estimator
       containers:
         - name: berth
@@ -732,8 +1056,8 @@ spec:
             - serve
             - estimator
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name=berth
             - --lease-namespace=berth
             - --config=/etc/berth/config/config.json
@@ -780,22 +1104,34 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-gateway, namespace: berth}
+metadata:
+  name: "berth-gateway"
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: gateway
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: gateway
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
+        helm.sh/chart: berth-0.1.0
       annotations:
-        berth.dev/config: "ae13b8b37540f749"
+        berth.dev/config: 8dd94045b3220456
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -818,7 +1154,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: berth
-              app.kubernetes.io/instance: berth
+              app.kubernetes.io/instance: "berth"
               app.kubernetes.io/component: gateway
       containers:
         - name: berth
@@ -827,8 +1163,8 @@ spec:
             - serve
             - gateway
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name=berth
             - --lease-namespace=berth
             - --config=/etc/berth/config/config.json
@@ -842,12 +1178,13 @@ spec:
             - --peer=rebalancer=berth-rebalancer:7070
             - --peer=watcher=berth-watcher:7070
             - --peer=worker=berth-worker:7070
-            - --console=0.0.0.0:7080
+            - --console=[::]:7080
             - --tls=/etc/berth/gateway-tls
             - --tokens=/etc/berth/access/tokens
           ports:
             - {name: grpc, containerPort: 7070}
             - {name: metrics, containerPort: 9090}
+            - {name: console, containerPort: 7080}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
@@ -873,28 +1210,43 @@ spec:
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - {name: config, configMap: {name: berth}}
         - {name: tls, secret: {secretName: berth-tls}}
-        - {name: access, secret: {secretName: berth-access}}
+        - name: access
+          secret:
+            secretName: berth-access
+            items: [{key: redis-password, path: redis-password}, {key: tokens, path: tokens}]
         - {name: gateway-tls, secret: {secretName: berth-gateway-tls}}
 ---
 # Source: berth/templates/services.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-queue, namespace: berth}
+metadata:
+  name: "berth-queue"
+  labels:
+    app.kubernetes.io/component: queue
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   replicas: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: queue
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: queue
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
+        helm.sh/chart: berth-0.1.0
       annotations:
-        berth.dev/config: "ae13b8b37540f749"
+        berth.dev/config: 8dd94045b3220456
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -917,7 +1269,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: berth
-              app.kubernetes.io/instance: berth
+              app.kubernetes.io/instance: "berth"
               app.kubernetes.io/component: queue
       containers:
         - name: berth
@@ -926,8 +1278,8 @@ spec:
             - serve
             - queue
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name=berth
             - --lease-namespace=berth
             - --config=/etc/berth/config/config.json
@@ -973,22 +1325,34 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-rebalancer, namespace: berth}
+metadata:
+  name: "berth-rebalancer"
+  labels:
+    app.kubernetes.io/component: rebalancer
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   replicas: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: rebalancer
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: rebalancer
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
+        helm.sh/chart: berth-0.1.0
       annotations:
-        berth.dev/config: "ae13b8b37540f749"
+        berth.dev/config: 8dd94045b3220456
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -1011,7 +1375,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: berth
-              app.kubernetes.io/instance: berth
+              app.kubernetes.io/instance: "berth"
               app.kubernetes.io/component: rebalancer
       containers:
         - name: berth
@@ -1020,8 +1384,8 @@ spec:
             - serve
             - rebalancer
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name=berth
             - --lease-namespace=berth
             - --config=/etc/berth/config/config.json
@@ -1069,22 +1433,34 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-watcher, namespace: berth}
+metadata:
+  name: "berth-watcher"
+  labels:
+    app.kubernetes.io/component: watcher
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   replicas: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: watcher
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: watcher
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
+        helm.sh/chart: berth-0.1.0
       annotations:
-        berth.dev/config: "ae13b8b37540f749"
+        berth.dev/config: 8dd94045b3220456
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -1107,7 +1483,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: berth
-              app.kubernetes.io/instance: berth
+              app.kubernetes.io/instance: "berth"
               app.kubernetes.io/component: watcher
       containers:
         - name: berth
@@ -1116,8 +1492,8 @@ spec:
             - serve
             - watcher
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name=berth
             - --lease-namespace=berth
             - --config=/etc/berth/config/config.json
@@ -1163,22 +1539,34 @@ spec:
 # Source: berth/templates/services.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: berth-worker, namespace: berth}
+metadata:
+  name: "berth-worker"
+  labels:
+    app.kubernetes.io/component: worker
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
+  namespace: "berth"
 spec:
   replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
-      app.kubernetes.io/instance: berth
+      app.kubernetes.io/instance: "berth"
       app.kubernetes.io/component: worker
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: berth
         app.kubernetes.io/component: worker
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/managed-by: Helm
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
+        helm.sh/chart: berth-0.1.0
       annotations:
-        berth.dev/config: "ae13b8b37540f749"
+        berth.dev/config: 8dd94045b3220456
     spec:
       # Never berth itself: it could not start without being scheduled.
       schedulerName: default-scheduler
@@ -1201,7 +1589,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: berth
-              app.kubernetes.io/instance: berth
+              app.kubernetes.io/instance: "berth"
               app.kubernetes.io/component: worker
       containers:
         - name: berth
@@ -1210,8 +1598,8 @@ spec:
             - serve
             - worker
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name=berth
             - --lease-namespace=berth
             - --config=/etc/berth/config/config.json
@@ -1257,7 +1645,14 @@ spec:
 # Source: berth/templates/flow-control.yaml
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
-metadata: {name: berth}
+metadata:
+  name: "berth"
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
 spec:
   priorityLevelConfiguration: {name: berth}
   matchingPrecedence: 800  # as kube-scheduler's own
@@ -1278,7 +1673,14 @@ spec:
 # Source: berth/templates/flow-control.yaml
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
-metadata: {name: berth}
+metadata:
+  name: "berth"
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    helm.sh/chart: berth-0.1.0
 spec:
   type: Limited
   limited:

@@ -1,5 +1,7 @@
 # Build it from the Dockerfile, and push it where the cluster can pull it.
 image: berth:0.1.0
+imagePullPolicy: ""  # by default, Kubernetes' own
+imagePullSecrets: []  # such as [{name: registry}]
 
 # Only read, and evaluate the binds of the scheduler that the cluster has. No service then gets a permission to write.
 shadow: false
@@ -23,6 +25,7 @@ rebalancer:
   metricsSource: ""  # a Prometheus URL, or kubernetes
 
 # The watcher, the estimator and the rebalancer run once, under a lease; a second replica would only stand by.
+# These sizes are for thousands of nodes. values-small.yaml has a preset for a trial or a small cluster.
 services:
   watcher: {replicas: 1, cpu: 250m, memory: 1Gi}
   queue: {replicas: 1, cpu: 100m, memory: 1Gi}
@@ -40,6 +43,7 @@ redis:
 
 secrets:
   # Make NAME-tls (tls.crt, tls.key, ca.crt), NAME-gateway-tls and NAME-access (tokens, redis-password), once.
+  # Helm makes them if it can see the cluster. Under `helm template` and Argo CD a Job does, except in shadow mode.
   # With false, bring your own; deploy/make-secrets.sh shows what they hold.
   generate: true
 
@@ -56,8 +60,23 @@ flowControl:
 # A PrometheusRule with the rules of alerts.yaml. It needs the Prometheus operator.
 alerts: false
 
+monitoring:
+  podMonitor: false  # it needs the Prometheus operator
+  interval: 30s
+  labels: {}  # by which your Prometheus selects PodMonitors and rules, such as {release: kube-prometheus-stack}
+  # The label `job` of berth's series, which is all that the alerts and the dashboard look at. The PodMonitor sets it.
+  job: ""  # by default NAMESPACE/NAME
+  runbookUrl: docs/runbook.md  # where you serve that page
+  dashboard: false  # a ConfigMap with dashboard.json, for Grafana's sidecar
+  dashboardLabels: {grafana_dashboard: "1"}
+
 # For every service, such as OTEL_EXPORTER_OTLP_ENDPOINT.
 env: {}
+# For every pod, Redis's too.
+podAnnotations: {}
+podLabels: {}
 tolerations: []
 nodeSelector: {}
 priorityClassName: system-cluster-critical
+# Outside kube-system, GKE admits a system-* priority class only where a ResourceQuota covers it.
+priorityClassQuota: true

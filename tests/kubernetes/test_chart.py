@@ -1,39 +1,31 @@
 """The chart on a real API server: each service runs with the chart's arguments and its ServiceAccount's token."""
 
 import asyncio
-import base64
 import contextlib
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
-import urllib3
-import yaml
 
 from berth.client import Client
+from berth.cluster.chart_secrets import fill_secrets
 from berth.cluster.client import connect
 from berth.cluster.extras import extra_resources
 from berth.cluster.permissions import denied
+from berth.cluster.replies import ApiError
+from tests.support.chart import CHART, by_name, files_of, helm, new_secrets, objects_in, render, write_files
 from tests.support.control_plane import PODS, Refused, collection
 from tests.support.live_devices import CLAIMS, gpu_class, gpus, results_of, with_own_claims
 from tests.support.objects import GPU, budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
 from tests.support.platform import BERTH, cli, wait_until_up, written
-from tests.support.programs import Process, Redis, eventually, free_port, program
+from tests.support.programs import Process, Redis, eventually, free_port
 from tests.support.statuses import KUBERNETES, SCHEDULER_PLUGINS, VOLCANO, conditions_in, member_of, path_of, queue_json
 from tests.support.web import serving
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
 OURS = {"schedulerName": "berth"}
 
 
-def render(name="berth", **values):
-    command = [program("helm"), "template", name, DEPLOY / "chart", "--namespace", name, "--include-crds", "-f", "-"]
-    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=True).stdout
-
-
 def install(cluster, name, **values):
-    objects = [each for each in yaml.safe_load_all(render(name, **values)) if each]
+    objects = objects_in(render(name, **values))
     cluster.create(resource("v1", "Namespace", name, labels={"pod-security.kubernetes.io/warn": "restricted"}))
     for obj in objects:
         reply = cluster.request("POST", f"{collection(obj)}?fieldValidation=Strict", obj)
@@ -48,14 +40,27 @@ def kubeconfig_of(cluster, release, service):
     )
 
 
+def run_secrets_job(cluster, objects):
+    """With the Job's own arguments and account. Returns the Secrets."""
+    (job,) = [obj for obj in objects if obj["kind"] == "Job"]
+    release, peers, gateway = job["spec"]["template"]["spec"]["containers"][0]["command"][3:]
+
+    async def run():
+        async with connect(kubeconfig_of(cluster, release, "secrets")) as api:
+            await fill_secrets(api, release, release, peers.split(","), gateway.split(","))
+
+    eventually(lambda: asyncio.run(run()) or True, ignoring=ApiError)  # RBAC takes a moment
+    return cluster.items(f"/api/v1/namespaces/{release}/secrets")
+
+
 @contextlib.contextmanager
 def deployed(cluster, folder, name, **values):
     """Plays the kubelet and DNS: it writes the volumes to files, and gives each service an address on loopback."""
     objects = install(cluster, name, **values)
-    for each in (obj for obj in objects if obj["kind"] in ("Secret", "ConfigMap")):
-        (mounted := folder / (each["metadata"]["name"][len(name) + 1 :] or "config")).mkdir()
-        for key, value in each["data"].items():
-            (mounted / key).write_bytes(base64.b64decode(value) if each["kind"] == "Secret" else value.encode())
+    (config,) = [obj["data"] for obj in objects if obj["kind"] == "ConfigMap"]
+    write_files(folder / "config", {key: text.encode() for key, text in config.items()})
+    for secret in run_secrets_job(cluster, objects):
+        write_files(folder / secret["metadata"]["name"].removeprefix(f"{name}-"), files_of(secret))
     containers = [obj["spec"]["template"]["spec"]["containers"][0] for obj in objects if obj["kind"] == "Deployment"]
     commands = {container["args"][1]: container["args"] for container in containers if "args" in container}
     with contextlib.ExitStack() as stack:
@@ -64,10 +69,10 @@ def deployed(cluster, folder, name, **values):
         for service, args in commands.items():
             changes = addresses | {f"{name}-redis:6379": f"127.0.0.1:{redis.port}", "/etc/berth": str(folder)}
             changes |= {
-                "0.0.0.0:7070": addresses[f"{name}-{service}:7070"],
+                "[::]:7070": addresses[f"{name}-{service}:7070"],
                 "--in-cluster": f"--kubeconfig={kubeconfig_of(cluster, name, service)}",
             }
-            changes |= {f"0.0.0.0:{port}": f"127.0.0.1:{free_port()}" for port in (7080, 9090)}
+            changes |= {f"[::]:{port}": f"127.0.0.1:{free_port()}" for port in (7080, 9090)}
             for old, new in changes.items():
                 args = [each.replace(old, new) for each in args]
             stack.enter_context(Process([*BERTH, *args], folder / f"{service}.log"))
@@ -89,36 +94,27 @@ def prometheus(cluster, folder, config):
         yield f"http://{address}"
 
 
-def test_the_plain_manifests_are_current_and_hold_no_secret():
-    assert (DEPLOY / "berth.yaml").read_text() == render(secrets={"generate": False})
-    made = subprocess.run([DEPLOY / "make-secrets.sh"], capture_output=True, check=True).stdout
-    secrets = [
-        {x["metadata"]["name"]: sorted(x["data"]) for x in yaml.safe_load_all(text) if x and x["kind"] == "Secret"}
-        for text in (made, render())
-    ]
-    assert secrets[0] == secrets[1]
+def test_secrets_are_made_once_and_alike_by_helm_the_job_and_the_script(cluster):
+    def keys(secrets):
+        return {secret["metadata"]["name"].partition("-")[2]: sorted(secret["data"]) for secret in secrets}
 
+    objects = install(cluster, "filled")
+    by_the_job = run_secrets_job(cluster, objects)
+    assert run_secrets_job(cluster, objects) == by_the_job
 
-def test_prometheus_accepts_the_alert_rules(control_plane, tmp_path):
-    (rule,) = [each for each in yaml.safe_load_all(render(alerts=True)) if each and each["kind"] == "PrometheusRule"]
-    with prometheus(control_plane, tmp_path, {"rule_files": [str(written(tmp_path / "rules", rule["spec"]))]}) as url:
-        loaded = eventually(
-            lambda: urllib3.request("GET", f"{url}/api/v1/rules").json()["data"]["groups"], ignoring=Exception
-        )
-    assert len(loaded[0]["rules"]) == len(rule["spec"]["groups"][0]["rules"])
-
-
-def test_in_shadow_mode_nothing_may_write():
-    rules = [rule for each in yaml.safe_load_all(render(shadow=True)) if each for rule in each.get("rules", ())]
-    assert {verb for rule in rules for verb in rule["verbs"]} == {"list", "watch"}
+    release = "helmed", "--namespace=helmed", f"--kubeconfig={cluster.kubeconfig}"
+    notes = helm("install", *release, CHART, "--create-namespace", "--skip-crds", shadow=True)
+    assert "berth shadow report --server" in notes
+    path = "/api/v1/namespaces/helmed/secrets?labelSelector=app.kubernetes.io/name=berth"
+    by_helm = cluster.items(path)
+    helm("upgrade", *release, CHART, shadow=True, image="berth:next")
+    assert [secret["data"] for secret in cluster.items(path)] == [secret["data"] for secret in by_helm]
+    helm("uninstall", *release)
+    assert keys(by_helm) == keys(by_the_job) == keys(objects_in(new_secrets()))
 
 
 def test_the_watcher_may_list_every_kind_that_questions_need():
-    (role,) = [
-        obj
-        for obj in yaml.safe_load_all(render())
-        if obj and obj["kind"] == "ClusterRole" and obj["metadata"]["name"] == "berth-watcher"
-    ]
+    role = by_name(render(), "ClusterRole")["berth-watcher"]
     listing = [rule for rule in role["rules"] if "list" in rule["verbs"]]
     allowed = {(group, plural) for rule in listing for group in rule["apiGroups"] for plural in rule["resources"]}
     assert {(extra.group, extra.plural) for extra in extra_resources()} - allowed == set()
@@ -145,12 +141,6 @@ def test_the_api_server_queues_berths_requests_in_its_own_level(cluster):
     assert is_matched("flows-rebalancer", "POST", f"{PODS}/p/eviction")
     cluster.create(resource("v1", "ServiceAccount", "neighbour", "flows"))
     assert not is_matched("neighbour", "GET", "/api/v1/nodes")
-
-
-def test_values_turn_off_flow_control_and_the_balance_window():
-    text = render(flowControl={"enabled": False}, rebalancer={"balanceWindowSeconds": 0})
-    assert "flowcontrol" not in text
-    assert "--balance-window-seconds=0\n" in text
 
 
 def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp_path):

@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}
+{{ include "berth.metadata" (list $ $.Release.Name "") }}
 data:
   config.json: {{ merge (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") .Values.config | toJson | quote }}
   node-groups.json: {{ .Values.estimator.nodeGroups | toJson | quote }}

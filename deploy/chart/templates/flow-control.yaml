@@ -8,7 +8,7 @@ The epoch's Lease is here too. It is no leader election: it is seldom written an
 {{- if and .Values.flowControl.enabled (not .Values.shadow) }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
-metadata: {name: {{ .Release.Name }}}
+{{ include "berth.clusterMetadata" (list $ $.Release.Name "") }}
 spec:
   type: Limited
   limited:
@@ -20,7 +20,7 @@ spec:
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
-metadata: {name: {{ .Release.Name }}}
+{{ include "berth.clusterMetadata" (list $ $.Release.Name "") }}
 spec:
   priorityLevelConfiguration: {name: {{ .Release.Name }}}
   matchingPrecedence: 800  # as kube-scheduler's own

@@ -1,14 +1,14 @@
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}
+{{ include "berth.metadata" (list $ $.Release.Name "") }}
 spec:
   podSelector:
-    matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: {{ .Release.Name }}}
+    matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: {{ .Release.Name | quote }}}
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: {{ .Release.Name }}}
+            matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/instance: {{ .Release.Name | quote }}}
       ports: [{port: 7070}, {port: 6379}]
     {{- with .Values.networkPolicy.metricsFrom }}
     - {from: {{ toJson . }}, ports: [{port: 9090}]}
@@ -17,10 +17,10 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: {{ $.Release.Name }}-gateway, namespace: {{ $.Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $.Release.Name "-gateway") "gateway") }}
 spec:
   podSelector:
-    matchLabels: {{- include "berth.labels" (list $.Release.Name "gateway") | nindent 6 }}
+    matchLabels: {{- include "berth.selector" (list $ "gateway") | nindent 6 }}
   ingress:
     - {from: {{ toJson . }}, ports: [{port: 7070}, {port: 7080}]}
 {{- end }}

@@ -90,18 +90,18 @@
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: {{ $account }}, namespace: {{ $.Release.Namespace }}}
+{{ include "berth.metadata" (list $ $account $name) }}
 {{- if not (has $name (list "queue" "gateway")) }}
 {{- with include (print "berth.rules." $name) $.Values }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: {{ $account }}}
+{{ include "berth.clusterMetadata" (list $ $account $name) }}
 rules: {{- . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: {{ $account }}}
+{{ include "berth.clusterMetadata" (list $ $account $name) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $account }}}
 subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ $.Release.Namespace }}}]
 {{- end }}
@@ -111,14 +111,14 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ $.Release.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: {{ .Release.Name }}-epoch, namespace: {{ .Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $.Release.Name "-epoch") "watcher") }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-{{ .Release.Name }}], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: {{ .Release.Name }}-epoch, namespace: {{ .Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $.Release.Name "-epoch") "watcher") }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-epoch}
 subjects: [{kind: ServiceAccount, name: {{ .Release.Name }}-watcher, namespace: {{ .Release.Namespace }}}]
 {{- end }}

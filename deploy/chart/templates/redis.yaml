@@ -1,16 +1,20 @@
 {{- if not .Values.redis.url }}
-{{- $labels := include "berth.labels" (list .Release.Name "redis") }}
+{{- $selector := include "berth.selector" (list $ "redis") }}
 # It keeps nothing on disk: all of it can be rebuilt from Kubernetes.
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: {{ .Release.Name }}-redis, namespace: {{ .Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $.Release.Name "-redis") "redis") }}
 spec:
   strategy: {type: Recreate}  # never two at once
   selector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- $labels | nindent 8 }}
+      {{- /* No version among them, so that an upgrade of berth does not restart Redis. */}}
+      labels: {{- merge (fromYaml $selector) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       {{- include "berth.placement" .Values | nindent 6 }}
       automountServiceAccountToken: false
@@ -30,8 +34,8 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: {{ .Release.Name }}-redis, namespace: {{ .Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $.Release.Name "-redis") "redis") }}
 spec:
-  selector: {{- $labels | nindent 4 }}
+  selector: {{- $selector | nindent 4 }}
   ports: [{name: redis, port: 6379}]
 {{- end }}

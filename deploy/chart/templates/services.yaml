@@ -1,20 +1,20 @@
 {{- $release := .Release.Name }}
 {{- $values := .Values }}
+{{- $configDigest := include (print $.Template.BasePath "/config.yaml") $ | sha256sum | trunc 16 }}
 {{- range $name, $service := .Values.services }}
-{{- $labels := include "berth.labels" (list $release $name) }}
+{{- $selector := include "berth.selector" (list $ $name) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: {{ $release }}-{{ $name }}, namespace: {{ $.Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $release "-" $name) $name) }}
 spec:
   replicas: {{ ternary 1 $service.replicas (and $values.shadow (eq $name "worker")) }}
   selector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- $labels | nindent 8 }}
-      annotations:
-        berth.dev/config: {{ include (print $.Template.BasePath "/config.yaml") $ | sha256sum | trunc 16 | quote }}
+      labels: {{- include "berth.labels" (list $ $name $values.podLabels) | nindent 8 }}
+      annotations: {{- merge (dict "berth.dev/config" $configDigest) $values.podAnnotations | toYaml | nindent 8 }}
     spec:
       {{- include "berth.placement" $values | nindent 6 }}
       serviceAccountName: {{ $release }}-{{ $name }}
@@ -24,16 +24,19 @@ spec:
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {{- $labels | nindent 14 }}
+            matchLabels: {{- $selector | nindent 14 }}
       containers:
         - name: berth
           image: {{ $values.image | quote }}
+          {{- with $values.imagePullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args:
             - serve
             - {{ $name }}
             - --in-cluster
-            - --listen=0.0.0.0:7070
-            - --metrics-listen=0.0.0.0:9090
+            - --listen=[::]:7070
+            - --metrics-listen=[::]:9090
             - --cluster-name={{ $release }}{{ if $values.shadow }}-shadow{{ end }}
             - --lease-namespace={{ $.Release.Namespace }}
             - --config=/etc/berth/config/config.json
@@ -51,7 +54,7 @@ spec:
             - --take-over
             {{- end }}
             {{- if eq $name "gateway" }}
-            - --console=0.0.0.0:7080
+            - --console=[::]:7080
             - --tls=/etc/berth/gateway-tls
             - --tokens=/etc/berth/access/tokens
             {{- else if eq $name "estimator" }}
@@ -78,12 +81,15 @@ spec:
           {{- with $values.env }}
           env:
             {{- range $key, $value := . }}
-            - {name: {{ $key | quote }}, value: {{ $value | quote }}}
+            - {name: {{ $key | quote }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
             {{- end }}
           {{- end }}
           ports:
             - {name: grpc, containerPort: 7070}
             - {name: metrics, containerPort: 9090}
+            {{- if eq $name "gateway" }}
+            - {name: console, containerPort: 7080}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
@@ -105,8 +111,12 @@ spec:
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - {name: config, configMap: {name: {{ $release }}}}
         - {name: tls, secret: {secretName: {{ $release }}-tls}}
+        {{- /* A pod waits for the keys that `items` names, and this Secret is the last to be filled. */}}
         {{- if eq $name "gateway" }}
-        - {name: access, secret: {secretName: {{ $release }}-access}}
+        - name: access
+          secret:
+            secretName: {{ $release }}-access
+            items: [{key: redis-password, path: redis-password}, {key: tokens, path: tokens}]
         - {name: gateway-tls, secret: {secretName: {{ $release }}-gateway-tls}}
         {{- else }}
         - {name: access, secret: {secretName: {{ $release }}-access, items: [{key: redis-password, path: redis-password}]}}
@@ -114,13 +124,13 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: {{ $release }}-{{ $name }}, namespace: {{ $.Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $release "-" $name) $name) }}
 spec:
   {{- if ne $name "gateway" }}
   clusterIP: None  # so that a caller sees every replica
   publishNotReadyAddresses: true  # `berth pause` and the metrics matter most while it cannot schedule
   {{- end }}
-  selector: {{- $labels | nindent 4 }}
+  selector: {{- $selector | nindent 4 }}
   ports:
     - {name: grpc, port: 7070}
     - {name: metrics, port: 9090}
@@ -130,10 +140,10 @@ spec:
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: {{ $release }}-{{ $name }}, namespace: {{ $.Release.Namespace }}}
+{{ include "berth.metadata" (list $ (print $release "-" $name) $name) }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- $selector | nindent 6 }}
 {{- end }}

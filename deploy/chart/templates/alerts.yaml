@@ -1,6 +1,0 @@
-{{- if .Values.alerts }}
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}
-spec: {{- .Files.Get "alerts.yaml" | nindent 2 }}
-{{- end }}

@@ -1,0 +1,12 @@
+{{- /* What the schema cannot say clearly. Otherwise it would show only as pods that crash. */}}
+{{- if not (hasKey .Values "monitoring") }}
+{{- fail "the values lack this chart's defaults: upgrade with --reset-then-reuse-values, not --reuse-values" }}
+{{- end }}
+{{- if and .Values.shadow (or .Values.rebalancer.evict .Values.estimator.provider) }}
+{{- fail "shadow only reads, so it cannot go with rebalancer.evict or estimator.provider" }}
+{{- end }}
+{{- range .Values.config.profiles }}
+{{- if and (eq (.schedulerName | default "") "default-scheduler") (not (or $.Values.takeOver $.Values.shadow)) }}
+{{- fail "a profile is named default-scheduler: stop kube-scheduler, then set takeOver" }}
+{{- end }}
+{{- end }}
