@@ -1,6 +1,6 @@
 """Teams that share nodes with eight GPUs each."""
 
-from tests.support.objects import GPU, node_json, replicas_json, resource
+from tests.support.objects import GPU, gang, node_json, replicas_json, resource
 
 
 def hosts(names, **fields):
@@ -17,3 +17,8 @@ def jobs(queue, count, gpus=1, *, app=None, labels=None, **fields):
     """Pods APP-0, APP-1, ... in the queue. The first few run on the nodes in `on`."""
     labels = {"berth.dev/queue": queue, **(labels or {})}
     return replicas_json(count, app or queue, labels=labels, extra={GPU: gpus} if gpus else None, **fields)
+
+
+def in_gang(name, size):
+    """Keywords for `jobs`."""
+    return {"app": name, **gang(name, size)}

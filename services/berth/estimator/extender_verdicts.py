@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
+from berth.engine.placement.queue_victims import reservations_open_to
 from berth.engine.state.cluster import Cluster
 from berth.estimator.pools import Pool
 from berth.model.decision import ExtenderResults
@@ -101,7 +102,7 @@ def _nodes_to_ask_about(engine: Engine, pod: Pod, members: list[Node], now: floa
     try:
         with engine.cluster.what_if():
             engine.reservations.lift_own(pod)
-            engine.reservations.lift(engine.reservations.outranked_by(pod))
+            engine.reservations.lift(reservations_open_to(pod, engine.cluster))
             evaluation = engine.evaluate(pod.without_spread_or_affinity(), now)
             return nodes_in(engine.cluster, evaluation.feasible | (newer & evaluation.resolvable()))
     except PluginFailed:

@@ -14,6 +14,7 @@ from berth.engine.engine import Engine
 from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.verdict import Rejection, Stage, Verdict
 from berth.engine.placement.preemption import find_preemption
+from berth.engine.placement.queue_victims import reservations_open_to
 from berth.extenders.client import ExtenderClient, ExtenderFailed
 from berth.model.config import Extender
 from berth.model.decision import ExtenderResults, Preemption
@@ -62,7 +63,7 @@ class Extenders:
         with engine.cluster.what_if():
             reservations = engine.placer(now).reservations
             reservations.lift_own(pod)
-            reservations.lift(reservations.outranked_by(pod))
+            reservations.lift(reservations_open_to(pod, engine.cluster))
             evaluation = engine.evaluate(pod, now)
             feasible = bool(evaluation.feasible.any())
             shown = evaluation.feasible if feasible else evaluation.resolvable()

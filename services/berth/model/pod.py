@@ -15,6 +15,7 @@ CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 EPHEMERAL_STORAGE = "ephemeral-storage"
+SYSTEM_CRITICAL = 2_000_000_000  # the lower of the two built-in priorities
 
 _FINISHED = "Succeeded", "Failed"
 

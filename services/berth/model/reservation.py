@@ -29,7 +29,7 @@ class Reservation(Object, frozen=True, kw_only=True):
     victims: tuple[Pod, ...] = ()  # to be preempted for it
     allocations: tuple[Allocation, ...] = ()
     awaits: tuple[str, ...] = ()  # of a gang's: the UIDs of pods in its way, until one of which ends it yields
-    gang_victims: dict[str, str] = {}  # by UID: the node of each victim that is in a gang, and so may be on any
+    gang_victims: dict[str, str] = {}  # by UID: the node of each victim that is in a gang or under a quota
     by_moves: bool = False  # it is part of the moves for a pending pod; that pod's has the purpose of a scale-up
     leaving: tuple[Pod, ...] = ()  # those that these moves evict from its node
 

@@ -9,11 +9,12 @@ that it can live with. To do that through the filters on each of thousands of no
 3. Where another filter objects too, nodes get a dry run through the filters, the most promising first, until there are
    as many candidates as kube-scheduler looks for.
 4. Where the table's victims include a gang's members, the nodes that promise the least harm get a dry run that knows
-   gangs (`gang_victims`).
+   gangs (`gang_victims`). So do all nodes where queues have a say, since the table then only estimates.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, NamedTuple
 
@@ -26,6 +27,7 @@ from berth.engine.framework.post_filter import PostFilter
 from berth.engine.framework.timeslice import Search
 from berth.engine.framework.verdict import Rejection, first_only
 from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.queue_victims import QueueVictims
 from berth.engine.placement.victim_gangs import with_their_gangs
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.model.decision import Preemption
@@ -33,6 +35,7 @@ from berth.model.pod import Pod
 from berth.model.strict import Strict
 from berth.plugins.gang_victims import GangDryRun
 from berth.plugins.node_resources_fit import NodeResourcesFit, resource_needs, spare_after
+from berth.plugins.queue_victim_table import QueueVictimTable
 from berth.plugins.victim_table import DryRun, VictimTable
 from berth.plugins.victims import Victim, harm, in_order_of_reprieve
 
@@ -76,10 +79,11 @@ class DefaultPreemption(PostFilter):
         if candidates:
             best = min(candidates, key=lambda candidate: harm(candidate.victims))
             return Preemption(best.node, tuple(victim.pod for victim in best.victims))
+        possible = "pods that their queues can spare" if isinstance(policy, QueueVictims) else "pods of lower priority"
         reasons = [
             Rejection(~resolvable, "Preemption is not helpful for scheduling"),
             Rejection(~has_victims, "No preemption victims found for incoming pod"),
-            Rejection(has_victims, "node(s) would not fit the pod even without their pods of lower priority"),
+            Rejection(has_victims, f"node(s) would not fit the pod even without their {possible}"),
         ]
         return availability(len(cluster.nodes), list(first_only(reasons)))
 
@@ -88,12 +92,13 @@ class DefaultPreemption(PostFilter):
     ) -> list[Candidate]:
         names, only_short = evaluation.cycle.nodes.names, _only_short_of_resources(evaluation)
         for_resources = _dry_run_for_resources(evaluation, possible, table)
-        with_members = np.zeros_like(possible)
-        with_members[for_resources.rows_with_members] = True
+        estimated = np.full_like(possible, not table.is_exact)
+        estimated[for_resources.rows_with_members] = True
+        fewest = _FEWEST_GANG_DRY_RUNS if len(for_resources.rows_with_members) else 1
         candidates = []
-        if found := for_resources.least_harmful(only_short & ~with_members):
+        if found := for_resources.least_harmful(only_short & ~estimated):
             candidates.append(Candidate(names[found[0]], found[1]))
-        if not (possible & (with_members | ~only_short)).any():
+        if not (possible & (estimated | ~only_short)).any():
             return candidates
 
         def dry_run(row: int) -> list[Candidate]:
@@ -110,8 +115,8 @@ class DefaultPreemption(PostFilter):
             if len(candidates) > wanted:
                 break
             candidates += dry_run(row)
-        for tried, row in enumerate(rows[(only_short & with_members)[rows]].tolist()):
-            if candidates and tried >= _FEWEST_GANG_DRY_RUNS:
+        for tried, row in enumerate(rows[(only_short & estimated)[rows]].tolist()):
+            if candidates and tried >= fewest:
                 least = min(harm(candidate.victims) for candidate in candidates)
                 if len(candidates) > wanted or least <= for_resources.estimate(row):
                     break
@@ -124,16 +129,21 @@ class VictimTables(Tracker):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._tables: dict[tuple[int, bool, tuple[str, ...]], VictimTable] = {}
+        self._tables: dict[tuple[object, ...], VictimTable] = {}
 
     def table(self, policy: VictimPolicy, resources: tuple[str, ...]) -> VictimTable:
-        key = policy.below, policy.spares_daemons, resources
-        table = self._tables.pop(key, None) or VictimTable(self.cluster, policy, resources)
+        key = resources if isinstance(policy, QueueVictims) else (policy.below, policy.spares_daemons, resources)
+        table = self._tables.pop(key, None) or self._new(policy, resources)
         self._tables[key] = table
         if len(self._tables) > _TABLES_KEPT:
             del self._tables[next(iter(self._tables))]
         table.catch_up(policy)
         return table
+
+    def _new(self, policy: VictimPolicy, resources: tuple[str, ...]) -> VictimTable:
+        if isinstance(policy, QueueVictims):
+            return QueueVictimTable(self.cluster, policy, resources)
+        return VictimTable(self.cluster, policy, resources)
 
 
 def _agreed_by_extenders(uids: dict[str, tuple[str, ...]], policy: VictimPolicy, cluster: Cluster) -> list[Candidate]:
@@ -141,7 +151,7 @@ def _agreed_by_extenders(uids: dict[str, tuple[str, ...]], policy: VictimPolicy,
         node: [pod for pod in cluster.pods_on(node) if pod.uid in uids[node] and policy.allows(pod)] for node in uids
     }
     lost = {node: with_their_gangs(pods, cluster) for node, pods in chosen.items() if pods}
-    allowed = {node: pods for node, pods in lost.items() if all(map(policy.allows, pods))}
+    allowed = {node: pods for node, pods in lost.items() if all(map(policy.allows, pods)) and policy.affords(pods)}
     return [Candidate(node, in_order_of_reprieve(pods, cluster)) for node, pods in allowed.items()]
 
 
@@ -167,8 +177,35 @@ def _dry_run_for_resources(evaluation: Evaluation, possible: Mask, table: Victim
 
 def _dry_run(evaluation: Evaluation, node: str, possible: list[Pod], policy: VictimPolicy) -> list[Victim]:
     """The victims for this node; none if the pod would not fit even without all that are possible."""
-    if any(pod.gang for pod in possible):
-        return GangDryRun(evaluation, node, policy).victims(possible)
+    if not any(pod.gang or policy.is_lost_anyway(pod) for pod in possible):
+        victims_among = partial(_plain_dry_run, evaluation, node)
+    else:
+        victims_among = partial(_gang_dry_run, evaluation, node, policy)
+    victims = victims_among(possible)
+    if policy.affords([victim.pod for victim in victims]):
+        return victims
+    found = map(victims_among, _affordable_parts(possible, policy, evaluation.cycle.cluster))
+    return min((some for some in found if some and policy.affords([one.pod for one in some])), key=harm, default=[])
+
+
+def _affordable_parts(possible: list[Pod], policy: VictimPolicy, cluster: Cluster) -> Iterator[list[Pod]]:
+    """As many of the pods as may go together: the least important first, and then the largest in each resource."""
+    by_importance = [victim.pod for victim in reversed(in_order_of_reprieve(possible, cluster))]
+    demands = {pod.demand for pod in possible}
+    resources = sorted({name for demand in demands for name, _ in demand.requests}) if len(demands) > 1 else []
+    for order in by_importance, *(sorted(by_importance, key=lambda pod: -pod.demand.of(name)) for name in resources):
+        part: list[Pod] = []
+        for pod in order:
+            if policy.affords(with_their_gangs([*part, pod], cluster)):
+                part.append(pod)
+        yield part
+
+
+def _gang_dry_run(evaluation: Evaluation, node: str, policy: VictimPolicy, possible: list[Pod]) -> list[Victim]:
+    return GangDryRun(evaluation, node, policy).victims(possible)
+
+
+def _plain_dry_run(evaluation: Evaluation, node: str, possible: list[Pod]) -> list[Victim]:
     cluster, victims = evaluation.cycle.cluster, []
     in_order = [(victim, cluster.residents[victim.pod.uid]) for victim in in_order_of_reprieve(possible, cluster)]
     with cluster.what_if():

@@ -62,7 +62,8 @@ class GangDryRun:
         gangs = []
         for gang, members in gangs_among(possible, self._cluster):
             if not gang.survives(members):
-                whole = harm(self._priced(gang.members)) if all(map(self._policy.allows, gang.members)) else _UNBEARABLE
+                may_go = all(map(self._policy.allows, gang.members)) and self._policy.affords(gang.members)
+                whole = harm(self._priced(gang.members)) if may_go else _UNBEARABLE
                 # A member may break a budget that it shares with other pods here, where the gang alone would not.
                 own = (single.harm for single in singles if single.pods[0].gang_key == members[0].gang_key)
                 broken_budgets = max(whole.broken_budgets, *(cost.broken_budgets for cost in own))
@@ -112,6 +113,7 @@ class GangDryRun:
     def _priced(self, pods: list[Pod]) -> list[Victim]:
         condemned = self._cluster.tracker(Reservations).condemned
         going = {pod.uid: pod for pod in pods if pod.gang and (pod.terminating or pod.uid in condemned)}
+        going |= {pod.uid: pod for pod in pods if self._policy.is_lost_anyway(pod)}
         others = in_order_of_reprieve((pod for pod in pods if pod.uid not in going), self._cluster)
         return [*others, *(Victim(pod, False, is_lost_anyway=True) for pod in going.values())]
 

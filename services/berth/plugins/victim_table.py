@@ -36,7 +36,8 @@ from berth.plugins.victims import (
 
 Rows = NDArray[np.intp]
 
-_PRIORITY, _STARTED, _GANG, _FIRST_RESOURCE = range(4)  # the planes of a table's cells
+# The planes of a table's cells. GROUP and RUNNING_SINCE are filled by `QueueVictimTable`.
+PRIORITY, _STARTED, _GANG, GROUP, RUNNING_SINCE, FIRST_RESOURCE = range(6)
 _BUDGET, _RANK = range(2)
 _ALLOWS_NONE = 0  # the id of a stand-in budget, under which rank 0 breaks nothing and rank 1 does
 _ANY_NUMBER = 2**31
@@ -44,6 +45,8 @@ _MOST_FORMER_GANGS = 1024  # that keep an id in a table, beyond as many as there
 
 
 class VictimTable:
+    is_exact = True  # for resources, where no gang's member goes
+
     def __init__(self, cluster: Cluster, policy: VictimPolicy, resources: tuple[str, ...]) -> None:
         self._cluster, self._policy, self._resources = cluster, policy, resources
         self._stale = cluster.usage.stale_rows()
@@ -53,7 +56,7 @@ class VictimTable:
     def _clear(self) -> None:
         self._pods: dict[int, list[Pod]] = {}  # by row
         self._counts: NDArray[np.int32] = np.zeros(0, np.int32)
-        self._cells: Floats = np.zeros((_FIRST_RESOURCE + len(self._resources), 0, 0))
+        self._cells: Floats = np.zeros((FIRST_RESOURCE + len(self._resources), 0, 0))
         self._budgets: NDArray[np.int32] = np.zeros((2, 0, 0), np.int32)  # each slot's budget and rank
         self._budget_ids: dict[str, int] = {}
         self._allowed: NDArray[np.int32] = np.zeros(1, np.int32)  # by id
@@ -118,7 +121,7 @@ class VictimTable:
     def _describe(self, pod: Pod) -> list[float]:
         asked = {PODS: 1, **dict(pod.demand.requests)}
         gang_id = self._gang_ids.setdefault(pod.gang_key, len(self._gang_ids))
-        return [pod.priority, started(pod), gang_id, *[asked.get(resource, 0) for resource in self._resources]]
+        return [pod.priority, started(pod), gang_id, 0, 0, *[asked.get(resource, 0) for resource in self._resources]]
 
     def _budget_ranks(self, row: int, pods: list[Pod]) -> list[tuple[int, int]]:
         """For each pod, its budget's id and its rank."""
@@ -171,8 +174,8 @@ class VictimTable:
         columns: Rows | slice = rows if 4 * len(rows) < len(among) else slice(len(among))
         cells, budgets = self._cells[:, :, columns], self._budgets[:, :, columns]
         breaks = budgets[_RANK] > self._allowed[budgets[_BUDGET]] if budgets[_RANK].any() else budgets[_RANK] > 0
-        taken = cells[_FIRST_RESOURCE:]
-        left = spare[:, columns] + taken.sum(axis=1)  # with every possible victim gone
+        taken, freed_anyway = self._freeable(cells)
+        left = spare[:, columns] + freed_anyway + taken.sum(axis=1)  # with every possible victim gone
         enough = (left >= 0).all(axis=0) & (among & self.occupied)[columns]
         goes = np.zeros(breaks.shape, np.bool_)
         for turn in breaks, ~breaks:  # give back each pod that there is enough left for, in order of reprieve
@@ -181,6 +184,10 @@ class VictimTable:
                 left -= taken[:, slot] * stays
                 goes[slot] |= turn[slot] & ~stays
         return DryRun(self, np.arange(len(among))[columns], np.flatnonzero(enough), cells, breaks, goes)
+
+    def _freeable(self, cells: Floats) -> tuple[Floats, Floats | float]:
+        """Of each resource: what each slot's pod would free as a victim, and what each node gets back at no cost."""
+        return cells[FIRST_RESOURCE:], 0.0
 
 
 class DryRun:
@@ -222,7 +229,7 @@ class DryRun:
 def _harm_by_column(cells: Floats, breaks: Mask, goes: Mask) -> list[Floats]:
     """The fields of `victims.Harm`."""
     slots, columns = np.nonzero(goes)
-    width, priority, start = goes.shape[1], cells[_PRIORITY][slots, columns], cells[_STARTED][slots, columns]
+    width, priority, start = goes.shape[1], cells[PRIORITY][slots, columns], cells[_STARTED][slots, columns]
     highest, first_start = np.full(width, -np.inf), np.full(width, np.inf)
     np.maximum.at(highest, columns, priority)
     np.minimum.at(first_start, columns, np.where(priority == highest[columns], start, np.inf))

@@ -18,7 +18,7 @@ PRIORITY_OFFSET = 2**31  # so that each victim adds to a sum, whatever its prior
 class Victim(NamedTuple):
     pod: Pod
     breaks_budget: bool
-    is_lost_anyway: bool = False  # a gang's member that is going for another preemptor
+    is_lost_anyway: bool = False  # it is terminating, or is going for another preemptor
 
 
 class Harm(NamedTuple):

@@ -26,4 +26,5 @@ def equivalence_key(pod: Pod, profile: Profile, cluster: Cluster, also_labels: I
     for plugin in profile.label_readers if pod.labels else ():
         label_keys.update(plugin.labels_read(pod, cluster))
     labels = frozenset([label for label in pod.labels.items() if label[0] in label_keys])
-    return profile, labels, read_fields(pod), pod.resource_claims and claims_key(pod, cluster)
+    queue = cluster.shares.protects_pods and cluster.shares.queue_of(pod)  # which decides whom it may preempt
+    return profile, labels, queue, read_fields(pod), pod.resource_claims and claims_key(pod, cluster)

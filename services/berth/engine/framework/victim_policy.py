@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from berth.model.objects import Value
 from berth.model.pod import GangKey, Pod
 
@@ -19,6 +21,14 @@ class VictimPolicy(Value, frozen=True):
         if self.spares_daemons and pod.belongs_to_its_node:
             return False
         return pod.priority < self.below and not self.spares(pod)
+
+    def affords(self, victims: Collection[Pod]) -> bool:
+        """Whether pods that it allows one by one may all go together."""
+        return True
+
+    def is_lost_anyway(self, pod: Pod) -> bool:
+        """Whether it costs nothing to count on the pod's going."""
+        return False
 
     def spares(self, pod: Pod) -> bool:
         return self.spared_gang is not None and pod.gang_key == self.spared_gang and not pod.terminating

@@ -26,6 +26,7 @@ class Options:
     score_records: bool = False  # keep the record of each choice
 
     preempt: bool = True
+    reclaim: bool = True  # not for the members of a gang that no guarantee covers as a whole
     take_reservations: bool = True  # those of lower priority, for a pod that fits nowhere else
     use_own_reservation: bool = True  # not for a pod that has yet to be evicted: what matches it is a sibling's
     victims: VictimPolicy | None = None  # by default, those of lower priority than the pod

@@ -1,6 +1,7 @@
 """The one way to put a pod on a node. The scheduler, the estimator and the rebalancer all come through `place`.
 
 1. Something may hold the pod back before any node is looked at: a gate, a quota, a kind that cannot be read.
+   If it is a quota that other queues have borrowed, the pod goes on, to take that back (`quota_reclaim`).
 2. What is reserved for the pod itself is lifted, so that it is not in its own way.
 3. The filters run, and a node is chosen: the one that was reserved or hinted if it still does, or else the best.
 4. Reserve and Permit run, and the pod is assumed there (`assuming`).
@@ -27,7 +28,9 @@ from berth.engine.placement.assuming import assume
 from berth.engine.placement.options import Among, Choose, Options
 from berth.engine.placement.outages import awaited_kind
 from berth.engine.placement.preemption import Preemptor
+from berth.engine.placement.quota_reclaim import QuotaReclaim, may_reclaim_quota, quota_objection
 from berth.engine.placement.reservations import Reservations
+from berth.engine.state.budgets import unreadable_budgets
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.pod_claims import claims_of
 from berth.model.decision import WAITING_FOR_CLAIM, ClusterEvent, Decision, Placed, Unschedulable, Waiting
@@ -50,7 +53,7 @@ class Placer:
         self.reservations = cluster.tracker(Reservations)
         self._outages = cluster.objects(Outage)
         # By equivalence key, so that a thousand hopeless replicas cost one evaluation. They hold for one revision.
-        self._refusals: dict[Hashable, Unschedulable] = {}
+        self._refusals: dict[Hashable, Unschedulable | Waiting] = {}
         self._refused_at = -1
 
     def with_options(self, **changes: Any) -> Placer:
@@ -59,16 +62,17 @@ class Placer:
     def place(self, pod: Pod, among: Among | None = None, choose: Choose | None = None) -> Decision:
         """Assume the pod on a node, or say why not. Raises OutOfTime, and then nothing has changed."""
         profile = self.profiles.of(pod)
-        if waiting := self.blocking_reason(pod, profile):
+        waiting = self.blocking_reason(pod, profile)
+        if waiting and not self.may_overcome(waiting):
             own = self.cluster.reservations.get(pod.uid)
             if own and own.purpose == "preemption" and waiting.reason == "OverQuota":
                 self.reservations.lift([own])  # nobody is preempted, and no node kept empty, for it
             return waiting
         try:
-            if not self.cluster.reserved:
+            if not (self.cluster.reserved or waiting):
                 return self._place(pod, profile, among, choose, None)
             with self.cluster.what_if() as trial:  # so that a plugin that fails cannot lose a reservation
-                decision = self._place_with_own_reservation(pod, profile, among, choose)
+                decision = self._place_with_own_reservation(pod, profile, among, choose, waiting)
                 trial.keep()
             return decision
         except PluginFailed as failure:
@@ -105,9 +109,16 @@ class Placer:
             return Waiting(pod, "WaitingForKind", why, ClusterEvent.OBJECTS)
         if pod.resource_claims and (waiting := self._waiting_for_claims(pod, profile)):
             return waiting
-        if self.cluster.shares.queues and (objection := self.cluster.shares.objection(pod)):
+        if self.cluster.shares.queues and (objection := quota_objection(pod, self.cluster)):
             return Waiting(pod, "OverQuota", objection, ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS)
         return None
+
+    def may_overcome(self, waiting: Waiting) -> bool:
+        """Whether the pod waits for a quota, and may preempt for it."""
+        if waiting.reason != "OverQuota" or not (self.options.preempt and self.options.reclaim) or self.options.victims:
+            return False
+        can_preempt = self.profiles.of(waiting.pod).post_filter and not unreadable_budgets(self.cluster)
+        return bool(can_preempt) and may_reclaim_quota(waiting.pod, self.cluster)
 
     def _waiting_for_claims(self, pod: Pod, profile: Profile) -> Waiting | None:
         if not profile.allocates_devices:
@@ -152,7 +163,7 @@ class Placer:
         return self.options.timeslice.search(pod) if self.options.timeslice else UNBOUNDED
 
     def _place_with_own_reservation(
-        self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None
+        self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None, over_quota: Waiting | None
     ) -> Decision:
         """Lifts what is held for the pod itself, places it, and then ends its reservation or puts it back."""
         if waiting := self.awaiting_a_victim_gang(pod):
@@ -161,7 +172,10 @@ class Placer:
         unfenced = self.cluster.unfenced.get(pod.uid, ())  # only one of its binds can land
         for resident in unfenced:
             self.cluster.move(resident, -1)
-        decision = self._place(pod, profile, among, choose, own)
+        if over_quota:
+            decision = self._reclaim_quota(over_quota, profile, among, choose, own)
+        else:
+            decision = self._place(pod, profile, among, choose, own)
         for resident in unfenced:
             self.cluster.move(resident, 1)
         if own is None:
@@ -171,8 +185,29 @@ class Placer:
         # It has a new reservation in place of the old, or it had a nomination that the preemptor did not renew.
         if isinstance(decision, Unschedulable) and (decision.reservation or own.purpose == "preemption"):
             return replace(decision, ends=(own.name, *decision.ends))
-        self.reservations.add(own)
+        if not (over_quota and own.purpose == "preemption"):
+            self.reservations.add(own)
         return decision
+
+    def _reclaim_quota(
+        self, waiting: Waiting, profile: Profile, among: Among | None, choose: Choose | None, own: Reservation | None
+    ) -> Decision:
+        pod, cluster = waiting.pod, self.cluster
+        key = self._is_ordinary(pod, among, own) and equivalence_key(pod, profile, cluster)
+        if key and self._refused_at == cluster.revision and (refusal := self._refusals.get(key)):
+            return replace(refusal, pod=pod)
+        place = partial(self.with_options(victims_leave=True)._place, pod, profile, among, choose, own)
+        decision = QuotaReclaim(waiting, cluster, self.now).make_way(
+            own, place, victims_leave=self.options.victims_leave
+        )
+        if key and isinstance(decision, Waiting):
+            self._remember(key, decision)
+        return decision
+
+    def _remember(self, key: Hashable, refusal: Unschedulable | Waiting) -> None:
+        if self._refused_at != self.cluster.revision:
+            self._refusals, self._refused_at = {}, self.cluster.revision
+        self._refusals[key] = refusal
 
     def _place(
         self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None, own: Reservation | None
@@ -205,9 +240,7 @@ class Placer:
         evaluate_again = partial(self._evaluate, pod, profile, among)
         decision = Preemptor(evaluation, evaluate_again, options, self.search_for(pod)).make_way(own)
         if isinstance(decision, Unschedulable) and not decision.reservation and self._is_ordinary(pod, among, own):
-            if self._refused_at != self.cluster.revision:
-                self._refusals, self._refused_at = {}, self.cluster.revision
-            self._refusals[equivalence_key(pod, profile, self.cluster)] = decision
+            self._remember(equivalence_key(pod, profile, self.cluster), decision)
         return decision
 
     def _place_after_deallocating(self, keys: tuple[str, ...], place: Callable[[], Decision]) -> Decision:

@@ -2,11 +2,11 @@
 
 1. Victims were chosen for it before and are still leaving, so it renews its nomination and waits.
 2. It fits on a node that is reserved for a gang, and those reservations still yield (see `gangs`). It is placed there.
-3. It fits without the reservations of lower priority, so it takes as few of those as it needs, and is placed.
+3. It fits without the reservations that it outranks, so it takes as few of those as it needs, and is placed.
 4. A PostFilter plugin finds victims on some node. It gets a nomination there: a reservation that names them. Once that
    is committed the binder deletes them, and their leaving wakes the pod. In a simulation they leave at once instead.
 
-Otherwise it is unschedulable.
+Otherwise it is unschedulable. Where queues have guarantees, `queue_victims` says whom it outranks, in 3 and in 4.
 """
 
 from __future__ import annotations
@@ -24,6 +24,8 @@ from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.assuming import assume
 from berth.engine.placement.options import Options
+from berth.engine.placement.queue_victims import claims_of, heeds_queues, reservations_open_to, victim_policies
+from berth.engine.placement.quota_reclaim import may_reclaim_quota
 from berth.engine.placement.reservations import Reservations
 from berth.engine.placement.victim_gangs import nodes_of_members, with_their_gangs
 from berth.engine.state.budgets import budgets_of, unreadable_budgets
@@ -33,6 +35,7 @@ from berth.model.reservation import Reservation
 
 _MANY_RESERVATIONS = 32  # fewer are quick to lift all together, which also finds the best of their nodes
 _BEST = "the best preemption"  # the name of the search's last step; each of the others has a node's
+_BORROWERS = "among borrowers"  # the part of the search that comes first
 
 
 class NoPreemption(NamedTuple):
@@ -40,12 +43,24 @@ class NoPreemption(NamedTuple):
 
 
 def find_preemption(
-    evaluation: Evaluation, search: Search = UNBOUNDED, victims: VictimPolicy | None = None
+    evaluation: Evaluation, search: Search = UNBOUNDED, victims: VictimPolicy | None = None, *, reclaim: bool = True
 ) -> Preemption | NoPreemption:
     """The first PostFilter plugin's answer. Nothing changes. Raises PluginFailed and OutOfTime."""
-    pod, reasons = evaluation.cycle.pod, []
-    policy = victims or VictimPolicy.of(pod)
-    evaluation.preemption = PreemptionTerms.of(pod, search, victims)
+    cycle = evaluation.cycle
+    *preferred, widest = [victims] if victims else victim_policies(cycle.pod, cycle.cluster, cycle.now, reclaim=reclaim)
+    if not (victims or cycle.pod.preempts):
+        return _ask_plugins(evaluation, widest, PreemptionTerms(None, search))
+    for policy in preferred:
+        found = _ask_plugins(evaluation, policy, PreemptionTerms(policy, search.part(_BORROWERS)))
+        if isinstance(found, Preemption):
+            return found
+        evaluation, extender_results = evaluation.again(), evaluation.extender_results  # dry runs spoil its columns
+        evaluation.extender_results = extender_results
+    return _ask_plugins(evaluation, widest, PreemptionTerms(widest, search))
+
+
+def _ask_plugins(evaluation: Evaluation, policy: VictimPolicy, terms: PreemptionTerms) -> Preemption | NoPreemption:
+    evaluation.preemption, reasons = terms, []
     for plugin in evaluation.profile.post_filter if evaluation.cycle.nodes else ():
         try:
             answer = cast(PostFilter, plugin).post_filter(evaluation)
@@ -61,6 +76,8 @@ def find_preemption(
             reasons.append(f"{plugin.name} chose a member of the pod's own gang.")
         elif not all(map(policy.allows, lost[len(answer.victims) :])):
             reasons.append(f"{plugin.name} chose a member of a gang that can neither spare it nor be preempted whole.")
+        elif not policy.affords(lost):
+            reasons.append(f"{plugin.name} chose victims that their queue's guarantee covers.")
         else:
             return Preemption(answer.node, lost)
     return NoPreemption(" ".join(reasons))
@@ -91,7 +108,7 @@ class Preemptor:
         may_take = self._options.take_reservations and self._cluster.reserved and self._evaluation.resolvable().any()
         if may_take and (decision := self._place_where_a_gang_yields()):
             return decision
-        outranked = self._reservations.outranked_by(self._pod) if may_take else []
+        outranked = reservations_open_to(self._pod, self._cluster, reclaim=self._options.reclaim) if may_take else []
         if on_one_node := self._enough_on_one_node(outranked):
             return self._carry_out(Preemption(on_one_node[0].node, ()), on_one_node)
         found = self._find_without(outranked) if outranked else self._find(self._evaluation)
@@ -110,7 +127,17 @@ class Preemptor:
             wake |= ClusterEvent.TIME
         if self._cluster.objects(Outage):
             wake |= ClusterEvent.OBJECTS
+        if self._pod.preempts and heeds_queues(self._pod, self._cluster) and self._evaluation.resolvable().any():
+            wake |= self._wake_for_queues()
         return wake
+
+    def _wake_for_queues(self) -> ClusterEvent:
+        """A pod may become a possible victim by growing older, or because its queue gets more elsewhere."""
+        cluster, pod = self._cluster, self._pod
+        outranks_some = any(pods and priority < pod.priority for priority, pods in cluster.priorities.items())
+        if not (outranks_some or claims_of(pod, cluster)):
+            return ClusterEvent.DEPARTURES  # which may bring its queue below its guarantee
+        return ClusterEvent.ANYTHING | (ClusterEvent.TIME if cluster.shares.tree.has_min_runtime else ClusterEvent(0))
 
     def _renewed_nomination(self, own: Reservation | None) -> Reservation | None:
         if own and own.purpose == "preemption":
@@ -181,10 +208,11 @@ class Preemptor:
                 return found
             redone.add(found.node)
             search.forget(_BEST, found.node)
+            search.part(_BORROWERS).forget(found.node)
             evaluation = self._evaluate()
 
     def _best_and_circumstances(self, evaluation: Evaluation) -> tuple[Preemption | NoPreemption, object]:
-        found = find_preemption(evaluation, self._search, self._options.victims)
+        found = find_preemption(evaluation, self._search, self._options.victims, reclaim=self._options.reclaim)
         return found, self._circumstances(found) if self._search.timeslice and isinstance(found, Preemption) else None
 
     def _circumstances(self, preemption: Preemption) -> object:
@@ -201,6 +229,10 @@ class Preemptor:
         lost = with_their_gangs(on_node, self._cluster)
         if {victim.uid for victim in lost} != {victim.uid for victim in preemption.victims}:
             return False
+        if not self._options.victims and heeds_queues(self._pod, self._cluster):
+            *_, policy = victim_policies(self._pod, self._cluster, self._now, reclaim=self._options.reclaim)
+            if not (all(map(policy.allows, lost)) and policy.affords(lost)):
+                return False
         with self._cluster.what_if():
             for victim in lost:
                 self._cluster.remove_pod(victim.uid)
@@ -208,7 +240,7 @@ class Preemptor:
 
     def _quota_is_promised(self) -> bool:
         shares = self._cluster.shares
-        if not shares.has_quota(self._pod):
+        if not shares.has_quota(self._pod) or may_reclaim_quota(self._pod, self._cluster):
             return False
         reservations = self._cluster.reservations.values()
         nominated = [reservation.pod for reservation in reservations if reservation.purpose == "preemption"]

@@ -95,5 +95,6 @@ def with_their_gangs(victims: Sequence[Pod], cluster: Cluster) -> tuple[Pod, ...
 
 
 def nodes_of_members(victims: Collection[Pod], cluster: Cluster) -> dict[str, str]:
-    """For a nomination's `gang_victims`."""
-    return {victim.uid: cluster.residents[victim.uid].node for victim in victims if victim.gang}
+    """For a nomination's `gang_victims`: those that may be on any node, since they go with a gang or for a quota."""
+    anywhere = (victim for victim in victims if victim.gang or cluster.shares.has_quota(victim))
+    return {victim.uid: cluster.residents[victim.uid].node for victim in anywhere}

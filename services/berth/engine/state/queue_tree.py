@@ -33,6 +33,7 @@ class Account:
         self.with_quota: tuple[Account, ...] = ()  # those of its lineage that have one
         self.leaf = self
         self.min_runtime = 0.0
+        self.reclaimable = queue.reclaimable if queue else True
         self.errors: list[QueueError] = []
         self.broken = ""  # why its pods must wait: the limits above it are not known
 
@@ -55,6 +56,7 @@ class QueueTree:
             self._sum_up_guarantees(account)
         for account in self.in_order:
             self._bound_guarantees(account)
+        self.has_min_runtime = any(account.min_runtime for account in self.in_order)
         self.guaranteed: Counter[str] = Counter()  # in all; only those above 0
         for account in self.in_order:
             if len(account.lineage) == 1:

@@ -55,6 +55,7 @@ class Shares:
         """`placed` gives the pods that count at present. While there are no queues, they need not be charged."""
         self.queues: dict[str, FairQueue] = {}
         self.moved: set[Account] = set()  # the leaves whose use has changed, until a Backlog takes them
+        self._edition = 0
         self._placed = placed
         self._own_queues: dict[str, FairQueue] = {}
         self._volcano_queues: dict[str, FairQueue] = {}
@@ -68,7 +69,7 @@ class Shares:
         self._leaves: dict[str, Account] = {}
         self._members: dict[GangKey | None, dict[str, Pod]] = {}  # of gangs, as far as they are charged
         self._sizes: dict[Requests, dict[str, int]] = {}
-        self._guaranteed_devices: frozenset[str] = frozenset()
+        self.guaranteed_devices: frozenset[str] = frozenset()
 
     # ---- following the cluster ----
 
@@ -118,6 +119,7 @@ class Shares:
         if name == self._of_gang.get(gang, ""):
             return
         members = list(self._members.get(gang, {}).values())
+        self._edition += bool(members)
         for member in members:
             self.charge(member, -1)
         if name:
@@ -147,12 +149,18 @@ class Shares:
     def tree(self) -> QueueTree:
         return self._tree or self._build()
 
+    @property
+    def edition(self) -> int:
+        """Changes whenever a placed pod may have come to be in another account."""
+        return self._edition if self.tree else 0
+
     def _build(self) -> QueueTree:
         tree = self._tree = QueueTree(self.queues, self._devices.counted_as)
         self._of_namespace = {space: name for name in tree.accounts for space in self.queues[name].namespaces}
         self._leaves = {name: account.leaf for name, account in tree.accounts.items()}
-        self._guaranteed_devices = frozenset(filter(is_device, tree.guaranteed))
+        self.guaranteed_devices = frozenset(filter(is_device, tree.guaranteed))
         self._members, self._sizes, self._totals = {}, {}, None
+        self._edition += 1
         self._devices.clear_use()
         self.moved.clear()
         for pod in self._placed() if self.queues else ():
@@ -218,6 +226,11 @@ class Shares:
     def has_guarantees(self) -> bool:
         return bool(self.queues and self.tree.guaranteed)
 
+    @property
+    def protects_pods(self) -> bool:
+        """Whether queues have a say in preemption."""
+        return bool(self.queues and (self.tree.guaranteed or self.tree.has_min_runtime))
+
     def guarantee_covers(self, account: Account, asked: Mapping[str, int], times: int = 1) -> bool:
         """Whether the guarantee names some of what is asked for, and the queue would stay within it.
 
@@ -229,7 +242,7 @@ class Shares:
                 if used[resource] + asked[resource] * times > guaranteed[resource]:
                     return False
                 is_named = True
-            elif resource in self._guaranteed_devices:
+            elif resource in self.guaranteed_devices:
                 return False
         return is_named
 
