@@ -114,6 +114,10 @@ class PodTopologySpread(Filter, Score):
             weighted_counts.append((counts, math.log(counts.domains_among(scored) + 2)))
         return kernels.normalize_reversed(weighted_counts, constraints.base_score, scored)
 
+    def hard_constraints(self, cycle: Cycle) -> list[Constraint]:
+        constraints = self._constraints(cycle)
+        return constraints.hard if constraints else []
+
     def _constraints(self, cycle: Cycle) -> Constraints | None:
         pod = cycle.pod
         if pod.shape.spread:

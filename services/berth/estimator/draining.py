@@ -1,0 +1,96 @@
+"""Draining a node in a plan: one pod at a time, with the node still there. For scale-down and savings alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from berth.controllers.nodes import cordoned
+from berth.engine.arrays import Mask
+from berth.engine.engine import Engine
+from berth.engine.framework.plugin import PluginFailed
+from berth.engine.placement.options import Among, Choose, Options
+from berth.engine.state.cluster import Cluster
+from berth.estimator.binpack import Binpacker
+from berth.estimator.extender_verdicts import ExtenderFilters, nodes_in
+from berth.estimator.holds import pods_to_move
+from berth.model.decision import ExtenderResults, Placed
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+from msgspec.structs import replace
+
+
+class Drained(NamedTuple):
+    moves: list[tuple[Pod, Placed]]  # each pod with its replacement, in order
+    stuck: Pod | None  # one that no node took
+
+
+def drain(cluster: Cluster, node: str, move: Callable[[Pod], Placed | None]) -> Drained:
+    """If a pod is stuck, the node is left part drained: call this in a trial."""
+    waiting, moves = pods_to_move(cluster, node), list[tuple[Pod, Placed]]()
+    if any(rule.honour_taints for pod in waiting for rule in pod.shape.spread):  # changing a node is costly
+        cluster.apply(cordoned(cluster.objects(Node)[node]))
+    while waiting:  # one may have to follow another
+        left = []
+        for pod in waiting:
+            if placed := move(pod):
+                moves.append((pod, placed))
+            else:
+                left.append(pod)
+        if len(left) == len(waiting):
+            return Drained(moves, left[0])
+        waiting = left
+    return Drained(moves, None)
+
+
+def remove_node(cluster: Cluster, node: str) -> None:
+    """With the pods that belong to it."""
+    for pod in cluster.pods_on(node):
+        cluster.remove_pod(pod.uid)
+    cluster.delete(Node, node)
+
+
+class Mover:
+    """Extenders are asked only about the nodes that were there at first. A planned node is taken to pass them."""
+
+    def __init__(self, engine: Engine, now: float, extenders: ExtenderFilters | None) -> None:
+        self._engine, self._now, self._extenders = engine, now, extenders
+        self._real_nodes = frozenset(engine.cluster.nodes.names)
+        self._without_extenders = Binpacker(engine, now, {})
+
+    def move(self, pod: Pod, allowed: Mask, choose: Choose) -> Placed | None:
+        """If no allowed node takes the pod, it stays."""
+        results = self._extender_results(pod, allowed)
+        binpacker = Binpacker(self._engine, self._now, results) if results else self._without_extenders
+        return binpacker.relocate(pod, allowed, choose)
+
+    def why_not(self, pod: Pod, among: Among) -> str:
+        """The scheduler's message about the pod's replacement. Empty if a node takes it."""
+        allowed = self._engine.cluster.nodes.all
+        for nodes in among.values():
+            allowed = allowed & nodes
+        options = Options(extender_results=self._extender_results(pod, allowed), preempt=False, take_reservations=False)
+        with self._engine.cluster.what_if():
+            refusal = self._engine.placer(self._now, options).relocate([pod], among).refusal
+        return refusal.message.partition(" preemption: ")[0] if refusal else ""
+
+    def _extender_results(self, pod: Pod, allowed: Mask) -> dict[str, ExtenderResults]:
+        """About the pod's replacement. If an extender or a plugin fails, no node passes, and so the pod stays."""
+        if not (self._extenders and self._extenders.manage(pod)):
+            return {}
+        cluster, replacement = self._engine.cluster, pod.replacement()
+        nowhere = {pod.uid: ExtenderResults(asked=frozenset())}
+        with cluster.what_if():
+            cluster.remove_pod(pod.uid)
+            try:
+                feasible = self._engine.evaluate(replacement, self._now).feasible & allowed
+            except PluginFailed:
+                return nowhere
+        real = cluster.nodes.named(self._real_nodes)
+        answer = self._extenders.ask([replacement], lambda _: nodes_in(cluster, feasible & real))[pod.uid]
+        if not isinstance(answer, ExtenderResults):
+            return nowhere
+        if answer.asked is not None:
+            answer = replace(answer, asked=answer.asked.union(cluster.nodes.names_of(~real)))
+        return {pod.uid: answer}

@@ -1,0 +1,100 @@
+"""What keeps a node from being drained, whatever the other nodes have free. For scale-down and savings alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from berth.engine.placement.basic_groups import is_independent
+from berth.engine.state.budgets import Disruptions, budgets_of
+from berth.engine.state.cluster import Cluster
+from berth.engine.state.resident import Resident
+from berth.model.node import Node
+from berth.model.node_pools import DisruptionReason, NodePool
+from berth.model.pod import Pod
+
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
+
+
+def pods_to_move(cluster: Cluster, node: str) -> list[Pod]:
+    """The largest first."""
+    pods = [pod for pod in cluster.pods_on(node) if not (pod.belongs_to_its_node or pod.terminating)]
+    return sorted(pods, key=lambda pod: (-pod.demand.scored_cpu, pod.key))
+
+
+def what_holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float) -> str:
+    """Empty if nothing does. A disruption budget holds a node only if it allows not even one eviction."""
+    return next(filter(None, _holds(cluster, node, node_pool, now)), "")
+
+
+def disruption_reason(*, is_empty: bool) -> DisruptionReason:
+    return "Empty" if is_empty else "Underutilized"
+
+
+def _holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float) -> Iterator[str]:
+    if any(label in node.labels for label in _CONTROL_PLANE):
+        yield "it is a control-plane node"
+    if node.annotations.get(_SCALE_DOWN_DISABLED) == "true":
+        yield f"it has {_SCALE_DOWN_DISABLED}"
+    if annotation := _protection(node):
+        yield f"it has {annotation}"
+    for resident in sorted(cluster.residents_on(node.name), key=lambda resident: resident.pod.key):
+        yield _hold_of_resident(resident, cluster)
+    pods = pods_to_move(cluster, node.name)
+    for pod in pods:
+        if objection := Disruptions(cluster).objection([pod]):
+            yield f"{pod.key} may not be evicted: {objection}"
+    if node_pool:
+        yield _hold_of_node_pool(node_pool, node, pods, now)
+
+
+def _protection(thing: Node | Pod) -> str:
+    """Karpenter also takes a duration for a value, so all but "false" count."""
+    return next((key for key in _DO_NOT_DISRUPT if thing.annotations.get(key, "false") not in ("false", "")), "")
+
+
+def _hold_of_resident(resident: Resident, cluster: Cluster) -> str:
+    pod = resident.pod
+    if resident.reserved:
+        return f"it is reserved for {pod.key}"
+    if pod.terminating:
+        return ""
+    if annotation := _protection(pod):
+        return f"{pod.key} has {annotation}"
+    if pod.belongs_to_its_node:
+        return ""
+    if not pod.node_name:
+        return f"{pod.key} is pending, and is to run there"
+    if pod.annotations.get(_SAFE_TO_EVICT) == "false":
+        return f'{pod.key} has {_SAFE_TO_EVICT}: "false"'
+    if pod.unsupported:
+        return f"{pod.key} could not be placed again: {pod.unsupported[0]}"
+    if pod.gang and not is_independent(pod, cluster):
+        return f"{pod.key} is a member of the gang {pod.gang.name}"
+    if pod.annotations.get(_SAFE_TO_EVICT) == "true":
+        return ""
+    if pod.owner is None:
+        return f"{pod.key} has no controller to make it again"
+    if pod.local_storage:
+        return f'{pod.key} has local storage, and lacks {_SAFE_TO_EVICT}: "true"'
+    if pod.namespace == "kube-system" and not budgets_of(pod, cluster):
+        return f"{pod.key} is a system pod with no PodDisruptionBudget"
+    return ""
+
+
+def _hold_of_node_pool(node_pool: NodePool, node: Node, pods: list[Pod], now: float) -> str:
+    name = f"NodePool {node_pool.name}"
+    if node_pool.replicas is not None:
+        return f"{name} has a fixed number of replicas"
+    if node_pool.consolidate_after is None:
+        return f"{name} has consolidateAfter: Never"
+    if pods and node_pool.consolidation_policy == "WhenEmpty":
+        return f"{name} has consolidationPolicy: WhenEmpty, and {pods[0].key} runs there"
+    last_change = max([node.created, *(pod.started or pod.created for pod in pods)])
+    if node_pool.consolidate_after and now - last_change < node_pool.consolidate_after:
+        return f"{name} has a consolidateAfter of {node_pool.consolidate_after:g} s, which has not passed"
+    if not node_pool.allowed_disruptions(1, disruption_reason(is_empty=not pods), now):
+        return f"the disruption budget of {name} allows no node to go"
+    return ""
