@@ -15,6 +15,7 @@ from berth.model.pod import Pod
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"
+_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
 
 
@@ -29,6 +30,11 @@ def what_holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: fl
     return next(filter(None, _holds(cluster, node, node_pool, now)), "")
 
 
+def is_leaving(node: Node) -> bool:
+    """Whether it is being deleted, or an autoscaler has begun to drain it."""
+    return node.terminating or any(taint.key in _BEING_DRAINED for taint in node.taints)
+
+
 def disruption_reason(*, is_empty: bool) -> DisruptionReason:
     return "Empty" if is_empty else "Underutilized"
 
@@ -36,6 +42,8 @@ def disruption_reason(*, is_empty: bool) -> DisruptionReason:
 def _holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float) -> Iterator[str]:
     if any(label in node.labels for label in _CONTROL_PLANE):
         yield "it is a control-plane node"
+    if is_leaving(node):
+        yield "it is being removed already"
     if node.annotations.get(_SCALE_DOWN_DISABLED) == "true":
         yield f"it has {_SCALE_DOWN_DISABLED}"
     if annotation := _protection(node):

@@ -53,17 +53,21 @@ class Dependents:
         self._note_spreads(pods)
         self._note_affinities(pod for pod in pods if pod.shape.affinity)
 
-    def is_tied_to_its_zone(self, pod: Pod) -> bool:
-        """Whether a rule or a preference about more than one node is the pod's own, or counts it."""
+    def topology_ties(self, pod: Pod) -> set[str]:
+        """The topology keys of the pod's own rules and preferences, and of the hard rules that count it."""
         shape = pod.shape
-        keys = [rule.topology_key for rule in shape.spread]
-        keys += [term.topology_key for term in (*shape.affinity, *shape.anti_affinity, *shape.pod_preferences)]
-        keys += [spread.rule.topology_key for spread in self._spreads.matching(pod)]
-        keys += [term.topology_key for affinity in self._affinities.matching(pod) for term in affinity.terms]
-        return any(key != HOSTNAME for key in keys)
+        keys = {rule.topology_key for rule in shape.spread}
+        keys |= {term.topology_key for term in (*shape.affinity, *shape.anti_affinity, *shape.pod_preferences)}
+        keys |= {spread.rule.topology_key for spread in self._spreads.matching(pod)}
+        return keys | {term.topology_key for affinity in self._affinities.matching(pod) for term in affinity.terms}
+
+    def is_tied_to_its_host(self, pod: Pod) -> bool:
+        """Whether it must share a host with another pod, or another with it."""
+        terms = [*pod.shape.affinity, *(term for affinity in self._affinities.matching(pod) for term in affinity.terms)]
+        return any(term.topology_key == HOSTNAME for term in terms)
 
     def broken_by(self, moved: Iterable[tuple[Pod, Node]], added: Collection[str]) -> str:
-        """The cluster must have the step carried out. `moved` has each pod with the node that it left."""
+        """A rule that the step broke, if any. The cluster must have it carried out. `moved` has each pod's old node."""
         spreads = dict.fromkeys([*self._with_min_domains, *self._spreads_with_a_new_domain(added)])
         affinities: dict[_Affinity, None] = {}
         for pod, source in moved:
@@ -75,11 +79,11 @@ class Dependents:
             affinities |= dict.fromkeys(self._affinities.matching(pod))
         for spread in spreads:
             if self._is_too_skewed(spread):
-                return f"it would break the topology spread of {spread.pod.key} over {spread.rule.topology_key}"
+                return f"the topology spread of {spread.pod.key} over {spread.rule.topology_key}"
         for affinity in affinities:
             for pod in affinity.pods:
                 if pod.uid in self._cluster.residents and not self._is_met(pod):
-                    return f"it would break the pod affinity of {pod.key}"
+                    return f"the pod affinity of {pod.key}"
         return ""
 
     def _note_spreads(self, pods: list[Pod]) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from berth.estimator.pools import Pool
 from berth.model.pod import Allocation, Pod
 
-if TYPE_CHECKING:
-    from berth.estimator.pools import Pool
+LEAST_SAVING = 1e-6  # for an hour; less is a rounding error
 
 
 @dataclass(frozen=True, kw_only=True)

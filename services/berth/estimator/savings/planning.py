@@ -1,0 +1,140 @@
+"""Plans the way from today's nodes to cheaper ones.
+
+No pod moves twice, so a node that gets a pod must stay. Draining the emptiest node again and again would therefore
+soon fix pods on nodes that should have gone. So the end is chosen first, and the way there after:
+
+1. `layout` says where every pod should end up. It works on arrays, so a few styles can be tried.
+2. `ordering` cuts the best layout into steps that each save money.
+3. `stepping` takes each step in the engine, which may refuse it. What is left is laid out again.
+4. Last, each node that could still go is drained alone. If that fails, the refusal says why it stays.
+
+This is done once without new nodes and once with them, and the cheaper plan wins.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from berth.engine.engine import Engine
+from berth.estimator.draining import Mover
+from berth.estimator.extender_verdicts import ExtenderFilters
+from berth.estimator.holds import pods_to_move
+from berth.estimator.pools import Pool
+from berth.estimator.savings.dependents import Dependents
+from berth.estimator.savings.fleet import Fleet
+from berth.estimator.savings.inventory import Inventory
+from berth.estimator.savings.layout import Layout, Style, lay_out
+from berth.estimator.savings.ordering import Ordering, saving_of
+from berth.estimator.savings.plan import LEAST_SAVING, AddedNode, Bounds, SavingsPlan
+from berth.estimator.savings.relaxation import relax
+from berth.estimator.savings.stepping import Refusal, Stepper
+from berth.estimator.savings.stock import Stock
+
+# An earlier style wins unless a later one is cheaper by a part of the price.
+_STYLES = Style(2, True), Style(3, True), Style(3, False), Style(1, True), Style(0, True), Style(0, False)
+_CLEARLY_CHEAPER = 0.005
+_NEAR_THE_BOUND = 1.025  # then no more styles are tried
+_ITEMS_TO_LAY_OUT = 20_000  # in one round, over all styles; but one style is always tried
+_MOST_ROUNDS = 6
+_MOST_REFUSALS = 2  # of steps that drain one node
+
+
+def plan_savings(
+    engine: Engine,
+    pools: Sequence[Pool],
+    prices: Mapping[str, float],
+    now: float,
+    bounds: Bounds | None = None,
+    extenders: ExtenderFilters | None = None,
+) -> SavingsPlan:
+    """`prices` has the nodes' prices for an hour. The cluster is left as it was."""
+    bounds, cluster = bounds or Bounds(), engine.cluster
+    mover, dependents = Mover(engine, now, extenders), Dependents(engine, now)
+    fleet = Fleet(cluster, pools, prices, now, bounds)
+    inventory = Inventory(engine, fleet, dependents, now)
+    stock = Stock.of(inventory, fleet, set(fleet.removable()))
+    price_now, lower_bound = fleet.price, relax(stock, stock.classes(inventory.by_filters)).price
+
+    def planned(fleet: Fleet) -> tuple[Fleet, dict[str, str]]:
+        with cluster.what_if():
+            return fleet, _Planner(engine, fleet, inventory, Stepper(engine, fleet, mover, dependents)).run()
+
+    best, kept = planned(Fleet(cluster, pools, prices, now, replace(bounds, add_nodes=False)))
+    price_consolidated = best.price
+    if stock.pools:
+        with_new_nodes = planned(fleet)
+        if fleet.price < best.price - LEAST_SAVING:
+            best, kept = with_new_nodes
+    return SavingsPlan(price_now, price_consolidated, best.price, min(lower_bound, best.price), best.steps, kept)
+
+
+class _Planner:
+    def __init__(self, engine: Engine, fleet: Fleet, inventory: Inventory, stepper: Stepper) -> None:
+        self._cluster, self._fleet, self._inventory, self._stepper = engine.cluster, fleet, inventory, stepper
+        self._refusals: Counter[str] = Counter()  # by node
+
+    def run(self) -> dict[str, str]:
+        """Fills the fleet with steps. Returns why each of today's nodes that is left stays."""
+        fleet = self._fleet
+        for _ in range(_MOST_ROUNDS):
+            if not (layout := self._best_layout()):
+                break
+            self._follow(layout)
+        reasons = self._drain_singly() | fleet.holds
+        for node, pods in fleet.received.items():
+            reasons.setdefault(node, f"it takes {pods} pod{'s' * (pods != 1)} from nodes that go")
+        return {node: reasons[node] for node in fleet.prices if node not in fleet.added}
+
+    def _best_layout(self) -> Layout | None:
+        """None if no layout saves anything."""
+        fleet, inventory = self._fleet, self._inventory
+        stock = Stock.of(inventory, fleet, {node for node in fleet.removable() if self._refusals[node] < _MOST_REFUSALS})
+        bound = relax(stock, stock.classes(inventory.by_filters)).price
+        best, to_beat = None, LEAST_SAVING
+        for style in _STYLES[: max(1, _ITEMS_TO_LAY_OUT // (len(stock.items) + 1))]:
+            layout = lay_out(inventory, stock, fleet, style)
+            if (saving := saving_of(layout, fleet)) > to_beat:
+                best, to_beat = layout, saving + _CLEARLY_CHEAPER * (fleet.price - saving)
+                if fleet.price - saving <= _NEAR_THE_BOUND * bound:
+                    break
+        return best
+
+    def _follow(self, layout: Layout) -> None:
+        fleet, ordering, leaving = self._fleet, Ordering(layout, self._fleet), set(layout.targets)
+        for proposal in ordering:
+            names = dict(zip(proposal.add, fleet.new_names(len(proposal.add)), strict=True))
+            add = [AddedNode(name, target.pool, target.price) for target, name in names.items() if target.pool]
+            targets = (pair for node in proposal.remove for pair in layout.targets[node].items())
+            step = self._stepper.take(
+                proposal.remove, add, {uid: target.name or names.get(target, "") for uid, target in targets}, leaving
+            )
+            if isinstance(step, Refusal):
+                self._refusals[step.node] += 1
+                ordering.drop(step.node)
+                continue
+            ordering.taken(proposal)
+            leaving.difference_update(step.remove)
+            for target, name in names.items():
+                target.name = name if name in fleet.added else ""
+
+    def _drain_singly(self) -> dict[str, str]:
+        """Until no node goes. Returns why those that are left do not."""
+        fleet = self._fleet
+        while True:
+            moves = {node: len(pods_to_move(self._cluster, node)) for node in fleet.removable()}
+            steps, reasons = len(fleet.steps), {}
+            for node in sorted(moves, key=lambda node: moves[node] / fleet.prices[node]):
+                if node not in fleet.received:
+                    reasons[node] = self._drain(node, moves[node])
+            if len(fleet.steps) == steps:
+                return reasons
+
+    def _drain(self, node: str, moves: int) -> str:
+        if moves > self._fleet.moves_left:
+            return f"draining it would take the plan above its {self._fleet.bounds.max_moves} moves"
+        if moves and not self._fleet.budget_allows([node]):
+            return "nodes that are leaving or not ready use up its NodePool's disruption budget"
+        step = self._stepper.take([node], [], {}, ())
+        return step.why if isinstance(step, Refusal) else ""
