@@ -167,6 +167,15 @@ class Client:
         )
         return EstimatorServiceStub(self.channel).Estimate(request, **self._call)
 
+    def savings(
+        self, objects: Manifests = "", *, isolated: bool = False, max_moves: int | None = None, headroom: str = ""
+    ) -> estimator_pb2.SavingsResponse:
+        """`headroom` is as on the command line: "10%" or "0.1"."""
+        request = estimator_pb2.SavingsRequest(
+            subject=_subject(objects, isolated, {}), max_moves=max_moves, headroom=headroom
+        )
+        return EstimatorServiceStub(self.channel).Savings(request, **self._call)
+
     def rebalance(
         self, objects: Manifests = "", *, isolated: bool = False, **scope: Unpack[Scope]
     ) -> rebalancer_pb2.RebalanceResponse:

@@ -5,7 +5,7 @@ import json
 import msgspec
 
 from berth.engine.placement.options import Options
-from berth.estimator.question import ESTIMATE
+from berth.estimator.question import ESTIMATE, SAVINGS
 from berth.manifests.reader import Reader
 from berth.model.config import API_VERSION, parse_config
 from berth.model.decision import Placed
@@ -39,6 +39,7 @@ QUESTIONS = {
         NODE,
         QUEUES,
         REBALANCE,
+        SAVINGS,
         SIMULATE,
         STATUS,
         WHY,

@@ -25,6 +25,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "capacity": ("questions", "Say how many more replicas fit."),
     "compare": ("compare", "Place the running pods afresh under two configurations."),
     "estimate": ("questions", "Find the cheapest nodes to add, or those to drain."),
+    "savings": ("questions", "Plan the way to the cheapest nodes that run the same pods."),
     "rebalance": ("questions", "Plan evictions that have a better node."),
     "snapshot": ("snapshot", "Save what matters for scheduling, without secrets."),
     "doctor": ("doctor", "List what berth does not support here, and missing permissions."),

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
+from types import UnionType
 from typing import Any, get_origin, get_type_hints
 
 import click
 
 from berth.cli.asking import allow_unknown_option, ask, fail_on_option, question_options
 from berth.cli.options import Decorator, output_option_with, parse_limits, stacked
-from berth.estimator.question import ESTIMATE
+from berth.estimator.question import ESTIMATE, SAVINGS
 from berth.questions.catalogue import CAPACITY, CHECK, EXPLAIN, GANGS, NODE, QUEUES, SIMULATE, STATUS, WHY
 from berth.questions.question import A, Question, R
 from berth.questions.requests import Argument, CheckRequest, Flag, Request, WhatIfRequest
@@ -48,6 +49,7 @@ def _option(field: str, kind: type, flag: Flag) -> Decorator:
         bool: {"is_flag": True},
         str: {"default": ""},
         int: {"type": click.IntRange(0), "default": 0},
+        UnionType: {"type": click.IntRange(0)},  # int | None
         float: {"type": click.FloatRange(0), "default": 0.0},
         tuple: {"multiple": True},
         dict: {"multiple": True, "callback": _resource_amounts},
@@ -77,4 +79,5 @@ gangs = command_for(GANGS)
 queues = command_for(QUEUES)
 capacity = command_for(CAPACITY)
 estimate = command_for(ESTIMATE)
+savings = command_for(SAVINGS)
 rebalance = command_for(REBALANCE)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from berth.controllers.nodes import cordoned
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
@@ -17,8 +19,6 @@ from berth.estimator.holds import pods_to_move
 from berth.model.decision import ExtenderResults, Placed
 from berth.model.node import Node
 from berth.model.pod import Pod
-
-from msgspec.structs import replace
 
 
 class Drained(NamedTuple):

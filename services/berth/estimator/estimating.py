@@ -44,11 +44,11 @@ def estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
 
 
 def _estimate(world: World, goals: Goals, disturbance: Disturbance, *, scale_down: bool) -> EstimateAnswer:
-    with _extenders(world) as extenders:
+    with extender_filters(world) as extenders:
         with world.cluster.what_if():
             end = rehearse(world, disturbance, _as_if_all_ran) if needs_controllers(world, disturbance) else None
             pods = [placed.pod for placed in end.api.placed.values()] if end else world.pending
-            planned = Estimate(world, goals, pods, extenders, _groups_from_files(world))
+            planned = Estimate(world, goals, pods, extenders, groups_from_files(world))
             answer = planned.answer(scale_down=scale_down)
             if not (end and end.takes_steps):
                 answer.unschedulable += left_out(world, end) if end else []
@@ -76,7 +76,7 @@ class _Steps:
         assignments: Mapping[str, str],
     ) -> None:
         self._world, self._goals, self._extenders, self._at_the_end = world, goals, extenders, at_the_end
-        self._pools = survey(world.engine, world.now, world.warnings, Vetting(_groups_from_files(world)), goals.rates)
+        self._pools = survey(world.engine, world.now, world.warnings, Vetting(groups_from_files(world)), goals.rates)
         # berth reserves planned nodes only for pods that wait already. The others go where the scheduler puts them.
         self._hints = {pod.uid: assignments[pod.uid] for pod in world.pending if pod.uid in assignments}
         self._added = Counter[str]()  # by group
@@ -132,7 +132,7 @@ class _Steps:
 
 
 @contextlib.contextmanager
-def _extenders(world: World) -> Iterator[ExtenderFilters | None]:
+def extender_filters(world: World) -> Iterator[ExtenderFilters | None]:
     if not (world.call_extenders and world.config.extenders):
         yield None
         return
@@ -147,7 +147,7 @@ def _extenders(world: World) -> Iterator[ExtenderFilters | None]:
         yield extenders
 
 
-def _groups_from_files(world: World) -> set[str]:
+def groups_from_files(world: World) -> set[str]:
     return {
         found.written.metadata.name
         for kind in ("NodeGroup", "MachineDeployment")

@@ -75,6 +75,10 @@ def _hold_of_resident(resident: Resident, cluster: Cluster) -> str:
         return ""
     if not pod.node_name:
         return f"{pod.key} is pending, and is to run there"
+    return _why_not_evicted(pod, cluster)
+
+
+def _why_not_evicted(pod: Pod, cluster: Cluster) -> str:
     if pod.annotations.get(_SAFE_TO_EVICT) == "false":
         return f'{pod.key} has {_SAFE_TO_EVICT}: "false"'
     if pod.unsupported:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from berth.cluster.events import EventQueue
 from berth.cluster.kubernetes import Kubernetes
 from berth.cluster.opening import open_cluster
-from berth.estimator.question import ESTIMATE
+from berth.estimator.question import ESTIMATE, SAVINGS
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.questions.calls import QuestionCalls
@@ -34,6 +34,10 @@ class Servicer(EstimatorServiceServicer):
     async def Estimate(self, request: pb.EstimateRequest, context: Context) -> pb.EstimateResponse:
         own = await self._own_settings(with_file=not request.subject.isolated)
         return await self._ask(ESTIMATE, request, pb.EstimateResponse, context, own)
+
+    async def Savings(self, request: pb.SavingsRequest, context: Context) -> pb.SavingsResponse:
+        own = await self._own_settings(with_file=not request.subject.isolated)
+        return await self._ask(SAVINGS, request, pb.SavingsResponse, context, own)
 
     async def GetEstimatorSettings(
         self, request: pb.GetEstimatorSettingsRequest, context: Context

@@ -89,6 +89,15 @@ class EstimateRequest(WhatIfRequest, frozen=True):
     solver_seconds: Annotated[float, Flag("The time budget; by default it grows with the backlog.")] = 0.0
 
 
+class SavingsRequest(Request, frozen=True):
+    max_moves: Annotated[int | None, Flag("Move at most so many pods.", "N")] = None
+    headroom: Annotated[str, Flag("The CPU and memory to leave free on a node that gets pods.", "PERCENT")] = ""
+    price: Annotated[str, Flag("Hourly rates for nodes with no listed price.", "cpu=X,memory=X,gpu=X")] = ""
+    limits: Annotated[
+        dict[str, Quantity], Flag("The most that the whole cluster may have.", "RESOURCE=AMOUNT", name="--limit")
+    ] = {}
+
+
 class RebalanceRequest(Request, frozen=True):
     # These are a running berth's: see ServerSettings.
     other_schedulers: bool = False

@@ -281,6 +281,231 @@ class Move(_message.Message):
 Global___Move: _TypeAlias = Move  # noqa: Y015
 
 @_typing.final
+class SavingsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LimitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    MAX_MOVES_FIELD_NUMBER: _builtins.int
+    HEADROOM_FIELD_NUMBER: _builtins.int
+    PRICE_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
+    max_moves: _builtins.int
+    """The most pods to move. With 0, only empty nodes are removed."""
+    headroom: _builtins.str
+    """The part of its CPU and memory to leave free on a node that gets pods: "10%" or "0.1"."""
+    price: _builtins.str
+    """Hourly rates for nodes with no listed price, such as "cpu=0.03,memory=0.004,gpu=1"."""
+    @_builtins.property
+    def subject(self) -> _questions_pb2.Subject:
+        """InstanceTypes, NodePools and NodeGroups among the objects add to those that berth has."""
+
+    @_builtins.property
+    def limits(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The most that the whole cluster may have of each resource, as quantities."""
+
+    def __init__(
+        self,
+        *,
+        subject: _questions_pb2.Subject | None = ...,
+        max_moves: _builtins.int | None = ...,
+        headroom: _builtins.str = ...,
+        price: _builtins.str = ...,
+        limits: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_moves", b"_max_moves", "max_moves", b"max_moves", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_moves", b"_max_moves", "headroom", b"headroom", "limits", b"limits", "max_moves", b"max_moves", "price", b"price", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_moves: _TypeAlias = _typing.Literal["max_moves"]  # noqa: Y015
+    _WhichOneofArgType__max_moves: _TypeAlias = _typing.Literal["_max_moves", b"_max_moves"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_moves) -> _WhichOneofReturnType__max_moves | None: ...
+
+Global___SavingsRequest: _TypeAlias = SavingsRequest  # noqa: Y015
+
+@_typing.final
+class SavingsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRICE_PER_HOUR_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def price_per_hour(self) -> Global___HourlyPrices: ...
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___SavingsStep]:
+        """One may rest on those before it, but never on a later one."""
+
+    @_builtins.property
+    def kept(self) -> _containers.RepeatedCompositeFieldContainer[Global___KeptNode]:
+        """Each of today's nodes that stays."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    def __init__(
+        self,
+        *,
+        price_per_hour: Global___HourlyPrices | None = ...,
+        steps: _abc.Iterable[Global___SavingsStep] | None = ...,
+        kept: _abc.Iterable[Global___KeptNode] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        snapshot: _questions_pb2.SnapshotAge | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["price_per_hour", b"price_per_hour", "snapshot", b"snapshot"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kept", b"kept", "price_per_hour", b"price_per_hour", "snapshot", b"snapshot", "steps", b"steps", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavingsResponse: _TypeAlias = SavingsResponse  # noqa: Y015
+
+@_typing.final
+class HourlyPrices(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NOW_FIELD_NUMBER: _builtins.int
+    CONSOLIDATED_FIELD_NUMBER: _builtins.int
+    PLANNED_FIELD_NUMBER: _builtins.int
+    LOWER_BOUND_FIELD_NUMBER: _builtins.int
+    now: _builtins.float
+    consolidated: _builtins.float
+    """After the best plan that adds no node."""
+    planned: _builtins.float
+    """After all the steps."""
+    lower_bound: _builtins.float
+    """No plan that leaves the held nodes as they are costs less."""
+    def __init__(
+        self,
+        *,
+        now: _builtins.float = ...,
+        consolidated: _builtins.float = ...,
+        planned: _builtins.float = ...,
+        lower_bound: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consolidated", b"consolidated", "lower_bound", b"lower_bound", "now", b"now", "planned", b"planned"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HourlyPrices: _TypeAlias = HourlyPrices  # noqa: Y015
+
+@_typing.final
+class SavingsStep(_message.Message):
+    """Add the nodes, move the pods in order, and remove the nodes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADD_FIELD_NUMBER: _builtins.int
+    MOVES_FIELD_NUMBER: _builtins.int
+    REMOVE_FIELD_NUMBER: _builtins.int
+    SAVING_PER_HOUR_FIELD_NUMBER: _builtins.int
+    saving_per_hour: _builtins.float
+    @_builtins.property
+    def add(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeToAdd]: ...
+    @_builtins.property
+    def moves(self) -> _containers.RepeatedCompositeFieldContainer[_questions_pb2.PlannedMove]: ...
+    @_builtins.property
+    def remove(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        add: _abc.Iterable[Global___NodeToAdd] | None = ...,
+        moves: _abc.Iterable[_questions_pb2.PlannedMove] | None = ...,
+        remove: _abc.Iterable[_builtins.str] | None = ...,
+        saving_per_hour: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "moves", b"moves", "remove", b"remove", "saving_per_hour", b"saving_per_hour"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavingsStep: _TypeAlias = SavingsStep  # noqa: Y015
+
+@_typing.final
+class NodeToAdd(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    INSTANCE_TYPE_FIELD_NUMBER: _builtins.int
+    ZONE_FIELD_NUMBER: _builtins.int
+    CAPACITY_TYPE_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    PRICE_PER_HOUR_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    instance_type: _builtins.str
+    zone: _builtins.str
+    capacity_type: _builtins.str
+    group: _builtins.str
+    price_per_hour: _builtins.float
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        instance_type: _builtins.str = ...,
+        zone: _builtins.str = ...,
+        capacity_type: _builtins.str = ...,
+        group: _builtins.str = ...,
+        price_per_hour: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity_type", b"capacity_type", "group", b"group", "instance_type", b"instance_type", "name", b"name", "price_per_hour", b"price_per_hour", "zone", b"zone"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeToAdd: _TypeAlias = NodeToAdd  # noqa: Y015
+
+@_typing.final
+class KeptNode(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    WHY_FIELD_NUMBER: _builtins.int
+    PRICE_PER_HOUR_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    why: _builtins.str
+    price_per_hour: _builtins.float
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        why: _builtins.str = ...,
+        price_per_hour: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "price_per_hour", b"price_per_hour", "why", b"why"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeptNode: _TypeAlias = KeptNode  # noqa: Y015
+
+@_typing.final
 class GetEstimatorSettingsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -40,6 +40,11 @@ class EstimatorServiceStub:
                 request_serializer=berth_dot_v1_dot_estimator__pb2.EstimateRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_estimator__pb2.EstimateResponse.FromString,
                 _registered_method=True)
+        self.Savings = channel.unary_unary(
+                '/berth.v1.EstimatorService/Savings',
+                request_serializer=berth_dot_v1_dot_estimator__pb2.SavingsRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_estimator__pb2.SavingsResponse.FromString,
+                _registered_method=True)
         self.GetEstimatorSettings = channel.unary_unary(
                 '/berth.v1.EstimatorService/GetEstimatorSettings',
                 request_serializer=berth_dot_v1_dot_estimator__pb2.GetEstimatorSettingsRequest.SerializeToString,
@@ -59,6 +64,13 @@ class EstimatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Savings(self, request, context):
+        """The way from today's nodes to the cheapest that run the same pods. It changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetEstimatorSettings(self, request, context):
         """This service's node groups and limits.
         """
@@ -73,6 +85,11 @@ def add_EstimatorServiceServicer_to_server(servicer, server):
                     servicer.Estimate,
                     request_deserializer=berth_dot_v1_dot_estimator__pb2.EstimateRequest.FromString,
                     response_serializer=berth_dot_v1_dot_estimator__pb2.EstimateResponse.SerializeToString,
+            ),
+            'Savings': grpc.unary_unary_rpc_method_handler(
+                    servicer.Savings,
+                    request_deserializer=berth_dot_v1_dot_estimator__pb2.SavingsRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_estimator__pb2.SavingsResponse.SerializeToString,
             ),
             'GetEstimatorSettings': grpc.unary_unary_rpc_method_handler(
                     servicer.GetEstimatorSettings,
@@ -108,6 +125,33 @@ class EstimatorService:
             '/berth.v1.EstimatorService/Estimate',
             berth_dot_v1_dot_estimator__pb2.EstimateRequest.SerializeToString,
             berth_dot_v1_dot_estimator__pb2.EstimateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Savings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.EstimatorService/Savings',
+            berth_dot_v1_dot_estimator__pb2.SavingsRequest.SerializeToString,
+            berth_dot_v1_dot_estimator__pb2.SavingsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class EstimatorServiceStub:
     """The cheapest nodes to add so that as many pending pods run as can, and on request the nodes that can be drained.
     It changes nothing.
     """
+    Savings: _grpc.UnaryUnaryMultiCallable[_estimator_pb2.SavingsRequest, _estimator_pb2.SavingsResponse]
+    """The way from today's nodes to the cheapest that run the same pods. It changes nothing."""
     GetEstimatorSettings: _grpc.UnaryUnaryMultiCallable[_estimator_pb2.GetEstimatorSettingsRequest, _estimator_pb2.GetEstimatorSettingsResponse]
     """This service's node groups and limits."""
 
@@ -49,6 +51,8 @@ class EstimatorServiceAsyncStub(EstimatorServiceStub):
     """The cheapest nodes to add so that as many pending pods run as can, and on request the nodes that can be drained.
     It changes nothing.
     """
+    Savings: _aio.UnaryUnaryMultiCallable[_estimator_pb2.SavingsRequest, _estimator_pb2.SavingsResponse]  # type: ignore[assignment]
+    """The way from today's nodes to the cheapest that run the same pods. It changes nothing."""
     GetEstimatorSettings: _aio.UnaryUnaryMultiCallable[_estimator_pb2.GetEstimatorSettingsRequest, _estimator_pb2.GetEstimatorSettingsResponse]  # type: ignore[assignment]
     """This service's node groups and limits."""
 
@@ -64,6 +68,14 @@ class EstimatorServiceServicer(metaclass=_abc_1.ABCMeta):
         """The cheapest nodes to add so that as many pending pods run as can, and on request the nodes that can be drained.
         It changes nothing.
         """
+
+    @_abc_1.abstractmethod
+    def Savings(
+        self,
+        request: _estimator_pb2.SavingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_estimator_pb2.SavingsResponse, _abc.Awaitable[_estimator_pb2.SavingsResponse]]:
+        """The way from today's nodes to the cheapest that run the same pods. It changes nothing."""
 
     @_abc_1.abstractmethod
     def GetEstimatorSettings(

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from berth.engine.state.cluster import Cluster
 from berth.estimator.binpack import utilization
 from berth.estimator.holds import is_leaving, what_holds
+from berth.estimator.limits import limits_of, remaining
 from berth.estimator.pools import Pool
 from berth.estimator.savings.plan import Bounds, Step
 from berth.model.node import Node
@@ -22,12 +23,13 @@ class Fleet:
         self._cluster, self._now, self.bounds = cluster, now, bounds
         nodes = sorted(cluster.nodes, key=lambda node: node.name)
         self.prices = {node.name: prices.get(node.name, 0.0) for node in nodes}  # of the nodes that are left
-        self.pools = [pool for pool in pools if pool.group.price and not pool.group.failure and bounds.add_nodes]
+        self.pools = [pool for pool in pools if pool.price and not pool.group.failure and bounds.add_nodes]
         self.closed = bounds.closed | {node.name for node in nodes if not node.ready or is_leaving(node)}
         self.steps: list[Step] = []
         self.received: Counter[str] = Counter()  # pods, by node. No pod moves twice, so these nodes stay.
         self.added: dict[str, Pool] = {}
-        self._names_taken = frozenset(self.prices)
+        self._at_first = {node.name: node for node in nodes}
+        self._remaining = remaining(limits_of(cluster.objects(NodePool).values(), bounds.limits), nodes)
         self._pool_of = {member.name: pool for pool in pools for member in pool.members}
         self._growth: Counter[Pool] = Counter()
         self._node_pool_of = {node.name: name for node in nodes if (name := node.labels.get(NODE_POOL))}
@@ -51,7 +53,17 @@ class Fleet:
 
     def may_add(self, pool: Pool) -> int:
         """How many more nodes."""
-        return max(0, pool.group.max_size - len(pool.members) - pool.coming - self._growth[pool])
+        return 0 if pool.exceeds(self._remaining) else max(0, self._below_maximum(pool))
+
+    def objection_to(self, pools: Sequence[Pool]) -> str:
+        """Why one step may not add a node of each. They join while the nodes that they replace are still there."""
+        for pool, count in Counter(pools).items():
+            if count > self._below_maximum(pool):
+                return f"group {pool.name} would be above its maximum size"
+        for limit, left in self._remaining.items():
+            if sum(limit.taken_by(pool.template) for pool in pools) > max(left, 0):
+                return f"its replacement would be above the limit of {limit.resource}"
+        return ""
 
     def most_at_once(self, node: str) -> float:
         """How many nodes of this one's NodePool a step may drain."""
@@ -68,7 +80,7 @@ class Fleet:
 
     def new_names(self, count: int) -> list[str]:
         names = (f"new-{number}" for number in itertools.count(len(self.added)))
-        free = (name for name in names if name not in self._names_taken and name not in self.added)
+        free = (name for name in names if name not in self._at_first and name not in self.added)
         return list(itertools.islice(free, count))
 
     def record(self, step: Step) -> None:
@@ -77,12 +89,20 @@ class Fleet:
         for name, pool, price in step.add:
             self.prices[name], self.added[name] = price, pool
             self._growth[pool] += 1
-            self._node_pool_sizes[pool.template.labels.get(NODE_POOL, "")] += 1
+            self._count(pool.template, 1)
         for name in step.remove:
             del self.prices[name]
-            self._node_pool_sizes[self._node_pool_of.get(name, "")] -= 1
+            self._count(self._at_first[name], -1)
             if name in self._pool_of:
                 self._growth[self._pool_of[name]] -= 1
+
+    def _below_maximum(self, pool: Pool) -> int:
+        return pool.group.max_size - len(pool.members) - pool.coming - self._growth[pool]
+
+    def _count(self, node: Node, sign: int) -> None:
+        self._node_pool_sizes[node.labels.get(NODE_POOL, "")] += sign
+        for limit in self._remaining:
+            self._remaining[limit] -= sign * limit.taken_by(node)
 
     def _node_pool(self, node: str) -> NodePool | None:
         return self._cluster.objects(NodePool).get(self._node_pool_of.get(node, ""))

@@ -78,6 +78,7 @@ class _Packer:
         self._targets: list[Target] = []
         self._target_of: dict[int, Target] = {}  # by item
         self._may_add = np.array([fleet.may_add(pool) for pool in stock.pools])
+        self._weights = np.array([pool.weight for pool in stock.pools])
 
     def layout(self) -> Layout:
         stock = self._stock
@@ -113,7 +114,8 @@ class _Packer:
         name, pool = ("", stock.pools[bin_ - self._nodes]) if is_new else (stock.nodes[bin_], None)
         if is_new:
             self._may_add[bin_ - self._nodes] -= 1
-        self._targets.append(Target(bin_, name, pool, stock.prices[bin_], stock.free[bin_].copy(), self._marks(bin_)))
+        price = float(stock.prices[bin_])
+        self._targets.append(Target(bin_, name, pool, price, stock.free[bin_].copy(), self._marks(bin_)))
         return self._targets[-1]
 
     def _marks(self, bin_: int) -> list[Marks | None]:
@@ -133,7 +135,7 @@ class _Packer:
     def _top_up(self, target: Target) -> None:
         sizes, between = self._stock.sizes, self._inventory.crowding.between
         while True:
-            fitting = self._waiting & self._suits[self._class_of, target.bin]
+            fitting: Mask = self._waiting & self._suits[self._class_of, target.bin]
             for resource, free in enumerate(target.free):
                 fitting &= sizes[:, resource] <= free
             window = self._queue[fitting[self._queue]][:_WINDOW_TO_TOP_UP]
@@ -159,13 +161,15 @@ class _Packer:
         """The first item's own node, the last nodes of the queue, and the pools that a step could pay for."""
         stock, first = self._stock, queue[0]
         source = int(stock.sources[first])
-        takes_it = self._suits[self._class_of[first]] & (stock.sizes[first] <= stock.free).all(axis=1)
+        takes_it: Mask = self._suits[self._class_of[first]] & (stock.sizes[first] <= stock.free).all(axis=1)
         sources = stock.sources[queue[::-1]]
         others = sources[takes_it[sources] & (sources != source)]
         last = others[np.flatnonzero(np.diff(others, prepend=-1))][:_LAST_NODES_CONSIDERED]
         at_once = self._fleet.most_at_once(stock.nodes[source]) if self._style.window else 1
         affordable = stock.prices[self._nodes :] < at_once * stock.prices[source]
-        pools = np.flatnonzero(takes_it[self._nodes :] & affordable & (self._may_add > 0)) + self._nodes
+        usable = takes_it[self._nodes :] & (self._may_add > 0)
+        usable &= self._weights == self._weights[usable].max(initial=0)  # as Karpenter, whatever the others cost
+        pools = np.flatnonzero(usable & affordable) + self._nodes
         return np.concatenate([[source], last, pools]).astype(np.int32)
 
     def _try(self, bins: Ids, queue: Ids) -> _Trial:
@@ -225,9 +229,10 @@ class _Packer:
         stock, pools = self._stock, slice(self._nodes, None)
         holds = (stock.sizes[target.items].sum(axis=0) <= stock.free[pools]).all(axis=1) & (self._may_add > 0)
         holds &= self._suits[self._class_of[target.items], pools].all(axis=0) & (stock.prices[pools] < target.price)
+        holds &= self._weights == self._weights[target.bin - self._nodes]
         if holds.any():
             cheapest = int(np.where(holds, stock.prices[pools], np.inf).argmin())
             self._may_add[target.bin - self._nodes] += 1
             self._may_add[cheapest] -= 1
             target.bin, target.pool = self._nodes + cheapest, stock.pools[cheapest]
-            target.price = stock.prices[target.bin]
+            target.price = stock.pools[cheapest].price

@@ -18,6 +18,7 @@ class Bounds:
 
     max_moves: int | None = None
     headroom: float = 0.0  # the part of its CPU and of its memory that a node must have free after it has got pods
+    limits: Mapping[str, int] = field(default_factory=dict)  # the most that the cluster may have of a resource
     add_nodes: bool = True  # False: consolidation alone
     keep: Mapping[str, str] = field(default_factory=dict)  # by node: why it may not be removed. It may get pods.
     closed: frozenset[str] = frozenset()  # the nodes that may get no pod

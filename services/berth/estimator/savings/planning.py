@@ -90,7 +90,9 @@ class _Planner:
     def _best_layout(self) -> Layout | None:
         """None if no layout saves anything."""
         fleet, inventory = self._fleet, self._inventory
-        stock = Stock.of(inventory, fleet, {node for node in fleet.removable() if self._refusals[node] < _MOST_REFUSALS})
+        stock = Stock.of(
+            inventory, fleet, {node for node in fleet.removable() if self._refusals[node] < _MOST_REFUSALS}
+        )
         bound = relax(stock, stock.classes(inventory.by_filters)).price
         best, to_beat = None, LEAST_SAVING
         for style in _STYLES[: max(1, _ITEMS_TO_LAY_OUT // (len(stock.items) + 1))]:

@@ -46,7 +46,7 @@ class Stock:
             nodes=nodes,
             pools=pools,
             places=np.concatenate([np.array(places, np.int32), pool_places]),
-            prices=np.array([*fleet.prices.values(), *(pool.group.price for pool in pools)], float),
+            prices=np.array([*fleet.prices.values(), *(pool.price for pool in pools)], float),
             free=np.vstack([free, inventory.free_when_new[pool_places - len(inventory.nodes)]]).clip(0),
             staying=np.array([name not in removable for name in nodes], np.bool_),
             items=items,
@@ -70,12 +70,12 @@ def _worth_buying(inventory: Inventory, fleet: Fleet) -> list[Pool]:
     """Without those that suit no pod, or the same pods as another that has no less of anything and costs no more."""
     ample = len(inventory.items)  # a pool that can run out makes no other needless
     chosen: list[Pool] = []
-    rivals: dict[tuple[bytes, bytes], list[Floats]] = {}
-    for pool in sorted(fleet.pools, key=lambda pool: (pool.group.price, pool.name)):
+    rivals: dict[tuple[int, bytes, bytes], list[Floats]] = {}
+    for pool in sorted(fleet.pools, key=lambda pool: (pool.price, pool.name)):
         place = inventory.place_of_pool[pool]
         suits, free = inventory.within_zones.suits[:, place], inventory.free_when_new[place - len(inventory.nodes)]
         wider = inventory.within_ties.suits[:, place]
-        cheaper = rivals.setdefault((suits.tobytes(), wider.tobytes()), [])
+        cheaper = rivals.setdefault((pool.weight, suits.tobytes(), wider.tobytes()), [])
         if not (fleet.may_add(pool) and wider.any()) or any((other >= free).all() for other in cheaper):
             continue
         chosen.append(pool)
