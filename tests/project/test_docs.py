@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,40 +14,67 @@ import yaml
 from berth.manifests.assembly import assemble
 from tests.support.asking import read
 from tests.support.platform import Platform
-from tests.support.programs import free_port
+from tests.support.programs import eventually, free_port
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 GATES = re.compile(r"--fail-on|check")
+ASKS_THE_SERVER = re.compile(r"berth (status|why) .*--server")
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    """Puts the addresses of a running berth into an example."""
+@contextmanager
+def serving(folder):
+    """Gives a function that puts the addresses of a running berth into an example."""
     console = f"127.0.0.1:{free_port()}"
-    with Platform(tmp_path_factory.mktemp("docs"), "--console", console) as platform:
+    with Platform(folder, "--console", console) as platform:
         yield lambda text: text.replace("127.0.0.1:7070", platform.address).replace("127.0.0.1:7080", console)
 
 
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("docs")) as with_addresses:
+        yield with_addresses
+
+
+def run_command(command, expected):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(command, shell=True, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
+    pattern = "".join("(?:.*\n)*" if line == "..." else f"{re.escape(line)} *\n" for line in expected)
+    assert re.fullmatch(pattern, done.stdout), f"{command}\n{done.stdout}{done.stderr}"
+    assert done.returncode in (0, 1), done.stderr
+    assert done.returncode == bool(
+        re.search(r"fail: \d+ finding|[1-9]\d* unschedulable", done.stdout) and GATES.search(command)
+    )
+    return True
+
+
+def run_examples(page, with_addresses):
+    for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
+        command, *expected = with_addresses(example).splitlines()
+        if ASKS_THE_SERVER.match(command):  # which binds a moment after a change
+            eventually(partial(run_command, command, expected), ignoring=AssertionError)
+        else:
+            run_command(command, expected)
+    exec(with_addresses("\n".join(blocks(page, "python"))), {})
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "(?:console|python)")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if page != TUTORIAL and blocks(page, "(?:console|python)")],
+    ids=lambda page: page.name,
 )
 def test_commands_and_code(page, served):
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
-        command, *expected = served(example).splitlines()
-        done = subprocess.run(command, shell=True, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
-        pattern = "".join("(?:.*\n)*" if line == "..." else f"{re.escape(line)} *\n" for line in expected)
-        assert re.fullmatch(pattern, done.stdout), done.stdout + done.stderr
-        assert done.returncode in (0, 1), done.stderr
-        assert done.returncode == bool(
-            re.search(r"fail: \d+ finding|[1-9]\d* unschedulable", done.stdout) and GATES.search(command)
-        )
-    exec(served("\n".join(blocks(page, "python"))), {})
+    run_examples(page, served)
+
+
+def test_tutorial(tmp_path):
+    with serving(tmp_path) as with_addresses:
+        run_examples(TUTORIAL, with_addresses)
 
 
 def test_objects_are_valid():

@@ -14,6 +14,7 @@ import msgspec
 from berth.cli.options import Connection, connection_options, output_option
 from berth.cli.output import show
 from berth.cli.remote import as_json, calling
+from berth.cli.screen import plural
 from berth.cli.text import harmless
 from berth.client import Client
 from berth.manifests.assembly import assemble
@@ -58,7 +59,7 @@ def apply(files: tuple[Path, ...], namespace: str, **flags: Any) -> None:
         manifests = msgspec.json.encode(with_namespace(msgspec.json.decode(manifests), namespace))
     with _client(flags) as client:
         done = client.apply(manifests.decode())
-    click.echo(f"{done.applied} objects applied")
+    click.echo(f"{plural(done.applied, 'object')} applied")
     for warning in done.warnings:
         click.echo(f"warning: {harmless(warning)}", err=True)
 
