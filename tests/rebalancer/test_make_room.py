@@ -33,6 +33,8 @@ from tests.support.objects import (
     pod_json,
     policy_json,
     replicas_json,
+    spread,
+    taint,
 )
 
 SEEDS = range(int(os.environ.get("MAKE_ROOM_SEEDS", "40")))
@@ -161,6 +163,14 @@ def test_the_pod_that_repels_is_moved_and_the_one_that_attracts_is_not():
     running = [*replicas_json(1, "cache", on="a"), *replicas_json(1, "noisy", on="a"), *replicas_json(3, on="aaa")]
     plan = ask("rebalance", [*nodes, *running, pod_json("new", 2, affinity=apart("noisy") | near("cache")), MAKE_ROOM])
     assert moves(plan) == [("noisy-0", "a", "b")]
+
+
+def test_moves_must_lessen_the_skew_that_holds_a_pod_back():
+    nodes = [node_json("a", zone="x"), node_json("b", zone="x"), node_json("c", zone="y", taints=[taint("closed")])]
+    pending = pod_json("new", labels={"app": "web"}, topologySpreadConstraints=[spread()])
+    assert ask("rebalance", [*nodes, *replicas_json(3, on="aaa"), pending, MAKE_ROOM])["evictions"] == []
+    tolerant = replicas_json(3, on="aaa", tolerations=[taint("closed")])
+    assert [target for _, _, target in moves(ask("rebalance", [*nodes, *tolerant, pending, MAKE_ROOM]))] == ["c", "c"]
 
 
 def test_devices_that_claims_hold_are_freed_unless_the_claim_is_named():

@@ -23,7 +23,7 @@ from tests.support.objects import (
     spread,
     taint,
 )
-from tests.support.rebalancing import BOTH_KINDS, SPREAD, Rehearsal, random_rehearsal
+from tests.support.rebalancing import BOTH_KINDS, SPREAD, Rehearsal, random_rehearsal, with_pending_pods
 
 SEEDS = range(int(os.environ.get("REBALANCE_SEEDS", "50")))
 LOW = {"LowNodeUtilization": {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 60}}}
@@ -41,6 +41,14 @@ def test_random_clusters_and_policies_come_to_rest():
     histories = {seed: random_rehearsal(random.Random(seed)).until_rest() for seed in SEEDS}
     assert {seed: counts for seed, counts in histories.items() if counts[-1]} == {}
     assert sum(counts[0] > 0 for counts in histories.values()) > len(SEEDS) / 2
+
+
+def test_making_room_comes_to_rest_beside_any_other_strategies():
+    generators = {seed: random.Random(seed) for seed in SEEDS}
+    rehearsals = {seed: with_pending_pods(random_rehearsal(rng), rng) for seed, rng in generators.items()}
+    histories = {seed: rehearsal.until_rest() for seed, rehearsal in rehearsals.items()}
+    assert {seed: counts for seed, counts in histories.items() if counts[-1]} == {}
+    assert sum(rehearsal.helped > 0 for rehearsal in rehearsals.values()) > len(SEEDS) / 10
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -34,13 +34,18 @@ class Rehearsal:
     def __init__(self, others, pods, **question):
         self.others, self.question = others, question
         self.pods = {pod["metadata"]["name"]: pod for pod in pods}
+        self.helped = 0  # pending pods that moves have let run
         self._serial = itertools.count()
 
     def plan(self):
         return ask("rebalance", [*self.others, *self.pods.values()], **self.question)
 
     def step(self):
-        evictions = self.plan()["evictions"]
+        plan = self.plan()
+        evictions = plan["evictions"]
+        for reservation in plan.get("reservations", ()):
+            self._bind(self.pods[reservation["pod"].partition("/")[2]], reservation["node"])
+            self.helped += 1
         for eviction in evictions:
             self._replace(eviction["pod"].partition("/")[2], eviction["to"])
         if not all("nodeName" in pod["spec"] for pod in self.pods.values()):
@@ -83,6 +88,18 @@ def random_rehearsal(random):
     cool = telemetry_policy_json("cool", deschedule=("heat", "GreaterThan", 50))
     question = random.choice([{}] * 4 + [{"served": True, "other_schedulers": True}])  # then no pod is berth's
     return Rehearsal([*nodes, policy, heat, cool], pods, **question)
+
+
+def with_pending_pods(rehearsal, random):
+    """They are about as large as a node, and the policy makes room for them besides what it did."""
+    policy = next(found for found in rehearsal.others if found["kind"] == "DeschedulerPolicy")
+    policy["profiles"].append(policy_json({"MakeRoomForPending": {"maxMoves": 3}})["profiles"][0])
+    largest = max(int(found["status"]["allocatable"]["cpu"]) for found in rehearsal.others if found["kind"] == "Node")
+    count = random.randint(1, 2)
+    fields = random.choice([{}, {}, gang("large", count), {"topologySpreadConstraints": [spread("large")]}])
+    pending = replicas_json(count, "large", cpu=largest - random.choice([0, 0.5]), **fields)
+    rehearsal.pods |= {pod["metadata"]["name"]: pod for pod in pending}
+    return rehearsal
 
 
 def _random_node(random, name):

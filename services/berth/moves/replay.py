@@ -30,15 +30,18 @@ def replay(
     now: float,
     ask_extenders: AskExtenders = lambda _: None,
 ) -> Replayed | Refused:
-    """The evicted pods go, and then the pending pods and the replacements take their `targets`, which are by UID.
+    """The evicted pods go, and the pending pods and the replacements take their `targets`, which are by UID.
 
     If any is refused, nothing changes.
     """
+    # Unlike anti-affinity, a pod's spread constraints do not bind later pods, which could restore the skew behind it.
+    pending_go_last = has_hard_spread(pending)
+    turns = pending, [pod.replacement() for pod in evicted]
     with engine.cluster.what_if() as trial:
         for pod in evicted:
             engine.cluster.remove_pod(pod.uid)
         placed: list[list[Placed]] = []
-        for pods in (pending, [pod.replacement() for pod in evicted]):
+        for pods in reversed(turns) if pending_go_last else turns:
             options = Options(
                 hints=targets,
                 only_hints=True,
@@ -54,18 +57,9 @@ def replay(
                 if decision.node != targets[decision.pod.uid]:
                     return Refused(f"{decision.pod.key} would not go to {targets[decision.pod.uid]}")
                 placed[-1].append(decision)
-        if crowded_out := next((first for first in placed[0] if not _keeps_its_spread(first, engine, now)), None):
-            return Refused(f"the replacements would break the spread constraints of {crowded_out.pod.key}")
         trial.keep()
-    return Replayed(*placed)
+    return Replayed(*reversed(placed)) if pending_go_last else Replayed(*placed)
 
 
-def _keeps_its_spread(placed: Placed, engine: Engine, now: float) -> bool:
-    """Unlike anti-affinity, its constraints do not bind the replacements, which could restore the skew behind it."""
-    if not any(rule.hard for rule in placed.pod.shape.spread):
-        return True
-    with engine.cluster.what_if():
-        engine.cluster.remove_pod(placed.pod.uid)
-        blockers = engine.evaluate(placed.pod, now).blockers()
-    row = engine.cluster.nodes.rows[placed.node]
-    return not any(plugin.name == "PodTopologySpread" and rejection.nodes[row] for plugin, rejection in blockers)
+def has_hard_spread(pods: Sequence[Pod]) -> bool:
+    return any(rule.hard for pod in pods for rule in pod.shape.spread)

@@ -32,7 +32,7 @@ from berth.moves.effort import Exhausted
 from berth.moves.evictee import Evictee
 from berth.moves.movable import Permissions
 from berth.moves.needs import cheapest_slots
-from berth.moves.replay import AskExtenders, Refused, replay
+from berth.moves.replay import AskExtenders, Refused, has_hard_spread, replay
 
 _Line = tuple[Pod, ...]
 
@@ -224,19 +224,29 @@ class Search:
 
     def _accept(self) -> None:
         """The pods were placed one by one. A gang's rules, and those that later moves may have broken, come now."""
+        evictees = list(self._evictees)
+        # A pending pod was placed before the replacements, so it did not see them lessen the skew.
+        for evictee in self._evictees if has_hard_spread(self._pending) else ():
+            others = [other for other in evictees if other is not evictee]
+            if is_independent(evictee.pod, self._cluster) and not self._refusal_of(others):
+                evictees = others
+        if why := self._refusal_of(evictees):
+            self.obstacle = self.obstacle or why
+        else:
+            self.best, self._most_moves = Solution(evictees, dict(self._targets)), len(evictees) - 1
+
+    def _refusal_of(self, evictees: Sequence[Evictee]) -> str:
+        """Why it does not do to move just these, of the evictees so far, to their targets."""
         self._tools.effort.spend(len(self._targets))
-        evicted = [evictee.pod for evictee in self._evictees]
-        if in_vain := next((evictee for evictee in self._evictees if self._comes_back(evictee)), None):
-            self.obstacle = self.obstacle or f"{in_vain.pod.key} would only come back to {in_vain.node}"
-            return
+        if in_vain := next(filter(self._comes_back, evictees), None):
+            return f"{in_vain.pod.key} would only come back to {in_vain.node}"
+        evicted = [evictee.pod for evictee in evictees]
         with self._cluster.what_if():
             for uid in self._targets:
                 self._cluster.remove_pod(uid)
+            self._cluster.load(evictee.pod for evictee in self._evictees if evictee not in evictees)
             result = replay(self._engine, self._pending, evicted, self._targets, self._tools.now, self._ask_extenders)
-        if isinstance(result, Refused):
-            self.obstacle = self.obstacle or result.why
-        else:
-            self.best, self._most_moves = Solution(list(self._evictees), dict(self._targets)), len(evicted) - 1
+        return result.why if isinstance(result, Refused) else ""
 
     def _comes_back(self, evictee: Evictee) -> bool:
         """A pod may return to its node only to get other devices there, or because its gang restarts whole."""

@@ -3,6 +3,7 @@
 A gang that has enough members is first tried on what is free. If it does not fit, its state says what happens:
 
     AWAITING_VICTIMS  It has nominations, and some victims are still leaving. The nominations are renewed.
+    AWAITING_MOVES    The rebalancer has reserved nodes for it, and some pods that it moves are still on them.
     GATHERING         Nodes are reserved for it. It waits for their pods to end by themselves.
     DUE_TO_GATHER     It has waited long enough, and it is its turn. It reserves the nodes that it would fit if empty.
     RESTING           It holds nothing.
@@ -41,6 +42,7 @@ class GangState(Enum):
     DUE_TO_GATHER = auto()
     GATHERING = auto()
     AWAITING_VICTIMS = auto()
+    AWAITING_MOVES = auto()
 
 
 class GangPlacer:
@@ -96,8 +98,8 @@ class GangPlacer:
         fitting = f"only {len(trial.placed)} of the {self._needed} members that it needs fit"
         why = f"{first.message} gang {self._spec.name}: {fitting}."
         state = self._state()
-        if state is GangState.AWAITING_VICTIMS:
-            return [Unschedulable(member, why, reservation=self._renew(member)) for member in members]
+        if state in (GangState.AWAITING_VICTIMS, GangState.AWAITING_MOVES):
+            return [self._awaiting(member, state, why) for member in members]
 
         if options.preempt and self._spec.preempts:
             trial = trials.run("preemption", placer, keep=options.victims_leave)
@@ -117,6 +119,11 @@ class GangPlacer:
         if state is GangState.GATHERING:
             why += " Nodes are being reserved for it."
         return [Unschedulable(member, why, _ANY_TIME) for member in members]
+
+    def _awaiting(self, member: Pod, state: GangState, why: str) -> Unschedulable:
+        if state is GangState.AWAITING_MOVES:
+            return Unschedulable(member, f"{why} Pods are being moved to make way.", _ANY_TIME)
+        return Unschedulable(member, why, reservation=self._renew(member))
 
     def _try_what_is_free(self, members: list[Pod], trials: GangTrials) -> GangTrial:
         """The first members settle the domain for all, so it should be the one that takes most of them."""
@@ -146,6 +153,8 @@ class GangPlacer:
     def _state(self) -> GangState:
         if self._awaits_victims():
             return GangState.AWAITING_VICTIMS
+        if self._reservations.await_moves(self._pending):
+            return GangState.AWAITING_MOVES
         if self._spec.key in self._reservations.gathering:
             return GangState.GATHERING
         if self._reservations.gathering or self._placer.now < self._rests_until():

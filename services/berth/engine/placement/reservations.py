@@ -102,6 +102,10 @@ class Reservations(Tracker):
         residents, claims = self.cluster.residents, self.cluster.claims
         return [pod for pod in reservation.leaving if pod.uid in residents or claims.still_reserved_for(pod)]
 
+    def await_moves(self, pods: Iterable[Pod]) -> bool:
+        """Whether what is reserved for any of them will be free once the moved pods have left."""
+        return any(self.still_leaving(own) for own in map(self.own, pods) if own)
+
     def half_preempted(self, nomination: Reservation) -> str:
         """The name of a gang that is to go whole, of which some members have been deleted and others not yet.
 
