@@ -9,8 +9,8 @@ import grpc
 
 from berth.model.selectors import HOSTNAME, ZONE
 from tests.support.asking import ask
-from tests.support.control_plane import PODS
-from tests.support.objects import node_json, pod_json, policy_json, resource, spread, taint, workload_json
+from tests.support.control_plane import PODS, collection
+from tests.support.objects import GPU, gang, node_json, pod_json, policy_json, resource, spread, taint, workload_json
 from tests.support.platform import Platform, written
 from tests.support.programs import Redis, certificate, eventually
 from tests.support.rebalancing import BOTH_KINDS, SPREAD
@@ -21,8 +21,8 @@ OURS = {"schedulerName": "berth", "terminationGracePeriodSeconds": 0}
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 
 
-def evicting(cluster, tmp_path, strategies, *flags):
-    policy = written(tmp_path / "policy.json", policy_json(strategies))
+def evicting(cluster, tmp_path, strategies, *flags, evictor=None):
+    policy = written(tmp_path / "policy.json", policy_json(strategies, evictor))
     flags = "--kubeconfig", cluster.kubeconfig, "--policy", policy, "--evict", "--plan-seconds", "0.2", *flags
     return Platform(tmp_path, *flags)
 
@@ -108,3 +108,42 @@ def test_slow_and_refused_evictions_and_a_missing_replacement_hold_up_no_other_w
         eventually(lambda: asked["refusing"] > 1)  # so its reservation was released, and it is tried again
         assert (asked["slow"], asked["default"]) == (1, 2)
         assert "eviction failed" in berth.log.read_text()
+
+
+def test_the_room_that_moves_free_is_kept_for_the_gang_through_a_kill(cluster, tmp_path):
+    notebook = pod_json("", 1, extra={GPU: 1}, schedulerName="berth")  # which ends only when this test says so
+    cluster.create(*(node_json(name, extra={GPU: 8}) for name in "abc"))
+    cluster.create(workload_json("Deployment", "notebook", notebook, replicas=3))
+    workers = [pod_json(f"worker-{index}", extra={GPU: 8}, **gang("job", 2), **OURS) for index in range(2)]
+    precious = resource("scheduling.k8s.io/v1", "PriorityClass", "precious", value=100)  # no pod has it
+
+    def terminating():
+        return [pod["metadata"]["name"] for pod in cluster.items(PODS) if "deletionTimestamp" in pod["metadata"]]
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(cluster.controllers("deployment-controller", "replicaset-controller"))
+        evictor = {"priorityThreshold": {"name": "precious"}}
+        berth = stack.enter_context(evicting(cluster, tmp_path, {"MakeRoomForPending": {}}, evictor=evictor))
+        before = cluster.bound(3)
+        assert sorted(before.values()) == ["a", "b", "c"]
+        cluster.create(*workers)
+        eventually(lambda: berth.metric('berth_degraded{cause="rebalancer_policy"'))
+        cluster.create(precious)
+        stack.callback(cluster.call, "DELETE", f"{collection(precious)}/precious")
+
+        replaced = cluster.bound(5)
+        first, second = terminating()
+        (staying,) = before.keys() - {first, second}
+        assert {replaced[name] for name in replaced.keys() - before} == {before[staying]}
+        berth.children()["rebalancer"].kill()
+
+        # It would fit on either of the nodes that are being cleared, the more so once one is empty.
+        cluster.create(pod_json("latecomer", extra={GPU: 7}, **OURS))
+        assert cluster.condition("latecomer")[0] == "Unschedulable"
+        cluster.call("DELETE", f"{PODS}/{first}", {"gracePeriodSeconds": 0})
+        cluster.create(pod_json("tiny", **OURS))
+        eventually(lambda: "tiny" in cluster.homes())
+        cluster.call("DELETE", f"{PODS}/{second}", {"gracePeriodSeconds": 0})
+        after = cluster.bound(6)
+        assert {after.get("worker-0"), after.get("worker-1")} == {before[first], before[second]}
+        assert ("latecomer" in after, terminating()) == (False, [])

@@ -72,6 +72,9 @@
 {{- end }}
 
 {{- define "berth.rules.rebalancer" }}
+{{- if .rebalancer.policy }}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+{{- end }}
 {{- if and .rebalancer.evict (not .shadow) }}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

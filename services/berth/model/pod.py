@@ -153,6 +153,8 @@ class Pod(Object, frozen=True, kw_only=True):
     init_reasons: tuple[str, ...] = ()
     exit_codes: tuple[int, ...] = ()
     init_exit_codes: tuple[int, ...] = ()
+    ephemeral_reasons: tuple[str, ...] = ()
+    conditions: bytes = b""  # of a bound pod; `unpack_conditions` reads them
 
     @property
     def uid_as_claim_owner(self) -> str:
@@ -213,6 +215,7 @@ class Pod(Object, frozen=True, kw_only=True):
             phase="Pending",
             started=0.0,
             ready=False,
+            conditions=b"",
             terminating=False,
         )
 

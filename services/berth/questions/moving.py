@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from berth.controllers.admission import BUILT_IN_PRIORITIES
 from berth.engine.arrays import Mask
 from berth.engine.state.budgets import Disruptions
+from berth.manifests.reader import Reader
 from berth.model.decision import ExtenderResults
 from berth.model.errors import BadInput
 from berth.model.pod import Pod
@@ -24,8 +25,11 @@ from berth.questions.world import World
 def priorities_of(world: World) -> Mapping[str, int]:
     """By the name of the PriorityClass."""
     priorities = {pod.priority_class: pod.priority for pod in world.input.pods if pod.priority_class}
-    priorities |= {name: found.written.value for name, found in world.reader.found.get("PriorityClass", {}).items()}
-    return BUILT_IN_PRIORITIES | priorities
+    return BUILT_IN_PRIORITIES | priorities | written_priorities(world.reader)
+
+
+def written_priorities(reader: Reader) -> dict[str, int]:
+    return {name: found.written.value for name, found in reader.found.get("PriorityClass", {}).items()}
 
 
 def planned_moves(helped: Helped) -> list[PlannedMove]:

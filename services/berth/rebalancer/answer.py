@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from berth.model.errors import BadInput
 from berth.model.telemetry import TelemetryPolicy
 from berth.questions.answers import Eviction, KeptPod, PendingReservation, RebalanceAnswer
@@ -31,7 +33,13 @@ def _eviction(move: Move) -> Eviction:
     return Eviction(pod=move.pod.key, source=move.source, target=move.target, strategy=move.strategy, for_pod=for_pod)
 
 
-def plan_for(world: World, request: RebalanceRequest, restraints: Restraints | None = None) -> Plan:
+def plan_for(
+    world: World,
+    request: RebalanceRequest,
+    restraints: Restraints | None = None,
+    priorities: Mapping[str, int] | None = None,
+) -> Plan:
+    """`priorities` are of PriorityClasses that are not among the objects."""
     reader, ours = world.reader, world.engine.profiles.by_name
     if not (reader.policies or world.cluster.objects(TelemetryPolicy)):
         from_server = ", and the server told of no --policy" if request.served else ""
@@ -39,7 +47,7 @@ def plan_for(world: World, request: RebalanceRequest, restraints: Restraints | N
     inputs = PlanInputs(
         now=world.now,
         finished=[pod for pod in world.input.pods if pod.finished],
-        priorities=priorities_of(world),
+        priorities={**priorities_of(world), **(priorities or {})},
         is_ours=lambda pod: not request.served or pod.scheduler_name in ours,
         move_others=request.other_schedulers,
         ask_extenders=lambda pod: world.extender_results([pod if pod.pending else pod.replacement()]).get(pod.uid),

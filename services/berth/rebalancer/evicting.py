@@ -16,6 +16,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict, deque
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 from prometheus_client import Gauge
@@ -36,6 +37,8 @@ from berth.rebalancer.evictor import Evictor, as_step
 from berth.rebalancer.history import History
 from berth.rebalancer.in_flight import InFlight
 from berth.rebalancer.plan import Move
+from berth.rebalancer.policy import Policy, read_policy
+from berth.rebalancer.priority_classes import PriorityClasses
 from berth.rebalancer.restraints import Restraints, workload_sizes
 from berth.rebalancer.strategies import BALANCING
 from berth.rpc.settings import Settings
@@ -61,12 +64,15 @@ class Evicting:
         cluster: ClusterPort,
         events: EventQueue,
         history: History,
+        priority_classes: PriorityClasses,
     ) -> None:
         self._settings, self._view, self._actor, self._history = settings, view, actor, history
+        self._priority_classes = priority_classes
         self._in_flight = InFlight(settings.plan_seconds)
         self._evictor = Evictor(view, actor, cluster, events, history, self._in_flight)
         self._tasks: dict[str, asyncio.Task[None]] = {}  # by namespace
-        self._at_limit = Trouble(stops_scheduling=False)
+        self._at_limit, self._cannot_plan = Trouble(stops_scheduling=False), Trouble(stops_scheduling=False)
+        self._warned: tuple[str, ...] = ()
 
     async def run(self) -> None:
         try:
@@ -76,6 +82,7 @@ class Evicting:
                 await self.round()
         finally:
             self._report_limit(None)
+            self._cannot_plan.clear()
             for task in self._tasks.values():
                 task.cancel()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
@@ -83,17 +90,27 @@ class Evicting:
     async def round(self) -> None:
         self._forget_what_is_over()
         await self._history.save(self._actor, time.time())
-        restraints, started = self.restraints(), time.time()
         try:
-            groups = await asyncio.to_thread(self._plan, self._objects(), restraints)
+            priorities = await self._priority_classes.values((await self._policy()).priority_classes)
+            restraints, started = self.restraints(), time.time()
+            groups = await asyncio.to_thread(self._plan, self._objects(), restraints, priorities)
         except BadInput as error:
-            log.error("cannot plan: %s", error)
+            self._cannot_plan.report("rebalancer_policy", f"cannot plan: {error}")
             return
+        self._cannot_plan.clear()
         PLANNED.set(sum(map(len, groups)))
         self._report_limit(restraints)
         if groups and self._settings.evict and not self._view.replica.paused(EVICTIONS):
             _trace_plan(groups, started)
             await self._carry_out(groups)
+
+    async def _policy(self) -> Policy:
+        """The file may change at any time. Its warnings are logged when they do."""
+        policy = await asyncio.to_thread(read_policy, self._settings.policy) if self._settings.policy else Policy()
+        for warning in policy.warnings if policy.warnings != self._warned else ():
+            log.warning("%s", warning)
+        self._warned = policy.warnings
+        return policy
 
     def restraints(self) -> Restraints:
         replica = self._view.replica
@@ -119,7 +136,7 @@ class Evicting:
             for found in self._view.replica.contents()
         ]
 
-    def _plan(self, objects: list[Object], restraints: Restraints) -> list[list[Move]]:
+    def _plan(self, objects: list[Object], restraints: Restraints, priorities: Mapping[str, int]) -> list[list[Move]]:
         settings, reader = self._settings, Reader()
         reader.add_model(iter(objects), "the cluster")
         if settings.policy:
@@ -127,7 +144,7 @@ class Evicting:
         elif "TelemetryPolicy" not in reader.found:
             return []
         request = RebalanceRequest(served=True, other_schedulers=settings.other_schedulers)
-        return plan_for(World(reader, settings.config, call_extenders=True), request, restraints).moves
+        return plan_for(World(reader, settings.config, call_extenders=True), request, restraints, priorities).moves
 
     def _report_limit(self, restraints: Restraints | None) -> None:
         LIMITED.set(len(restraints.limited) if restraints else 0)

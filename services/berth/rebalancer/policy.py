@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from berth.manifests.reader import Reader
 from berth.model.errors import BadInput, suggestion
 from berth.model.selectors import Selector, parse_selector
 from berth.model.strict import convert
@@ -39,6 +41,19 @@ class Policy(NamedTuple):
     warnings: tuple[str, ...] = ()
     make_room: tuple[MakeRoomRules, ...] = ()
 
+    @property
+    def priority_classes(self) -> set[str]:
+        """Those that its thresholds name."""
+        evictors = self.evictor, *(step.evictor for step in self.steps), *(rules.evictor for rules in self.make_room)
+        return {evictor.priority_threshold.name for evictor in evictors} - {""}
+
+
+def read_policy(path: Path) -> Policy:
+    (reader := Reader()).read_path(path)
+    if not reader.policies:
+        raise BadInput("it holds no DeschedulerPolicy", str(path))
+    return parse_policy(*reader.policies[-1])
+
 
 def parse_policy(origin: str, document: Any) -> Policy:
     try:
@@ -51,6 +66,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
             for profile in written.profiles
             for step in _steps(profile, point)
         )
+        doubts = [doubt for step in steps for doubt in step.strategy.doubts(step.args)]
         evictors = [args_of(profile, EVICTOR, EvictorArgs) for profile in written.profiles]
         unused = {
             "gracePeriodSeconds has no effect: each pod gets its own": written.grace_period_seconds,
@@ -65,7 +81,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
             written.max_no_of_pods_to_evict_per_namespace,
             written.max_no_of_pods_to_evict_total,
             next(iter(evictors), EvictorArgs()),
-            tuple(warning for warning, value in unused.items() if value is not None),
+            (*(warning for warning, value in unused.items() if value is not None), *dict.fromkeys(doubts)),
             make_room_rules(written),
         )
     except BadInput as error:

@@ -41,7 +41,7 @@ REBALANCE = Question(
     help="""Plan the evictions that the DeschedulerPolicy among the objects asks for, each with a better node.
 
     \b
-    berth rebalance -f examples/cluster.yaml -f examples/policy.yaml
+    berth rebalance -f examples/scattered.yaml -f examples/policy.yaml
     """,
     request=RebalanceRequest,
     answer=RebalanceAnswer,

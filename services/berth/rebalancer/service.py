@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from berth.cluster.events import EventQueue
 from berth.cluster.kubernetes import Kubernetes
 from berth.cluster.opening import open_cluster
-from berth.manifests.reader import Reader
-from berth.model.errors import BadInput
+from berth.model.node import Node
 from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
@@ -23,9 +22,11 @@ from berth.questions.server_settings import ServerSettings
 from berth.rebalancer.collecting import collect
 from berth.rebalancer.evicting import Evicting
 from berth.rebalancer.history import History
-from berth.rebalancer.policy import parse_policy
+from berth.rebalancer.policy import read_policy
+from berth.rebalancer.priority_classes import PriorityClasses, from_api_server, from_watcher
+from berth.rebalancer.prometheus import Prometheus
 from berth.rebalancer.question import REBALANCE
-from berth.rebalancer.sources import MetricsApis, MetricSource, Prometheus
+from berth.rebalancer.sources import MetricsApis, MetricSource
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.rpc.settings import Settings
@@ -72,10 +73,7 @@ class Servicer(RebalancerServiceServicer):
 async def run(runtime: Runtime) -> None:
     settings = runtime.settings
     if settings.policy:  # so that a bad file stops the start, not a later plan
-        (reader := Reader()).read_path(settings.policy)
-        if not reader.policies:
-            raise BadInput("it holds no DeschedulerPolicy", str(settings.policy))
-        parse_policy(*reader.policies[-1])
+        read_policy(settings.policy)
     servicer = Servicer(settings)
     add_RebalancerServiceServicer_to_server(servicer, runtime.server)
     await runtime.start()
@@ -94,14 +92,19 @@ async def _stand_by(runtime: Runtime, servicer: Servicer) -> None:
         history = History(store, settings.balance_window_seconds)  # outlasts each term as leader
         async with open_cluster(runtime, lambda: view.replica.epoch) as cluster:
             events = EventQueue(cluster)
-            source: MetricSource = Prometheus(settings.metrics_source, session)
+            source: MetricSource = Prometheus(settings.metrics_source, session, lambda: view.replica.of(Node))
             if settings.metrics_source == "kubernetes" and isinstance(cluster, Kubernetes):
                 source = MetricsApis(cluster.api)
+            classes = PriorityClasses(
+                partial(from_api_server, cluster.api)
+                if isinstance(cluster, Kubernetes)
+                else partial(from_watcher, settings)
+            )
             load_aware = any("LoadAware" in profile.weights for profile in view.engine.profiles.by_name.values())
             always, labelled = (CPU_IN_USE, MEMORY_IN_USE) if load_aware else (), None if settings.shadow else cluster
 
             async def lead() -> None:
-                loops = [Evicting(settings, view, actor, cluster, events, history).run()]
+                loops = [Evicting(settings, view, actor, cluster, events, history, classes).run()]
                 if settings.metrics_source:
                     loops.append(collect(source, always, view.follower, actor, labelled, settings.plan_seconds))
                 await first_to_end(*loops)

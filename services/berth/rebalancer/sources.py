@@ -1,15 +1,12 @@
-"""Where node metrics come from."""
+"""What a source of node metrics is, and the one that reads Kubernetes' metrics APIs."""
 
 from __future__ import annotations
 
-import math
-import re
 import time
 from datetime import datetime
 from typing import Protocol
 from urllib.parse import quote
 
-import aiohttp
 import msgspec
 
 from berth.cluster.client import ApiClient
@@ -20,10 +17,6 @@ from berth.model.quantity import Quantity, millis
 from berth.model.telemetry import CPU_IN_USE, MEMORY_IN_USE, STALE_SECONDS
 from berth.model.wire.base import Metadata, Wire, seconds
 
-_METRIC_NAME = re.compile(r"[a-zA-Z_:][a-zA-Z0-9_:]*")
-_NODE_LABELS = "node", "nodename", "kubernetes_node", "instance"
-# From the kubelet's /metrics/resource.
-_KUBELET = {CPU_IN_USE: "rate(node_cpu_usage_seconds_total[2m])", MEMORY_IN_USE: "node_memory_working_set_bytes"}
 # To try when discovery fails.
 _RESOURCE_METRICS = ("metrics.k8s.io/v1beta1",)
 _CUSTOM_METRICS = ("custom.metrics.k8s.io/v1beta2", "custom.metrics.k8s.io/v1beta1")
@@ -32,45 +25,6 @@ _CUSTOM_METRICS = ("custom.metrics.k8s.io/v1beta2", "custom.metrics.k8s.io/v1bet
 class MetricSource(Protocol):
     async def read(self, metric: str) -> dict[str, float]:
         """The fresh values, by node. Raises Unavailable."""
-
-
-class _Sample(msgspec.Struct):
-    metric: dict[str, str]
-    value: tuple[float, str]
-
-
-class _Vector(msgspec.Struct):
-    result: list[_Sample]
-
-
-class _Queried(msgspec.Struct):
-    data: _Vector
-
-
-class Prometheus:
-    def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
-        self._url, self._session = f"{url.rstrip('/')}/api/v1/query", session
-
-    async def read(self, metric: str) -> dict[str, float]:
-        query = _KUBELET.get(metric, metric)
-        if metric not in _KUBELET and not _METRIC_NAME.fullmatch(metric):
-            raise Unavailable("it is not a metric's name; make a recording rule for an expression")
-        if metric != CPU_IN_USE:  # Prometheus itself would repeat a sample for five minutes
-            query = f"{query} and (time() - timestamp({query}) < {STALE_SECONDS / 2})"
-        try:
-            async with self._session.get(
-                self._url, params={"query": query}, timeout=aiohttp.ClientTimeout(total=5)
-            ) as response:
-                if response.status != 200:
-                    raise Unavailable(f"Prometheus answered {response.status}")
-                samples = msgspec.json.decode(await response.read(), type=_Queried).data.result
-            pairs = [
-                (next((sample.metric[key] for key in _NODE_LABELS if key in sample.metric), ""), float(sample.value[1]))
-                for sample in samples
-            ]
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise Unavailable(f"Prometheus: {error or type(error).__name__}") from None
-        return {re.sub(r":[0-9]+$", "", node): value for node, value in pairs if node and math.isfinite(value)}
 
 
 class _Item(Wire):

@@ -144,8 +144,7 @@ class ContainerStatus(Wire):
 
 
 class PodStatus(Wire):
-    unread = """observedGeneration message hostIP hostIPs podIP podIPs qosClass ephemeralContainerStatuses resize
-        volumeHealth"""
+    unread = "observedGeneration message hostIP hostIPs podIP podIPs qosClass resize volumeHealth"
 
     phase: Literal["", "Pending", "Running", "Succeeded", "Failed", "Unknown"] = ""
     reason: str = ""
@@ -154,6 +153,7 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[ClaimStatusJson, ...] = ()
     extended_resource_claim_status: ClaimStatusJson | None = None
     resources: Resources | None = None  # of the pod as a whole: what it runs with,

@@ -1,7 +1,7 @@
 """The descheduler's ten strategies. Each says what it objects to, and where would be better; none evaluates a fit."""
 
 from berth.moves.policy_schema import MAKE_ROOM
-from berth.rebalancer.strategies import anti_affinity, duplicates, lifecycle, node_rules, spread, utilization
+from berth.rebalancer.strategies import anti_affinity, duplicates, life_time, lifecycle, node_rules, spread, utilization
 from berth.rebalancer.strategies.base import Strategy
 
 STRATEGIES: dict[str, type[Strategy]] = {
@@ -15,7 +15,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
         anti_affinity.RemovePodsViolatingInterPodAntiAffinity,
         spread.RemovePodsViolatingTopologySpreadConstraint,
         lifecycle.RemovePodsHavingTooManyRestarts,
-        lifecycle.PodLifeTime,
+        life_time.PodLifeTime,
         lifecycle.RemoveFailedPods,
     )
 }

@@ -55,6 +55,11 @@ class Strategy(ABC):
         self._covers_all = scope.namespaces == Namespaces() and scope.label_selector is None
         self._namespaces, self._labels = scope.namespaces, optional_selector(scope.label_selector)
 
+    @staticmethod
+    def doubts(args: Any) -> list[str]:
+        """Warnings about arguments that are valid, but hardly meant."""
+        return []
+
     @abstractmethod
     def violations(self) -> Iterator[Violation]:
         """Each is acted on before the next is asked for."""

@@ -16,9 +16,11 @@ class StateArgs(Scoped, frozen=True):
     states: tuple[str, ...] = ()
     including_init_containers: bool = False
 
+    def states_of(self, pod: Pod) -> set[str]:
+        return {pod.phase, *pod.reasons, *(pod.init_reasons if self.including_init_containers else ())}
+
     def admit(self, pod: Pod) -> bool:
-        present = {pod.phase, *pod.reasons, *(pod.init_reasons if self.including_init_containers else ())}
-        return not self.states or not present.isdisjoint(self.states)
+        return not self.states or not self.states_of(pod).isdisjoint(self.states)
 
 
 class RestartArgs(StateArgs, frozen=True, kw_only=True):
@@ -33,23 +35,6 @@ class RemovePodsHavingTooManyRestarts(Strategy):
             restarts = pod.restarts + pod.init_restarts * self.args.including_init_containers
             if restarts >= self.args.pod_restart_threshold and self.args.admit(pod):
                 yield Violation(pod, node)
-
-
-class LifeTimeArgs(StateArgs, frozen=True, kw_only=True):
-    max_pod_life_time_seconds: Annotated[int, Meta(ge=0)]
-
-
-class PodLifeTime(Strategy):
-    Args = LifeTimeArgs
-
-    def violations(self) -> Iterator[Violation]:
-        born_by = self.context.now - self.args.max_pod_life_time_seconds
-        finished = [(pod, pod.node_name) for pod in self.context.finished if self.covers(pod)]
-        old = [
-            (pod, node) for pod, node in (*self.pods(), *finished) if 0 < pod.created < born_by and self.args.admit(pod)
-        ]
-        for pod, node in sorted(old, key=lambda entry: entry[0].created):
-            yield Violation(pod, node)
 
 
 class FailedArgs(Scoped, frozen=True):
