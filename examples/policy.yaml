@@ -10,4 +10,5 @@ profiles:
           targetThresholds: {cpu: 70}
     plugins:
       deschedule: {enabled: [RemovePodsViolatingNodeTaints]}
-      balance: {enabled: [LowNodeUtilization, RemovePodsViolatingTopologySpreadConstraint]}
+      balance:
+        enabled: [MakeRoomForPending, RemoveDuplicates, LowNodeUtilization, RemovePodsViolatingTopologySpreadConstraint]
