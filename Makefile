@@ -38,7 +38,7 @@ manifests: programs
 
 programs:
 	@tools/programs.sh redis-server valkey-server etcd kube-apiserver kube-scheduler kube-controller-manager kubectl \
-		buf helm docker-compose prometheus grpcurl openssl chromium
+		buf helm docker-compose prometheus grpcurl curl openssl chromium
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,47 +1,239 @@
-"""The console, in a real Chromium."""
+"""The console, in a real Chromium, under TLS. tests/kubernetes/test_console.py takes its servers away."""
 
+import base64
+import contextlib
+import re
+
+import grpc
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import page
-from tests.support.objects import group_json, node_json, pod_json, policy_json, taint
-from tests.support.platform import Platform, bound, written
-from tests.support.programs import free_port
+from tests.support.agreement import run_here
+from tests.support.browser import TOKENS, ServedConsole, chromium, column, sign_in, visit
+from tests.support.device_objects import class_json, gpu_node, running_with
+from tests.support.objects import GPU, gang, group_json, node_json, pod_json, replicas_json
+from tests.support.programs import eventually
+from tests.support.queues import queue_json
 
-MARKUP = "<img src=x onerror=document.title='run'>"
-TOKEN = "a-token-of-some-length"
+MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def test_it_shows_5000_nodes_and_markup_stays_text(tmp_path):
-    (tmp_path / "tokens").write_text(f"admin {TOKEN}")
-    address, policy = (
-        f"127.0.0.1:{free_port()}",
-        written(tmp_path / "policy", policy_json({"RemovePodsViolatingNodeTaints": {}})),
-    )
-    flags = ["--console", address, "--tokens", tmp_path / "tokens", "--policy", policy]
-    with Platform(tmp_path, *flags, token=TOKEN) as platform, page() as browser:
-        nodes = [node_json(f"n{i}", zone=["a", "b", MARKUP][i % 3]) for i in range(4999)]
-        stray = [node_json(MARKUP, zone=MARKUP, taints=[taint(MARKUP)]), pod_json("stray", on=MARKUP, owner="x")]
-        platform.client.apply([*nodes, *stray, group_json(MARKUP, 16), pod_json("web"), pod_json(MARKUP, 9)])
-        bound(platform.client, 2)
-        requests = []
-        browser.on("request", lambda request: requests.append(request.url))
-        browser.goto(f"http://{address}")
-        expect(browser.locator("#notice")).to_contain_text("give a valid token")
-        browser.fill("#token", TOKEN)
-        browser.click("#sign-in button")
-        expect(browser.locator("#figures")).to_contain_text("5,000")
-        expect(browser.locator("#zones h3").first).to_have_text(f"{MARKUP} (1667)")
-        browser.locator("#zones canvas").first.hover(position={"x": 2, "y": 2})
-        expect(browser.locator("#hover")).to_contain_text(f"{MARKUP}: CPU 2%")
-        expect(browser.locator("#reasons")).to_contain_text("4999 Insufficient cpu")
-        browser.click("#reasons button")
-        expect(browser.locator("#pod")).to_contain_text("5 less CPU fits")
-        browser.fill("#pod-name", "default/web")
-        browser.click("#find button")
-        expect(browser.locator("#pod")).to_contain_text("As recorded")
-        assert browser.locator("#pod .bar").count() > 6
-        for plan in ("estimate", "rebalance"):
-            browser.click(f"#ask-{plan}")
-            expect(browser.locator(f"#{plan} table").first).to_contain_text(MARKUP)
-        assert (browser.locator("img").count(), browser.title()) == (0, "berth")
-        assert all(amount.startswith(f"http://{address}/") for amount in requests)
+def cluster():
+    """400 nodes and 105 pending pods."""
+    down = node_json("down", zone="b")
+    down["status"]["conditions"][0]["status"] = "False"
+    return [
+        *(node_json(f"n{number}", zone="ab"[number % 2]) for number in range(395)),
+        down,
+        node_json("cordoned", zone="b", unschedulable=True),
+        node_json("plugin", zone="b", extra={GPU: 8}),
+        node_json(MARKUP, zone=MARKUP, labels={"note": MARKUP}),
+        *gpu_node("sliced", 4, zone="b"),
+        class_json(),
+        *running_with("infer", "sliced", "gpu-0"),
+        pod_json("filler", 4, on="n0"),
+        pod_json("half", 2, on="n300"),
+        pod_json("train", on="plugin", extra={GPU: 6}, labels={"berth.dev/queue": "vision"}),
+        queue_json("research", 8),
+        queue_json("vision", 4, parent="research"),
+        queue_json("speech", 4, parent="research"),
+        *replicas_json(102, "big", cpu=9),
+        pod_json(MARKUP, 1000),
+        *(pod_json(f"mpi-{number}", **gang("mpi", 3)) for number in range(2)),
+    ]
+
+
+@pytest.fixture(scope="module")
+def platform(tmp_path_factory):
+    with ServedConsole(tmp_path_factory.mktemp("console")) as running:
+        running.client.apply(cluster())
+        yield running
+
+
+@pytest.fixture(scope="module")
+def tab(platform):
+    with chromium() as browser, platform.page(browser) as page:
+        visit(page, "nodes")
+        sign_in(page, TOKENS["plan"])
+        yield page
+
+
+@pytest.fixture
+def page(tab):
+    """The tests share one tab, since opening one takes a second."""
+    yield tab
+    assert tab.locator("img").count() == 0
+
+
+@contextlib.contextmanager
+def applied(platform, *objects):
+    platform.client.apply(objects)
+    try:
+        yield
+    finally:
+        for obj in objects:
+            key = "/".join(filter(None, (obj["metadata"].get("namespace"), obj["metadata"]["name"])))
+            platform.client.delete(obj["kind"], key)
+
+
+def test_tokens_are_refused_changed_and_revoked_on_the_way_to_a_nodes_pods_and_devices(platform, page):
+    page.get_by_role("button", name="Sign out").click()
+    visit(page, "node/sliced")
+    sign_in(page, "a-token-that-is-wrong")
+    expect(page.get_by_role("alert")).to_have_text("That token is not valid.")
+    sign_in(page, f"“{TOKENS['read']}”")
+    expect(page.get_by_role("alert")).to_contain_text("A token cannot contain “")
+    sign_in(page, TOKENS["read"])
+    expect(page.locator("main")).to_contain_text("This needs a token with the scope plan")
+    page.get_by_role("button", name="Sign out (read)").click()
+    sign_in(page, TOKENS["admin"])
+    expect(column(page, "pods")).to_have_text(["default/infer"])
+    expect(column(page, "devices", 4)).to_have_text(["Allocated", "Free", "Free", "Free"])
+    expect(column(page, "devices", 5).first).to_have_text("default/infer")
+    platform.allow({"plan": TOKENS["plan"]})
+    try:
+        expect(page.get_by_role("alert")).to_have_text("Your token is no longer valid.")
+        assert "infer" not in page.content()
+        assert TOKENS["admin"] not in page.evaluate("JSON.stringify(sessionStorage)")
+    finally:
+        platform.allow(TOKENS)
+        eventually(lambda: platform.client.pause() == [], ignoring=grpc.RpcError)
+        visit(page, "nodes")
+        sign_in(page, TOKENS["plan"])
+
+
+def test_nodes_are_sorted_and_searched_by_keyboard_and_the_url_keeps_that(page):
+    visit(page, "nodes")
+    names = column(page, "nodes")
+    expect(page.get_by_role("button", name="and 300 more")).to_be_visible()
+    page.get_by_role("button", name="CPU").press("Enter")
+    expect(names.nth(1)).to_have_text("n300")
+    expect(names.first).to_have_text("n0")
+    page.keyboard.press("/")
+    page.keyboard.type("GPU")
+    expect(names).to_have_text(["plugin", "sliced"])
+    page.reload()
+    expect(column(page, "nodes", 7)).to_have_text(["75%6 of 8", "25%1 of 4"])
+    assert page.url.endswith("#/nodes?sort=-cpu&search=GPU")
+    visit(page, "nodes?sort=-state")
+    expect(column(page, "nodes", 2).first).to_have_text("not ready")
+    page.get_by_role("link", name="Cordoned 1").press("Enter")
+    expect(column(page, "nodes", 2)).to_have_text(["cordoned"])
+
+
+def words(text):
+    return set(re.findall(r"[a-z0-9]+", re.sub(r"(?<=\d),(?=\d{3})", "", text.lower())))
+
+
+@pytest.mark.parametrize(("pod", "reason"), [("default/mpi-0", "needs 3 members"), (f"default/{MARKUP}", "asks for 1")])
+def test_a_pod_has_all_that_berth_why_prints(platform, page, tmp_path, pod, reason):
+    visit(page, "nodes")
+    page.get_by_label("Why? A pod or workload").fill(pod)
+    page.keyboard.press("Enter")
+    (tmp_path / "token").write_text(TOKENS["read"])
+    flags = "--server", platform.address, "--ca-file", platform.authority, "--token-file", tmp_path / "token"
+    printed = run_here("why", pod, *flags).stdout
+    assert reason in printed
+    expect(page.locator(".why")).to_contain_text(reason)
+    assert words(printed) - words(page.locator("main").inner_text()) == {"now"}, "an answer has its age instead"
+
+
+def test_an_open_answer_has_its_age_and_follows_the_pod(platform, page):
+    def heading_a_minute_later():
+        """An answer rests for longer on a slow machine."""
+        page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 60)
+        return page.locator(".why h2").inner_text()
+
+    with applied(platform, pod_json("late", nodeSelector={"comes": "later"})):
+        visit(page, "why/default/late")
+        expect(page.locator(".why h2")).to_contain_text("default/late is pending")
+        expect(page.locator(".age")).to_contain_text(re.compile(r"As of \d+ s ago"))
+        with applied(platform, node_json("new", labels={"comes": "later"})):
+            eventually(lambda: "default/late is on new" in heading_a_minute_later(), 60)
+
+
+def test_every_pending_pod_is_reached_and_the_last_of_six_clicks_is_answered_in_view(page):
+    page.set_viewport_size({"width": 1100, "height": 500})
+    visit(page, "pending")
+    page.get_by_role("button", name="and 67 more").click()
+    pods = page.locator("#reasons a")
+    expect(pods).to_have_count(105)
+    for number in range(94, 100):
+        page.get_by_role("link", name=f"default/big-{number}").click()
+    assert page.evaluate("scrollY") > 500
+    expect(page.locator(".why h2")).to_contain_text("default/big-99 is pending")
+    expect(page.locator(".why h2")).to_be_in_viewport()
+    page.get_by_label("Search pods and reasons").fill("members")
+    expect(pods).to_have_text(["default/mpi-0", "default/mpi-1"])
+    page.set_viewport_size({"width": 1400, "height": 800})
+
+
+def test_a_busy_server_is_asked_again_and_a_gang_shows_its_members(page):
+    busy = {"code": "RESOURCE_EXHAUSTED", "message": "4 questions are being answered; try again"}
+    page.route("**/api/v1/gangs", lambda route: route.fulfill(status=429, json=busy), times=1)
+    visit(page, "gangs")
+    expect(column(page, "gangs", 5)).to_contain_text("needs 3 members")
+    page.get_by_role("link", name="default/mpi").click()
+    expect(column(page, "members")).to_have_text(["default/mpi-0", "default/mpi-1"])
+
+
+def test_plans_say_what_to_do_next_and_which_pods_cannot_run(platform, page):
+    visit(page, "rebalance")
+    expect(page.locator(".empty")).to_contain_text("give it to the rebalancer with --policy")
+    visit(page, "scale-up")
+    expect(page.locator(".empty")).to_contain_text("--node-groups")
+    with applied(platform, group_json("large", 64, "256Gi")):
+        expect(page.locator(".age")).to_contain_text("the cluster has changed since")
+        page.get_by_role("button", name="Ask again").click()
+        expect(column(page, "groups", 2)).to_have_text(["15"])  # seven pods each
+    expect(page.locator(".empty")).to_have_count(0)
+    expect(page.locator(".cause", has_text=MARKUP)).to_contain_text("Group large: Insufficient cpu")
+    expect(page.locator(".cause", has_text="default/mpi-1")).to_contain_text("needs 3 members")
+
+
+def test_queues_are_a_tree_which_a_search_keeps(page):
+    visit(page, "queues?search=vision")
+    expect(column(page, "queues")).to_have_text(["research", "vision"])
+    expect(column(page, "queues", 8)).to_have_text(["\N{EN DASH}", "2"])  # borrowed
+    assert [branch.locator("i").count() for branch in column(page, "queues").all()] == [0, 1]
+
+
+def contrasts(page, grid, *cells):
+    """How far the first cells of a heat map are from the background in brightness, on the screen."""
+    picture = base64.b64encode(grid.screenshot()).decode()
+    script = """async (grid, [picture, cells]) => {
+        const image = Object.assign(new Image(), { src: `data:image/png;base64,${picture}` });
+        await image.decode();
+        const pen = new OffscreenCanvas(image.width, image.height).getContext("2d");
+        pen.drawImage(image, 0, 0);
+        const side = (10 * image.width) / grid.viewBox.baseVal.width;
+        const brightness = (x, y) => pen.getImageData(x, y, 1, 1).data.slice(0, 3).reduce((sum, part) => sum + part, 0);
+        pen.fillStyle = getComputedStyle(grid.closest(".card")).backgroundColor;
+        pen.fillRect(0, 0, 1, 1);
+        const background = brightness(0, 0);
+        return cells.map((cell) => Math.abs(brightness((cell + 0.5) * side, side / 2) - background));
+    }"""
+    return grid.evaluate(script, [picture, cells])
+
+
+def test_status_shows_full_nodes_in_both_themes_and_5000_nodes(platform, page):
+    visit(page, "")
+    zone = page.locator(".zone", has_text="198 nodes").locator("svg")  # n0 is full, and the next is empty
+    for theme in ("dark", "light"):
+        page.emulate_media(color_scheme=theme)
+        full, empty = contrasts(page, zone, 0, 1)
+        assert full > 5 * empty > 0
+    expect(page.locator(".heat .cordoned, .heat .down")).to_have_count(2)
+    zone.hover(position={"x": 3, "y": 3})
+    expect(page.locator("#pointed")).to_contain_text("n0: CPU 100%")
+    expect(column(page, "pools", 3).last).to_have_text("201 1 cordoned1 not ready")
+    expect(column(page, "pending", 2).first).to_have_text("102")
+    names = [f"more-{number}" for number in range(4600)]
+    page.route("**/api/v1/status", lambda route: route.abort())  # which would take longer than all the rest
+    try:
+        platform.client.apply([node_json(name, zone="c") for name in names])
+        expect(page.locator(".zone h3").last).to_have_text("c4,600 nodes")
+        page.get_by_role("link", name="5,000").click()
+        expect(page.get_by_role("button", name="and 4,900 more")).to_be_visible()
+    finally:
+        platform.client.delete("Node", *names)

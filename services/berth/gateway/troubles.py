@@ -17,7 +17,7 @@ from berth.v1.worker_pb2 import Cause, GetTroublesResponse, StatusResponse
 
 _PATIENCE_SECONDS = 3
 _REASONS = {"berth_cannot_schedule": "CannotSchedule", "berth_degraded": "Degraded"}
-_SHOWN_BY_THE_OBJECTS = "paused", "unreadable_"
+_SHOWN_BY_THE_OBJECTS = "paused", "unreadable_", "waiting_gang"
 
 
 async def get_troubles(runtime: Runtime) -> bytes:

@@ -59,7 +59,8 @@ class TimedFollower(LogFollower):
         """None while the copy is current."""
         now = time.time()
         since = min(self._confirmed_at, self._watcher_seen_at) if self._heartbeat else self._confirmed_at
-        if not self.has_loaded or now > self._confirmed_at + _REDIS_PATIENCE_SECONDS:
+        is_late = now > self._confirmed_at + _REDIS_PATIENCE_SECONDS
+        if not self.has_loaded or is_late or self._problem == _SILENT_REDIS:
             return Staleness(now - since, self._problem or (_SILENT_REDIS if self.current else _LOADING))
         if self._heartbeat and self._heartbeat.problem:
             return Staleness(now - since, f"the watcher has lost the API server ({self._heartbeat.problem})")

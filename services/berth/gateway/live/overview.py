@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -11,20 +12,19 @@ from msgspec import Struct
 from berth.gateway.live.gpus import PublishedGpus
 from berth.model.controls import ACTIONS
 from berth.model.devices import ResourceSlice
-from berth.model.groups import POOL_LABELS
+from berth.model.groups import POOL_LABELS, NodeGroup
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import CPU, MEMORY, PODS, Pod
 from berth.model.resource_claims import ResourceClaim
-from berth.model.selectors import ZONE
+from berth.model.well_known import instance_type_of, zone_of
 from berth.questions.gpus import is_gpu
 from berth.questions.node_health import why_unavailable
 from berth.store.replica import Listener, Replica
 
-KINDS = Node, ResourceSlice, ResourceClaim
+KINDS = Node, NodeGroup, ResourceSlice, ResourceClaim
 
 _SECONDS_OF_RATE = 60
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class NodeRow(Struct, kw_only=True):
@@ -32,7 +32,7 @@ class NodeRow(Struct, kw_only=True):
 
     name: str
     zone: str
-    pool: str  # by its labels; or else its instance type
+    pool: str  # its NodeGroup; or else by its labels
     states: list[str]  # why it takes no pods, the gravest first
     cpu: tuple[float, float]
     memory: tuple[int, int]
@@ -58,6 +58,8 @@ class Overview(Listener):
 
     def reset(self, replica: Replica) -> None:
         self.replica = replica
+        self._counting_since = time.monotonic()
+        self._pools: dict[str, str] = {}  # by node, once worked out
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._pending: dict[str, Pod] = {}
         self._gpus = PublishedGpus(replica.of(ResourceSlice).values())
@@ -67,6 +69,10 @@ class Overview(Listener):
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old, ResourceSlice | None) and isinstance(new, ResourceSlice | None):
             self._gpus.slice_changed(old, new)
+        elif isinstance(old or new, NodeGroup):
+            self._pools.clear()
+        elif isinstance(old, Node):
+            self._pools.pop(old.name, None)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod, sign in ((old, -1), (new, 1)):
@@ -94,6 +100,7 @@ class Overview(Listener):
             "assumed": len(replica.assumptions),
             "pending": len(self._pending) - len(replica.assumptions),
             "binds": [self._binds[second] for second in range(now - _SECONDS_OF_RATE, now)],
+            "countedSeconds": min(_SECONDS_OF_RATE, int(time.monotonic() - self._counting_since)),
             "paused": [action for action in ACTIONS if replica.paused(action)],
         }
 
@@ -109,14 +116,21 @@ class Overview(Listener):
         states = why_unavailable(node), "cordoned" if node.cordoned else ""
         return NodeRow(
             name=node.name,
-            zone=node.labels.get(ZONE, ""),
-            pool=next((node.labels[key] for key in (*POOL_LABELS, _INSTANCE_TYPE) if key in node.labels), ""),
+            zone=zone_of(node),
+            pool=self._pool_of(node),
             states=list(dict.fromkeys(filter(None, states))),
             cpu=(used[CPU] / 1000, allocatable.get(CPU, 0) / 1000),
             memory=(used[MEMORY], allocatable.get(MEMORY, 0)),
             pods=(used[PODS], allocatable.get(PODS, 0)),
             gpus=(held_gpus + sum(used[resource] for resource in plugin_gpus), gpus),
         )
+
+    def _pool_of(self, node: Node) -> str:
+        if node.name not in self._pools:
+            groups = (group.name for _, group in sorted(self.replica.of(NodeGroup).items()) if group.owns(node))
+            labelled = (node.labels[key] for key in POOL_LABELS if key in node.labels)
+            self._pools[node.name] = next(chain(groups, labelled), instance_type_of(node))
+        return self._pools[node.name]
 
     def pending(self, *, most_reasons: int, most_pods: int, search: str = "") -> PendingList:
         """The commonest reasons first. Each word of `search` must be in a pod's name or in its reason."""

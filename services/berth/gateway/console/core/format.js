@@ -1,0 +1,50 @@
+// Numbers, amounts and times, for people.
+
+const BINARY_SUFFIXES = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+const DECIMAL_EXPONENTS = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
+
+const formats = (options) => new Intl.NumberFormat("en", options).format;
+// Rounded down, so that what is said to be free is.
+const [whole, tenths, thousandths] = [0, 1, 3].map((maximumFractionDigits) =>
+  formats({ maximumFractionDigits, roundingMode: "trunc" }),
+);
+
+export const number = (amount) => (amount >= 100 ? whole : amount >= 10 ? tenths : thousandths)(amount);
+export const price = formats({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const sum = (amounts) => amounts.reduce((total, amount) => total + amount, 0);
+export const share = (part, total) => (total ? part / total : 0);
+export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
+
+/** Only what is full is 100%. */
+export const percent = (fraction) =>
+  `${fraction < 1 ? Math.min(99, Math.round(100 * fraction)) : Math.round(100 * fraction)}%`;
+
+export function bytes(amount) {
+  const power = Math.max(
+    0,
+    BINARY_SUFFIXES.findLastIndex((_, index) => amount >= 1024 ** index),
+  );
+  const scaled = amount / 1024 ** power;
+  return (scaled >= 100 ? whole : tenths)(scaled) + BINARY_SUFFIXES[power];
+}
+
+/** The value of a Kubernetes quantity, such as 500m or 2Gi. Zero if there is none. */
+export function quantity(text = "0") {
+  const [, digits, suffix] = text.match(/^(.*?)([a-zA-Z]*)$/);
+  const power = BINARY_SUFFIXES.indexOf(suffix);
+  return Number(digits) * (power >= 0 ? 1024 ** power : 10 ** DECIMAL_EXPONENTS[suffix]);
+}
+
+export function ago(time) {
+  const seconds = Math.max(0, Math.floor((Date.now() - time) / 1000));
+  if (seconds < 120) return `${seconds} s ago`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min ago` : `${Math.floor(seconds / 3600)} h ago`;
+}
+
+/** In the browser's time zone, with the date unless it is today's. */
+export function clock(time) {
+  const date = new Date(time);
+  const day = date.toDateString() === new Date().toDateString() ? "" : `${date.toLocaleDateString("sv")} `;
+  return day + date.toLocaleTimeString("en-GB", { timeStyle: "long" });
+}
