@@ -19,6 +19,7 @@ from berth.estimator.holds import pods_to_move
 from berth.model.decision import ExtenderResults, Placed
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.storage import StorageClass, VolumeClaim
 
 
 class Drained(NamedTuple):
@@ -51,6 +52,15 @@ def remove_node(cluster: Cluster, node: str) -> None:
     cluster.delete(Node, node)
 
 
+def renew_ephemeral_claims(cluster: Cluster, pod: Pod) -> None:
+    """An ephemeral volume goes with its pod. If its class does not wait for the pod, the next is taken to be alike."""
+    for key in (f"{pod.namespace}/{claim.name}" for claim in pod.claims if claim.ephemeral):
+        old = cluster.objects(VolumeClaim).get(key)
+        storage_class = cluster.objects(StorageClass).get(old.storage_class) if old else None
+        if old and storage_class and storage_class.waits_for_pod:
+            cluster.apply(replace(old, uid="", volume="", bound=False, selected_node=""))
+
+
 class Mover:
     """Extenders are asked only about the nodes that were there at first. A planned node is taken to pass them."""
 
@@ -61,17 +71,23 @@ class Mover:
 
     def move(self, pod: Pod, allowed: Mask, choose: Choose) -> Placed | None:
         """If no allowed node takes the pod, it stays."""
-        results = self._extender_results(pod, allowed)
-        binpacker = Binpacker(self._engine, self._now, results) if results else self._without_extenders
-        return binpacker.relocate(pod, allowed, choose)
+        with self._engine.cluster.what_if() as trial:
+            renew_ephemeral_claims(self._engine.cluster, pod)
+            results = self._extender_results(pod, allowed)
+            binpacker = Binpacker(self._engine, self._now, results) if results else self._without_extenders
+            if placed := binpacker.relocate(pod, allowed, choose):
+                trial.keep()
+        return placed
 
     def why_not(self, pod: Pod, among: Among) -> str:
         """The scheduler's message about the pod's replacement. Empty if a node takes it."""
         allowed = self._engine.cluster.nodes.all
         for nodes in among.values():
             allowed = allowed & nodes
-        options = Options(extender_results=self._extender_results(pod, allowed), preempt=False, take_reservations=False)
         with self._engine.cluster.what_if():
+            renew_ephemeral_claims(self._engine.cluster, pod)
+            results = self._extender_results(pod, allowed)
+            options = Options(extender_results=results, preempt=False, take_reservations=False)
             refusal = self._engine.placer(self._now, options).relocate([pod], among).refusal
         return refusal.message.partition(" preemption: ")[0] if refusal else ""
 

@@ -8,6 +8,7 @@ from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.budgets import Disruptions, budgets_of
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.resident import Resident
+from berth.model.draining import TAINT_KEY
 from berth.model.node import Node
 from berth.model.node_pools import DisruptionReason, NodePool
 from berth.model.pod import Pod
@@ -15,7 +16,7 @@ from berth.model.pod import Pod
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"
-_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"
+_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", TAINT_KEY
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
 
 
@@ -31,7 +32,7 @@ def what_holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: fl
 
 
 def is_leaving(node: Node) -> bool:
-    """Whether it is being deleted, or an autoscaler has begun to drain it."""
+    """Whether it is being deleted, or an autoscaler or berth has begun to drain it."""
     return node.terminating or any(taint.key in _BEING_DRAINED for taint in node.taints)
 
 
@@ -89,7 +90,7 @@ def _why_not_evicted(pod: Pod, cluster: Cluster) -> str:
         return ""
     if pod.owner is None:
         return f"{pod.key} has no controller to make it again"
-    if pod.local_storage:
+    if pod.local_storage and not pod.local_storage_in_memory:
         return f'{pod.key} has local storage, and lacks {_SAFE_TO_EVICT}: "true"'
     if pod.namespace == "kube-system" and not budgets_of(pod, cluster):
         return f"{pod.key} is a system pod with no PodDisruptionBudget"

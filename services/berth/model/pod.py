@@ -146,6 +146,7 @@ class Pod(Object, frozen=True, kw_only=True):
     # What only eviction cares about.
     ready: bool = False
     local_storage: bool = False
+    local_storage_in_memory: bool = False  # all of it
     mirror: bool = False
     restarts: int = 0
     init_restarts: int = 0

@@ -33,8 +33,7 @@ def _savings(answer: SavingsAnswer, screen: Screen) -> None:
     ]
     screen.table(["step", "add", "moves", "remove", "saves a month"], rows, _ROWS_SHOWN)
     # A node that takes pods needs no attention, so those that something holds come first, and of them the dearest.
-    targets = {move.target for step in steps for move in step.moves}
-    kept = sorted(answer.kept, key=lambda kept: (kept.node in targets and "it takes" in kept.why, -kept.price_per_hour))
+    kept = sorted(answer.kept, key=lambda kept: (kept.why.startswith("it takes "), -kept.price_per_hour))
     screen.table(
         ["stays", "a month", "why"],
         [[node.node, _monthly(node.price_per_hour), node.why] for node in kept],

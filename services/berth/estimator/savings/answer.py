@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from berth.engine.placement.options import Options
 from berth.estimator.catalog.prices import Prices, Rates
 from berth.estimator.estimating import extender_filters, groups_from_files
+from berth.estimator.limits import limits_of, remaining
 from berth.estimator.pools import Pool
 from berth.estimator.savings.plan import AddedNode, Bounds, Step
 from berth.estimator.savings.planning import plan_savings
@@ -40,6 +42,7 @@ def savings(world: World, request: SavingsRequest) -> SavingsAnswer:
     bounds = Bounds(
         max_moves=request.max_moves, headroom=headroom, limits=amounts(request.limits), keep=_unmanaged(world, pools)
     )
+    world.warnings += _limits_reached(world, pools, bounds)
     with extender_filters(world) as extenders:
         plan = plan_savings(world.engine, pools, prices, world.now, bounds, extenders)
     return SavingsAnswer(
@@ -82,6 +85,15 @@ def _unmanaged(world: World, pools: list[Pool]) -> dict[str, str]:
         return {}
     members = {member.name for pool in pools for member in pool.members}
     return {name: "it is in no node group or NodePool" for name in world.cluster.nodes.names if name not in members}
+
+
+def _limits_reached(world: World, pools: list[Pool], bounds: Bounds) -> Iterator[str]:
+    limits = limits_of(world.cluster.objects(NodePool).values(), bounds.limits)
+    for limit, left in remaining(limits, list(world.cluster.nodes)).items():
+        taken = [amount for pool in pools if pool.headroom and (amount := limit.taken_by(pool.template))]
+        if taken and min(taken) > left:
+            whose = f"NodePool {limit.node_pool}" if limit.node_pool else "the cluster"
+            yield f"{whose} is at its limit of {limit.resource}, so a node can be replaced only once others have gone"
 
 
 def _step(step: Step) -> SavingsStep:

@@ -29,8 +29,14 @@ class Crowding:
         self._ids: dict[Hashable, int] = {}
         self._weights: list[float] = []  # by rule: 1 over the most pods that it lets onto a node
         self._counting: SelectorIndex[int] = SelectorIndex(cluster.namespace_labels)
+        self._marks: dict[str, Marks | None] = {}  # by UID
         for pod in pods:
             self._rules_of(pod)
+
+    def marks_of(self, pod: Pod) -> Marks | None:
+        if pod.uid not in self._marks:
+            self._marks[pod.uid] = self.marks([pod])
+        return self._marks[pod.uid]
 
     def marks(self, pods: Sequence[Pod]) -> Marks | None:
         """Of pods that share a node. None if no rule is about them."""

@@ -75,8 +75,9 @@ class Fleet:
 
     def budget_allows(self, nodes: Sequence[str]) -> bool:
         """Whether one step may drain them all."""
-        counts = Counter(map(self._node_pool_of.get, nodes))
-        return all(counts[self._node_pool_of.get(node)] <= self.most_at_once(node) for node in nodes)
+        node_pools = list(map(self._node_pool_of.get, nodes))
+        samples = dict(zip(node_pools, nodes, strict=True))
+        return all(node_pools.count(name) <= self.most_at_once(node) for name, node in samples.items())
 
     def new_names(self, count: int) -> list[str]:
         names = (f"new-{number}" for number in itertools.count(len(self.added)))

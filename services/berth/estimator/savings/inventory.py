@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from berth.engine.arrays import Floats, Ids, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
+from berth.estimator.draining import renew_ephemeral_claims
 from berth.estimator.holds import pods_to_move
 from berth.estimator.offers import probe_name
 from berth.estimator.savings.crowding import Crowding, Marks
@@ -70,7 +71,7 @@ class Inventory:
 
     def marks_on(self, node: str) -> list[Marks | None]:
         residents = self._cluster.residents_on(node)
-        return [marks for resident in residents if (marks := self.crowding.marks([resident.pod]))]
+        return [marks for resident in residents if (marks := self.crowding.marks_of(resident.pod))]
 
     def _size(self, item: list[Pod]) -> list[int]:
         return [len(item), *(sum(pod.demand.of(resource) for pod in item) for resource in self.resources[1:])]
@@ -97,7 +98,7 @@ class Inventory:
         known: dict[Hashable, int] = {}
         classes, of_item = _Interned(len(self._rows)), []
         for wide, source, tied in zip(self.by_filters.of_item.tolist(), self.sources.tolist(), ties, strict=True):
-            own = frozenset((key, int(domains[key][source])) for key in tied & keys)
+            own = frozenset((key, int(domains[key][source])) for key in tied & keys if domains[key][source])
             if (wide, own) not in known:
                 masks = [self.by_filters.suits[wide], *(domains[key] == domain for key, domain in own)]
                 known[wide, own] = classes.id_of(np.logical_and.reduce(masks))
@@ -139,6 +140,7 @@ def _suitable_when_empty(engine: Engine, pod: Pod, now: float) -> Mask:
     cluster = engine.cluster
     with cluster.what_if():
         cluster.remove_pod(pod.uid)
+        renew_ephemeral_claims(cluster, pod)
         try:
             blockers = engine.evaluate(pod, now).blockers()
         except PluginFailed:

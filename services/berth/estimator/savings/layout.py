@@ -8,7 +8,6 @@ first item in the queue gets the bin that holds the most worth for its price: a 
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,13 +42,10 @@ class Target:
     pool: Pool | None
     price: float
     free: Floats
-    marks: list[Marks | None]  # of the pods that are there already
     items: list[int] = field(default_factory=list)
 
 
-class Layout(NamedTuple):
-    targets: dict[str, dict[str, Target]]  # by node that goes, and by the UID of each of its pods
-    staying: set[str]
+Layout = dict[str, dict[str, Target]]  # by node that goes, and by the UID of each of its pods
 
 
 class _Trial(NamedTuple):
@@ -82,18 +78,19 @@ class _Packer:
 
     def layout(self) -> Layout:
         stock = self._stock
-        for node in np.flatnonzero(self._staying & (stock.free[: self._nodes, 0] >= 1)).tolist():
+        least = stock.sizes[self._waiting].min(axis=0, initial=np.inf)
+        for node in np.flatnonzero(self._staying & (least <= stock.free[: self._nodes]).all(axis=1)).tolist():
             self._top_up(self._open(node))
         while len(queue := self._queue[self._waiting[self._queue]]):
             self._serve_first(queue)
         for target in self._targets:
             if target.pool and target.items:
                 self._shrink(target)
-        targets: dict[str, dict[str, Target]] = {stock.nodes[node]: {} for node in np.flatnonzero(~self._staying)}
+        targets: Layout = {stock.nodes[node]: {} for node in np.flatnonzero(~self._staying)}
         for item, target in self._target_of.items():
             pods = self._inventory.items[stock.items[item]]
             targets[stock.nodes[stock.sources[item]]] |= {pod.uid: target for pod in pods}
-        return Layout(targets, set(stock.nodes) - targets.keys())
+        return targets
 
     def _items_in_order(self) -> Ids:
         """By what their nodes waste for each move. A node that is beyond the moves that are left stays."""
@@ -115,7 +112,7 @@ class _Packer:
         if is_new:
             self._may_add[bin_ - self._nodes] -= 1
         price = float(stock.prices[bin_])
-        self._targets.append(Target(bin_, name, pool, price, stock.free[bin_].copy(), self._marks(bin_)))
+        self._targets.append(Target(bin_, name, pool, price, stock.free[bin_].copy()))
         return self._targets[-1]
 
     def _marks(self, bin_: int) -> list[Marks | None]:
@@ -135,14 +132,14 @@ class _Packer:
     def _top_up(self, target: Target) -> None:
         sizes, between = self._stock.sizes, self._inventory.crowding.between
         while True:
-            fitting: Mask = self._waiting & self._suits[self._class_of, target.bin]
+            queue = self._queue[self._waiting[self._queue]]
             for resource, free in enumerate(target.free):
-                fitting &= sizes[:, resource] <= free
-            window = self._queue[fitting[self._queue]][:_WINDOW_TO_TOP_UP]
+                queue = queue[sizes[queue, resource] <= free]
+            window = queue[self._suits[self._class_of[queue], target.bin]][:_WINDOW_TO_TOP_UP]
             if not len(window):
                 return
             marks = self._marks_of(window)
-            crowded = between([*target.marks, *self._marks_of(target.items)], marks).sum(axis=0)
+            crowded = between([*self._marks(target.bin), *self._marks_of(target.items)], marks).sum(axis=0)
             taken = fill(target.free[None], sizes[window], crowded[None], between(marks, marks), with_the_first=True)[0]
             if not taken.any():
                 return
@@ -161,7 +158,7 @@ class _Packer:
         """The first item's own node, the last nodes of the queue, and the pools that a step could pay for."""
         stock, first = self._stock, queue[0]
         source = int(stock.sources[first])
-        takes_it: Mask = self._suits[self._class_of[first]] & (stock.sizes[first] <= stock.free).all(axis=1)
+        takes_it = self._suits[self._class_of[first]] & (stock.sizes[first] <= stock.free).all(axis=1)
         sources = stock.sources[queue[::-1]]
         others = sources[takes_it[sources] & (sources != source)]
         last = others[np.flatnonzero(np.diff(others, prepend=-1))][:_LAST_NODES_CONSIDERED]
@@ -175,14 +172,13 @@ class _Packer:
     def _try(self, bins: Ids, queue: Ids) -> _Trial:
         stock, between = self._stock, self._inventory.crowding.between
         suits = self._suits[:, bins]
-        window = queue[suits.any(axis=1)[self._class_of[queue]]][:_LARGEST_WINDOW]
+        window = queue[np.take(suits.any(axis=1), self._class_of[queue])][:_LARGEST_WINDOW]
         offered = suits[self._class_of[window]].T & (stock.sources[window] != bins[:, None])
         in_reach = np.ones_like(offered)
         for resource in range(stock.sizes.shape[1]):
             ahead = (offered * stock.sizes[window, resource]).cumsum(axis=1)
-            in_reach &= (ahead <= self._style.window * stock.free[bins, resource, None]) | (
-                stock.free[bins, resource, None] == 0
-            )
+            free = stock.free[bins, resource, None]
+            in_reach &= (ahead <= self._style.window * free) | (free == 0)
         offered &= in_reach | (stock.sources[window] == stock.sources[queue[0]])
         needed = offered.any(axis=0)
         needed[0] = True
@@ -216,12 +212,12 @@ class _Packer:
         self._staying[node] = True
         items = np.flatnonzero(self._stock.sources == node)
         self._waiting[items] = False
-        freed = Counter[Target]()
+        freed: dict[Target, None] = {}
         for item in items.tolist():
             if target := self._target_of.pop(item, None):
                 target.items.remove(item)
                 target.free += self._stock.sizes[item]
-                freed[target] += 1
+                freed[target] = None
         return list(freed)
 
     def _shrink(self, target: Target) -> None:

@@ -33,10 +33,10 @@ class Ordering:
 
     def __init__(self, layout: Layout, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._moves = {node: len(targets) for node, targets in layout.targets.items()}
+        self._moves = {node: len(targets) for node, targets in layout.items()}
         self._missing = {  # by node that is still to go: the targets that are still to be added
             node: dict.fromkeys(target for target in targets.values() if target.pool)
-            for node, targets in layout.targets.items()
+            for node, targets in layout.items()
         }
         self._senders: dict[Target, list[str]] = {}
         for node, targets in self._missing.items():
@@ -76,25 +76,38 @@ class Ordering:
     def _proposal(self, node: str) -> Proposal | None:
         if node not in self._missing:
             return None
-        prices, add, remove = self._fleet.prices, dict[Target, None](), list[str]()
-        saving, moves = 0.0, 0
-
-        def gain(node: str) -> float:
-            return prices[node] - sum(target.price for target in self._missing[node] if target not in add)
-
-        while True:
-            saving, moves = saving + gain(node), moves + self._moves[node]
-            remove.append(node)
-            add |= self._missing[node]
-            if moves > self._moves_left or (moves and not self._fleet.budget_allows(remove)):
+        proposal = self._proposal_for([node])
+        while proposal.saving <= LEAST_SAVING:
+            helper = self._best_helper(proposal)
+            if helper is None or len(proposal.remove) == _MOST_NODES_IN_A_STEP:
                 return None
-            if saving > LEAST_SAVING:
-                return Proposal(remove, list(add), saving, moves)
-            others = dict.fromkeys(other for target in add for other in self._senders[target] if other not in remove)
-            waiting = [other for other in others if other in self._missing]
-            if not waiting or len(remove) == _MOST_NODES_IN_A_STEP:
-                return None
-            node = max(waiting, key=gain)
+            proposal = self._proposal_for([*proposal.remove, helper])
+        proposal = self._smallest_part(proposal)
+        within_budget = not proposal.moves or self._fleet.budget_allows(proposal.remove)
+        return proposal if within_budget and proposal.moves <= self._moves_left else None
+
+    def _proposal_for(self, remove: list[str]) -> Proposal:
+        add = list({target: None for node in remove for target in self._missing[node]})
+        saving = sum(self._fleet.prices[node] for node in remove) - sum(target.price for target in add)
+        return Proposal(remove, add, saving, sum(self._moves[node] for node in remove))
+
+    def _best_helper(self, proposal: Proposal) -> str | None:
+        """Of the other nodes that send pods to its new ones, that which adds the most to its saving."""
+        added = set(proposal.add)
+        gains = {
+            node: self._fleet.prices[node] - sum(other.price for other in self._missing[node] if other not in added)
+            for node in {node: None for target in proposal.add for node in self._senders[target]}
+            if node in self._missing and node not in proposal.remove
+        }
+        return max(gains, key=gains.__getitem__, default=None)
+
+    def _smallest_part(self, proposal: Proposal) -> Proposal:
+        """Without each node that it saves money without."""
+        for left_out in proposal.remove:
+            part = self._proposal_for([node for node in proposal.remove if node != left_out])
+            if part.saving > LEAST_SAVING:
+                return self._smallest_part(part)
+        return proposal
 
 
 def saving_of(layout: Layout, fleet: Fleet) -> float:

@@ -36,7 +36,7 @@ from berth.estimator.savings.stock import Stock
 _STYLES = Style(2, True), Style(3, True), Style(3, False), Style(1, True), Style(0, True), Style(0, False)
 _CLEARLY_CHEAPER = 0.005
 _NEAR_THE_BOUND = 1.025  # then no more styles are tried
-_ITEMS_TO_LAY_OUT = 20_000  # in one round, over all styles; but one style is always tried
+_ITEMS_TO_LAY_OUT = 20_000  # in one round, over all styles, once one has saved something
 _MOST_ROUNDS = 6
 _MOST_REFUSALS = 2  # of steps that drain one node
 
@@ -94,21 +94,24 @@ class _Planner:
             inventory, fleet, {node for node in fleet.removable() if self._refusals[node] < _MOST_REFUSALS}
         )
         bound = relax(stock, stock.classes(inventory.by_filters)).price
-        best, to_beat = None, LEAST_SAVING
-        for style in _STYLES[: max(1, _ITEMS_TO_LAY_OUT // (len(stock.items) + 1))]:
+        if fleet.price <= bound + LEAST_SAVING:
+            return None
+        best, to_beat, is_near = None, LEAST_SAVING, False
+        for tried, style in enumerate(_STYLES, 1):
             layout = lay_out(inventory, stock, fleet, style)
             if (saving := saving_of(layout, fleet)) > to_beat:
                 best, to_beat = layout, saving + _CLEARLY_CHEAPER * (fleet.price - saving)
-                if fleet.price - saving <= _NEAR_THE_BOUND * bound:
-                    break
+                is_near = fleet.price - saving <= _NEAR_THE_BOUND * bound
+            if best and (is_near or (tried + 1) * len(stock.items) > _ITEMS_TO_LAY_OUT):
+                break
         return best
 
     def _follow(self, layout: Layout) -> None:
-        fleet, ordering, leaving = self._fleet, Ordering(layout, self._fleet), set(layout.targets)
+        fleet, ordering, leaving = self._fleet, Ordering(layout, self._fleet), set(layout)
         for proposal in ordering:
             names = dict(zip(proposal.add, fleet.new_names(len(proposal.add)), strict=True))
             add = [AddedNode(name, target.pool, target.price) for target, name in names.items() if target.pool]
-            targets = (pair for node in proposal.remove for pair in layout.targets[node].items())
+            targets = (pair for node in proposal.remove for pair in layout[node].items())
             step = self._stepper.take(
                 proposal.remove, add, {uid: target.name or names.get(target, "") for uid, target in targets}, leaving
             )

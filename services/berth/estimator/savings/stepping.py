@@ -18,7 +18,7 @@ from berth.model.decision import Placed
 from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY, Pod
 
-_CLOSED = "node(s) were leaving, not ready or closed to pods"
+_CLOSED = "node(s) were to be drained or not ready"
 _NO_HEADROOM = "node(s) would be left with less than the headroom"
 
 

@@ -115,6 +115,8 @@ def _add_volumes(fields: Fields, spec: PodSpec, pod_name: str) -> None:
         if disks := tuple(volume.disks()):
             fields["disks"] = (*fields.get("disks", ()), *disks)
         if volume.local:
+            others_are = fields.get("local_storage_in_memory", True)
+            fields["local_storage_in_memory"] = others_are and volume.in_memory
             fields["local_storage"] = True
 
 

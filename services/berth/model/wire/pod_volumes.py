@@ -82,6 +82,12 @@ class Present(Wire):
     """A source of which only the presence matters."""
 
 
+class EmptyDirSource(Wire):
+    unread = "sizeLimit"
+
+    medium: str = ""
+
+
 class Volume(Wire):
     unread = """secret configMap downwardAPI csi nfs gitRepo glusterfs flexVolume cephfs flocker fc azureFile
         quobyte photonPersistentDisk scaleIO storageos"""
@@ -90,7 +96,7 @@ class Volume(Wire):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     projected: ProjectedSource | None = None
-    empty_dir: Present | None = None
+    empty_dir: EmptyDirSource | None = None
     host_path: Present | None = None
     image: ImageSource | None = None
     gce_persistent_disk: DiskSource | None = None
@@ -105,6 +111,10 @@ class Volume(Wire):
     @property
     def local(self) -> bool:
         return self.empty_dir is not None or self.host_path is not None
+
+    @property
+    def in_memory(self) -> bool:
+        return self.empty_dir is not None and self.empty_dir.medium == "Memory"
 
     def claim(self, pod_name: str) -> Claim | None:
         if self.persistent_volume_claim:
