@@ -6,6 +6,8 @@ lint:
     - STANDARD
     - COMMENT_RPC
     - COMMENT_SERVICE
+  ignore:
+    - protos/berth/estimator/providers # Cluster Autoscaler named these
 breaking:
   use:
     - FILE

@@ -1072,6 +1072,7 @@ spec:
             - --peer=watcher=berth-watcher:7070
             - --peer=worker=berth-worker:7070
             - --provider=
+            - --provision-seconds=900
           ports:
             - {name: grpc, containerPort: 7070}
             - {name: metrics, containerPort: 9090}

@@ -1,4 +1,4 @@
-"""Generate berth.v1 from protos/, or with --check fail if what is committed is not current."""
+"""Generate the stubs from protos/, or with --check fail if what is committed is not current."""
 
 import os
 import subprocess
@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PACKAGE = ROOT / "services/berth/v1"
+SOURCE = ROOT / "services"
 
 
 def generate() -> dict[str, bytes]:
-    protos = sorted(ROOT.glob("protos/berth/v1/*.proto"))
+    protos = sorted(ROOT.glob("protos/berth/**/*.proto"))
     with_services = [path for path in protos if "\nservice " in path.read_text()]
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with tempfile.TemporaryDirectory() as out:
@@ -21,20 +21,25 @@ def generate() -> dict[str, bytes]:
                 command = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT / 'protos'}", *flags, *files]
                 if subprocess.run(command, env=env, check=False).returncode:
                     sys.exit("protoc failed")
-        return {path.name: path.read_bytes() for path in Path(out, "berth/v1").iterdir()}
+        return stubs_in(Path(out))
+
+
+def stubs_in(folder: Path) -> dict[str, bytes]:
+    paths = (path for path in folder.rglob("*_pb2*") if path.suffix in (".py", ".pyi"))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
 def main() -> None:
     fresh = generate()
-    present = {path.name: path.read_bytes() for path in PACKAGE.glob("*_pb2*")}
+    present = stubs_in(SOURCE)
     stale = sorted(name for name in fresh.keys() | present.keys() if fresh.get(name) != present.get(name))
     if stale and "--check" in sys.argv:
         sys.exit(f"stubs are out of date, run `make protos`: {', '.join(stale)}")
     for name in stale:
         if name in fresh:
-            (PACKAGE / name).write_bytes(fresh[name])
+            (SOURCE / name).write_bytes(fresh[name])
         else:
-            (PACKAGE / name).unlink()
+            (SOURCE / name).unlink()
 
 
 if __name__ == "__main__":

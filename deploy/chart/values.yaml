@@ -14,7 +14,13 @@ takeOver: false
 
 estimator:
   nodeGroups: []  # NodeGroup objects
-  provider: ""  # cluster-api: set the replicas of MachineDeployments
+  provider: ""  # cluster-api or externalgrpc: what adds and removes nodes
+  providerAddress: ""  # HOST:PORT of the externalgrpc provider
+  providerTlsSecret: ""  # a Secret with its ca.crt, and berth's tls.crt and tls.key for it
+  provisionSeconds: 900  # a group backs off if its ordered nodes take longer to join
+  scaleDown: ""  # plan, empty, consolidate or replace
+  scaleDownAfterSeconds: 600  # how long a node must have been unneeded
+  scaleDownHeadroom: 0.1  # the part of its CPU and memory that a node keeps free when pods move to it
   limits: {}  # for the whole cluster, such as {cpu: 2000}
 
 rebalancer:

@@ -8,11 +8,17 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from berth.cluster.replies import RequestOutcome
+from berth.disruption.commands import Result
 from berth.estimator import controller
+from berth.estimator.live import planner as live_planner
+from berth.estimator.live.resizer import Resizer
+from berth.estimator.providers.provider import ProvidedGroup
 from berth.model.config import parse_config
 from berth.model.decision import ExtenderResults
 from berth.model.reservation import Reservation
 from berth.plugins.registry import build_engine
+from berth.rpc.settings import Settings
 from berth.store.engine_view import EngineView
 from berth.store.link import RedisLink
 from berth.store.replica import Replica
@@ -54,12 +60,12 @@ class Live:
     def __init__(self, store, config):
         self.mirror = Mirror(store, WATCHER, Replica("e"), time.time, config=config)
         self.view, self.events = EngineView(store, partial(build_engine, config)), []
-        self.settings = SimpleNamespace(config=config, node_groups="", limits={}, provider="")
+        self.settings = Settings(config=config)
         self.controller = self.new_controller()
 
-    def new_controller(self, api=None):
-        events = SimpleNamespace(add=self.events.append)
-        return controller.ScaleUpController(self.settings, self.view, Actor("estimator"), events, api)
+    def new_controller(self, resizer=None):
+        events, planner = SimpleNamespace(add=self.events.append), live_planner.Planner(self.settings, None)
+        return controller.ScaleUpController(planner, self.view, Actor("estimator"), events, resizer)
 
     async def add(self, *objects):
         for obj in objects:
@@ -201,17 +207,21 @@ def test_a_pods_trace_shows_the_plan_once_and_the_order(run, monkeypatch):
     def emit(name, ids, times, attributes, root, error):
         spans.append((name, f"{ids[0]:032x}", attributes["berth.node_group"], error))
 
-    async def resize(api, group, size):
-        return next(outcomes)
+    async def groups(*_):
+        return [ProvidedGroup(GROUP)]
 
-    outcomes, waiting = iter([False, True]), ours("waiting")
+    async def grow(*_):
+        return Result(next(outcomes))
+
+    outcomes, waiting = iter([RequestOutcome.DEFERRED, RequestOutcome.DONE]), ours("waiting")
     monkeypatch.setattr(tracing, "_exporter", SimpleNamespace(sampling_bound=2**64, emit=emit))
-    monkeypatch.setattr(controller, "resize", resize)
 
     async def test(live):
-        live.settings.provider = "cluster-api"
-        live.controller = live.new_controller(api=object())
-        await live.add(replace(GROUP, selector=None), waiting)
+        provider = SimpleNamespace(groups=groups, grow=grow)
+        resizer = Resizer(provider, live.view.follower, refresh_seconds=10, provision_seconds=900)
+        live.controller = live.new_controller(resizer)
+        await live.add(waiting)
+        await resizer.refresh()
         await live.refuse(waiting)
         await live.controller.round()
         await live.controller.round()

@@ -8,7 +8,7 @@ import pytest
 
 from berth.cli.live_cluster import read_cluster
 from berth.cluster.client import connect
-from berth.estimator.controller import resize
+from berth.estimator.providers.cluster_api import ClusterApi
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.errors import BadInput
@@ -130,8 +130,8 @@ def test_without_its_conversion_webhook_a_kind_is_read_and_scaled_in_the_stored_
     async def scenario(bench):
         async with bench.watching(), connect(bench.kubeconfig) as api:
             await bench.until("NodeGroup", "default/md")
-            assert await resize(api, parse(made), 3)
-            assert not await resize(api, parse(made), 4)
+            assert (await ClusterApi(api).grow(parse(made), 3)).ok
+            assert not (await ClusterApi(api).grow(parse(made), 4)).ok
             await bench.until("Outage")
         reader = Reader()
         await asyncio.to_thread(read_cluster, reader, bench.kubeconfig)

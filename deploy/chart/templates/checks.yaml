@@ -10,3 +10,17 @@
 {{- fail "a profile is named default-scheduler: stop kube-scheduler, then set takeOver" }}
 {{- end }}
 {{- end }}
+{{- with .Values.estimator }}
+{{- if and .scaleDown $.Values.shadow }}
+{{- fail "estimator.scaleDown cannot go with shadow" }}
+{{- end }}
+{{- if and (has .scaleDown (list "empty" "replace")) (not .provider) }}
+{{- fail (printf "estimator.scaleDown %s needs an estimator.provider" .scaleDown) }}
+{{- end }}
+{{- if and (eq .provider "externalgrpc") (not .providerAddress) }}
+{{- fail "estimator.provider externalgrpc needs estimator.providerAddress" }}
+{{- end }}
+{{- if and (ne .provider "externalgrpc") (or .providerAddress .providerTlsSecret) }}
+{{- fail "estimator.providerAddress and providerTlsSecret are for the provider externalgrpc" }}
+{{- end }}
+{{- end }}

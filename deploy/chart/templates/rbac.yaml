@@ -60,13 +60,20 @@
 {{- end }}
 
 {{- define "berth.rules.estimator" }}
-{{- if and (or .estimator.nodeGroups .estimator.provider) (not .shadow) }}
+{{- if and (or .estimator.nodeGroups .estimator.provider .estimator.scaleDown) (not .shadow) }}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- if .config.extenders }}
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 {{- end }}
-{{- if .estimator.provider }}
-- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/scale], verbs: [patch]}
+{{- if eq .estimator.provider "cluster-api" }}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/scale], verbs: [get, patch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, patch]}
+{{- end }}
+{{- if has .estimator.scaleDown (list "empty" "consolidate" "replace") }}
+- {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+{{- end }}
+{{- if has .estimator.scaleDown (list "consolidate" "replace") }}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -62,6 +62,18 @@ spec:
             - --node-groups=/etc/berth/config/node-groups.json
             {{- end }}
             - --provider={{ $values.estimator.provider }}
+            {{- with $values.estimator.providerAddress }}
+            - {{ printf "--provider-address=%s" . | quote }}
+            {{- end }}
+            {{- if $values.estimator.providerTlsSecret }}
+            - --provider-tls=/etc/berth/provider-tls
+            {{- end }}
+            - --provision-seconds={{ $values.estimator.provisionSeconds }}
+            {{- with $values.estimator.scaleDown }}
+            - --scale-down={{ . }}
+            - --scale-down-after-seconds={{ $values.estimator.scaleDownAfterSeconds }}
+            - --scale-down-headroom={{ $values.estimator.scaleDownHeadroom }}
+            {{- end }}
             {{- range $resource, $amount := $values.estimator.limits }}
             - --limit={{ $resource }}={{ $amount }}
             {{- end }}
@@ -107,7 +119,13 @@ spec:
             {{- if eq $name "gateway" }}
             - {name: gateway-tls, mountPath: /etc/berth/gateway-tls, readOnly: true}
             {{- end }}
+            {{- if and (eq $name "estimator") $values.estimator.providerTlsSecret }}
+            - {name: provider-tls, mountPath: /etc/berth/provider-tls, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if and (eq $name "estimator") $values.estimator.providerTlsSecret }}
+        - {name: provider-tls, secret: {secretName: {{ $values.estimator.providerTlsSecret | quote }}}}
+        {{- end }}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - {name: config, configMap: {name: {{ $release }}}}
         - {name: tls, secret: {secretName: {{ $release }}-tls}}

@@ -44,7 +44,41 @@ platform_options = stacked(
     ),
     setting("--node-groups", "NodeGroups: plan scale-ups, and reserve their capacity.", type=_PATH),
     setting(
-        "--provider", "Carry out scale-ups.", type=click.Choice(["", "cluster-api"]), default="", metavar="cluster-api"
+        "--provider",
+        "Add and remove nodes through this.",
+        type=click.Choice(["", "cluster-api", "externalgrpc"]),
+        default="",
+        metavar="cluster-api|externalgrpc",
+    ),
+    setting("--provider-address", "Of the externalgrpc provider.", metavar="HOST:PORT", default=""),
+    setting("--provider-tls", "A folder with its ca.crt, and berth's tls.crt and tls.key for it.", type=_PATH),
+    setting(
+        "--provision-seconds",
+        "A group backs off if its ordered nodes take longer to join.",
+        type=click.FloatRange(1),
+        default=900.0,
+        show_default=True,
+    ),
+    setting(
+        "--scale-down",
+        "Only plan; remove empty nodes; also move pods to empty more; also buy cheaper nodes for them.",
+        type=click.Choice(["", "plan", "empty", "consolidate", "replace"]),
+        default="",
+        metavar="plan|empty|consolidate|replace",
+    ),
+    setting(
+        "--scale-down-after-seconds",
+        "How long a node must have been unneeded, and must have existed.",
+        type=click.FloatRange(1),
+        default=600.0,
+        show_default=True,
+    ),
+    setting(
+        "--scale-down-headroom",
+        "The part of its CPU and memory that a node keeps free when pods move to it.",
+        type=click.FloatRange(0, 1, max_open=True),
+        default=0.1,
+        show_default=True,
     ),
     setting("--limit", "The most that the cluster may grow to.", multiple=True, metavar="RESOURCE=AMOUNT"),
     setting("--policy", "A DeschedulerPolicy: plan evictions.", type=_PATH),
@@ -60,7 +94,7 @@ platform_options = stacked(
     setting("--metrics-source", "For TASPolicies and LoadAware: a Prometheus URL, or `kubernetes`.", default=""),
     setting(
         "--plan-seconds",
-        "Between rounds of rebalancing and of metrics.",
+        "Between rounds of rebalancing, of scale-down and of metrics.",
         type=click.FloatRange(0.1),
         default=10.0,
         show_default=True,
@@ -103,6 +137,14 @@ def settings_from(flags: dict[str, Any], *, evaluating: bool = True) -> tuple[Se
         and (settings.shadow or settings.provider or settings.metrics_source == "kubernetes"),
         "--shadow only reads, so it cannot go with --evict or --provider": settings.shadow
         and (settings.evict or settings.provider),
+        "--scale-down needs a cluster, and cannot go with --shadow": settings.scale_down
+        and (settings.standalone or settings.shadow),
+        f"--scale-down {settings.scale_down} needs a --provider": settings.scale_down in ("empty", "replace")
+        and not settings.provider,
+        "--provider externalgrpc needs --provider-address": settings.provider == "externalgrpc"
+        and not settings.provider_address,
+        "--provider-address and --provider-tls are for --provider externalgrpc": settings.provider != "externalgrpc"
+        and (settings.provider_address or settings.provider_tls),
         "--metrics-source must be `kubernetes` or an http:// or https:// URL": settings.metrics_source
         not in ("", "kubernetes")
         and not settings.metrics_source.startswith(("http://", "https://")),

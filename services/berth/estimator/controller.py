@@ -13,40 +13,24 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-import msgspec
 from msgspec.structs import replace
 from prometheus_client import Gauge
 
-from berth.cluster.client import MERGE_PATCH, ApiClient, resource_path
-from berth.cluster.discovery import Discovery
 from berth.cluster.events import EventQueue
-from berth.cluster.kubernetes import pod_path
 from berth.cluster.port import PodEvent
 from berth.cluster.replies import RequestOutcome
-from berth.engine.placement.outages import prevents_resizing
 from berth.estimator.answer import Estimate
-from berth.estimator.extender_calls import ExtenderCalls
-from berth.estimator.goals import Goals
+from berth.estimator.live.planner import Planner, Snapshot, refused_pods
+from berth.estimator.live.resizer import GroupView, Resizer
 from berth.estimator.pools import Pool
-from berth.estimator.proof import REFUSED_BY_A_PLUGIN
-from berth.extenders.payloads import pod_json
-from berth.manifests.reader import Reader
-from berth.model.controls import SCALING
 from berth.model.errors import BadInput
 from berth.model.groups import NodeGroup
-from berth.model.kinds import MACHINE_DEPLOYMENTS
-from berth.model.objects import Object
-from berth.model.outage import Outage
 from berth.model.pod import Pod
-from berth.model.quantity import amounts
 from berth.model.reservation import Reservation
-from berth.model.starting_nodes import BOOT_SECONDS
-from berth.questions.world import World
-from berth.rpc.settings import Settings
+from berth.model.selectors import NOTHING
 from berth.store import slots
-from berth.store.changes import Refused
 from berth.store.engine_view import EngineView
 from berth.store.planned_reservations import planned_reservations
 from berth.store.store import Actor, Proposal
@@ -58,50 +42,52 @@ log = logging.getLogger(__name__)
 PLANNED = Gauge("berth_planned_nodes", "Nodes that the current scale-up plan would add.", ["group"])
 
 _LOOK_SECONDS = 1.0
-_EXTENDER_SECONDS = 3.0  # in each round, so that a slow extender holds up only the pods that it manages
-
-
-class _Progress(NamedTuple):
-    members: int
-    at: float  # when the group came to have so many
 
 
 class ScaleUpController:
     def __init__(
-        self, settings: Settings, view: EngineView, actor: Actor, events: EventQueue, api: ApiClient | None
+        self,
+        planner: Planner,
+        view: EngineView,
+        actor: Actor,
+        events: EventQueue,
+        resizer: Resizer | None = None,
+        on_ordered: Callable[[Sequence[Pod]], None] | None = None,
     ) -> None:
-        """`api` is None unless berth serves a Kubernetes cluster."""
-        self._settings, self._view, self._actor, self._events, self._api = settings, view, actor, events, api
+        """`on_ordered` hears of the pods that nodes have been ordered for."""
+        self._planner, self._view, self._actor, self._events = planner, view, actor, events
+        self._resizer, self._on_ordered = resizer, on_ordered
         self._store = view.follower.store
         self._groups_set_aside = Trouble(stops_scheduling=False)
         self._announced: dict[str, str] = {}  # by UID: the group that its event named
-        self._last_progress: dict[str, _Progress] = {}  # by group, while it has nodes on their way
 
     async def run(self) -> None:
         planned_for: object = None
-        began = time.monotonic()
+        worked = 0.0
         while True:
-            await asyncio.sleep(_LOOK_SECONDS + time.monotonic() - began)  # it works at most half of the time
+            await asyncio.sleep(_LOOK_SECONDS + worked)  # it plans at most half of the time
             await self._view.follower.loaded()
+            if self._resizer:
+                await self._resizer.refresh()
             began, replica = time.monotonic(), self._view.replica
-            state = replica.epoch, replica.position, int(time.time() / 60)
-            if state != planned_for:
+            groups = [view.planned for view in self._resizer.views.values()] if self._resizer else []
+            state = replica.epoch, replica.position, int(time.time() / 60), groups
+            if state != planned_for and (self._resizer is None or self._resizer.is_known):
                 try:
                     planned_for = state if await self.round() else None
                 except BadInput as error:
                     log.error("cannot plan: %s", error)
                     planned_for = state
+            worked = time.monotonic() - began
 
     async def round(self) -> bool:
-        """False if the plan is out of date, because a node has joined meanwhile."""
-        started, note, replica = time.time(), await self._store.note(slots.NOTE), self._view.replica
-        refused = [replica.pods[uid] for uid, refusal in replica.refusals.items() if _needs_a_node(refusal)]
-        if not (refused or note):
+        """False if the plan is out of date, because a node has joined or a group was resized meanwhile."""
+        started, note = time.time(), await self._store.note(slots.NOTE)
+        if not (note or refused_pods(self._view.replica)):
             return True
-        refused.sort(key=lambda pod: (pod.created, pod.key))
-        objects = [obj for obj in replica.contents() if not (isinstance(obj, Pod) and obj.pending)]
+        snapshot = Snapshot.of(self._view.replica, self._resizer)
         promised = {waiting.group.key: waiting.nodes for waiting in slots.decode_slots(note)}
-        estimate = await asyncio.to_thread(self._estimate, objects, refused, promised, asyncio.get_running_loop())
+        estimate = await asyncio.to_thread(self._planner.scale_up, snapshot, promised)
         if estimate.groups_set_aside:
             self._groups_set_aside.report("node_groups", "; ".join(estimate.groups_set_aside), seconds=120)
         else:
@@ -112,56 +98,16 @@ class ScaleUpController:
         await self._view.commit(self._actor, lambda: self._reservations(estimate))
 
         plan, pods_for = estimate.plan, dict[Pool, list[Pod]]()
-        for pod in refused:
+        for pod in snapshot.refused:
             if node := plan.nodes.get(plan.assignments.get(pod.uid, "")):
                 pods_for.setdefault(node.pool, []).append(pod)
         self._announce(pods_for, started)
-        added = Counter(plan.added.values())
+        added, is_current = Counter(plan.added.values()), True
         for pool in estimate.pools:
             PLANNED.labels(pool.name).set(added[pool])
-            if added[pool]:
-                await self._order(pool, added[pool], pods_for.get(pool, []))
-        return True
-
-    def _estimate(
-        self,
-        objects: list[Object],
-        pods: list[Pod],
-        promised: dict[str, list[list[str]]],
-        main_loop: asyncio.AbstractEventLoop,
-    ) -> Estimate:
-        """It runs in a thread, on a copy of the cluster."""
-        config, reader = self._settings.config, Reader()
-        reader.add_model(iter(objects), "the cluster")
-        if self._settings.node_groups:
-            reader.read_path(self._settings.node_groups)
-        world = World(reader, config)
-        for group in list(world.cluster.objects(NodeGroup).values()):
-            if self._is_stuck(group, sum(map(group.owns, world.cluster.nodes)), world.now):
-                world.cluster.apply(replace(group, failure="the nodes that were ordered have not joined"))
-        goals = Goals(limits=amounts(self._settings.limits), promised=promised)
-        if not config.extenders:
-            return Estimate(world, goals, pods, None)
-
-        async def manifest_of(pod: Pod) -> object:
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._manifest_of(pod), main_loop))
-
-        with ExtenderCalls(config.extenders, manifest_of, world.warnings, _EXTENDER_SECONDS) as extenders:
-            return Estimate(world, goals, pods, extenders)
-
-    async def _manifest_of(self, pod: Pod) -> object:
-        """The whole pod, as the workers show it to an extender, so that both get the same answer."""
-        reply = await self._api.send("GET", pod_path(pod), seconds=5) if self._api else None
-        return msgspec.Raw(reply.body) if reply and reply.ok else pod_json(pod)
-
-    def _is_stuck(self, group: NodeGroup, members: int, now: float) -> bool:
-        if members >= group.target_size:
-            self._last_progress.pop(group.key, None)
-            return False
-        last = self._last_progress.get(group.key)
-        if last is None or last.members != members:
-            last = self._last_progress[group.key] = _Progress(members, now)
-        return now - last.at > BOOT_SECONDS
+            if added[pool] and (view := snapshot.views.get(pool.group.key)):
+                is_current &= await self._order(view, added[pool], pods_for.get(pool, []))
+        return is_current
 
     def _reservations(self, estimate: Estimate) -> Proposal:
         """Called again after each conflict, so it checks the plan against the cluster as it is now."""
@@ -193,27 +139,26 @@ class ScaleUpController:
                 self._events.add(PodEvent(pod, "ScaleUpPlanned", "Scaling", message))
         self._announced = {pod.uid: pool.name for pool, pods in pods_for.items() for pod in pods}
 
-    async def _order(self, pool: Pool, count: int, pods: list[Pod]) -> None:
-        group, replica = pool.group, self._view.replica
-        is_machine_deployment = group.selector is None
-        if not (self._api and self._settings.provider and is_machine_deployment):
-            return
-        if replica.paused(SCALING) or prevents_resizing(replica.of(Outage).values()):
-            return
-        started = time.time()
-        ordered = await resize(self._api, group, max(group.target_size, len(pool.members)) + count)
-        attributes: tracing.Attributes = {"berth.node_group": pool.name, "berth.nodes": count}
-        tracing.record("order nodes", pods, started, attributes=attributes, error="" if ordered else "not resized")
-        if ordered:
-            message = f"pod triggered scale-up: {pool.name} by {count} (max: {group.max_size})"
-            for pod in pods:
-                self._events.add(PodEvent(pod, "TriggeredScaleUp", "Scaling", message))
-
-
-def _needs_a_node(refusal: Refused) -> bool:
-    """A pod whose extender is down does not. Asking that extender again would only delay the other pods' plan."""
-    refused_by_a_plugin = refusal.reason in REFUSED_BY_A_PLUGIN and not refusal.message.startswith("extender ")
-    return refusal.reason == "Unschedulable" or refused_by_a_plugin
+    async def _order(self, view: GroupView, count: int, pods: list[Pod]) -> bool:
+        """False if it is to be tried again."""
+        if not (self._resizer and self._resizer.may_resize):
+            return True
+        started, group = time.time(), view.provided
+        result = await self._resizer.order(view, count)
+        attributes: tracing.Attributes = {"berth.node_group": group.name, "berth.nodes": count}
+        tracing.record("order nodes", pods, started, attributes=attributes, error="" if result.ok else "not resized")
+        if result.outcome is RequestOutcome.DEFERRED:
+            return False
+        if result.ok:
+            if self._on_ordered:
+                self._on_ordered(pods)
+            reason, message = "TriggeredScaleUp", f"pod triggered scale-up: {group.name} by {count}"
+            message += f" (max: {group.max_size})"
+        else:
+            reason, message = "FailedScaleUp", f"Group {group.name} was not resized, and backs off: {result.why}"
+        for pod in pods:
+            self._events.add(PodEvent(pod, reason, "Scaling", message, warning=not result.ok))
+        return True
 
 
 def _may_reserve(current: Reservation | None, ends: list[str]) -> bool:
@@ -228,22 +173,12 @@ def _slots_of(estimate: Estimate) -> list[slots.Slots]:
     for uid, node in plan.assignments.items():
         if node in uids_on:
             uids_on[node].append(uid)
-    by_pool = {pool: slots.Slots(pool.group, [], pool.template) for pool in estimate.pools}
+    by_pool = {pool: slots.Slots(_known_on_arrival(pool.group), [], pool.template) for pool in estimate.pools}
     for name in sorted(plan.nodes, key=lambda name: not plan.nodes[name].ordered):
         by_pool[plan.nodes[name].pool].nodes.append(uids_on[name])
     return list(by_pool.values())
 
 
-async def resize(api: ApiClient, group: NodeGroup, size: int) -> bool:
-    """Whether the group's MachineDeployment was given the size."""
-    # The version makes a repeat harmless: the order is placed only on the size that the plan saw.
-    patch = msgspec.json.encode({"metadata": {"resourceVersion": group.version}, "spec": {"replicas": size}})
-    for api_version in await Discovery(api).serving(MACHINE_DEPLOYMENTS) or MACHINE_DEPLOYMENTS.known_versions:
-        path = resource_path(api_version, MACHINE_DEPLOYMENTS.plural, group.namespace, group.name, "scale")
-        reply = await api.send("PATCH", path, patch, content_type=MERGE_PATCH, seconds=10)
-        if reply.ok:
-            return True
-        log.warning("cannot resize %s as %s: %s", group.key, api_version, reply.message)
-        if reply.outcome is RequestOutcome.REFUSED and reply.status != 404:
-            break  # as it would be in any version
-    return False
+def _known_on_arrival(group: NodeGroup) -> NodeGroup:
+    """A node has its labels when it joins, but may get its providerID only later."""
+    return group if group.selector == NOTHING else replace(group, instances=None)

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from functools import partial
 
 import msgspec
 from google.protobuf.json_format import Parse
 from msgspec.structs import replace
 
-from berth.cluster.events import EventQueue
-from berth.cluster.kubernetes import Kubernetes
-from berth.cluster.opening import open_cluster
 from berth.estimator.question import ESTIMATE, SAVINGS
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
@@ -20,9 +16,6 @@ from berth.questions.server_settings import ServerSettings
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.rpc.settings import Settings
-from berth.store.leadership import while_leading
-from berth.store.opening import open_store
-from berth.store.store import Actor
 from berth.v1 import estimator_pb2 as pb
 from berth.v1.estimator_pb2_grpc import EstimatorServiceServicer, add_EstimatorServiceServicer_to_server
 
@@ -58,17 +51,9 @@ async def run(runtime: Runtime) -> None:
     add_EstimatorServiceServicer_to_server(Servicer(settings), runtime.server)
     await runtime.start()
     await runtime.set_ready(True)
-    if settings.shadow or not (settings.node_groups or settings.provider):
+    if settings.shadow or not (settings.node_groups or settings.provider or settings.scale_down):
         await runtime.until_stopped()
         return
-    # They bring the engine and the solver with them, which an idle estimator need not hold.
-    from berth.estimator.controller import ScaleUpController
-    from berth.plugins.registry import build_engine
-    from berth.store.engine_view import EngineView
+    from berth.estimator.live.loops import run_loops  # with the engine and the solver, which an idle one need not hold
 
-    async with open_store(settings) as store:
-        view, actor = EngineView(store, partial(build_engine, settings.config)), Actor(runtime.identity, "estimator")
-        async with open_cluster(runtime, lambda: view.replica.epoch) as cluster:
-            api = cluster.api if isinstance(cluster, Kubernetes) else None
-            controller = ScaleUpController(settings, view, actor, events := EventQueue(cluster), api)
-            await runtime.until_stopped(view.follower.run(), events.run(), while_leading(store, actor, controller.run))
+    await run_loops(runtime)

@@ -37,9 +37,17 @@ class NodeGroup(Object, frozen=True, kw_only=True):
     version: str = ""
     cluster_name: str = ""  # of a MachineDeployment: the cluster that its machines join
     ready_replicas: int = 0  # likewise: how many have joined it
+    instances: frozenset[str] | None = None  # its members by `instance_of`, where a provider lists them
 
     def owns(self, node: Node) -> bool:
+        if self.instances is not None:
+            return instance_of(node) in self.instances
         if self.selector is not None:
             return self.selector.matches(node.labels)
         owner = node.annotations.get(_MACHINE_OWNER, "")
         return node.annotations.get(MACHINE_NAMESPACE) == self.namespace and owner.rpartition("-")[0] == self.name
+
+
+def instance_of(node: Node) -> str:
+    """As a provider lists it. Azure spells one ID in several cases."""
+    return (node.provider_id or node.name).lower()

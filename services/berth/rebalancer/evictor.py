@@ -10,7 +10,8 @@ from functools import partial
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, PodEvent
 from berth.disruption import step as disruption
-from berth.disruption.execution import Execution, State
+from berth.disruption.course import State
+from berth.disruption.execution import Execution
 from berth.disruption.executor import Executor
 from berth.disruption.reserving import confirm
 from berth.disruption.step import Step, workload_of

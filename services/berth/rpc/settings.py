@@ -28,6 +28,12 @@ class Settings:
     shadow: bool = False
     node_groups: Path | None = None
     provider: str = ""
+    provider_address: str = ""
+    provider_tls: Path | None = None
+    provision_seconds: float = 900.0
+    scale_down: str = ""
+    scale_down_after_seconds: float = 600.0
+    scale_down_headroom: float = 0.1
     limits: Mapping[str, str] = field(default_factory=dict)
     policy: Path | None = None
     evict: bool = False

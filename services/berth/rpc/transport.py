@@ -47,7 +47,16 @@ def listen(server: grpc.aio.Server, address: str, tls: Path | None, *, mutual: b
 
 def peer_channel(address: str, tls: Path | None) -> grpc.aio.Channel:
     """A channel that spreads its calls over the replicas behind the address."""
-    options = [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin"), ("grpc.enable_http_proxy", 0)]
+    return _channel(address, tls, [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin")])
+
+
+def provider_channel(address: str, tls: Path | None) -> grpc.aio.Channel:
+    """Without keepalive pings, for which a Go server closes the connection unless it is told not to."""
+    return _channel(address, tls, [option for option in CHANNEL_OPTIONS if "keepalive" not in option[0]])
+
+
+def _channel(address: str, tls: Path | None, options: list[tuple[str, Any]]) -> grpc.aio.Channel:
+    options = [*options, ("grpc.enable_http_proxy", 0)]
     if tls is None:
         return grpc.aio.insecure_channel(address, options)
     key, certificate = read_key_pair(tls)

@@ -40,7 +40,7 @@ def savings(world: World, request: SavingsRequest) -> SavingsAnswer:
         world.warnings.append(f"{coming} node(s) on their way are in neither the prices nor the plan")
     _make_room_for_pending_pods(world)
     bounds = Bounds(
-        max_moves=request.max_moves, headroom=headroom, limits=amounts(request.limits), keep=_unmanaged(world, pools)
+        max_moves=request.max_moves, headroom=headroom, limits=amounts(request.limits), keep=unmanaged(world, pools)
     )
     world.warnings += _limits_reached(world, pools, bounds)
     with extender_filters(world) as extenders:
@@ -79,7 +79,7 @@ def _make_room_for_pending_pods(world: World) -> None:
         world.warnings.append(f"{which} cannot run now and are not planned for: see `berth estimate`")
 
 
-def _unmanaged(world: World, pools: list[Pool]) -> dict[str, str]:
+def unmanaged(world: World, pools: list[Pool]) -> dict[str, str]:
     """Where groups or NodePools are declared, the other nodes are somebody else's."""
     if not world.cluster.objects(NodeGroup) and not world.cluster.objects(NodePool):
         return {}
