@@ -10,7 +10,19 @@ import grpc
 from berth.model.selectors import HOSTNAME, ZONE
 from tests.support.asking import ask
 from tests.support.control_plane import PODS, collection
-from tests.support.objects import GPU, gang, node_json, pod_json, policy_json, resource, spread, taint, workload_json
+from tests.support.live_devices import API, audited, gpu_claim, gpu_class, gpus, pod_using
+from tests.support.objects import (
+    GPU,
+    gang,
+    node_affinity,
+    node_json,
+    pod_json,
+    policy_json,
+    resource,
+    spread,
+    taint,
+    workload_json,
+)
 from tests.support.platform import Platform, written
 from tests.support.programs import Redis, certificate, eventually
 from tests.support.rebalancing import BOTH_KINDS, SPREAD
@@ -147,3 +159,32 @@ def test_the_room_that_moves_free_is_kept_for_the_gang_through_a_kill(cluster, t
         after = cluster.bound(6)
         assert {after.get("worker-0"), after.get("worker-1")} == {before[first], before[second]}
         assert ("latecomer" in after, terminating()) == (False, [])
+
+
+def test_devices_that_moves_free_by_a_swap_go_to_the_pending_pod(cluster, tmp_path):
+    def asking_for(count, name="", **fields):
+        return pod_using(f"of-{count}", name, "resourceClaimTemplateName", **fields)
+
+    cluster.create(gpu_class(), *(made for name in "ab" for made in (node_json(name), gpus(name, 8))))
+    for count in (2, 4, 6):
+        claim = {"spec": gpu_claim("", count=count)["spec"]}
+        cluster.create(resource(API, "ResourceClaimTemplate", f"of-{count}", "default", spec=claim))
+    controllers = "replicaset-controller", "resourceclaim-controller"
+    with (
+        cluster.controllers(*controllers),
+        audited(cluster),
+        evicting(cluster, tmp_path, {"MakeRoomForPending": {}}) as berth,
+    ):
+        for count, (name, size, node) in enumerate([("fixed", 4, "b"), ("small", 2, "b"), ("large", 4, "a")], 1):
+            template = asking_for(size, name, affinity=node_affinity(HOSTNAME, node, weight=100))
+            cluster.create(template if name == "fixed" else workload_json("ReplicaSet", name, template))
+            before = cluster.bound(count)
+        assert {name[:5]: node for name, node in before.items()} == {"fixed": "b", "small": "b", "large": "a"}
+
+        cluster.create(asking_for(6, "train"))
+        eventually(lambda: berth.metric("berth_evictions_total") == 2)
+        for name in sorted(before.keys() - {"fixed"}):
+            cluster.call("DELETE", f"{PODS}/{name}", {"gracePeriodSeconds": 0})
+        after = {name[:5]: node for name, node in cluster.bound(4).items()}
+        assert after == {"fixed": "b", "large": "b", "small": "a", "train": "a"}
+        assert berth.metric("berth_evictions_total") == 2
