@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, clients, commands, devices, faults, gate, planning, race, standalone
+from benchmarks import changes, clients, commands, devices, faults, gate, make_room, planning, race, standalone
 
 BENCHMARKS = {
     "scale": commands.scale,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "check": gate.check,
     "packing": commands.packing,
     "rebalance": commands.rebalance,
+    "make_room": make_room.make_room,
     "preemption": planning.preemption,
     "gang": planning.gang,
     "changes": changes.changes,

@@ -4,7 +4,7 @@ import pytest
 
 from berth.manifests.snapshot import read_snapshot, write_snapshot
 from berth.model.errors import BadInput
-from berth.model.pod_conditions import PodCondition, unpack_conditions
+from berth.model.wire.pod_conditions import PodCondition, unpack_conditions
 from tests.support.asking import NOW, ask
 from tests.support.objects import node_json, parse, pod_json, policy_json
 
@@ -102,9 +102,11 @@ def test_bad_criteria_are_named(args, message):
 
 def test_conditions_outlast_a_snapshot():
     conditions = [condition("Ready", "True", since=A_MINUTE_AGO), condition("example.com/Gate", "Unknown", "a, b")]
+    conditions.append(condition("Initialized", "True", since=A_MINUTE_AGO.removesuffix("Z")))
     written = write_snapshot([parse(pod_json("p", on="a", status={"conditions": conditions}))], NOW)
     (pod,) = read_snapshot(written).contents()
     assert unpack_conditions(pod.conditions) == [
-        PodCondition("Ready", "True", "", int(NOW) - 60),
+        PodCondition("Ready", "True", "", NOW - 60),
         PodCondition("example.com/Gate", "Unknown", "a, b"),
+        PodCondition("Initialized", "True", "", NOW - 60),
     ]

@@ -95,6 +95,18 @@ def test_a_pod_that_fits_keeps_its_place_and_causes_no_move():
     assert plan["kept"][0]["why"].endswith(f"all nodes together have too little free of {GPU}")
 
 
+def test_a_pod_that_is_larger_than_any_node_is_told_so():
+    (kept,) = ask("rebalance", [*hosts("ab"), *notebooks("ab"), train(gpus=9), MAKE_ROOM])["kept"]
+    assert kept["why"].endswith(f"no node that suits default/train has enough {GPU}, even when empty")
+
+
+def test_a_search_ends_as_soon_as_no_plan_could_be_shorter():
+    names = [f"n{index}" for index in range(120)]
+    members = [train(f"worker-{index}", **gang("job", 30)) for index in range(30)]
+    plan = ask("rebalance", [*hosts(names), *notebooks(names), *members, MAKE_ROOM])
+    assert (len(plan["evictions"]), plan["warnings"]) == (30, [])
+
+
 def test_pending_pods_take_turns_by_priority_and_share_the_budgets():
     objects = [*hosts("abc"), *notebooks("abc"), train("low"), train("high", priority=5), MAKE_ROOM]
     assert sorted(reserved(ask("rebalance", objects))) == ["high", "low"]

@@ -193,9 +193,12 @@ class Defragmenter:
         placer, total = self._engine.placer(self._now), Counter[Resource]()
         counts = Counter(map(self._engine.equivalence_key, pods))
         for key, pod in {self._engine.equivalence_key(pod): pod for pod in pods}.items():
-            if not (placer.nodes_for_shape(pod) & only_on).any():
+            if not (suitable := placer.nodes_for_shape(pod) & only_on).any():
                 return f"no node's labels and taints suit {pod.key}"
             needs = requested(pod, self._engine, self._now)
+            for resource, amount in needs.items():
+                if resource.most_on_one(self._cluster, suitable) < amount:
+                    return f"no node that suits {pod.key} has enough {resource}, even when empty"
             total.update({resource: amount * counts[key] for resource, amount in needs.items()})
         for resource, amount in total.items():
             if resource.free_in_all(self._cluster) < amount:

@@ -38,6 +38,10 @@ class Resource(NamedTuple):
             return allocatable - used
         return np.where(allocatable > 0, allocatable - used, matcher_of(cluster).free_by_node(self.devices))
 
+    def most_on_one(self, cluster: Cluster, among: Mask) -> float:
+        """What the largest of these nodes has in all. Devices are not counted."""
+        return math.inf if self.devices else float(cluster.usage.of(self.name)[0].max(where=among, initial=0))
+
     def free_in_all(self, cluster: Cluster) -> float:
         """Moves do not change it. A pod may move to another kind of device, so all of the drivers' devices count."""
         allocatable, used = cluster.usage.of(self.name)

@@ -116,7 +116,7 @@ class Search:
             # pod on a node while it is suspended, so they must be closed from the top.
             stack = [self._ways_to_place(self._pending)]
             try:
-                while stack:
+                while stack and fewest <= self._most_moves:
                     line = next(stack[-1], None)
                     if line is None:
                         stack.pop()
@@ -127,6 +127,7 @@ class Search:
             finally:
                 for ways in reversed(stack):
                     ways.close()
+                self._evictees, self._targets = [], {}
 
     def _ways_to_place(self, line: _Line) -> Generator[_Line]:
         """Places the first in line in one way after another, and gives the line that is left each time."""

@@ -13,10 +13,10 @@ from berth.model.bulk import interner
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
 from berth.model.pod import ALLOCATIONS_ANNOTATION, Gang, Owner, Pod
-from berth.model.pod_conditions import pack_conditions
 from berth.model.wire.base import Json, Metadata, decode_loosely, kept_annotations, seconds
 from berth.model.wire.decoding import NotingParser
 from berth.model.wire.pod_claims import resource_claims_of
+from berth.model.wire.pod_conditions import pack_conditions
 from berth.model.wire.pod_schema import ContainerStatus, PodJson, PodSpec, PodStatus
 from berth.model.wire.requests import requests_of
 from berth.model.wire.shapes import shape_of
@@ -57,7 +57,7 @@ def build_pod(written: PodJson) -> Pod:
     if status:
         _add_status(more, status)
         if spec.node_name and status.conditions:
-            more["conditions"] = _packed_conditions(status)
+            more["conditions"] = pack_conditions(status.conditions)
     if spec.unknown_fields:
         more["unknown_fields"] = spec.unknown_fields
     if spec.priority_class_name:
@@ -188,13 +188,6 @@ def _add_status(fields: Fields, status: PodStatus) -> None:
         _, fields["ephemeral_reasons"], _ = _outcomes(status.ephemeral_container_statuses)
     if status.phase in ("Succeeded", "Failed"):
         fields["finished_at"] = _finished_at(status)
-
-
-def _packed_conditions(status: PodStatus) -> bytes:
-    return pack_conditions(
-        ((condition.type, condition.status, condition.reason), int(seconds(condition.last_transition_time)))
-        for condition in status.conditions
-    )
 
 
 def _outcomes(statuses: tuple[ContainerStatus, ...]) -> tuple[int, tuple[str, ...], tuple[int, ...]]:

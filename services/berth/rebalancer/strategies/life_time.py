@@ -9,8 +9,8 @@ from msgspec import Meta
 
 from berth.model.errors import BadInput
 from berth.model.pod import Pod
-from berth.model.pod_conditions import PodCondition, unpack_conditions
 from berth.model.strict import Strict
+from berth.model.wire.pod_conditions import PodCondition, unpack_conditions
 from berth.rebalancer.strategies.base import Strategy, Violation
 from berth.rebalancer.strategies.lifecycle import StateArgs
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import msgpack
+
+from berth.model.wire.base import Condition, seconds
 
 _State = tuple[str, str, str]  # a type, a status and a reason
 
@@ -15,20 +18,26 @@ _USUAL: list[_State] = [
     for kind in ("PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
 ]
 _PLACES = {state: place for place, state in enumerate(_USUAL)}
-_decode = msgpack.Decoder(list[tuple[int | _State, int]]).decode
+_decode = msgpack.Decoder(list[tuple[int | _State, datetime | None]]).decode
 
 
 class PodCondition(NamedTuple):
     type: str
     status: str
     reason: str = ""
-    since: int = 0  # lastTransitionTime, in seconds since 1970; 0 if unknown
+    since: float = 0.0  # lastTransitionTime, in seconds since 1970; 0 if unknown
 
 
-def pack_conditions(conditions: Iterable[tuple[_State, int]]) -> bytes:
-    return msgpack.encode([(_PLACES.get(state, state), since) for state, since in conditions])
+def pack_conditions(conditions: Iterable[Condition]) -> bytes:
+    entries = []
+    for condition in conditions:
+        state = condition.type, condition.status, condition.reason
+        entries.append((_PLACES.get(state, state), condition.last_transition_time))
+    return msgpack.encode(entries)
 
 
 def unpack_conditions(packed: bytes) -> list[PodCondition]:
-    entries = _decode(packed) if packed else []
-    return [PodCondition(*(_USUAL[state] if isinstance(state, int) else state), since) for state, since in entries]
+    return [
+        PodCondition(*(_USUAL[state] if isinstance(state, int) else state), seconds(since))
+        for state, since in (_decode(packed) if packed else ())
+    ]
