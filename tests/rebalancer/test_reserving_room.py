@@ -15,9 +15,9 @@ from berth.questions.world import World
 from berth.rebalancer.answer import plan_for
 from berth.rebalancer.evictor import as_step
 from berth.rebalancer.making_room import confirm_for
-from tests.support.asking import NOW, config_json, read
+from tests.support.asking import NOW, answer, config_json, read
 from tests.support.fragments import MAKE_ROOM, random_case
-from tests.support.objects import GPU, node_json, pod, pod_json, replicas_json
+from tests.support.objects import GPU, group_json, node_json, pod, pod_json, replicas_json
 
 SEEDS = range(int(os.environ.get("MAKE_ROOM_SEEDS", "40")))
 
@@ -98,3 +98,17 @@ def test_a_reservation_whose_evictions_never_came_is_superseded_and_one_whose_di
     assert "default/train" in moving.confirm().ends
     moving.evict(moving.moves[0].pod)
     assert moving.confirm() == Outdated("default/train no longer needs the moves")
+
+
+def test_no_node_is_bought_for_pods_that_wait_for_a_swap():
+    held = {"large": ("a", 4, "large"), "fixed": ("b", 4, None), "small": ("b", 2, "small")}
+    running = [pod_json(name, on=node, extra={GPU: gpus}, owner=owner) for name, (node, gpus, owner) in held.items()]
+    nodes = [node_json(name, extra={GPU: 8}) for name in "ab"]
+    moving = Moving([*nodes, *running, pod_json("train", extra={GPU: 6}), MAKE_ROOM])
+    moving.reserve()
+    replacements = [moving.evict(move.pod) for move in moving.moves]
+    pods = [*moving.cluster.pods_on("a"), *moving.cluster.pods_on("b"), *replacements, moving.pods["default/train"]]
+    reader = read([*nodes, group_json("gpu", extra={GPU: 8})])
+    reader.add_model(iter([*pods, *moving.cluster.reservations.values()]), "the cluster")
+    estimate = answer("estimate", reader, parse_config(config_json()), at=NOW)
+    assert (len(replacements), estimate["scaleUp"], estimate["unschedulable"]) == (2, [], [])

@@ -81,8 +81,9 @@ class Estimate:
         """A pod that has a reservation needs no node. A gang's are not enough, or it would have been placed."""
         cluster, unreserved = self._engine.cluster, []
         booting = {name for pool in self.pools for name in pool.booting}
+        moved = self._engine.reservations.for_moved_pods(pods)
         for pod in pods:
-            reservation = cluster.reservations.get(pod.uid)
+            reservation = cluster.reservations.get(pod.uid) or moved.get(pod.uid)
             if reservation is None or reservation.purpose == "gang":
                 unreserved.append(pod)
                 continue

@@ -19,9 +19,9 @@ from berth.moves.clearances import Tools
 from berth.moves.effort import Effort
 from berth.moves.evictee import Evictee
 from berth.moves.movable import MovablePods, Permissions
-from berth.moves.needs import Needs, Resource, requested
+from berth.moves.needs import Needs, Resource, largest_first, requested
 from berth.moves.replay import AskExtenders, Replayed, replay
-from berth.moves.search import WITHOUT_DISPLACING, Search, largest_first
+from berth.moves.search import WITHOUT_DISPLACING, Search
 from berth.moves.waiting import is_provided_for, superseded_by_moves
 
 STEPS_FOR_A_PLAN = 30_000

@@ -160,3 +160,9 @@ def _count_devices(uid: str, cluster: Cluster) -> int:
     claims = filter(None, map(cluster.objects(ResourceClaim).get, resident.pod.resource_claim_keys))
     results.update(claim.allocation for claim in claims if claim.allocation is not None)
     return sum(len(result.devices) for result in results)
+
+
+def largest_first(pod: Pod) -> tuple[int, int, int]:
+    """Sorts the largest first: by devices and extended resources, then CPU, then memory."""
+    extended = sum(amount for name, amount in pod.demand.requests if "/" in name) + len(pod.resource_claims)
+    return -extended, -pod.demand.scored_cpu, -pod.demand.scored_memory

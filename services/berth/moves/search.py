@@ -31,7 +31,7 @@ from berth.moves.clearances import Clearance, Clearances, Tools
 from berth.moves.effort import Exhausted
 from berth.moves.evictee import Evictee
 from berth.moves.movable import Permissions
-from berth.moves.needs import cheapest_slots
+from berth.moves.needs import cheapest_slots, largest_first
 from berth.moves.replay import AskExtenders, Refused, has_hard_spread, replay
 
 _Line = tuple[Pod, ...]
@@ -293,9 +293,3 @@ class Search:
 
 def _fewest(slot_costs: Sequence[tuple[Floats, int]], nodes: Mask) -> float:
     return max(cheapest_slots(costs[:, nodes], copies) for costs, copies in slot_costs)
-
-
-def largest_first(pod: Pod) -> tuple[int, int, int]:
-    """Sorts the largest first: by devices and extended resources, then CPU, then memory."""
-    extended = sum(amount for name, amount in pod.demand.requests if "/" in name) + len(pod.resource_claims)
-    return -extended, -pod.demand.scored_cpu, -pod.demand.scored_memory

@@ -66,6 +66,13 @@ class Reservations(Tracker):
         matching = (reservation for reservation in of_its_owner.values() if reservation.is_for(pod))
         return min(matching, key=lambda reservation: (reservation.expires, reservation.name), default=None)
 
+    def for_moved_pods(self, pods: Iterable[Pod]) -> dict[str, Reservation]:
+        """By UID, of those that replace a pod which made way for a pending one. No two get the same."""
+        if not self._for_replacements:
+            return {}
+        with self.cluster.what_if():
+            return {pod.uid: own for pod in pods if (own := self.lift_own(pod)) and own.by_moves}
+
     def outranked_by(self, pod: Pod) -> list[Reservation]:
         """Those of lower priority, the most important first."""
         lower = sorted((priority for priority in self._by_priority if priority < pod.priority), reverse=True)
