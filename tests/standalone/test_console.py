@@ -191,6 +191,18 @@ def test_plans_say_what_to_do_next_and_which_pods_cannot_run(platform, page):
     expect(page.locator(".cause", has_text="default/mpi-1")).to_contain_text("needs 3 members")
 
 
+def test_savings_takes_its_options_from_a_form_and_shows_each_step(platform, page):
+    with applied(platform, group_json("spare", price=0.5), node_json("idle", labels={"pool": "spare"})):
+        visit(page, "savings?maxMoves=some")
+        expect(page.get_by_role("alert")).to_contain_text("maxMoves")
+        page.get_by_label("Most pods to move").fill("0")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("table", name="steps").locator("td")).to_have_text(["1", "", "idle", "365"])
+    expect(page.locator(".tile").first).to_contain_text("Saving365")
+    expect(page.locator(".warnings")).to_contain_text("priced by their size")
+    assert page.url.endswith("#/savings?maxMoves=0")
+
+
 def test_queues_are_a_tree_which_a_search_keeps(page):
     visit(page, "queues?search=vision")
     expect(column(page, "queues")).to_have_text(["research", "vision"])

@@ -1,5 +1,6 @@
 // Numbers, amounts and times, for people.
 
+const HOURS_IN_A_MONTH = 730;
 const BINARY_SUFFIXES = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL_EXPONENTS = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
 
@@ -19,6 +20,11 @@ export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1
 /** Only what is full is 100%. */
 export const percent = (fraction) =>
   `${fraction < 1 ? Math.min(99, Math.round(100 * fraction)) : Math.round(100 * fraction)}%`;
+
+export function monthly(pricePerHour) {
+  const amount = pricePerHour * HOURS_IN_A_MONTH;
+  return amount >= 10 || !amount ? whole(Math.round(amount)) : amount.toFixed(2);
+}
 
 export function bytes(amount) {
   const power = Math.max(

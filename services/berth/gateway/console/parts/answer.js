@@ -9,17 +9,19 @@ import { firstOf } from "./more.js";
 import { empty, waiting } from "./widgets.js";
 
 /**
- * It is asked again when the cluster changes, unless `once` is set: a plan should not shift while it is being read.
+ * It is asked again when the cluster changes. A plan is not, since it should not shift while it is being read; and its
+ * warnings come first, since someone may act on it.
  * `advise(error)` may give something to show in place of an error.
  */
-export function answer(name, parameters, draw, { once = false, advise = () => null } = {}) {
+export function answer(name, parameters, draw, { isPlan = false, advise = () => null } = {}) {
   if (!session.mayAsk) return needsPlan();
-  const source = question(name, parameters, !once);
+  const source = question(name, parameters, !isPlan);
   const { data, error } = source;
   const failure =
     error && !error.isBusy && (advise(error) || h("p.cause.bad", { role: "alert" }, sentence(error.message)));
   if (!data && !failure) return waiting(error ? "Waiting for other questions to finish…" : "Asking…");
-  return h("div.answer", age(source), failure, data && h("div.stack", draw(data)), data && warnings(data.warnings));
+  const parts = data ? [h("div.stack", draw(data)), warnings(data.warnings)] : [];
+  return h("div.answer", age(source), failure, isPlan ? parts.toReversed() : parts);
 }
 
 function needsPlan() {

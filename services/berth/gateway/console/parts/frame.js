@@ -5,15 +5,25 @@ import { ago, clock, sentence } from "../core/format.js";
 import { href } from "../core/route.js";
 import { session } from "../core/session.js";
 import { TABS } from "../views/catalogue.js";
-import { logo, waiting } from "./widgets.js";
+import { empty, logo, waiting } from "./widgets.js";
 
 export function frame(currentTab, drawView) {
   const { summary, staleness } = session;
-  const content = summary?.figures ? drawView() : waiting("Reading the cluster…");
+  const content = summary?.figures ? guarded(drawView) : waiting("Reading the cluster…");
   return [
     h("header", bar(currentTab, staleness), h("div", { id: "notices", role: "status" }, notices(staleness))),
     h("main", { class: staleness && "stale" }, content),
   ];
+}
+
+/** A fault in a view must not leave the last drawing on screen as if it were live. */
+function guarded(drawView) {
+  try {
+    return drawView();
+  } catch (error) {
+    reportError(error);
+    return empty("This view has failed", "If berth has been upgraded, reload the page. ", h("code", error.message));
+  }
 }
 
 function bar(currentTab, staleness) {

@@ -7,6 +7,7 @@ import { nodes } from "./nodes.js";
 import { pending } from "./pending.js";
 import { queues } from "./queues.js";
 import { rebalance } from "./rebalance.js";
+import { savings } from "./savings.js";
 import { scaleUp } from "./scale-up.js";
 import { status } from "./status.js";
 import { why } from "./why.js";
@@ -21,6 +22,7 @@ const VIEWS = new Map([
   ["gangs", { title: "Gangs", draw: gangs }],
   ["scale-up", { title: "Scale-up", draw: scaleUp }],
   ["rebalance", { title: "Rebalance", draw: rebalance }],
+  ["savings", { title: "Savings", draw: savings }],
 ]);
 const NOT_FOUND = { title: "Not found", draw: () => empty("There is no such view", "Choose one of the tabs above.") };
 

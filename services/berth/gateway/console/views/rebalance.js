@@ -6,7 +6,7 @@ import { answer } from "../parts/answer.js";
 import { column, table } from "../parts/table.js";
 import { card, empty, nodeLink, pageTitle, podLink } from "../parts/widgets.js";
 
-export const rebalance = () => [pageTitle("Rebalance plan"), answer("rebalance", {}, plan, { once: true, advise })];
+export const rebalance = () => [pageTitle("Rebalance plan"), answer("rebalance", {}, plan, { isPlan: true, advise })];
 
 function advise({ message }) {
   const how = [

@@ -9,7 +9,7 @@ import { card, empty, nodeLink, pageTitle, podLink, tile, tiles } from "../parts
 
 const NO_GROUPS = /there is no node group|node groups were inferred/;
 
-export const scaleUp = () => [pageTitle("Scale-up plan"), answer("estimate", {}, plan, { once: true })];
+export const scaleUp = () => [pageTitle("Scale-up plan"), answer("estimate", {}, plan, { isPlan: true })];
 
 const added = (increases) => sum(increases.map(({ add }) => add));
 
