@@ -249,3 +249,4 @@ def test_status_shows_full_nodes_in_both_themes_and_5000_nodes(platform, page):
         expect(page.get_by_role("button", name="and 4,900 more")).to_be_visible()
     finally:
         platform.client.delete("Node", *names)
+        page.unroute("**/api/v1/status")

@@ -9,9 +9,12 @@ const formats = (options) => new Intl.NumberFormat("en", options).format;
 const [whole, tenths, thousandths] = [0, 1, 3].map((maximumFractionDigits) =>
   formats({ maximumFractionDigits, roundingMode: "trunc" }),
 );
+const [cents, fractionsOfCents] = [2, 4].map((maximumFractionDigits) =>
+  formats({ minimumFractionDigits: 2, maximumFractionDigits }),
+);
 
 export const number = (amount) => (amount >= 100 ? whole : amount >= 10 ? tenths : thousandths)(amount);
-export const price = formats({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
+export const price = (amount) => (amount >= 1 ? cents : fractionsOfCents)(amount);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (amounts) => amounts.reduce((total, amount) => total + amount, 0);
 export const share = (part, total) => (total ? part / total : 0);

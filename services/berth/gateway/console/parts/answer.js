@@ -8,6 +8,8 @@ import { question } from "../core/sources.js";
 import { firstOf } from "./more.js";
 import { empty, waiting } from "./widgets.js";
 
+const OLD_MS = 15_000; // a busy cluster always changes, so only from then on is that worth a colour
+
 /**
  * It is asked again when the cluster changes. A plan is not, since it should not shift while it is being read; and its
  * warnings come first, since someone may act on it.
@@ -39,7 +41,7 @@ function age(source) {
   const text = data && `As of ${ago(takenAt)}${isOutdated ? "; the cluster has changed since" : ""}`;
   return h(
     "p.age",
-    h("span", { class: isOutdated && "warn" }, text),
+    h("span", { class: isOutdated && Date.now() - takenAt > OLD_MS && "warn" }, text),
     h("button", { onclick }, isLoading ? "Asking…" : "Ask again"),
   );
 }

@@ -88,7 +88,7 @@ function details({ total, pools, largest, pending, coming }) {
 
 function poolTable(pools, withGpus) {
   const amounts = ({ requested, allocatable, free }, format) =>
-    usage(requested, allocatable, format, `, ${format(free)} free`);
+    usage(requested, allocatable, format, ` · ${format(free)} free`);
   const resource = ({ name, title, format }) =>
     (name !== "gpus" || withGpus) && column(title, (pool) => amounts(pool[name], format));
   const states = ({ unavailable }) =>
