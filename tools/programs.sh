@@ -19,7 +19,7 @@ conda_package() {
         kube-*) echo kubernetes-server=1.34.3 ;;
         kubectl) echo kubernetes-client=1.34.3 ;;
         helm) echo kubernetes-helm ;;
-        chromium | valkey-server) ;;
+        chromium | valkey-server | promtool) ;;
         *) echo "$1" ;;
     esac
 }
@@ -38,6 +38,17 @@ if [ -n "$conda" ] && missing "$@" | grep -qx valkey-server; then
     "$conda" create --yes --quiet --prefix "$tools/valkey" --override-channels --channel conda-forge valkey-server >&2
 fi
 
+# conda-forge's Prometheus lacks promtool. Debian's is unpacked, since installing it would start a server.
+if missing "$@" | grep -qx promtool && command -v apt-get >/dev/null; then
+    echo "Unpacking promtool into .tools" >&2
+    [ "$(id -u)" != 0 ] || apt-get update -qq >&2
+    scratch=$(mktemp -d)
+    (cd "$scratch" && apt-get download -qq prometheus >&2 && dpkg-deb --extract prometheus_*.deb .)
+    mkdir -p "$tools/bin"
+    mv "$scratch/usr/bin/promtool" "$tools/bin"
+    rm -rf "$scratch"
+fi
+
 for program in $(missing "$@"); do
     case $program in redis-server | chromium | openssl) ;; *) continue ;; esac
     if command -v apt-get >/dev/null && [ "$(id -u)" = 0 ]; then
@@ -53,6 +64,6 @@ left=$(missing "$@")
 if [ -n "$left" ]; then
     echo "Missing:" $left >&2
     echo "Put them on PATH (on Debian: sudo apt install redis-server chromium), or install micromamba," >&2
-    echo "with which this script gets all but chromium from conda-forge." >&2
+    echo "with which this script gets all but chromium and promtool from conda-forge." >&2
     exit 1
 fi

@@ -4,21 +4,21 @@ groups:
   - name: berth
     rules:
       - alert: BerthAbsent
-        expr: absent(berth_replica_ready{job="berth"})
+        expr: absent(berth_running{job="berth"})
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: Nothing of berth reports. It is down, or Prometheus does not scrape it.
           runbook_url: docs/runbook.md#berthabsent
       - alert: BerthQueueMissing
-        expr: absent(scheduler_pending_pods{job="berth", queue="active"}) and on (job) berth_replica_ready{job="berth"}
+        expr: absent(berth_running{job="berth", role="queue"}) and on (job) berth_running{job="berth"}
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: The queue does not report. Without it no pod is tried.
           runbook_url: docs/runbook.md#berthqueuemissing
       - alert: BerthWatcherMissing
-        expr: absent(berth_epochs_total{job="berth"}) and on (job) berth_replica_ready{job="berth"}
+        expr: absent(berth_running{job="berth", role="watcher"}) and on (job) berth_running{job="berth"}
         for: 2m
         labels: {severity: critical}
         annotations:

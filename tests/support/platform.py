@@ -79,7 +79,10 @@ class Platform(Process):
         reply = urllib3.request("GET", f"http://{self._metrics}/readyz", retries=False)
         return reply.status, reply.data.decode().splitlines()[1:]
 
+    def metrics_page(self):
+        with urllib.request.urlopen(f"http://{self._metrics}/metrics") as page:
+            return page.read().decode()
+
     def metric(self, name):
         """The sum of all samples that start so."""
-        with urllib.request.urlopen(f"http://{self._metrics}/metrics") as page:
-            return sum(map(float, re.findall(rf"^{re.escape(name)}.* (\S+)$", page.read().decode(), re.MULTILINE)))
+        return sum(map(float, re.findall(rf"^{re.escape(name)}.* (\S+)$", self.metrics_page(), re.MULTILINE)))

@@ -7,12 +7,18 @@ import contextlib
 from http import HTTPStatus
 from typing import Protocol
 
+from prometheus_client import Gauge
+
 from berth.model.errors import BadInput
 from berth.rpc.addresses import UNIX, to_bind
 from berth.rpc.services import SCHEDULING
 from berth.rpc.settings import Settings
 from berth.telemetry.exposition import exposition, sibling_page
 from berth.telemetry.trouble import stopping_scheduling
+
+RUNNING = Gauge(
+    "berth_running", "1 for the service that this process is, so that its absence can be noticed.", ["role"]
+)
 
 _PATIENCE_SECONDS = 5
 
@@ -40,6 +46,7 @@ async def serve_probes(runtime: Probed) -> asyncio.Server:
                 writer.write(head.encode() + body)
                 await writer.drain()
 
+    RUNNING.labels(runtime.name).set(1)
     address = runtime.settings.metrics_listen
     try:
         if address.startswith(UNIX):

@@ -23,7 +23,7 @@ ATTEMPT_DURATION = Histogram(
 )
 ALGORITHM_DURATION = Histogram(
     "scheduler_scheduling_algorithm_duration_seconds",
-    "Time that deciding on one pod took, without the commit.",
+    "Time that the engine took for one pod or gang.",
     buckets=doubling(0.001, 15),
 )
 # queue is active, backoff, unschedulable or gated.

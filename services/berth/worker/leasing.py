@@ -105,9 +105,9 @@ def _observe(result: Result, started: float) -> None:
     if result.conflicts:
         CONFLICTS.inc(result.conflicts)
         REPLANNED.inc(result.replanned)
-    planning_seconds = max(0.0, result.planned_at - started) / len(result.decisions)
     for decision in result.decisions:
-        ALGORITHM_DURATION.observe(planning_seconds)
+        if decision.pod.uid in result.seconds_spent:
+            ALGORITHM_DURATION.observe(result.seconds_spent[decision.pod.uid])
         outcome = (
             "scheduled"
             if isinstance(decision, Placed)

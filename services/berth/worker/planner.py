@@ -33,6 +33,7 @@ class Result:
     decisions: list[Decision] = field(default_factory=list)
     postponed: list[str] = field(default_factory=list)  # UIDs
     costs: dict[str, float] = field(default_factory=dict)  # by UID: seconds beyond those of an ordinary placement
+    seconds_spent: Mapping[str, float] = field(default_factory=dict)  # by UID; a gang's stand under its first member
     conflicts: int = 0
     replanned: int = 0  # placements whose node no longer held after a conflict
     planned_at: float = 0.0
@@ -60,6 +61,7 @@ class Planner:
             decisions=batch.decisions,
             postponed=[pod.uid for pod in postponed],
             costs=batch.costs(commit_seconds=self._view.clock() - batch.planned_at),
+            seconds_spent=batch.seconds_spent,
             conflicts=conflicts,
             replanned=len(batch.replanned),
             planned_at=batch.planned_at,
