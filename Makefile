@@ -24,6 +24,9 @@ lint: .venv/installed-dev programs
 simulation: .venv/installed-dev programs ## The fault simulation, at length.
 	python -m tests.simulation.run --jobs 2 $(if $(SEEDS),--seeds $(SEEDS),--minutes 15)
 
+test-upgrade: .venv/installed-dev programs ## From the last release and back, service by service. It needs git's history.
+	pytest -q tests/upgrade
+
 bench: .venv/installed-dev programs ## Every figure of docs/performance.md, and the README's chart.
 	python -m benchmarks $(ONLY)
 
@@ -38,7 +41,7 @@ manifests: programs
 
 programs:
 	@tools/programs.sh redis-server valkey-server etcd kube-apiserver kube-scheduler kube-controller-manager kubectl \
-		buf helm docker-compose prometheus grpcurl curl openssl chromium
+		buf helm docker-compose prometheus promtool grpcurl curl openssl chromium
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -53,4 +56,4 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q services
 	@touch $@ .venv/installed
 
-.PHONY: demo test lint simulation bench protos release-protos manifests programs
+.PHONY: demo test test-upgrade lint simulation bench protos release-protos manifests programs

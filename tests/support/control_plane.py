@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import urllib3
 
-from tests.support.programs import Process, certificate, eventually, free_port, program
+from tests.support.programs import Process, certificate, eventually, free_port, host_port, program
 
 PODS = "/api/v1/namespaces/default/pods"
 _PLURALS = {"TASPolicy": "taspolicies", "NetworkPolicy": "networkpolicies"}
@@ -29,11 +29,11 @@ def collection(obj):
 
 
 class ControlPlane(contextlib.ExitStack):
-    def __init__(self, folder, gates=()):
-        """`gates` are the API server's feature gates to turn on."""
+    def __init__(self, folder, gates=(), address="127.0.0.1", flags=None):
+        """The API server's feature gates to turn on, its address, and more flags for it."""
         super().__init__()
         self.folder, self.token, port = folder, secrets.token_hex(16), free_port()
-        self.url, self._tls = f"https://127.0.0.1:{port}", certificate(folder / "api-tls")
+        self.url, self._tls = f"https://{host_port(address, port)}", certificate(folder / "api-tls", address)
         self._http = urllib3.PoolManager(maxsize=8, ca_certs=str(self._tls / "ca.crt"), retries=False)
         self.kubeconfig = self.kubeconfig_for("admin", {"token": self.token})
         client, peer, key = (
@@ -47,8 +47,8 @@ class ControlPlane(contextlib.ExitStack):
         self._etcd |= {"listen-peer-urls": peer, "unsafe-no-fsync": "true", "quota-backend-bytes": 8 * 10**9}
         self._server = {
             "etcd-servers": client,
-            "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "bind-address": address,
+            "advertise-address": address,
             "secure-port": port,
         }
         self._server |= {"tls-cert-file": self._tls / "tls.crt", "tls-private-key-file": self._tls / "tls.key"}
@@ -63,11 +63,12 @@ class ControlPlane(contextlib.ExitStack):
             "service-account-issuer": self.url,
         }
         self._server |= {
-            "service-cluster-ip-range": "10.96.0.0/16",
+            "service-cluster-ip-range": "fd00:96::/112" if ":" in address else "10.96.0.0/16",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
         }
         if gates:
             self._server["feature-gates"] = ",".join(f"{gate}=true" for gate in gates)
+        self._server |= flags or {}
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:

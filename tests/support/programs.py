@@ -86,13 +86,17 @@ class Redis(Process):
         eventually(lambda: socket.create_connection(("127.0.0.1", self.port)).close() or True, ignoring=OSError)
 
 
-def certificate(folder):
-    """A folder like a kubernetes.io/tls Secret, for 127.0.0.1 and localhost. It is its own authority."""
+def certificate(folder, address="127.0.0.1"):
+    """A folder like a kubernetes.io/tls Secret, for the address and localhost. It is its own authority."""
     folder.mkdir(exist_ok=True)
-    names = "subjectAltName=IP:127.0.0.1,DNS:localhost"
+    names = f"subjectAltName=IP:{address},DNS:localhost"
     command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext", names]
     subprocess.run(
         [*command, "-keyout", folder / "tls.key", "-out", folder / "tls.crt"], check=True, capture_output=True
     )
     shutil.copy(folder / "tls.crt", folder / "ca.crt")
     return folder
+
+
+def host_port(host, port):
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
