@@ -30,12 +30,13 @@ from berth.model.wire.instance_types import parse_instance_type
 from berth.model.wire.node import parse_namespace, parse_node
 from berth.model.wire.node_pools import parse_node_pool
 from berth.model.wire.pod import intern_owner, parse_pod
-from berth.model.wire.pod_groups import parse_pod_group
+from berth.model.wire.pod_groups import parse_pod_group, parse_topology
 from berth.model.wire.requests import intern_requests
 from berth.model.wire.shapes import intern_shape
 from berth.model.workloads import (
     DaemonSet,
     DisruptionBudget,
+    KueueTopology,
     PodGroup,
     ReplicaSet,
     ReplicationController,
@@ -124,6 +125,8 @@ KINDS: dict[str, Kind] = dict([
         "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True, workloads.parse_budget)),
     _kind(PodGroup, _pod_groups("scheduling.x-k8s.io/v1alpha1"), _pod_groups("scheduling.volcano.sh/v1beta1"),
         _pod_groups("scheduling.k8s.io/v1beta1", "v1alpha3", "v1alpha2")),
+    _kind(KueueTopology, ApiResource(
+        "kueue.x-k8s.io/v1beta2", "Topology", "topologies", False, parse_topology, ("v1beta1", "v1alpha1"))),
     _kind(storage.Volume, ApiResource("v1", "PersistentVolume", "persistentvolumes", False, volumes.parse_volume)),
     _kind(storage.VolumeClaim, ApiResource(
         "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, volumes.parse_claim)),

@@ -11,6 +11,7 @@ _DEVICES = "pods that need devices wait"
 _SPREAD = "pods without spread rules of their own may be spread less well"
 _EFFECTS = {
     "PodGroup": "gangs that use them wait",
+    "KueueTopology": "gangs with Kueue's required topology wait",
     "FairQueue": "pods that are known to be in a queue wait",
     "VolcanoQueue": "pods that name one wait",
     "TelemetryPolicy": "pods with a telemetry policy wait",

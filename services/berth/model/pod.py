@@ -72,6 +72,14 @@ class Disk(Value, frozen=True):
     read_only: bool = False
 
 
+class PodSet(Value, frozen=True):
+    """Members of a gang that ask for a topology of their own, by Kueue's annotations. Each is a node label's key."""
+
+    name: str = ""
+    required: str = ""
+    preferred: str = ""
+
+
 class Gang(Value, frozen=True):
     """A pod's membership of a gang in its own namespace."""
 
@@ -79,6 +87,8 @@ class Gang(Value, frozen=True):
     min_members: int = 0  # 0: a PodGroup says
     topology_key: str = ""  # all members go to one domain of this key
     role: str = ""  # Volcano's task, which a PodGroup's `minTaskMember` names
+    preferred_topology: tuple[str, ...] = ()  # keys of further levels, the widest first
+    pod_set: PodSet | None = None
 
 
 GangKey = tuple[str, str]  # its namespace and name
@@ -100,6 +110,7 @@ _REQUIREMENTS = "shape", "demand", "claims", "disks"  # what the pod's node must
 FIT_FIELDS = (
     *_REQUIREMENTS,
     "resource_claims",
+    "active_deadline",
     *("namespace", "labels", "owner", "gang", "priority", "preempts", "count_finished"),  # how it stands to other pods
     *("gates", "unsupported", "unfenced", "terminating", "finished"),  # whether it counts, or may be placed, at all
 )
@@ -126,6 +137,7 @@ class Pod(Object, frozen=True, kw_only=True):
     gates: tuple[str, ...] = ()
     gang: Gang | None = None
     count_finished: float = 0.0  # seconds, from `berth.dev/count-finished`
+    active_deadline: int = 0  # `activeDeadlineSeconds`; 0 if it has none
     unsupported: tuple[str, ...] = ()  # why berth must not place this pod
     unknown_fields: tuple[str, ...] = ()  # paths of fields that may bear on scheduling, and were not taken into account
 

@@ -72,3 +72,8 @@ class PodGroup(Object, frozen=True, kw_only=True):
     unknown_fields: tuple[str, ...] = ()  # as a pod's
     min_per_role: tuple[tuple[str, int], ...] = ()  # `minTaskMember`
     disrupted_together: bool = False  # `disruptionMode`: preemption takes all of its pods or none
+    preferred_topology: tuple[str, ...] = ()  # as a pod's
+
+
+class KueueTopology(Object, frozen=True, kw_only=True):
+    levels: tuple[str, ...]  # keys of node labels, the widest first

@@ -118,6 +118,10 @@ class NodeResourcesFit(Filter, Score):
     def needs(self, cycle: Cycle) -> list[tuple[str, int]]:
         return [(PODS, 1), *self._checked(cycle).requests]
 
+    def requests_checked(self, cycle: Cycle) -> list[tuple[str, int]]:
+        from_devices = cycle.cluster.extended_resources.classes
+        return [(resource, amount) for resource, amount in self.needs(cycle) if resource not in from_devices]
+
     def _checked(self, cycle: Cycle) -> Requests:
         """The pod's requests, less what is someone else's to check."""
         pod, policies = cycle.pod, cycle.cluster.objects(TelemetryPolicy)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from berth.engine.placement.gang_trials import GangSpec
+from berth.engine.placement.gang_spec import GangSpec
 from berth.model.pod import GangKey, Pod
 from berth.questions.answers import Cause
 from berth.questions.causes import Causes

@@ -78,6 +78,10 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
         """The keys of the pod's labels that its verdict depends on, beside `only_for_labels`."""
         return ()
 
+    def requests_checked(self, cycle: Cycle) -> Sequence[tuple[str, int]]:
+        """The resources, with their amounts, without which its filter rejects a node."""
+        return ()
+
     def need_for(self, outage: Outage, pod: Pod, cluster: Cluster) -> str:
         """If its verdict may depend on a kind that cannot be read: the start of a reason, such as "its rules need"."""
         return ""

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.placement.gang_spec import GangSpec
+from berth.engine.placement.gang_spec import GangSpec, Quorum
 from berth.engine.placement.gang_trials import GangTrials
 from berth.engine.placement.placer import Placer
 from berth.engine.state.cluster import Cluster
@@ -65,7 +65,7 @@ class BasicGroupPlacer:
         ready = [pod for pod in self._pending if not placer.blocking_reason(pod, placer.profiles.of(pod))]
         if not ready:
             return []
-        trial = GangTrials(self._spec, ready, len(ready), [], self._search).run("free", placer, keep=False)
+        trial = GangTrials(self._spec, ready, Quorum(1), self._search).on_what_is_free(placer, keep=False)
         return self._domains_of(placed.node for placed in trial.placed)
 
     def _domains_of(self, node_names: Iterable[str]) -> list[int]:

@@ -7,12 +7,38 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from berth.engine.state.cluster import Cluster
-from berth.model.pod import GangKey, Pod
-from berth.model.workloads import PodGroup
+from berth.model.pod import GangKey, Pod, PodSet
+from berth.model.workloads import KueueTopology, PodGroup
 
 
 def role_of(member: Pod) -> str:
     return member.gang.role if member.gang else ""
+
+
+def pod_set_of(member: Pod) -> PodSet | None:
+    return member.gang.pod_set if member.gang else None
+
+
+class Levels(NamedTuple):
+    """Keys of node labels, the widest first. The preferred levels lie within the required ones."""
+
+    required: tuple[str, ...] = ()
+    preferred: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, required: str, preferred: Sequence[str], cluster: Cluster) -> Levels:
+        """A Kueue Topology that has all these keys adds its other levels."""
+        keys = [key for key in dict.fromkeys((required, *preferred)) if key]
+        for _, topology in sorted(cluster.objects(KueueTopology).items()) if keys else ():
+            if set(keys) <= set(topology.levels):
+                keys = list(topology.levels)
+                break
+        split = keys.index(required) + 1 if required else 0
+        return cls(tuple(keys[:split]), tuple(keys[split:]))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.required + self.preferred
 
 
 class Quorum(NamedTuple):
@@ -44,38 +70,50 @@ class Quorum(NamedTuple):
         return not self.missing
 
     def is_helped_by(self, member: Pod) -> bool:
-        return self.less([member]).missing < self.missing
+        return self.less([member]).missing < self.missing if self.roles else self.total > 0
 
 
 class GangSpec(NamedTuple):
     key: GangKey
     size: int  # 0 if nothing gives one
-    topology_key: str  # of which the whole gang wants one domain, if it does
+    required_topology: str  # the key of which the whole gang must have one domain, if any
     gather_seconds: float  # 0: the default
     basic: bool = False  # no gang at all: see basic_groups.py
     preempts: bool = True
     min_per_role: tuple[tuple[str, int], ...] = ()
     disrupted_together: bool = False  # as a victim it never shrinks
+    preferred_topology: tuple[str, ...] = ()
+    pod_sets: frozenset[PodSet] = frozenset()  # of the members that it was made from
 
     @classmethod
     def of(cls, members: Sequence[Pod], cluster: Cluster) -> GangSpec:
         """A PodGroup overrules what the pods say."""
-        gangs = [member.gang for member in members if member.gang]
-        key = members[0].namespace, gangs[0].name
-        topology_key = max(gang.topology_key for gang in gangs)
+        gangs = {member.gang: None for member in members if member.gang}
+        key = members[0].namespace, next(iter(gangs)).name
         group = cluster.objects(PodGroup).get("/".join(key))
-        if group is None:
-            return cls(key, max(gang.min_members for gang in gangs), topology_key, 0.0)
+        group = group or PodGroup(name=key[1], min_members=max(gang.min_members for gang in gangs))
         return cls(
             key,
             size=group.min_members,
-            topology_key=group.topology_key or topology_key,
+            required_topology=group.topology_key or max(gang.topology_key for gang in gangs),
             gather_seconds=group.timeout,
             basic=group.basic,
             preempts=group.preempts,
             min_per_role=group.min_per_role,
             disrupted_together=group.disrupted_together,
+            preferred_topology=group.preferred_topology or max(gang.preferred_topology for gang in gangs),
+            pod_sets=frozenset(gang.pod_set for gang in gangs if gang.pod_set),
         )
+
+    @property
+    def required_keys(self) -> list[str]:
+        """The gang's own first, and then its pod sets'. Members that share a domain of each meet every requirement."""
+        keys = self.required_topology, *sorted(pod_set.required for pod_set in self.pod_sets)
+        return [key for key in dict.fromkeys(keys) if key]
+
+    @property
+    def topology_key(self) -> str:
+        return next(iter(self.required_keys), "")
 
     @property
     def name(self) -> str:

@@ -1,106 +1,197 @@
-"""Trying a gang's members on the cluster: domain by domain, and in each domain one member after another."""
+"""Trying a gang on the cluster. It takes four parts:
+
+    gang_capacity   counts what each domain could take at most, which rules most of them out
+    gang_domains    puts the others in order, the tightest first
+    gang_packing    places the members in one domain, one after another
+    gang_search     looks for another arrangement, if that failed and another might not
+
+Victims leave at once, so that each member sees what the others have freed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 
-import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.framework.timeslice import Search
-from berth.engine.placement.gang_spec import GangSpec as GangSpec
-from berth.engine.placement.options import Among
+from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.gang_capacity import Capacity
+from berth.engine.placement.gang_domains import Confinement, Domains, scopes_of
+from berth.engine.placement.gang_members import Members
+from berth.engine.placement.gang_packing import Arrangement, GangTrial, Packing
+from berth.engine.placement.gang_search import ArrangementSearch, Effort
+from berth.engine.placement.gang_spec import GangSpec, Quorum
 from berth.engine.placement.placer import Placer
-from berth.engine.state.topology import Topology
-from berth.model.decision import Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 
-
-class GangTrial(NamedTuple):
-    placed: list[Placed]
-    refused: list[Unschedulable | Waiting]
-    is_whole: bool  # enough members are placed
-
-    @property
-    def deallocates(self) -> bool:
-        return any(placed.deallocated for placed in self.placed)
+_NO_POD, _ANY_POD = VictimPolicy(-(2**63)), VictimPolicy(2**63)
+_FAILED = GangTrial([], [], is_whole=False)
 
 
 class GangTrials:
-    def __init__(self, spec: GangSpec, members: list[Pod], needed: int, own: list[Reservation], search: Search) -> None:
-        self._spec, self._members, self._needed, self._own, self._search = spec, members, needed, own, search
+    """Only a whole trial is ever kept, and outside a simulation only if it deallocates no claim. Raises OutOfTime."""
 
-    def run(self, stage: str, placer: Placer, *, keep: bool) -> GangTrial:
-        """The first trial that is whole, or else the one that came nearest. Only a whole one is ever kept,
-        and outside a simulation only if it deallocates no claim.
+    def __init__(self, spec: GangSpec, members: Sequence[Pod], quorum: Quorum, search: Search) -> None:
+        self.spec, self.pods, self.quorum, self.search = spec, members, quorum, search
+        self.was_cut_short = False  # some arrangements were never tried
 
-        Victims leave at once, so that each member sees what the others have freed. Raises OutOfTime.
-        """
-        hints = {reservation.name: reservation.node for reservation in self._own} | dict(placer.options.hints)
-        failures: list[GangTrial] = []
-        for domain, among in self._domains(placer):
-            search = self._search.part(stage, domain, len(self._members), self._needed)
-            trial: GangTrial | None = search.recall("too few")
-            if trial is None:
-                confined = placer.with_options(among={**placer.options.among, **among}, hints=hints, victims_leave=True)
-                with placer.cluster.what_if() as changes:
-                    trial = self._place_in_turn(confined, search)
-                    if trial.is_whole:
-                        if keep and (placer.options.victims_leave or not trial.deallocates):
-                            changes.keep()
-                        return trial
-                search.note("too few", trial)
-            failures.append(trial)
-        return max(reversed(failures), key=lambda failure: len(failure.placed))
+    def on_what_is_free(self, placer: Placer, *, keep: bool) -> GangTrial:
+        """With as many members as fit. If it is not whole, it is the trial that came nearest."""
+        return self._without_own_reservations(placer.with_options(preempt=False), self._on_what_is_free, keep=keep)
 
-    def _place_in_turn(self, placer: Placer, search: Search) -> GangTrial:
-        placer.reservations.lift(self._own)  # or members would stand in each other's way
-        placed: list[Placed] = []
-        refused: list[Unschedulable | Waiting] = []
-        waiting = self._members
-        while waiting:  # again for as long as that helps, since one member may have to follow another
-            placed_before, refused = len(placed), []
-            placer = placer.with_options(search=search.part(placed_before))
-            for member in waiting:
-                if placer.options.preempt and len(placed) >= self._needed:
-                    placer = placer.with_options(preempt=False)  # more members are welcome, but cost nobody their place
-                decision = placer.place(member)
-                if isinstance(decision, Placed):
-                    placed.append(decision)
-                else:
-                    refused.append(decision)
-            waiting = [refusal.pod for refusal in refused] if len(placed) > placed_before else []
-        own = {reservation.name: reservation for reservation in self._own}
-        for refusal in refused:
-            if refusal.pod.uid in own:
-                placer.reservations.add(own[refusal.pod.uid])  # its node may be starting, or its victims leaving
+    def displacing(self, stage: str, placer: Placer, *, keep: bool) -> GangTrial:
+        """With victims for the members that it needs. Nobody is a victim for a topology that is merely preferred."""
+        return self._without_own_reservations(placer, partial(self._displacing, stage), keep=keep)
+
+    def _on_what_is_free(self, placer: Placer) -> GangTrial:
+        """Another pod's reservation is taken only if no domain would do without."""
+        stage = _Stage("free", self, placer.with_options(take_reservations=False), placer, None)
+        if (trial := stage.largest()).is_whole:
+            return trial
+        if self._may_use_what_is_reserved(placer):
+            stage = _Stage("reserved", self, placer, placer, _NO_POD)
+            if (trial := stage.largest()).is_whole:
+                return trial
+        return stage.nearest()
+
+    def _may_use_what_is_reserved(self, placer: Placer) -> bool:
+        reservations, highest = placer.reservations, max(self.pods, key=lambda pod: pod.priority)
+        may_take = placer.options.take_reservations and (reservations.gathering or reservations.outranked_by(highest))
+        return bool(may_take) or any(pod.unfenced for pod in self.pods)
+
+    def _displacing(self, name: str, placer: Placer) -> GangTrial:
+        victims = placer.options.victims or VictimPolicy(max(pod.priority for pod in self.pods))
+        if placer.cluster.shares.queues and not placer.options.victims:
+            victims = _ANY_POD  # a queue takes back what it has lent, whatever the priority
+        displaced = VictimPolicy(victims.below, spares_daemons=victims.spares_daemons)
+        return _Stage(name, self, placer, placer.with_options(preempt=False), displaced).cheapest()
+
+    def _without_own_reservations(self, placer: Placer, run: Callable[[Placer], GangTrial], *, keep: bool) -> GangTrial:
+        """Or else members would stand in each other's way. Each is offered the node that was reserved for it."""
+        with placer.cluster.what_if() as changes:
+            own = self._lift_own(placer)
+            hints = {uid: reservation.node for uid, reservation in own.items()} | dict(placer.options.hints)
+            trial = run(placer.with_options(hints=hints, victims_leave=True, use_own_reservation=False))
+            for refusal in trial.refused:
+                if refusal.pod.uid in own:
+                    placer.reservations.add(own[refusal.pod.uid])  # its node may be starting, or its victims leaving
+            if trial.is_whole and keep and (placer.options.victims_leave or not trial.deallocates):
+                changes.keep()
         placed = [
-            replace(decision, ends=(*decision.ends, decision.pod.uid)) if decision.pod.uid in own else decision
-            for decision in placed
+            replace(decision, ends=(*decision.ends, own[decision.pod.uid].name))
+            if decision.pod.uid in own
+            else decision
+            for decision in trial.placed
         ]
-        return GangTrial(placed, refused, len(placed) >= self._needed)
+        return trial._replace(placed=placed)
 
-    def _domains(self, placer: Placer) -> Iterator[tuple[str | None, Among]]:
-        """The name and the nodes of each domain that the gang may use. Members that have a node have chosen for all."""
-        cluster, key, nodes = placer.cluster, self._spec.topology_key, placer.cluster.nodes
-        if not key:
-            yield None, {}
-            return
-        topology, reason = nodes.topology(key), f"node(s) were outside the gang's {key}"
-        if not topology.size:
-            yield None, {reason: ~nodes.all}
-            return
-        rows = (nodes.rows.get(member.node) for member in cluster.gangs.get(self._spec.key, {}).values())
-        chosen = {topology.ids.item(row) for row in rows if row is not None} - {0}
-        for domain in sorted(chosen) or self._worth_a_trial(topology, placer):
-            yield topology.values[domain], {reason: topology.ids == domain}
+    def _lift_own(self, placer: Placer) -> dict[str, Reservation]:
+        """By UID."""
+        current, own = placer.cluster.reservations, {}
+        for pod in self.pods if current else ():
+            if (placer.options.use_own_reservation or pod.uid in current) and (
+                held := placer.reservations.lift_own(pod)
+            ):
+                own[pod.uid] = held
+        return own
 
-    def _worth_a_trial(self, topology: Topology, placer: Placer) -> list[int]:
-        """Where nothing is removed, only the domains that take a first member. At least one, to say why not."""
-        every_domain = list(range(1, topology.size + 1))
-        if placer.options.preempt or placer.cluster.reserved:
-            return every_domain
-        domains = np.unique(topology.ids[placer.feasible_for_some(self._members) & topology.labelled])
-        return list(domains.tolist()) or every_domain[-1:]
+
+class _Stage:
+    """The trials in which the same pods may be displaced. A whole trial that it returns is left in the cluster."""
+
+    def __init__(
+        self, name: str, trials: GangTrials, placer: Placer, for_spare: Placer, displaced: VictimPolicy | None
+    ) -> None:
+        self._trials, self._placer, self._for_spare, self._displaced = trials, placer, for_spare, displaced
+        self._quorum, self._search = trials.quorum, trials.search.part(name, len(trials.pods))
+        self._members = members = Members(trials.pods, placer)
+        with_preferences = not (placer.options.preempt or placer.options.only_hints)
+        self._scopes = scopes_of(trials.spec, members, placer, with_preferences=with_preferences)
+        self._effort = Effort(len(members.all))
+        self._failures: list[GangTrial] = []  # for the real quorum, with no preference in the way
+
+    @cached_property
+    def _capacity(self) -> Capacity:
+        return Capacity(self._members, self._placer, self._displaced)
+
+    @cached_property
+    def _domains(self) -> Domains:
+        return Domains(self._scopes, self._members, self._capacity, self._placer.cluster.nodes)
+
+    def largest(self) -> GangTrial:
+        """All members if they fit. Or else the domain that takes most, since the first settle it for the rest."""
+        everyone, quorum = len(self._members.all), self._quorum
+        if not self._scopes and (self._members.pack_in_any_order or quorum.missing == everyone):
+            return self._attempt(quorum, Confinement((), everyone))
+        all_of_it = quorum._replace(total=everyone) if quorum.missing < everyone else quorum
+        trial = self._first_whole(all_of_it, self._domains.tightest_first(all_of_it))
+        if trial.is_whole or all_of_it is quorum:
+            return trial
+        self._effort = Effort(everyone)
+        if not self._scopes:
+            return self._attempt(quorum, Confinement((), everyone))
+        best, most = None, -1
+        for confinement in self._domains.roomiest_first(quorum):
+            if confinement.at_most > most:
+                takes = self._search.step(("takes", confinement.name), partial(self._members_taken, confinement))
+                if takes > most:
+                    best, most = confinement, takes
+        return self._attempt(quorum, best) if best else _FAILED
+
+    def cheapest(self) -> GangTrial:
+        """Where most is free already, the fewest are displaced."""
+        free = Capacity(self._members, self._placer, None) if self._scopes else None
+        return self._first_whole(self._quorum, self._domains.roomiest_first(self._quorum, free))
+
+    def nearest(self) -> GangTrial:
+        """Says why the gang does not fit. If counting has ruled out every domain, that takes a trial in the best."""
+        if self._failures:
+            return max(self._failures, key=lambda failure: len(failure.placed))
+        return self._packed(self._quorum, self._domains.roomiest(), self._search.part("nearest"))
+
+    def _first_whole(self, quorum: Quorum, confinements: Iterable[Confinement]) -> GangTrial:
+        for confinement in confinements:
+            trial = self._attempt(quorum, confinement)
+            if trial.is_whole:
+                return trial
+            if self._members.pack_in_any_order and trial.refused[0].reason == "OverQuota":
+                break  # as it would be in any domain
+        return _FAILED
+
+    def _members_taken(self, confinement: Confinement) -> int:
+        with self._placer.cluster.what_if():
+            trial = self._attempt(self._quorum, confinement)
+        return len(trial.placed) if trial.is_whole else -1
+
+    def _attempt(self, quorum: Quorum, confinement: Confinement) -> GangTrial:
+        """Raises OutOfTime."""
+        search = self._search.part(confinement.name, quorum)
+        trial: GangTrial | None = search.recall("in turn")
+        if trial is None:
+            if (trial := self._packed(quorum, confinement, search)).is_whole:
+                return trial
+            search.note("in turn", trial)
+        if not (self._members.pack_in_any_order or self._placer.options.only_hints):
+            arrangement, is_cut_short = search.step("arrangement", partial(self._arrangement, quorum, confinement))
+            self._trials.was_cut_short |= is_cut_short and quorum is self._quorum and not self._placer.options.preempt
+            if arrangement and (arranged := self._packed(quorum, confinement, search, arrangement)).is_whole:
+                return arranged
+        if quorum is self._quorum and confinement.is_widest:
+            self._failures.append(trial)
+        return trial
+
+    def _packed(
+        self, quorum: Quorum, confinement: Confinement, search: Search, arranged: Arrangement = ()
+    ) -> GangTrial:
+        with self._placer.cluster.what_if() as changes:
+            packing = Packing(self._members, quorum, confinement, search.part(bool(arranged)))
+            if (trial := packing.run(self._placer, self._for_spare, arranged)).is_whole:
+                changes.keep()
+        return trial
+
+    def _arrangement(self, quorum: Quorum, confinement: Confinement) -> tuple[Arrangement, bool]:
+        found = ArrangementSearch(self._members, self._capacity, self._placer, self._effort).find(quorum, confinement)
+        return found, not found and self._effort.is_spent

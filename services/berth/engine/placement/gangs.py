@@ -24,8 +24,9 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.gang_packing import GangTrial
 from berth.engine.placement.gang_spec import GangSpec
-from berth.engine.placement.gang_trials import GangTrial, GangTrials
+from berth.engine.placement.gang_trials import GangTrials
 from berth.engine.placement.placer import Placer
 from berth.engine.placement.victim_gangs import nodes_of_members
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
@@ -53,7 +54,7 @@ class GangPlacer:
         running = [resident.pod for resident in placer.cluster.gangs.get(self._spec.key, {}).values()]
         staying = [member for member in running if member.uid not in placer.reservations.condemned]
         succeeded = self._spec.succeeded(placer.cluster, [*running, *pending])
-        self._needed = self._spec.size - len(staying) - len(succeeded)
+        self._quorum = self._spec.quorum.less([*staying, *succeeded])  # what the pending members must make up
         self._search = placer.search_for(pending[0])
 
     def place(self) -> list[Decision]:
@@ -61,18 +62,32 @@ class GangPlacer:
         reasons = (self._placer.blocking_reason(pod, self._placer.profiles.of(pod)) for pod in self._pending)
         blocked = {waiting.pod.uid: waiting for waiting in reasons if waiting}
         members = [pod for pod in self._pending if pod.uid not in blocked]
-        if not members or not self._spec.size or len(members) < self._needed:
+        if not members or not self._spec.size or not self._quorum.less(members).is_met:
             self._release("preemption", "gang")
-            return [*blocked.values(), *(self._incomplete(member, len(members)) for member in members)]
+            return (
+                [*blocked.values(), *_for_each(self._incomplete(members), members)] if members else [*blocked.values()]
+            )
         return [*blocked.values(), *self._place_complete(members)]
 
-    def _incomplete(self, member: Pod, ready: int) -> Waiting:
-        name, size = self._spec.name, self._spec.size
+    def _over_quota(self, members: list[Pod]) -> Waiting | None:
+        shares = self._cluster.shares
+        why = shares.gang_objection(members, self._quorum.missing) if shares.queues else ""
+        return Waiting(members[0], "OverQuota", why, ClusterEvent.DEPARTURES | ClusterEvent.OBJECTS) if why else None
+
+    def _incomplete(self, ready: list[Pod]) -> Waiting:
+        name, size, member, lacking = self._spec.name, self._spec.size, ready[0], self._quorum.less(ready)
         wake = ClusterEvent.OBJECTS | ClusterEvent.DEPARTURES  # a new member brings the others along
         if not size:
             why = f"gang {name} has no size: create its PodGroup, or set the annotation berth.dev/min-members"
             return Waiting(member, "WaitingForGang", why, wake)
-        needs, present = f"gang {name} needs {size} members", size - self._needed + ready
+        needs, present = f"gang {name} needs {size} members", size - lacking.total
+        if lacking.total <= 0:
+            role, missing = next((role, missing) for role, missing in lacking.roles if missing > 0)
+            least = dict(self._spec.min_per_role)[role]
+            needs, present = (
+                f'gang {name} needs {least} member(s) of the task "{role}" (minTaskMember)',
+                least - missing,
+            )
         steady = f"{needs}, and has fewer that can be placed"
         return Waiting(member, "WaitingForGang", f"{needs}, and has {present} that can be placed", wake, steady)
 
@@ -81,8 +96,11 @@ class GangPlacer:
         if waiting := next(filter(None, map(placer.awaiting_a_victim_gang, members)), None):
             current = self._cluster.reservations
             return [replace(waiting, pod=member, reservation=current.get(member.uid)) for member in members]
-        trials = GangTrials(self._spec, members, self._needed, self._own_reservations(), self._search)
-        trial = self._try_what_is_free(members, trials)
+        if over_quota := self._over_quota(members):
+            self._release("preemption", "gang")
+            return _for_each(over_quota, members)
+        trials = GangTrials(self._spec, members, self._quorum, self._search)
+        trial = trials.on_what_is_free(placer, keep=True)
         if trial.is_whole and trial.deallocates and not options.victims_leave:
             keys = {placed.pod.uid: placed.deallocated for placed in trial.placed}
             why = f"gang {self._spec.name} waits for a ResourceClaim to be deallocated."
@@ -94,15 +112,20 @@ class GangPlacer:
         if isinstance(first, Waiting):  # a quota or a plugin, which no node would mend
             self._release("preemption")
             wake = first.wake | ClusterEvent.TIME if self._search.outdated else first.wake
-            return [replace(first, pod=member, wake=wake) for member in members]
-        fitting = f"only {len(trial.placed)} of the {self._needed} members that it needs fit"
-        why = f"{first.message} gang {self._spec.name}: {fitting}."
+            return _for_each(replace(first, wake=wake), members)
+        why = f"{first.message} gang {self._spec.name}: {self._shortfall(trial)}."
+        if trials.was_cut_short:
+            why += " The search for another arrangement of its members was cut short."
+        return self._make_way(members, trials, why)
+
+    def _make_way(self, members: list[Pod], trials: GangTrials, why: str) -> list[Decision]:
+        placer, options = self._placer, self._placer.options
         state = self._state()
         if state in (GangState.AWAITING_VICTIMS, GangState.AWAITING_MOVES):
             return [self._awaiting(member, state, why) for member in members]
 
         if options.preempt and self._spec.preempts:
-            trial = trials.run("preemption", placer, keep=options.victims_leave)
+            trial = trials.displacing("preemption", placer, keep=options.victims_leave)
             if trial.is_whole and options.victims_leave:
                 return [*trial.placed, *trial.refused]
             if trial.is_whole:
@@ -111,7 +134,7 @@ class GangPlacer:
         if state is GangState.DUE_TO_GATHER and not options.victims_leave:
             # Preemption finds the nodes that it would fit if their pods had ended. Nobody is deleted.
             may_end = VictimPolicy(_SYSTEM_CRITICAL, self._spec.key, spares_daemons=True)
-            trial = trials.run("gathering", placer.with_options(preempt=True, victims=may_end), keep=False)
+            trial = trials.displacing("gathering", placer.with_options(preempt=True, victims=may_end), keep=False)
             if trial.is_whole:
                 return self._reserve(members, trial, f"{why} Nodes are being reserved for it.", gathering=True)
 
@@ -125,19 +148,14 @@ class GangPlacer:
             return Unschedulable(member, f"{why} Pods are being moved to make way.", _ANY_TIME)
         return Unschedulable(member, why, reservation=self._renew(member))
 
-    def _try_what_is_free(self, members: list[Pod], trials: GangTrials) -> GangTrial:
-        """The first members settle the domain for all, so it should be the one that takes most of them."""
-        placer = self._placer.with_options(preempt=False)
-        if self._spec.topology_key and len(members) > self._needed and self._spec.key not in self._cluster.gangs:
-            of_all = GangTrials(self._spec, members, len(members), self._own_reservations(), self._search)
-            best = of_all.run("free", placer, keep=True)
-            if best.is_whole:
-                return best
-            if len(best.placed) > self._needed:
-                of_most = GangTrials(self._spec, members, len(best.placed), self._own_reservations(), self._search)
-                if (trial := of_most.run("free", placer, keep=True)).is_whole:
-                    return trial
-        return trials.run("free", placer, keep=True)
+    def _shortfall(self, trial: GangTrial) -> str:
+        said = f"only {len(trial.placed)} of the {self._quorum.missing} members that it needs fit"
+        if keys := self._spec.required_keys:
+            said += f" in one {' and one '.join(keys)}"
+        lacking = self._quorum.less([placed.pod for placed in trial.placed])
+        if roles := [f'{missing} of the task "{role}"' for role, missing in lacking.roles if missing > 0]:
+            said += f", and it lacks {', '.join(roles)}"
+        return said
 
     def _surplus(self, refusal: Unschedulable | Waiting) -> Decision:
         """The gang is whole without this member, which keeps a nomination only while its own victims are leaving."""
@@ -165,7 +183,8 @@ class GangPlacer:
         """Not if so many of its nominations have been lost that it could not be whole."""
         nominations = [own for own in self._own_reservations() if own.purpose == "preemption"]
         usable = [own for own in nominations if self._placer.suits_shape(own.pod, own.node)]
-        return len(usable) >= self._needed and any(self._reservations.renewed(own, self._placer.now) for own in usable)
+        is_enough = self._quorum.less([own.pod for own in usable]).is_met
+        return is_enough and any(self._reservations.renewed(own, self._placer.now) for own in usable)
 
     def _rests_until(self) -> float:
         """A minute after it came, and after the last gathering of any gang. The later its own was, the longer yet."""
@@ -221,3 +240,7 @@ class GangPlacer:
         reservation = Reservation.of("gang", pod, node, now, allocations=placed.allocations)
         expires = now + self._spec.gather_seconds if self._spec.gather_seconds else reservation.expires
         return replace(reservation, awaits=awaits, expires=expires)
+
+
+def _for_each(waiting: Waiting, members: list[Pod]) -> list[Decision]:
+    return [replace(waiting, pod=member) for member in members]

@@ -27,6 +27,8 @@ def awaited_kind(pod: Pod, cluster: Cluster, profile: Profile) -> str:
 def _need_for(outage: Outage, pod: Pod, cluster: Cluster, profile: Profile) -> str:
     if outage.kind == "PodGroup":  # even for a gang that states its size, since a PodGroup would overrule that
         return "its gang needs" if pod_group_resource(pod) == outage.name else ""
+    if outage.kind == "KueueTopology":  # its wider levels are part of what is required
+        return "its required topology needs" if pod.gang and pod.gang.pod_set and pod.gang.pod_set.required else ""
     if outage.kind == "FairQueue":
         return "its queue's quota needs" if _is_in_a_queue(pod, cluster, outage) else ""
     if outage.kind == "VolcanoQueue":

@@ -36,7 +36,12 @@ _KEPT_KEYS = {
     "controller.kubernetes.io/pod-deletion-cost",
     "kubernetes.io/config.source",
     "kubernetes.io/config.mirror",
+    "kueue.x-k8s.io/podset-group-name",
+    "kueue.x-k8s.io/podset-preferred-topology",
+    "kueue.x-k8s.io/podset-required-topology",
+    "kueue.x-k8s.io/podset-slice-required-topology",
     "scheduling.volcano.sh/queue-name",
+    "volcano.sh/task-spec",
 }
 
 

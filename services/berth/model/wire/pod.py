@@ -12,7 +12,7 @@ from berth.model.allocation_record import read_record
 from berth.model.bulk import interner
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
-from berth.model.pod import ALLOCATIONS_ANNOTATION, Gang, Owner, Pod
+from berth.model.pod import ALLOCATIONS_ANNOTATION, Gang, Owner, Pod, PodSet
 from berth.model.wire.base import Json, Metadata, decode_loosely, kept_annotations, seconds
 from berth.model.wire.decoding import NotingParser
 from berth.model.wire.pod_claims import resource_claims_of
@@ -25,6 +25,10 @@ GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 VOLCANO_GANG = "scheduling.k8s.io/group-name"
 MIN_MEMBERS = "berth.dev/min-members"
 GANG_TOPOLOGY = "berth.dev/gang-topology"
+GANG_PREFERRED_TOPOLOGY = "berth.dev/gang-preferred-topology"
+KUEUE_REQUIRED, KUEUE_PREFERRED = "kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology"
+KUEUE_POD_SET, _KUEUE_POD_SET_GROUP = "kueue.x-k8s.io/podset", "kueue.x-k8s.io/podset-group-name"
+_VOLCANO_TASK = "volcano.sh/task-spec"
 COUNT_FINISHED = "berth.dev/count-finished"
 
 Fields = dict[str, Any]  # keyword arguments of Pod
@@ -60,6 +64,8 @@ def build_pod(written: PodJson) -> Pod:
             more["conditions"] = pack_conditions(status.conditions)
     if spec.unknown_fields:
         more["unknown_fields"] = spec.unknown_fields
+    if spec.active_deadline_seconds:
+        more["active_deadline"] = min(max(spec.active_deadline_seconds, 0), 2**31)
     if spec.priority_class_name:
         more["priority_class"] = spec.priority_class_name
     if spec.preemption_policy == "Never":
@@ -140,11 +146,29 @@ def _gang(metadata: Metadata, spec: PodSpec, annotations: dict[str, str]) -> Gan
     if size is not None and not (size.isascii() and size.isdigit() and len(size) < 10 and int(size)):
         raise BadInput(f'"{size}" is not a positive whole number', MIN_MEMBERS)
     if name:
-        return Gang(name, int(size or 0), annotations.get(GANG_TOPOLOGY, ""))
-    for key in (MIN_MEMBERS, GANG_TOPOLOGY):
+        return Gang(
+            name,
+            min_members=int(size or 0),
+            topology_key=annotations.get(GANG_TOPOLOGY, ""),
+            role=annotations.get(_VOLCANO_TASK) or metadata.labels.get(_VOLCANO_TASK, ""),
+            preferred_topology=preferred_topology(annotations),
+            pod_set=_pod_set(metadata.labels, annotations),
+        )
+    for key in (MIN_MEMBERS, GANG_TOPOLOGY, GANG_PREFERRED_TOPOLOGY):
         if key in annotations:
             raise BadInput(f"the pod is in no gang; give it the label {GANG_LABEL}", key)
     return None
+
+
+def preferred_topology(annotations: dict[str, str]) -> tuple[str, ...]:
+    return tuple(annotations.get(GANG_PREFERRED_TOPOLOGY, "").replace(",", " ").split())
+
+
+def _pod_set(labels: dict[str, str], annotations: dict[str, str]) -> PodSet | None:
+    required, preferred = annotations.get(KUEUE_REQUIRED, ""), annotations.get(KUEUE_PREFERRED, "")
+    if not (required or preferred):
+        return None
+    return PodSet(annotations.get(_KUEUE_POD_SET_GROUP) or labels.get(KUEUE_POD_SET, ""), required, preferred)
 
 
 def pod_group_resource(pod: Pod) -> str:

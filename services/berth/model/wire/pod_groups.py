@@ -1,4 +1,4 @@
-"""PodGroups, in the forms of scheduler-plugins, Volcano and Kubernetes (v1alpha2, v1alpha3 and v1beta1)."""
+"""The PodGroups of scheduler-plugins, Volcano and Kubernetes (v1alpha2, v1alpha3 and v1beta1), and Kueue's Topology."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from msgspec import field
 
 from berth.model.errors import BadInput
-from berth.model.wire.base import UNKNOWN_FIELDS, Resource, Wire
+from berth.model.wire.base import UNKNOWN_FIELDS, Parser, Resource, Wire
 from berth.model.wire.decoding import NotingParser
-from berth.model.wire.pod import GANG_TOPOLOGY
+from berth.model.wire.pod import GANG_TOPOLOGY, KUEUE_PREFERRED, KUEUE_REQUIRED, preferred_topology
 from berth.model.wire.pod_schema import Int32, PreemptionPolicy
 from berth.model.wire.selectors import Name
 from berth.model.wire.workloads import Natural, namespace_of
-from berth.model.workloads import PodGroup
+from berth.model.workloads import KueueTopology, PodGroup
 
 
 class Empty(Wire):
@@ -91,12 +91,13 @@ class PodGroupJson(Resource):
 def build_pod_group(written: PodGroupJson) -> PodGroup:
     spec, annotations = written.spec, written.metadata.annotations or {}
     policy, topology = spec.scheduling_policy, spec.scheduling_constraints.topology
+    required = annotations.get(GANG_TOPOLOGY) or annotations.get(KUEUE_REQUIRED, "")
     return PodGroup(
         name=written.metadata.name,
         namespace=namespace_of(written),
         min_members=max(1, policy.gang.min_count if policy.gang else spec.min_member),
         timeout=float(spec.schedule_timeout_seconds),
-        topology_key=topology[0].key if topology else annotations.get(GANG_TOPOLOGY, ""),
+        topology_key=topology[0].key if topology else required,
         basic=policy.basic is not None,
         priority=spec.priority,
         queue=spec.queue,
@@ -104,6 +105,7 @@ def build_pod_group(written: PodGroupJson) -> PodGroup:
         unknown_fields=(*spec.unknown_fields, *_unsupported_values(spec)),
         min_per_role=spec.min_per_role,
         disrupted_together=spec.disrupted_together,
+        preferred_topology=preferred_topology(annotations) or tuple(annotations.get(KUEUE_PREFERRED, "").split()),
     )
 
 
@@ -113,3 +115,26 @@ def _unsupported_values(spec: PodGroupSpec) -> Iterator[str]:
 
 
 parse_pod_group = NotingParser(PodGroupJson, build_pod_group)
+
+
+class TopologyLevel(Wire):
+    unread = ""
+
+    node_label: Name
+
+
+class TopologySpec(Wire):
+    unread = ""
+
+    levels: tuple[TopologyLevel, ...] = ()
+
+
+class TopologyJson(Resource):
+    spec: TopologySpec = field(default_factory=TopologySpec)
+
+
+def build_topology(written: TopologyJson) -> KueueTopology:
+    return KueueTopology(name=written.metadata.name, levels=tuple(level.node_label for level in written.spec.levels))
+
+
+parse_topology = Parser(TopologyJson, build_topology)
