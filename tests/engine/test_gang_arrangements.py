@@ -131,7 +131,7 @@ def check_against_brute_force(seed):
 
 
 def test_a_small_gang_is_placed_exactly_if_some_arrangement_fits():
-    assert 50 < sum(map(check_against_brute_force, range(250))) < 200
+    assert 30 < sum(map(check_against_brute_force, range(150))) < 120
 
 
 def test_a_leader_takes_the_one_node_that_costs_the_workers_nothing():

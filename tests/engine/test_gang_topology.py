@@ -8,7 +8,17 @@ import pytest
 
 from berth.model.selectors import HOSTNAME
 from tests.support.asking import ask, engine_with, homes, placed, plan
-from tests.support.objects import gang, group_json, node_json, parse, pod_json, replicas_json, resource
+from tests.support.objects import (
+    gang,
+    group_json,
+    node_json,
+    parse,
+    pod_json,
+    policy_json,
+    replicas_json,
+    resource,
+    taint,
+)
 
 REQUIRED, PREFERRED = "kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology"
 RACK_IN_BLOCK = {"berth.dev/gang-topology": "block", "berth.dev/gang-preferred-topology": "rack"}
@@ -146,3 +156,11 @@ def test_no_fewer_racks_of_its_block_would_hold_it(seed):
     assert used in enough or not (used or enough)
     rivals = [some for some in enough if len(some) == 1 or min(some)[0] == min(used)[0]]
     assert len(used) == min(map(len, rivals), default=0)
+
+
+@pytest.mark.parametrize(("free", "targets"), [({"Bp": 1, "Bq": 2}, {"Bq"}), ({"Bp": 1, "Bq": 1}, set())])
+def test_the_rebalancer_does_not_scatter_a_gang_that_has_the_rack_it_prefers(free, targets):
+    broken = [node_json(f"Ap{i}", labels={"block": "A", "rack": "p"}, taints=[taint("broken")]) for i in range(2)]
+    objects = [*broken, *racks(**free), *members(2, RACK_IN_BLOCK, on=["Ap0", "Ap1"])]
+    answered = ask("rebalance", [*objects, policy_json({"RemovePodsViolatingNodeTaints": {}})])
+    assert {eviction["to"][:2] for eviction in answered["evictions"]} == targets

@@ -25,9 +25,10 @@ from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.state.indexes import SelectorIndex
 from berth.estimator.binpack import Binpacker, first
+from berth.estimator.gang_domains import GangDomains
 from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool, Supply
-from berth.model.pod import GangKey, Pod, Requests
+from berth.model.pod import Pod, Requests
 from berth.model.selectors import HOSTNAME, PodSelector
 from berth.model.shape import Shape
 
@@ -60,7 +61,7 @@ def domain_keys(engine: Engine, pods: Sequence[Pod]) -> dict[str, set[str]]:
     keys = {}
     for pod in pods:
         rules = *own_rules[pod.shape, pod.namespace], *rules_about.matching(pod)
-        keys[pod.uid] = {_gang_topology_key(engine, pod), *(rule.topology_key for rule in rules)} - {HOSTNAME, ""}
+        keys[pod.uid] = {*_gang_topology_keys(engine, pod), *(rule.topology_key for rule in rules)} - {HOSTNAME}
     return keys
 
 
@@ -82,8 +83,9 @@ def choose_domains(
     with engine.cluster.what_if():
         phantoms = {_add_phantom(engine, supply, offers): supply for supply in supplies if supply.pool in useful_pools}
         trial = _PhantomTrial(engine, binpacker, offers, phantoms, closed, choices)
+        gangs = GangDomains(engine.cluster, undecided, trial.place_anywhere)
         while True:  # a pod that is refused may be accepted once the pod that it must be near has a place
-            refused = [pod for pod in undecided if not trial.place(pod, keys[pod.uid])]
+            refused = [pod for pod in undecided if not trial.place(pod, keys[pod.uid], gangs.nodes_for(pod))]
             if len(refused) == len(undecided):
                 return choices
             undecided = refused
@@ -115,12 +117,10 @@ class _PhantomTrial:
         self._engine, self._nodes, self._binpacker = engine, engine.cluster.nodes, binpacker
         self._offers, self._phantoms, self._choices = offers, phantoms, choices
         self._existing = ~self._nodes.named([*phantoms, *closed])
-        self._first_node_of_gang: dict[GangKey | None, str] = {}
         self._shapes_for_phantoms: dict[Shape, Shape] = {}
 
-    def place(self, pod: Pod, keys: set[str]) -> bool:
+    def place(self, pod: Pod, keys: set[str], allowed: Mask) -> bool:
         """On a node that exists if it can, since that is free, or else on the cheapest phantom."""
-        allowed = self._nodes_in_gang_domain(pod)
         if node := self._place_on_existing_node(pod, allowed):
             self._choices.on_existing_nodes[pod.uid] = node
             self._choices.pools.pop(pod.uid, None)
@@ -128,20 +128,11 @@ class _PhantomTrial:
             self._choices.pools[pod.uid] = self._pools_in_same_domains(pod, self._phantoms[node].pool, keys)
         else:
             return False
-        if pod.gang:
-            self._first_node_of_gang.setdefault(pod.gang_key, node)
         return True
 
-    def _nodes_in_gang_domain(self, pod: Pod) -> Mask:
-        """The first member of a gang that must stay together chooses the domain for the others."""
-        key = _gang_topology_key(self._engine, pod)
-        if not key:
-            return self._nodes.all
-        topology, first_node = self._nodes.topology(key), self._first_node_of_gang.get(pod.gang_key)
-        if first_node is None:
-            return topology.labelled
-        in_domain: Mask = topology.ids == topology.ids[self._nodes.rows[first_node]]
-        return in_domain
+    def place_anywhere(self, pod: Pod, allowed: Mask) -> str | None:
+        """As `place` does, but it leaves the choices alone."""
+        return self._place_on_existing_node(pod, allowed) or self._place_on_phantom(pod, allowed)
 
     def _place_on_existing_node(self, pod: Pod, allowed: Mask) -> str | None:
         allowed = allowed & self._existing
@@ -183,8 +174,8 @@ def _hard_rules(shape: Shape, namespace: str) -> list[_Rule]:
     return terms + spreads
 
 
-def _gang_topology_key(engine: Engine, pod: Pod) -> str:
-    return GangSpec.of([pod], engine.cluster).topology_key if pod.gang else ""
+def _gang_topology_keys(engine: Engine, pod: Pod) -> list[str]:
+    return GangSpec.of([pod], engine.cluster).required_keys if pod.gang else []
 
 
 def _without_host_rules(shape: Shape) -> Shape:

@@ -20,6 +20,7 @@ from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.verdict import Verdict
+from berth.engine.placement.gang_domains import domains_to_move_within
 from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.placement.options import Among, Options
 from berth.engine.placement.placer import NONE_CHOSEN, Placer
@@ -72,7 +73,7 @@ class TargetFinder:
         if violation.pod.gang:
             topology_key = GangSpec.of([pod for pod, _ in group], self._cluster).topology_key
         failure: NoTarget | Blocked = NoTarget(f"no node has the label {topology_key}")
-        for domain in self._domains(topology_key):
+        for domain in self._domains(group):
             with Change(self._cluster, self._penalties, violation.penalty) as change:
                 result = self._move_into(domain, group, violation, better, change)
                 if isinstance(result, Targets):
@@ -102,14 +103,11 @@ class TargetFinder:
             better[self._nodes.rows[violation.node]] = False
         return better
 
-    def _domains(self, topology_key: str) -> Iterator[Mask]:
+    def _domains(self, group: Sequence[Evictee]) -> Iterator[Mask]:
         """The sets of nodes, of which a gang must keep to one."""
-        if not topology_key:
-            yield self._policy_nodes
-            return
-        topology = self._nodes.topology(topology_key)
-        for domain in range(1, len(topology.values)):
-            yield self._policy_nodes & (topology.ids == domain)
+        members = [(pod, node) for pod, node in group if pod.gang]
+        for domain in domains_to_move_within(members, self._cluster) if members else [self._nodes.all]:
+            yield self._policy_nodes & domain
 
     def _move_into(
         self, domain: Mask, group: Sequence[Evictee], violation: Violation, better: Mask, change: Change

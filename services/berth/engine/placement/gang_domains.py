@@ -21,10 +21,11 @@ from berth.engine.placement.gang_members import Members
 from berth.engine.placement.gang_spec import GangSpec, Levels, Quorum, pod_set_of
 from berth.engine.placement.options import Among
 from berth.engine.placement.placer import Placer
+from berth.engine.state.cluster import Cluster
 from berth.engine.state.nodes import Nodes
 from berth.model.pod import Pod, PodSet
 
-_MOST_COMBINATIONS = 512  # of domains for several scopes
+_MOST_COMBINATIONS = 64  # of domains for several scopes, beyond the first
 
 
 class Scope(NamedTuple):
@@ -126,6 +127,10 @@ class Domains:
         self._scopes, self._members, self._capacity, self._nodes = scopes, members, capacity, nodes
         self._combinations = 0
 
+    @property
+    def were_cut_short(self) -> bool:
+        return self._combinations > _MOST_COMBINATIONS + len(self._scopes)
+
     def tightest_first(self, quorum: Quorum) -> Iterator[Confinement]:
         """Those that might meet the quorum, at every level."""
         return self._all(quorum, None)
@@ -160,7 +165,7 @@ class Domains:
             at_most += len(self._members.all) - len(together)
             if at_most >= quorum.missing:
                 self._combinations += bool(chosen.domains)
-                if self._combinations > _MOST_COMBINATIONS:
+                if self.were_cut_short:
                     return
                 extended = Confinement((*chosen.domains, domain), min(at_most, chosen.at_most))
                 yield from self._extended(extended, quorum, room)
@@ -193,6 +198,23 @@ class Domains:
     def _at_most(self, members: Sequence[Pod], nodes: Mask) -> int:
         rows = np.flatnonzero(nodes)
         return int(self._capacity.at_most(self._capacity.counts(members), rows, np.zeros_like(rows)).sum())
+
+
+def domains_to_move_within(members: Sequence[tuple[Pod, str]], cluster: Cluster) -> Iterator[Mask]:
+    """For a gang that moves whole, given with its nodes: where it has what it requires, and what it prefers and has."""
+    spec, nodes = GangSpec.of([pod for pod, _ in members], cluster), cluster.nodes
+    asked = [Levels.of(pod_set.required, [pod_set.preferred], cluster) for pod_set in spec.pod_sets]
+    asked.append(Levels.of(spec.required_topology, spec.preferred_topology, cluster))
+    rows, keys = [nodes.rows[node] for _, node in members if node in nodes.rows], set[str]()
+    for levels in asked:
+        keys.update(levels.required)
+        for key in levels.preferred:
+            if len(ids := set(nodes.topology(key).ids[rows].tolist())) != 1 or ids == {0}:
+                break
+            keys.add(key)
+    numbers = nodes.remember(_nested, tuple(sorted(keys)), len(keys))
+    for number in np.unique(numbers[numbers != 0]):
+        yield numbers == number
 
 
 def _nested(nodes: Nodes, keys: tuple[str, ...], required: int) -> Indexes:

@@ -113,7 +113,8 @@ class GangSpec(NamedTuple):
 
     @property
     def topology_key(self) -> str:
-        return next(iter(self.required_keys), "")
+        """The last of those, which is the tightest."""
+        return next(reversed(self.required_keys), "")
 
     @property
     def name(self) -> str:

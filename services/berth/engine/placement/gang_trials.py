@@ -64,7 +64,7 @@ class GangTrials:
 
     def _displacing(self, name: str, placer: Placer) -> GangTrial:
         victims = placer.options.victims or VictimPolicy(max(pod.priority for pod in self.pods))
-        if placer.cluster.shares.queues and not placer.options.victims:
+        if placer.cluster.shares.has_guarantees and not placer.options.victims:
             victims = _ANY_POD  # a queue takes back what it has lent, whatever the priority
         displaced = VictimPolicy(victims.below, spares_daemons=victims.spares_daemons)
         return _Stage(name, self, placer, placer.with_options(preempt=False), displaced).cheapest()
@@ -159,6 +159,7 @@ class _Stage:
                 return trial
             if self._members.pack_in_any_order and trial.refused[0].reason == "OverQuota":
                 break  # as it would be in any domain
+        self._trials.was_cut_short |= self._domains.were_cut_short and not self._placer.options.preempt
         return _FAILED
 
     def _members_taken(self, confinement: Confinement) -> int:

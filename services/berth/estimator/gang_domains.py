@@ -1,0 +1,65 @@
+"""Chooses the domain in which a gang, or one of its pod sets, gets its new nodes."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from berth.engine.arrays import Mask
+from berth.engine.placement.gang_spec import GangSpec, pod_set_of
+from berth.engine.state.cluster import Cluster
+from berth.model.pod import GangKey, Pod, PodSet
+
+_Scope = tuple[GangKey | None, PodSet | None]  # without a pod set, the whole gang
+
+
+class GangDomains:
+    def __init__(self, cluster: Cluster, pods: Sequence[Pod], place: Callable[[Pod, Mask], str | None]) -> None:
+        """`place` assumes a pod on the cheapest of some nodes, and gives its name."""
+        self._cluster, self._place = cluster, place
+        self._members: defaultdict[_Scope, list[Pod]] = defaultdict(list)
+        for pod in pods:
+            for pod_set in {None, pod_set_of(pod)} if pod.gang else ():
+                self._members[pod.gang_key, pod_set].append(pod)
+        self._chosen: dict[_Scope, Mask] = {}
+
+    def nodes_for(self, pod: Pod) -> Mask:
+        nodes = self._cluster.nodes.all
+        if not pod.gang:
+            return nodes
+        keys: dict[PodSet | None, str] = {None: GangSpec.of([pod], self._cluster).required_topology}
+        if pod.gang.pod_set:
+            keys[pod.gang.pod_set] = pod.gang.pod_set.required
+        for pod_set, key in keys.items():
+            if key:
+                if (scope := (pod.gang_key, pod_set)) not in self._chosen:
+                    self._chosen[scope] = self._choose(scope, key, nodes)
+                nodes = self._chosen[scope]
+        return nodes
+
+    def _choose(self, scope: _Scope, key: str, within: Mask) -> Mask:
+        """Where its bound members are; or else the cheapest that takes all its members, or the one that takes most."""
+        cluster, (gang, pod_set) = self._cluster, scope
+        topology, rows = cluster.nodes.topology(key), cluster.nodes.rows
+
+        def domain_of(node: str) -> Mask:
+            in_domain: Mask = topology.ids == topology.ids[rows[node]]
+            return within & in_domain
+
+        for bound in cluster.gangs.get(gang, {}).values():
+            if pod_set in (None, pod_set_of(bound.pod)) and bound.node in rows and topology.labelled[rows[bound.node]]:
+                return domain_of(bound.node)
+        first, *rest = self._members[scope]
+        best = untried = within & topology.labelled
+        most = -1
+        while most < len(rest):
+            with cluster.what_if():
+                if not (node := self._place(first, untried)):
+                    break
+                domain = domain_of(node)
+                taken = len(list(itertools.takewhile(bool, map(self._place, rest, itertools.repeat(domain)))))
+            if taken > most:
+                best, most = domain, taken
+            untried = untried & ~domain
+        return best
