@@ -69,7 +69,8 @@ class Capacity:
             start=np.zeros(domains.max(initial=-1) + 1),
         )
         if len(counts) > 1:  # the sizes compete
-            lines, usable = list(counts), self.slots[np.ix_(list(counts), rows)] > 0
+            lines = list(counts)
+            usable = self.slots[np.ix_(lines, rows)] > 0
             for free, needs in zip(self.free, self.needs[lines].T, strict=True):
                 supply = np.bincount(domains, free[rows] * usable[needs > 0].any(axis=0))
                 smallest_first = np.sort(np.repeat(needs, list(counts.values()))).cumsum()
@@ -118,7 +119,8 @@ class _Displaceable(Tracker):
 
     def usage(self, policy: VictimPolicy, resources: tuple[str, ...]) -> Floats:
         cluster, size = self.cluster, (len(resources), len(self.cluster.nodes))
-        stale, table = self._tables.pop((policy, resources), None) or (cluster.usage.stale_rows(), np.zeros(size))
+        known = self._tables.pop((policy, resources), None)
+        stale, table = known or (cluster.usage.stale_rows(), np.zeros(size))
         rows = stale.take()
         if rows is None or table.shape != size:
             rows, table = set(range(size[1])), np.zeros(size)

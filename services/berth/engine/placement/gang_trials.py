@@ -24,6 +24,7 @@ from berth.engine.placement.gang_packing import Arrangement, GangTrial, Packing
 from berth.engine.placement.gang_search import ArrangementSearch, Effort
 from berth.engine.placement.gang_spec import GangSpec, Quorum
 from berth.engine.placement.placer import Placer
+from berth.engine.placement.queue_victims import reservations_open_to
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 
@@ -58,9 +59,12 @@ class GangTrials:
         return stage.nearest()
 
     def _may_use_what_is_reserved(self, placer: Placer) -> bool:
-        reservations, highest = placer.reservations, max(self.pods, key=lambda pod: pod.priority)
-        may_take = placer.options.take_reservations and (reservations.gathering or reservations.outranked_by(highest))
-        return bool(may_take) or any(pod.unfenced for pod in self.pods)
+        if any(pod.unfenced for pod in self.pods):
+            return True
+        if not (placer.options.take_reservations and placer.cluster.reserved):
+            return False
+        highest = max(self.pods, key=lambda pod: pod.priority)
+        return bool(placer.reservations.gathering or reservations_open_to(highest, placer.cluster))
 
     def _displacing(self, name: str, placer: Placer) -> GangTrial:
         victims = placer.options.victims or VictimPolicy(max(pod.priority for pod in self.pods))

@@ -296,9 +296,8 @@ class Shares:
                 if least and account.used[resource] + least > most:
                     gang = "/".join(members[0].gang_key or ())
                     in_use = self._in_use(Excess(account, resource, least), leaf)
-                    return (
-                        f"{in_use}, and the gang {gang} needs {self.tree.spell(resource, least)} for {needed} member(s)"
-                    )
+                    amount = self.tree.spell(resource, least)
+                    return f"{in_use}, and the gang {gang} needs {amount} for {needed} member(s)"
         return ""
 
     def _in_use(self, excess: Excess, leaf: Account) -> str:
