@@ -70,7 +70,7 @@ class Capacity:
         )
         if len(counts) > 1:  # the sizes compete
             lines = list(counts)
-            usable = self.slots[np.ix_(lines, rows)] > 0
+            usable = self.slots[lines][:, rows] > 0
             for free, needs in zip(self.free, self.needs[lines].T, strict=True):
                 supply = np.bincount(domains, free[rows] * usable[needs > 0].any(axis=0))
                 smallest_first = np.sort(np.repeat(needs, list(counts.values()))).cumsum()
