@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, clients, commands, devices, faults, gate, make_room, planning, race, standalone
+from benchmarks import changes, clients, commands, devices, faults, gate, make_room, planning, race, savings, standalone
 
 BENCHMARKS = {
     "scale": commands.scale,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "start": commands.start,
     "check": gate.check,
     "packing": commands.packing,
+    "savings": savings.savings,
     "rebalance": commands.rebalance,
     "make_room": make_room.make_room,
     "preemption": planning.preemption,

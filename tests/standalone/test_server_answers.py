@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
@@ -61,6 +62,15 @@ def test_estimate_has_the_servers_groups_and_limits(platform):
     answer = agreed(platform.client.estimate(), *answers)
     assert answer["scaleUp"] == [{"group": "large", "add": 2}], "the limit leaves out the third"
     assert through_cli(platform, "estimate", "--limit", "cpu=100")["scaleUp"] == [{"group": "large", "add": 3}]
+
+
+def test_savings_takes_its_bounds_over_grpc(platform):
+    answer = agreed(platform.client.savings(), through_cli(platform, "savings"))
+    assert {kept["node"] for kept in answer["kept"]} == {"a", "tainted"}
+    example = Path("examples/savings.yaml").read_text()
+    steps = platform.client.savings(example, isolated=True, max_moves=2, headroom="10%").steps
+    assert [len(step.moves) for step in steps] == [2]
+    assert not platform.client.savings(example, isolated=True, max_moves=0).steps
 
 
 def test_rebalance_has_the_servers_policy(platform):

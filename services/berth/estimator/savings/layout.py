@@ -31,6 +31,7 @@ _LAST_NODES_CONSIDERED = 3
 class Style(NamedTuple):
     window: float  # in bins. 0: a new node takes only the pods of one old node.
     keeps_zones: bool  # every pod stays in its zone, and not only those that a rule ties to it
+    keeps_nodes: bool = True  # those that the relaxation keeps stay, though their own pods may not suit them
 
 
 @dataclass(eq=False)
@@ -67,7 +68,7 @@ class _Packer:
         relaxed = relax(stock, classes, _NOT_WORTH_REPLACING)
         shares = (stock.sizes / np.maximum(stock.sizes.sum(axis=0), 1)).mean(axis=1)
         self._worth = relaxed.worth + _LEAST_WORTH * shares * stock.prices[: self._nodes][~stock.staying].sum()
-        self._staying = relaxed.kept.copy()
+        self._staying = relaxed.kept.copy() if style.keeps_nodes else stock.staying.copy()
         self._staying[stock.sources[self._suits.sum(axis=1)[self._class_of] == 1]] = True  # no other bin suits it
         self._queue = self._items_in_order()
         self._waiting = ~self._staying[stock.sources]

@@ -32,10 +32,19 @@ from berth.estimator.savings.relaxation import relax
 from berth.estimator.savings.stepping import Refusal, Stepper
 from berth.estimator.savings.stock import Stock
 
-# An earlier style wins unless a later one is cheaper by a part of the price.
-_STYLES = Style(2, True), Style(3, True), Style(3, False), Style(1, True), Style(0, True), Style(0, False)
-_CLEARLY_CHEAPER = 0.005
-_NEAR_THE_BOUND = 1.025  # then no more styles are tried
+# The earlier styles disturb less, so a later one must be clearly cheaper to win.
+_STYLES = (
+    Style(window=2.5, keeps_zones=True),
+    Style(window=3, keeps_zones=False),
+    Style(window=4, keeps_zones=True, keeps_nodes=False),
+    Style(window=4, keeps_zones=False, keeps_nodes=False),
+    # For when a step may drain only a node or two.
+    Style(window=1, keeps_zones=True),
+    Style(window=0, keeps_zones=True),
+    Style(window=0, keeps_zones=False),
+)
+_CLEARLY_CHEAPER = 0.005  # as a part of the price
+_NEAR_THE_BOUND = 1.03  # then no more styles are tried
 _ITEMS_TO_LAY_OUT = 20_000  # in one round, over all styles, once one has saved something
 _MOST_ROUNDS = 6
 _MOST_REFUSALS = 2  # of steps that drain one node
@@ -67,6 +76,7 @@ def plan_savings(
         with_new_nodes = planned(fleet)
         if fleet.price < best.price - LEAST_SAVING:
             best, kept = with_new_nodes
+            price_consolidated = price_consolidated if fleet.added else fleet.price
     return SavingsPlan(price_now, price_consolidated, best.price, min(lower_bound, best.price), best.steps, kept)
 
 
