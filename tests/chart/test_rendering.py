@@ -34,6 +34,8 @@ def test_rendering_twice_gives_the_same(values):
         ("redis.url=cache:6379", "cache:6379"),
         ("shadow=true,rebalancer.evict=true", "shadow only reads"),
         ("config.profiles[0].schedulerName=default-scheduler", "set takeOver"),
+        ("estimator.scaleDown=replace", "needs an estimator.provider"),
+        ("estimator.provider=externalgrpc", "needs estimator.providerAddress"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(setting, complaint):
@@ -44,6 +46,20 @@ def test_a_wrong_value_is_refused_by_name(setting, complaint):
 def test_in_shadow_mode_nothing_may_write():
     rules = [rule for obj in objects_in(render(shadow=True)) for rule in obj.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"list", "watch"}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "resources"),
+    [
+        ({"scaleDown": "plan"}, set()),
+        ({"scaleDown": "consolidate"}, {"nodes", "pods/eviction"}),
+        ({"scaleDown": "empty", "provider": "cluster-api"}, {"nodes", "machines", "machinedeployments/scale"}),
+        ({"provider": "externalgrpc", "providerAddress": "cloud:8086", "providerTlsSecret": "cloud"}, set()),
+    ],
+)
+def test_the_estimator_may_write_only_what_its_mode_needs(estimator, resources):
+    rules = by_name(render(estimator=estimator), "ClusterRole")["berth-estimator"]["rules"]
+    assert {resource for rule in rules for resource in rule["resources"]} == {"events", *resources}
 
 
 def test_every_object_has_the_standard_labels():

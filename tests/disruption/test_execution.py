@@ -154,6 +154,12 @@ def test_trouble_half_way_stops_the_step_and_leaves_nothing_behind(change, failu
     assert (world.nodes["old"], world.reserved) == (OLD, set())
 
 
+def test_an_order_that_brings_no_node_has_disrupted_nothing():
+    world = World(outcome=refusing(Order))
+    execution = world.run(world.begin("planned", add={"planned": "g"}))
+    assert (execution.failure, execution.has_disrupted, world.done) == ("group g was not resized: no", False, [])
+
+
 def refusing(kind):
     return lambda command: REFUSED if isinstance(command, kind) else DONE
 

@@ -7,19 +7,23 @@ import time
 from functools import partial
 from types import SimpleNamespace
 
+import click
 import grpc
 import pytest
 from msgspec.structs import replace
 
+from berth.cli.platform_options import platform_options, settings_from
 from berth.cluster.replies import Reply, RequestOutcome
 from berth.estimator.controller import ScaleUpController
 from berth.estimator.live.drains import Drains
 from berth.estimator.live.planner import Planner
 from berth.estimator.live.resizer import Resizer
 from berth.estimator.live.shrinking import ScaleDownController
+from berth.estimator.providers import externalgrpc_pb2 as pb
 from berth.estimator.providers.external_grpc import ExternalGrpc
 from berth.model.controls import Controls
 from berth.model.draining import OWNER_ANNOTATION, Mark, mark_of
+from berth.model.errors import BadInput
 from berth.model.node import Node
 from berth.model.reservation import Reservation, replacement_name
 from berth.plugins.registry import build_engine
@@ -123,9 +127,9 @@ def run(redis, monkeypatch):
     for module in ("disruption.executor", "estimator.live.drains"):
         monkeypatch.setattr(f"berth.{module}._LOOK_SECONDS", 0.01)
 
-    async def main(test, groups, **settings):
+    async def main(test, groups, cloud_class=Cloud, **settings):
         defaults = {"provider": "externalgrpc", "plan_seconds": 0.01, "scale_down_after_seconds": 0.05}
-        with Cloud(groups) as cloud:
+        with cloud_class(groups) as cloud:
             async with (
                 contextlib.aclosing(Store(RedisLink(redis.url), "test")) as store,
                 provider_channel(cloud.address, None) as channel,
@@ -202,6 +206,42 @@ def test_a_machine_that_is_being_deleted_is_neither_deleted_again_nor_given_back
     run(test, {"a": Group()})
 
 
+class Sparse(Cloud):
+    """An older provider that knows no prices, has a template only for `old`, and cannot read `broken`."""
+
+    def NodeGroupTemplateNodeInfo(self, request, context):
+        if request.id != "old":
+            context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+        return pb.NodeGroupTemplateNodeInfoResponse(
+            node_info=super().NodeGroupTemplateNodeInfo(request, context).node_bytes
+        )
+
+    def PricingNodePrice(self, request, context):
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+
+    def NodeGroupNodes(self, request, context):
+        if request.id == "broken":
+            context.abort(grpc.StatusCode.INTERNAL, "throttled")
+        return super().NodeGroupNodes(request, context)
+
+
+def test_a_provider_may_lack_the_optional_calls_fail_for_one_group_or_be_down(run):
+    async def test(bench):
+        bench.cloud.add("plain")
+        bench.cloud.add("broken")
+        await bench.refuse(*ours(3, cpu=7))
+        await bench.grow(1)
+        assert bench.cloud.calls == [("increase", "plain", 2)], "its member is its template"
+        assert bench.resizer.views["old"].provided.template.allocatable["cpu"] == 4000
+        unknown = bench.view.replica.of(Node)["broken-1"]
+        assert (await bench.resizer.withdraw(unknown)).outcome is RequestOutcome.DEFERRED
+        bench.cloud.__exit__()
+        await bench.resizer.refresh()
+        assert not bench.resizer.may_resize
+
+    run(test, {"old": Group(), "plain": Group(cpu=8), "broken": Group()}, cloud_class=Sparse)
+
+
 async def two_half_empty_nodes_and_an_empty_one(bench):
     bench.cloud.add("big", 3)
     await bench.add(*ours(2, cpu=1, on=["big-0", "big-1"]))
@@ -276,3 +316,19 @@ def test_nodes_that_were_bought_in_vain_are_not_removed_only_to_be_bought_again(
         assert [call for call in bench.cloud.calls if call[0] == "increase"] == bought
 
     run(test, {"a": Group()}, scale_down="empty")
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("--scale-down consolidate", "--scale-down needs a cluster"),
+        ("--in-cluster --shadow --scale-down plan", "cannot go with --shadow"),
+        ("--in-cluster --scale-down replace", "--scale-down replace needs a --provider"),
+        ("--in-cluster --provider externalgrpc", "needs --provider-address"),
+        ("--in-cluster --provider cluster-api --provider-address a:1", "are for --provider externalgrpc"),
+    ],
+)
+def test_flags_that_do_not_go_together_are_named(flags, complaint):
+    check = click.command()(platform_options(lambda **given: settings_from(given, evaluating=False)))
+    with pytest.raises(BadInput, match=complaint):
+        check.main(flags.split(), standalone_mode=False)

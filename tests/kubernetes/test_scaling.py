@@ -177,6 +177,8 @@ def test_cluster_api_removes_the_named_machine_once_and_no_other(cluster, machin
     owner = {"cluster.x-k8s.io/cluster-namespace": "default", "cluster.x-k8s.io/owner-name": "md-x"}
     members = [node(name, metadata={"annotations": owner}) for name in ("b", "stale")]
     assert machines.ask("groups", [machines.group], members)[0][1:3] == (1, "no capacity")
+    newer = node("newer", metadata={"annotations": owner | {"cluster.x-k8s.io/owner-name": "md-y"}})
+    assert machines.ask("groups", [machines.group], [*members, newer])[0].is_rolling_out
     assert machines.ask("cancel", machines.group, [], only_failed=False).ok
     assert machines.state() == (3, []), "with no member here, it may be another cluster's"
     assert machines.ask("cancel", machines.group, members, only_failed=True).ok

@@ -47,6 +47,7 @@ class Execution:
         self._removal = removal = Removal(step.remove, course, has_provider=has_provider)
         self._unordered = Counter(step.add.values())  # by node group
         self._earlier_nodes = set(seen.nodes) if step.add else set()
+        self._real_names: dict[str, str] = {}  # of the new nodes that have joined, by their names in the plan
         self._planned_uids = {move.pod.uid for move in step.moves}
         self._handlers: Mapping[State, Callable[[Observed, float], Command | None]] = {
             State.ORDERING: self._order,
@@ -105,8 +106,8 @@ class Execution:
 
     @property
     def has_disrupted(self) -> bool:
-        """Whether it may have cost a pod or bought a node."""
-        return bool(self.evicted or self.maybe_evicted) or self._unordered.total() < len(self.step.add)
+        """Whether it may have cost a pod, or has got a new node."""
+        return bool(self.evicted or self.maybe_evicted or self._real_names)
 
     def abort(self, why: str, now: float) -> None:
         self._course.abort(why, now)
@@ -147,7 +148,7 @@ class Execution:
         return None
 
     def _await_nodes(self, seen: Observed, now: float) -> None:
-        real_names: dict[str, str] = {}
+        real_names = self._real_names = {}
         for planned_name, group in self.step.add.items():
             state = seen.groups.get(group, GroupState())
             joined = set(state.started) - self._earlier_nodes - set(real_names.values())

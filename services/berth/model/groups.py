@@ -19,7 +19,7 @@ POOL_LABELS = (
     "doks.digitalocean.com/node-pool",
 )
 # Cluster API puts these on a node. The second names its MachineSet, which is named after the MachineDeployment.
-MACHINE_NAMESPACE, _MACHINE_OWNER = "cluster.x-k8s.io/cluster-namespace", "cluster.x-k8s.io/owner-name"
+MACHINE_NAMESPACE, MACHINE_OWNER = "cluster.x-k8s.io/cluster-namespace", "cluster.x-k8s.io/owner-name"
 CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"  # an annotation of a node, and a label of a MachineDeployment
 
 
@@ -44,7 +44,7 @@ class NodeGroup(Object, frozen=True, kw_only=True):
             return instance_of(node) in self.instances
         if self.selector is not None:
             return self.selector.matches(node.labels)
-        owner = node.annotations.get(_MACHINE_OWNER, "")
+        owner = node.annotations.get(MACHINE_OWNER, "")
         return node.annotations.get(MACHINE_NAMESPACE) == self.namespace and owner.rpartition("-")[0] == self.name
 
 

@@ -25,15 +25,12 @@ class LiveNodes:
 
     def group_states(self, keys: Sequence[str]) -> Mapping[str, GroupState]:
         views = self._resizer.views if self._resizer else {}
-        return {
-            key: GroupState(
-                members=[member.name for member in views[key].members],
-                started=[member.name for member in views[key].members if self._has_started(member, self.pools[key])],
-                failure=views[key].failure,
-            )
-            for key in keys
-            if key in views
-        }
+        nodes, states = self._view.replica.of(Node), {}
+        for key in views.keys() & keys:
+            members = [member.name for member in views[key].members if member.name in nodes]
+            started = [name for name in members if self._has_started(nodes[name], self.pools[key])]
+            states[key] = GroupState(members, started, views[key].failure)
+        return states
 
     def _has_started(self, member: Node, pool: Pool) -> bool:
         cluster = self._view.engine.cluster

@@ -44,6 +44,7 @@ class GroupView(NamedTuple):
     size: int  # what an order adds to
     coming: int = 0
     failure: str = ""
+    is_rolling_out: bool = False
 
 
 class Resizer:
@@ -68,13 +69,14 @@ class Resizer:
         return self.is_known and not (replica.paused(SCALING) or prevents_resizing(replica.of(Outage).values()))
 
     async def refresh(self) -> None:
-        """It asks the provider only if something has changed, or the last answer is old."""
+        """It asks the provider only if a group or its members may have changed, or the last answer is old."""
         async with self._lock:
             replica = self._follower.replica
             groups, nodes = list(replica.of(NodeGroup).values()), list(replica.of(Node).values())
-            if (groups, nodes) == self._refreshed_for and time.monotonic() < self._fresh_until:
+            state = groups, [(node.name, node.provider_id, node.annotations, mark_of(node)) for node in nodes]
+            if state == self._refreshed_for and time.monotonic() < self._fresh_until:
                 return
-            self._refreshed_for, self._fresh_until = (groups, nodes), time.monotonic() + self._refresh_seconds
+            self._refreshed_for, self._fresh_until = state, time.monotonic() + self._refresh_seconds
             await self._read(groups, nodes)
             for key, view in self.views.items():
                 await self._cancel_what_will_not_come(view, self._orders[key])
@@ -115,7 +117,7 @@ class Resizer:
             max_size=len(members) + orders.coming + room,
             failure=group.failure or ("" if orders.coming else failure),  # with one, plans expect no node at all
         )
-        return GroupView(group, planned, members, size, orders.coming, failure)
+        return GroupView(group, planned, members, size, orders.coming, failure, found.is_rolling_out)
 
     async def _cancel_what_will_not_come(self, view: GroupView, orders: Orders) -> None:
         """Or it might come after all, when another group has taken its pods."""

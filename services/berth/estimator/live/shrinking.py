@@ -155,12 +155,12 @@ class ScaleDownController:
                 return  # the rest of the plan knows neither what has joined, nor what is left of a NodePool's budget
 
     def _is_due(self, step: Step) -> bool:
-        """Its nodes have been unneeded for the whole wait, and their groups have not grown in it."""
+        """Its nodes have been unneeded for the whole wait, and their groups have been at rest."""
         now, nodes = time.time(), set(step.remove)
         for view in self._resizer.views.values() if self._resizer else ():
             newest = max((member.created for member in view.members), default=0.0)
-            is_growing = view.coming or now - newest < self._settings.scale_down_after_seconds
-            if is_growing and any(member.name in nodes for member in view.members):
+            is_changing = view.coming or view.is_rolling_out or now - newest < self._settings.scale_down_after_seconds
+            if is_changing and any(member.name in nodes for member in view.members):
                 return False
         return all(self._cooldowns.is_due(node, now) for node in nodes)
 

@@ -19,8 +19,9 @@ from berth.cluster.reading import decode
 from berth.cluster.replies import ApiError, RequestOutcome
 from berth.disruption.commands import Result
 from berth.estimator.providers.provider import ProvidedGroup
-from berth.model.groups import NodeGroup
+from berth.model.groups import MACHINE_OWNER, NodeGroup
 from berth.model.kinds import MACHINE_DEPLOYMENTS
+from berth.model.machines import of_other_clusters
 from berth.model.node import Node
 from berth.model.wire.base import Metadata, Wire
 
@@ -89,16 +90,18 @@ class ClusterApi:
         self._grown: set[str] = set()
 
     async def groups(self, in_cluster: Collection[NodeGroup], nodes: Collection[Node]) -> Sequence[ProvidedGroup]:
-        deployments = [group for group in in_cluster if group.selector is None and group.scalable]
-        return [await self._with_failures(group, sum(map(group.owns, nodes))) for group in deployments]
+        foreign = of_other_clusters(in_cluster, nodes)
+        ours = (group for group in in_cluster if group.selector is None and group.scalable and group.key not in foreign)
+        return [await self._provided(group, list(filter(group.owns, nodes))) for group in ours]
 
-    async def _with_failures(self, group: NodeGroup, members: int) -> ProvidedGroup:
-        if group.target_size > members and self._is_of_this_cluster(group, members):
+    async def _provided(self, group: NodeGroup, members: Sequence[Node]) -> ProvidedGroup:
+        failed: list[_Machine] = []
+        if group.target_size > len(members) and self._is_of_this_cluster(group, len(members)):
             with contextlib.suppress(ApiError):  # then the order fails by its time-out
-                if failed := [machine for machine in (await self._read(group)).machines if machine.has_failed]:
-                    why = failed[0].status.failure_message or f"Machine {failed[0].metadata.name} has failed"
-                    return ProvidedGroup(group, len(failed), why)
-        return ProvidedGroup(group)
+                failed = [machine for machine in (await self._read(group)).machines if machine.has_failed]
+        why = failed[0].status.failure_message or f"Machine {failed[0].metadata.name} has failed" if failed else ""
+        machine_sets = {member.annotations[MACHINE_OWNER] for member in members}
+        return ProvidedGroup(group, len(failed), why, is_rolling_out=len(machine_sets) > 1)
 
     def _is_of_this_cluster(self, group: NodeGroup, members: int) -> bool:
         """The machines of another cluster's group never join this one, and are not berth's to cancel."""

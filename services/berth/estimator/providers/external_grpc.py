@@ -106,7 +106,7 @@ class ExternalGrpc:
 
     async def remove(self, group: NodeGroup, node: Node) -> Result:
         try:
-            instance = (await self._instances(group.name)).get(instance_of(node))
+            instance = await self._instance_now(group, node)
         except grpc.aio.AioRpcError as error:
             return Result(RequestOutcome.DEFERRED, _told(error))
         if instance is None or _is_going(instance):  # a provider might lower the target size a second time
@@ -116,7 +116,7 @@ class ExternalGrpc:
     async def withdraw(self, group: NodeGroup, node: Node) -> Result:
         """The protocol has no such call, so this only looks."""
         try:
-            instance = (await self._instances(group.name)).get(instance_of(node))
+            instance = await self._instance_now(group, node)
         except grpc.aio.AioRpcError as error:
             return Result(RequestOutcome.DEFERRED, _told(error))
         if instance is None or _is_going(instance):
@@ -134,6 +134,11 @@ class ExternalGrpc:
         """Keyed as `instance_of` names them."""
         response = await self._stub.NodeGroupNodes(pb.GroupRequest(id=group), timeout=_READ_SECONDS)
         return {instance.id.lower(): instance for instance in response.instances}
+
+    async def _instance_now(self, group: NodeGroup, node: Node) -> pb.Instance | None:
+        """Not from the provider's cache, which may be older than a deletion."""
+        await self._stub.Refresh(pb.Empty(), timeout=_READ_SECONDS)
+        return (await self._instances(group.name)).get(instance_of(node))
 
     async def _describe(self, group: str, members: Sequence[Node]) -> _Description:
         """Both calls are optional. If one fails, its last answer stands."""
