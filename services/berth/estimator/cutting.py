@@ -8,6 +8,7 @@ Every step is limited by a count, so that the same problem has the same answer; 
 from __future__ import annotations
 
 import time
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ Pattern = tuple[int, tuple[int, ...]]  # a bin, and how many of each item it hol
 
 _FIRST_FILLS, _DIVE_FILLS = 384, 128  # tried at once in the search for patterns
 _PART_FILLED_AT_ONCE = 0.25  # of what is free in a bin, by several of one item
+_PROMISING_BINS = 16  # among which those fills are shared
+_SEARCHES_A_SURVEY = 4  # after so many, every bin gets a fill again
 _MANY = 2**20
 _FIRST_ROUNDS, _DIVE_ROUNDS, _LAST_ROUNDS = 80, 1, 2  # of the search, before each step of the dive
 _LAST_BINS = 16  # which get more care, since no later bin can make up for them
@@ -50,6 +53,15 @@ def solver() -> Any:
     for option, value in (("output_flag", False), ("threads", 1), ("presolve", "off"), ("mip_max_nodes", 100)):
         made.setOptionValue(option, value)
     return made
+
+
+def _undominated(problem: Problem) -> NDArray[np.bool_]:
+    """The bins for which no other is as cheap, holds as much and uses no more of any limit. Of equals, the first."""
+    merits = np.column_stack([-problem.costs, problem.capacity, problem.most, -problem.uses.T])
+    useful = np.zeros(len(merits), bool)
+    for bin_ in np.lexsort(-merits.T[::-1]):  # a bin can be outdone only by one before it
+        useful[bin_] = problem.most[bin_].any() and not (merits[useful] >= merits[bin_]).all(axis=1).any()
+    return useful
 
 
 class _Filler:
@@ -106,6 +118,9 @@ class CuttingStock:
         self._penalties = 100 * problem.worth
         self._wanted, self._limits = problem.wanted.copy(), problem.limits.copy()
         self._filler, self._fills = _Filler(problem), _FIRST_FILLS
+        self._useful = _undominated(problem)
+        self._samples = np.zeros((len(self._costs), self._items), np.int64)  # bin x item: the last fill of each
+        self._searches, self._is_ending = 0, False
         self._patterns: dict[Pattern, None] = {}
         self._contents = np.zeros((0, self._items), np.int64)  # pattern x item, for those that the dive has seen
         self._lp = solver()
@@ -134,6 +149,7 @@ class CuttingStock:
             if not whole:
                 chosen += self._round_up(patterns, amounts, usable)
             rounds, self._fills = _DIVE_ROUNDS if amounts.sum() > _LAST_BINS else _LAST_ROUNDS, _DIVE_FILLS
+            self._is_ending = amounts.sum() <= _LAST_BINS / 4  # then the best bin changes with every step
             self._retire_oversized(patterns, np.flatnonzero(amounts > 1e-6).tolist())
         return chosen
 
@@ -158,7 +174,7 @@ class CuttingStock:
         if newer := [counts for _, counts in patterns[len(self._contents) :]]:
             self._contents = np.vstack([self._contents, newer])
         held = self._contents
-        affordable = np.array([self._is_affordable(bin_) for bin_ in range(len(self._costs))])
+        affordable = self._affordable()
         retired = np.flatnonzero((held > self._wanted).any(axis=1) | ~affordable[[bin_ for bin_, _ in patterns]])
         self._lp.changeColsBounds(len(retired), retired + self._items, np.zeros(len(retired)), np.zeros(len(retired)))
         for at in in_use:
@@ -167,6 +183,9 @@ class CuttingStock:
 
     def _is_affordable(self, bin_: int) -> bool:
         return bool((self._problem.uses[:, bin_] <= self._limits + 1e-9).all())
+
+    def _affordable(self) -> NDArray[np.bool_]:
+        return np.asarray((self._problem.uses <= self._limits[:, None] + 1e-9).all(axis=0))
 
     def _set_bounds(self, wanted: Floats, limits: Floats) -> None:
         for row, (low, high) in enumerate(
@@ -193,17 +212,30 @@ class CuttingStock:
         return taken[self._items :]
 
     def _add_better(self, duals: Floats) -> bool:
-        open_bins = [bin_ for bin_ in range(len(self._costs)) if self._is_affordable(bin_)]
-        if not open_bins:
+        open_bins = np.flatnonzero(self._affordable() & self._useful)
+        if not len(open_bins):
             return False
-        values, bins = np.maximum(duals[: self._items], 0), np.resize(open_bins, max(self._fills, 4 * len(open_bins)))
+        values, costs = np.maximum(duals[: self._items], 0), self._costs - duals[self._items :] @ self._problem.uses
+        bins = self._bins_to_fill(open_bins, values, costs)
         fills = self._filler.fill(values, self._wanted, bins)
-        gains = fills @ values - (self._costs - duals[self._items :] @ self._problem.uses)[bins]
-        added, most_for_a_bin = dict.fromkeys(open_bins, 0), max(3, self._items // len(open_bins))
-        for at in np.argsort(-gains / self._costs[bins], kind="stable"):
-            if gains[at] > 1e-3 * self._costs[bins[at]] and added[bins[at]] < most_for_a_bin:
-                added[bins[at]] += self._add((int(bins[at]), tuple(fills[at].tolist())))
-        return any(added.values())
+        gains = (fills @ values - costs[bins]) / self._costs[bins]
+        added, most_for_a_bin = Counter[int](), max(3, self._items // min(len(open_bins), _PROMISING_BINS))
+        room = most_for_a_bin * _PROMISING_BINS
+        for at in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 1e-3)].tolist():
+            if room and added[bins[at]] < most_for_a_bin and self._add((int(bins[at]), tuple(fills[at].tolist()))):
+                added[bins[at]] += 1
+                room -= 1
+        return bool(added)
+
+    def _bins_to_fill(self, open_bins: Ints, values: Floats, costs: Floats) -> Ints:
+        """A catalogue has too many bins to search each well. One fill of each shows which are worth more."""
+        if len(open_bins) <= _PROMISING_BINS:
+            return np.resize(open_bins, self._fills)
+        self._searches += 1
+        if self._searches % _SEARCHES_A_SURVEY == 1 or self._is_ending:
+            self._samples[open_bins] = self._filler.fill(values, self._wanted, open_bins)
+        worth = np.minimum(self._samples[open_bins], self._wanted) @ values
+        return np.resize(open_bins[np.argsort(-worth / costs[open_bins], kind="stable")[:_PROMISING_BINS]], self._fills)
 
     def _add(self, pattern: Pattern) -> bool:
         if pattern in self._patterns or not any(pattern[1]):

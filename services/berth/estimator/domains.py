@@ -12,21 +12,20 @@ a phantom in each zone, and each may then use any pool of its phantom's zone. Af
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Ids, Mask
 from berth.engine.engine import Engine
-from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.state.indexes import SelectorIndex
 from berth.estimator.binpack import Binpacker, first
 from berth.estimator.gang_domains import GangDomains
-from berth.estimator.offers import Offers
+from berth.estimator.offers import Fit, Offers
 from berth.estimator.pools import Pool, Supply
 from berth.model.pod import Pod, Requests
 from berth.model.selectors import HOSTNAME, PodSelector
@@ -118,6 +117,8 @@ class _PhantomTrial:
         self._offers, self._phantoms, self._choices = offers, phantoms, choices
         self._existing = ~self._nodes.named([*phantoms, *closed])
         self._shapes_for_phantoms: dict[Shape, Shape] = {}
+        self._choices_by_fit: dict[Fit, tuple[Ids, Mask]] = {}  # the phantoms' rows, the cheapest first, and as a mask
+        self._pools_by_domains: dict[Hashable, frozenset[Pool]] = {}
 
     def place(self, pod: Pod, keys: set[str], allowed: Mask) -> bool:
         """On a node that exists if it can, since that is free, or else on the cheapest phantom."""
@@ -142,30 +143,30 @@ class _PhantomTrial:
     def _place_on_phantom(self, pod: Pod, allowed: Mask) -> str | None:
         if pod.shape not in self._shapes_for_phantoms:
             self._shapes_for_phantoms[pod.shape] = _without_host_rules(pod.shape)
-        pools = self._offers.fits[pod.uid].pools
-        phantoms = [name for name, supply in self._phantoms.items() if supply.pool in pools]
+        if (fit := self._offers.fits[pod.uid]) not in self._choices_by_fit:
+            names = [name for name, supply in self._phantoms.items() if supply.pool in fit.pools]
+            names.sort(key=lambda name: self._cost(pod, self._phantoms[name]))
+            self._choices_by_fit[fit] = np.array([self._nodes.rows[name] for name in names]), self._nodes.named(names)
+        cheapest_first, usable = self._choices_by_fit[fit]
         placed = self._binpacker.place(
             replace(pod, shape=self._shapes_for_phantoms[pod.shape]),
-            allowed & self._nodes.named(phantoms),
-            partial(self._cheapest, phantoms),
+            allowed & usable,
+            lambda evaluation: self._nodes.names[cheapest_first[evaluation.feasible[cheapest_first].argmax()]],
         )
         return placed.node if placed else None
 
-    def _cheapest(self, phantoms: Sequence[str], evaluation: Evaluation) -> str:
-        def cost(name: str) -> tuple[float, float]:
-            pool, _, ordered = self._phantoms[name]
-            if ordered:
-                return -math.inf, 0.0
-            return -pool.weight, pool.cost * self._offers.share(evaluation.cycle.pod, pool)
-
-        return min(filter(evaluation.allows, phantoms), key=cost)
+    def _cost(self, pod: Pod, supply: Supply) -> tuple[float, float]:
+        if supply.ordered:
+            return -math.inf, 0.0
+        return -supply.pool.weight, supply.pool.cost * self._offers.share(pod, supply.pool)
 
     def _pools_in_same_domains(self, pod: Pod, chosen: Pool, keys: set[str]) -> frozenset[Pool]:
-        return frozenset(
-            pool
-            for pool in self._offers.fits[pod.uid].pools
-            if all(pool.template.labels.get(key) == chosen.template.labels.get(key) for key in keys)
-        )
+        pools, domains = self._offers.fits[pod.uid].pools, tuple((key, chosen.template.labels.get(key)) for key in keys)
+        if (pools, domains) not in self._pools_by_domains:
+            self._pools_by_domains[pools, domains] = frozenset(
+                pool for pool in pools if all(pool.template.labels.get(key) == value for key, value in domains)
+            )
+        return self._pools_by_domains[pools, domains]
 
 
 def _hard_rules(shape: Shape, namespace: str) -> list[_Rule]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
@@ -43,6 +46,7 @@ class Offers:
         self.fits: dict[str, Fit] = {}  # by UID
         self.free: dict[Pool, Counter[str]] = {}  # of a new node, once its daemons run
         self.follows: dict[str, str] = {}  # by UID: an earlier pod that brings the devices of all its claims
+        self._least_free: dict[tuple[frozenset[Pool], str], int] = {}
         cluster = engine.cluster
         with cluster.what_if():
             for pool in pools:
@@ -53,7 +57,8 @@ class Offers:
                 free[ATTACHMENTS] = min(attach_limits, default=_NO_ATTACH_LIMIT)
             keys = [engine.equivalence_key(pod) for pod in pods]
             samples = dict(zip(keys, pods, strict=True))
-            plain = {key: _fit(engine, pod, pools, now) for key, pod in samples.items()}
+            probes = _Probes(engine, pools, now)
+            plain = {key: probes.fit(pod) for key, pod in samples.items()}
             known = plain | self._with_devices(cluster, samples, plain, len(pods))
             first_with: dict[frozenset[str], str] = {}  # by the keys of claims
             for pod, key in zip(pods, keys, strict=True):
@@ -87,6 +92,14 @@ class Offers:
                     self.free[pool][resource] = max(self.free[pool][resource], amount * pods)
         return fits
 
+    def largest_share(self, pod: Pod, pools: frozenset[Pool]) -> float:
+        """The largest `share` on any of the pools."""
+        needs = self.fits[pod.uid].needs if pools else ()
+        for name, _ in needs:
+            if (pools, name) not in self._least_free:
+                self._least_free[pools, name] = max(min(self.free[pool][name] for pool in pools), 1)
+        return max((amount / self._least_free[pools, name] for name, amount in needs), default=0.0)
+
     def share(self, pod: Pod, pool: Pool) -> float:
         """The largest part of any resource of a new node that the pod would take."""
         return max((amount / max(self.free[pool][name], 1) for name, amount in self.fits[pod.uid].needs), default=0.0)
@@ -97,16 +110,26 @@ def _only_named_claims(pod: Pod) -> frozenset[str]:
     return frozenset(() if any(entry.template for entry in pod.resource_claims) else pod.resource_claim_keys)
 
 
-def _fit(engine: Engine, pod: Pod, pools: Sequence[Pool], now: float) -> Fit:
-    """Spread and affinity depend on where the other pending pods go, so here a node only needs their topology keys."""
-    try:
-        evaluation = engine.evaluate(pod.without_spread_or_affinity(), now)
-    except PluginFailed:
-        return Fit(frozenset(), ())  # the replay names the plugin in the pod's reason
-    keys = {term.topology_key for term in pod.shape.affinity}
-    keys |= {rule.topology_key for rule in pod.shape.spread if rule.hard}
-    usable = [
-        pool for pool in pools if evaluation.allows(probe_name(pool)) and keys <= {HOSTNAME, *pool.template.labels}
-    ]
-    attachments = [(ATTACHMENTS, len(pod.claims))] if pod.claims else []
-    return Fit(frozenset(usable), (*resource_needs(evaluation), *attachments))
+class _Probes:
+    """One new node of each pool, in the cluster."""
+
+    def __init__(self, engine: Engine, pools: Sequence[Pool], now: float) -> None:
+        self._engine, self._pools, self._now = engine, pools, now
+        self._rows = np.array([engine.cluster.nodes.rows[probe_name(pool)] for pool in pools], np.intp)
+        self._usable: dict[Hashable, frozenset[Pool]] = {}  # there may be a thousand pools, but few sets of them
+
+    def fit(self, pod: Pod) -> Fit:
+        """Spread and affinity depend on where the other pending pods go, so here a node only needs their keys."""
+        try:
+            evaluation = self._engine.evaluate(pod.without_spread_or_affinity(), self._now)
+        except PluginFailed:
+            return Fit(frozenset(), ())  # the replay names the plugin in the pod's reason
+        keys = {term.topology_key for term in pod.shape.affinity}
+        keys |= {rule.topology_key for rule in pod.shape.spread if rule.hard}
+        keys.discard(HOSTNAME)
+        feasible = evaluation.feasible[self._rows]
+        if (known := (feasible.tobytes(), frozenset(keys))) not in self._usable:
+            pools = itertools.compress(self._pools, feasible.tolist())
+            self._usable[known] = frozenset(pool for pool in pools if keys <= pool.template.labels.keys())
+        attachments = [(ATTACHMENTS, len(pod.claims))] if pod.claims else []
+        return Fit(self._usable[known], (*resource_needs(evaluation), *attachments))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.indexes import SelectorIndex, selects
@@ -20,11 +20,14 @@ from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, PodSelector
 
 MOST_GROUPS = 120  # in one problem
+_MOST_PROBLEMS = 4  # beyond which sizes are rounded, even if the groups have different pools
+
+Unit = list[Pod]  # pods that must share a node
 
 
 @dataclass
 class PodEquivalenceGroup:
-    units: list[list[Pod]]  # the pods of a unit must share a node
+    units: list[Unit]
     needs: Counter[str]  # of one unit
     pools: frozenset[Pool]
     priority: int
@@ -32,11 +35,21 @@ class PodEquivalenceGroup:
     marks: frozenset[Hashable]  # its host ports, and the anti-affinity selectors that match it
     device_copies: frozenset[tuple[Pool, float]] = frozenset()  # the most that a new node's devices serve
     most_on_a_node: float = math.inf
+    # If it stands for several groups: the units of each. No two of one may share a node.
+    strands: list[list[Unit]] = field(default_factory=list)
 
     def most_on(self, pool: Pool) -> float:
         if pool not in self.pools:
             return 0
         return min([self.most_on_a_node, *(copies for of_pool, copies in self.device_copies if of_pool is pool)])
+
+    def take(self, count: int) -> list[Unit]:
+        """Remove the units for one node. Taking from the longest strands first leaves enough for the other nodes."""
+        if not self.strands:
+            taken = self.units[:count]
+            del self.units[:count]
+            return taken
+        return [strand.pop() for strand in sorted(self.strands, key=len, reverse=True)[:count] if strand]
 
     def clashes(self, other: PodEquivalenceGroup) -> bool:
         return bool(self.repels & other.marks or other.repels & self.marks)
@@ -70,17 +83,48 @@ def group_pods(
         )
     merged = _merged(groups, 0.0)
     for coarseness in (0.02, 0.05, 0.1, 0.2, 0.4):
-        if len(merged) > MOST_GROUPS and len(fewer := _merged(merged, coarseness)) < 0.9 * len(merged):
+        if _are_too_many(merged) and len(fewer := _merged(merged, coarseness)) < 0.9 * len(merged):
             merged = fewer
     for group in merged:
         group.most_on_a_node = 1 if group.clashes(group) else _spread_allows(group, cluster)
     return sorted(
-        merged,
+        _braided(merged) if len(merged) > MOST_GROUPS else merged,
         key=lambda group: (
             -group.priority,
-            -max((offers.share(group.units[0][0], pool) for pool in group.pools), default=0),
+            -offers.largest_share(group.units[0][0], group.pools),
         ),
     )
+
+
+def _are_too_many(groups: list[PodEquivalenceGroup]) -> bool:
+    by_pools = Counter(group.pools for group in _braided(groups))
+    return by_pools.total() > _MOST_PROBLEMS * MOST_GROUPS or max(by_pools.values(), default=0) > MOST_GROUPS
+
+
+def _braided(groups: list[PodEquivalenceGroup]) -> list[PodEquivalenceGroup]:
+    """Many workloads of one size, each of which only keeps its own replicas apart, become one group.
+
+    If they have N replicas and the largest has M, then any nodes that take at most N / M each can be given replicas
+    of different workloads (the Gale-Ryser theorem). That costs little as long as the workloads are about as large.
+    """
+    users = Counter(mark for group in groups for mark in group.marks | group.repels)
+    braids: dict[Hashable, list[PodEquivalenceGroup]] = {}
+    others = []
+    for group in groups:
+        if group.clashes(group) and all(users[mark] == 1 for mark in group.marks | group.repels):
+            scale = len(group.units).bit_length() // 2
+            key = frozenset(group.needs.items()), group.pools, group.priority, group.device_copies, scale
+            braids.setdefault(key, []).append(group)
+        else:
+            others.append(group)
+    for alike in braids.values():
+        strands = [list(group.units) for group in alike]
+        units = [unit for strand in strands for unit in strand]
+        most = len(units) // max(map(len, strands))
+        others.append(
+            replace(alike[0], units=units, strands=strands, repels=frozenset(), marks=frozenset(), most_on_a_node=most)
+        )
+    return others
 
 
 def _needs(unit: list[Pod], offers: Offers) -> Counter[str]:

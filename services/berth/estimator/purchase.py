@@ -26,19 +26,35 @@ def purchase(
 ) -> Iterator[tuple[Supply, list[Pod]]]:
     """Each node to use, with its pods. `limits` is how much more of each resource the cluster may get."""
     taken, left = Counter[Supply](), dict(limits)
-    for start in range(0, len(groups) if supplies else 0, MOST_GROUPS):
-        some = groups[start : start + MOST_GROUPS]
-        units = [iter(group.units) for group in some]
-        problem = _problem(some, supplies, offers, [supply.nodes - taken[supply] for supply in supplies], left)
+    units_wanted = sum(len(group.units) for group in groups)
+    may_run_out = bool(limits) or any(supply.nodes < units_wanted for supply in supplies)
+    for batch in _batches(groups, by_priority=may_run_out) if supplies else ():
+        problem = _problem(batch, supplies, offers, [supply.nodes - taken[supply] for supply in supplies], left)
         for index, counts in CuttingStock(problem, deadline).solve():
             supply = supplies[index]
             taken[supply] += 1
             if not supply.ordered:
                 left = {limit: amount - limit.taken_by(supply.pool.template) for limit, amount in left.items()}
-            yield (
-                supply,
-                [pod for group, count in zip(units, counts, strict=True) for _ in range(count) for pod in next(group)],
-            )
+            units = (unit for group, count in zip(batch, counts, strict=True) if count for unit in group.take(count))
+            yield supply, [pod for unit in units for pod in unit]
+
+
+def _batches(groups: Sequence[PodEquivalenceGroup], *, by_priority: bool) -> list[list[PodEquivalenceGroup]]:
+    """The solver takes only so many groups at once. Those that cannot share a node lose nothing by being parted.
+
+    So each zone, say, gets a batch, and the groups that can go anywhere are dealt out among them.
+    """
+    if len(groups) <= MOST_GROUPS or (by_priority and len({group.priority for group in groups}) > 1):
+        return [list(groups[start : start + MOST_GROUPS]) for start in range(0, len(groups), MOST_GROUPS)]
+    batches: list[list[PodEquivalenceGroup]] = []
+    widest = max(len(group.pools) for group in groups)
+    for group in sorted(groups, key=lambda group: 2 * len(group.pools) > widest):  # those with little choice first
+        near = [batch for batch in batches if len(batch) < MOST_GROUPS and not batch[0].pools.isdisjoint(group.pools)]
+        if near:
+            min(near, key=len).append(group)
+        else:
+            batches.append([group])
+    return batches
 
 
 def _problem(
@@ -57,6 +73,8 @@ def _problem(
     scale = np.maximum(
         limited.reshape(-1, len(supplies)).max(axis=1), 1
     )  # bytes and counts in one matrix upset the solver
+    # A supply that has a node for each unit cannot run out, and needs no row.
+    scarce = np.array(counts) < sum(len(group.units) for group in groups)
     return Problem(
         sizes=np.array([[group.needs[name] for name in resources] for group in groups], float),
         wanted=np.array([len(group.units) for group in groups], float),
@@ -75,6 +93,8 @@ def _problem(
             [[max(offers.free[supply.pool][name], 0) for name in resources] for supply in supplies], float
         ),
         costs=np.array([0.0 if supply.ordered else supply.pool.cost for supply in supplies]),
-        uses=np.vstack([np.eye(len(supplies)), limited.reshape(-1, len(supplies)) / scale[:, None]]),
-        limits=np.concatenate([counts, np.maximum(np.array(list(limits.values()), float), 0) / scale]),
+        uses=np.vstack([np.eye(len(supplies))[scarce], limited.reshape(-1, len(supplies)) / scale[:, None]]),
+        limits=np.concatenate(
+            [np.array(counts)[scarce], np.maximum(np.array(list(limits.values()), float), 0) / scale]
+        ),
     )

@@ -32,10 +32,11 @@ from berth.estimator.limits import Limit
 from berth.estimator.pools import Pool
 from berth.estimator.proof import NewNode, Plan, Prover, rank
 from berth.estimator.trimming import trimmed
-from berth.model.pod import CPU, Pod
+from berth.model.pod import CPU
 from berth.model.selectors import HOSTNAME
 
 _MOST_ZONES_TRIED = 6
+_MANY_POOLS, _MANY_PODS = 32, 1000
 # The default deadline, which is only a safety net.
 _BASE_SECONDS, _PODS_A_SECOND = 30, 500
 
@@ -71,6 +72,14 @@ class ScaleUp:
                 draft = grower.with_solver(draft, preferred_pools)
             return trimmed(self._prover, grower.with_solver(draft, self._pools))
 
+        # A large purchase from a catalogue takes seconds to plan. The attempt that usually wins has to do, if it can.
+        if len(self._pools) > _MANY_POOLS and len(self._prover.pods) > _MANY_PODS:
+            packed = self._costliest_pods_on_existing_nodes(start)
+            is_large = len(self._prover.pods) - len(packed.assignments) > _MANY_PODS
+            opens_a_domain = self._engine.cluster.nodes.names and self._pools_in_existing_domains(start)
+            if is_large and not opens_a_domain and not self._could_run_more(best := attempt(packed)):
+                return best
+
         best = attempt(start)
 
         # A new zone is a new domain for every spread rule, which can cost more than it saves.
@@ -94,6 +103,11 @@ class ScaleUp:
             for draft in (start, grower.with_solver(start, self._pools, rounds=1)):
                 best = min(best, trimmed(self._prover, grower.pod_by_pod(draft)), key=rank)
         return best
+
+    def _could_run_more(self, plan: Plan) -> bool:
+        """Whether it leaves out a pod that some new node would take."""
+        left = plan.pods_without_a_node
+        return bool(left) and any(fit.pools for fit in self._prover.offers(self._pools, left).fits.values())
 
     def _nodes_on_their_way(self) -> Plan:
         """A draft with the nodes that have been ordered, each with the pods that an earlier plan meant it for."""
@@ -135,16 +149,19 @@ class ScaleUp:
     def _costliest_pods_on_existing_nodes(self, start: Plan) -> Plan:
         """A draft that packs the existing nodes tightly, with the pods that it would cost most to buy nodes for."""
         cluster, draft = self._engine.cluster, Plan(dict(start.nodes), dict(start.assignments))
+        if not cluster.nodes.names:
+            return draft
         pods = [pod for pod in self._prover.pods if pod.uid not in start.assignments]
         offers = self._prover.offers([pool for pool in self._pools if pool.headroom or pool.coming], pods)
 
-        def priority_and_cost(pod: Pod) -> tuple[int, float]:
-            costs = (pool.cost * offers.share(pod, pool) for pool in offers.fits[pod.uid].pools)
-            return pod.priority, min(costs, default=math.inf)
+        costs = {
+            fit: min((pool.cost * offers.share(pod, pool) for pool in fit.pools), default=math.inf)
+            for fit, pod in {offers.fits[pod.uid]: pod for pod in pods}.items()
+        }
 
         binpacker = self._prover.binpacker({})
         with cluster.what_if():
-            for pod in sorted(pods, key=priority_and_cost, reverse=True):
+            for pod in sorted(pods, key=lambda pod: (pod.priority, costs[offers.fits[pod.uid]]), reverse=True):
                 if placed := binpacker.place(pod, cluster.nodes.all, fullest):
                     draft.assignments[pod.uid] = placed.node
         return draft
