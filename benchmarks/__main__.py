@@ -5,7 +5,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import changes, clients, commands, devices, faults, gate, make_room, planning, race, savings, standalone
+from benchmarks import (
+    catalog,
+    changes,
+    clients,
+    commands,
+    devices,
+    faults,
+    gate,
+    make_room,
+    planning,
+    race,
+    savings,
+    standalone,
+)
 
 BENCHMARKS = {
     "scale": commands.scale,
@@ -13,6 +26,7 @@ BENCHMARKS = {
     "start": commands.start,
     "check": gate.check,
     "packing": commands.packing,
+    "catalog": catalog.catalog,
     "savings": savings.savings,
     "rebalance": commands.rebalance,
     "make_room": make_room.make_room,

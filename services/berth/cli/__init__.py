@@ -27,6 +27,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "estimate": ("questions", "Find the cheapest nodes to add, or those to drain."),
     "savings": ("questions", "Plan the way to the cheapest nodes that run the same pods."),
     "rebalance": ("questions", "Plan evictions that have a better node."),
+    "catalog": ("catalog", "Make InstanceTypes from a CSV file or from the AWS CLI's output."),
     "snapshot": ("snapshot", "Save what matters for scheduling, without secrets."),
     "doctor": ("doctor", "List what berth does not support here, and missing permissions."),
     "demo": ("demo", "Start the platform, schedule a sample cluster and show the result."),

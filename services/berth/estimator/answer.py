@@ -9,11 +9,13 @@ from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
 
+from berth.estimator.catalog.min_values import rule_out_narrow_choices
+from berth.estimator.catalog.reasons import nearest_misses
 from berth.estimator.catalog.shortlist import shortlist
 from berth.estimator.cutting import least_price
 from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
 from berth.estimator.goals import Goals
-from berth.estimator.limits import limits_of
+from berth.estimator.limits import Limit, limits_of
 from berth.estimator.offers import ATTACHMENTS, probe_name
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan, Prover
@@ -23,9 +25,10 @@ from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
 from berth.estimator.wrong_templates import rule_out_wrong_templates
 from berth.model.decision import Unschedulable
-from berth.model.node_pools import NodePool
+from berth.model.node_pools import NODE_POOL, NodePool
 from berth.model.pod import Allocation, Pod
 from berth.model.reservation import Reservation
+from berth.model.well_known import capacity_type_of, instance_type_of, zone_of
 from berth.questions.answers import (
     EstimateAnswer,
     GroupIncrease,
@@ -66,16 +69,22 @@ class Estimate:
         pods = self._without_reserved(pods, verdicts)
         self._prover = Prover(world.engine, pods, world.now, verdicts)
         limits = limits_of(world.cluster.objects(NodePool).values(), goals.limits)
-        self._candidates = self.pools
-        if any(pool.node_pool for pool in self.pools):
-            offers = self._prover.offers([pool for pool in self.pools if pool.headroom or pool.coming], pods)
-            self._candidates = shortlist(world.engine, offers, pods, limits)
+        self._candidates = self._worth_buying(limits)
         self._scale_up = ScaleUp(self._prover, self._candidates, goals, limits)
         self.plan = self._scale_up.plan()
         if self._scale_up.out_of_time:
             world.warnings.append("the solver ran out of time, so a cheaper plan may exist, and answers may vary")
         if len({pool.group.price is None for pool in self.pools}) > 1:
             world.warnings.append("prices were not used, since some groups have none")
+
+    def _worth_buying(self, limits: Mapping[Limit, int]) -> list[Pool]:
+        if not any(pool.node_pool for pool in self.pools):
+            return self.pools
+        prover, pools = self._prover, [pool for pool in self.pools if pool.headroom or pool.coming]
+        offers = prover.offers(pools, prover.pods)
+        if rule_out_narrow_choices(prover.extenders, offers, prover.pods):
+            offers = prover.offers(pools, prover.pods)
+        return shortlist(self._engine, offers, prover.pods, limits)
 
     def _without_reserved(self, pods: list[Pod], verdicts: ExtenderVerdicts) -> list[Pod]:
         """A pod that has a reservation needs no node. A gang's are not enough, or it would have been placed."""
@@ -108,16 +117,16 @@ class Estimate:
             *((pod, plan.assignments[pod.uid]) for pod in self._prover.pods if pod.uid in plan.assignments),
         ]
         allocations = self._reserved_allocations | plan.allocations
-        booting = [NewNode(name, pool.name) for pool in self.pools for name in pool.booting]
+        booting = [_new_node(name, pool) for pool in self.pools for name in pool.booting]
         answer = EstimateAnswer(
             scale_up=[GroupIncrease(pool.name, added[pool]) for pool in self.pools if added[pool]],
-            new_nodes=booting + [NewNode(names[name], plan.nodes[name].pool.name) for name in names],
+            new_nodes=booting + [_new_node(names[name], plan.nodes[name].pool) for name in names],
             placements=[
                 Placement(pod.key, names.get(node, node), placed_devices(allocations.get(pod.uid, ()), names))
                 for pod, node in placed
             ],
             unschedulable=[],
-            price_per_hour=round(sum((pool.group.price or 0.0) * count for pool, count in added.items()), 6),
+            price_per_hour=round(sum(pool.price * count for pool, count in added.items()), 6),
             lower_bound=self._lower_bound(),
         )
         if plan.unplaced or scale_down:
@@ -138,7 +147,7 @@ class Estimate:
     def _names(self) -> dict[str, str]:
         """GROUP-new-0 and so on, with those on their way first."""
         names, taken = dict[str, str](), self._engine.cluster.nodes.rows
-        for pool in self.pools:
+        for pool in self._candidates:
             own = sorted(
                 (name for name, node in self.plan.nodes.items() if node.pool is pool),
                 key=lambda name: not self.plan.nodes[name].ordered,
@@ -182,11 +191,20 @@ class Estimate:
         labels = {key for term in terms for key in term.pods.labels.keys}
         keys = {pod.uid: self._engine.equivalence_key(pod, labels) for pod in pods}
         samples = dict(itertools.islice({keys[pod.uid]: pod for pod in pods}.items(), _KINDS_EXPLAINED))
-        by_pool = {pool: self._why_not(pool, samples) for pool in self.pools if samples}
-        by_key = {key: {pool.name: reasons[key] for pool, reasons in by_pool.items()} for key in samples}
+        reasons: dict[str, dict[Hashable, str]] = {}
+        offerings: dict[str, list[Pool]] = {}  # by NodePool
+        for pool in self.pools if samples else ():
+            if pool.node_pool is None:
+                reasons[pool.name] = self._why_not(pool, samples)
+            elif pool.headroom or pool.node_pool.failure:
+                offerings.setdefault(pool.node_pool.name, []).append(pool)
+        for name, pools in offerings.items():
+            reasons[name] = nearest_misses(self._engine, pools, samples, self._world.now, self._why_no_node_is_added)
+        by_key = {key: {name: of_each[key] for name, of_each in reasons.items()} for key in samples}
         ruled_out = self._prover.extenders.ruled_out
         return {
-            uid: by_key.get(key, {}) | {pool.name: why.reason for pool, why in ruled_out.get(uid, {}).items()}
+            uid: by_key.get(key, {})
+            | {(pool.node_pool or pool).name: why.reason for pool, why in ruled_out.get(uid, {}).items()}
             for uid, key in keys.items()
         }
 
@@ -208,5 +226,16 @@ class Estimate:
         if list(self.plan.added.values()).count(pool) >= pool.headroom:
             return f"it would be above its maximum size of {pool.group.max_size}"
         if exceeded := pool.exceeds(self._scale_up.remaining_limits(self.plan)):
-            return f"it would take the cluster above its limit of {exceeded[0].resource}"
+            resource, node_pool = exceeded[0]
+            return f"it would {'be' if node_pool else 'take the cluster'} above its limit of {resource}"
         return "a new node would take the pod, but not its whole gang, or would break another pod's rule"
+
+
+def _new_node(name: str, pool: Pool) -> NewNode:
+    template = pool.template
+    if not instance_type_of(template):
+        return NewNode(name, pool.name)
+    node_pool = template.labels.get(NODE_POOL, "")
+    return NewNode(
+        name, pool.name, node_pool, instance_type_of(template), zone_of(template), capacity_type_of(template)
+    )

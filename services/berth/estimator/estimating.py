@@ -17,6 +17,7 @@ from msgspec import Raw
 from berth.controllers.disturbance import Disturbance
 from berth.engine.placement.options import Options
 from berth.estimator.answer import Estimate
+from berth.estimator.catalog.prices import Rates
 from berth.estimator.extender_verdicts import ExtenderFilters
 from berth.estimator.goals import Goals
 from berth.estimator.survey import survey
@@ -35,7 +36,10 @@ from berth.questions.world import World
 
 def estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
     goals = Goals(
-        limits=amounts(request.limits), prefer_priority=request.prefer_priority, seconds=request.solver_seconds
+        limits=amounts(request.limits),
+        prefer_priority=request.prefer_priority,
+        seconds=request.solver_seconds,
+        rates=Rates.parse(request.price) if request.price else None,
     )
     for resource in sorted(goals.limits):
         if resource in world.cluster.extended_resources.classes or resource.endswith(QUOTA_SUFFIX):
@@ -97,7 +101,7 @@ class _Steps:
             new_nodes=list(self._new_nodes.values()),
             placements=list(map(placement_of, rehearsal.placed())),
             unschedulable=unschedulable,
-            price_per_hour=round(sum((pool.group.price or 0.0) * count for pool, count in added), 6),
+            price_per_hour=round(sum(pool.price * count for pool, count in added), 6),
             lower_bound=self._at_the_end.lower_bound,
             scale_down=[] if scale_down and scale_up != self._at_the_end.scale_up else scale_down,
         )

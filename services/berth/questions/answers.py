@@ -358,6 +358,11 @@ class GroupIncrease(_Json):
 class NewNode(_Json):
     name: str
     group: str
+    # As far as they are known.
+    node_pool: str = ""
+    instance_type: str = ""
+    zone: str = ""
+    capacity_type: str = ""
 
 
 class PodMove(_Json):

@@ -12,11 +12,12 @@ from berth.model.errors import NotFound, suggestion
 from berth.model.pod import CPU, MEMORY, PODS
 from berth.model.quantity import spell
 from berth.model.resource_claims import DEVICES, ResourceClaim, claim_use
+from berth.model.well_known import zone_of
 from berth.plugins.devices.inventory import Inventory, inventory_of
 from berth.questions.free_capacity import FreeCapacity
 from berth.questions.node_answer import DeviceOnNode, NodeAnswer, PodOnNode
 from berth.questions.node_health import why_unavailable
-from berth.questions.node_pools import find_pools, zone_of
+from berth.questions.node_pools import find_pools
 from berth.questions.remedy_changes import spell_taint
 from berth.questions.requests import NodeRequest
 from berth.questions.workloads import Workloads

@@ -9,27 +9,23 @@ from msgspec.structs import replace
 from berth.engine.placement.options import Options
 from berth.model.decision import Placed
 from berth.model.groups import POOL_LABELS, NodeGroup
+from berth.model.machines import of_other_clusters
 from berth.model.node import Node
+from berth.model.node_pools import NODE_POOL, NodePool
 from berth.model.pod import Pod
-from berth.model.selectors import HOSTNAME, ZONE
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting, once_started
+from berth.model.well_known import instance_type_of
 from berth.model.workloads import DaemonSet
-from berth.questions.node_health import NOT_READY, is_condition_taint, is_startup_taint, why_dead
+from berth.questions.node_health import NOT_READY, is_startup_taint, why_dead
+from berth.questions.node_templates import Template, template_of
 from berth.questions.world import World
-
-_INSTANCE_TYPE_LABELS = "node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"
-_OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
-
-
-def zone_of(node: Node) -> str:
-    return node.labels.get(ZONE) or node.labels.get(_OLD_ZONE, "")
 
 
 @dataclass
 class Pool:
     name: str  # empty for the nodes of no known pool
     members: list[Node] = field(default_factory=list)
-    template: Node | None = None  # a new node, if the pool is a NodeGroup and that can be known
+    template: Template | None = None  # a new node, if the pool is a NodeGroup and that can be known
     ordered: int = 0  # and not joined yet
     starting: list[Node] = field(default_factory=list)  # those members, as they will be
 
@@ -39,39 +35,35 @@ def find_pools(world: World) -> list[Pool]:
     nodes = world.cluster.nodes
     unclaimed = {node.name: node for node in nodes}
     pools: list[Pool] = []
-    for _, group in sorted(world.cluster.objects(NodeGroup).items()):
+    groups = [group for _, group in sorted(world.cluster.objects(NodeGroup).items())]
+    foreign, node_pools = of_other_clusters(groups, unclaimed.values()), world.cluster.objects(NodePool)
+    for group in (group for group in groups if group.key not in foreign):
         if group.selector is None:
             owned = [node for node in nodes if node.annotations and group.owns(node)]
         else:
             owned = [nodes.in_rows[nodes.rows[name]] for name in nodes.names_of(nodes.selected(group.selector))]
         members = [node for node in owned if unclaimed.pop(node.name, None)]
         ordered = 0 if group.failure else max(0, group.target_size - len(owned))
-        pools.append(Pool(group.name, members, group.template or _template_from(members), ordered))
+        pools.append(Pool(group.name, members, template_of(group, members, world.now), ordered))
     by_label: dict[str, Pool] = {}
     for node in unclaimed.values():
-        name = next((node.labels[key] for key in (*POOL_LABELS, *_INSTANCE_TYPE_LABELS) if key in node.labels), "")
+        name = next((node.labels[key] for key in POOL_LABELS if key in node.labels), instance_type_of(node))
         by_label.setdefault(name, Pool(name)).members.append(node)
     pools += by_label.values()
     for pool in pools:
         young = (node for node in pool.members if world.now - node.created < BOOT_SECONDS)
-        pool.starting = [started for node in young if (started := _once_started(node, pool.template))]
+        started = (_once_started(node, pool.template, node_pools.get(node.labels.get(NODE_POOL, ""))) for node in young)
+        pool.starting = list(filter(None, started))
     return pools
 
 
-def _template_from(members: list[Node]) -> Node | None:
-    if not members:
-        return None
-    model = min(members, key=lambda node: (not node.ready, node.cordoned, len(node.taints), node.name))
-    labels = {key: value for key, value in model.labels.items() if key != HOSTNAME}
-    taints = tuple(taint for taint in model.taints if not is_condition_taint(taint))
-    return Node(name=model.name, labels=labels, taints=taints, allocatable=model.allocatable)
-
-
-def _once_started(node: Node, template: Node | None) -> Node | None:
+def _once_started(node: Node, template: Template | None, node_pool: NodePool | None) -> Node | None:
     """None if it is not starting. Without a template, only its condition and its taints can tell."""
-    template = template or replace(node, taints=tuple(taint for taint in node.taints if not is_startup_taint(taint)))
-    if why_dead(node) in ("", NOT_READY) and is_starting(node, template):
-        return once_started(node, template)
+    passing = {(taint.key, taint.effect) for taint in node_pool.startup_taints} if node_pool else set()
+    lasting = (taint for taint in node.taints if not (is_startup_taint(taint) or (taint.key, taint.effect) in passing))
+    promise = template.node if template else replace(node, taints=tuple(lasting))
+    if why_dead(node) in ("", NOT_READY) and is_starting(node, promise):
+        return once_started(node, promise)
     return None
 
 
@@ -96,8 +88,7 @@ def join_coming_nodes(world: World, pools: list[Pool], most: int) -> dict[str, P
 def _ordered_nodes(pool: Pool, prefix: str, most: int) -> list[Node]:
     if pool.template is None:
         return []
-    names = [f"{prefix} {number}" for number in range(min(pool.ordered, most))]
-    return [replace(pool.template, name=name, labels=pool.template.labels | {HOSTNAME: name}) for name in names]
+    return [pool.template.named(f"{prefix} {number}") for number in range(min(pool.ordered, most))]
 
 
 def _place_daemons(world: World, node: str, present: set[tuple[str, str]]) -> list[Pod]:

@@ -36,9 +36,8 @@ class Template(NamedTuple):
     models: Sequence[Node] = ()  # the real nodes that it follows, the oldest first
 
     def named(self, name: str) -> Node:
-        return replace(
-            self.node, name=name, labels=self.node.labels | dict.fromkeys((HOSTNAME, *self.own_labels), name)
-        )
+        own = dict.fromkeys((HOSTNAME, *self.own_labels), name)
+        return replace(self.node, name=name, labels={OS: "linux"} | self.node.labels | own)
 
 
 def machine_of(node: Node) -> Hashable:

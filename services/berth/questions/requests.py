@@ -87,6 +87,7 @@ class EstimateRequest(WhatIfRequest, frozen=True):
     ] = {}
     prefer_priority: Annotated[bool, Flag("Use groups of higher spec.priority first, whatever they cost.")] = False
     solver_seconds: Annotated[float, Flag("The time budget; by default it grows with the backlog.")] = 0.0
+    price: Annotated[str, Flag("Hourly rates for nodes with no listed price.", "cpu=X,memory=X,gpu=X")] = ""
 
 
 class SavingsRequest(Request, frozen=True):

@@ -9,10 +9,10 @@ from berth.engine.framework.plugin import PluginFailed
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.outage import Outage
+from berth.model.well_known import zone_of
 from berth.questions.answers import Cause, ComingNodes, StatusAnswer
 from berth.questions.causes import Causes, paused_actions
 from berth.questions.free_capacity import FreeCapacity
-from berth.questions.node_pools import zone_of
 from berth.questions.pending import group_pending
 from berth.questions.requests import StatusRequest
 from berth.questions.workloads import Workloads

@@ -49,11 +49,14 @@ class EstimateRequest(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     PREFER_PRIORITY_FIELD_NUMBER: _builtins.int
     SOLVER_SECONDS_FIELD_NUMBER: _builtins.int
+    PRICE_FIELD_NUMBER: _builtins.int
     scale_down: _builtins.bool
     prefer_priority: _builtins.bool
     """Use groups of higher priority first, whatever they cost."""
     solver_seconds: _builtins.float
     """The solver's time budget; by default it grows with the backlog."""
+    price: _builtins.str
+    """Hourly rates for nodes with no listed price, such as "cpu=0.03,memory=0.004,gpu=1"."""
     @_builtins.property
     def subject(self) -> _questions_pb2.Subject:
         """NodeGroups among the objects add to those that berth has."""
@@ -73,10 +76,11 @@ class EstimateRequest(_message.Message):
         limits: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         prefer_priority: _builtins.bool = ...,
         solver_seconds: _builtins.float = ...,
+        price: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject", "what_if", b"what_if"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "prefer_priority", b"prefer_priority", "scale_down", b"scale_down", "solver_seconds", b"solver_seconds", "subject", b"subject", "what_if", b"what_if"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "prefer_priority", b"prefer_priority", "price", b"price", "scale_down", b"scale_down", "solver_seconds", b"solver_seconds", "subject", b"subject", "what_if", b"what_if"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -219,17 +223,30 @@ class NewNode(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
+    NODE_POOL_FIELD_NUMBER: _builtins.int
+    INSTANCE_TYPE_FIELD_NUMBER: _builtins.int
+    ZONE_FIELD_NUMBER: _builtins.int
+    CAPACITY_TYPE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     group: _builtins.str
+    node_pool: _builtins.str
+    """As far as they are known."""
+    instance_type: _builtins.str
+    zone: _builtins.str
+    capacity_type: _builtins.str
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         group: _builtins.str = ...,
+        node_pool: _builtins.str = ...,
+        instance_type: _builtins.str = ...,
+        zone: _builtins.str = ...,
+        capacity_type: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity_type", b"capacity_type", "group", b"group", "instance_type", b"instance_type", "name", b"name", "node_pool", b"node_pool", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from berth.estimator.extender_verdicts import ExtenderVerdicts, RuledOut
+from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool
+from berth.model.pod import Pod
 
 
 def unmet(min_values: Mapping[str, int], pools: Collection[Pool]) -> str:
@@ -52,3 +55,19 @@ def _enough(indexes: Iterable[int], pools: Sequence[Pool], min_values: Mapping[s
             for key in seen.keys() & labels.keys():
                 seen[key].add(labels[key])
     return taken
+
+
+def rule_out_narrow_choices(verdicts: ExtenderVerdicts, offers: Offers, pods: Sequence[Pod]) -> bool:
+    """A pod's own size and selectors may leave too few of a NodePool's offerings. Whether that holds for any pod."""
+    too_few: dict[frozenset[Pool], dict[Pool, RuledOut]] = {}
+    for pools in {fit.pools for fit in offers.fits.values()}:
+        too_few[pools] = {}
+        strict = {pool.node_pool.name: pool.node_pool for pool in pools if pool.node_pool and pool.node_pool.min_values}
+        for node_pool in strict.values():
+            left = [pool for pool in pools if pool.node_pool is node_pool]
+            if problem := unmet(node_pool.min_values, left):
+                too_few[pools] |= dict.fromkeys(left, RuledOut("NodePool", f"{problem} for this pod"))
+    for pod in pods:
+        for pool, why in too_few[offers.fits[pod.uid].pools].items():
+            verdicts.rule_out(pod, pool, why)
+    return any(too_few.values())

@@ -1,0 +1,37 @@
+"""InstanceTypes and NodePools in a real API server."""
+
+import json
+from pathlib import Path
+
+import yaml
+from click.testing import CliRunner
+
+from berth.cli import berth
+from tests.support.agreement import agreed, answered, through_cli
+from tests.support.catalog import node_pool_json, requirement
+from tests.support.objects import pod_json
+from tests.support.platform import Platform
+from tests.support.programs import eventually
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_what_catalog_prints_can_be_applied_and_is_planned_with(cluster, crds, redis, tmp_path):
+    definition = yaml.safe_load((ROOT / "deploy/chart/crds/instancetypes.yaml").read_text())
+    crds.remove(definition["metadata"]["name"])
+    crds.names.add(definition["metadata"]["name"])
+    crds.create(definition)
+    crds.add("karpenter.sh", "NodePool", "v1", scope="Cluster")
+    eventually(lambda: cluster.request("GET", "/apis/berth.dev/v1/instancetypes").status == 200)
+    printed = CliRunner().invoke(berth, ["catalog", str(ROOT / "examples/machines.csv"), "--zone", "a", "-o", "json"])
+    for made in json.loads(printed.stdout)["items"]:
+        assert crds.create(made)["spec"] == made["spec"]
+    crds.create(node_pool_json("general", requirement("kubernetes.io/arch", "amd64")))
+    cluster.create(pod_json("big", 6, "20Gi", schedulerName="berth"))
+
+    with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, "--redis", redis.url) as platform:
+        cluster.condition("big")
+        eventually(lambda: platform.client.estimate().scale_up)
+        direct = answered("estimate", "--kubeconfig", cluster.kubeconfig)
+        answer = agreed(platform.client.estimate(), through_cli(platform, "estimate"), direct)
+    assert (answer["scaleUp"], answer["pricePerHour"]) == ([{"group": "general-m1.2xlarge-a-spot", "add": 1}], 0.14)
