@@ -9,6 +9,7 @@ from berth.estimator.vetting import Vetting
 from berth.model.errors import BadInput
 from berth.model.selectors import ZONE
 from tests.support.asking import NOW, ask, engine_with
+from tests.support.device_objects import class_json, gpu_node, running_with, template_json
 from tests.support.objects import (
     GPU,
     apart,
@@ -28,6 +29,7 @@ from tests.support.objects import (
     storage_class_json,
     taint,
 )
+from tests.support.printing import printed
 from tests.support.savings import PINNED, Catalogue, Replay
 
 CATALOGUE = Catalogue("ab", small=(2, 8, 0.12), large=(8, 32, 0.4), old=(8, 32, 0.7))
@@ -224,6 +226,27 @@ def test_a_gpu_node_goes_once_its_pods_need_no_gpu():
     pods = [*web(cpu=3), *replicas_json(1, "train", cpu=3, on=["a1"], extra={GPU: 1})]
     answer = ask("savings", [*groups, *members, *pods])
     assert (added(answer), removed(answer)) == (["plain"], ["a0"])
+
+
+def test_pods_with_devices_move_only_to_free_devices():
+    objects = [class_json(), template_json("one"), group_json("gpu", price=3.0)]
+    for name in ("a0", "a1", "a2", "a3", "a4"):
+        objects += gpu_node(name, 2, zone="a", labels={"pool": "gpu"})
+        objects += running_with(f"on-{name}", name, "gpu-0", owner="train")
+    answer = ask("savings", objects)
+    targets = [move["to"] for step in answer["steps"] for move in step["moves"]]
+    assert (answer["pricePerHour"]["planned"], len(targets), len(set(targets))) == (9.0, 2, 2)
+
+
+def test_the_text_has_the_prices_first_and_the_held_nodes_before_those_that_take_pods():
+    pods = [*replicas_json(2, cpu=3, on=["a0", "a1"]), pod_json("bare", cpu=2, on="a2")]
+    lines = printed([*CATALOGUE.objects(), *nodes("large", "a0", "a1"), *nodes("small", "a2"), *pods], "savings")
+    assert lines[:2] == [
+        "Now 0.920 an hour (672 a month); consolidated 0.520 (380); with other types 0.520 (380)",
+        "1 step and 1 move save 292 a month (43%). No plan is below 0.420 an hour.",
+    ]
+    assert "default/bare has no controller" in lines[-2]
+    assert "it takes 1 pod" in lines[-1]
 
 
 def test_bare_nodes_are_priced_by_their_size():
