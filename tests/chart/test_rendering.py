@@ -32,6 +32,7 @@ def test_rendering_twice_gives_the_same(values):
         ("services.binder=null", "binder"),
         ("imagePullSecrets={registry}", "imagePullSecrets"),
         ("redis.url=cache:6379", "cache:6379"),
+        ("monitoring=null,podLabels=null", "not --reuse-values"),
         ("shadow=true,rebalancer.evict=true", "shadow only reads"),
         ("config.profiles[0].schedulerName=default-scheduler", "set takeOver"),
         ("estimator.scaleDown=replace", "needs an estimator.provider"),

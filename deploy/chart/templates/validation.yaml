@@ -1,4 +1,4 @@
-{{- /* What the schema cannot say clearly. Otherwise it would show only as pods that crash. */}}
+{{- /* What the schema cannot say clearly. Helm renders the files from z to a, so this one goes first. */}}
 {{- if not (hasKey .Values "monitoring") }}
 {{- fail "the values lack this chart's defaults: upgrade with --reset-then-reuse-values, not --reuse-values" }}
 {{- end }}
