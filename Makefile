@@ -24,6 +24,9 @@ lint: .venv/installed-dev programs
 simulation: .venv/installed-dev programs ## The fault simulation, at length.
 	python -m tests.simulation.run --jobs 2 $(if $(SEEDS),--seeds $(SEEDS),--minutes 15)
 
+test-containers: .venv/installed-dev programs ## The image, under compose and as the chart's pods.
+	tools/with-containers.sh pytest -q tests/containers
+
 test-upgrade: .venv/installed-dev programs ## From the last release and back, service by service. It needs git's history.
 	pytest -q tests/upgrade
 
@@ -56,4 +59,4 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q services
 	@touch $@ .venv/installed
 
-.PHONY: demo test test-upgrade lint simulation bench protos release-protos manifests programs
+.PHONY: demo test test-containers test-upgrade lint simulation bench protos release-protos manifests programs

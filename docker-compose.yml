@@ -14,8 +14,10 @@ x-berth: &berth
   depends_on:
     redis: {condition: service_healthy}
   healthcheck:
-    test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9090/readyz')"]
-    interval: 5s
+    test: >-
+      python -c "import http.client; probe = http.client.HTTPConnection('127.0.0.1', 9090);
+      probe.request('GET', '/readyz'); exit(probe.getresponse().status != 200)"
+    interval: 10s
     timeout: 5s
     start_period: 60s
   environment: &environment

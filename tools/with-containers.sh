@@ -65,6 +65,7 @@ make_stand_ins() {
     # The image is built without a network, so its dependencies wait in the stand-in.
     python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer)
 print(*p["project"]["dependencies"], *p["build-system"]["requires"], sep="\n")' <"$root/pyproject.toml" >"$run/wanted"
+    echo async-timeout >>"$run/wanted"  # redis needs it on Debian's Python, which is older than 3.11.3
     if ! cmp -s "$run/wanted" "$dir/context/wanted"; then
         python -m venv "$run/venv"  # the project's own has no pip
         "$run/venv/bin/pip" wheel --quiet --wheel-dir "$dir/context/wheels" --requirement "$run/wanted"
@@ -101,7 +102,7 @@ trap 'exit 130' INT TERM
 inside ip link set lo up
 echo "Using podman, with stand-ins for the base images." >&2
 make_stand_ins
-nsenter --net="/run/netns/$namespace" podman system service --time 0 "$DOCKER_HOST" &
+nsenter --net="/run/netns/$namespace" podman system service --time 0 "$DOCKER_HOST" 2>"$dir/podman.log" &
 service=$!
 keep_checking_health &
 until [ -S "$run/podman.sock" ]; do kill -0 "$service"; sleep 0.1; done

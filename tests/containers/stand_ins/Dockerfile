@@ -1,7 +1,7 @@
 # Stand-ins for the base images, where no registry can be reached. tools/with-containers.sh builds them.
 FROM localhost/debian-stand-in AS packages
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-RUN apt-get update
+RUN rm -rf /tmp/* && apt-get update
 
 FROM packages AS python-slim
 RUN apt-get install --yes --no-install-recommends ca-certificates
