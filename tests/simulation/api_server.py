@@ -8,6 +8,7 @@ from berth.cluster.port import ObservedPod
 from berth.model.devices import DeviceClass, ResourceSlice
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.queues import FairQueue
 from berth.model.resource_claims import ResourceClaim
 from berth.model.storage import StorageClass, Volume, VolumeClaim
 from tests.simulation.network import resolve
@@ -31,7 +32,7 @@ class Change(NamedTuple):
 class ApiServer:
     def __init__(self, loop):
         self._loop = loop
-        self.tables = {kind: {} for kind in (Node, StorageClass, Volume, VolumeClaim, *_DEVICE_KINDS, Pod)}
+        self.tables = {kind: {} for kind in (Node, FairQueue, StorageClass, Volume, VolumeClaim, *_DEVICE_KINDS, Pod)}
         self.nodes, self.pods = self.tables[Node], self.tables[Pod]
         self.volumes, self.claims = self.tables[Volume], self.tables[VolumeClaim]
         self.history = []

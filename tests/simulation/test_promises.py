@@ -1,6 +1,7 @@
 from collections import Counter
 
 from berth.model.pod import Pod
+from tests.simulation.teams import TeamsWorld
 from tests.simulation.tenants import TENANTS
 from tests.simulation.world import World
 
@@ -25,3 +26,7 @@ def test_no_schedule_of_faults_breaks_a_promise(redis):
 def test_a_seed_always_gives_the_same_run(redis):
     first, second = World(8, redis.client).run(), World(8, redis.client).run()
     assert first.api.history == second.api.history
+
+
+def test_several_workers_keep_quotas_meet_guarantees_and_come_to_rest(redis):
+    assert sum(TeamsWorld(seed, redis.client).run().reclaimed for seed in range(3))
