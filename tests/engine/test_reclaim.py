@@ -7,20 +7,14 @@ from msgspec.structs import replace
 
 from berth.binder.preemptions import removable_victims
 from berth.model.decision import ClusterEvent, Placed
-from berth.model.pod import SYSTEM_CRITICAL, Pod
+from berth.model.pod import SYSTEM_CRITICAL
 from berth.model.reservation import Reservation
 from berth.store.replica import Replica
-from tests.support.asking import NOW, engine_with, placed, plan
+from tests.support.asking import NOW, placed, plan
 from tests.support.objects import GPU, budget_json, parse, resource
-from tests.support.queues import hosts, in_gang, jobs, queue_json
+from tests.support.queues import hosts, in_gang, jobs, load, queue_json
 
 HALVES = [*hosts("a"), queue_json("x", 4), queue_json("y", 4)]
-
-
-def load(*written):
-    """An engine, and the pending pods."""
-    objects = [parse(obj) if isinstance(obj, dict) else obj for obj in written]
-    return engine_with(*objects), [obj for obj in objects if isinstance(obj, Pod) and obj.pending]
 
 
 def by_app(pods):

@@ -48,3 +48,47 @@ def test_a_queue_that_pods_name_and_nothing_defines_is_listed():
 
 def test_without_queues_there_is_no_tree():
     assert ask("queues", [*hosts("a"), *jobs("x", 1)])["queues"] == []
+
+
+def causes(objects, pod):
+    return {cause["reason"]: cause["message"] for cause in ask("why", objects, pod=pod)["causes"]}
+
+
+HALVES = [*hosts("a"), queue_json("x", 4), queue_json("y", 4)]
+
+
+def test_why_says_from_whom_a_pod_takes_back():
+    assert causes([*HALVES, *jobs("x", 8, on="a" * 8), *jobs("y", 1)], "y-0") == {
+        "NeedsPreemption": 'it takes back what Queue "y" is guaranteed, from "x"'
+    }
+
+
+def test_why_says_that_a_pod_is_beyond_its_guarantee_and_where_it_is_in_line():
+    said = causes([*HALVES, *jobs("y", 4, on="aaaa"), *jobs("x", 7, on="aaaa")], "x-5")
+    assert list(said) == ["Unschedulable", "BeyondGuarantee", "InLine"]
+    assert said["BeyondGuarantee"].startswith(f'Queue "x" is guaranteed 4 {GPU}: 4 is in use, and the pod asks for 1.')
+    assert said["InLine"] == 'it is number 2 of 3 waiting in Queue "x", right behind default/x-4'
+
+
+def test_why_counts_the_pods_ahead_against_the_guarantee():
+    said = causes([*HALVES, *jobs("x", 8, on="a" * 8), *jobs("y", 6)], "y-4")
+    assert "0 is in use, and it and 4 more with it or ahead of it ask for 5" in said["BeyondGuarantee"]
+
+
+def test_why_says_that_no_borrower_can_go():
+    assert "NothingToReclaim" in causes([*HALVES, *jobs("x", 1, 8, on="a"), *jobs("y", 1)], "y-0")
+
+
+def test_why_says_how_long_the_minimum_run_time_lasts():
+    borrower = jobs("x", 1, 8, on="a", status={"startTime": "2027-01-15T07:58:00Z"})
+    said = causes([*hosts("a"), queue_json("x", minRuntime="5m"), queue_json("y", 4), *borrower, *jobs("y", 1)], "y-0")
+    assert said["MinRuntime"] == (
+        'it could preempt default/x-0, but not until it has run for the minRuntime of Queue "x", in 180 s'
+    )
+
+
+def test_why_tells_a_quota_that_is_taken_back_from_one_that_holds():
+    queues = queue_json("p", quota={GPU: 4}), queue_json("x", parent="p"), queue_json("y", 2, parent="p")
+    objects = [*hosts("a"), *queues, *jobs("x", 5, on="aaaa"), *jobs("y", 1)]
+    assert list(causes(objects, "y-0")) == ["NeedsPreemption"]
+    assert list(causes(objects, "x-4")) == ["OverQuota", "BeyondGuarantee", "InLine"]

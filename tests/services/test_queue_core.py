@@ -11,8 +11,10 @@ from berth.model.kinds import kind_name
 from berth.model.reservation import Reservation
 from berth.plugins.registry import build_profiles
 from berth.queue.core import QueueCore
+from berth.queue.share_metrics import share_metrics
 from berth.store.changes import Assumed, Refused, Released, key_of
-from tests.support.objects import node, parse, pod, replicas, resource
+from tests.support.objects import GPU, node, parse, pod, replicas, resource
+from tests.support.queues import jobs, queue_json
 
 OURS = {"schedulerName": "berth"}
 
@@ -188,3 +190,32 @@ def test_a_pod_whose_claim_comes_just_after_it_is_hardly_delayed(queue):
     assert queue.lease(0.01) == []
     queue.core.on_event(ClusterEvent.OBJECTS)
     assert queue.lease(0.05) == ["p"]
+
+
+def test_a_new_guarantee_wakes_a_pod_that_only_nodes_refused(queue):
+    queue.put(waiting := pod("p", **OURS))
+    queue.lease()
+    queue.log(Refused(waiting.uid, "Unschedulable", "no room", int(ClusterEvent.NODES)))
+    queue.put(parse(queue_json("default", 4)))
+    assert queue.lease(10) == ["p"]
+
+
+def test_metrics_tell_each_queues_share_and_how_long_it_has_been_starved(queue):
+    written = *jobs("x", 6, on="aaaaaa", cpu="500m"), *jobs("y", 2, **OURS), *jobs("x", 1, app="more", **OURS)
+    queue.put(*map(parse, (queue_json("x", 4, quota={"cpu": 9}), queue_json("y", 4), *written)))
+    queue.lease(60, most=1)
+    samples = [sample for metric in share_metrics(queue.core, queue.now) for sample in metric.samples]
+    values = {(sample.name.removeprefix("berth_queue_"), *sample.labels.values()): sample.value for sample in samples}
+    expected = {
+        ("borrowed", "x", GPU): 2,
+        ("used", "x", "cpu"): 3,
+        ("quota", "x", "cpu"): 9,
+        ("used", "y", GPU): 0,
+        ("waiting", "y", GPU): 2,
+        ("pods", "y", "waiting"): 2,
+        ("starved_seconds", "x"): 0,
+        ("starved_seconds", "y"): 60,
+        ("valid", "x"): 1,
+    }
+    assert {key: values[key] for key in expected} == expected
+    assert ("quota", "x", GPU) not in values

@@ -1,6 +1,8 @@
 """Teams that share nodes with eight GPUs each."""
 
-from tests.support.objects import GPU, gang, node_json, replicas_json, resource
+from berth.model.pod import Pod
+from tests.support.asking import engine_with
+from tests.support.objects import GPU, gang, node_json, parse, replicas_json, resource
 
 
 def hosts(names, **fields):
@@ -22,3 +24,9 @@ def jobs(queue, count, gpus=1, *, app=None, labels=None, **fields):
 def in_gang(name, size):
     """Keywords for `jobs`."""
     return {"app": name, **gang(name, size)}
+
+
+def load(*written):
+    """An engine, and the pending pods."""
+    objects = [parse(obj) if isinstance(obj, dict) else obj for obj in written]
+    return engine_with(*objects), [obj for obj in objects if isinstance(obj, Pod) and obj.pending]

@@ -110,11 +110,12 @@ class Kubernetes:
         return await self._send("DELETE", pod_path(victim), {"preconditions": preconditions})
 
     async def _mark_as_preempted(self, victim: Pod, by: Pod) -> Reply:
+        whom = "a higher priority pod" if by.priority > victim.priority else "a pod within its queue's guarantee"
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": f"{by.scheduler_name}: preempting to accommodate a higher priority pod",
+            "message": f"{by.scheduler_name}: preempting to accommodate {whom}",
         }
         if not victim.preempted:  # so that a second try changes nothing
             condition["lastTransitionTime"] = _now()

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ from berth.model.reservation import Reservation
 from berth.questions.answers import Cause
 from berth.questions.node_health import why_dead
 from berth.questions.node_pools import Pool, find_pools, join_coming_nodes
+from berth.questions.queue_causes import QueueCauses, how_it_preempts
 from berth.questions.quota_refusals import refused_by_quotas
 from berth.questions.schedulers import KUBE_SCHEDULER, Schedulers
 from berth.questions.world import World
@@ -100,10 +101,21 @@ class Causes:
             yield Cause("OtherScheduler", f'berth leaves it to the scheduler "{name}"{said}')
         elif exists and not blocking and BINDS not in self._paused:
             yield self._fitting(pod)
+        if exists and blocking and not is_anothers and self._world.cluster.shares.queues:
+            yield from self._in_its_queue(pod)
+
+    def _in_its_queue(self, pod: Pod) -> Iterator[Cause]:
+        queued = self._in_queue.get(pod.uid)
+        if queued is None or isinstance(queued, Placed) or pod.uid in self._world.cluster.reservations:
+            return
+        if isinstance(queued, Unschedulable) or queued.reason == "OverQuota":
+            party = [pod, *(other for other in self.decided_with(pod) if other is not pod)]
+            yield from self._queue_causes.limits(party, partial(self._decide_at, pod))
+        yield from self._queue_causes.place_in_line(pod)
 
     def _blocking(self, pod: Pod, *, is_ours: bool) -> Iterator[Cause]:
         alone = self._alone(pod)
-        if isinstance(alone, Waiting):
+        if isinstance(alone, Waiting) and not self._reclaims_quota(pod, alone):
             yield _held_back(pod, alone)
             return
         queued = self._in_queue.get(pod.uid, alone)
@@ -118,6 +130,10 @@ class Causes:
         else:
             yield from self._left_out(pod, queued, alone)
 
+    def _reclaims_quota(self, pod: Pod, alone: Waiting) -> bool:
+        may = self._world.engine.placer(self._world.now).may_overcome(alone)
+        return may and isinstance(self._in_queue.get(pod.uid), Placed)
+
     def _reserved(self, reservation: Reservation) -> Cause:
         how = "and other pods are moved to make way" if reservation.by_moves else f"for a {reservation.purpose}"
         message = f"{reservation.node} is reserved for it, {how}"
@@ -130,7 +146,7 @@ class Causes:
         if node and (state := why_dead(node)):
             yield Cause("DeadNode", f"it would be bound to {node.name}, which is {state}")
         if placed.victims:
-            yield Cause("NeedsPreemption", "it fits only in the place of pods of lower priority")
+            yield Cause("NeedsPreemption", how_it_preempts(placed, self._world))
         elif not isinstance(alone, Placed):
             yield Cause("WaitingForPods", "it fits only after other pending pods have been placed")
 
@@ -160,12 +176,18 @@ class Causes:
 
     # ---- the three plans ----
 
-    def _plan(self, pods: Sequence[Pod], *, preempt: bool) -> dict[str, Decision]:
+    def _plan(self, pods: Sequence[Pod], *, preempt: bool, at: float = 0.0) -> dict[str, Decision]:
         """By UID. Nothing changes."""
         world = self._world
         options = Options(extender_results=self.extender_results, preempt=preempt, victims_leave=True)
         with world.cluster.what_if():
-            return {decision.pod.uid: decision for decision in world.engine.plan(pods, world.now, options)}
+            return {decision.pod.uid: decision for decision in world.engine.plan(pods, at or world.now, options)}
+
+    def _decide_at(self, pod: Pod, at: float) -> Decision:
+        """Alone, with preemption. For a gang, with the victims of all its members."""
+        decisions = self._plan(self.decided_with(pod), preempt=True, at=at)
+        victims = tuple(victim for one in decisions.values() if isinstance(one, Placed) for victim in one.victims)
+        return replace(own, victims=victims) if isinstance(own := decisions[pod.uid], Placed) else own
 
     def _alone(self, pod: Pod) -> Decision:
         """Without preemption."""
@@ -191,6 +213,10 @@ class Causes:
         """The pods that some scheduler will try."""
         existing = (pod for pod in self._world.pending if not (pod.terminating or pod.uid in self._refused))
         return [pod for pod in existing if self._schedulers.exists(pod.scheduler_name)]
+
+    @cached_property
+    def _queue_causes(self) -> QueueCauses:
+        return QueueCauses(self._world, self._queue)
 
     @cached_property
     def _in_queue(self) -> dict[str, Decision]:

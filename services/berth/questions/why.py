@@ -11,7 +11,7 @@ from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.pod import Pod
 from berth.model.record import SUMMARY_ANNOTATION, leaders_json
 from berth.plugins.devices.reasons import CANNOT_ALLOCATE
-from berth.questions import answers
+from berth.questions import answers, queue_causes
 from berth.questions.answers import Cause, FunnelStep, ScoredNode, WhyAnswer
 from berth.questions.causes import SCHEDULABLE, UNSCHEDULABLE, Causes
 from berth.questions.devices import device_requests
@@ -28,7 +28,7 @@ from berth.questions.workloads import WorkloadName, Workloads
 from berth.questions.world import World
 
 # Other fields of the answer tell of these, so they are not what the pod is `waiting` for.
-_NOT_WAITS = UNSCHEDULABLE, SCHEDULABLE, "NeedsPreemption"
+_NOT_WAITS = UNSCHEDULABLE, SCHEDULABLE, "NeedsPreemption", *queue_causes.REASONS
 
 
 def why(world: World, request: WhyRequest) -> WhyAnswer:

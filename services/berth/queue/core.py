@@ -15,6 +15,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+import prometheus_client
+
 from berth.engine.framework.plugin import PluginFailed
 from berth.engine.framework.profile import Profiles
 from berth.engine.placement.backlog import Backlog
@@ -26,6 +28,7 @@ from berth.model.decision import WAITING_FOR_CLAIM, ClusterEvent
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
+from berth.model.queues import FairQueue
 from berth.model.reservation import Reservation
 from berth.queue.costs import Costs
 from berth.store.changes import Assumed, Refused
@@ -36,6 +39,7 @@ KINDS: tuple[type[Object], ...] = (*shares.KINDS, Reservation)
 LEASE_SECONDS = 60.0
 LONGEST_PARK_SECONDS = 300.0
 _CLAIM_BACKOFF_SECONDS = 0.02  # a new claim is mostly just behind its pod, in another watch
+_PREEMPTED = prometheus_client.Counter("berth_queue_preempted_pods", "The pods that a queue has lost.", ["queue"])
 
 
 @dataclass(slots=True, eq=False)
@@ -138,6 +142,8 @@ class QueueCore(Listener):
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         uid = (new or old).uid  # type: ignore[union-attr]
+        if new and new.preempted and old and not old.preempted and self.shares.queues:
+            _PREEMPTED.labels(self.shares.queue_of(new)).inc()
         waiter = self.waiters.get(uid)
         if not (new and new.pending and not new.terminating and new.scheduler_name in self._profiles.by_name):
             if waiter:
@@ -160,6 +166,8 @@ class QueueCore(Listener):
             self.shares.object_changed(old, new)
             if had_queues != bool(self.shares.queues):
                 self._charge_all()
+            if isinstance(old or new, FairQueue):  # a new guarantee can help a pod that only a node had refused
+                self.on_event(ClusterEvent.ANYTHING)
         elif isinstance(new, Reservation) and new.purpose == "scale-up" and not old:
             waiter = self.waiters.get(new.name)
             if waiter and waiter.state in (PARKED, BACKOFF):

@@ -12,6 +12,7 @@ from berth.model.controls import ACTIONS
 from berth.plugins.registry import build_profiles
 from berth.queue import upkeep
 from berth.queue.core import ACTIVE, ASSUMED, BACKOFF, GATED, KINDS, LEASED, PARKED, QueueCore, Waiter
+from berth.queue.share_metrics import keep_share_metrics
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.follower import LogFollower
@@ -91,6 +92,7 @@ async def run(runtime: Runtime) -> None:
         await runtime.until_stopped(
             follower.run(runtime.set_ready),
             upkeep.keep_time(core, follower),
+            keep_share_metrics(core, time.time),
             upkeep.end_lapsed_reservations(core, follower, Actor(runtime.identity)),
             upkeep.watch_the_others(core, follower, time.time),
         )
