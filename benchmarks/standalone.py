@@ -17,13 +17,13 @@ from tests.support.programs import eventually
 _CALL = 1000  # pods in one Apply
 
 
-def _rate(folder, count, workers=1, hopeless=0, env=None):
+def bind_rate(folder, count, workers=1, hopeless=0, env=None, backlog=None, objects=()):
     """From the first Apply to the last binding."""
-    backlog = pods("basic", count)
+    backlog = backlog or pods("basic", count)
     calls = [json.dumps(list(islice(backlog, _CALL))) for _ in range(count // _CALL)]
     with Platform(folder, "--workers", workers, env=env) as platform:
         client = platform.client
-        client.apply(nodes(5000))
+        client.apply([*nodes(5000), *objects])
         client.apply(replicas_json(hopeless, "hopeless", cpu=1000))
         eventually(lambda: client.waiting(limit=1).counts["unschedulable"] == hopeless, 120)
         time.sleep(2)
@@ -44,7 +44,7 @@ def _rate(folder, count, workers=1, hopeless=0, env=None):
 
 def throughput(folder):
     for workers in (1, 2, 4):
-        yield {"workers": workers, **_rate(folder, 100_000, workers)}
+        yield {"workers": workers, **bind_rate(folder, 100_000, workers)}
 
 
 def overheads(folder):
@@ -58,7 +58,7 @@ def overheads(folder):
     tracing |= {"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0.01"}
     sink.start()
     cases = {"plain": {}, "10,000 hopeless pods": {"hopeless": 10_000}, "tracing 1%": {"env": tracing}}
-    runs = [[_rate(folder, 30_000, **each)["binds_per_s"] for each in cases.values()] for _ in range(3)]
+    runs = [[bind_rate(folder, 30_000, **each)["binds_per_s"] for each in cases.values()] for _ in range(3)]
     rates = [statistics.median(each) for each in zip(*runs, strict=True)]
     for name, rate, run in zip(cases, rates, zip(*runs, strict=True), strict=True):
         yield {"case": name, "binds_per_s": rate, "slower_percent": round(100 * (1 - rate / rates[0]), 1), "runs": run}

@@ -7,6 +7,8 @@ search, those that may not go are made to free nothing. That gives an estimate, 
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from berth.engine.arrays import Floats, Mask
@@ -14,12 +16,20 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.queue_victims import QueueVictims, running_since
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.queue_tree import Account
-from berth.model.pod import Pod
+from berth.model.pod import Pod, Requests
 from berth.plugins.victim_table import FIRST_RESOURCE, GROUP, PRIORITY, RUNNING_SINCE, Rows, VictimTable
 
-_Group = tuple[Account, tuple[tuple[str, int], ...], bool, bool]  # also whether they are daemons, and are leaving
 _ANY_PRIORITY = 2**31
 _MOST_FORMER_GROUPS = 1024
+
+
+class _Standing(NamedTuple):
+    """All that the policy's terms depend on."""
+
+    leaf: Account
+    asked: tuple[tuple[str, int], ...]  # only of the resources that guarantees name
+    is_daemon: bool
+    is_leaving: bool
 
 
 class QueueVictimTable(VictimTable):
@@ -31,7 +41,8 @@ class QueueVictimTable(VictimTable):
 
     def _clear(self) -> None:
         super()._clear()
-        self._group_ids: dict[_Group | None, int] = {None: 0}  # 0 is that of an empty slot
+        self._standing_ids: dict[_Standing, int] = {}  # both from 1, since 0 is that of an empty slot
+        self._group_ids: dict[tuple[int, Requests], int] = {}
 
     def pods_on(self, row: int) -> list[Pod]:
         return list(filter(self._queue_policy.allows, super().pods_on(row)))
@@ -49,9 +60,12 @@ class QueueVictimTable(VictimTable):
 
     def _describe(self, pod: Pod) -> list[float]:
         shares, cells = self._cluster.shares, super()._describe(pod)
+        asked = tuple(pair for pair in shares.asked(pod).items() if pair[0] in shares.tree.named_in_guarantees)
         is_leaving = self._queue_policy.is_lost_anyway(pod)
-        group = shares.account_of(pod), tuple(shares.asked(pod).items()), pod.belongs_to_its_node, is_leaving
-        cells[GROUP], cells[RUNNING_SINCE] = self._group_ids.setdefault(group, len(self._group_ids)), running_since(pod)
+        standing = _Standing(shares.account_of(pod), asked, pod.belongs_to_its_node, is_leaving)
+        standing_id = self._standing_ids.setdefault(standing, len(self._standing_ids) + 1)
+        cells[GROUP] = self._group_ids.setdefault((standing_id, pod.demand), len(self._group_ids) + 1)
+        cells[RUNNING_SINCE] = running_since(pod)
         return cells
 
     def _freeable(self, cells: Floats) -> tuple[Floats, Floats | float]:
@@ -67,11 +81,11 @@ class QueueVictimTable(VictimTable):
     def _terms(self) -> Floats:
         """A line for each of the fields of `Terms` and for whether it is leaving, with a column for each group."""
         policy, columns = self._queue_policy, [(-np.inf, 0.0, 0.0, 0.0)]
-        for leaf, asked, is_daemon, is_leaving in filter(None, self._group_ids):
+        for leaf, asked, is_daemon, is_leaving in self._standing_ids:
             terms = policy.terms(leaf, dict(asked), is_daemon)
             free = max(terms.below, policy.preemptor.priority), np.inf, np.inf, 1.0
             columns.append(free if is_leaving else (*terms, 0.0))
-        return np.array(columns).T
+        return np.array(columns).T[:, [0, *(standing_id for standing_id, _ in self._group_ids)]]
 
 
 def _keep_to_rations(may_go: Mask, groups: Rows, most: Floats) -> None:

@@ -56,6 +56,7 @@ class QueueTree:
             self._sum_up_guarantees(account)
         for account in self.in_order:
             self._bound_guarantees(account)
+        self.named_in_guarantees = {resource for account in self.in_order for resource in account.guaranteed}
         self.has_min_runtime = any(account.min_runtime for account in self.in_order)
         self.guaranteed: Counter[str] = Counter()  # in all; only those above 0
         for account in self.in_order:
