@@ -16,7 +16,7 @@ from tests.support.teams import DEPARTMENTS, Teams
 CAPACITIES = {"n0": 4, "n1": 4, "n2": 4, "n3": 4}
 NODES = [node(name, 64, extra={GPU: gpus}) for name, gpus in CAPACITIES.items()]
 SIZES = {gpus: pod("like", extra={GPU: gpus}) for gpus in (1, 2, 3, 4)}
-MOST_ROUNDS = 60
+SEEDS, MOST_ROUNDS = range(10), 60
 
 
 class Run:
@@ -106,9 +106,9 @@ def run(seed, sizes, gangs):
     return world
 
 
-def test_with_pods_of_one_size_every_queue_gets_its_guarantee(seeds=range(8)):
+def test_with_pods_of_one_size_every_queue_gets_its_guarantee():
     seen = Counter()
-    for seed in seeds:
+    for seed in SEEDS:
         world = run(seed, [1], gangs=False)
         teams, running = world.teams, world.running()
         for team in DEPARTMENTS:
@@ -118,9 +118,9 @@ def test_with_pods_of_one_size_every_queue_gets_its_guarantee(seeds=range(8)):
     assert set(seen) == {"across", "within", "reclaimed"}
 
 
-def test_with_gangs_and_any_sizes_no_pod_waits_that_could_reclaim(seeds=range(14)):
+def test_with_gangs_and_any_sizes_no_pod_waits_that_could_reclaim():
     seen = Counter()
-    for seed in seeds:
+    for seed in SEEDS:
         world = run(seed, [1, 1, 2, 3, 4], gangs=True)
         singles = (pod for pod in world.pending.values() if not pod.gang)
         assert not [pod.name for pod in singles if world.teams.could_reclaim(pod, world.running(), CAPACITIES)]

@@ -17,8 +17,8 @@ def terminating(cluster):
 def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster, queue_crd, tmp_path):
     priority = resource("scheduling.k8s.io/v1", "PriorityClass", "borrowers", value=9)
     lent = jobs("x", 3, 8, on="abc", **in_gang("lent", 3), **BORROWERS)
-    cluster.create(priority, *hosts("abcd"), queue_json("x", 8), queue_json("y", 16), *lent)
-    cluster.create(*jobs("x", 1, 8, on="d", app="kept", **BORROWERS), *jobs("y", 2, 8, **in_gang("owed", 2), **OURS))
+    cluster.create(priority, *hosts("abcd"), queue_json("x"), queue_json("y", 16), queue_json("z", 8), *lent)
+    cluster.create(*jobs("z", 1, 8, on="d", app="kept", **OURS), *jobs("y", 2, 8, **in_gang("owed", 2), **OURS))
     try:
         with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, "--workers", 2) as berth:
             eventually(lambda: terminating(cluster))

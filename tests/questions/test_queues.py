@@ -72,7 +72,7 @@ def test_why_says_that_a_pod_is_beyond_its_guarantee_and_where_it_is_in_line():
 
 def test_why_counts_the_pods_ahead_against_the_guarantee():
     said = causes([*HALVES, *jobs("x", 8, on="a" * 8), *jobs("y", 6)], "y-4")
-    assert "0 is in use, and it and 4 more with it or ahead of it ask for 5" in said["BeyondGuarantee"]
+    assert "0 is in use, and with the pods ahead of it, it asks for 5" in said["BeyondGuarantee"]
 
 
 def test_why_says_that_no_borrower_can_go():

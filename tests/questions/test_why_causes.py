@@ -119,7 +119,7 @@ def test_a_long_queue_has_the_causes_of_a_short_one_and_warns_of_shared_victims(
 
 def test_a_queues_quota_is_used_by_running_pods_or_by_those_ahead():
     queue = resource("berth.dev/v1", "Queue", "team", spec={"quota": {"cpu": 2}, "namespaces": ["default"]})
-    assert list(causes([NODE, queue, pod_json("first", 2, on="a"), pod_json("p", 1)])) == ["OverQuota"]
+    assert list(causes([NODE, queue, pod_json("first", 2, on="a"), pod_json("p", 1)])) == ["OverQuota", "InLine"]
     assert "quota of 2" in causes([NODE, queue, pod_json("first", 2, priority=9), pod_json("p", 1)])["BehindInQueue"]
 
 

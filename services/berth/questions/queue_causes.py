@@ -33,10 +33,10 @@ class QueueCauses:
         if not shares.protects_pods or shares.account_of(pod).broken:
             return
         if isinstance(decide_at(now), Placed):  # so it is the pods ahead of it that use up the guarantee
-            yield from self._beyond_guarantee(self._with_those_ahead(party))
+            yield from self._beyond_guarantee(self._with_those_ahead(party), "with the pods ahead of it, it")
         elif shares.tree.has_min_runtime and (cause := self._min_runtime(pod, decide_at)):
             yield cause
-        elif beyond := list(self._beyond_guarantee(party)):
+        elif beyond := list(self._beyond_guarantee(party, "its gang" if len(party) > 1 else "the pod")):
             yield from beyond
         elif claims := claims_of(pod, self._world.cluster):
             why = (
@@ -65,7 +65,7 @@ class QueueCauses:
         first = next((place for place, pod in enumerate(line) if pod.uid in uids), 0)
         return [*party, *line[:first]]
 
-    def _beyond_guarantee(self, pods: Sequence[Pod]) -> Iterator[Cause]:
+    def _beyond_guarantee(self, pods: Sequence[Pod], who: str) -> Iterator[Cause]:
         """Unless some guarantee above the first pod covers them all."""
         shares, lineage = self._shares, self._shares.account_of(pods[0]).lineage
         sizes = [shares.asked(pod) for pod in pods]
@@ -76,11 +76,10 @@ class QueueCauses:
         for resource in sorted(asked.keys() & shares.tree.guaranteed.keys()):
             guaranteed, used = account.guaranteed.get(resource, 0), account.used[resource]
             if used + asked[resource] > guaranteed:
-                who = "the pod asks" if len(pods) == 1 else f"it and {len(pods) - 1} more with it or ahead of it ask"
                 yield Cause(
                     BEYOND_GUARANTEE,
                     f'Queue "{account.name}" is guaranteed {shares.tree.spell(resource, guaranteed)}: '
-                    f"{spell(resource, used)} is in use, and {who} for {spell(resource, asked[resource])}. "
+                    f"{spell(resource, used)} is in use, and {who} asks for {spell(resource, asked[resource])}. "
                     "It may borrow what is idle, but takes nothing back",
                 )
                 return

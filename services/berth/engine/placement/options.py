@@ -9,6 +9,7 @@ from berth.engine.arrays import Mask
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.timeslice import Search, Timeslice
 from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.state.queue_tree import Claimants
 from berth.model.decision import ExtenderResults
 
 # The pod's node must be in every mask. Each stands under the reason that the other nodes are given.
@@ -26,7 +27,7 @@ class Options:
     score_records: bool = False  # keep the record of each choice
 
     preempt: bool = True
-    reclaim: bool = True  # not for the members of a gang that no guarantee covers as a whole
+    claimants: Claimants = None  # for a gang's members: the queues whose guarantees cover all of it
     take_reservations: bool = True  # those of lower priority, for a pod that fits nowhere else
     use_own_reservation: bool = True  # not for a pod that has yet to be evicted: what matches it is a sibling's
     victims: VictimPolicy | None = None  # by default, those of lower priority than the pod

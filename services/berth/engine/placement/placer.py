@@ -115,10 +115,10 @@ class Placer:
 
     def may_overcome(self, waiting: Waiting) -> bool:
         """Whether the pod waits for a quota, and may preempt for it."""
-        if waiting.reason != "OverQuota" or not (self.options.preempt and self.options.reclaim) or self.options.victims:
+        if waiting.reason != "OverQuota" or not self.options.preempt or self.options.victims:
             return False
         can_preempt = self.profiles.of(waiting.pod).post_filter and not unreadable_budgets(self.cluster)
-        return bool(can_preempt) and may_reclaim_quota(waiting.pod, self.cluster)
+        return bool(can_preempt) and may_reclaim_quota(waiting.pod, self.cluster, self.options.claimants)
 
     def _waiting_for_claims(self, pod: Pod, profile: Profile) -> Waiting | None:
         if not profile.allocates_devices:
@@ -197,7 +197,7 @@ class Placer:
         if key and self._refused_at == cluster.revision and (refusal := self._refusals.get(key)):
             return replace(refusal, pod=pod)
         place = partial(self.with_options(victims_leave=True)._place, pod, profile, among, choose, own)
-        decision = QuotaReclaim(waiting, cluster, self.now).make_way(
+        decision = QuotaReclaim(waiting, cluster, self.now, self.options.claimants).make_way(
             own, place, victims_leave=self.options.victims_leave
         )
         if key and isinstance(decision, Waiting):

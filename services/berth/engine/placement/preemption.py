@@ -29,6 +29,7 @@ from berth.engine.placement.quota_reclaim import may_reclaim_quota
 from berth.engine.placement.reservations import Reservations
 from berth.engine.placement.victim_gangs import nodes_of_members, with_their_gangs
 from berth.engine.state.budgets import budgets_of, unreadable_budgets
+from berth.engine.state.queue_tree import Claimants
 from berth.model.decision import ClusterEvent, Decision, Placed, Preemption, Unschedulable, Waiting
 from berth.model.outage import Outage
 from berth.model.reservation import Reservation
@@ -43,11 +44,11 @@ class NoPreemption(NamedTuple):
 
 
 def find_preemption(
-    evaluation: Evaluation, search: Search = UNBOUNDED, victims: VictimPolicy | None = None, *, reclaim: bool = True
+    evaluation: Evaluation, search: Search = UNBOUNDED, victims: VictimPolicy | None = None, claimants: Claimants = None
 ) -> Preemption | NoPreemption:
     """The first PostFilter plugin's answer. Nothing changes. Raises PluginFailed and OutOfTime."""
     cycle = evaluation.cycle
-    *preferred, widest = [victims] if victims else victim_policies(cycle.pod, cycle.cluster, cycle.now, reclaim=reclaim)
+    *preferred, widest = [victims] if victims else victim_policies(cycle.pod, cycle.cluster, cycle.now, claimants)
     if not (victims or cycle.pod.preempts):
         return _ask_plugins(evaluation, widest, PreemptionTerms(None, search))
     for policy in preferred:
@@ -108,7 +109,7 @@ class Preemptor:
         may_take = self._options.take_reservations and self._cluster.reserved and self._evaluation.resolvable().any()
         if may_take and (decision := self._place_where_a_gang_yields()):
             return decision
-        outranked = reservations_open_to(self._pod, self._cluster, reclaim=self._options.reclaim) if may_take else []
+        outranked = reservations_open_to(self._pod, self._cluster, self._options.claimants) if may_take else []
         if on_one_node := self._enough_on_one_node(outranked):
             return self._carry_out(Preemption(on_one_node[0].node, ()), on_one_node)
         found = self._find_without(outranked) if outranked else self._find(self._evaluation)
@@ -212,7 +213,7 @@ class Preemptor:
             evaluation = self._evaluate()
 
     def _best_and_circumstances(self, evaluation: Evaluation) -> tuple[Preemption | NoPreemption, object]:
-        found = find_preemption(evaluation, self._search, self._options.victims, reclaim=self._options.reclaim)
+        found = find_preemption(evaluation, self._search, self._options.victims, self._options.claimants)
         return found, self._circumstances(found) if self._search.timeslice and isinstance(found, Preemption) else None
 
     def _circumstances(self, preemption: Preemption) -> object:
@@ -230,7 +231,7 @@ class Preemptor:
         if {victim.uid for victim in lost} != {victim.uid for victim in preemption.victims}:
             return False
         if not self._options.victims and heeds_queues(self._pod, self._cluster):
-            *_, policy = victim_policies(self._pod, self._cluster, self._now, reclaim=self._options.reclaim)
+            *_, policy = victim_policies(self._pod, self._cluster, self._now, self._options.claimants)
             if not (all(map(policy.allows, lost)) and policy.affords(lost)):
                 return False
         with self._cluster.what_if():

@@ -23,7 +23,7 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.reservations import Reservations
 from berth.engine.placement.turnover import Leaving, Turnover, amounts_of
 from berth.engine.state.cluster import Cluster
-from berth.engine.state.queue_tree import Account
+from berth.engine.state.queue_tree import Account, Claimants
 from berth.engine.state.shares import Shares, is_device
 from berth.model.pod import SYSTEM_CRITICAL, Pod
 from berth.model.reservation import Reservation
@@ -115,26 +115,35 @@ def heeds_queues(pod: Pod, cluster: Cluster) -> bool:
     return cluster.shares.protects_pods and pod.priority < SYSTEM_CRITICAL
 
 
-def claims_of(pod: Pod, cluster: Cluster) -> Claims:
+def claims_of(pod: Pod, cluster: Cluster, claimants: Claimants = None) -> Claims:
     """For each of its queues whose guarantee covers it, with that queue's nominated pods."""
-    shares, promised = cluster.shares, cluster.tracker(Turnover).promised(besides=pod)
+    shares, promised = cluster.shares, cluster.tracker(Turnover).promised(besides=[pod])
     claims: Claims = {}
     for account in shares.account_of(pod).lineage:
+        if claimants is not None and account not in claimants:
+            continue
         asked = shares.asked(pod, account)
         if shares.guarantee_covers(account, {name: asked[name] + promised[account][name] for name in asked}):
             claims[account] = frozenset(account.guaranteed.keys() & asked.keys())
     return claims
 
 
-def gang_has_a_claim(members: Sequence[Pod], needed: int, cluster: Cluster) -> bool:
-    """Whether a guarantee covers at least the smallest `needed` of the members together."""
+def claimants_for_gang(members: Sequence[Pod], needed: int, cluster: Cluster) -> Claimants:
+    """The queues whose guarantees cover the smallest `needed` members together, beside other nominated pods.
+
+    A gang that took back for only some of its members could lose the places of the others, and take back for ever.
+    """
     shares = cluster.shares
     if not shares.has_guarantees:
-        return False
-    sizes = [shares.asked(member) for member in members]
+        return None
+    sizes, promised = [shares.asked(pod) for pod in members], cluster.tracker(Turnover).promised(besides=members)
     resources = {resource for size in sizes for resource in size}
     least = {name: sum(sorted(size.get(name, 0) for size in sizes)[: max(needed, 1)]) for name in resources}
-    return any(shares.guarantee_covers(account, least) for account in shares.account_of(members[0]).lineage)
+    return frozenset(
+        account
+        for account in shares.account_of(members[0]).lineage
+        if shares.guarantee_covers(account, {name: least[name] + promised[account][name] for name in least})
+    )
 
 
 def passed_up(claims: Claims, leaf: Account) -> Claims:
@@ -146,12 +155,12 @@ def passed_up(claims: Claims, leaf: Account) -> Claims:
     return all_claims
 
 
-def victim_policies(pod: Pod, cluster: Cluster, now: float, *, reclaim: bool) -> Iterator[VictimPolicy]:
+def victim_policies(pod: Pod, cluster: Cluster, now: float, claimants: Claimants) -> Iterator[VictimPolicy]:
     """To try in turn; the last allows all that any does. Borrowers go first, and the nearest of those."""
     if not heeds_queues(pod, cluster):
         yield VictimPolicy.of(pod)
         return
-    if claims := claims_of(pod, cluster) if reclaim else {}:
+    if claims := claims_of(pod, cluster, claimants):
         yield queue_victims(pod, cluster, now, claims, by_priority=False)
     yield queue_victims(pod, cluster, now, passed_up(claims, cluster.shares.account_of(pod)), by_priority=True)
 
@@ -169,13 +178,13 @@ def queue_victims(pod: Pod, cluster: Cluster, now: float, claims: Claims, *, by_
     )
 
 
-def reservations_open_to(pod: Pod, cluster: Cluster, *, reclaim: bool = True) -> list[Reservation]:
+def reservations_open_to(pod: Pod, cluster: Cluster, claimants: Claimants = None) -> list[Reservation]:
     """Those that it may take, the most important first. The rules are those for victims."""
     outranked = cluster.tracker(Reservations).outranked_by(pod)
     if not (heeds_queues(pod, cluster) and cluster.shares.has_guarantees):
         return outranked
     shares, own = cluster.shares, cluster.shares.account_of(pod)
-    claims = passed_up(claims_of(pod, cluster), own) if reclaim else {}
+    claims = passed_up(claims_of(pod, cluster, claimants), own)
     if not (claims or outranked):
         return []
     open_to_it = []

@@ -27,7 +27,7 @@ from berth.engine.placement.turnover import Turnover, amounts_of
 from berth.engine.placement.victim_gangs import nodes_of_members, with_their_gangs
 from berth.engine.state.budgets import budgets_of
 from berth.engine.state.cluster import Cluster
-from berth.engine.state.queue_tree import Account
+from berth.engine.state.queue_tree import Account, Claimants
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
@@ -47,18 +47,18 @@ def quota_objection(pod: Pod, cluster: Cluster) -> str:
     return ""
 
 
-def may_reclaim_quota(pod: Pod, cluster: Cluster) -> bool:
+def may_reclaim_quota(pod: Pod, cluster: Cluster, claimants: Claimants = None) -> bool:
     """Whether quotas hold the pod back, and a guarantee below each of them covers it."""
     shares = cluster.shares
     if not (pod.preempts and heeds_queues(pod, cluster) and shares.has_quota(pod)) or shares.account_of(pod).broken:
         return False
-    claims, exceeded = claims_of(pod, cluster), _overrun(pod, cluster, with_own_queue=False)
+    claims, exceeded = claims_of(pod, cluster, claimants), _overrun(pod, cluster, with_own_queue=False)
     return bool(exceeded) and all(any(full in owed.lineage[1:] for owed in claims) for full, _ in exceeded)
 
 
 def _overrun(pod: Pod, cluster: Cluster, *, with_own_queue: bool) -> Overrun:
     """With the pod and the nominated pods placed."""
-    shares, promised = cluster.shares, cluster.tracker(Turnover).promised(besides=pod)
+    shares, promised = cluster.shares, cluster.tracker(Turnover).promised(besides=[pod])
     leaf, overrun = shares.account_of(pod), {}
     for account in leaf.with_quota:
         asked = shares.asked(pod, account)
@@ -70,9 +70,9 @@ def _overrun(pod: Pod, cluster: Cluster, *, with_own_queue: bool) -> Overrun:
 
 
 class QuotaReclaim:
-    def __init__(self, waiting: Waiting, cluster: Cluster, now: float) -> None:
+    def __init__(self, waiting: Waiting, cluster: Cluster, now: float, claimants: Claimants) -> None:
         self._waiting, self._pod, self._cluster, self._now = waiting, waiting.pod, cluster, now
-        self._reservations = cluster.tracker(Reservations)
+        self._reservations, self._claimants = cluster.tracker(Reservations), claimants
 
     def make_way(self, own: Reservation | None, place: Callable[[], Decision], *, victims_leave: bool) -> Decision:
         """`own` has been lifted. `place` puts the pod on a node whatever the quota, and its victims leave at once."""
@@ -80,7 +80,7 @@ class QuotaReclaim:
         is_nominated = own and own.purpose == "preemption" and not victims_leave
         if own and is_nominated and (renewed := self._reservations.renewed(own, now)):
             return self._nominate(renewed, ())
-        claims = passed_up(claims_of(pod, cluster), cluster.shares.account_of(pod))
+        claims = passed_up(claims_of(pod, cluster, self._claimants), cluster.shares.account_of(pod))
         with cluster.what_if() as trial:
             placed = place()
             for_quota = self._victims(claims, placed) if isinstance(placed, Placed) else None

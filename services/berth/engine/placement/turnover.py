@@ -72,14 +72,14 @@ class Turnover(Tracker):
             self._leaving = Leaving(pods, amounts_of(pods.values(), self.cluster.shares))
         return self._leaving
 
-    def promised(self, besides: Pod) -> Amounts:
-        """What the nominated pods ask for, without this one."""
+    def promised(self, besides: Iterable[Pod]) -> Amounts:
+        """What the nominated pods ask for, without these."""
         self._follow_the_queues()
         if self._promised is None:
             self._promised = amounts_of(self._nominated.values(), self.cluster.shares)
-        if besides.uid not in self._nominated:
+        own = amounts_of((pod for pod in besides if pod.uid in self._nominated), self.cluster.shares)
+        if not own:
             return self._promised
-        own = amounts_of([self._nominated[besides.uid]], self.cluster.shares)
         return self._promised | {account: self._promised[account] - own[account] for account in own}
 
     def _follow_the_queues(self) -> None:

@@ -42,6 +42,9 @@ class Account:
         return {resource: amount for resource, amount in beyond.items() if amount > 0}
 
 
+Claimants = frozenset[Account] | None  # the only queues whose guarantees a pod may call on; None: any of its own
+
+
 class QueueTree:
     def __init__(self, queues: Mapping[str, FairQueue], counted_as: Callable[[str], str]) -> None:
         """`counted_as` gives one name to the resources that are one limit, as a DeviceClass's are."""
