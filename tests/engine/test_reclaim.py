@@ -210,6 +210,42 @@ def test_a_gang_is_reclaimed_whole_if_its_queue_can_spare_all_of_it(guaranteed, 
     assert outcome(*objects, *jobs("x", 2, 8, on="ab", **in_gang("g", 2)), *jobs("y", 1))[1] == lost
 
 
+def test_a_gang_that_is_larger_than_its_guarantee_takes_nothing_back():
+    objects = *hosts("a"), queue_json("x"), queue_json("y", 4), *jobs("x", 1, 8, on="a")
+    assert outcome(*objects, *jobs("y", 2, 4, **in_gang("g", 2))) == ({}, {})
+
+
+def test_a_gang_takes_back_its_parents_quota():
+    objects = *AT_QUOTA, *jobs("vision", 8, on="a" * 8)
+    assert outcome(*objects, *jobs("speech", 2, 2, **in_gang("g", 2))) == ({"g": 2}, {"vision": 4})
+
+
+def test_a_gang_that_cannot_take_back_enough_quota_waits_for_it():
+    engine, pending = load(*AT_QUOTA, *jobs("vision", 8, on="a" * 8), *jobs("speech", 3, 2, **in_gang("g", 3)))
+    assert {decision.reason for decision in plan(engine, pending).values()} == {"OverQuota"}
+    assert not engine.cluster.reservations
+
+
+@pytest.mark.parametrize(("running", "in_use"), [(0, "none"), (1, "1")])
+def test_a_gang_over_quota_is_told_what_all_of_it_needs(running, in_use):
+    objects = *hosts("a"), queue_json("x", quota={GPU: 2}), *jobs("x", running, on="aa")
+    engine, pending = load(*objects, *jobs("x", 3, **in_gang("g", 3)))
+    assert {decision.message for decision in plan(engine, pending).values()} == {
+        f'Queue "x" has a quota of 2 {GPU}: {in_use} is in use, and the gang default/g needs 3 {GPU} for 3 member(s)'
+    }
+
+
+def test_a_whole_gang_is_reclaimed_where_a_cheaper_victim_would_leave_too_little():
+    running = *jobs("x", 3, 8, on="abc", **in_gang("large", 3)), *jobs("x", 1, 8, on="d")
+    objects = *hosts("abcd"), queue_json("x", 8), queue_json("y", 16), *running
+    assert outcome(*objects, *jobs("y", 2, 8, **in_gang("g", 2))) == ({"g": 2}, {"large": 3})
+
+
+def test_a_gang_that_only_its_department_covers_takes_nothing_from_a_sibling():
+    objects = *hosts("a"), queue_json("research", 16), queue_json("vision", parent="research"), RESEARCH[1]
+    assert outcome(*objects, *jobs("vision", 1, 8, on="a"), *jobs("speech", 2, 4, **in_gang("g", 2))) == ({}, {})
+
+
 # ---- while victims are leaving ----
 
 

@@ -32,7 +32,7 @@ def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster
             for name in terminating(cluster):
                 cluster.call("DELETE", f"{PODS}/{name}", {"gracePeriodSeconds": 0})
             assert sorted(cluster.bound(3)) == ["kept-0", "owed-0", "owed-1"]
-            eventually(lambda: berth.metric(f'berth_queue_used{{queue="y",resource="{GPU}"') == 16)
+            eventually(lambda: berth.metric(f'berth_queue_used{{process="queue",queue="y",resource="{GPU}"') == 16)
             assert terminating(cluster) == []
     finally:
         cluster.call("DELETE", "/apis/scheduling.k8s.io/v1/priorityclasses/borrowers")

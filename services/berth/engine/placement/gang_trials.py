@@ -64,7 +64,9 @@ class GangTrials:
         if not (placer.options.take_reservations and placer.cluster.reserved):
             return False
         highest = max(self.pods, key=lambda pod: pod.priority)
-        return bool(placer.reservations.gathering or reservations_open_to(highest, placer.cluster))
+        return bool(
+            placer.reservations.gathering or reservations_open_to(highest, placer.cluster, placer.options.claimants)
+        )
 
     def _displacing(self, name: str, placer: Placer) -> GangTrial:
         victims = placer.options.victims or VictimPolicy(max(pod.priority for pod in self.pods))

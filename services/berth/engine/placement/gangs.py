@@ -28,6 +28,8 @@ from berth.engine.placement.gang_packing import GangTrial
 from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.placement.gang_trials import GangTrials
 from berth.engine.placement.placer import Placer
+from berth.engine.placement.queue_victims import claimants_for_gang
+from berth.engine.placement.quota_reclaim import TAKING_BACK
 from berth.engine.placement.victim_gangs import nodes_of_members
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
@@ -56,11 +58,15 @@ class GangPlacer:
         succeeded = self._spec.succeeded(placer.cluster, [*running, *pending])
         self._quorum = self._spec.quorum.less([*staying, *succeeded])  # what the pending members must make up
         self._search = placer.search_for(pending[0])
+        if (claimants := claimants_for_gang(pending, self._quorum.missing, placer.cluster)) is not None:
+            self._placer = placer.with_options(claimants=claimants)
 
     def place(self) -> list[Decision]:
         """One decision for each pending member. Raises OutOfTime, and then nothing has changed."""
         reasons = (self._placer.blocking_reason(pod, self._placer.profiles.of(pod)) for pod in self._pending)
-        blocked = {waiting.pod.uid: waiting for waiting in reasons if waiting}
+        blocked = {
+            waiting.pod.uid: waiting for waiting in reasons if waiting and not self._placer.may_overcome(waiting)
+        }
         members = [pod for pod in self._pending if pod.uid not in blocked]
         if not members or not self._spec.size or not self._quorum.less(members).is_met:
             self._release("preemption", "gang")
@@ -97,8 +103,7 @@ class GangPlacer:
             current = self._cluster.reservations
             return [replace(waiting, pod=member, reservation=current.get(member.uid)) for member in members]
         if over_quota := self._over_quota(members):
-            self._release("preemption", "gang")
-            return _for_each(over_quota, members)
+            return self._reclaim_quota(over_quota, members, "preemption", "gang")
         trials = GangTrials(self._spec, members, self._quorum, self._search)
         trial = trials.on_what_is_free(placer, keep=True)
         if trial.is_whole and trial.deallocates and not options.victims_leave:
@@ -110,8 +115,10 @@ class GangPlacer:
 
         first = trial.refused[0]
         if isinstance(first, Waiting):  # a quota or a plugin, which no node would mend
-            self._release("preemption")
             wake = first.wake | ClusterEvent.TIME if self._search.outdated else first.wake
+            if first.reason == "OverQuota":
+                return self._reclaim_quota(replace(first, wake=wake), members, "preemption")
+            self._release("preemption")
             return _for_each(replace(first, wake=wake), members)
         why = f"{first.message} gang {self._spec.name}: {self._shortfall(trial)}."
         if trials.was_cut_short:
@@ -124,12 +131,8 @@ class GangPlacer:
         if state in (GangState.AWAITING_VICTIMS, GangState.AWAITING_MOVES):
             return [self._awaiting(member, state, why) for member in members]
 
-        if options.preempt and self._spec.preempts:
-            trial = trials.displacing("preemption", placer, keep=options.victims_leave)
-            if trial.is_whole and options.victims_leave:
-                return [*trial.placed, *trial.refused]
-            if trial.is_whole:
-                return self._reserve(members, trial, why, gathering=False)
+        if decisions := self._preempt(members, trials, why):
+            return decisions
 
         if state is GangState.DUE_TO_GATHER and not options.victims_leave:
             # Preemption finds the nodes that it would fit if their pods had ended. Nobody is deleted.
@@ -142,6 +145,34 @@ class GangPlacer:
         if state is GangState.GATHERING:
             why += " Nodes are being reserved for it."
         return [Unschedulable(member, why, _ANY_TIME) for member in members]
+
+    def _preempt(self, members: list[Pod], trials: GangTrials, why: str) -> list[Decision]:
+        """None, unless that makes it whole."""
+        placer, options = self._placer, self._placer.options
+        if not (options.preempt and self._spec.preempts):
+            return []
+        trial = trials.displacing("preemption", placer, keep=options.victims_leave)
+        if not trial.is_whole and options.claimants and self._cluster.gangs:
+            # The cheapest victims may have used up what their queue can spare, where a whole gang would have done.
+            hosts = (member.node for gang in self._cluster.gangs.values() for member in gang.values())
+            nodes = self._cluster.nodes.named(hosts) | placer.feasible_for_some(members)
+            placer = placer.with_options(among={**options.among, "node(s) had no gang to take back from": nodes})
+            trial = trials.displacing("preemption of gangs", placer, keep=options.victims_leave)
+        if trial.is_whole and options.victims_leave:
+            return [*trial.placed, *trial.refused]
+        return self._reserve(members, trial, why, gathering=False) if trial.is_whole else []
+
+    def _reclaim_quota(self, over_quota: Waiting, members: list[Pod], *or_release: Purpose) -> list[Decision]:
+        """A gang that a guarantee covers takes back what other queues have borrowed of a parent's quota."""
+        if self._placer.options.claimants and self._placer.options.preempt:
+            why = over_quota.message + TAKING_BACK
+            if self._awaits_victims():
+                return [self._awaiting(member, GangState.AWAITING_VICTIMS, why) for member in members]
+            if decisions := self._preempt(members, GangTrials(self._spec, members, self._quorum, self._search), why):
+                return decisions
+            over_quota = replace(over_quota, wake=_ANY_TIME)
+        self._release(*or_release)
+        return _for_each(over_quota, members)
 
     def _awaiting(self, member: Pod, state: GangState, why: str) -> Unschedulable:
         if state is GangState.AWAITING_MOVES:

@@ -32,6 +32,7 @@ from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, 
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 
+TAKING_BACK = ". preemption: taking back what other queues have borrowed of it."
 Overrun = dict[tuple[Account, str], int]  # by queue and resource: how much is above the quota
 
 
@@ -101,7 +102,7 @@ class QuotaReclaim:
 
     def _nominate(self, nomination: Reservation, ends: tuple[str, ...]) -> Unschedulable:
         self._reservations.add(nomination)
-        message = f"{self._waiting.message}. preemption: taking back what other queues have borrowed of it."
+        message = self._waiting.message + TAKING_BACK
         return Unschedulable(self._pod, message, ClusterEvent.ANYTHING, nomination, ends)
 
     def _victims(self, claims: Claims, placed: Placed) -> tuple[Pod, ...] | None:
