@@ -117,6 +117,12 @@ def test_a_limit_counts_the_capacity_of_old_and_new_nodes_of_all_types():
     }
 
 
+@pytest.mark.parametrize("limit", [8, 16])
+def test_a_limit_is_shared_among_the_zones_of_a_spread(limit):
+    pods = replicas_json(40, cpu=1, topologySpreadConstraints=[spread(minDomains=2)])
+    assert len(ask("estimate", [*TYPES[:2], node_pool_json(limits={"cpu": limit}), *pods])["placements"]) == limit
+
+
 def test_min_values_keeps_each_node_within_what_enough_families_hold():
     objects = [*TYPES, node_pool_json("general", requirement(FAMILY, operator="Exists", minValues=2))]
     on_each_node = Counter(homes(ask("estimate", [*objects, *replicas_json(8, cpu=1)])).values())

@@ -15,8 +15,10 @@ from berth.estimator.pools import Pool, Supply
 from berth.estimator.proof import Plan, Prover, rank
 from berth.estimator.purchase import purchase
 from berth.model.pod import Pod
+from berth.model.selectors import HOSTNAME
 
 _MOST_ROUNDS = 7
+_MOST_PACKINGS = 3  # in one round
 
 
 class Grower:
@@ -92,13 +94,39 @@ class Grower:
         domains = choose_domains(self._engine, self._prover.binpacker(plan.nodes), offers, supplies, pods, kept_empty)
         pods = [pod for pod in pods if domains.pools.get(pod.uid)]
         pools_of = _heaviest(domains.pools, empty_nodes.keys())
-        groups = group_pods(pods, pools_of, offers, self._engine.cluster)
 
         draft = Plan(dict(plan.nodes), plan.assignments | domains.on_existing_nodes)
-        for supply, its_pods in purchase(groups, supplies, offers, self.remaining_limits(plan), self._deadline):
+        for supply, its_pods in self._packed(pods, pools_of, supplies, offers, self.remaining_limits(plan)):
             node = empty_nodes[supply.pool].pop(0) if supply.ordered else draft.add_node(supply.pool, ordered=False)
             draft.assignments |= {pod.uid: node for pod in its_pods}
         return draft
+
+    def _packed(
+        self,
+        pods: list[Pod],
+        pools_of: dict[str, frozenset[Pool]],
+        supplies: list[Supply],
+        offers: Offers,
+        limits: Mapping[Limit, int],
+    ) -> list[tuple[Supply, list[Pod]]]:
+        """The nodes to use, each with its pods. `pools_of` is in the order in which the pods got their zones.
+
+        If a limit does not allow nodes for all, the solver may spend it on one zone, where a spread then admits few.
+        The zones were even after each pod's choice, so it packs again with only as many of the first as it had placed.
+        """
+        spread = {pod.uid for pod in pods if _is_spread_over_domains(pod)} if limits else set()
+        in_line = [uid for uid in pools_of if uid in spread]
+        for _ in range(_MOST_PACKINGS):
+            left_out = spread.difference(in_line)
+            groups = group_pods(
+                [pod for pod in pods if pod.uid not in left_out], pools_of, offers, self._engine.cluster
+            )
+            packed = list(purchase(groups, supplies, offers, limits, self._deadline))
+            placed = sum(pod.uid in spread for _, its_pods in packed for pod in its_pods)
+            if placed in (0, len(in_line)):
+                break
+            del in_line[placed:]
+        return packed
 
     def _for_sale(self, plan: Plan, pools: Sequence[Pool]) -> list[Supply]:
         added, left, supplies = Counter(plan.added.values()), self.remaining_limits(plan), []
@@ -148,6 +176,10 @@ def _heaviest(pools_of: dict[str, frozenset[Pool]], ordered: Collection[Pool]) -
         weight = max((pool.weight for pool in pools), default=0)
         heaviest[pools] = frozenset(pool for pool in pools if pool.weight == weight or pool in ordered)
     return {uid: heaviest[pools] for uid, pools in pools_of.items()}
+
+
+def _is_spread_over_domains(pod: Pod) -> bool:
+    return any(rule.hard and rule.topology_key != HOSTNAME for rule in pod.shape.spread)
 
 
 def _has_stalled(proven: Sequence[Plan]) -> bool:

@@ -105,9 +105,10 @@ class ScaleUp:
         return best
 
     def _could_run_more(self, plan: Plan) -> bool:
-        """Whether it leaves out a pod that some new node would take."""
-        left = plan.pods_without_a_node
-        return bool(left) and any(fit.pools for fit in self._prover.offers(self._pools, left).fits.values())
+        """Whether it leaves out a pod that some new node within the limits would take."""
+        left, limits = plan.pods_without_a_node, self.remaining_limits(plan)
+        pools = [pool for pool in self._pools if not pool.exceeds(limits)]
+        return bool(left) and any(fit.pools for fit in self._prover.offers(pools, left).fits.values())
 
     def _nodes_on_their_way(self) -> Plan:
         """A draft with the nodes that have been ordered, each with the pods that an earlier plan meant it for."""
