@@ -220,6 +220,14 @@ def test_the_shortlist_loses_nothing(seed, monkeypatch):
     assert (short["pricePerHour"], short["unschedulable"]) == (ask("estimate", objects)["pricePerHour"], [])
 
 
+@pytest.mark.parametrize(("selector", "zones"), [({}, {"a"}), ({ZONE: "b"}, {"a", "b"})])
+def test_a_large_purchase_opens_a_zone_only_for_a_pod_that_needs_it(monkeypatch, selector, zones):
+    for name in ("_MANY_POOLS", "_MANY_PODS"):
+        monkeypatch.setattr(f"berth.estimator.scale_up.{name}", 2)
+    pods = [*replicas_json(12, cpu=2, topologySpreadConstraints=[spread()]), pod_json("p", nodeSelector=selector)]
+    assert bought([*TYPES, node_pool_json(), launched_json("n", "small", 2), *pods], by="zone").keys() == zones
+
+
 def test_more_workloads_than_the_solver_takes_at_once_are_packed_well_and_break_no_rule(monkeypatch):
     for module in ("purchase", "pod_groups"):
         monkeypatch.setattr(f"berth.estimator.{module}.MOST_GROUPS", 20)

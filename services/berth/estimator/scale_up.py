@@ -72,14 +72,8 @@ class ScaleUp:
                 draft = grower.with_solver(draft, preferred_pools)
             return trimmed(self._prover, grower.with_solver(draft, self._pools))
 
-        # A large purchase from a catalogue takes seconds to plan. The attempt that usually wins has to do, if it can.
-        if len(self._pools) > _MANY_POOLS and len(self._prover.pods) > _MANY_PODS:
-            packed = self._costliest_pods_on_existing_nodes(start)
-            is_large = len(self._prover.pods) - len(packed.assignments) > _MANY_PODS
-            opens_a_domain = self._engine.cluster.nodes.names and self._pools_in_existing_domains(start)
-            if is_large and not opens_a_domain and not self._could_run_more(best := attempt(packed)):
-                return best
-
+        if plan := self._large_purchase(start, grower):
+            return plan
         best = attempt(start)
 
         # A new zone is a new domain for every spread rule, which can cost more than it saves.
@@ -103,6 +97,18 @@ class ScaleUp:
             for draft in (start, grower.with_solver(start, self._pools, rounds=1)):
                 best = min(best, trimmed(self._prover, grower.pod_by_pod(draft)), key=rank)
         return best
+
+    def _large_purchase(self, start: Plan, grower: Grower) -> Plan | None:
+        """One from a catalogue takes seconds to plan. So the attempt that usually wins has to do, if all pods run."""
+        if len(self._pools) <= _MANY_POOLS or len(self._prover.pods) <= _MANY_PODS:
+            return None
+        draft = self._costliest_pods_on_existing_nodes(start)
+        if len(self._prover.pods) - len(draft.assignments) <= _MANY_PODS:
+            return None
+        known = self._pools_in_existing_domains(start) if self._engine.cluster.nodes.names else []
+        is_as_cheap = known and min(map(_cost_of_a_core, known)) <= min(map(_cost_of_a_core, self._pools))
+        plan = trimmed(self._prover, grower.with_solver(draft, known if is_as_cheap else self._pools))
+        return None if self._could_run_more(plan) else plan
 
     def _could_run_more(self, plan: Plan) -> bool:
         """Whether it leaves out a pod that some new node within the limits would take."""
