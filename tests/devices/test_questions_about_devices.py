@@ -272,3 +272,13 @@ def test_a_quota_on_the_number_of_claims_counts_those_made_from_templates():
     cluster = [class_json(), *gpu_node("a", 4), template_json("one"), quota]
     jobs = (workload_json("Job", "j", pod_json("", **from_template("one")), parallelism=count) for count in (1, 2))
     assert [verdict(cluster, [job]) for job in jobs] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("name", [QUOTA, "x.io/gpu"])
+def test_a_guarantee_of_a_class_is_taken_back_from_claims(name):
+    queues = [resource("berth.dev/v1", "Queue", team, spec={"guaranteed": {name: 2}}) for team in "xy"]
+    theirs, ours = ({"berth.dev/queue": team} for team in "xy")
+    borrowers = [obj for i in range(4) for obj in running_with(f"x-{i}", "a", f"gpu-{i}", labels=theirs, priority=9)]
+    claimants = replicas_json(3, "y", labels=ours, **from_template("one"))
+    answer = ask("simulate", [*BASICS, *queues, *gpu_node("a", 4), *borrowers, *claimants])
+    assert (sorted(homes(answer)), len(answer["preempted"])) == (["y-0", "y-1"], 2)

@@ -6,11 +6,14 @@ from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
+from berth.engine.framework.timeslice import Timeslice
+from berth.engine.placement.options import Options
 from berth.model.decision import Placed
 from berth.model.pod import Gang
 from berth.model.queues import QUEUE_LABEL
 from tests.support.asking import NOW, engine_with
-from tests.support.objects import GPU, node, pod
+from tests.support.objects import GPU, apart, node, pod
+from tests.support.queues import hosts, jobs, load, queue_json
 from tests.support.teams import DEPARTMENTS, Teams
 
 CAPACITIES = {"n0": 4, "n1": 4, "n2": 4, "n3": 4}
@@ -126,3 +129,20 @@ def test_with_gangs_and_any_sizes_no_pod_waits_that_could_reclaim():
         assert not [pod.name for pod in singles if world.teams.could_reclaim(pod, world.running(), CAPACITIES)]
         seen += world.seen
     assert set(seen) == {"across", "within", "reclaimed", "members"}
+
+
+def test_a_search_that_resumes_takes_no_more_than_can_be_spared_by_then():
+    """One of the borrower's pods ends between two slices of time."""
+    for slices_before in range(1, 4):
+        objects = *hosts("abc"), queue_json("x", 16), queue_json("y", 8), *jobs("x", 24, on="abc" * 8)
+        engine, pending = load(*objects, *jobs("y", 1, 8, affinity=apart("x")))
+        notes, clock = {}, itertools.count().__next__
+        for slices in itertools.count():
+            if slices == slices_before:
+                engine.cluster.remove_pod("default/x-23")
+            options = Options(timeslice=Timeslice(clock, 0, notes, engine.cluster.revision))
+            if decisions := engine.plan(pending, NOW, options):
+                break
+        assert slices >= 1
+        nomination = decisions[0].reservation
+        assert not nomination or len(engine.cluster.residents) - 1 - len(nomination.victims) >= 16

@@ -177,6 +177,8 @@ def _dry_run_for_resources(evaluation: Evaluation, possible: Mask, table: Victim
 
 def _dry_run(evaluation: Evaluation, node: str, possible: list[Pod], policy: VictimPolicy) -> list[Victim]:
     """The victims for this node; none if the pod would not fit even without all that are possible."""
+    if not possible:
+        return []
     if not any(pod.gang or policy.is_lost_anyway(pod) for pod in possible):
         victims_among = partial(_plain_dry_run, evaluation, node)
     else:
