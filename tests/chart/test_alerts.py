@@ -91,6 +91,12 @@ def test_each_alert_links_to_its_entry_in_the_runbook(rules):
     assert links == {entry: f"https://wiki.example/berth#{entry.lower()}" for entry in entries}
 
 
+def test_a_shadow_is_not_expected_to_schedule(rules):
+    (shadows,) = objects_in(render(alerts=True, shadow=True), "PrometheusRule")
+    names = [{rule["alert"] for rule in spec["groups"][0]["rules"]} for spec in (rules, shadows["spec"])]
+    assert names[0] - names[1] == {"BerthNotScheduling"}
+
+
 def test_the_pod_monitor_gives_every_service_the_job_that_the_alerts_and_the_dashboard_use(rendered):
     (monitor,) = [obj["spec"] for obj in objects_in(rendered, "PodMonitor")]
     (endpoint,) = monitor["podMetricsEndpoints"]

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import os
+import subprocess
 
 import pytest
 
@@ -94,7 +96,7 @@ def prometheus(cluster, folder, config):
         yield f"http://{address}"
 
 
-def test_secrets_are_made_once_and_alike_by_helm_the_job_and_the_script(cluster):
+def test_secrets_are_made_once_and_alike_by_helm_the_job_and_the_script(cluster, tmp_path):
     def keys(secrets):
         return {secret["metadata"]["name"].partition("-")[2]: sorted(secret["data"]) for secret in secrets}
 
@@ -107,6 +109,11 @@ def test_secrets_are_made_once_and_alike_by_helm_the_job_and_the_script(cluster)
     assert "berth shadow report --server" in notes
     path = "/api/v1/namespaces/helmed/secrets?labelSelector=app.kubernetes.io/name=berth"
     by_helm = cluster.items(path)
+    reading = [line for line in notes.splitlines() if "get secret" in line]
+    subprocess.run("\n".join(reading), shell=True, cwd=tmp_path, env=os.environ | {"KUBECONFIG": cluster.kubeconfig})
+    access, gateway_tls, _ = map(files_of, by_helm)
+    assert (tmp_path / "berth-ca.crt").read_bytes() == gateway_tls["ca.crt"]
+    assert b"plan " + (tmp_path / "berth-token").read_bytes() == access["tokens"].splitlines(keepends=True)[1]
     helm("upgrade", *release, CHART, shadow=True, image="berth:next")
     assert [secret["data"] for secret in cluster.items(path)] == [secret["data"] for secret in by_helm]
     helm("uninstall", *release)

@@ -1,5 +1,7 @@
+import asyncio
 import itertools
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -12,7 +14,10 @@ from berth.model.reservation import Reservation
 from berth.plugins.registry import build_profiles
 from berth.queue.core import QueueCore
 from berth.queue.share_metrics import share_metrics
+from berth.queue.upkeep import watch_the_others
 from berth.store.changes import Assumed, Refused, Released, key_of
+from berth.telemetry import trouble
+from tests.support import virtual_time
 from tests.support.objects import GPU, node, parse, pod, replicas, resource
 from tests.support.queues import jobs, queue_json
 
@@ -219,3 +224,12 @@ def test_metrics_tell_each_queues_share_and_how_long_it_has_been_starved(queue):
     }
     assert {key: values[key] for key in expected} == expected
     assert ("quota", "x", GPU) not in values
+
+
+@pytest.mark.parametrize(("shadow", "causes"), [(False, ["no_worker"]), (True, [])])
+def test_a_pod_that_no_worker_asks_for_is_trouble_except_in_a_shadow(queue, shadow, causes, monkeypatch):
+    monkeypatch.setattr(trouble, "_present", {})
+    queue.put(pod("waiting", **OURS))
+    watching = watch_the_others(queue.core, SimpleNamespace(current=True), virtual_time.now, shadow=shadow)
+    virtual_time.run(asyncio.sleep(30), watching)
+    assert [found.cause for found in trouble.stopping_scheduling()] == causes

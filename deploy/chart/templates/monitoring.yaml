@@ -18,7 +18,10 @@ spec:
 {{- end }}
 {{- if .Values.alerts }}
 {{- $rules := .Files.Get "alerts.yaml" | replace `job="berth"` (printf "job=%q" $job) | fromYaml }}
-{{- range (first $rules.groups).rules }}
+{{- $group := first $rules.groups }}
+{{- range $group.rules }}
+{{- /* A shadow sees pods wait, and is not meant to schedule them. */}}
+{{- if and $.Values.shadow (has .alert (list "BerthNotScheduling")) }}{{ $_ := set $group "rules" (without $group.rules .) }}{{ end }}
 {{- $_ := set .labels "namespace" $.Release.Namespace }}
 {{- $_ = set .annotations "runbook_url" (replace "docs/runbook.md" $monitoring.runbookUrl .annotations.runbook_url) }}
 {{- end }}

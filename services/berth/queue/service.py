@@ -94,5 +94,5 @@ async def run(runtime: Runtime) -> None:
             upkeep.keep_time(core, follower),
             keep_share_metrics(core, time.time),
             upkeep.end_lapsed_reservations(core, follower, Actor(runtime.identity)),
-            upkeep.watch_the_others(core, follower, time.time),
+            upkeep.watch_the_others(core, follower, time.time, shadow=runtime.settings.shadow),
         )

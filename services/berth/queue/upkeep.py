@@ -42,8 +42,8 @@ async def end_lapsed_reservations(core: QueueCore, follower: LogFollower, actor:
                     break
 
 
-async def watch_the_others(core: QueueCore, follower: LogFollower, clock: Callable[[], float]) -> None:
-    """A service that is not running cannot say so itself."""
+async def watch_the_others(core: QueueCore, follower: LogFollower, clock: Callable[[], float], *, shadow: bool) -> None:
+    """A service that is not running cannot say so itself. A shadow's worker never asks for pods."""
     no_worker, no_binder = Trouble(stops_scheduling=True), Trouble(stops_scheduling=True)
     paused, gathering = Trouble(stops_scheduling=False), Trouble(stops_scheduling=False)
     worker_seen = binder_seen = clock()
@@ -62,7 +62,8 @@ async def watch_the_others(core: QueueCore, follower: LogFollower, clock: Callab
             )
         else:
             gathering.clear()
-        worker_seen = max(worker_seen, core.leased_at) if follower.current and core.has_work else now
+        needs_worker = follower.current and core.has_work and not shadow
+        worker_seen = max(worker_seen, core.leased_at) if needs_worker else now
         with contextlib.suppress(StoreDown):
             if not core.replica.assumptions or await follower.store.attend(Actor("", "binder"), 0):
                 binder_seen = now
