@@ -103,3 +103,17 @@ groups:
         annotations:
           summary: berth cannot read some objects in full. Run berth doctor.
           runbook_url: docs/runbook.md#berthunreadableobjects
+      - alert: BerthGuaranteeUnmet
+        expr: max by (job, queue) (berth_queue_starved_seconds{job="berth"}) > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A pod of the Queue {{ $labels.queue }} has waited 15 minutes, though its guarantee covers it."
+          runbook_url: docs/runbook.md#berthguaranteeunmet
+      - alert: BerthInvalidQueue
+        expr: min by (job, queue) (berth_queue_valid{job="berth"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Queue {{ $labels.queue }} has an error, or does not exist."
+          runbook_url: docs/runbook.md#berthinvalidqueue

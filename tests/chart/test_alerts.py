@@ -43,8 +43,14 @@ TROUBLES = [
     ("BerthDrift", {'berth_drift_total{kind="Node"}': "_x60 1x10"}),
     ("BerthDrift", {'berth_drift_total{kind="Pod"}': "1x60 2x10"}),
     ("BerthUnreadableObjects", {'berth_unreadable_objects_total{kind="Pod"}': "_x60 1x10"}),
+    ("BerthGuaranteeUnmet", {'berth_queue_starved_seconds{queue="team"}': "0x50 60+60x20"}),
+    ("BerthInvalidQueue", {'berth_queue_valid{queue="team"}': "1x55 0x15"}),
 ]
-PASSING = {'berth_cannot_schedule{cause="binds"}': "_x70 1", 'berth_degraded{cause="events"}': "_x65 1x5"}
+PASSING = {
+    'berth_queue_starved_seconds{queue="team"}': "0x60 60+60x10",
+    'berth_cannot_schedule{cause="binds"}': "_x70 1",
+    'berth_degraded{cause="events"}': "_x65 1x5",
+}
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +100,7 @@ def test_each_alert_links_to_its_entry_in_the_runbook(rules):
 def test_a_shadow_is_not_expected_to_schedule(rules):
     (shadows,) = objects_in(render(alerts=True, shadow=True), "PrometheusRule")
     names = [{rule["alert"] for rule in spec["groups"][0]["rules"]} for spec in (rules, shadows["spec"])]
-    assert names[0] - names[1] == {"BerthNotScheduling"}
+    assert names[0] - names[1] == {"BerthNotScheduling", "BerthGuaranteeUnmet"}
 
 
 def test_the_pod_monitor_gives_every_service_the_job_that_the_alerts_and_the_dashboard_use(rendered):

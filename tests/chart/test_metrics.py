@@ -13,6 +13,7 @@ from tests.support.chart import CHART
 from tests.support.objects import group_json, node_json, replicas_json
 from tests.support.platform import Platform, bound, written
 from tests.support.programs import eventually, program
+from tests.support.statuses import queue_json
 
 PANELS = json.loads((CHART / "dashboard.json").read_text())["panels"]
 PANEL_QUERIES = [target["expr"] for panel in PANELS for target in panel.get("targets", ())]
@@ -47,6 +48,8 @@ def test_every_metric_that_they_name_exists(platform):
         lambda: set(re.findall(r'^berth_running{.*role="(.+?)"', platform.metrics_page(), re.M)) == set(SERVICES)
     )
     eventually(lambda: platform.metric('berth_replica_ready{process="estimator"'))
+    platform.client.apply([queue_json("team")])
+    eventually(lambda: platform.metric("berth_queue_valid"))
     families = text_string_to_metric_families(platform.metrics_page())
     exported = {family.name + suffix for family in families for suffix in SUFFIXES.get(family.type, [""])}
     named = set(re.findall(METRIC, " ".join(PANEL_QUERIES + ALERT_QUERIES)))

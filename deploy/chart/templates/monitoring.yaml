@@ -21,7 +21,9 @@ spec:
 {{- $group := first $rules.groups }}
 {{- range $group.rules }}
 {{- /* A shadow sees pods wait, and is not meant to schedule them. */}}
-{{- if and $.Values.shadow (has .alert (list "BerthNotScheduling")) }}{{ $_ := set $group "rules" (without $group.rules .) }}{{ end }}
+{{- if and $.Values.shadow (has .alert (list "BerthNotScheduling" "BerthGuaranteeUnmet")) }}
+{{- $_ := set $group "rules" (without $group.rules .) }}
+{{- end }}
 {{- $_ := set .labels "namespace" $.Release.Namespace }}
 {{- $_ = set .annotations "runbook_url" (replace "docs/runbook.md" $monitoring.runbookUrl .annotations.runbook_url) }}
 {{- end }}
