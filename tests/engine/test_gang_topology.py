@@ -164,3 +164,8 @@ def test_the_rebalancer_does_not_scatter_a_gang_that_has_the_rack_it_prefers(fre
     objects = [*broken, *racks(**free), *members(2, RACK_IN_BLOCK, on=["Ap0", "Ap1"])]
     answered = ask("rebalance", [*objects, policy_json({"RemovePodsViolatingNodeTaints": {}})])
     assert {eviction["to"][:2] for eviction in answered["evictions"]} == targets
+
+
+def test_kueues_annotation_on_a_pod_in_no_gang_is_named():
+    [warning] = ask("simulate", [*racks(Ap=1), pod_json("alone", annotations={REQUIRED: "rack"})])["warnings"]
+    assert warning.startswith(f"{REQUIRED} has no effect on 1 pod(s), such as default/alone")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from berth.model.config import Config
 from berth.model.controls import Controls
 from berth.model.decision import ClusterEvent
+from berth.model.failed_members import kept_place
 from berth.model.kinds import kind_name
 from berth.model.reservation import Reservation
 from berth.plugins.registry import build_profiles
@@ -18,7 +19,7 @@ from berth.queue.upkeep import watch_the_others
 from berth.store.changes import Assumed, Refused, Released, key_of
 from berth.telemetry import trouble
 from tests.support import virtual_time
-from tests.support.objects import GPU, node, parse, pod, replicas, resource
+from tests.support.objects import GPU, gang, node, parse, pod, replicas, resource
 from tests.support.queues import jobs, queue_json
 
 OURS = {"schedulerName": "berth"}
@@ -233,3 +234,12 @@ def test_a_pod_that_no_worker_asks_for_is_trouble_except_in_a_shadow(queue, shad
     watching = watch_the_others(queue.core, SimpleNamespace(current=True), virtual_time.now, shadow=shadow)
     virtual_time.run(asyncio.sleep(30), watching)
     assert [found.cause for found in trouble.stopping_scheduling()] == causes
+
+
+def test_a_failed_members_place_lapses_with_the_rest_of_its_gang(queue):
+    running, failed = replicas(2, on="aa", **gang("g", 2))
+    place = kept_place(replace(failed, phase="Failed"), queue.now)
+    queue.put(node("a"), running, failed, place, replace(failed, phase="Failed"))
+    assert queue.core.lapsed_reservations() == []
+    queue.put(replace(running, terminating=True))
+    assert queue.core.lapsed_reservations() == [place.name]

@@ -96,6 +96,7 @@ class LogChecks:
         awaited = [uid for held in standing for uid in held.awaits]
         if awaited and all(uid in log.pods for uid in awaited):  # nothing has freed up for the gang yet
             standing = [held for held in standing if held.purpose != "gang"]
+        standing = [held for held in standing if not (held.preempts and pod.priority < held.pod.priority)]  # backfill
         standing = [held for held in standing if not same_gang(pod, held.pod)]  # a gang's room is for any member
         if any(overbooking(pod, node, residents + [(held.pod, held.node) for held in standing])):
             yield f"{pod.name} takes room on {node.name} that is reserved for another pod"

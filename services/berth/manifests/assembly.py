@@ -20,7 +20,7 @@ from berth.engine.state.indexes import SelectorIndex
 from berth.manifests.budgets import completed, needs_completing
 from berth.manifests.extras import ADMISSION_RULES
 from berth.manifests.hooks import timing_of
-from berth.manifests.pod_groups import priority_warnings
+from berth.manifests.pod_groups import priority_warnings, topology_warnings
 from berth.manifests.pods import PodBuilder
 from berth.manifests.reader import Found, Reader
 from berth.manifests.readiness import Readiness
@@ -94,6 +94,7 @@ class _Assembly:
         result.unknown_fields = unknown_field_uses(chain(result.pods, result.made), result.objects, templates)
         result.warnings += [use.warning for use in result.unknown_fields]
         result.warnings += priority_warnings(result.objects, chain(result.pods, result.made))
+        result.warnings += topology_warnings(chain(result.pods, result.made))
 
     def _of(self, kind: str) -> dict[str, Found]:
         return self._found.get(kind, {})

@@ -48,6 +48,7 @@ class Placed(Struct, frozen=True, gc=False):
     victims: tuple[Pod, ...] = ()  # only in a plan in which victims leave at once
     score_record: ScoreRecord | None = None
     deallocated: tuple[str, ...] = ()  # like victims: the keys of its claims that were allocated elsewhere
+    backfills: bool = False  # its place is reserved for a waiting gang, and stays so
 
 
 class Unschedulable(Struct, frozen=True, gc=False):

@@ -193,6 +193,11 @@ class Pod(Object, frozen=True, kw_only=True):
         return not self.node_name and self.phase not in _FINISHED
 
     @property
+    def runs(self) -> bool:
+        """Whether it has a node, and is staying."""
+        return bool(self.node_name) and not (self.finished or self.terminating)
+
+    @property
     def gang_key(self) -> GangKey | None:
         return (self.namespace, self.gang.name) if self.gang else None
 

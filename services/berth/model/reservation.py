@@ -32,6 +32,8 @@ class Reservation(Object, frozen=True, kw_only=True):
     gang_victims: dict[str, str] = {}  # by UID: the node of each victim that is in a gang or under a quota
     by_moves: bool = False  # it is part of the moves for a pending pod; that pod's has the purpose of a scale-up
     leaving: tuple[Pod, ...] = ()  # those that these moves evict from its node
+    preempts: bool = False  # of a gang's: its pod will preempt those of lower priority, so they may backfill
+    after_failure: bool = False  # of one for a replacement: the pod was not moved, but is a gang's member that failed
 
     @classmethod
     def of(
@@ -77,6 +79,7 @@ def _role(pod: Pod) -> tuple[object, ...]:
     named = pod.owner is not None and pod.owner.kind == "StatefulSet"
     return (
         pod.gang_key or pod.namespace,
+        pod.gang.role if pod.gang else "",
         pod.owner,
         pod.name if named else "",
         pod.labels.get(_COMPLETION_INDEX),

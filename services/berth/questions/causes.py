@@ -20,6 +20,7 @@ from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed
 from berth.model.pod import GangKey, Pod
 from berth.model.reservation import Reservation
 from berth.questions.answers import Cause
+from berth.questions.gang_causes import reserved_for_a_gang
 from berth.questions.node_health import why_dead
 from berth.questions.node_pools import Pool, find_pools, join_coming_nodes
 from berth.questions.queue_causes import QueueCauses, how_it_preempts
@@ -47,6 +48,7 @@ class Causes:
             world, (workload for workload in world.input.inventory.workloads if workload.active)
         )
         self._alone_by_key: dict[Hashable, dict[str, Decision]] = {}
+        self._gang_causes: dict[Hashable, list[Cause]] = {}
         self._gangs: defaultdict[GangKey | None, list[Pod]] = defaultdict(list)
         for pod in world.pending:
             if not (pod.terminating or pod.uid in self._refused or is_independent(pod, world.cluster)):
@@ -162,9 +164,16 @@ class Causes:
             such_as = f", such as {ahead.key}," if ahead else ""
             yield Cause("BehindInQueue", f"pods ahead of it in the queue{such_as} take what is free. Then: {then}")
         else:
+            yield from self._reserved_for_a_gang(alone.pod)
             yield Cause(UNSCHEDULABLE, alone.message)
         if SCALING in self._paused and not pool:
             yield Cause("Paused", "scaling is paused, so no node is ordered for it; `berth resume scaling` ends that")
+
+    def _reserved_for_a_gang(self, pod: Pod) -> list[Cause]:
+        key = self._world.engine.equivalence_key(pod), pod.gang_key
+        if key not in self._gang_causes:
+            self._gang_causes[key] = list(reserved_for_a_gang(self._world, pod))
+        return self._gang_causes[key]
 
     def _fitting(self, pod: Pod) -> Cause:
         if pod.condition and pod.condition[1]:
@@ -202,7 +211,7 @@ class Causes:
         if pod.uid in self._in_a_gang:
             key = pod.gang_key
         elif not (pod.uid in cluster.reservations or pod.uid in self.extender_results or pod.unfenced):
-            key = engine.equivalence_key(pod), pod.priority, pod.preempts
+            key = engine.equivalence_key(pod), pod.priority, pod.preempts, pod.active_deadline
         if key not in by_key:
             by_key[key] = self._plan(self.decided_with(pod), preempt=preempt)
         decisions = by_key[key]

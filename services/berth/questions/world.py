@@ -15,6 +15,7 @@ from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
 from berth.model.config import Config
 from berth.model.decision import Decision, ExtenderResults, Placed
+from berth.model.failed_members import kept_places
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.model.resource_claims import ResourceClaim
@@ -52,6 +53,9 @@ class World:
             (self.written_pending if pod.pending else others).append(pod)
         self.pending = self.written_pending + given.made
         self.cluster.load_pods(others)
+        self.cluster.load(
+            place for place in kept_places(others, self.now) if place.key not in self.cluster.reservations
+        )
         self.warnings = [*self.engine.profiles.warnings, *given.warnings, *adoption.failures.values()]
         self.warnings += [
             f"plugin {plugin} defines no adopt, so it counts nothing for other schedulers' pods, such as {key}"

@@ -72,6 +72,7 @@ class QueueCore(Listener):
         self._backlog = Backlog(self._profiles.first.sort_key, self.shares)
         self._parked: dict[int, dict[str, Waiter]] = {}  # by what wakes them
         self._timers: list[tuple[float, str]] = []
+        self._running_members = Counter(pod.gang_key for pod in replica.pods.values() if pod.gang and pod.runs)
         for kind in shares.KINDS:
             for obj in replica.of(kind).values():
                 self.shares.object_changed(None, obj)
@@ -130,10 +131,22 @@ class QueueCore(Listener):
                 self._move(waiter, ACTIVE)
 
     def lapsed_reservations(self) -> list[str]:
+        """A failed member's place is not kept for a gang of which nothing runs."""
         now, nodes = self._clock(), self.replica.of(Node)
         return [
-            name for name, reservation in self.replica.of(Reservation).items() if reservation.has_lapsed(now, nodes)
+            name
+            for name, held in self.replica.of(Reservation).items()
+            if held.has_lapsed(now, nodes) or (held.after_failure and held.pod.gang_key not in self._running_members)
         ]
+
+    def pending_gangs(self) -> int:
+        """Those with a member that waits, and none that runs."""
+        waiting = (waiter.pod for waiter in list(self.waiters.values()) if waiter.pod.gang and waiter.state != ASSUMED)
+        return len({pod.gang_key for pod in waiting if pod.gang_key not in self._running_members})
+
+    def nodes_reserved_for_gangs(self) -> int:
+        reservations = list(self.replica.of(Reservation).values())
+        return len({held.node for held in reservations if held.purpose == "gang" or held.after_failure})
 
     def on_event(self, wake: int) -> None:
         for mask in [mask for mask in self._parked if mask & wake]:
@@ -145,6 +158,8 @@ class QueueCore(Listener):
         if new and new.preempted and old and not old.preempted and self.shares.queues:
             _PREEMPTED.labels(self.shares.queue_of(new)).inc()
         waiter = self.waiters.get(uid)
+        if (old and old.gang) or (new and new.gang):
+            self._count_running_members(old, new)
         if not (new and new.pending and not new.terminating and new.scheduler_name in self._profiles.by_name):
             if waiter:
                 self._move(waiter, "")
@@ -159,6 +174,13 @@ class QueueCore(Listener):
             if waiter.state == GATED or (waiter.state not in (LEASED, ASSUMED) and not before.fits_like(new)):
                 self._move(waiter, ACTIVE)
         self._charge(uid)
+
+    def _count_running_members(self, old: Pod | None, new: Pod | None) -> None:
+        for pod, sign in (new, 1), (old, -1):
+            if pod and pod.gang and pod.runs:
+                self._running_members[pod.gang_key] += sign
+                if not self._running_members[pod.gang_key]:
+                    del self._running_members[pod.gang_key]
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old or new, shares.KINDS):

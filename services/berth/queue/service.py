@@ -25,6 +25,8 @@ from berth.v1 import queue_pb2 as pb
 from berth.v1.queue_pb2_grpc import QueueServiceServicer, add_QueueServiceServicer_to_server
 
 PAUSED = Gauge("berth_paused", "1 while `berth pause` stops the action.", ["action"])
+PENDING_GANGS = Gauge("berth_pending_gangs", "Gangs with members that wait, and none that runs.")
+GANG_NODES = Gauge("berth_gang_reserved_nodes", "Nodes reserved for a waiting gang, or a failed member's replacement.")
 
 
 class Servicer(QueueServiceServicer):
@@ -83,6 +85,8 @@ async def run(runtime: Runtime) -> None:
     core = QueueCore(config, build_profiles(config, evaluating=False), time.time, _on_bound)
     for state in (ACTIVE, BACKOFF, PARKED, GATED):
         PENDING_PODS.labels(state).set_function(lambda state=state: core.counts[state])  # type: ignore[misc]
+    PENDING_GANGS.set_function(core.pending_gangs)
+    GANG_NODES.set_function(core.nodes_reserved_for_gangs)
     for action in ACTIONS:
         PAUSED.labels(action).set_function(lambda action=action: core.replica.paused(action))  # type: ignore[misc]
     async with open_store(runtime.settings) as store:

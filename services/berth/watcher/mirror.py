@@ -6,12 +6,14 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec.structs import replace
+from prometheus_client import Counter
 
 from berth.model.claim_states import is_a_step_of_a_bind
 from berth.model.config import Config
 from berth.model.controls import Controls
 from berth.model.decision import ClusterEvent
 from berth.model.devices import DeviceClass
+from berth.model.failed_members import kept_place
 from berth.model.kinds import kind_name
 from berth.model.node import Node
 from berth.model.objects import Object
@@ -23,6 +25,8 @@ from berth.store.changes import Gone, encode, key_of, put
 from berth.store.replica import Replica
 from berth.store.store import Actor, EpochOver, Store, Write
 from berth.watcher.spans import PodSpans
+
+_PLACES_KEPT = Counter("berth_gang_places_kept", "Places of failed gang members that were kept for their replacements.")
 
 _WRITES_IN_AN_ENTRY = 500
 _NODES, _OBJECTS, _PODS = (
@@ -68,6 +72,8 @@ class Mirror:
                 self.spans.pod_changed(old, pod)
             if self.unfenced and not pod.unfenced:
                 self.unfenced.pop(key, None)
+            if pod.gang and old and not old.finished:
+                self._keep_place_if_failed(pod)
             verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
             node, wake = (
                 "" if pod.finished else pod.node_name,
@@ -86,6 +92,12 @@ class Mirror:
         if new != old:
             self.known.tables[kind][key] = new
             self._unwritten.append((verb, kind, key, put(new), node, wake))
+
+    def _keep_place_if_failed(self, member: Pod) -> None:
+        """It is logged ahead of the failure, so that no worker ever sees the place free."""
+        if place := kept_place(member, self._clock()):
+            self._unwritten.append(("put", kind_name(place), place.name, put(place), "", int(ClusterEvent.ARRIVALS)))
+            _PLACES_KEPT.inc()
 
     def as_stored(self, pod: Pod) -> Pod:
         """Only a pending pod's version matters. Without it, most updates of a running pod change nothing."""

@@ -140,5 +140,5 @@ def _replaced_uid(placed: Placed, former_reservations: Mapping[str, Reservation 
     for name in placed.ends:
         reservation = former_reservations.get(name)
         if reservation and reservation.purpose == "rebalance" and reservation.is_for(placed.pod):
-            return reservation.pod.uid
+            return "" if reservation.after_failure else reservation.pod.uid
     return ""

@@ -27,6 +27,7 @@ from berth.telemetry.metrics import (
 from berth.telemetry.trouble import Trouble
 from berth.v1.queue_pb2 import LeaseRequest, LeaseResponse
 from berth.worker.consulting import Consulting
+from berth.worker.gang_metrics import observe_gangs
 from berth.worker.planner import Planner, Result
 
 if TYPE_CHECKING:
@@ -102,6 +103,7 @@ def _observe(result: Result, started: float) -> None:
         return
     now = time.time()
     COMMITS.inc()
+    observe_gangs(result.decisions, now)
     if result.conflicts:
         CONFLICTS.inc(result.conflicts)
         REPLANNED.inc(result.replanned)

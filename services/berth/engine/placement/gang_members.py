@@ -41,7 +41,8 @@ class Members:
         for pod in sorted(pods, key=lambda pod: (self._turns.get(pod.uid, 0), len(pod.name), pod.name)):
             key = equivalence_key(pod, placer.profiles.of(pod), placer.cluster, labels_read)
             is_special = pod.unfenced or pod.uid in placer.options.extender_results
-            by_key.setdefault((key, pod.gang, pod.shape, pod.demand, is_special and pod.uid), []).append(pod)
+            own = pod.gang, pod.shape, pod.demand, pod.active_deadline, is_special and pod.uid
+            by_key.setdefault((key, own), []).append(pod)
         self.kinds = sorted((Kind(alike, placer) for alike in by_key.values()), key=_hardest_first)
         self.kind_of = {pod.uid: kind for kind in self.kinds for pod in kind.members}
         self.all = [pod for kind in self.kinds for pod in kind.members]

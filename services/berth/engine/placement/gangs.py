@@ -11,8 +11,9 @@ A gang that has enough members is first tried on what is free. If it does not fi
 In the last three it first tries preemption, and goes to AWAITING_VICTIMS if that would make all of it fit.
 
 Without gathering, a large gang would starve while small pods took each node as it freed up. But the pods that it waits
-for may never end. So its reservations yield to pods that fit nowhere else, until the first of those ends. And they
-expire, after which all gangs rest.
+for may never end. So some pods may use its reservations meanwhile (`backfill`). And they expire, after which
+all gangs rest.
+
 A gang takes nodes only when all of it fits, and only one gathers at a time, so gangs cannot deadlock.
 """
 
@@ -270,7 +271,8 @@ class GangPlacer:
         awaits = tuple(victim.uid for victim in placed.victims if victim.created <= came_at)
         reservation = Reservation.of("gang", pod, node, now, allocations=placed.allocations)
         expires = now + self._spec.gather_seconds if self._spec.gather_seconds else reservation.expires
-        return replace(reservation, awaits=awaits, expires=expires)
+        preempts = self._spec.preempts and pod.preempts and bool(self._placer.profiles.of(pod).post_filter)
+        return replace(reservation, awaits=awaits, expires=expires, preempts=preempts)
 
 
 def _for_each(waiting: Waiting, members: list[Pod]) -> list[Decision]:

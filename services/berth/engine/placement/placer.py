@@ -258,6 +258,8 @@ class Placer:
 
     def _is_ordinary(self, pod: Pod, among: Among | None, own: Reservation | None) -> bool:
         """Whether nothing bears on this pod alone, so that it is refused as equivalent pods are."""
+        if pod.active_deadline and self.reservations.gathering:
+            return False  # it may backfill
         return not (among or own or pod.nominated_node or pod.unfenced or pod.uid in self.options.extender_results)
 
     def _evaluate(self, pod: Pod, profile: Profile, among: Among | None) -> Evaluation:

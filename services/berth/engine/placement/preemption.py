@@ -1,7 +1,7 @@
 """What becomes of a pod that fits nowhere. It takes the first of these that works:
 
 1. Victims were chosen for it before and are still leaving, so it renews its nomination and waits.
-2. It fits on a node that is reserved for a gang, and those reservations still yield (see `gangs`). It is placed there.
+2. It fits on a node that is reserved for a gang, and may use that meanwhile (`backfill`). It is placed there.
 3. It fits without the reservations that it outranks, so it takes as few of those as it needs, and is placed.
 4. A PostFilter plugin finds victims on some node. It gets a nomination there: a reservation that names them. Once that
    is committed the binder deletes them, and their leaving wakes the pod. In a simulation they leave at once instead.
@@ -23,6 +23,7 @@ from berth.engine.framework.post_filter import PostFilter
 from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.assuming import assume
+from berth.engine.placement.backfill import open_to_backfill
 from berth.engine.placement.options import Options
 from berth.engine.placement.queue_victims import claims_of, heeds_queues, reservations_open_to, victim_policies
 from berth.engine.placement.quota_reclaim import may_reclaim_quota
@@ -107,7 +108,7 @@ class Preemptor:
             message = f"{self._message} preemption: not eligible while pods are moved off {own.node} to make way."
             return Unschedulable(self._pod, message, wake | ClusterEvent.DEPARTURES)
         may_take = self._options.take_reservations and self._cluster.reserved and self._evaluation.resolvable().any()
-        if may_take and (decision := self._place_where_a_gang_yields()):
+        if may_take and (decision := self._backfill()):
             return decision
         outranked = reservations_open_to(self._pod, self._cluster, self._options.claimants) if may_take else []
         if on_one_node := self._enough_on_one_node(outranked):
@@ -156,17 +157,17 @@ class Preemptor:
         row = self._cluster.nodes.rows.get(own.node)
         return bool(self._reservations.still_leaving(own) and row is not None and self._evaluation.resolvable()[row])
 
-    def _place_where_a_gang_yields(self) -> Decision | None:
-        if not (yielding := self._reservations.yielding()):
+    def _backfill(self) -> Decision | None:
+        if not (gathered := open_to_backfill(self._pod, self._cluster, self._now)):
             return None
         with self._cluster.what_if() as trial:
-            self._reservations.lift(yielding)
+            self._reservations.lift(gathered)
             evaluation = self._evaluate()
             if (node := evaluation.best()) is not None:
                 decision = assume(evaluation, node, record_scores=self._options.score_records)
-                self._cluster.load(yielding)
+                self._cluster.load(gathered)
                 trial.keep()
-                return decision
+                return replace(decision, backfills=True) if isinstance(decision, Placed) else decision
         self._evaluation = self._evaluate()  # the old one's columns have changed meanwhile
         return None
 

@@ -78,14 +78,6 @@ class Reservations(Tracker):
         lower = sorted((priority for priority in self._by_priority if priority < pod.priority), reverse=True)
         return [self._current[name] for priority in lower for name in sorted(self._by_priority[priority])]
 
-    def yielding(self) -> list[Reservation]:
-        """Those of a gathering gang for which nothing has freed up yet."""
-        if not self.gathering:
-            return []
-        gathered = [reservation for reservation in self._current.values() if reservation.purpose == "gang"]
-        awaited = [uid for reservation in gathered for uid in reservation.awaits]
-        return gathered if awaited and all(uid in self.cluster.residents for uid in awaited) else []
-
     def renewed(self, nomination: Reservation, now: float) -> Reservation | None:
         """The nomination with the victims that are still on its node, or whose devices are, if there are any."""
         residents = (self.cluster.residents.get(victim.uid) for victim in nomination.victims)
