@@ -95,6 +95,11 @@ def test_a_node_without_the_label_is_a_last_resort_for_a_preference_and_no_use_f
     assert racks_used(nodes[:1], members(1, {REQUIRED: "rack"})) == racks_used(members(1, {REQUIRED: "rack"})) == {}
 
 
+@pytest.mark.parametrize("nodes", [[], [node_json("--")]])
+def test_two_levels_where_no_node_has_a_label(nodes):
+    assert racks_used(nodes, members(1, RACK_IN_BLOCK, 2), members(1, RACK_IN_BLOCK, 2, "leader", cpu=1)) == {}
+
+
 def test_later_members_join_those_that_run():
     assert racks_used(CLUSTER, members(2, RACK_IN_BLOCK, on=["Bq0"])) == {"Bq": 1}
     assert racks_used(CLUSTER, members(4, RACK_IN_BLOCK, on=["Aq0"])) == {"Aq": 1, "Ap": 2}

@@ -102,6 +102,8 @@ def test_slices_decide_as_one_long_search_does(seed):
     size = rng.randint(1, 4)
     membership = gang("g", size, rng.choice(["rack", None])) if size > 1 else {}
     pods = replicas(size, cpu=rng.randint(1, 3), priority=10, affinity=apart("x", HOSTNAME), **membership)
+    if size > 2:
+        pods[0] = pod("leader", rng.randint(1, 3), priority=10, **membership)
     whole = plan(engine_with(*nodes, *residents), pods)
     sliced = Slices(engine_with(*nodes, *residents)).until_decided(pods)
     assert {name: outcome(x) for name, x in sliced.items()} == {name: outcome(x) for name, x in whole.items()}

@@ -71,7 +71,7 @@ class Domain:
     @cached_property
     def fill_order(self) -> Indexes | None:
         """A rank for each node. Those of one rank are filled before the next are begun. None if all are alike."""
-        if not (keys := self.scope.levels.keys[self.depth :]):
+        if not ((keys := self.scope.levels.keys[self.depth :]) and self.nodes.any()):
             return None
         ranks, counts = np.zeros(len(self.nodes), np.intp), self._capacity.counts(self.scope.members)
         ranks[self.nodes] = self._ranks(np.flatnonzero(self.nodes), keys, counts, counts.total())

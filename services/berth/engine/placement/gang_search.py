@@ -13,6 +13,7 @@ Given the steps it finds any arrangement, but they are limited, since one gang m
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
@@ -24,12 +25,12 @@ from berth.engine.placement.gang_capacity import Capacity, slots
 from berth.engine.placement.gang_domains import Confinement
 from berth.engine.placement.gang_members import Kind, Members
 from berth.engine.placement.gang_packing import Arrangement, only
-from berth.engine.placement.gang_spec import Quorum
+from berth.engine.placement.gang_spec import Quorum, role_of
 from berth.engine.placement.placer import Placer
 from berth.model.decision import Placed
 from berth.model.pod import Pod
 
-_STEPS, _STEPS_FOR_EACH_MEMBER = 2000, 3
+_STEPS, _STEPS_FOR_EACH_MEMBER = 1500, 2
 _STEPS_OF_A_PREEMPTION = 4
 
 
@@ -142,14 +143,20 @@ class ArrangementSearch:
 
     def _is_hopeful(self, state: _State) -> bool:
         """Whether the quorum is met if each kind gets all the places that it has, and the resources suffice in all."""
+        self._effort.steps -= 1
         places = {kind: self._slots(state, kind) for kind, waiting in state.waiting.items() if waiting}
-        hopeful = {kind: state.waiting[kind][: int(column.sum())] for kind, column in places.items()}
-        if not state.missing.less([member for members in hopeful.values() for member in members]).is_met:
+        counts = {kind: min(len(state.waiting[kind]), int(column.sum())) for kind, column in places.items()}
+        by_role = Counter[str]()
+        for kind, count in counts.items():
+            by_role[role_of(kind.sample)] += count
+        if not state.missing.less_roles(by_role).is_met:
             return False
-        needs = np.repeat([self._needs[kind] for kind in hopeful], [len(pods) for pods in hopeful.values()], axis=0)
-        least = np.sort(needs, axis=0)[: state.missing.missing].sum(axis=0)
+        needs = np.array([self._needs[kind] for kind in counts])
+        smallest_first = needs.argsort(axis=0)
+        up_to = np.minimum(np.array(list(counts.values()))[smallest_first].cumsum(axis=0), state.missing.missing)
+        least = (np.diff(up_to, axis=0, prepend=0) * np.take_along_axis(needs, smallest_first, axis=0)).sum(axis=0)
         usable = np.any(list(places.values()), axis=0)
-        return bool((np.maximum(state.free[:, usable], 0).sum(axis=1) >= least).all())
+        return bool((np.maximum(state.free, 0) @ usable >= least).all())
 
     def _columns_in_order(self, state: _State, kind: Kind, rivals: list[Kind]) -> list[int]:
         """Of the nodes that may take one of the kind."""

@@ -55,6 +55,10 @@ class Quorum(NamedTuple):
         """What is needed if these members are lost."""
         return self._changed(members, 1)
 
+    def less_roles(self, members: Counter[str]) -> Quorum:
+        """Like `less`, given how many there are of each role."""
+        return Quorum(self.total - members.total(), tuple((role, count - members[role]) for role, count in self.roles))
+
     def _changed(self, members: Collection[Pod], sign: int) -> Quorum:
         by_role = Counter(map(role_of, members)) if self.roles else Counter[str]()
         roles = tuple((role, count + sign * by_role[role]) for role, count in self.roles)

@@ -156,7 +156,7 @@ class _Stage:
         """Says why the gang does not fit. If counting has ruled out every domain, that takes a trial in the best."""
         if self._failures:
             return max(self._failures, key=lambda failure: len(failure.placed))
-        return self._packed(self._quorum, self._domains.roomiest(), self._search.part("nearest"))
+        return self._in_turn(self._quorum, self._domains.roomiest(), self._search.part("nearest"))
 
     def _first_whole(self, quorum: Quorum, confinements: Iterable[Confinement]) -> GangTrial:
         for confinement in confinements:
@@ -176,11 +176,8 @@ class _Stage:
     def _attempt(self, quorum: Quorum, confinement: Confinement) -> GangTrial:
         """Raises OutOfTime."""
         search = self._search.part(confinement.name, quorum)
-        trial: GangTrial | None = search.recall("in turn")
-        if trial is None:
-            if (trial := self._packed(quorum, confinement, search)).is_whole:
-                return trial
-            search.note("in turn", trial)
+        if (trial := self._in_turn(quorum, confinement, search)).is_whole:
+            return trial
         if not (self._members.pack_in_any_order or self._placer.options.only_hints):
             arrangement, is_cut_short = search.step("arrangement", partial(self._arrangement, quorum, confinement))
             self._trials.was_cut_short |= is_cut_short and quorum is self._quorum and not self._placer.options.preempt
@@ -188,6 +185,15 @@ class _Stage:
                 return arranged
         if quorum is self._quorum and confinement.is_widest:
             self._failures.append(trial)
+        return trial
+
+    def _in_turn(self, quorum: Quorum, confinement: Confinement, search: Search) -> GangTrial:
+        """A failure is noted, so that a later slice of time need not repeat it."""
+        trial: GangTrial | None = search.recall("in turn")
+        if trial is None:
+            trial = self._packed(quorum, confinement, search)
+            if not trial.is_whole:
+                search.note("in turn", trial)
         return trial
 
     def _packed(

@@ -11,8 +11,8 @@ A gang that has enough members is first tried on what is free. If it does not fi
 In the last three it first tries preemption, and goes to AWAITING_VICTIMS if that would make all of it fit.
 
 Without gathering, a large gang would starve while small pods took each node as it freed up. But the pods that it waits
-for may never end. So some pods may use its reservations meanwhile (`backfill`). And they expire, after which
-all gangs rest.
+for may never end. So some pods may use its nodes meanwhile (`backfill`), and its reservations expire, after which all
+gangs rest.
 
 A gang takes nodes only when all of it fits, and only one gathers at a time, so gangs cannot deadlock.
 """
