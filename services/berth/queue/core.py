@@ -55,6 +55,10 @@ class Waiter:
     replaces: str = ""  # see `Assumed`; it outlasts a bind that fails
 
 
+def _counts_alike(pod: Pod, other: Pod) -> bool:
+    return pod.fits_like(other) and pod.annotations == other.annotations
+
+
 class QueueCore(Listener):
     def __init__(
         self, config: Config, profiles: Profiles, clock: Callable[[], float], on_bound: Callable[[Waiter], None]
@@ -260,10 +264,14 @@ class QueueCore(Listener):
         """A leased pod counts toward its queue's share already, or one queue would fill a whole batch."""
         if not self.shares.queues:
             return
-        if before := self._charged.pop(uid, None):
-            self.shares.charge(before, -1)
-        pod, waiter = self.replica.pods.get(uid), self.waiters.get(uid)
-        if pod and not pod.finished and (pod.node_name or (waiter and waiter.state in (LEASED, ASSUMED))):
+        before, pod, waiter = self._charged.get(uid), self.replica.pods.get(uid), self.waiters.get(uid)
+        counts = pod and not pod.finished and (pod.node_name or (waiter and waiter.state in (LEASED, ASSUMED)))
+        if before and pod and counts and (before is pod or _counts_alike(before, pod)):
+            self._charged[uid] = pod  # as on its way from leased to bound, which would rank its queue again each time
+            return
+        if before:
+            self.shares.charge(self._charged.pop(uid), -1)
+        if pod and counts:
             self._charged[uid] = pod
             self.shares.charge(pod, 1)
 

@@ -16,7 +16,7 @@ from berth.model.pod import CPU
 from berth.queue.core import ASSUMED, GATED, LEASED, QueueCore, Waiter
 
 _REFRESH_SECONDS = 2.0
-_PODS_FOR_EACH_SECOND_MORE = 2000  # so that a long line costs the service a small part of its time
+_PODS_A_SECOND, _QUEUES_A_SECOND = 2000, 50  # the pause grows with them, to keep this a small part of the work
 _AMOUNTS = {
     "guaranteed": "What a queue is guaranteed.",
     "quota": "The most that a queue may use.",
@@ -39,7 +39,9 @@ REGISTRY.register(_LATEST)
 
 async def keep_share_metrics(core: QueueCore, clock: Callable[[], float]) -> None:
     while True:
-        await asyncio.sleep(_REFRESH_SECONDS + len(core.waiters) / _PODS_FOR_EACH_SECOND_MORE)
+        await asyncio.sleep(
+            _REFRESH_SECONDS + len(core.waiters) / _PODS_A_SECOND + len(core.shares.queues) / _QUEUES_A_SECOND
+        )
         _LATEST.metrics = share_metrics(core, clock())
 
 

@@ -128,11 +128,14 @@ class Backlog:
         if totals is not self._totals:
             self._totals = totals
             moved.update(self._lines)
-        while moved:
-            line = self._lines.get(moved.pop())
-            while line and line.parent:
-                self._rank(line, line.parent)
-                line = line.parent
+        lines: dict[_Line | None, None] = {self._lines.get(account): None for account in moved}
+        moved.clear()
+        while lines:  # level by level, so that a parent is ranked once for all its children
+            changed, lines = lines, {}
+            for line in changed:
+                if line and line.parent:
+                    self._rank(line, line.parent)
+                    lines[line.parent] = None
 
     def _rank(self, line: _Line, parent: _Line) -> None:
         account, entry = line.account, self._next_entry(line)
