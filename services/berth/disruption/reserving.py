@@ -14,7 +14,9 @@ from berth.engine.engine import Engine
 from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.options import Options
 from berth.engine.state.budgets import Disruptions
-from berth.model.pod import Pod
+from berth.engine.state.ephemeral_claims import ephemeral_claim_keys, renew_ephemeral_claims
+from berth.model.decision import Placed
+from berth.model.pod import Allocation, Pod
 from berth.model.reservation import Reservation
 
 _WITHOUT_DISPLACING = Options(preempt=False, take_reservations=False, use_own_reservation=False, only_hints=True)
@@ -90,11 +92,19 @@ def _move(group: Group, engine: Engine, pods: Mapping[str, Pod], now: float) -> 
                 if waiting := placer.blocking_reason(pod.replacement(), placer.profiles.of(pod)):
                     return Outdated(f"the replacement of {pod.key} would wait: {waiting.message}")
         return []
+    for pod in replaced:
+        renew_ephemeral_claims(engine.cluster, pod)
     relocation = placer.relocate(replaced)
     if relocation.refusal:
         return Outdated(f"the replacement of {relocation.refusal.pod.key} is refused: {relocation.refusal.message}")
     return [
-        Reservation.of("rebalance", placed.pod, placed.node, now, allocations=placed.allocations)
+        Reservation.of("rebalance", placed.pod, placed.node, now, allocations=_reservable(placed))
         for placed in relocation.placed
         if placed.pod.owner and placed.pod.scheduler_name in engine.profiles.by_name
     ]
+
+
+def _reservable(placed: Placed) -> tuple[Allocation, ...]:
+    """Not its ephemeral volumes: the replacement's claims for them do not exist yet."""
+    ephemeral = ephemeral_claim_keys(placed.pod)
+    return tuple(allocation for allocation in placed.allocations if allocation.key not in ephemeral)

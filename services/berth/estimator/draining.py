@@ -13,13 +13,13 @@ from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
 from berth.engine.placement.options import Among, Choose, Options
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.ephemeral_claims import renew_ephemeral_claims
 from berth.estimator.binpack import Binpacker
 from berth.estimator.extender_verdicts import ExtenderFilters, nodes_in
 from berth.estimator.holds import pods_to_move
 from berth.model.decision import ExtenderResults, Placed
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.storage import StorageClass, VolumeClaim
 
 
 class Drained(NamedTuple):
@@ -50,15 +50,6 @@ def remove_node(cluster: Cluster, node: str) -> None:
     for pod in cluster.pods_on(node):
         cluster.remove_pod(pod.uid)
     cluster.delete(Node, node)
-
-
-def renew_ephemeral_claims(cluster: Cluster, pod: Pod) -> None:
-    """An ephemeral volume goes with its pod. If its class does not wait for the pod, the next is taken to be alike."""
-    for key in (f"{pod.namespace}/{claim.name}" for claim in pod.claims if claim.ephemeral):
-        old = cluster.objects(VolumeClaim).get(key)
-        storage_class = cluster.objects(StorageClass).get(old.storage_class) if old else None
-        if old and storage_class and storage_class.waits_for_pod:
-            cluster.apply(replace(old, uid="", volume="", bound=False, selected_node=""))
 
 
 class Mover:

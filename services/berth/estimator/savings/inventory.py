@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from berth.engine.arrays import Floats, Ids, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
-from berth.estimator.draining import renew_ephemeral_claims
+from berth.engine.state.ephemeral_claims import renew_ephemeral_claims
 from berth.estimator.holds import pods_to_move
 from berth.estimator.offers import probe_name
 from berth.estimator.savings.crowding import Crowding, Marks
