@@ -1,13 +1,12 @@
 """The console says that its data is old, and since when, whichever link to the cluster is lost."""
 
 import contextlib
-import time
 from datetime import datetime
 
 import psutil
 from playwright.sync_api import expect
 
-from tests.support.browser import TOKENS, ServedConsole, chromium, column, sign_in, visit
+from tests.support.browser import TOKENS, column, expect_soon, now_in, opened_console, sign_in, skip_ahead, visit
 from tests.support.kubeconfigs import write_kubeconfig
 from tests.support.objects import node_json, pod_json, policy_json, taint
 from tests.support.platform import written
@@ -26,16 +25,16 @@ def frozen(process):
 
 def expect_old(page, problem, live_at):
     """`live_at` is a time after which the page was seen to be live."""
-    expect(page.locator("#stale")).to_contain_text(problem)
+    expect_soon(page, "#stale", problem)
     since = datetime.fromisoformat(page.locator("#stale time").get_attribute("datetime")).timestamp()
-    assert live_at - 10 < since < time.time()  # for some seconds, a delay does not count as old
+    assert live_at - 10 < since < now_in(page)  # for some seconds, a delay does not count as old
     expect(page.locator("#pulse")).to_have_text("Not live")
     expect(column(page, "evictions", 3)).to_have_text(["b"])
 
 
 def expect_live(page):
-    began = time.time()
-    expect(page.locator("#pulse")).to_have_text("Live")
+    began = now_in(page)
+    expect_soon(page, "#pulse", "Live")
     return began
 
 
@@ -48,18 +47,17 @@ def test_old_data_is_called_old(cluster, tmp_path):
         server = {"server": f"https://127.0.0.1:{relay.port}", "insecure-skip-tls-verify": True}
         kubeconfig = write_kubeconfig(tmp_path / "kubeconfig", server, {"token": cluster.token})
         flags = "--kubeconfig", kubeconfig, "--redis", redis.url, "--policy", policy
-        with ServedConsole(tmp_path, *flags) as platform, chromium() as browser, platform.page(browser) as page:
+        with opened_console(tmp_path, *flags) as (platform, page):
             visit(page, "rebalance")
             sign_in(page, TOKENS["plan"])
             expect(column(page, "evictions")).to_have_text(["default/stray"])
 
-            for process, problem in (
-                (psutil.Process(redis.child.pid), "Redis does not answer"),
-                (platform.children()["gateway"], "The gateway does not answer"),
-            ):
-                live_at = expect_live(page)
-                with frozen(process):
-                    expect_old(page, problem, live_at)
+            live_at = expect_live(page)
+            with frozen(psutil.Process(redis.child.pid)):
+                expect_old(page, "Redis does not answer", live_at)
+                with frozen(platform.children()["gateway"]):
+                    skip_ahead(page, 4)
+                    expect_old(page, "The gateway does not answer", live_at)
 
             live_at = expect_live(page)
             relay.target = free_port()

@@ -45,6 +45,10 @@ def test_parameters_fill_nested_repeated_and_map_fields():
     }
 
 
+def test_a_body_may_begin_with_a_byte_order_mark():
+    assert parsed("why", body='{"pod": "a"}'.encode("utf-8-sig")) == {"pod": "a"}
+
+
 def test_parameters_go_over_the_body_and_keep_the_rest_of_it():
     body = json.dumps({"pod": "a", "subject": {"isolated": True}}).encode()
     expected = {"pod": "b", "subject": {"isolated": True, "namespace": "shop"}}
@@ -57,9 +61,10 @@ def test_parameters_go_over_the_body_and_keep_the_rest_of_it():
         ([("namspace", "x")], b"", 'did you mean "namespace"'),
         ([("roll", "a"), ("roll", "b")], b"", "only once"),
         ([("limits", "cpu")], b"", "KEY=VALUE"),
-        ([("surge", "many")], b"", "surge"),
+        ([("surge", "many")], b"", 'surge: expected a whole number, 0 or more, got "many"'),
         ([("surge", "-1")], b"", "surge"),
-        ([("scaleDown", "yes")], b"", "scaleDown"),
+        ([("scaleDown", "yes")], b"", 'scaleDown: expected true or false, got "yes"'),
+        ([("solverSeconds", "NaN")], b"", 'solverSeconds: expected a number, got "NaN"'),
         ([], b"[]", "JSON object"),
         ([], b"{", "JSON"),
         ([], b'{"\xff": 1}', "utf-8"),

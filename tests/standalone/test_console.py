@@ -4,18 +4,19 @@ import base64
 import contextlib
 import re
 
-import grpc
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.agreement import run_here
-from tests.support.browser import TOKENS, ServedConsole, chromium, column, sign_in, visit
+from tests.support.browser import REVOCABLE, TOKENS, column, expect_soon, opened_console, sign_in, skip_ahead, visit
 from tests.support.device_objects import class_json, gpu_node, running_with
 from tests.support.objects import GPU, gang, group_json, node_json, pod_json, replicas_json
+from tests.support.platform import pods_of
 from tests.support.programs import eventually
 from tests.support.queues import queue_json
 
 MARKUP = "<img src=x onerror=alert(1)>"
+NOWHERE = "nowhere"  # no view, so that nothing is fetched or drawn between the tests
 
 
 def cluster():
@@ -44,25 +45,26 @@ def cluster():
 
 
 @pytest.fixture(scope="module")
-def platform(tmp_path_factory):
-    with ServedConsole(tmp_path_factory.mktemp("console")) as running:
-        running.client.apply(cluster())
-        yield running
-
-
-@pytest.fixture(scope="module")
-def tab(platform):
-    with chromium() as browser, platform.page(browser) as page:
-        visit(page, "nodes")
+def console(tmp_path_factory):
+    with opened_console(tmp_path_factory.mktemp("console")) as (platform, page):
+        platform.client.apply(cluster())
+        visit(page, NOWHERE)
         sign_in(page, TOKENS["plan"])
-        yield page
+        yield platform, page
 
 
 @pytest.fixture
-def page(tab):
+def platform(console):
+    return console[0]
+
+
+@pytest.fixture
+def page(console):
     """The tests share one tab, since opening one takes a second."""
+    _, tab = console
     yield tab
     assert tab.locator("img").count() == 0
+    visit(tab, NOWHERE)
 
 
 @contextlib.contextmanager
@@ -78,6 +80,7 @@ def applied(platform, *objects):
 
 def test_tokens_are_refused_changed_and_revoked_on_the_way_to_a_nodes_pods_and_devices(platform, page):
     page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_focused()
     visit(page, "node/sliced")
     sign_in(page, "a-token-that-is-wrong")
     expect(page.get_by_role("alert")).to_have_text("That token is not valid.")
@@ -86,20 +89,16 @@ def test_tokens_are_refused_changed_and_revoked_on_the_way_to_a_nodes_pods_and_d
     sign_in(page, TOKENS["read"])
     expect(page.locator("main")).to_contain_text("This needs a token with the scope plan")
     page.get_by_role("button", name="Sign out (read)").click()
-    sign_in(page, TOKENS["admin"])
+    sign_in(page, REVOCABLE)
     expect(column(page, "pods")).to_have_text(["default/infer"])
     expect(column(page, "devices", 4)).to_have_text(["Allocated", "Free", "Free", "Free"])
     expect(column(page, "devices", 5).first).to_have_text("default/infer")
-    platform.allow({"plan": TOKENS["plan"]})
-    try:
-        expect(page.get_by_role("alert")).to_have_text("Your token is no longer valid.")
-        assert "infer" not in page.content()
-        assert TOKENS["admin"] not in page.evaluate("JSON.stringify(sessionStorage)")
-    finally:
-        platform.allow(TOKENS)
-        eventually(lambda: platform.client.pause() == [], ignoring=grpc.RpcError)
-        visit(page, "nodes")
-        sign_in(page, TOKENS["plan"])
+    platform.allow(TOKENS.items())
+    expect_soon(page, "[role=alert]", "Your token is no longer valid.")
+    assert "infer" not in page.content()
+    assert REVOCABLE not in page.evaluate("JSON.stringify(sessionStorage)")
+    visit(page, NOWHERE)
+    sign_in(page, TOKENS["plan"])
 
 
 def test_nodes_are_sorted_and_searched_by_keyboard_and_the_url_keeps_that(page):
@@ -127,9 +126,8 @@ def words(text):
 
 @pytest.mark.parametrize(("pod", "reason"), [("default/mpi-0", "needs 3 members"), (f"default/{MARKUP}", "asks for 1")])
 def test_a_pod_has_all_that_berth_why_prints(platform, page, tmp_path, pod, reason):
-    visit(page, "nodes")
     page.get_by_label("Why? A pod or workload").fill(pod)
-    page.keyboard.press("Enter")
+    page.get_by_label("Why? A pod or workload").press("Enter")
     (tmp_path / "token").write_text(TOKENS["read"])
     flags = "--server", platform.address, "--ca-file", platform.authority, "--token-file", tmp_path / "token"
     printed = run_here("why", pod, *flags).stdout
@@ -139,17 +137,14 @@ def test_a_pod_has_all_that_berth_why_prints(platform, page, tmp_path, pod, reas
 
 
 def test_an_open_answer_has_its_age_and_follows_the_pod(platform, page):
-    def heading_a_minute_later():
-        """An answer rests for longer on a slow machine."""
-        page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 60)
-        return page.locator(".why h2").inner_text()
-
     with applied(platform, pod_json("late", nodeSelector={"comes": "later"})):
         visit(page, "why/default/late")
         expect(page.locator(".why h2")).to_contain_text("default/late is pending")
         expect(page.locator(".age")).to_contain_text(re.compile(r"As of \d+ s ago"))
         with applied(platform, node_json("new", labels={"comes": "later"})):
-            eventually(lambda: "default/late is on new" in heading_a_minute_later(), 60)
+            eventually(lambda: pods_of(platform.client)["late"].node_name)
+            skip_ahead(page, 60)  # the longest that an answer rests
+            expect_soon(page, ".why h2", "default/late is on new")
 
 
 def test_every_pending_pod_is_reached_and_the_last_of_six_clicks_is_answered_in_view(page):
@@ -159,7 +154,7 @@ def test_every_pending_pod_is_reached_and_the_last_of_six_clicks_is_answered_in_
     pods = page.locator("#reasons a")
     expect(pods).to_have_count(105)
     for number in range(94, 100):
-        page.get_by_role("link", name=f"default/big-{number}").click()
+        pods.get_by_text(f"default/big-{number}").click()
     assert page.evaluate("scrollY") > 500
     expect(page.locator(".why h2")).to_contain_text("default/big-99 is pending")
     expect(page.locator(".why h2")).to_be_in_viewport()
@@ -169,7 +164,7 @@ def test_every_pending_pod_is_reached_and_the_last_of_six_clicks_is_answered_in_
 
 
 def test_a_busy_server_is_asked_again_and_a_gang_shows_its_members(page):
-    busy = {"code": "RESOURCE_EXHAUSTED", "message": "4 questions are being answered; try again"}
+    busy = {"code": "RESOURCE_EXHAUSTED", "message": "not now", "reason": "Busy"}
     page.route("**/api/v1/gangs", lambda route: route.fulfill(status=429, json=busy), times=1)
     visit(page, "gangs")
     expect(column(page, "gangs", 5)).to_contain_text("needs 3 members")
@@ -183,7 +178,7 @@ def test_plans_say_what_to_do_next_and_which_pods_cannot_run(platform, page):
     visit(page, "scale-up")
     expect(page.locator(".empty")).to_contain_text("--node-groups")
     with applied(platform, group_json("large", 64, "256Gi")):
-        expect(page.locator(".age")).to_contain_text("the cluster has changed since")
+        expect_soon(page, ".age", "the cluster has changed since")
         page.get_by_role("button", name="Ask again").click()
         expect(column(page, "groups", 2)).to_have_text(["15"])  # seven pods each
     expect(page.locator(".empty")).to_have_count(0)
@@ -228,7 +223,7 @@ def contrasts(page, grid, *cells):
     return grid.evaluate(script, [picture, cells])
 
 
-def test_status_shows_full_nodes_in_both_themes_and_5000_nodes(platform, page):
+def test_status_shows_full_nodes_in_both_themes(page):
     visit(page, "")
     zone = page.locator(".zone", has_text="198 nodes").locator("svg")  # n0 is full, and the next is empty
     for theme in ("dark", "light"):
@@ -240,13 +235,24 @@ def test_status_shows_full_nodes_in_both_themes_and_5000_nodes(platform, page):
     expect(page.locator("#pointed")).to_contain_text("n0: CPU 100%")
     expect(column(page, "pools", 3).last).to_have_text("201 1 cordoned1 not ready")
     expect(column(page, "pending", 2).first).to_have_text("102")
-    names = [f"more-{number}" for number in range(4600)]
-    page.route("**/api/v1/status", lambda route: route.abort())  # which would take longer than all the rest
-    try:
-        platform.client.apply([node_json(name, zone="c") for name in names])
-        expect(page.locator(".zone h3").last).to_have_text("c4,600 nodes")
-        page.get_by_role("link", name="5,000").click()
-        expect(page.get_by_role("button", name="and 4,900 more")).to_be_visible()
-    finally:
-        platform.client.delete("Node", *names)
-        page.unroute("**/api/v1/status")
+
+
+def test_5000_nodes_are_drawn_searched_and_opened_by_keyboard_whatever_their_names(page):
+    idle = {"pool": "", "states": [], "cpu": [0, 4], "memory": [0, 2**34], "pods": [0, 110], "gpus": [0, 0]}
+    nodes = [idle | {"name": f"n{number}", "zone": "a"} for number in range(4998)]
+    nodes += [idle | {"name": "x" * 253, "zone": ""}, idle | {"name": "lost", "zone": "", "states": ["unreachable"]}]
+    with (
+        page.route("**/api/console/nodes", lambda route: route.fulfill(json=nodes)),
+        page.route("**/api/v1/*", lambda route: route.abort()),
+    ):
+        visit(page, "")
+        expect(page.locator(".zone h3")).to_have_text(["No zone2 nodes", "a4,998 nodes"])
+        page.get_by_text("No zone").press("Enter")
+        expect(page.locator("td:first-child")).to_have_text(["x" * 253, "lost"])
+        expect(page.get_by_role("button", name="Pods")).to_be_in_viewport()
+        page.keyboard.press("Tab")  # to the view's first control, not the header's
+        page.keyboard.type("down")
+        expect(page.locator("td:first-child")).to_have_text(["lost"])
+        visit(page, "nodes?search=ready")
+        expect(page.locator("button.more")).to_have_text("and 4,899 more")
+        visit(page, NOWHERE)

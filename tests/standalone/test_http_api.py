@@ -1,13 +1,22 @@
 """The HTTP API of a running berth that has no tokens. The console's tests have tokens and TLS."""
 
+import contextlib
+import json
+import select
+from http.client import HTTPConnection
+
+import grpc
 import pytest
 import urllib3
 import yaml
 
+from berth.model.limits import WHAT_IFS_AT_ONCE
 from tests.support.agreement import agreed, through_cli
 from tests.support.objects import node_json, pod_json
 from tests.support.platform import Platform, bound
-from tests.support.programs import free_port
+from tests.support.programs import eventually, free_port
+
+JSON = "application/json"
 
 
 @pytest.fixture(scope="module")
@@ -37,18 +46,43 @@ def test_a_body_of_yaml_brings_objects(platform):
     [
         ("GET", "node?name=c", {}, 404, "NOT_FOUND", '"c"'),
         ("GET", "stats", {}, 404, "NOT_FOUND", 'did you mean "status"'),
-        ("GET", "why/web", {}, 404, "NOT_FOUND", ""),
+        ("GET", "why/web", {}, 404, "NOT_FOUND", "openapi.json lists"),
+        ("GET", "", {}, 404, "NOT_FOUND", "openapi.json lists"),
         ("GET", "why?name=web", {}, 400, "INVALID_ARGUMENT", '"name"'),
-        ("DELETE", "node", {}, 405, "UNIMPLEMENTED", ""),
+        ("DELETE", "node", {}, 405, "UNIMPLEMENTED", "use GET or POST, not DELETE"),
+        ("POST", "openapi.json", {}, 405, "UNIMPLEMENTED", "not POST"),
+        ("POST", "why", {"Content-Type": JSON, "Content-Encoding": "gzip"}, 400, "INVALID_ARGUMENT", "Encoding"),
         ("POST", "why", {"Content-Type": "text/plain"}, 400, "INVALID_ARGUMENT", "application/json"),
         ("GET", "status", {"Host": "rebound.example"}, 403, "PERMISSION_DENIED", "localhost"),
         ("GET", "status", {"Sec-Fetch-Site": "cross-site"}, 403, "PERMISSION_DENIED", "no other site"),
     ],
 )
 def test_an_error_is_json_with_a_code(platform, method, path, headers, status, code, message):
-    reply = platform.http.request(method, f"/api/v1/{path}", "{}" if method == "POST" else None, headers=headers)
+    body = '{"pod": "default/web"}' if method == "POST" else None
+    reply = platform.http.request(method, f"/api/v1/{path}".rstrip("/"), body, headers=headers)
     assert (reply.status, reply.json()["code"]) == (status, code)
     assert message in reply.json()["message"]
+    assert ("Allow" in reply.headers) == (status == 405)
+
+
+def test_a_reason_tells_a_missing_policy_from_other_bad_input_over_grpc_too(platform):
+    with pytest.raises(grpc.RpcError) as refused:
+        platform.client.rebalance()
+    assert ("berth-reason", "NoPolicy") in refused.value.trailing_metadata()
+
+
+def test_a_busy_server_gives_that_as_the_reason_and_says_when_to_ask_again(platform):
+    with contextlib.ExitStack() as stack:
+        address = platform.http.host, platform.http.port
+        callers = [
+            stack.enter_context(contextlib.closing(HTTPConnection(*address))) for _ in range(WHAT_IFS_AT_ONCE + 1)
+        ]
+        for caller in callers:
+            caller.request("GET", "/api/v1/status")
+        first, *_ = select.select([caller.sock for caller in callers], [], [], 60)[0]
+        reply = next(caller for caller in callers if caller.sock is first).getresponse()
+        assert (reply.status, reply.getheader("Retry-After"), json.load(reply)["reason"]) == (429, "1", "Busy")
+    eventually(lambda: platform.http.request("GET", "/api/v1/queues").status == 200)  # so that later tests have room
 
 
 def test_it_describes_itself(platform):

@@ -59,6 +59,11 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting, ra
     return pools
 
 
+def no_groups_given(cluster: Cluster) -> bool:
+    """Nothing describes the nodes that can be added, so `survey` can only infer them."""
+    return not (_groups_of_this_cluster(cluster, []) or cluster.objects(NodePool) or cluster.objects(InstanceType))
+
+
 def _groups_of_this_cluster(cluster: Cluster, warnings: list[str]) -> list[NodeGroup]:
     groups = [group for _, group in sorted(cluster.objects(NodeGroup).items())]
     foreign = of_other_clusters(groups, list(cluster.nodes))

@@ -12,7 +12,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
 from berth.gateway.access import Access, Denied
 from berth.gateway.troubles import get_troubles, status_with_troubles
-from berth.rpc.errors import Context
+from berth.rpc.errors import Context, abort, reason_of
 from berth.rpc.runtime import Runtime
 from berth.rpc.services import SERVICES
 from berth.v1 import access_pb2, binder_pb2, cluster_pb2, estimator_pb2, queue_pb2, rebalancer_pb2, worker_pb2
@@ -99,4 +99,4 @@ async def _passing_errors_on(context: Context) -> AsyncIterator[None]:
     except Denied as error:
         await context.abort(error.code, str(error))
     except grpc.aio.AioRpcError as error:
-        await context.abort(error.code(), error.details() or "")
+        await abort(context, error.code(), error.details() or "", reason_of(error))

@@ -13,11 +13,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from berth.gateway.access import Access, Denied
-from berth.gateway.api.errors import VERSIONED, error_response
+from berth.gateway.api.errors import error_response
 from berth.gateway.api.handlers import QuestionHandlers
 from berth.gateway.live.handlers import LiveHandlers
 from berth.gateway.proxy import Route
-from berth.model.errors import BadInput, status_of
+from berth.model.errors import BadInput
 from berth.model.limits import MAX_MESSAGE_BYTES
 from berth.rpc.addresses import is_local, to_bind
 from berth.rpc.exposure import check_exposure
@@ -32,7 +32,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_CODE_BY_STATUS = {404: "NOT_FOUND", 405: "UNIMPLEMENTED", 413: "RESOURCE_EXHAUSTED"}
 
 
 def _refuse_other_sites(request: web.Request) -> None:
@@ -50,17 +49,10 @@ def _guard(*, has_tokens: bool) -> Middleware:
             if not has_tokens:
                 _refuse_other_sites(request)
             response = await handler(request)
-        except Denied as error:
-            response = error_response(request.path, error.code.name, str(error))
-        except BadInput as error:
-            response = error_response(request.path, status_of(error), str(error))
-        except grpc.aio.AioRpcError as error:
-            response = error_response(request.path, error.code().name, error.details() or "")
-        except web.HTTPClientError as error:
-            if not request.path.startswith(VERSIONED):
-                raise
-            code = _CODE_BY_STATUS.get(error.status, "INVALID_ARGUMENT")
-            response = error_response(request.path, code, error.text or error.reason, error.status)
+        except Exception as error:
+            response = error_response(request, error)
+            if isinstance(error, web.RequestPayloadError):
+                response.force_close()  # aiohttp is about to drop the connection
         response.headers.update(_HEADERS)
         return response
 

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 class BadInput(ValueError):
     """Input that berth cannot use. Each layer that it passes through adds where it was: file, object, field."""
 
+    reason = ""  # a word for programs, where the status code does not tell the fault from others
+
     def __init__(self, problem: str, *where: str) -> None:
         super().__init__(": ".join([*where, problem]))
         self.problem = problem
@@ -27,6 +29,12 @@ def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
 
 class NotFound(BadInput):
     """The input names something that does not exist."""
+
+
+class NoPolicy(BadInput):
+    """There is nothing to rebalance by."""
+
+    reason = "NoPolicy"
 
 
 class Unavailable(Exception):

@@ -105,7 +105,8 @@ def main() -> None:
     except AnswerTooLarge as error:
         channel.write(f"RESOURCE_EXHAUSTED\n{error}".encode())
     except (BadInput, Unavailable) as error:
-        channel.write(f"{status_of(error)}\n{error}".encode())
+        reason = error.reason if isinstance(error, BadInput) else ""
+        channel.write(f"{status_of(error)} {reason}\n{error}".encode())
     channel.flush()
 
 

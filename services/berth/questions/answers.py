@@ -394,6 +394,7 @@ class EstimateAnswer(_Json, kw_only=True):
     lower_bound: float
     scale_down: list[NodeDrain] | None = None
     with_moves: WithMoves | None = None
+    no_groups_given: bool = False  # not in an outage
     outages: list[EstimateAnswer] | None = None
     warnings: list[str] | None = None  # not in an outage
 

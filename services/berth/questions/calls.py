@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 from berth.model.limits import WHAT_IF_SECONDS, WHAT_IFS_AT_ONCE
 from berth.questions.question import Question
 from berth.questions.server_settings import ServerSettings
-from berth.rpc.errors import Context
+from berth.rpc.errors import Context, abort
 from berth.rpc.settings import Settings
 
 M = TypeVar("M", bound=Message)
@@ -44,34 +44,34 @@ class QuestionCalls:
         server_settings: ServerSettings | None = None,
     ) -> M:
         if self._running >= WHAT_IFS_AT_ONCE:
-            await context.abort(
-                grpc.StatusCode.RESOURCE_EXHAUSTED, f"{WHAT_IFS_AT_ONCE} questions are being answered; try again"
-            )
+            message = f"{WHAT_IFS_AT_ONCE} questions are being answered; try again"
+            await abort(context, grpc.StatusCode.RESOURCE_EXHAUSTED, message, "Busy")
         self._running += 1
         try:
             async with asyncio.timeout(WHAT_IF_SECONDS):
-                code, body = await _answered(Job(question, request, response, self._settings, server_settings))
+                status, body = await _answered(Job(question, request, response, self._settings, server_settings))
         except TimeoutError:
-            code, body = (
+            status, body = (
                 "DEADLINE_EXCEEDED",
                 f"a question may take {WHAT_IF_SECONDS} s; ask this one with the CLI".encode(),
             )
         finally:
             self._running -= 1
+        code, _, reason = status.partition(" ")
         if code != "OK":
-            await context.abort(grpc.StatusCode[code], body.decode()[:2000])
+            await abort(context, grpc.StatusCode[code], body.decode(), reason)
         return response.FromString(body)
 
 
 async def _answered(job: Job) -> tuple[str, bytes]:
-    """The child reads the job, and writes a status code's name, a newline, and the response or the error's text."""
+    """The child reads the job, and writes a line `CODE [REASON]`, then the response or the error's text."""
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(sys.executable, "-m", _CHILD, stdin=pipe, stdout=pipe)
     try:
         with contextlib.suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, child.pid, 19)
-        code, _, body = (await child.communicate(pickle.dumps(job)))[0].partition(b"\n")
+        status, _, body = (await child.communicate(pickle.dumps(job)))[0].partition(b"\n")
     finally:
         if child.returncode is None:
             child.kill()
-    return (code.decode(), body) if child.returncode == 0 else ("INTERNAL", b"internal error; see the service's log")
+    return (status.decode(), body) if child.returncode == 0 else ("INTERNAL", b"internal error; see the service's log")

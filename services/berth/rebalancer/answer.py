@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from berth.model.errors import BadInput
+from berth.model.errors import NoPolicy
 from berth.model.telemetry import TelemetryPolicy
 from berth.questions.answers import Eviction, KeptPod, PendingReservation, RebalanceAnswer
 from berth.questions.moving import priorities_of
@@ -43,7 +43,7 @@ def plan_for(
     reader, ours = world.reader, world.engine.profiles.by_name
     if not (reader.policies or world.cluster.objects(TelemetryPolicy)):
         from_server = ", and the server told of no --policy" if request.served else ""
-        raise BadInput(f"there is no DeschedulerPolicy among the objects{from_server}")
+        raise NoPolicy(f"there is no DeschedulerPolicy among the objects{from_server}")
     inputs = PlanInputs(
         now=world.now,
         finished=[pod for pod in world.input.pods if pod.finished],

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 
@@ -16,6 +16,16 @@ log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _LONGEST_DETAILS = 2000  # details travel in a header, which clients cap at 8 kB
+_REASON = "berth-reason"
+
+
+async def abort(context: Context, code: grpc.StatusCode, message: str, reason: str = "") -> NoReturn:
+    """The reason is a word for programs, and travels in the trailing metadata."""
+    await context.abort(code, message[:_LONGEST_DETAILS], ((_REASON, reason),) if reason else ())
+
+
+def reason_of(error: grpc.aio.AioRpcError) -> str:
+    return next((str(value) for key, value in error.trailing_metadata() or () if key == _REASON), "")
 
 
 class StatusCodes(grpc.aio.ServerInterceptor):
@@ -53,7 +63,7 @@ async def _translating(context: Context, method: str) -> AsyncIterator[None]:
     except grpc.aio.BaseError:
         raise  # gRPC's own: the servicer aborted, or the caller has left
     except (BadInput, Unavailable) as error:
-        await context.abort(grpc.StatusCode[status_of(error)], str(error)[:_LONGEST_DETAILS])
+        await abort(context, grpc.StatusCode[status_of(error)], str(error))
     except Exception:
         log.exception("a call failed", extra={"method": method})
         await context.abort(grpc.StatusCode.INTERNAL, "internal error; see the service's log")

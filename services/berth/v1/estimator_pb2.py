@@ -26,7 +26,7 @@ from berth.v1 import access_pb2 as berth_dot_v1_dot_access__pb2
 from berth.v1 import questions_pb2 as berth_dot_v1_dot_questions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62\x65rth/v1/estimator.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\x1a\x18\x62\x65rth/v1/questions.proto\"\x92\x02\n\x0f\x45stimateRequest\x12\"\n\x07subject\x18\x01 \x01(\x0b\x32\x11.berth.v1.Subject\x12!\n\x07what_if\x18\x02 \x01(\x0b\x32\x10.berth.v1.WhatIf\x12\x12\n\nscale_down\x18\x03 \x01(\x08\x12\x35\n\x06limits\x18\x04 \x03(\x0b\x32%.berth.v1.EstimateRequest.LimitsEntry\x12\x17\n\x0fprefer_priority\x18\x05 \x01(\x08\x12\x16\n\x0esolver_seconds\x18\x06 \x01(\x01\x12\r\n\x05price\x18\x07 \x01(\t\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xae\x03\n\x10\x45stimateResponse\x12#\n\x08scale_up\x18\x01 \x03(\x0b\x32\x11.berth.v1.ScaleUp\x12$\n\tnew_nodes\x18\x02 \x03(\x0b\x32\x11.berth.v1.NewNode\x12\'\n\nplacements\x18\x03 \x03(\x0b\x32\x13.berth.v1.Placement\x12\x31\n\runschedulable\x18\x04 \x03(\x0b\x32\x1a.berth.v1.UnschedulablePod\x12\x16\n\x0eprice_per_hour\x18\x05 \x01(\x01\x12\x13\n\x0blower_bound\x18\x06 \x01(\x01\x12\'\n\nscale_down\x18\x07 \x03(\x0b\x32\x13.berth.v1.ScaleDown\x12+\n\x07outages\x18\x08 \x03(\x0b\x32\x1a.berth.v1.EstimateResponse\x12\x0c\n\x04lose\x18\t \x01(\t\x12\x10\n\x08warnings\x18\n \x03(\t\x12\'\n\x08snapshot\x18\x0b \x01(\x0b\x32\x15.berth.v1.SnapshotAge\x12\'\n\nwith_moves\x18\x14 \x01(\x0b\x32\x13.berth.v1.WithMoves\"|\n\tWithMoves\x12$\n\x05moves\x18\x01 \x03(\x0b\x32\x15.berth.v1.PlannedMove\x12\x0c\n\x04pods\x18\x02 \x03(\t\x12#\n\x08scale_up\x18\x03 \x03(\x0b\x32\x11.berth.v1.ScaleUp\x12\x16\n\x0eprice_per_hour\x18\x04 \x01(\x01\"%\n\x07ScaleUp\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0b\n\x03\x61\x64\x64\x18\x02 \x01(\x05\"u\n\x07NewNode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x11\n\tnode_pool\x18\x03 \x01(\t\x12\x15\n\rinstance_type\x18\x04 \x01(\t\x12\x0c\n\x04zone\x18\x05 \x01(\t\x12\x15\n\rcapacity_type\x18\x06 \x01(\t\"8\n\tScaleDown\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x1d\n\x05moves\x18\x02 \x03(\x0b\x32\x0e.berth.v1.Move\"\x1f\n\x04Move\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\"\xe0\x01\n\x0eSavingsRequest\x12\"\n\x07subject\x18\x01 \x01(\x0b\x32\x11.berth.v1.Subject\x12\x16\n\tmax_moves\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x10\n\x08headroom\x18\x03 \x01(\t\x12\r\n\x05price\x18\x04 \x01(\t\x12\x34\n\x06limits\x18\x05 \x03(\x0b\x32$.berth.v1.SavingsRequest.LimitsEntry\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_max_moves\"\xc4\x01\n\x0fSavingsResponse\x12.\n\x0eprice_per_hour\x18\x01 \x01(\x0b\x32\x16.berth.v1.HourlyPrices\x12$\n\x05steps\x18\x02 \x03(\x0b\x32\x15.berth.v1.SavingsStep\x12 \n\x04kept\x18\x03 \x03(\x0b\x32\x12.berth.v1.KeptNode\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\'\n\x08snapshot\x18\x05 \x01(\x0b\x32\x15.berth.v1.SnapshotAge\"W\n\x0cHourlyPrices\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x14\n\x0c\x63onsolidated\x18\x02 \x01(\x01\x12\x0f\n\x07planned\x18\x03 \x01(\x01\x12\x13\n\x0blower_bound\x18\x04 \x01(\x01\"~\n\x0bSavingsStep\x12 \n\x03\x61\x64\x64\x18\x01 \x03(\x0b\x32\x13.berth.v1.NodeToAdd\x12$\n\x05moves\x18\x02 \x03(\x0b\x32\x15.berth.v1.PlannedMove\x12\x0e\n\x06remove\x18\x03 \x03(\t\x12\x17\n\x0fsaving_per_hour\x18\x04 \x01(\x01\"|\n\tNodeToAdd\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rinstance_type\x18\x02 \x01(\t\x12\x0c\n\x04zone\x18\x03 \x01(\t\x12\x15\n\rcapacity_type\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\x12\x16\n\x0eprice_per_hour\x18\x06 \x01(\x01\"=\n\x08KeptNode\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03why\x18\x02 \x01(\t\x12\x16\n\x0eprice_per_hour\x18\x03 \x01(\x01\"\x1d\n\x1bGetEstimatorSettingsRequest\"J\n\x1cGetEstimatorSettingsResponse\x12*\n\x08settings\x18\x01 \x01(\x0b\x32\x18.berth.v1.ServerSettings2\x8e\x02\n\x10\x45stimatorService\x12G\n\x08\x45stimate\x12\x19.berth.v1.EstimateRequest\x1a\x1a.berth.v1.EstimateResponse\"\x04\xa8\x9f\x19\x02\x12\x44\n\x07Savings\x12\x18.berth.v1.SavingsRequest\x1a\x19.berth.v1.SavingsResponse\"\x04\xa8\x9f\x19\x02\x12k\n\x14GetEstimatorSettings\x12%.berth.v1.GetEstimatorSettingsRequest\x1a&.berth.v1.GetEstimatorSettingsResponse\"\x04\xa8\x9f\x19\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62\x65rth/v1/estimator.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\x1a\x18\x62\x65rth/v1/questions.proto\"\x92\x02\n\x0f\x45stimateRequest\x12\"\n\x07subject\x18\x01 \x01(\x0b\x32\x11.berth.v1.Subject\x12!\n\x07what_if\x18\x02 \x01(\x0b\x32\x10.berth.v1.WhatIf\x12\x12\n\nscale_down\x18\x03 \x01(\x08\x12\x35\n\x06limits\x18\x04 \x03(\x0b\x32%.berth.v1.EstimateRequest.LimitsEntry\x12\x17\n\x0fprefer_priority\x18\x05 \x01(\x08\x12\x16\n\x0esolver_seconds\x18\x06 \x01(\x01\x12\r\n\x05price\x18\x07 \x01(\t\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc7\x03\n\x10\x45stimateResponse\x12#\n\x08scale_up\x18\x01 \x03(\x0b\x32\x11.berth.v1.ScaleUp\x12$\n\tnew_nodes\x18\x02 \x03(\x0b\x32\x11.berth.v1.NewNode\x12\'\n\nplacements\x18\x03 \x03(\x0b\x32\x13.berth.v1.Placement\x12\x31\n\runschedulable\x18\x04 \x03(\x0b\x32\x1a.berth.v1.UnschedulablePod\x12\x16\n\x0eprice_per_hour\x18\x05 \x01(\x01\x12\x13\n\x0blower_bound\x18\x06 \x01(\x01\x12\'\n\nscale_down\x18\x07 \x03(\x0b\x32\x13.berth.v1.ScaleDown\x12+\n\x07outages\x18\x08 \x03(\x0b\x32\x1a.berth.v1.EstimateResponse\x12\x0c\n\x04lose\x18\t \x01(\t\x12\x10\n\x08warnings\x18\n \x03(\t\x12\'\n\x08snapshot\x18\x0b \x01(\x0b\x32\x15.berth.v1.SnapshotAge\x12\'\n\nwith_moves\x18\x14 \x01(\x0b\x32\x13.berth.v1.WithMoves\x12\x17\n\x0fno_groups_given\x18\x15 \x01(\x08\"|\n\tWithMoves\x12$\n\x05moves\x18\x01 \x03(\x0b\x32\x15.berth.v1.PlannedMove\x12\x0c\n\x04pods\x18\x02 \x03(\t\x12#\n\x08scale_up\x18\x03 \x03(\x0b\x32\x11.berth.v1.ScaleUp\x12\x16\n\x0eprice_per_hour\x18\x04 \x01(\x01\"%\n\x07ScaleUp\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0b\n\x03\x61\x64\x64\x18\x02 \x01(\x05\"u\n\x07NewNode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x11\n\tnode_pool\x18\x03 \x01(\t\x12\x15\n\rinstance_type\x18\x04 \x01(\t\x12\x0c\n\x04zone\x18\x05 \x01(\t\x12\x15\n\rcapacity_type\x18\x06 \x01(\t\"8\n\tScaleDown\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x1d\n\x05moves\x18\x02 \x03(\x0b\x32\x0e.berth.v1.Move\"\x1f\n\x04Move\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\"\xe0\x01\n\x0eSavingsRequest\x12\"\n\x07subject\x18\x01 \x01(\x0b\x32\x11.berth.v1.Subject\x12\x16\n\tmax_moves\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x10\n\x08headroom\x18\x03 \x01(\t\x12\r\n\x05price\x18\x04 \x01(\t\x12\x34\n\x06limits\x18\x05 \x03(\x0b\x32$.berth.v1.SavingsRequest.LimitsEntry\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_max_moves\"\xc4\x01\n\x0fSavingsResponse\x12.\n\x0eprice_per_hour\x18\x01 \x01(\x0b\x32\x16.berth.v1.HourlyPrices\x12$\n\x05steps\x18\x02 \x03(\x0b\x32\x15.berth.v1.SavingsStep\x12 \n\x04kept\x18\x03 \x03(\x0b\x32\x12.berth.v1.KeptNode\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\'\n\x08snapshot\x18\x05 \x01(\x0b\x32\x15.berth.v1.SnapshotAge\"W\n\x0cHourlyPrices\x12\x0b\n\x03now\x18\x01 \x01(\x01\x12\x14\n\x0c\x63onsolidated\x18\x02 \x01(\x01\x12\x0f\n\x07planned\x18\x03 \x01(\x01\x12\x13\n\x0blower_bound\x18\x04 \x01(\x01\"~\n\x0bSavingsStep\x12 \n\x03\x61\x64\x64\x18\x01 \x03(\x0b\x32\x13.berth.v1.NodeToAdd\x12$\n\x05moves\x18\x02 \x03(\x0b\x32\x15.berth.v1.PlannedMove\x12\x0e\n\x06remove\x18\x03 \x03(\t\x12\x17\n\x0fsaving_per_hour\x18\x04 \x01(\x01\"|\n\tNodeToAdd\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rinstance_type\x18\x02 \x01(\t\x12\x0c\n\x04zone\x18\x03 \x01(\t\x12\x15\n\rcapacity_type\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\x12\x16\n\x0eprice_per_hour\x18\x06 \x01(\x01\"=\n\x08KeptNode\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03why\x18\x02 \x01(\t\x12\x16\n\x0eprice_per_hour\x18\x03 \x01(\x01\"\x1d\n\x1bGetEstimatorSettingsRequest\"J\n\x1cGetEstimatorSettingsResponse\x12*\n\x08settings\x18\x01 \x01(\x0b\x32\x18.berth.v1.ServerSettings2\x8e\x02\n\x10\x45stimatorService\x12G\n\x08\x45stimate\x12\x19.berth.v1.EstimateRequest\x1a\x1a.berth.v1.EstimateResponse\"\x04\xa8\x9f\x19\x02\x12\x44\n\x07Savings\x12\x18.berth.v1.SavingsRequest\x1a\x19.berth.v1.SavingsResponse\"\x04\xa8\x9f\x19\x02\x12k\n\x14GetEstimatorSettings\x12%.berth.v1.GetEstimatorSettingsRequest\x1a&.berth.v1.GetEstimatorSettingsResponse\"\x04\xa8\x9f\x19\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,35 +48,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ESTIMATEREQUEST_LIMITSENTRY']._serialized_start=317
   _globals['_ESTIMATEREQUEST_LIMITSENTRY']._serialized_end=362
   _globals['_ESTIMATERESPONSE']._serialized_start=365
-  _globals['_ESTIMATERESPONSE']._serialized_end=795
-  _globals['_WITHMOVES']._serialized_start=797
-  _globals['_WITHMOVES']._serialized_end=921
-  _globals['_SCALEUP']._serialized_start=923
-  _globals['_SCALEUP']._serialized_end=960
-  _globals['_NEWNODE']._serialized_start=962
-  _globals['_NEWNODE']._serialized_end=1079
-  _globals['_SCALEDOWN']._serialized_start=1081
-  _globals['_SCALEDOWN']._serialized_end=1137
-  _globals['_MOVE']._serialized_start=1139
-  _globals['_MOVE']._serialized_end=1170
-  _globals['_SAVINGSREQUEST']._serialized_start=1173
-  _globals['_SAVINGSREQUEST']._serialized_end=1397
+  _globals['_ESTIMATERESPONSE']._serialized_end=820
+  _globals['_WITHMOVES']._serialized_start=822
+  _globals['_WITHMOVES']._serialized_end=946
+  _globals['_SCALEUP']._serialized_start=948
+  _globals['_SCALEUP']._serialized_end=985
+  _globals['_NEWNODE']._serialized_start=987
+  _globals['_NEWNODE']._serialized_end=1104
+  _globals['_SCALEDOWN']._serialized_start=1106
+  _globals['_SCALEDOWN']._serialized_end=1162
+  _globals['_MOVE']._serialized_start=1164
+  _globals['_MOVE']._serialized_end=1195
+  _globals['_SAVINGSREQUEST']._serialized_start=1198
+  _globals['_SAVINGSREQUEST']._serialized_end=1422
   _globals['_SAVINGSREQUEST_LIMITSENTRY']._serialized_start=317
   _globals['_SAVINGSREQUEST_LIMITSENTRY']._serialized_end=362
-  _globals['_SAVINGSRESPONSE']._serialized_start=1400
-  _globals['_SAVINGSRESPONSE']._serialized_end=1596
-  _globals['_HOURLYPRICES']._serialized_start=1598
-  _globals['_HOURLYPRICES']._serialized_end=1685
-  _globals['_SAVINGSSTEP']._serialized_start=1687
-  _globals['_SAVINGSSTEP']._serialized_end=1813
-  _globals['_NODETOADD']._serialized_start=1815
-  _globals['_NODETOADD']._serialized_end=1939
-  _globals['_KEPTNODE']._serialized_start=1941
-  _globals['_KEPTNODE']._serialized_end=2002
-  _globals['_GETESTIMATORSETTINGSREQUEST']._serialized_start=2004
-  _globals['_GETESTIMATORSETTINGSREQUEST']._serialized_end=2033
-  _globals['_GETESTIMATORSETTINGSRESPONSE']._serialized_start=2035
-  _globals['_GETESTIMATORSETTINGSRESPONSE']._serialized_end=2109
-  _globals['_ESTIMATORSERVICE']._serialized_start=2112
-  _globals['_ESTIMATORSERVICE']._serialized_end=2382
+  _globals['_SAVINGSRESPONSE']._serialized_start=1425
+  _globals['_SAVINGSRESPONSE']._serialized_end=1621
+  _globals['_HOURLYPRICES']._serialized_start=1623
+  _globals['_HOURLYPRICES']._serialized_end=1710
+  _globals['_SAVINGSSTEP']._serialized_start=1712
+  _globals['_SAVINGSSTEP']._serialized_end=1838
+  _globals['_NODETOADD']._serialized_start=1840
+  _globals['_NODETOADD']._serialized_end=1964
+  _globals['_KEPTNODE']._serialized_start=1966
+  _globals['_KEPTNODE']._serialized_end=2027
+  _globals['_GETESTIMATORSETTINGSREQUEST']._serialized_start=2029
+  _globals['_GETESTIMATORSETTINGSREQUEST']._serialized_end=2058
+  _globals['_GETESTIMATORSETTINGSRESPONSE']._serialized_start=2060
+  _globals['_GETESTIMATORSETTINGSRESPONSE']._serialized_end=2134
+  _globals['_ESTIMATORSERVICE']._serialized_start=2137
+  _globals['_ESTIMATORSERVICE']._serialized_end=2407
 # @@protoc_insertion_point(module_scope)

@@ -102,12 +102,15 @@ class EstimateResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     WITH_MOVES_FIELD_NUMBER: _builtins.int
+    NO_GROUPS_GIVEN_FIELD_NUMBER: _builtins.int
     price_per_hour: _builtins.float
     """Of the nodes to add."""
     lower_bound: _builtins.float
     """No plan that puts the same pods on new nodes costs less."""
     lose: _builtins.str
     """In an outage: the nodes that were lost."""
+    no_groups_given: _builtins.bool
+    """There is no NodeGroup, NodePool or InstanceType. Any groups in the answer were inferred from the nodes' labels."""
     @_builtins.property
     def scale_up(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScaleUp]: ...
     @_builtins.property
@@ -151,10 +154,11 @@ class EstimateResponse(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         snapshot: _questions_pb2.SnapshotAge | None = ...,
         with_moves: Global___WithMoves | None = ...,
+        no_groups_given: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot", "with_moves", b"with_moves"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lose", b"lose", "lower_bound", b"lower_bound", "new_nodes", b"new_nodes", "outages", b"outages", "placements", b"placements", "price_per_hour", b"price_per_hour", "scale_down", b"scale_down", "scale_up", b"scale_up", "snapshot", b"snapshot", "unschedulable", b"unschedulable", "warnings", b"warnings", "with_moves", b"with_moves"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lose", b"lose", "lower_bound", b"lower_bound", "new_nodes", b"new_nodes", "no_groups_given", b"no_groups_given", "outages", b"outages", "placements", b"placements", "price_per_hour", b"price_per_hour", "scale_down", b"scale_down", "scale_up", b"scale_up", "snapshot", b"snapshot", "unschedulable", b"unschedulable", "warnings", b"warnings", "with_moves", b"with_moves"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -19,6 +19,7 @@ from berth.model.errors import BadInput, NotFound, suggestion
 
 # A form on another site can send neither.
 _JSON, _YAML = "application/json", "application/yaml"
+_QUESTION = VERSIONED + "/{question:[^/.]+}"
 _UNVERSIONED = "Why", "Estimate", "Rebalance"
 
 
@@ -32,9 +33,9 @@ class QuestionHandlers:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get(f"{VERSIONED}/openapi.json", self._openapi),
-            web.get(f"{VERSIONED}/{{question}}", self._versioned, allow_head=False),
-            web.post(f"{VERSIONED}/{{question}}", self._versioned),
-            web.post("/api/{method}", self._unversioned),
+            web.get(_QUESTION, self._versioned, allow_head=False),
+            web.post(_QUESTION, self._versioned),
+            web.post(f"/api/{{method:{'|'.join(_UNVERSIONED)}}}", self._unversioned),
         ]
 
     async def _openapi(self, request: web.Request) -> web.Response:
@@ -48,7 +49,7 @@ class QuestionHandlers:
         return await _ask(self._routes[name], request, list(request.query.items()))
 
     async def _unversioned(self, request: web.Request) -> web.Response:
-        if request.match_info["method"] not in _UNVERSIONED or request.content_type != _JSON:
+        if request.content_type != _JSON:
             raise web.HTTPNotFound
         return await _ask(self._routes[request.match_info["method"].lower()], request, [])
 

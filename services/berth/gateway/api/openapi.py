@@ -34,7 +34,11 @@ _WELL_KNOWN = {
 }
 _ERROR = {
     "type": "object",
-    "properties": {"code": {"type": "string", "examples": list(HTTP_STATUS)}, "message": {"type": "string"}},
+    "properties": {
+        "code": {"type": "string", "examples": list(HTTP_STATUS)},
+        "message": {"type": "string", "description": "For people. It may change."},
+        "reason": {"type": "string", "examples": ["Busy", "NoPolicy"], "description": "Narrows some codes."},
+    },
     "required": ["code", "message"],
 }
 

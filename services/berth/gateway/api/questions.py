@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,7 +18,12 @@ from berth.model.errors import BadInput, suggestion
 FieldPath = tuple[FieldDescriptor, ...]
 
 _FLATTENED = "subject", "what_if"  # their fields are parameters of their own, as they are flags of the commands
-_BOOLEANS = {"": True, "true": True, "false": False}
+_FORMS: dict[int, tuple[str, str]] = {
+    FieldDescriptor.CPPTYPE_BOOL: ("true or false", "true|false|"),
+    FieldDescriptor.CPPTYPE_INT32: ("a whole number", r"-?\d+"),
+    FieldDescriptor.CPPTYPE_UINT32: ("a whole number, 0 or more", r"\d+"),
+    FieldDescriptor.CPPTYPE_DOUBLE: ("a number", r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"),
+}
 
 
 def question_methods() -> dict[str, MethodDescriptor]:
@@ -50,10 +56,11 @@ def _flat_fields(message: Descriptor) -> Iterator[FieldPath]:
 def parse_request(method: MethodDescriptor, body: bytes, query: Iterable[tuple[str, str]] = ()) -> Message:
     """From a JSON body, which may be empty. The query's parameters go over its fields."""
     request = GetMessageClass(method.input_type)()
+    body = body.removeprefix(codecs.BOM_UTF8).strip() or b"{}"
+    if not body.startswith(b"{"):
+        raise BadInput("the body must be a JSON object, in UTF-8")
     try:
-        if body.strip() and not body.lstrip().startswith(b"{"):
-            raise BadInput("the body must be a JSON object")
-        json_format.Parse(body.strip() or b"{}", request)
+        json_format.Parse(body, request)
         json_format.ParseDict(_query_fields(method.input_type, query), request)
     except (json_format.ParseError, UnicodeError) as error:
         raise BadInput(" ".join(str(error).split())[:2000]) from None
@@ -80,8 +87,16 @@ def _query_fields(request: Descriptor, query: Iterable[tuple[str, str]]) -> dict
         elif name in within:
             raise BadInput("it may be given only once", name)
         else:
-            within[name] = _BOOLEANS.get(text, text) if field.type == FieldDescriptor.TYPE_BOOL else text
+            within[name] = _value(field, text)
     return fields
+
+
+def _value(field: FieldDescriptor, text: str) -> object:
+    """Protobuf would refuse the same texts, but in the words of its own parser."""
+    expected, pattern = _FORMS.get(field.cpp_type, ("", None))
+    if pattern and not re.fullmatch(pattern, text):
+        raise BadInput(f'expected {expected}, got "{text}"', field.json_name)
+    return text != "false" if field.cpp_type == FieldDescriptor.CPPTYPE_BOOL else text
 
 
 def response_json(method: MethodDescriptor, response: bytes) -> dict[str, Any]:

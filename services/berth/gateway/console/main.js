@@ -18,7 +18,9 @@ let shown = route().path;
 onRedraw(() => {
   const { view, name } = route();
   const { title, tab, draw } = viewAt(view);
+  const wasSigningIn = Boolean(document.getElementById("token"));
   patchChildren(document.body, session.needsToken ? [signIn()] : frame(tab ?? view, () => draw(name)));
+  if (!wasSigningIn) document.getElementById("token")?.focus(); // autofocus works only once in a page's life
   document.title = `${session.needsToken ? "Sign in" : name || title} · berth`;
   dropUnusedSources();
 });
@@ -28,6 +30,7 @@ addEventListener("hashchange", () => {
     shown = route().path;
     collapseAll();
     scrollTo(0, 0);
+    document.querySelector("main")?.focus({ preventScroll: true }); // the link that had the focus is about to go
   }
   redraw();
 });

@@ -1,14 +1,15 @@
 // Calls to the gateway.
 
 export class ApiError extends Error {
-  constructor(code, message) {
+  constructor(code, message, reason = "") {
     super(message);
     this.code = code;
+    this.reason = reason;
   }
 
   /** Every place for a question was taken. */
   get isBusy() {
-    return this.code === "RESOURCE_EXHAUSTED" && this.message.endsWith("try again");
+    return this.reason === "Busy";
   }
 
   /** The same call may work later. */
@@ -28,6 +29,6 @@ export async function get(path, token, cancelled, patienceMs) {
     const detail = reply && !reply.ok ? ` (HTTP ${reply.status})` : "";
     throw new ApiError("UNAVAILABLE", `the gateway does not answer${detail}`);
   }
-  if (!reply.ok) throw new ApiError(body?.code ?? "UNAVAILABLE", body?.message ?? `HTTP ${reply.status}`);
+  if (!reply.ok) throw new ApiError(body?.code ?? "UNAVAILABLE", body?.message ?? `HTTP ${reply.status}`, body?.reason);
   return body;
 }

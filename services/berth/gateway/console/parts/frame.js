@@ -12,7 +12,7 @@ export function frame(currentTab, drawView) {
   const content = summary?.figures ? guarded(drawView) : waiting("Reading the cluster…");
   return [
     h("header", bar(currentTab, staleness), h("div", { id: "notices", role: "status" }, notices(staleness))),
-    h("main", { class: staleness && "stale" }, content),
+    h("main", { class: staleness && "stale", tabindex: -1 }, content),
   ];
 }
 

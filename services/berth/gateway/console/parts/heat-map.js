@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { number, percent, plural, share } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
 import { href } from "../core/route.js";
-import { isCordoned, isDown, resourcesOf, stateBadges } from "./node-states.js";
+import { isCordoned, isDown, resourcesOf, stateBadges, zoneParameter } from "./node-states.js";
 import { fullness } from "./widgets.js";
 
 const MOST_NAMED = 24; // up to so many nodes, each gets a tile with its name
@@ -24,7 +24,7 @@ export function heatMap(nodes, resource) {
       "div.zone",
       h(
         "h3",
-        h("a", { href: href("nodes", "", { zone: name }) }, name || "No zone"),
+        h("a", { href: href("nodes", "", { zone: zoneParameter(name) }) }, name || "No zone"),
         h("span.quiet", plural(members.length, "node")),
       ),
       isSmall ? members.map((node) => namedTile(node, resources)) : grid(members, columns, resource),

@@ -5,7 +5,7 @@ import { number, plural, share } from "../core/format.js";
 import { hrefWith, route } from "../core/route.js";
 import { list } from "../core/sources.js";
 import { listed } from "../parts/answer.js";
-import { hasGpus, isCordoned, isDown, resourcesOf, stateBadges } from "../parts/node-states.js";
+import { hasGpus, isCordoned, isDown, resourcesOf, stateBadges, statesOf, zoneParameter } from "../parts/node-states.js";
 import { found, searchBox } from "../parts/search.js";
 import { column, table } from "../parts/table.js";
 import { card, empty, nodeLink, pageTitle, usage } from "../parts/widgets.js";
@@ -24,7 +24,7 @@ export function nodes() {
 function filtered(all) {
   const { only, zone } = route().parameters;
   const chosen = FILTERS.find((filter) => filter.only === only) ?? FILTERS[0];
-  const matching = found(zone ? all.filter((node) => node.zone === zone) : all, textOf);
+  const matching = found(zone ? all.filter((node) => zoneParameter(node.zone) === zone) : all, textOf);
   const choice = (filter) =>
     h(
       "a",
@@ -41,7 +41,10 @@ function filtered(all) {
   );
 }
 
-const textOf = (node) => [node.name, node.zone, node.pool, ...node.states, hasGpus(node) ? "gpus" : ""].join(" ");
+function textOf(node) {
+  const filters = FILTERS.filter(({ has }) => has(node)).map(({ only }) => only);
+  return [node.name, node.zone, node.pool, ...statesOf(node), ...filters].join(" ");
+}
 
 function columns(all) {
   const text = (title, name, cell = (node) => node[name]) => column(title, cell, { name, by: (node) => node[name] });

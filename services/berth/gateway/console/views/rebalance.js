@@ -8,7 +8,7 @@ import { card, empty, nodeLink, pageTitle, podLink } from "../parts/widgets.js";
 
 export const rebalance = () => [pageTitle("Rebalance plan"), answer("rebalance", {}, plan, { isPlan: true, advise })];
 
-function advise({ message }) {
+function advise({ reason }) {
   const how = [
     "Write a ",
     h("code", "DeschedulerPolicy"),
@@ -17,7 +17,7 @@ function advise({ message }) {
     ". ",
   ];
   const trial = ["To try one first: ", h("code", "berth rebalance --server HOST:PORT -f policy.yaml")];
-  return message.includes("there is no DeschedulerPolicy") && empty("berth has been given no policy", how, trial);
+  return reason === "NoPolicy" && empty("berth has been given no policy", how, trial);
 }
 
 function plan({ evictions, reservations, kept }) {

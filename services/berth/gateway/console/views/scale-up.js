@@ -7,15 +7,13 @@ import { firstOf, inline } from "../parts/more.js";
 import { column, numeric, table } from "../parts/table.js";
 import { card, empty, nodeLink, pageTitle, podLink, tile, tiles } from "../parts/widgets.js";
 
-const NO_GROUPS = /there is no node group|node groups were inferred/;
-
 export const scaleUp = () => [pageTitle("Scale-up plan"), answer("estimate", {}, plan, { isPlan: true })];
 
 const added = (increases) => sum(increases.map(({ add }) => add));
 
 function plan(said) {
   const { placements, unschedulable, pricePerHour, lowerBound } = said;
-  const advice = said.warnings.some((warning) => NO_GROUPS.test(warning)) && noGroups();
+  const advice = said.noGroupsGiven && noGroups();
   if (!placements.length && !unschedulable.length)
     return [empty("No pod is pending", "There is nothing to add."), advice];
   return [

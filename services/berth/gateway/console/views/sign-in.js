@@ -18,7 +18,7 @@ export function signIn() {
     { id: "sign-in", onsubmit },
     h("h1.brand", logo(), "berth"),
     h("label", { for: "token" }, "Token"),
-    h("input", { id: "token", type: "password", autocomplete: "off", required: "", autofocus: "" }),
+    h("input", { id: "token", type: "password", autocomplete: "off", required: "" }),
     h("p.bad", { role: "alert" }, unanswered ? sentence(unanswered.problem) : session.refusal),
     h("button.primary", "Sign in"),
     h("p.quiet", "A read token shows the nodes and the pending pods. A plan token also asks questions."),
