@@ -14,7 +14,7 @@ from berth.model.limits import WHAT_IFS_AT_ONCE
 from tests.support.agreement import agreed, through_cli
 from tests.support.objects import node_json, pod_json
 from tests.support.platform import Platform, bound
-from tests.support.programs import eventually, free_port
+from tests.support.programs import free_port
 
 JSON = "application/json"
 
@@ -71,20 +71,6 @@ def test_a_reason_tells_a_missing_policy_from_other_bad_input_over_grpc_too(plat
     assert ("berth-reason", "NoPolicy") in refused.value.trailing_metadata()
 
 
-def test_a_busy_server_gives_that_as_the_reason_and_says_when_to_ask_again(platform):
-    with contextlib.ExitStack() as stack:
-        address = platform.http.host, platform.http.port
-        callers = [
-            stack.enter_context(contextlib.closing(HTTPConnection(*address))) for _ in range(WHAT_IFS_AT_ONCE + 1)
-        ]
-        for caller in callers:
-            caller.request("GET", "/api/v1/status")
-        first, *_ = select.select([caller.sock for caller in callers], [], [], 60)[0]
-        reply = next(caller for caller in callers if caller.sock is first).getresponse()
-        assert (reply.status, reply.getheader("Retry-After"), json.load(reply)["reason"]) == (429, "1", "Busy")
-    eventually(lambda: platform.http.request("GET", "/api/v1/queues").status == 200)  # so that later tests have room
-
-
 def test_it_describes_itself(platform):
     assert "/api/v1/why" in platform.http.request("GET", "/api/v1/openapi.json").json()["paths"]
 
@@ -100,3 +86,16 @@ def test_the_unversioned_routes_keep_their_forms(platform):
     assert (refused.status, refused.headers["Content-Type"].split(";")[0]) == (400, "text/plain")
     assert platform.http.request("POST", "/api/Apply", json={}).status == 404
     assert platform.http.request("GET", "/api/overview", headers={"Host": "rebound.example"}).status == 403
+
+
+def test_a_busy_server_gives_that_as_the_reason_and_says_when_to_ask_again(platform):
+    with contextlib.ExitStack() as stack:
+        address = platform.http.host, platform.http.port
+        callers = [
+            stack.enter_context(contextlib.closing(HTTPConnection(*address))) for _ in range(WHAT_IFS_AT_ONCE + 1)
+        ]
+        for caller in callers:
+            caller.request("GET", "/api/v1/status")
+        first, *_ = select.select([caller.sock for caller in callers], [], [], 60)[0]
+        reply = next(caller for caller in callers if caller.sock is first).getresponse()
+        assert (reply.status, reply.getheader("Retry-After"), json.load(reply)["reason"]) == (429, "1", "Busy")

@@ -61,7 +61,7 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting, ra
 
 def no_groups_given(cluster: Cluster) -> bool:
     """Nothing describes the nodes that can be added, so `survey` can only infer them."""
-    return not (_groups_of_this_cluster(cluster, []) or cluster.objects(NodePool) or cluster.objects(InstanceType))
+    return not any((_groups_of_this_cluster(cluster, []), cluster.objects(NodePool), cluster.objects(InstanceType)))
 
 
 def _groups_of_this_cluster(cluster: Cluster, warnings: list[str]) -> list[NodeGroup]:
