@@ -18,7 +18,10 @@ export const price = (amount) => (amount >= 1 ? cents : fractionsOfCents)(amount
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (amounts) => amounts.reduce((total, amount) => total + amount, 0);
 export const share = (part, total) => (total ? part / total : 0);
-export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
+
+/** A name at its start, such as shop/web or maxMoves, keeps its case. */
+export const sentence = (text) =>
+  text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()) + (/[.?]$/.test(text) ? "" : ".");
 
 /** Only what is full is 100%. */
 export const percent = (fraction) =>
