@@ -33,6 +33,7 @@ from tests.support.objects import (
     pod_json,
     policy_json,
     replicas_json,
+    resource,
     spread,
     taint,
 )
@@ -160,6 +161,48 @@ def test_a_gang_gets_the_zone_that_takes_fewest_moves_and_only_its_minimum():
     assert (len(plan["evictions"]), sorted(reserved(plan).values())) in [(4, ["a", "b"]), (4, ["d", "e"])]
     plan = ask("rebalance", [*nodes, *notebooks("abbbcccdeefff"), *members, MAKE_ROOM])
     assert (len(plan["evictions"]), sorted(reserved(plan).values())) == (3, ["d", "e"])
+
+
+def test_a_member_that_has_succeeded_needs_no_room():
+    done = train("done", on="a", status={"phase": "Succeeded"}, owner="Job/job", **gang("job", 2))
+    members = [train(name, owner="Job/job", **gang("job", 2)) for name in ("second", "third")]
+    assert len(ask("rebalance", [*hosts("abc"), *notebooks("abc"), done, *members, MAKE_ROOM])["evictions"]) == 1
+
+
+def test_a_gang_gets_room_for_the_minimum_of_each_task():
+    spec = {"minMember": 2, "minTaskMember": {"leader": 1, "worker": 1}}
+    group = resource("scheduling.volcano.sh/v1beta1", "PodGroup", "job", "default", spec=spec)
+    members = [
+        train(name, gpus, annotations={"scheduling.k8s.io/group-name": "job", "volcano.sh/task-spec": task})
+        for name, task, gpus in [("leader", "leader", 8), *((f"worker-{index}", "worker", 6) for index in range(6))]
+    ]
+    plan = ask("rebalance", [*hosts("abcd"), *notebooks("aaabbbcccddd"), group, *members, MAKE_ROOM])
+    assert (len(plan["evictions"]), sorted(name[:6] for name in reserved(plan))) == (4, ["leader", "worker"])
+
+
+def pod_set(name, gang_size):
+    """Two members that must share a zone."""
+    fields = gang("job", gang_size)
+    fields["labels"]["kueue.x-k8s.io/podset"] = name
+    fields["annotations"]["kueue.x-k8s.io/podset-required-topology"] = ZONE
+    return [train(f"{name}-{index}", **fields) for index in range(2)]
+
+
+@pytest.mark.parametrize(
+    "members",
+    [[*pod_set("prefill", 4), *pod_set("decode", 4)], [train("leader", **gang("job", 3)), *pod_set("decode", 3)]],
+)
+def test_each_pod_set_of_a_gang_gets_a_domain_of_its_own(members):
+    nodes = [*hosts("ab", zone="x"), *hosts("cd", zone="y"), *hosts("e", zone="z")]
+    plan = ask("rebalance", [*nodes, *notebooks("ace"), *members, MAKE_ROOM])
+    assert len(plan["evictions"]) == len(members) - 2
+    assert {reserved(plan)["decode-0"], reserved(plan)["decode-1"]} in ({"a", "b"}, {"c", "d"})
+
+
+def test_why_names_first_the_members_that_change_nodes():
+    objects = [*hosts("ab"), *notebooks("aaaaab", **gang("old", 6)), train()]
+    change = ask("why", objects, pod="default/train", node="b")["remedies"][-1]["change"]
+    assert change.startswith("moving default/notebook-5 from b to a and ")
 
 
 def test_a_running_gang_moves_whole_and_costs_as_much():

@@ -100,6 +100,11 @@ def test_a_reservation_whose_evictions_never_came_is_superseded_and_one_whose_di
     assert moving.confirm() == Outdated("default/train no longer needs the moves")
 
 
+def test_a_replacement_keeps_its_place_for_as_long_as_the_pending_pod_does():
+    lifetimes = {held.pod.name: held.expires - NOW for held in one_move().confirm().reservations}
+    assert lifetimes == {"train": 900, "web-0": 900}
+
+
 def test_no_node_is_bought_for_pods_that_wait_for_a_swap():
     held = {"large": ("a", 4, "large"), "fixed": ("b", 4, None), "small": ("b", 2, "small")}
     running = [pod_json(name, on=node, extra={GPU: gpus}, owner=owner) for name, (node, gpus, owner) in held.items()]

@@ -12,14 +12,14 @@ from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
 from berth.engine.placement.basic_groups import is_independent
-from berth.engine.placement.gang_spec import GangSpec
 from berth.model.decision import Placed, Unschedulable
 from berth.model.pod import Pod
 from berth.moves.clearances import Tools
 from berth.moves.effort import Effort
 from berth.moves.evictee import Evictee
+from berth.moves.gangs import members_needed
 from berth.moves.movable import MovablePods, Permissions
-from berth.moves.needs import Needs, Resource, largest_first, requested
+from berth.moves.needs import Needs, Resource, requested
 from berth.moves.replay import AskExtenders, Replayed, replay
 from berth.moves.search import WITHOUT_DISPLACING, Search
 from berth.moves.waiting import is_provided_for, superseded_by_moves
@@ -98,7 +98,7 @@ class Defragmenter:
 
     def _help_once(self, group: Sequence[Pod]) -> Helped | Unhelped:
         """For a pod, or the pending members of a gang. A thousand hopeless replicas cost one search."""
-        kind = tuple(map(self._engine.equivalence_key, group)), self._members_needed(group), group[0].gang_key
+        kind = tuple(map(self._engine.equivalence_key, group)), group[0].gang_key
         if kind not in self._failures:
             try:
                 outcome = self._help(group, self._nodes & self._only_on)
@@ -150,17 +150,11 @@ class Defragmenter:
         movable = MovablePods(self._cluster, self._permissions, self._cluster.nodes.names_of(self._nodes), self._now)
         return Tools(self._engine, self._now, movable, Needs(self._engine, movable, self._now), self._effort)
 
-    def _members_needed(self, group: Sequence[Pod]) -> int:
-        if not group[0].gang:
-            return 1
-        running = len(self._cluster.gangs.get(group[0].gang_key, ()))
-        return min(max(GangSpec.of(group, self._cluster).size - running, 1), len(group))
-
     def _help(self, group: Sequence[Pod], only_on: Mask) -> Helped | Unhelped:
-        """Only as many members as the gang needs, the smallest; or else all, as when it needs some of each role."""
-        smallest = sorted(group, key=largest_first, reverse=True)[: self._members_needed(group)]
+        """Only as many members as the gang needs, the smallest; or else all, in case those cannot run."""
         with self._cluster.what_if() as trial:
             self._engine.reservations.lift(superseded_by_moves(group, self._engine))
+            smallest = members_needed(group, self._cluster)
             outcome = self._search(smallest, only_on)
             if isinstance(outcome, Unhelped) and len(smallest) < len(group):
                 of_all = self._search(group, only_on)

@@ -7,18 +7,13 @@ from typing import NamedTuple
 
 from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.cluster import Cluster
+from berth.model.draining import forbids_disruption
 from berth.model.pod import GangKey, Pod
 from berth.moves.evictee import Evictee
 from berth.moves.policy_schema import MAKE_ROOM, MakeRoomRules
 from berth.moves.protections import Protections, optional_selector
 
 Unit = tuple[Evictee, ...]  # what moves together: a pod, or its whole gang
-
-_DO_NOT_MOVE = (
-    ("karpenter.sh/do-not-disrupt", "true"),
-    ("karpenter.sh/do-not-evict", "true"),
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-)
 
 
 class Permissions(NamedTuple):
@@ -88,9 +83,8 @@ class MovablePods:
             return f"its scheduler, {pod.scheduler_name}, would ignore a reservation"
         if not (self._permissions.rules.args.namespaces.cover(pod.namespace) and self._labels.matches(pod.labels)):
             return f"the arguments of {MAKE_ROOM} leave it out"
-        for key, value in _DO_NOT_MOVE if pod.annotations else ():
-            if pod.annotations.get(key) == value:
-                return f"it has {key}: {value}"
+        if pod.annotations and (key := forbids_disruption(pod)):
+            return f"it has {key}: {pod.annotations[key]}"
         if any(not entry.template for entry in pod.resource_claims):
             return "it names its ResourceClaim, so its replacement would get the same devices"
         if pod.owner is None:  # even if an annotation allows its eviction, that would be no move

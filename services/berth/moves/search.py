@@ -23,13 +23,14 @@ import numpy as np
 from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.basic_groups import is_independent
-from berth.engine.placement.gang_spec import GangSpec
+from berth.engine.placement.gang_spec import pod_set_of
 from berth.engine.placement.options import Options
 from berth.model.decision import Placed
 from berth.model.pod import Pod
 from berth.moves.clearances import Clearance, Clearances, Tools
 from berth.moves.effort import Exhausted
 from berth.moves.evictee import Evictee
+from berth.moves.gangs import domains_for, nodes_open_to
 from berth.moves.movable import Permissions
 from berth.moves.needs import cheapest_slots, largest_first
 from berth.moves.replay import AskExtenders, Refused, has_hard_spread, replay
@@ -90,11 +91,7 @@ class Search:
 
     def _domains(self, nodes: Mask) -> list[tuple[float, Mask]]:
         """The pending pods must keep to one of these sets of nodes. Each takes at least so many moves."""
-        first, domains = self._pending[0], [nodes & self._domain_of_its_gang(self._pending[0])]
-        key = GangSpec.of(self._pending, self._cluster).topology_key if first.gang else ""
-        if key and not self._cluster.gangs.get(first.gang_key):
-            topology = self._cluster.nodes.topology(key)
-            domains = [nodes & (topology.ids == domain) for domain in range(1, topology.size + 1)]
+        domains = [nodes & domain for domain in domains_for(self._pending, self._cluster)]
         costs = self._slot_costs(self._pending, nodes)
         return sorted(((max(_fewest(costs, domain), 1), domain) for domain in domains), key=lambda entry: entry[0])
 
@@ -162,7 +159,7 @@ class Search:
         """The fewest evictions first."""
         self._tools.effort.spend()
         is_pending = pod.uid in self._pending_uids
-        among = (self._domain if is_pending else self._target_nodes) & self._domain_of_its_gang(pod)
+        among = (self._domain if is_pending else self._target_nodes) & nodes_open_to([pod], self._cluster)
         evaluation = self._engine.evaluate(pod, self._tools.now)
         is_greedy = self._direct_only and not is_pending
         free_nodes = self._best_first(evaluation, among)
@@ -275,19 +272,10 @@ class Search:
     def _target_nodes(self) -> Mask:
         return self._nodes & self._tools.movable.target_nodes
 
-    def _domain_of_its_gang(self, pod: Pod) -> Mask:
-        """The first member with a node has chosen for all."""
-        nodes = self._cluster.nodes
-        if not pod.gang or not (key := GangSpec.of([pod], self._cluster).topology_key):
-            return nodes.all
-        topology = nodes.topology(key)
-        members = self._cluster.gangs.get(pod.gang_key, {}).values()
-        row = next((nodes.rows[member.node] for member in members if member.node in nodes.rows), None)
-        return topology.labelled if row is None else np.asarray(topology.ids == topology.ids[row])
-
     def _key(self, pod: Pod) -> Hashable:
         if pod.uid not in self._keys:
-            self._keys[pod.uid] = self._engine.equivalence_key(pod), pod.gang_key, pod.uid in self._pending_uids
+            is_pending = pod.uid in self._pending_uids
+            self._keys[pod.uid] = self._engine.equivalence_key(pod), pod.gang_key, pod_set_of(pod), is_pending
         return self._keys[pod.uid]
 
 

@@ -61,7 +61,8 @@ class Remedies:
         for helped in found:
             if any(placed.pod.uid == self._pod.uid for placed in helped.placed) or len(found) == 1:
                 moves = planned_moves(helped)
-                words = [f"{move.pod} {_way_of(move)}" for move in moves[:_MOST_NAMED_MOVES]]
+                named = sorted(moves, key=lambda move: move.source == move.target)[:_MOST_NAMED_MOVES]
+                words = [f"{move.pod} {_way_of(move)}" for move in named]
                 words += [f"{len(moves) - len(words)} more pod(s)"] if len(moves) > len(words) else []
                 return [Remedy(f"moving {' and '.join(words)}", len({placed.node for placed in helped.placed}), moves)]
         return []

@@ -17,7 +17,7 @@ from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions
 from berth.model.decision import Placed
 from berth.model.pod import Pod
-from berth.model.reservation import Purpose, Reservation
+from berth.model.reservation import LIFETIME_SECONDS, Purpose, Reservation
 from berth.moves.replay import Refused, replay
 from berth.moves.waiting import is_provided_for, superseded_by_moves
 from berth.rebalancer.plan import PendingTarget
@@ -48,9 +48,12 @@ def confirm_for(
     for pod in evicted:
         leaving[pod.node_name].append(pod)
 
+    # A replacement may have to wait as long as the pending pods do: in a swap, or if it is a StatefulSet's.
+    expires = now + LIFETIME_SECONDS["scale-up"]
+
     def reserve(purpose: Purpose, placed: Placed) -> Reservation:
         reservation = Reservation.of(purpose, placed.pod, placed.node, now, allocations=placed.allocations)
-        return replace(reservation, by_moves=True, leaving=tuple(leaving[placed.node]))
+        return replace(reservation, by_moves=True, leaving=tuple(leaving[placed.node]), expires=expires)
 
     reservations = [reserve("scale-up", placed) for placed in replayed.pending]
     reservations += [reserve("rebalance", placed) for placed in replayed.replacements]
