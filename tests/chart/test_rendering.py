@@ -95,6 +95,12 @@ def test_the_small_preset_asks_for_less_than_3_gib():
     assert sum(amount("memory", request["memory"]) for request in requests) < amount("memory", "3Gi")
 
 
+def test_the_watcher_stores_conditions_only_for_a_policy_that_reads_them():
+    config = {"name": "PodLifeTime", "args": {"conditions": [{"reason": "PodCompleted"}]}}
+    assert render(rebalancer={"policy": {"profiles": [{"pluginConfig": [config]}]}}).count("--pod-conditions") == 1
+    assert "--pod-conditions" not in render(rebalancer={"policy": {"profiles": [{"name": "conditions"}]}})
+
+
 def test_values_turn_things_off():
     text = render(flowControl={"enabled": False}, rebalancer={"balanceWindowSeconds": 0}, priorityClassName="high")
     assert "flowcontrol" not in text

@@ -5,6 +5,9 @@ import pytest
 from berth.manifests.snapshot import read_snapshot, write_snapshot
 from berth.model.errors import BadInput
 from berth.model.wire.pod_conditions import PodCondition, unpack_conditions
+from berth.store.replica import Replica
+from berth.store.store import Actor
+from berth.watcher.mirror import Mirror
 from tests.support.asking import NOW, ask
 from tests.support.objects import node_json, parse, pod_json, policy_json
 
@@ -110,3 +113,20 @@ def test_conditions_outlast_a_snapshot():
         PodCondition("example.com/Gate", "Unknown", "a, b"),
         PodCondition("Initialized", "True", "", NOW - 60),
     ]
+
+
+def test_a_plan_warns_if_the_pods_have_no_conditions_to_go_by():
+    args = {"conditions": [UNREADY | {WAIT: 60}]}
+    objects = [node_json("a"), pod_json("p", on="a", status={"conditions": []}), policy_json({"PodLifeTime": args})]
+    (warning,) = ask("rebalance", objects)["warnings"]
+    assert "--pod-conditions" in warning
+    assert plan_with(args)["warnings"] == []
+
+
+@pytest.mark.parametrize("keeps_conditions", [False, True])
+def test_a_change_of_conditions_is_a_write_only_if_they_were_asked_for(keeps_conditions):
+    mirror = Mirror(None, Actor("watcher", "watcher"), Replica("e"), lambda: NOW, keeps_conditions=keeps_conditions)
+    for status in ("False", "True"):
+        mirror.put(parse(pod_json("p", on="a", status={"conditions": [condition("example.com/Gate", status)]})))
+    assert len(mirror) == (2 if keeps_conditions else 1)
+    assert bool(mirror.known.pods["default/p"].conditions) == keeps_conditions

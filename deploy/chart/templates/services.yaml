@@ -57,6 +57,10 @@ spec:
             - --console=[::]:7080
             - --tls=/etc/berth/gateway-tls
             - --tokens=/etc/berth/access/tokens
+            {{- else if eq $name "watcher" }}
+            {{- if contains "\"conditions\":" (toJson $values.rebalancer.policy) }}
+            - --pod-conditions
+            {{- end }}
             {{- else if eq $name "estimator" }}
             {{- if $values.estimator.nodeGroups }}
             - --node-groups=/etc/berth/config/node-groups.json

@@ -82,6 +82,7 @@ platform_options = stacked(
     ),
     setting("--limit", "The most that the cluster may grow to.", multiple=True, metavar="RESOURCE=AMOUNT"),
     setting("--policy", "A DeschedulerPolicy: plan evictions.", type=_PATH),
+    setting("--pod-conditions", "Store bound pods' conditions, for PodLifeTime. --policy implies it.", is_flag=True),
     setting("--evict", "Carry out the policy's evictions.", is_flag=True),
     setting(
         "--balance-window-seconds",

@@ -16,7 +16,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 from prometheus_client import Gauge
@@ -36,7 +36,7 @@ from berth.rebalancer.answer import plan_for
 from berth.rebalancer.evictor import Evictor, as_step
 from berth.rebalancer.history import History
 from berth.rebalancer.in_flight import InFlight
-from berth.rebalancer.plan import Move
+from berth.rebalancer.plan import Move, Plan
 from berth.rebalancer.policy import Policy, read_policy
 from berth.rebalancer.priority_classes import PriorityClasses
 from berth.rebalancer.restraints import Restraints, workload_sizes
@@ -72,7 +72,7 @@ class Evicting:
         self._evictor = Evictor(view, actor, cluster, events, history, self._in_flight)
         self._tasks: dict[str, asyncio.Task[None]] = {}  # by namespace
         self._at_limit, self._cannot_plan = Trouble(stops_scheduling=False), Trouble(stops_scheduling=False)
-        self._warned: tuple[str, ...] = ()
+        self._warned: set[str] = set()  # by the last plan
 
     async def run(self) -> None:
         try:
@@ -93,11 +93,12 @@ class Evicting:
         try:
             priorities = await self._priority_classes.values((await self._policy()).priority_classes)
             restraints, started = self.restraints(), time.time()
-            groups = await asyncio.to_thread(self._plan, self._objects(), restraints, priorities)
+            groups, _, warnings = await asyncio.to_thread(self._plan, self._objects(), restraints, priorities)
         except BadInput as error:
             self._cannot_plan.report("rebalancer_policy", f"cannot plan: {error}")
             return
         self._cannot_plan.clear()
+        self._log_new(warnings)
         PLANNED.set(sum(map(len, groups)))
         self._report_limit(restraints)
         if groups and self._settings.evict and not self._view.replica.paused(EVICTIONS):
@@ -105,12 +106,14 @@ class Evicting:
             await self._carry_out(groups)
 
     async def _policy(self) -> Policy:
-        """The file may change at any time. Its warnings are logged when they do."""
-        policy = await asyncio.to_thread(read_policy, self._settings.policy) if self._settings.policy else Policy()
-        for warning in policy.warnings if policy.warnings != self._warned else ():
-            log.warning("%s", warning)
-        self._warned = policy.warnings
-        return policy
+        """The file may change at any time."""
+        return await asyncio.to_thread(read_policy, self._settings.policy) if self._settings.policy else Policy()
+
+    def _log_new(self, warnings: Sequence[str]) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                log.warning("%s", warning)
+        self._warned = set(warnings)
 
     def restraints(self) -> Restraints:
         replica = self._view.replica
@@ -136,15 +139,15 @@ class Evicting:
             for found in self._view.replica.contents()
         ]
 
-    def _plan(self, objects: list[Object], restraints: Restraints, priorities: Mapping[str, int]) -> list[list[Move]]:
+    def _plan(self, objects: list[Object], restraints: Restraints, priorities: Mapping[str, int]) -> Plan:
         settings, reader = self._settings, Reader()
         reader.add_model(iter(objects), "the cluster")
         if settings.policy:
             reader.read_path(settings.policy)
         elif "TelemetryPolicy" not in reader.found:
-            return []
+            return Plan([], [], [])
         request = RebalanceRequest(served=True, other_schedulers=settings.other_schedulers)
-        return plan_for(World(reader, settings.config, call_extenders=True), request, restraints, priorities).moves
+        return plan_for(World(reader, settings.config, call_extenders=True), request, restraints, priorities)
 
     def _report_limit(self, restraints: Restraints | None) -> None:
         LIMITED.set(len(restraints.limited) if restraints else 0)

@@ -82,6 +82,7 @@ class _Planner:
         for rules in policy.make_room:
             self._make_room(rules, policy_nodes)
         self._enabled = _enabled_strategies(engine, policy, inputs, policy_nodes)
+        self._warnings += dict.fromkeys(warning for strategy, _ in self._enabled for warning in strategy.missing_data())
         penalties = [penalty for strategy, _ in self._enabled for penalty in strategy.penalties]
         self._finder = TargetFinder(engine, penalties, policy_nodes, inputs)
 

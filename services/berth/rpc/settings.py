@@ -36,6 +36,7 @@ class Settings:
     scale_down_headroom: float = 0.1
     limits: Mapping[str, str] = field(default_factory=dict)
     policy: Path | None = None
+    pod_conditions: bool = False
     evict: bool = False
     balance_window_seconds: float = 3600.0
     other_schedulers: bool = False

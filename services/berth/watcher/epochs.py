@@ -11,6 +11,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Protocol
 
 from prometheus_client import Counter
@@ -56,23 +57,24 @@ async def resume_or_begin(
     clock: Callable[[], float],
     spans: PodSpans | None = None,
     config: Config | None = None,
+    *,
+    keeps_conditions: bool = False,
 ) -> Mirror:
     """A mirror that has brought the store up to date with the cluster, in an open epoch."""
+    mirror_of = partial(Mirror, store, actor, clock=clock, config=config, keeps_conditions=keeps_conditions)
     status, remembered = await store.status(), await origin.remembered()
     if status.open and status.epoch == remembered.epoch:
         # If the changes do not fit beside what is stale, what is true may still fit by itself.
         with contextlib.suppress(StoreFull):
             known = await Replica.load(store)
             unfenced = {uid: pod.version for uid, pod in known.pods.items() if pod.unfenced}
-            return await _up_to_date(Mirror(store, actor, known, clock, unfenced, config), origin, remembered, spans)
+            return await _up_to_date(mirror_of(known, unfenced=unfenced), origin, remembered, spans)
     await store.begin_epoch(actor, new_epoch, keep_objects=False)
     EPOCHS.inc()
     log.info("a new epoch begins", extra={"epoch": new_epoch, "fencing": bool(remembered.epoch)})
     unfenced = await fence_promptly(await origin.bindable_pods(), origin.fence) if remembered.epoch else {}
     await origin.remember(new_epoch)
-    mirror = await _up_to_date(
-        Mirror(store, actor, Replica(new_epoch), clock, unfenced, config), origin, remembered, spans
-    )
+    mirror = await _up_to_date(mirror_of(Replica(new_epoch), unfenced=unfenced), origin, remembered, spans)
     await store.set_open(actor, new_epoch, True)
     return mirror
 

@@ -71,8 +71,10 @@ class KubernetesWatcher:
         self._unfenced = None
         try:
             spans = PodSpans.if_tracing(settings.config.scheduler_names)
+            epoch = os.urandom(8).hex()
+            wanted = settings.pod_conditions or bool(settings.policy)  # whose file may ask for them at any time
             self.mirror = mirror = await resume_or_begin(
-                store, self._actor, self, os.urandom(8).hex(), time.time, spans, settings.config
+                store, self._actor, self, epoch, time.time, spans, settings.config, keeps_conditions=wanted
             )
             self._unfenced = mirror.unfenced
             loops = [

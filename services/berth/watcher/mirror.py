@@ -47,9 +47,11 @@ class Mirror:
         clock: Callable[[], float],
         unfenced: Mapping[str, str] = {},
         config: Config | None = None,
+        *,
+        keeps_conditions: bool = True,
     ) -> None:
         """`config` has the profiles by which a scale-up's reservations are checked."""
-        self._config = config or Config()
+        self._config, self._keeps_conditions = config or Config(), keeps_conditions
         self.unfenced = dict(unfenced)  # by UID: the version that a forgotten bind may carry
         self.store, self.actor, self.known, self._clock = store, actor, known, clock
         self.urgent = False  # whether a pod may be waiting for what is unwritten
@@ -100,9 +102,9 @@ class Mirror:
             _PLACES_KEPT.inc()
 
     def as_stored(self, pod: Pod) -> Pod:
-        """Only a pending pod's version matters. Without it, most updates of a running pod change nothing."""
+        """Only a pending pod's version matters. Without that and its conditions, most updates change nothing."""
         if not pod.pending:
-            return replace(pod, version="") if pod.version else pod
+            return replace(pod, version="", conditions=pod.conditions if self._keeps_conditions else b"")
         return replace(pod, unfenced=True) if self.unfenced.get(pod.uid) == pod.version else pod
 
     def remove(self, kind: str, key: str) -> bool:

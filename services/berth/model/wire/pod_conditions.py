@@ -1,4 +1,4 @@
-"""A bound pod's conditions, packed. Every service holds every pod, and only PodLifeTime ever looks at these."""
+"""A bound pod's conditions, packed. Only PodLifeTime looks at these, so a watcher stores them only on request."""
 
 from __future__ import annotations
 

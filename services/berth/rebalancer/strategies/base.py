@@ -60,6 +60,10 @@ class Strategy(ABC):
         """Warnings about arguments that are valid, but hardly meant."""
         return []
 
+    def missing_data(self) -> list[str]:
+        """Warnings about what it would go by, and the cluster's objects lack."""
+        return []
+
     @abstractmethod
     def violations(self) -> Iterator[Violation]:
         """Each is acted on before the next is asked for."""

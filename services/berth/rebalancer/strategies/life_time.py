@@ -90,6 +90,14 @@ class PodLifeTime(Strategy):
         endless = "PodLifeTime matches pods that have just started, so it would evict each replacement too"
         return [f"{endless}: give maxPodLifeTimeSeconds"] if matches_a_new_pod else []
 
+    def missing_data(self) -> list[str]:
+        if not self.args.conditions:
+            return []
+        bound = [resident.pod for resident in self.context.running if resident.pod.node_name] + self.context.finished
+        if not bound or any(pod.conditions for pod in bound):
+            return []
+        return ["PodLifeTime has conditions, and no pod has any: a watcher stores them only with --pod-conditions"]
+
     def violations(self) -> Iterator[Violation]:
         finished = [(pod, pod.node_name) for pod in self.context.finished if self.covers(pod)]
         due = [(pod, node) for pod, node in (*self.pods(), *finished) if self._is_due(pod)]
