@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from berth.cluster.replies import Reply
 from berth.model.kinds import source_for
+from berth.model.pod import Gang
 from berth.watcher.feed import Timing
 from berth.watcher.statuses import writer as writing
 from berth.watcher.statuses.changes import change_to, merge_patch
@@ -36,6 +37,7 @@ STATES = {
     "preempted": {"node_name": "a", "phase": "Running", "preempted": True, "terminating": True},
     "succeeded": {"node_name": "a", "phase": "Succeeded"},
     "failed": {"node_name": "a", "phase": "Failed"},
+    "leading": {"node_name": "a", "phase": "Running", "gang": Gang("g", role="leader")},
     "foreign": {"scheduler_name": "volcano"},
 }
 
@@ -74,6 +76,14 @@ def status_after(group, members="", objects=()):
     status = group["status"] | (changes["u"][1].fields if changes else {})
     assert planned(group | {"status": status}, members, objects, now=60.0).changes == {}
     return status
+
+
+def test_a_group_is_not_scheduled_while_a_task_lacks_its_minimum():
+    group = group_json(VOLCANO, minTaskMember={"leader": 1})
+    status = status_after(group, "running running refused")
+    assert (status["phase"], conditions_in(status)) == ("Unknown", {"Unschedulable": "True"})
+    status = status_after(group, "leading running refused")
+    assert (status["phase"], conditions_in(status)) == ("Running", {"Scheduled": "True"})
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,6 @@ from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort
 from berth.disruption.executor import span_attributes
 from berth.manifests.reader import Reader
-from berth.model.controls import EVICTIONS
 from berth.model.errors import BadInput
 from berth.model.objects import Object
 from berth.model.pod import Pod
@@ -101,7 +100,7 @@ class Evicting:
         self._log_new(warnings)
         PLANNED.set(sum(map(len, groups)))
         self._report_limit(restraints)
-        if groups and self._settings.evict and not self._view.replica.paused(EVICTIONS):
+        if groups and self._settings.evict and not self._evictor.is_paused:
             _trace_plan(groups, started)
             await self._carry_out(groups)
 

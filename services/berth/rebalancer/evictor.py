@@ -15,7 +15,7 @@ from berth.disruption.execution import Execution
 from berth.disruption.executor import Executor
 from berth.disruption.reserving import confirm
 from berth.disruption.step import Step, workload_of
-from berth.model.controls import EVICTIONS
+from berth.model.controls import BINDS, EVICTIONS
 from berth.rebalancer.history import History
 from berth.rebalancer.in_flight import InFlight
 from berth.rebalancer.making_room import confirm_for
@@ -37,10 +37,15 @@ class Evictor:
         self._view, self._events, self._history, self._in_flight = view, events, history, in_flight
         self._executor = Executor(view, actor, cluster, self._announce)
 
+    @property
+    def is_paused(self) -> bool:
+        """While binds are paused, an evicted pod would get no replacement."""
+        return self._view.replica.paused(EVICTIONS) or self._view.replica.paused(BINDS)
+
     async def work_off(self, queue: deque[list[Move]]) -> None:
         """The caller may empty the queue at any time. After a failure, the workload's other moves are dropped."""
         failed: set[str] = set()  # workloads
-        while queue and not self._view.replica.paused(EVICTIONS):
+        while queue and not self.is_paused:
             group = queue.popleft()
             workloads = {workload_of(move.pod) for move in group}
             if not failed.isdisjoint(workloads):

@@ -91,7 +91,7 @@ class _Planner:
             self.owners_to_look_up.append(observed)
         if whose is not _Whose.OURS:
             return {}
-        members = pod_groups.Members(pods, group.min_members)
+        members = pod_groups.Members(pods, group)
         if source.group == pod_groups.SCHEDULER_PLUGINS:
             return pod_groups.scheduler_plugins_status(observed, members)
         if source.group != pod_groups.VOLCANO:

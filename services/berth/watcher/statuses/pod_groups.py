@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from berth.model.pod import Pod
+from berth.model.workloads import PodGroup
 from berth.watcher.statuses.changes import condition, conditions_of, is_true, with_condition
 from berth.watcher.statuses.observed import Fields, Observed
 
@@ -17,18 +19,21 @@ _DISRUPTION_TARGET = "DisruptionTarget"
 class Members:
     """The pods of one group."""
 
-    def __init__(self, pods: Sequence[Pod], minimum: int) -> None:
-        self.pods, self.minimum = pods, minimum
+    def __init__(self, pods: Sequence[Pod], group: PodGroup) -> None:
+        self.pods, self.minimum, self._min_per_role = pods, group.min_members, group.min_per_role
         self.phases = Counter(pod.phase for pod in pods)
         self.bound = [pod for pod in pods if pod.node_name and not pod.finished]
         refused = (pod for pod in pods if pod.pending and pod.condition and not pod.terminating)
         first = min(refused, key=lambda pod: pod.name, default=None)
         self.refusal = first.condition if first else None  # a reason and a message
 
-    @property
+    @cached_property
     def lacking(self) -> int:
-        """How many more must be bound."""
-        return max(0, self.minimum - len(self.bound) - self.phases["Succeeded"])
+        """How many more must be bound, in all or to give each task its minimum."""
+        present = [*self.bound, *(pod for pod in self.pods if pod.phase == "Succeeded")]
+        by_role = Counter(pod.gang.role for pod in present if pod.gang)
+        of_roles = sum(max(least - by_role[role], 0) for role, least in self._min_per_role)
+        return max(self.minimum - len(present), of_roles)
 
     @property
     def counts(self) -> Fields:
