@@ -161,6 +161,17 @@ def test_the_room_that_moves_free_is_kept_for_the_gang_through_a_kill(cluster, t
         assert ("latecomer" in after, terminating()) == (False, [])
 
 
+def test_a_pod_goes_when_only_its_conditions_have_changed(cluster, tmp_path):
+    stuck = {"type": "example.com/Gate", "status": "False"}
+    cluster.create(node_json("a"), *(pod_json(name, owner="web", **OURS) for name in ("sound", "stuck")))
+    with evicting(cluster, tmp_path, {"PodLifeTime": {"conditions": [stuck]}}):
+        cluster.bound(2)
+        pod = cluster.call("GET", f"{PODS}/stuck")
+        pod["status"]["conditions"].append(stuck)
+        cluster.call("PUT", f"{PODS}/stuck/status", pod)
+        eventually(lambda: cluster.homes().keys() == {"sound"})
+
+
 def test_devices_that_moves_free_by_a_swap_go_to_the_pending_pod(cluster, tmp_path):
     def asking_for(count, name="", **fields):
         return pod_using(f"of-{count}", name, "resourceClaimTemplateName", **fields)

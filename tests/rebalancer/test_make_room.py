@@ -199,6 +199,13 @@ def test_each_pod_set_of_a_gang_gets_a_domain_of_its_own(members):
     assert {reserved(plan)["decode-0"], reserved(plan)["decode-1"]} in ({"a", "b"}, {"c", "d"})
 
 
+def test_why_offers_each_member_the_moves_that_spare_its_gang_a_preemption():
+    members = [train(f"worker-{index}", priority=5, **gang("job", 2)) for index in range(2)]
+    for member in ("default/worker-0", "default/worker-1"):
+        remedies = ask("why", [*hosts("abc"), *notebooks("ab"), *members], pod=member)["remedies"]
+        assert [len(remedy["moves"]) for remedy in remedies if "moves" in remedy] == [1]
+
+
 def test_why_names_first_the_members_that_change_nodes():
     objects = [*hosts("ab"), *notebooks("aaaaab", **gang("old", 6)), train()]
     change = ask("why", objects, pod="default/train", node="b")["remedies"][-1]["change"]

@@ -157,7 +157,7 @@ def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, 
     remedies = Remedies(world, anew, gang, only, extender_results)
     answer.remedies = remedies.find()
     is_reserved = any(cause.reason == "Reserved" for cause in answer.causes or ())
-    if pod.pending and not is_reserved and (answer.message or answer.preemption or only):
+    if pod.pending and not is_reserved and (answer.message or answer.preemption or only or len(gang) > 1):
         answer.remedies += remedies.moves(gang, served=causes.served)
     return answer
 
