@@ -8,6 +8,7 @@ from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
 from berth.model.errors import BadInput
 from berth.model.selectors import ZONE
+from berth.model.well_known import ARCH, OS
 from tests.support.asking import NOW, ask, engine_with
 from tests.support.device_objects import class_json, gpu_node, running_with, template_json
 from tests.support.objects import (
@@ -73,7 +74,7 @@ def test_empty_nodes_go_first_and_need_no_move():
     objects = [*nodes("old", "a0"), *nodes("small", "a1"), *replicas_json(1, cpu=6, on=["a0"])]
     assert [step["remove"] for step in savings(objects)["steps"]] == [["a1"], ["a0"]]
     answer = savings(objects, max_moves=0)
-    assert (removed(answer), why(answer)) == (["a1"], {"a0": "draining it would take the plan above its 0 moves"})
+    assert (removed(answer), why(answer)) == (["a1"], {"a0": "draining it takes 1 move, and --max-moves leaves 0"})
 
 
 def test_few_moves_go_where_they_save_most():
@@ -103,7 +104,7 @@ def test_headroom_is_a_percentage_or_a_fraction():
     assert [parse_headroom(text) for text in ("", "20%", "20", "0.2", "0.5%")] == [0, 0.2, 0.2, 0.2, 0.005]
 
 
-@pytest.mark.parametrize("text", ["100%", "-1", "lots", "nan"])
+@pytest.mark.parametrize("text", ["100%", "-1", "lots", "nan", "%"])
 def test_a_bad_headroom_is_refused(text):
     with pytest.raises(BadInput, match="such as 10%"):
         savings([], headroom=text)
@@ -145,6 +146,88 @@ def test_it_says_what_holds_a_node(objects, pool, reason):
     answer = savings([*nodes("old", "a0"), *objects], pool)
     assert not answer["steps"]
     assert reason in why(answer)["a0"]
+
+
+def warned(answer, text):
+    return any(text in warning for warning in answer["warnings"])
+
+
+def test_a_pod_keeps_its_operating_system():
+    objects = [node_json("a0", labels={OS: "linux"}), node_json("a1", labels={OS: "windows"}), *web()]
+    answer = ask("savings", [*objects, pod_json("bare", on="a1")])
+    assert "1 node(s) had another operating system" in why(answer)["a0"]
+    groups = [group_json("dear", labels={OS: "linux"}), group_json("windows", price=0.1, labels={OS: "windows"})]
+    member = node_json("a0", labels={OS: "linux", "pool": "dear"})
+    cheap = group_json("linux", price=0.5, labels={OS: "linux"})
+    assert added(ask("savings", [*groups, cheap, member, *web()])) == ["linux"]
+    assert not ask("estimate", [*groups, member, objects[1], *web()], scale_down=True)["scaleDown"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "warning"),
+    [
+        ({ARCH: "arm64"}, "1 pod(s), such as default/web-0, move to another architecture"),
+        ({"karpenter.sh/capacity-type": "spot"}, "1 pod(s), such as default/web-0, move onto spot nodes"),
+    ],
+)
+def test_it_warns_of_moves_to_another_kind_of_node(labels, warning):
+    target = [node_json("a1", labels=labels), pod_json("bare", on="a1"), *web()]
+    assert warned(ask("savings", [node_json("a0", labels={ARCH: "amd64"}), *target]), warning)
+    assert not warned(ask("savings", [node_json("a0", labels=labels), *target]), warning)
+
+
+@pytest.mark.parametrize("labels", [{"type": "virtual-kubelet"}, {"eks.amazonaws.com/compute-type": "fargate"}])
+def test_a_virtual_node_is_not_priced_drained_or_filled(labels):
+    answer = ask("savings", [node_json("a0"), node_json("v", 10_000, labels=labels), *web()], price="cpu=1,memory=0")
+    assert (answer["pricePerHour"]["now"], answer["steps"]) == (4, [])
+    assert "virtual" in why(answer)["v"]
+    assert warned(answer, "leave out 1 virtual node(s)")
+
+
+@pytest.mark.parametrize(("mode", "goes"), [("ReadWriteOnce", []), ("ReadWriteMany", ["a0"])])
+def test_pods_that_share_a_disk_are_not_parted(mode, goes):
+    claim = claim_json("data", "disks", metadata={"annotations": {"pv.kubernetes.io/bind-completed": "yes"}})
+    claim["spec"] |= {"volumeName": "disk", "accessModes": [mode]}
+    volume = resource("v1", "PersistentVolume", "disk", spec={"accessModes": [mode], "capacity": {"storage": "1Gi"}})
+    pods = replicas_json(2, on=["a0", "a0"], volumes=claim_volumes("data"))
+    answer = savings([*nodes("old", "a0"), claim, volume, *pods])
+    assert removed(answer) == goes
+    assert goes or why(answer)["a0"] == "default/web-0 and default/web-1 share the ReadWriteOnce claim default/data"
+
+
+def test_a_pod_whose_queue_is_above_its_quota_is_not_evicted():
+    queue = resource("berth.dev/v1", "Queue", "q", spec={"quota": {"cpu": "1"}, "namespaces": ["default"]})
+    answer = savings([queue, *nodes("old", "a0", "a1"), *replicas_json(2, cpu=1, on=["a0", "a1"])])
+    assert not answer["steps"]
+    assert "quota" in why(answer)["a0"]
+
+
+def test_an_empty_node_waits_for_the_budget_too():
+    leaving = nodes("old", "a1", taints=[taint("karpenter.sh/disrupted")])
+    assert [removed(savings([*nodes("old", "a0"), *leaving], {"budget": most})) for most in "12"] == [[], ["a0"]]
+    only_empty = {"disruption": {"budgets": [{"nodes": "0", "reasons": ["Underutilized"]}]}}
+    assert removed(savings([*nodes("old", "a0", "a1"), *web()], only_empty)) == ["a1"]
+
+
+def test_a_node_that_goes_makes_room_below_the_limit():
+    objects = [*nodes("old", "a0", "a1"), *web(cpu=2)]
+    assert savings(objects, {"limits": {"cpu": "16"}})["pricePerHour"] == savings(objects)["pricePerHour"]
+
+
+def test_no_node_is_bought_for_a_pod_that_leaves_fewer_types_than_min_values():
+    requirements = [{"key": "node.kubernetes.io/instance-type", "operator": "Exists", "minValues": 2}]
+    pool = {"template": {"spec": {"requirements": requirements}}}
+    only_small = {"node.kubernetes.io/instance-type": "small"}
+    assert added(savings([*nodes("old", "a0"), *web()], pool)) == ["small"]
+    assert added(savings([*nodes("old", "a0"), *web(nodeSelector=only_small)], pool)) == []
+
+
+def test_it_warns_of_input_that_makes_its_figures_misleading():
+    assert warned(savings(nodes("old", "a0")), "the input has no pod")
+    outside = savings([node_json("a0"), *web()], price="cpu=0.25,memory=0")
+    assert warned(outside, "1 node(s) for 730 a month, such as a0, stay because they are in no node group")
+    assert warned(savings([*nodes("old", "a0"), *web()], limits={"cpus": "3"}), "the limit of cpus bounds nothing")
+    assert not savings([*nodes("old", "a0"), *web()], limits={"cpu": "30"})["warnings"]
 
 
 def test_an_empty_dir_in_memory_holds_no_node_unless_there_is_one_on_disk():

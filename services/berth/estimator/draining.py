@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from berth.controllers.nodes import cordoned
@@ -20,6 +21,7 @@ from berth.estimator.holds import pods_to_move
 from berth.model.decision import ExtenderResults, Placed
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.well_known import OS
 
 
 class Drained(NamedTuple):
@@ -43,6 +45,13 @@ def drain(cluster: Cluster, node: str, move: Callable[[Pod], Placed | None]) -> 
             return Drained(moves, left[0])
         waiting = left
     return Drained(moves, None)
+
+
+def with_the_os_of(cluster: Cluster, node: str) -> Mask:
+    """A Linux pod seldom selects Linux, so the scheduler would let it onto Windows. A node with no label may be any."""
+    systems = cluster.nodes.topology(OS).ids
+    own = systems[cluster.nodes.rows[node]]
+    return cluster.nodes.all & np.isin(systems, (own, 0)) if own else cluster.nodes.all
 
 
 def remove_node(cluster: Cluster, node: str) -> None:

@@ -12,6 +12,8 @@ from berth.model.draining import TAINT_KEY
 from berth.model.node import Node
 from berth.model.node_pools import DisruptionReason, NodePool
 from berth.model.pod import Pod
+from berth.model.storage import VolumeClaim
+from berth.model.well_known import is_virtual
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -43,6 +45,8 @@ def disruption_reason(*, is_empty: bool) -> DisruptionReason:
 def _holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float) -> Iterator[str]:
     if any(label in node.labels for label in _CONTROL_PLANE):
         yield "it is a control-plane node"
+    if is_virtual(node):
+        yield "it is a virtual node, whose pods are billed one by one"
     if is_leaving(node):
         yield "it is being removed already"
     if node.annotations.get(_SCALE_DOWN_DISABLED) == "true":
@@ -55,6 +59,7 @@ def _holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float)
     for pod in pods:
         if objection := Disruptions(cluster).objection([pod]):
             yield f"{pod.key} may not be evicted: {objection}"
+    yield _shared_disk(pods, cluster)
     if node_pool:
         yield _hold_of_node_pool(node_pool, node, pods, now)
 
@@ -94,6 +99,17 @@ def _why_not_evicted(pod: Pod, cluster: Cluster) -> str:
         return f'{pod.key} has local storage, and lacks {_SAFE_TO_EVICT}: "true"'
     if pod.namespace == "kube-system" and not budgets_of(pod, cluster):
         return f"{pod.key} is a system pod with no PodDisruptionBudget"
+    return ""
+
+
+def _shared_disk(pods: list[Pod], cluster: Cluster) -> str:
+    """The scheduler would let the first to move go anywhere, but it could not start while the other has the disk."""
+    users: dict[str, Pod] = {}
+    for pod in pods:
+        for key in (f"{pod.namespace}/{claim.name}" for claim in pod.claims):
+            claim = cluster.objects(VolumeClaim).get(key)
+            if claim and claim.modes == ("ReadWriteOnce",) and users.setdefault(key, pod) is not pod:
+                return f"{users[key].key} and {pod.key} share the ReadWriteOnce claim {key}"
     return ""
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions
 from berth.estimator.binpack import fullest, utilization
-from berth.estimator.draining import Mover, drain, remove_node
+from berth.estimator.draining import Mover, drain, remove_node, with_the_os_of
 from berth.estimator.extender_verdicts import ExtenderFilters
 from berth.estimator.holds import disruption_reason, pods_to_move, what_holds
 from berth.estimator.pools import Pool
@@ -46,7 +46,7 @@ def drainable(
             node_pool_sizes[node_pool.name], disruption_reason(is_empty=not pods), now
         ):
             continue
-        allowed = ~cluster.nodes.named([node.name, *plan.nodes])
+        allowed = with_the_os_of(cluster, node.name) & ~cluster.nodes.named([node.name, *plan.nodes])
         with cluster.what_if() as trial:
             drained = drain(cluster, node.name, partial(mover.move, allowed=allowed, choose=fullest))
             if drained.stuck:

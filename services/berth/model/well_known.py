@@ -29,6 +29,13 @@ SPOT_LABELS = {
     "node.kubernetes.io/lifecycle": "spot",
 }
 
+# How a node says that it is no machine, and stands for a service that runs pods.
+_VIRTUAL_LABELS = {"type": "virtual-kubelet", "eks.amazonaws.com/compute-type": "fargate"}
+
+
+def is_virtual(node: Node) -> bool:
+    return any(node.labels.get(key) == value for key, value in _VIRTUAL_LABELS.items())
+
 
 def zone_of(node: Node) -> str:
     return node.labels.get(ZONE) or node.labels.get("failure-domain.beta.kubernetes.io/zone", "")

@@ -12,7 +12,7 @@ from berth.model.groups import NodeGroup
 from berth.model.instance_types import INSTANCE_TYPE, InstanceType
 from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY
-from berth.model.well_known import capacity_type_of, instance_type_of, zone_of
+from berth.model.well_known import capacity_type_of, instance_type_of, is_virtual, zone_of
 
 
 class Rates(NamedTuple):
@@ -68,6 +68,8 @@ class Prices:
                 return group.price
         if (price := self.listed(node)) is not None:
             return price
+        if is_virtual(node):  # its size is made up
+            return 0.0
         self._by_rates.add(instance_type_of(node))
         return self._rates.of(node)
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 from berth.engine.placement.options import Options
 from berth.estimator.catalog.prices import Prices, Rates
 from berth.estimator.estimating import extender_filters, groups_from_files
-from berth.estimator.limits import limits_of, remaining
 from berth.estimator.pools import Pool
+from berth.estimator.savings.caveats import about_the_input, about_the_moves
 from berth.estimator.savings.plan import AddedNode, Bounds, Step
 from berth.estimator.savings.planning import plan_savings
 from berth.estimator.survey import survey
@@ -36,15 +35,14 @@ def savings(world: World, request: SavingsRequest) -> SavingsAnswer:
     pricing = Prices(cluster, rates)
     prices = {node.name: pricing.of(node) for node in cluster.nodes}
     world.warnings += pricing.warnings
-    if coming := sum(pool.coming for pool in pools):
-        world.warnings.append(f"{coming} node(s) on their way are in neither the prices nor the plan")
     _make_room_for_pending_pods(world)
     bounds = Bounds(
         max_moves=request.max_moves, headroom=headroom, limits=amounts(request.limits), keep=unmanaged(world, pools)
     )
-    world.warnings += _limits_reached(world, pools, bounds)
+    world.warnings += about_the_input(cluster, pools, bounds, prices)
     with extender_filters(world) as extenders:
         plan = plan_savings(world.engine, pools, prices, world.now, bounds, extenders)
+    world.warnings += about_the_moves(cluster, plan)
     return SavingsAnswer(
         price_per_hour=HourlyPrices(
             now=round(plan.price_now, 6),
@@ -61,7 +59,7 @@ def savings(world: World, request: SavingsRequest) -> SavingsAnswer:
 def parse_headroom(text: str) -> float:
     """A percentage, or a fraction. A bare number from 1 up can only be meant as a percentage."""
     try:
-        number = float(text.removesuffix("%") or 0)
+        number = float(text.removesuffix("%") if text else 0)
     except ValueError:
         number = math.nan
     headroom = number / 100 if text.endswith("%") or number >= 1 else number
@@ -85,15 +83,6 @@ def unmanaged(world: World, pools: list[Pool]) -> dict[str, str]:
         return {}
     members = {member.name for pool in pools for member in pool.members}
     return {name: "it is in no node group or NodePool" for name in world.cluster.nodes.names if name not in members}
-
-
-def _limits_reached(world: World, pools: list[Pool], bounds: Bounds) -> Iterator[str]:
-    limits = limits_of(world.cluster.objects(NodePool).values(), bounds.limits)
-    for limit, left in remaining(limits, list(world.cluster.nodes)).items():
-        taken = [amount for pool in pools if pool.headroom and (amount := limit.taken_by(pool.template))]
-        if taken and min(taken) > left:
-            whose = f"NodePool {limit.node_pool}" if limit.node_pool else "the cluster"
-            yield f"{whose} is at its limit of {limit.resource}, so a node can be replaced only once others have gone"
 
 
 def _step(step: Step) -> SavingsStep:

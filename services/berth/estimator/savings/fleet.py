@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 
 from berth.engine.state.cluster import Cluster
 from berth.estimator.binpack import utilization
-from berth.estimator.holds import is_leaving, what_holds
+from berth.estimator.holds import disruption_reason, is_leaving, what_holds
 from berth.estimator.limits import limits_of, remaining
 from berth.estimator.pools import Pool
 from berth.estimator.savings.plan import Bounds, Step
 from berth.model.node import Node
 from berth.model.node_pools import NODE_POOL, NodePool
+from berth.model.well_known import is_virtual
 
 
 class Fleet:
@@ -24,7 +25,8 @@ class Fleet:
         nodes = sorted(cluster.nodes, key=lambda node: node.name)
         self.prices = {node.name: prices.get(node.name, 0.0) for node in nodes}  # of the nodes that are left
         self.pools = [pool for pool in pools if pool.price and not pool.group.failure and bounds.add_nodes]
-        self.closed = bounds.closed | {node.name for node in nodes if not node.ready or is_leaving(node)}
+        disrupted = [node for node in nodes if not node.ready or is_leaving(node)]
+        self.closed = bounds.closed | {node.name for node in (*disrupted, *filter(is_virtual, nodes))}
         self.steps: list[Step] = []
         self.received: Counter[str] = Counter()  # pods, by node. No pod moves twice, so these nodes stay.
         self.added: dict[str, Pool] = {}
@@ -34,7 +36,7 @@ class Fleet:
         self._growth: Counter[Pool] = Counter()
         self._node_pool_of = {node.name: name for node in nodes if (name := node.labels.get(NODE_POOL))}
         self._node_pool_sizes = Counter(self._node_pool_of.values())
-        self._disrupted = Counter(node.labels.get(NODE_POOL) for node in nodes if not node.ready or is_leaving(node))
+        self._disrupted = Counter(node.labels.get(NODE_POOL) for node in disrupted)
         booting = {name for pool in pools for name in pool.booting}
         self.holds = {node.name: why for node in nodes if (why := self._hold(node, node.name in booting))}
         self._hold_minimum_sizes(pools)
@@ -65,19 +67,21 @@ class Fleet:
                 return f"its replacement would be above the limit of {limit.resource}"
         return ""
 
-    def most_at_once(self, node: str) -> float:
+    def most_at_once(self, node: str, *, is_empty: bool = False) -> float:
         """How many nodes of this one's NodePool a step may drain."""
         node_pool = self._node_pool(node)
         if node_pool is None:
             return float("inf")
-        allowed = node_pool.allowed_disruptions(self._node_pool_sizes[node_pool.name], "Underutilized", self._now)
-        return allowed - self._disrupted[node_pool.name]
+        size, reason = self._node_pool_sizes[node_pool.name], disruption_reason(is_empty=is_empty)
+        return node_pool.allowed_disruptions(size, reason, self._now) - self._disrupted[node_pool.name]
 
-    def budget_allows(self, nodes: Sequence[str]) -> bool:
+    def budget_allows(self, nodes: Sequence[str], *, are_empty: bool) -> bool:
         """Whether one step may drain them all."""
         node_pools = list(map(self._node_pool_of.get, nodes))
         samples = dict(zip(node_pools, nodes, strict=True))
-        return all(node_pools.count(name) <= self.most_at_once(node) for name, node in samples.items())
+        return all(
+            node_pools.count(name) <= self.most_at_once(node, is_empty=are_empty) for name, node in samples.items()
+        )
 
     def new_names(self, count: int) -> list[str]:
         names = (f"new-{number}" for number in itertools.count(len(self.added)))
@@ -93,7 +97,9 @@ class Fleet:
             self._count(pool.template, 1)
         for name in step.remove:
             del self.prices[name]
-            self._count(self._at_first[name], -1)
+            self._count(node := self._at_first[name], -1)
+            if not node.ready:
+                self._disrupted[node.labels.get(NODE_POOL)] -= 1
             if name in self._pool_of:
                 self._growth[self._pool_of[name]] -= 1
 

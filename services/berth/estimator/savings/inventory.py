@@ -7,6 +7,7 @@ a pool. Items that the same places suit are of one *class*.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,14 @@ from berth.engine.arrays import Floats, Ids, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.plugin import PluginFailed
 from berth.engine.state.ephemeral_claims import renew_ephemeral_claims
+from berth.estimator.catalog.min_values import unmet
+from berth.estimator.draining import with_the_os_of
 from berth.estimator.holds import pods_to_move
 from berth.estimator.offers import probe_name
 from berth.estimator.savings.crowding import Crowding, Marks
 from berth.estimator.savings.dependents import Dependents
 from berth.estimator.savings.fleet import Fleet
+from berth.model.node_pools import NodePool
 from berth.model.pod import CPU, MEMORY, PODS, Pod
 from berth.model.selectors import HOSTNAME, ZONE
 
@@ -37,6 +41,14 @@ class Inventory:
         self.nodes, self.pools = list(fleet.prices), fleet.pools
         self.place_of = {name: place for place, name in enumerate(self.nodes)}
         self.place_of_pool = {pool: place for place, pool in enumerate(self.pools, len(self.nodes))}
+        self._with_min_values = [
+            (
+                node_pool,
+                np.array([place for pool, place in self.place_of_pool.items() if pool.node_pool is node_pool], int),
+            )
+            for node_pool in cluster.objects(NodePool).values()
+            if node_pool.min_values
+        ]
         by_node = {node: list(_items(pods_to_move(cluster, node), dependents)) for node in fleet.removable()}
         self.items = [item for items in by_node.values() for item in items]
         self.sources: Ids = np.array([self.place_of[node] for node, items in by_node.items() for _ in items], np.int32)
@@ -79,17 +91,26 @@ class Inventory:
     def _by_filters(self, engine: Engine, now: float) -> Classes:
         """A pod may also stay where it is, whatever the filters say."""
         by_key: dict[Hashable, Mask] = {}
+        same_os = cache(lambda source: with_the_os_of(self._cluster, self.nodes[source])[self._rows])
         classes, of_item = _Interned(len(self._rows)), []
         for item, source in zip(self.items, self.sources.tolist(), strict=True):
-            masks = []
+            masks = [same_os(source)]
             for pod in map(_without_rules_about_pods, item):
                 if (key := engine.equivalence_key(pod)) not in by_key:
-                    by_key[key] = _suitable_when_empty(engine, pod, now)[self._rows]
+                    by_key[key] = self._with_enough_choice(pod, _suitable_when_empty(engine, pod, now)[self._rows])
                 masks.append(by_key[key])
             suits = np.logical_and.reduce(masks)
             suits[source] = True
             of_item.append(classes.id_of(suits))
         return classes.of(of_item)
+
+    def _with_enough_choice(self, pod: Pod, suits: Mask) -> Mask:
+        """Without the offerings of each NodePool that has fewer for the pod than its `minValues`."""
+        for node_pool, places in self._with_min_values:
+            holds_it = suits[places] & (self.free_when_new[places - len(self.nodes)] >= self._size([pod])).all(axis=1)
+            if unmet(node_pool.min_values, [self.pools[place] for place in places[holds_it] - len(self.nodes)]):
+                suits[places] = False
+        return suits
 
     def _narrowed(self, ties: Sequence[frozenset[str]]) -> Classes:
         """Each item keeps to the domain that it is in, for each of its topology keys."""

@@ -83,7 +83,7 @@ class Ordering:
                 return None
             proposal = self._proposal_for([*proposal.remove, helper])
         proposal = self._smallest_part(proposal)
-        within_budget = not proposal.moves or self._fleet.budget_allows(proposal.remove)
+        within_budget = self._fleet.budget_allows(proposal.remove, are_empty=not proposal.moves)
         return proposal if within_budget and proposal.moves <= self._moves_left else None
 
     def _proposal_for(self, remove: list[str]) -> Proposal:

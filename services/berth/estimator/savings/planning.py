@@ -30,7 +30,7 @@ from berth.estimator.savings.ordering import Ordering, saving_of
 from berth.estimator.savings.plan import LEAST_SAVING, AddedNode, Bounds, SavingsPlan
 from berth.estimator.savings.relaxation import relax
 from berth.estimator.savings.stepping import Refusal, Stepper
-from berth.estimator.savings.stock import Stock
+from berth.estimator.savings.stock import Stock, of_any_plan, worth_buying
 
 # The earlier styles disturb less, so a later one must be clearly cheaper to win.
 _STYLES = (
@@ -63,7 +63,7 @@ def plan_savings(
     mover, dependents = Mover(engine, now, extenders), Dependents(engine, now)
     fleet = Fleet(cluster, pools, prices, now, bounds)
     inventory = Inventory(engine, fleet, dependents, now)
-    stock = Stock.of(inventory, fleet, set(fleet.removable()))
+    stock = Stock.of(inventory, fleet, set(fleet.removable()), of_any_plan(inventory))
     price_now, lower_bound = fleet.price, relax(stock, stock.classes(inventory.by_filters)).price
 
     def planned(fleet: Fleet) -> tuple[Fleet, dict[str, str]]:
@@ -94,15 +94,14 @@ class _Planner:
             self._follow(layout)
         reasons = self._drain_singly() | fleet.holds
         for node, pods in fleet.received.items():
-            reasons.setdefault(node, f"it takes {pods} pod{'s' * (pods != 1)} from nodes that go")
+            reasons.setdefault(node, f"it takes {_count(pods, 'pod')} from nodes that go")
         return {node: reasons[node] for node in fleet.prices if node not in fleet.added}
 
     def _best_layout(self) -> Layout | None:
         """None if no layout saves anything."""
         fleet, inventory = self._fleet, self._inventory
-        stock = Stock.of(
-            inventory, fleet, {node for node in fleet.removable() if self._refusals[node] < _MOST_REFUSALS}
-        )
+        removable = {node for node in fleet.removable() if self._refusals[node] < _MOST_REFUSALS}
+        stock = Stock.of(inventory, fleet, removable, worth_buying(inventory, fleet))
         bound = relax(stock, stock.classes(inventory.by_filters)).price
         if fleet.price <= bound + LEAST_SAVING:
             return None
@@ -148,8 +147,12 @@ class _Planner:
 
     def _drain(self, node: str, moves: int) -> str:
         if moves > self._fleet.moves_left:
-            return f"draining it would take the plan above its {self._fleet.bounds.max_moves} moves"
-        if moves and not self._fleet.budget_allows([node]):
+            return f"draining it takes {_count(moves, 'move')}, and --max-moves leaves {self._fleet.moves_left}"
+        if not self._fleet.budget_allows([node], are_empty=not moves):
             return "nodes that are leaving or not ready use up its NodePool's disruption budget"
         step = self._stepper.take([node], [], {}, ())
         return step.why if isinstance(step, Refusal) else ""
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -10,7 +10,7 @@ from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
 from berth.estimator.binpack import fullest
-from berth.estimator.draining import Mover, drain, remove_node
+from berth.estimator.draining import Mover, drain, remove_node, with_the_os_of
 from berth.estimator.savings.dependents import Dependents
 from berth.estimator.savings.fleet import Fleet
 from berth.estimator.savings.plan import AddedNode, Move, Step
@@ -18,7 +18,9 @@ from berth.model.decision import Placed
 from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY, Pod
 
-_CLOSED = "node(s) were to be drained or not ready"
+_DRAINED = "node(s) were being drained"
+_CLOSED = "node(s) were leaving, not ready or virtual"
+_OTHER_OS = "node(s) had another operating system"
 _NO_HEADROOM = "node(s) would be left with less than the headroom"
 
 
@@ -56,11 +58,12 @@ class Stepper:
         for name, pool, _ in add:
             pool.join(cluster, name)
         sources = {name: cluster.objects(Node)[name] for name in remove}
-        allowed = ~cluster.nodes.named([*remove, *avoided, *self._fleet.closed])
+        staying, usable = ~cluster.nodes.named([*remove, *avoided]), ~cluster.nodes.named(self._fleet.closed)
         for name in remove:
-            moved, stuck = drain(cluster, name, partial(self._move, allowed=allowed, hints=hints))
+            alike = with_the_os_of(cluster, name)
+            moved, stuck = drain(cluster, name, partial(self._move, allowed=staying & usable & alike, hints=hints))
             if stuck:
-                among = {_CLOSED: allowed, _NO_HEADROOM: self._with_headroom(stuck)}
+                among = {_DRAINED: staying, _CLOSED: usable, _OTHER_OS: alike, _NO_HEADROOM: self._with_headroom(stuck)}
                 return Refusal(name, f"no other node takes {stuck.key}: {self._mover.why_not(stuck, among)}")
             moves += [Move(pod, name, placed.node, placed.allocations) for pod, placed in moved]
         for name in remove:

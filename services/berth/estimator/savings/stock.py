@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,8 +29,8 @@ class Stock:
     moves: Ids  # by item
 
     @classmethod
-    def of(cls, inventory: Inventory, fleet: Fleet, removable: set[str]) -> Stock:
-        nodes, pools = list(fleet.prices), _worth_buying(inventory, fleet)
+    def of(cls, inventory: Inventory, fleet: Fleet, removable: set[str], pools: list[Pool]) -> Stock:
+        nodes = list(fleet.prices)
         places = [
             inventory.place_of_pool[fleet.added[name]] if name in fleet.added else inventory.place_of[name]
             for name in nodes
@@ -66,19 +67,36 @@ class Stock:
         return sums
 
 
-def _worth_buying(inventory: Inventory, fleet: Fleet) -> list[Pool]:
+def worth_buying(inventory: Inventory, fleet: Fleet) -> list[Pool]:
+    """The pools for a layout: those that may grow now."""
+    ample = min(len(inventory.items), len(inventory.nodes))
+    return _undominated(
+        inventory,
+        [pool for pool in fleet.pools if fleet.may_add(pool)],
+        np.vstack([inventory.within_zones.suits, inventory.within_ties.suits]),
+        can_run_out=lambda pool: fleet.may_add(pool) < ample,
+    )
+
+
+def of_any_plan(inventory: Inventory) -> list[Pool]:
+    """The pools for the bound. A limit excludes none, since a node that goes makes room below it."""
+    pools = [pool for pool in inventory.pools if pool.headroom]
+    return _undominated(inventory, pools, inventory.by_filters.suits, can_run_out=lambda _: False)
+
+
+def _undominated(
+    inventory: Inventory, pools: list[Pool], suits: Mask, can_run_out: Callable[[Pool], bool]
+) -> list[Pool]:
     """Without those that suit no pod, or the same pods as another that has no less of anything and costs no more."""
-    ample = len(inventory.items)  # a pool that can run out makes no other needless
     chosen: list[Pool] = []
-    rivals: dict[tuple[int, bytes, bytes], list[Floats]] = {}
-    for pool in sorted(fleet.pools, key=lambda pool: (pool.price, pool.name)):
+    rivals: dict[tuple[int, bytes], Floats] = {}  # pool x resource
+    for pool in sorted(pools, key=lambda pool: (pool.price, pool.name)):
         place = inventory.place_of_pool[pool]
-        suits, free = inventory.within_zones.suits[:, place], inventory.free_when_new[place - len(inventory.nodes)]
-        wider = inventory.within_ties.suits[:, place]
-        cheaper = rivals.setdefault((pool.weight, suits.tobytes(), wider.tobytes()), [])
-        if not (fleet.may_add(pool) and wider.any()) or any((other >= free).all() for other in cheaper):
-            continue
-        chosen.append(pool)
-        if fleet.may_add(pool) >= min(ample, len(inventory.nodes)):
-            cheaper.append(free)
+        suited, free = suits[:, place], inventory.free_when_new[place - len(inventory.nodes)]
+        kind = pool.weight, suited.tobytes()
+        cheaper = rivals.get(kind, inventory.free_when_new[:0])
+        if suited.any() and not (cheaper >= free).all(axis=1).any():
+            chosen.append(pool)
+            if not can_run_out(pool):
+                rivals[kind] = np.vstack([cheaper, free])
     return chosen
