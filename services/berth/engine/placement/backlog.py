@@ -14,6 +14,7 @@ Each parent keeps a heap of its children. Only the queues whose use or next pod 
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from heapq import heapify, heappop, heappush, heapreplace
@@ -128,6 +129,12 @@ class Backlog:
         if totals is not self._totals:
             self._totals = totals
             moved.update(self._lines)
+        if len(moved) == 1:  # as after each pod
+            line = self._lines.get(moved.pop())
+            while line and line.parent:
+                self._rank(line, line.parent)
+                line = line.parent
+            return
         lines: dict[_Line | None, None] = {self._lines.get(account): None for account in moved}
         moved.clear()
         while lines:  # level by level, so that a parent is ranked once for all its children
@@ -174,9 +181,11 @@ def _share_beyond_guarantee(account: Account, totals: Mapping[str, int]) -> floa
     A queue that is guaranteed GPUs uses CPUs too. Of those it borrows the same fraction as of its GPUs.
     """
     used, guaranteed = account.used, account.guaranteed
-    largest, fraction = 0.0, 1.0
-    if guaranteed:
-        fraction = 1 - min((guaranteed[name] / used[name] for name in guaranteed if used[name]), default=0.0)
+    least_covered = math.inf
+    for resource in guaranteed:
+        if used[resource] and (covered := guaranteed[resource] / used[resource]) < least_covered:
+            least_covered = covered
+    largest, fraction = 0.0, 1.0 if least_covered == math.inf else 1 - least_covered
     for resource, amount in used.items():
         borrowed = amount - guaranteed[resource] if resource in guaranteed else amount * fraction
         if resource in totals and (share := borrowed / totals[resource]) > largest:

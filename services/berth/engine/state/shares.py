@@ -7,7 +7,7 @@ the tree. The next reader builds it anew and charges all the placed pods again, 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from berth.engine.state.device_shares import DeviceShares
@@ -263,13 +263,18 @@ class Shares:
     def has_quota(self, pod: Pod) -> bool:
         return bool(self.queues and self.account_of(pod).with_quota)
 
-    def excesses(self, pod: Pod) -> Iterator[Excess]:
+    def excesses(self, pod: Pod) -> list[Excess]:
         """The nearest queue's first."""
-        for account in self.account_of(pod).with_quota:
-            asked = self.asked(pod, account)
-            for resource, most in account.quota.items():
-                if resource in asked and account.used[resource] + asked[resource] > most:
-                    yield Excess(account, resource, asked[resource])
+        return self._excesses(pod, self.account_of(pod))
+
+    def _excesses(self, pod: Pod, leaf: Account) -> list[Excess]:
+        excesses, size = [], None if pod.resource_claims else self.asked(pod)
+        for account in leaf.with_quota:
+            asked, quota = size or self.asked(pod, account), account.quota
+            for resource in quota:
+                if resource in asked and account.used[resource] + asked[resource] > quota[resource]:
+                    excesses.append(Excess(account, resource, asked[resource]))
+        return excesses
 
     def objection(self, pod: Pod, beside: Sequence[Pod] = ()) -> str:
         """Why the pod's queue holds it back, if it does. `beside` are pods that count as if they were placed."""
@@ -279,9 +284,9 @@ class Shares:
         for other in beside:
             self.charge(other, 1)
         objection = ""
-        for excess in self.excesses(pod):
+        if excesses := self._excesses(pod, leaf):
+            excess = excesses[0]
             objection = f"{self._in_use(excess, leaf)}, and the pod asks for {spell(excess.resource, excess.asked)}"
-            break
         for other in beside:
             self.charge(other, -1)
         return objection
