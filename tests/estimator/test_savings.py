@@ -7,7 +7,7 @@ from berth.estimator.savings.planning import plan_savings
 from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
 from berth.model.errors import BadInput
-from berth.model.selectors import ZONE
+from berth.model.selectors import HOSTNAME, ZONE
 from berth.model.well_known import ARCH, OS
 from tests.support.asking import NOW, ask, engine_with
 from tests.support.device_objects import class_json, gpu_node, running_with, template_json
@@ -319,6 +319,26 @@ def test_pods_with_devices_move_only_to_free_devices():
     answer = ask("savings", objects)
     targets = [move["to"] for step in answer["steps"] for move in step["moves"]]
     assert (answer["pricePerHour"]["planned"], len(targets), len(set(targets))) == (9.0, 2, 2)
+
+
+def test_pods_with_devices_get_as_many_cheaper_nodes_as_their_devices_need():
+    objects = [class_json(), template_json("one"), group_json("eight", price=8.0), group_json("one", price=1.0)]
+    objects += [
+        *gpu_node("a0", 8, zone="a", labels={"pool": "eight"}),
+        *gpu_node("a1", 1, zone="a", labels={"pool": "one"}),
+    ]
+    for number, (node, device) in enumerate([("a0", "gpu-0"), ("a0", "gpu-1"), ("a0", "gpu-2"), ("a1", "gpu-0")]):
+        objects += running_with(f"train-{number}", node, device, owner="train")
+    answer = ask("savings", objects)
+    assert (added(answer), removed(answer)) == (["one"] * 3, ["a0"])
+    assert answer["pricePerHour"] == {"now": 9, "consolidated": 8, "planned": 4, "lowerBound": 4}
+
+
+def test_a_spread_over_hosts_gets_no_more_than_its_skew_on_a_new_node():
+    pods = replicas_json(4, on=["a0", "a1"] * 2, topologySpreadConstraints=[spread(key=HOSTNAME)])
+    answer = savings(objects := [*nodes("old", "a0", "a1"), *pods])
+    assert added(answer) == ["small"] * 4
+    Replay(CATALOGUE, objects).check(answer)
 
 
 def test_the_text_has_the_prices_first_and_the_held_nodes_before_those_that_take_pods():

@@ -13,7 +13,6 @@ import numpy as np
 from berth.engine.arrays import Floats
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.indexes import SelectorIndex
-from berth.engine.state.pod_counts import PodQuery
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, PodSelector
 
@@ -25,7 +24,6 @@ class Marks(NamedTuple):
 
 class Crowding:
     def __init__(self, cluster: Cluster, pods: Iterable[Pod]) -> None:
-        self._cluster = cluster
         self._ids: dict[Hashable, int] = {}
         self._weights: list[float] = []  # by rule: 1 over the most pods that it lets onto a node
         self._counting: SelectorIndex[int] = SelectorIndex(cluster.namespace_labels)
@@ -65,8 +63,8 @@ class Crowding:
 
     def _rules_of(self, pod: Pod) -> list[int]:
         shape = pod.shape
-        rules = [self._rule(term.pods, 0) for term in shape.anti_affinity if term.topology_key == HOSTNAME]
-        for rule in shape.spread:
+        rules = [self._rule(term.pods, 1) for term in shape.anti_affinity if term.topology_key == HOSTNAME]
+        for rule in shape.spread:  # the node that is drained is an empty domain, so the skew is a node's own count
             if rule.hard and rule.topology_key == HOSTNAME:
                 rules.append(self._rule(PodSelector(rule.selector, (pod.namespace,)), rule.max_skew))
         return rules + self._ports_of(pod)
@@ -74,12 +72,11 @@ class Crowding:
     def _ports_of(self, pod: Pod) -> list[int]:
         return [self._id((port.protocol, port.port), 1) for port in pod.shape.host_ports]
 
-    def _rule(self, selector: PodSelector, max_skew: int) -> int:
-        """A spread lets as many pods onto a node as the fullest has now. Anti-affinity has a skew of 0."""
-        if (selector, max_skew) not in self._ids:
-            counts = self._cluster.pod_counts.selector_count(PodQuery((selector,))).by_node.values() if max_skew else ()
-            self._counting.add(selector, self._id((selector, max_skew), max(1, max_skew, *counts)))
-        return self._ids[selector, max_skew]
+    def _rule(self, selector: PodSelector, most_on_a_node: int) -> int:
+        rule = selector, most_on_a_node
+        if rule not in self._ids:
+            self._counting.add(selector, self._id(rule, most_on_a_node))
+        return self._ids[rule]
 
     def _id(self, rule: Hashable, most_on_a_node: int) -> int:
         if rule not in self._ids:

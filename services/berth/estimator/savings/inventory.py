@@ -23,6 +23,7 @@ from berth.estimator.holds import pods_to_move
 from berth.estimator.offers import probe_name
 from berth.estimator.savings.crowding import Crowding, Marks
 from berth.estimator.savings.dependents import Dependents
+from berth.estimator.savings.devices import DeviceCounts
 from berth.estimator.savings.fleet import Fleet
 from berth.model.node_pools import NodePool
 from berth.model.pod import CPU, MEMORY, PODS, Pod
@@ -57,8 +58,10 @@ class Inventory:
         self.marks = [self.crowding.marks(item) for item in self.items]
         offered = {resource for node in cluster.nodes for resource in node.allocatable}
         requested = {resource for item in self.items for pod in item for resource, _ in pod.demand.requests}
-        self.resources = [PODS, *sorted(offered & requested - {PODS})]
-        self.sizes: Floats = np.array([self._size(item) for item in self.items], float).reshape(-1, len(self.resources))
+        self._resources = [PODS, *sorted(offered & requested - {PODS})]
+        self._devices = DeviceCounts(cluster, (pod for item in self.items for pod in item), offered)
+        columns = len(self._resources) + len(self._devices.classes)
+        self.sizes: Floats = np.array([self._size(item) for item in self.items], float).reshape(-1, columns)
         names = [*self.nodes, *map(probe_name, self.pools)]
         with cluster.what_if():
             for pool in self.pools:
@@ -74,19 +77,20 @@ class Inventory:
     def free(self, nodes: Sequence[str]) -> Floats:
         """Node x resource: what they have to spare now, beyond the headroom. It may be below 0."""
         rows = [self._cluster.nodes.rows[name] for name in nodes]
-        free = np.zeros((len(rows), len(self.resources)))
-        for column, resource in enumerate(self.resources):
+        free = np.zeros((len(rows), len(self._resources)))
+        for column, resource in enumerate(self._resources):
             allocatable, used = self._cluster.usage.of(resource)
             usable = 1 - self._headroom if resource in (CPU, MEMORY) else 1
             free[:, column] = usable * allocatable[rows] - used[rows]
-        return free
+        return np.hstack([free, self._devices.free(nodes)])
 
     def marks_on(self, node: str) -> list[Marks | None]:
         residents = self._cluster.residents_on(node)
         return [marks for resident in residents if (marks := self.crowding.marks_of(resident.pod))]
 
     def _size(self, item: list[Pod]) -> list[int]:
-        return [len(item), *(sum(pod.demand.of(resource) for pod in item) for resource in self.resources[1:])]
+        requests = (sum(pod.demand.of(resource) for pod in item) for resource in self._resources[1:])
+        return [len(item), *requests, *self._devices.of(item)]
 
     def _by_filters(self, engine: Engine, now: float) -> Classes:
         """A pod may also stay where it is, whatever the filters say."""
