@@ -166,7 +166,8 @@ class RunningPod:
             if self._passes(liveness, address):
                 alive_at = time.monotonic()
             else:
-                assert inspect(self._name)["State"]["Running"], "it has exited"
+                state = inspect(self._name)["State"]
+                assert state["Running"], f"it has exited: {state}"
                 assert time.monotonic() < alive_at + liveness["periodSeconds"] * liveness["failureThreshold"], (
                     "it hangs"
                 )

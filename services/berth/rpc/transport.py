@@ -84,14 +84,22 @@ def _read(path: Path) -> bytes:
 def _server_credentials(folder: Path, mutual: bool) -> grpc.ServerCredentials:
     """Credentials that follow the files, so that a renewed certificate needs no restart."""
 
-    def load() -> grpc.ServerCertificateConfiguration:
-        authority = _read(folder / "ca.crt") if mutual else None
-        return grpc.ssl_server_certificate_configuration([read_key_pair(folder)], authority)
+    def read() -> tuple[list[tuple[bytes, bytes]], bytes | None]:
+        return [read_key_pair(folder)], _read(folder / "ca.crt") if mutual else None
 
-    def reload() -> Any:
+    current = read()
+
+    def renewed() -> Any:
+        """gRPC asks before each handshake. Taking a configuration while other handshakes begin can crash it."""
+        nonlocal current
         try:
-            return load()
+            latest = read()
         except BadInput:
             return None  # caught in the middle of a renewal: keep the certificate that we have
+        if latest == current:
+            return None
+        current = latest
+        return grpc.ssl_server_certificate_configuration(*latest)
 
-    return grpc.dynamic_ssl_server_credentials(load(), reload, require_client_authentication=mutual)
+    first = grpc.ssl_server_certificate_configuration(*current)
+    return grpc.dynamic_ssl_server_credentials(first, renewed, require_client_authentication=mutual)
