@@ -85,7 +85,8 @@ def test_objects_are_valid():
         if yaml.safe_load(block)["apiVersion"] == "berth.dev/v1"
     ]
     given = assemble(read(*(obj.encode() for obj in objects)))
-    assert (len(given.objects), given.warnings) == (3, [])
+    assert objects
+    assert (len(given.objects), given.warnings) == (len(list(yaml.safe_load_all("---\n".join(objects)))), [])
 
 
 def anchors(page):
