@@ -4,7 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from berth.model.failed_members import kept_place
+from berth.model.resource_claims import ResourceClaim
 from tests.support.asking import NOW, ask, engine_with, homes, placed, plan
+from tests.support.device_objects import class_json, gpu_node, resource_claim_json, running_with, template_json, using
 from tests.support.objects import gang, node, node_json, parse, pod, pod_json, replicas, replicas_json, resource
 
 
@@ -95,7 +97,7 @@ def test_why_says_for_whom_the_place_is_kept():
 
 def test_the_replacement_takes_the_kept_place_though_another_scores_better():
     running, failed, new = replicas(3, cpu=4, on="ab", **gang("g", 2))
-    place = kept_place(replace(failed, phase="Failed"), NOW)
+    place = kept_place(replace(failed, phase="Failed"), NOW, {})
     engine = engine_with(*map(node, "ab"), node("roomy", 64), running, place)
     assert placed(plan(engine, [new])) == {"web-2": "b"}
     assert not engine.cluster.reservations
@@ -106,4 +108,31 @@ def test_the_replacement_takes_the_kept_place_though_another_scores_better():
 )
 def test_no_place_is_kept_for_a_member_that_will_not_be_back(change):
     [member] = replicas(1, on="a", **gang("g", 2))
-    assert kept_place(replace(member, **{"phase": "Failed", **change}), NOW) is None
+    assert kept_place(replace(member, **{"phase": "Failed", **change}), NOW, {}) is None
+
+
+def test_a_kept_place_holds_the_devices_after_their_claim_has_gone():
+    fields = {"owner": "job", **gang("g", 2)}
+    running = [*running_with("first", "a", "gpu-0", **fields), *running_with("second", "b", "gpu-0", **fields)]
+    objects = [class_json(), template_json("one"), *gpu_node("a", 1), *gpu_node("b", 1), *running]
+    engine = engine_with(*map(parse, objects))
+    failed = replace(engine.cluster.residents["default/second"].pod, phase="Failed")
+    engine.cluster.load([kept_place(failed, NOW, engine.cluster.objects(ResourceClaim)), failed])
+    engine.cluster.delete(ResourceClaim, "default/second-gpu-x")
+
+    def claiming(name, **fields):
+        engine.cluster.apply(parse(resource_claim_json(name)))
+        return pod(name, **using(name), **fields)
+
+    assert not placed(plan(engine, [claiming("rival")]))
+    assert placed(plan(engine, [claiming("third", **fields)])) == {"third": "b"}
+
+
+def test_backfill_lifts_few_of_a_large_gangs_reservations(monkeypatch):
+    nodes = [node(f"n{i}", labels={"last": str(i == 99)}) for i in range(100)]
+    engine = engine_with(*nodes, pod("blocker", 4, on="n0", priority=5))
+    plan(engine, replicas(100, cpu=4, priority=5, **gang("g", 100)))
+    lifted, delete = [], engine.cluster.delete
+    monkeypatch.setattr(engine.cluster, "delete", lambda kind, key: (lifted.append(key), delete(kind, key)))
+    assert len(placed(plan(engine, [*replicas(5, "small", cpu=3), pod("choosy", nodeSelector={"last": "True"})]))) == 6
+    assert (len(lifted), len(engine.cluster.reservations)) == (6, 100)

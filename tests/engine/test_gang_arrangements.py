@@ -162,6 +162,21 @@ def test_a_search_that_runs_out_of_steps_says_so(monkeypatch):
     assert plan(engine_with(*nodes), pods)["p0"].message.endswith("arrangement of its members was cut short.")
 
 
+@pytest.mark.parametrize(("nodes", "fits"), [(59, False), (60, True)])
+def test_two_sizes_that_cannot_share_a_node_are_counted_without_a_search(nodes, fits):
+    pods = [*replicas(40, "large", cpu=40, **gang("g", 80)), *replicas(40, "small", cpu=30, **gang("g", 80))]
+    decisions = plan(engine_with(*(node(f"n{i}", f"{64000 + i}m") for i in range(nodes))), pods)
+    assert bool(placed(decisions)) is fits
+    assert fits or decisions["large-0"].message.endswith("of the 80 members that it needs fit.")
+
+
+def test_sizes_that_are_counted_together_rule_out_no_rack_that_fits():
+    sizes = range(1000, 1150)
+    nodes = [node(f"{rack}{cpu}", f"{cpu - (rack == 'a')}m", labels={"rack": rack}) for rack in "ab" for cpu in sizes]
+    pods = [pod(f"p{cpu}", f"{cpu}m", **gang("g", len(sizes), "rack")) for cpu in sizes]
+    assert placed(plan(engine_with(*nodes), pods)) == {f"p{cpu}": f"b{cpu}" for cpu in sizes}
+
+
 def test_a_gang_that_cannot_have_all_its_members_keeps_its_leader():
     pods = [*replicas(5, cpu=2, **gang("g", 2)), pod("leader", 1, **gang("g", 2))]
     assert sorted(placed(plan(engine_with(node("a")), pods))) == ["leader", "web-0"]

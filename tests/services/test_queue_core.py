@@ -238,7 +238,7 @@ def test_a_pod_that_no_worker_asks_for_is_trouble_except_in_a_shadow(queue, shad
 
 def test_a_failed_members_place_lapses_with_the_rest_of_its_gang(queue):
     running, failed = replicas(2, on="aa", **gang("g", 2))
-    place = kept_place(replace(failed, phase="Failed"), queue.now)
+    place = kept_place(replace(failed, phase="Failed"), queue.now, {})
     queue.put(node("a"), running, failed, place, replace(failed, phase="Failed"))
     assert queue.core.lapsed_reservations() == []
     queue.put(replace(running, terminating=True))

@@ -53,9 +53,8 @@ class World:
             (self.written_pending if pod.pending else others).append(pod)
         self.pending = self.written_pending + given.made
         self.cluster.load_pods(others)
-        self.cluster.load(
-            place for place in kept_places(others, self.now) if place.key not in self.cluster.reservations
-        )
+        places = kept_places(others, self.now, self.cluster.objects(ResourceClaim))
+        self.cluster.load(place for place in places if place.key not in self.cluster.reservations)
         self.warnings = [*self.engine.profiles.warnings, *given.warnings, *adoption.failures.values()]
         self.warnings += [
             f"plugin {plugin} defines no adopt, so it counts nothing for other schedulers' pods, such as {key}"

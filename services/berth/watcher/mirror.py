@@ -97,7 +97,7 @@ class Mirror:
 
     def _keep_place_if_failed(self, member: Pod) -> None:
         """It is logged ahead of the failure, so that no worker ever sees the place free."""
-        if place := kept_place(member, self._clock()):
+        if place := kept_place(member, self._clock(), self.known.of(ResourceClaim)):
             self._unwritten.append(("put", kind_name(place), place.name, put(place), "", int(ClusterEvent.ARRIVALS)))
             _PLACES_KEPT.inc()
 

@@ -6,8 +6,10 @@ member fits is still for `Placer.place` to say.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,41 +17,43 @@ from numpy.typing import NDArray
 from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.displaceable import free_capacity, requests_checked
 from berth.engine.placement.gang_members import Members
 from berth.engine.placement.placer import Placer
-from berth.engine.state.cluster import Cluster, Tracker
+from berth.engine.state.cluster import Cluster
 from berth.engine.state.indexes import selects
-from berth.engine.state.usage import StaleRows
-from berth.model.pod import PODS, Pod
+from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME
 
 Indexes = NDArray[np.intp]
 
 _PLENTY = 1e6  # of members on one node
-_TABLES_KEPT = 8
+_MOST_SIZES = 64
+
+
+class Size(NamedTuple):
+    needs: Floats  # of each resource
+    ceiling: Floats  # the most that each node may get, whatever it has free
 
 
 class Capacity:
-    """It has a line for each *size*: members with one shape and the same requests, whatever else sets them apart."""
+    """It has a line for each *size*: members with one shape and the same requests, whatever else sets them apart.
+
+    Unless it `is_exact`, some lines stand for several sizes, and have the least that any of those requests.
+    """
 
     def __init__(self, members: Members, placer: Placer, displaced: VictimPolicy | None) -> None:
         """With `displaced`, what those pods use and all that is reserved counts as free."""
         cluster = placer.cluster
-        by_size: dict[Hashable, list[Pod]] = {}  # one of each kind
-        for pod in (kind.sample for kind in members.kinds):
-            by_size.setdefault((pod.shape, pod.demand, pod.gang, placer.profiles.of(pod)), []).append(pod)
-        sizes = list(by_size.values())
+        sizes = _by_size([kind.sample for kind in members.kinds], placer)
+        self.is_exact = all(pod.demand == samples[0].demand for samples in sizes for pod in samples)
         line_of_sample = {pod.uid: line for line, samples in enumerate(sizes) for pod in samples}
         self.line_of = {uid: line_of_sample[kind.sample.uid] for uid, kind in members.kind_of.items()}
 
-        requests = [_requests_checked(samples[0], placer) for samples in sizes]
+        requests = [_least_requests(samples, placer) for samples in sizes]
         resources = tuple(sorted({resource for checked in requests for resource in checked}))
         self.needs = np.array([[checked.get(name, 0) for name in resources] for checked in requests], np.float64)
-        self.free = np.zeros((len(resources), len(cluster.nodes)))
-        for line, resource in enumerate(resources):
-            self.free[line] = np.subtract(*cluster.usage.of(resource))
-        if displaced:
-            self.free += cluster.tracker(_Displaceable).usage(displaced, resources)
+        self.free = free_capacity(cluster, resources, displaced)
 
         self.ceilings = np.zeros((len(sizes), len(cluster.nodes)))  # from all but resources
         for line, samples in enumerate(sizes):
@@ -90,9 +94,32 @@ def slots(free: Floats, needs: Floats, ceiling: Floats) -> Floats:
     return np.asarray(np.minimum(np.maximum(by_resources, 0), ceiling))
 
 
-def _requests_checked(pod: Pod, placer: Placer) -> dict[str, int]:
-    cycle = Cycle(pod, placer.cluster, placer.now)
-    return dict(request for plugin in placer.profiles.of(pod).filter for request in plugin.requests_checked(cycle))
+def fewest_places_lost(free: Floats, placed: Size, count: int, other: Size) -> float:
+    """How many places for pods of the other size it costs, at the very least, to place so many of one size."""
+    places, before = slots(free, *placed), slots(free, *other)
+    rates = np.full(len(places), np.inf)  # for each pod, on a node that gets the number at which they cost least
+    for number in range(1, int(min(count, places.max(initial=0))) + 1):
+        lost = before - slots(free - number * placed.needs[:, None], *other)
+        rates = np.where(places >= number, np.minimum(rates, lost / number), rates)
+    cheapest_first = np.argsort(rates)[: np.isfinite(rates).sum()]
+    taken = np.diff(np.minimum(places[cheapest_first].cumsum(), count), prepend=0)
+    return math.floor(taken @ rates[cheapest_first])
+
+
+def _by_size(samples: list[Pod], placer: Placer) -> list[list[Pod]]:
+    """Of one member of each kind, the largest first. Where there are very many sizes, neighbours are joined."""
+    ranks = {demand: rank for rank, demand in enumerate(dict.fromkeys(pod.demand for pod in samples))}
+    joined = math.ceil(len(ranks) / _MOST_SIZES)
+    by_size: dict[Hashable, list[Pod]] = {}
+    for pod in samples:
+        by_size.setdefault((pod.shape, ranks[pod.demand] // joined, pod.gang, placer.profiles.of(pod)), []).append(pod)
+    return list(by_size.values())
+
+
+def _least_requests(samples: list[Pod], placer: Placer) -> dict[str, int]:
+    cycles = (Cycle(pod, placer.cluster, placer.now) for pod in {pod.demand: pod for pod in samples}.values())
+    requests = [requests_checked(cycle, placer.profiles.of(cycle.pod)) for cycle in cycles]
+    return {resource: min(checked.get(resource, 0) for checked in requests) for resource in requests[0]}
 
 
 def _open_nodes(samples: list[Pod], placer: Placer, *, may_open: bool) -> Mask:
@@ -108,29 +135,3 @@ def _repels_its_like(pod: Pod, cluster: Cluster) -> bool:
     terms = (term for term in pod.shape.anti_affinity if term.topology_key == HOSTNAME)
     repels = any(selects(term.pods, pod, cluster.namespace_labels) for term in terms)
     return repels and cluster.nodes.topology(HOSTNAME).complete
-
-
-class _Displaceable(Tracker):
-    """What each node would get back without its reservations and a policy's victims. Only changed rows are redone."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self._tables: dict[tuple[VictimPolicy, tuple[str, ...]], tuple[StaleRows, Floats]] = {}
-
-    def usage(self, policy: VictimPolicy, resources: tuple[str, ...]) -> Floats:
-        cluster, size = self.cluster, (len(resources), len(self.cluster.nodes))
-        known = self._tables.pop((policy, resources), None)
-        stale, table = known or (cluster.usage.stale_rows(), np.zeros(size))
-        rows = stale.take()
-        if rows is None or table.shape != size:
-            rows, table = set(range(size[1])), np.zeros(size)
-        for row in rows:
-            residents = cluster.residents_on(cluster.nodes.names[row])
-            going = [other.pod.demand for other in residents if other.reserved or policy.allows(other.pod)]
-            table[:, row] = [
-                len(going) if name == PODS else sum(demand.of(name) for demand in going) for name in resources
-            ]
-        self._tables[policy, resources] = stale, table
-        if len(self._tables) > _TABLES_KEPT:
-            del self._tables[next(iter(self._tables))]
-        return table

@@ -16,12 +16,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 
 from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.timeslice import UNBOUNDED
-from berth.engine.placement.gang_capacity import Capacity, slots
+from berth.engine.placement.gang_capacity import Capacity, Size, fewest_places_lost, slots
 from berth.engine.placement.gang_domains import Confinement
 from berth.engine.placement.gang_members import Kind, Members
 from berth.engine.placement.gang_packing import Arrangement, only
@@ -64,7 +65,8 @@ class ArrangementSearch:
         self._kinds = sorted(members.kinds, key=lambda kind: kind is last)
         self._needs = {kind: capacity.needs[capacity.line_of[kind.sample.uid]] for kind in self._kinds}
         self._displaces = placer.options.preempt or placer.options.take_reservations
-        self._has_like_nodes = not self._displaces and all(kind.needs_only_resources for kind in self._kinds)
+        is_countable = capacity.is_exact and all(kind.needs_only_resources for kind in self._kinds)
+        self._has_like_nodes = is_countable and not self._displaces
 
     def find(self, quorum: Quorum, confinement: Confinement) -> Arrangement:
         """Empty if there is none, or the effort is spent. The cluster is left as it was."""
@@ -72,9 +74,12 @@ class ArrangementSearch:
             self._effort.steps = 0  # it would never reach the last member
             return ()
         self._confinement = confinement
+        first = self._first_state(quorum)
+        if self._crowd_each_other_out(first):
+            return ()
         # A stack of its own, since a gang may be deeper than Python's. Each generator has a member on a node while it
         # is suspended, so they are closed from the top.
-        stack = [self._next_states(self._first_state(quorum))]
+        stack = [self._next_states(first)]
         try:
             while stack and not self._effort.is_spent:
                 if (state := next(stack[-1], None)) is None:
@@ -103,6 +108,17 @@ class ArrangementSearch:
                 with self._cluster.what_if():
                     state.waiting[kind] = kind.members[: len(self._filled(state, kind).arrangement)]
         return state
+
+    def _crowd_each_other_out(self, state: _State) -> bool:
+        """Whether counting shows that one of the two most numerous kinds leaves too few places for the other."""
+        spare = sum(map(len, state.waiting.values())) - state.missing.missing
+        most_numerous = sorted(self._kinds, key=lambda kind: len(state.waiting[kind]))[-2:]
+        for kind, other in permutations(most_numerous, 2):
+            size, other_size = (Size(self._needs[one], state.ceilings[one]) for one in (kind, other))
+            lost = fewest_places_lost(state.free, size, max(len(state.waiting[kind]) - spare, 0), other_size)
+            if self._slots(state, other).sum() - lost < len(state.waiting[other]) - spare:
+                return True
+        return False
 
     def _next_states(self, state: _State) -> Generator[_State, None, None]:
         for kind in self._kinds:

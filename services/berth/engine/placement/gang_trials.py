@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from berth.engine.framework.timeslice import Search
 from berth.engine.framework.victim_policy import VictimPolicy
+from berth.engine.placement.displaceable import NO_POD
 from berth.engine.placement.gang_capacity import Capacity
 from berth.engine.placement.gang_domains import Confinement, Domains, scopes_of
 from berth.engine.placement.gang_members import Members
@@ -28,7 +29,7 @@ from berth.engine.placement.queue_victims import reservations_open_to
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 
-_NO_POD, _ANY_POD = VictimPolicy(-(2**63)), VictimPolicy(2**63)
+_ANY_POD = VictimPolicy(2**63)
 _FAILED = GangTrial([], [], is_whole=False)
 
 
@@ -53,7 +54,7 @@ class GangTrials:
         if (trial := stage.largest()).is_whole:
             return trial
         if self._may_use_what_is_reserved(placer):
-            stage = _Stage("reserved", self, placer, placer, _NO_POD)
+            stage = _Stage("reserved", self, placer, placer, NO_POD)
             if (trial := stage.largest()).is_whole:
                 return trial
         return stage.nearest()
@@ -72,6 +73,9 @@ class GangTrials:
         victims = placer.options.victims or VictimPolicy(max(pod.priority for pod in self.pods))
         if placer.cluster.shares.has_guarantees and not placer.options.victims:
             victims = _ANY_POD  # a queue takes back what it has lent, whatever the priority
+        outranks_some = any(pods and priority < victims.below for priority, pods in placer.cluster.priorities.items())
+        if not (outranks_some or placer.cluster.reserved):
+            return _FAILED  # it would only repeat the trial on what is free
         displaced = VictimPolicy(victims.below, spares_daemons=victims.spares_daemons)
         return _Stage(name, self, placer, placer.with_options(preempt=False), displaced).cheapest()
 

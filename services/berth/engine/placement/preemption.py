@@ -23,7 +23,7 @@ from berth.engine.framework.post_filter import PostFilter
 from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.assuming import assume
-from berth.engine.placement.backfill import open_to_backfill
+from berth.engine.placement.backfill import ways_to_backfill
 from berth.engine.placement.options import Options
 from berth.engine.placement.queue_victims import claims_of, heeds_queues, reservations_open_to, victim_policies
 from berth.engine.placement.quota_reclaim import may_reclaim_quota
@@ -158,17 +158,16 @@ class Preemptor:
         return bool(self._reservations.still_leaving(own) and row is not None and self._evaluation.resolvable()[row])
 
     def _backfill(self) -> Decision | None:
-        if not (gathered := open_to_backfill(self._pod, self._cluster, self._now)):
-            return None
-        with self._cluster.what_if() as trial:
-            self._reservations.lift(gathered)
-            evaluation = self._evaluate()
-            if (node := evaluation.best()) is not None:
-                decision = assume(evaluation, node, record_scores=self._options.score_records)
-                self._cluster.load(gathered)
-                trial.keep()
-                return replace(decision, backfills=True) if isinstance(decision, Placed) else decision
-        self._evaluation = self._evaluate()  # the old one's columns have changed meanwhile
+        for gathered in ways_to_backfill(self._evaluation):
+            with self._cluster.what_if() as trial:
+                self._reservations.lift(gathered)
+                evaluation = self._evaluate()
+                if (node := evaluation.best()) is not None:
+                    decision = assume(evaluation, node, record_scores=self._options.score_records)
+                    self._cluster.load(gathered)
+                    trial.keep()
+                    return replace(decision, backfills=True) if isinstance(decision, Placed) else decision
+            self._evaluation = self._evaluate()  # the old one's columns have changed meanwhile
         return None
 
     def _enough_on_one_node(self, outranked: list[Reservation]) -> list[Reservation]:
