@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -24,8 +25,9 @@ from berth.controllers.controller import Api, Controller
 from berth.controllers.replica_controllers import NewPods, RollingController, Slot, StagedController, StartingController
 from berth.controllers.template import Template
 from berth.controllers.workload import Names, Workload
-from berth.model.pod import Gang, Owner, Pod
+from berth.model.pod import Owner, Pod
 from berth.model.selectors import Selector
+from berth.model.wire.pod import IN_NO_GANG, membership, task_of
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.pod_volumes import ClaimSpec
 from berth.model.wire.rules import PodAffinityTerm
@@ -137,13 +139,13 @@ class DescribedWorkload(Workload):
                 else:
                     names = free_names[pod_set.name] = self.names.free(self, pod_set.name, pods, pod_set.first_index)
                 new += (self._pod(pod_set, name) for name in itertools.islice(names, pod_set.count - len(staying)))
-            new = self._as_gang(replica, new, 0 if replaces else len(present))
+            new = self._as_gang(replica, new, [] if replaces else present)
             slots.append(Slot(replica, [] if replaces else present, present if replaces else [], new))
         return slots, list(unclaimed.left.values())
 
     def _whole(self, replica: Replica) -> NewPods:
         new = [self._pod(pod_set, name) for pod_set in replica.pod_sets for name, _ in pod_set.pods()]
-        return self._as_gang(replica, new, 0)
+        return self._as_gang(replica, new, [])
 
     @cached_property
     def _revision_labels(self) -> dict[str, str]:
@@ -189,10 +191,17 @@ class DescribedWorkload(Workload):
         labels = {pod_set.index_label: name.rpartition("-")[2]} if pod_set.index_label else None
         return template.pod(name, labels), template
 
-    def _as_gang(self, replica: Replica, new: NewPods, present: int) -> NewPods:
+    def _as_gang(self, replica: Replica, new: NewPods, present: Sequence[Pod]) -> NewPods:
         """A template that names a gang of its own keeps it."""
-        needed = min(replica.min_members - present, len(new))
+        needed = min(replica.min_members - len(present), len(new))
         if needed <= 0 or any(pod.gang for pod, _ in new):
             return new
-        gang = Gang(f"{replica.name}-new" if present or self.rolls else replica.name, needed, replica.topology_key)
-        return [(replace(pod, gang=gang), template) for pod, template in new]
+        name = f"{replica.name}-new" if present or self.rolls else replica.name
+        lacking = Counter(replica.min_per_task) - Counter(task_of(pod.labels, pod.annotations) for pod in present)
+
+        def as_member(pod: Pod) -> Pod:
+            gang = membership(name, needed, pod.labels, pod.annotations)
+            gang = replace(gang, topology_key=replica.topology_key or gang.topology_key, min_of_role=lacking[gang.role])
+            return replace(pod, gang=gang, unsupported=tuple(why for why in pod.unsupported if IN_NO_GANG not in why))
+
+        return [(as_member(pod), template) for pod, template in new]

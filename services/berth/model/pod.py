@@ -89,6 +89,7 @@ class Gang(Value, frozen=True):
     role: str = ""  # Volcano's task, which a PodGroup's `minTaskMember` names
     preferred_topology: tuple[str, ...] = ()  # keys of further levels, the widest first
     pod_set: PodSet | None = None
+    min_of_role: int = 0  # from a workload whose PodGroup is yet to be made
 
 
 GangKey = tuple[str, str]  # its namespace and name

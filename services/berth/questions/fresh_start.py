@@ -107,7 +107,7 @@ class FreshStart:
             if isinstance(obj, ResourceClaim) and obj.key in released:
                 yield replace(obj, allocation=None, allocating=None, reserved_for=(), device_statuses=())
             elif isinstance(obj, PodGroup) and (running := self._gang_sizes[obj.namespace, obj.name]):
-                yield replace(obj, min_members=min(obj.min_members, running))
+                yield replace(obj, min_members=min(obj.min_members, running), min_per_role=())
             else:
                 yield obj
 

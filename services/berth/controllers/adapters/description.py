@@ -41,6 +41,7 @@ class Replica(Struct, frozen=True):
     min_members: int = 0  # so many are placed at once, or none; 0: no gang
     topology_key: str = ""  # a gang's members all go to one domain of this key
     after: Sequence[str] = ()  # earlier replicas that must have completed, and so freed their nodes, before it is made
+    min_per_task: Mapping[str, int] = {}  # of `min_members`, by Volcano's task
 
 
 class RollingUpdate(NamedTuple):

@@ -12,6 +12,7 @@ from berth.controllers.adapters.description import Adapter, Description, PodSet,
 from berth.controllers.adapters.templates import new_claim, with_claim, with_labels, with_spec
 from berth.model.errors import BadInput
 from berth.model.wire.base import Resource, Wire
+from berth.model.wire.pod import GANG_TOPOLOGY, KUEUE_REQUIRED
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.pod_volumes import ClaimSpec
 from berth.model.wire.workloads import Natural, namespace_of
@@ -88,12 +89,13 @@ def describe(written: VolcanoJobJson) -> Description:
     minimum = spec.min_available or sum(task.minimum for task in spec.tasks)
     if minimum > total:
         raise BadInput(f"it is {minimum}, but the tasks have only {total} replicas", "spec.minAvailable")
+    annotations = written.metadata.annotations or {}  # which Volcano copies to the PodGroup
+    topology_key = annotations.get(GANG_TOPOLOGY) or annotations.get(KUEUE_REQUIRED, "")
     return Description(
-        replicas=[Replica(name, pod_sets, minimum)],
+        replicas=[Replica(name, pod_sets, minimum, topology_key, min_per_task=_min_per_task(spec, minimum))],
         selector={JOB_NAME: name},
         update=Update.IMMUTABLE,
         not_understood=list(_not_understood(spec)),
-        warnings=list(_warnings(spec, minimum, total)),
         claims=[
             new_claim(claim_name, namespace_of(written), volume.volume_claim)
             for claim_name, volume in volumes.items()
@@ -104,7 +106,7 @@ def describe(written: VolcanoJobJson) -> Description:
 
 def _pod_set(written: VolcanoJobJson, index: int, claim_names: list[str]) -> PodSet:
     spec, task = written.spec, written.spec.tasks[index]
-    task_name = task.name or f"default{index}"
+    task_name = _task_name(spec, index)
     template = with_spec(
         task.template,
         scheduler_name=task.template.spec.scheduler_name or spec.scheduler_name,
@@ -128,10 +130,14 @@ def _not_understood(spec: VolcanoJobSpec) -> Iterator[str]:
         yield "its topologyPolicy depends on what each NUMA node has free, which berth does not read"
 
 
-def _warnings(spec: VolcanoJobSpec, minimum: int, total: int) -> Iterator[str]:
-    # Volcano drops the tasks' own minimums if the job's is below their sum.
-    if len(spec.tasks) > 1 and sum(task.minimum for task in spec.tasks) <= minimum < total:
-        yield f"any {minimum} of its pods count as its gang, whichever tasks they belong to"
+def _min_per_task(spec: VolcanoJobSpec, minimum: int) -> dict[str, int]:
+    """Volcano drops the tasks' own minimums if the job's is below their sum."""
+    minimums = {_task_name(spec, index): task.minimum for index, task in enumerate(spec.tasks)}
+    return minimums if sum(minimums.values()) <= minimum else {}
+
+
+def _task_name(spec: VolcanoJobSpec, index: int) -> str:
+    return spec.tasks[index].name or f"default{index}"
 
 
 VOLCANO_JOB = Adapter("batch.volcano.sh/v1alpha1", "Job", "jobs", VolcanoJobJson, describe)

@@ -95,7 +95,11 @@ class GangSpec(NamedTuple):
         gangs = {member.gang: None for member in members if member.gang}
         key = members[0].namespace, next(iter(gangs)).name
         group = cluster.objects(PodGroup).get("/".join(key))
-        group = group or PodGroup(name=key[1], min_members=max(gang.min_members for gang in gangs))
+        group = group or PodGroup(
+            name=key[1],
+            min_members=max(gang.min_members for gang in gangs),
+            min_per_role=tuple(sorted({gang.role: gang.min_of_role for gang in gangs if gang.min_of_role}.items())),
+        )
         return cls(
             key,
             size=group.min_members,

@@ -26,6 +26,7 @@ VOLCANO_GANG = "scheduling.k8s.io/group-name"
 MIN_MEMBERS = "berth.dev/min-members"
 GANG_TOPOLOGY = "berth.dev/gang-topology"
 GANG_PREFERRED_TOPOLOGY = "berth.dev/gang-preferred-topology"
+IN_NO_GANG = f"the pod is in no gang; give it the label {GANG_LABEL}"
 KUEUE_REQUIRED, KUEUE_PREFERRED = "kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology"
 KUEUE_POD_SET, _KUEUE_POD_SET_GROUP = "kueue.x-k8s.io/podset", "kueue.x-k8s.io/podset-group-name"
 _VOLCANO_TASK = "volcano.sh/task-spec"
@@ -146,18 +147,26 @@ def _gang(metadata: Metadata, spec: PodSpec, annotations: dict[str, str]) -> Gan
     if size is not None and not (size.isascii() and size.isdigit() and len(size) < 10 and int(size)):
         raise BadInput(f'"{size}" is not a positive whole number', MIN_MEMBERS)
     if name:
-        return Gang(
-            name,
-            min_members=int(size or 0),
-            topology_key=annotations.get(GANG_TOPOLOGY, ""),
-            role=annotations.get(_VOLCANO_TASK) or metadata.labels.get(_VOLCANO_TASK, ""),
-            preferred_topology=preferred_topology(annotations),
-            pod_set=_pod_set(metadata.labels, annotations),
-        )
+        return membership(name, int(size or 0), metadata.labels, annotations)
     for key in (MIN_MEMBERS, GANG_TOPOLOGY, GANG_PREFERRED_TOPOLOGY):
         if key in annotations:
-            raise BadInput(f"the pod is in no gang; give it the label {GANG_LABEL}", key)
+            raise BadInput(IN_NO_GANG, key)
     return None
+
+
+def membership(gang: str, size: int, labels: dict[str, str], annotations: dict[str, str]) -> Gang:
+    return Gang(
+        gang,
+        min_members=size,
+        topology_key=annotations.get(GANG_TOPOLOGY, ""),
+        role=task_of(labels, annotations),
+        preferred_topology=preferred_topology(annotations),
+        pod_set=_pod_set(labels, annotations),
+    )
+
+
+def task_of(labels: dict[str, str], annotations: dict[str, str]) -> str:
+    return annotations.get(_VOLCANO_TASK) or labels.get(_VOLCANO_TASK, "")
 
 
 def preferred_topology(annotations: dict[str, str]) -> tuple[str, ...]:
