@@ -174,3 +174,27 @@ def test_no_preemption_leaves_a_gang_below_its_minimum(victims_leave):
             assert not 0 < len(members - lost) < size, seed
             outcomes["whole" if members <= lost else "shrunk" if members & lost else "spared"] += 1
     assert min(outcomes["whole"], outcomes["shrunk"], outcomes["spared"]) > 5
+
+
+def lost_to_a_gang(objects, size, topology=None):
+    members = replicas(size, "urgent", cpu=4, priority=9, **gang("urgent", size, topology))
+    decisions = plan(engine_with(*objects), members).values()
+    return sorted(victim.name for decision in decisions for victim in decision.reservation.victims)
+
+
+@pytest.mark.parametrize(
+    "dearer",
+    [
+        running("large", 3, ["a0", "a1", "elsewhere"]),
+        replicas(2, "important", cpu=4, on=["a0", "a1"], priority=5),
+        [*replicas(2, "guarded", cpu=4, on=["a0", "a1"], priority=-1), parse(budget_json("guarded", 1))],
+    ],
+)
+def test_a_gang_preempts_in_the_domain_where_it_does_least_harm(dearer):
+    objects = [*zones("a", "b", nodes_each=2), node("elsewhere"), *dearer, *replicas(2, cpu=4, on=["b0", "b1"])]
+    assert lost_to_a_gang(objects, 2, "topology.kubernetes.io/zone") == ["web-0", "web-1"]
+
+
+def test_a_gang_does_not_preempt_two_gangs_where_one_would_do():
+    objects = [*map(node, "abcde"), *running("pair", 2, "ad"), *running("trio", 3, "bce")]
+    assert lost_to_a_gang(objects, 3) == ["trio-0", "trio-1", "trio-2"]

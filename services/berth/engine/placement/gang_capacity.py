@@ -103,7 +103,7 @@ def fewest_places_lost(free: Floats, placed: Size, count: int, other: Size) -> f
         rates = np.where(places >= number, np.minimum(rates, lost / number), rates)
     cheapest_first = np.argsort(rates)[: np.isfinite(rates).sum()]
     taken = np.diff(np.minimum(places[cheapest_first].cumsum(), count), prepend=0)
-    return math.floor(taken @ rates[cheapest_first])
+    return math.floor(float(taken @ rates[cheapest_first]))
 
 
 def _by_size(samples: list[Pod], placer: Placer) -> list[list[Pod]]:

@@ -1,9 +1,10 @@
-"""Trying a gang on the cluster. It takes four parts:
+"""Trying a gang on the cluster. It takes five parts:
 
     gang_capacity   counts what each domain could take at most, which rules most of them out
     gang_domains    puts the others in order, the tightest first
     gang_packing    places the members in one domain, one after another
     gang_search     looks for another arrangement, if that failed and another might not
+    gang_harm       compares the victims of whole trials
 
 Victims leave at once, so that each member sees what the others have freed.
 """
@@ -12,6 +13,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from itertools import chain, islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -20,6 +23,7 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.displaceable import NO_POD
 from berth.engine.placement.gang_capacity import Capacity
 from berth.engine.placement.gang_domains import Confinement, Domains, scopes_of
+from berth.engine.placement.gang_harm import MEMBERS_COMPARED, largest_gang, total_harm, victims_of
 from berth.engine.placement.gang_members import Members
 from berth.engine.placement.gang_packing import Arrangement, GangTrial, Packing
 from berth.engine.placement.gang_search import ArrangementSearch, Effort
@@ -77,7 +81,32 @@ class GangTrials:
         if not (outranks_some or placer.cluster.reserved):
             return _FAILED  # it would only repeat the trial on what is free
         displaced = VictimPolicy(victims.below, spares_daemons=victims.spares_daemons)
-        return _Stage(name, self, placer, placer.with_options(preempt=False), displaced).cheapest()
+
+        def cheapest(name: str, placer: Placer) -> GangTrial:
+            return _Stage(name, self, placer, placer.with_options(preempt=False), displaced).cheapest()
+
+        cluster = placer.cluster
+        if placer.options.victims or len(self.pods) > MEMBERS_COMPARED or cluster.gangs.keys() <= {self.spec.key}:
+            return cheapest(name, placer)
+        return self._on_a_lost_gangs_nodes_if_cheaper(name, placer, cheapest)
+
+    def _on_a_lost_gangs_nodes_if_cheaper(
+        self, name: str, placer: Placer, cheapest: Callable[[str, Placer], GangTrial]
+    ) -> GangTrial:
+        """A gang that is lost for a late member may leave room for the early ones too, which spares their victims."""
+        cluster, anywhere = placer.cluster, partial(cheapest, name, placer)
+        victims = self.search.step(("victims", name), partial(victims_of, anywhere, cluster))
+        if victims is None:
+            return _FAILED
+        if len(lost := largest_gang(victims)) in (0, len(victims)):
+            return anywhere()
+        hosts = [cluster.residents[member.uid].node for member in lost if member.uid in cluster.residents]
+        nodes = cluster.nodes.named(hosts) | placer.feasible_for_some(self.pods)
+        narrowed = placer.with_options(among={**placer.options.among, "node(s) would cost more victims": nodes})
+        there = partial(cheapest, f"{name} of one gang", narrowed)
+        fewer = self.search.step(("fewer victims", name), partial(victims_of, there, cluster))
+        is_cheaper = fewer is not None and total_harm(fewer, cluster) < total_harm(victims, cluster)
+        return trial if is_cheaper and (trial := there()).is_whole else anywhere()
 
     def _without_own_reservations(self, placer: Placer, run: Callable[[Placer], GangTrial], *, keep: bool) -> GangTrial:
         """Or else members would stand in each other's way. Each is offered the node that was reserved for it."""
@@ -152,9 +181,24 @@ class _Stage:
         return self._attempt(quorum, best) if best else _FAILED
 
     def cheapest(self) -> GangTrial:
-        """Where most is free already, the fewest are displaced."""
+        """Where most is free already, few are displaced. Of the first such domains, the least harmful is taken."""
         free = Capacity(self._members, self._placer, None) if self._scopes else None
-        return self._first_whole(self._quorum, self._domains.roomiest_first(self._quorum, free))
+        confinements = self._domains.roomiest_first(self._quorum, free)
+        first = list(islice(confinements, MEMBERS_COMPARED // len(self._members.all)))
+        if len(first) > 1 and not self._placer.options.victims:
+            first = self._least_harmful_first(first)
+        return self._first_whole(self._quorum, chain(first, confinements))
+
+    def _least_harmful_first(self, confinements: list[Confinement]) -> list[Confinement]:
+        """Without those in which it would not be whole."""
+        cluster, priced = self._placer.cluster, []
+        for confinement in confinements:
+            attempt = partial(self._attempt, self._quorum, confinement)
+            victims = self._search.step(("victims", confinement.name), partial(victims_of, attempt, cluster))
+            if victims is not None:
+                priced.append((total_harm(victims, cluster), confinement))
+        self._effort = Effort(len(self._members.all))
+        return [confinement for _, confinement in sorted(priced, key=itemgetter(0))]
 
     def nearest(self) -> GangTrial:
         """Says why the gang does not fit. If counting has ruled out every domain, that takes a trial in the best."""

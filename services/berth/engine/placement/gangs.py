@@ -121,7 +121,7 @@ class GangPlacer:
                 return self._reclaim_quota(replace(first, wake=wake), members, "preemption")
             self._release("preemption")
             return _for_each(replace(first, wake=wake), members)
-        why = f"{first.message} gang {self._spec.name}: {self._shortfall(trial)}."
+        why = f"{first.message.removesuffix('.')}. gang {self._spec.name}: {self._shortfall(trial)}."
         if trials.was_cut_short:
             why += " The search for another arrangement of its members was cut short."
         return self._make_way(members, trials, why)
