@@ -128,6 +128,7 @@ def web(**fields):
         (web(), {"disruption": {"consolidationPolicy": "WhenEmpty"}}, "WhenEmpty, and default/web-0 runs there"),
         (web(), {"disruption": {"consolidateAfter": "Never"}}, "consolidateAfter: Never"),
         ([node_json("a0")], {}, "it is in no node group or NodePool"),
+        ([node_json("a0", labels={"node-role.kubernetes.io/control-plane": ""})], {}, "it is a control-plane node"),
         (
             [
                 *web(volumes=claim_volumes("data")),

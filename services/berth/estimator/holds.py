@@ -38,15 +38,22 @@ def is_leaving(node: Node) -> bool:
     return node.terminating or any(taint.key in _BEING_DRAINED for taint in node.taints)
 
 
+def is_permanent(node: Node) -> bool:
+    """Whether it would stay in any group, and with no pod."""
+    return is_virtual(node) or any(label in node.labels for label in _CONTROL_PLANE)
+
+
 def disruption_reason(*, is_empty: bool) -> DisruptionReason:
     return "Empty" if is_empty else "Underutilized"
 
 
 def _holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float) -> Iterator[str]:
-    if any(label in node.labels for label in _CONTROL_PLANE):
-        yield "it is a control-plane node"
-    if is_virtual(node):
-        yield "it is a virtual node, whose pods are billed one by one"
+    if is_permanent(node):
+        yield (
+            "it is a virtual node, whose pods are billed one by one"
+            if is_virtual(node)
+            else "it is a control-plane node"
+        )
     if is_leaving(node):
         yield "it is being removed already"
     if node.annotations.get(_SCALE_DOWN_DISABLED) == "true":

@@ -7,6 +7,7 @@ import math
 from berth.engine.placement.options import Options
 from berth.estimator.catalog.prices import Prices, Rates
 from berth.estimator.estimating import extender_filters, groups_from_files
+from berth.estimator.holds import is_permanent
 from berth.estimator.pools import Pool
 from berth.estimator.savings.caveats import about_the_input, about_the_moves
 from berth.estimator.savings.plan import AddedNode, Bounds, Step
@@ -82,7 +83,8 @@ def unmanaged(world: World, pools: list[Pool]) -> dict[str, str]:
     if not world.cluster.objects(NodeGroup) and not world.cluster.objects(NodePool):
         return {}
     members = {member.name for pool in pools for member in pool.members}
-    return {name: "it is in no node group or NodePool" for name in world.cluster.nodes.names if name not in members}
+    outside = (node for node in world.cluster.nodes if node.name not in members and not is_permanent(node))
+    return {node.name: "it is in no node group or NodePool" for node in outside}
 
 
 def _step(step: Step) -> SavingsStep:

@@ -38,7 +38,10 @@ _STYLES = (
     Style(window=3, keeps_zones=False),
     Style(window=4, keeps_zones=True, keeps_nodes=False),
     Style(window=4, keeps_zones=False, keeps_nodes=False),
-    # For when a step may drain only a node or two.
+    # For when a step may drain only a few nodes.
+    Style(window=1.5, keeps_zones=True),
+    Style(window=1.5, keeps_zones=False),
+    Style(window=2.5, keeps_zones=False, keeps_nodes=False),
     Style(window=1, keeps_zones=True),
     Style(window=0, keeps_zones=True),
     Style(window=0, keeps_zones=False),
