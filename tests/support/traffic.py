@@ -22,7 +22,7 @@ class Traffic:
     def __init__(self, cluster):
         self._cluster, self._random = cluster, random.Random(1)
         self._made, self._bound, self._running = set(), set(), {}
-        self._violations = []
+        self._violations, self._last_events = [], {}
         self._draining, self._ended = threading.Event(), threading.Event()
 
     def __enter__(self):
@@ -55,7 +55,8 @@ class Traffic:
         try:
             eventually(lambda: holds() or self._violations or any(thread.done() for thread in self._threads), 120)
         except AssertionError:
-            raise AssertionError(f"these pods are not being bound: {sorted(self._waiting())}") from None
+            last_seen = {name: self._last_events.get(name) for name in self._waiting()}
+            raise AssertionError(f"these pods are not being bound: {last_seen}") from None
         assert not self._violations, self._violations
         for thread in self._threads:
             assert not thread.done(), thread.result() or "the watch has ended"
@@ -102,6 +103,7 @@ class Traffic:
             event = json.loads(line)
             assert event["type"] != "ERROR", event
             pod, name = event["object"], event["object"]["metadata"]["name"]
+            self._last_events[name] = event["type"], pod["status"].get("conditions")
             if event["type"] == "DELETED":
                 self._running.pop(name, None)
             elif node := pod["spec"].get("nodeName"):
