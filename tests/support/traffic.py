@@ -17,11 +17,12 @@ BACKLOG = 12  # pods that wait, so that each freed CPU is contended for
 
 
 class Traffic:
-    """When the `with` ends, every pod that was made must get bound, and no bind may have broken a rule."""
+    """When the `with` ends, every pod that was made must be bound or preempted, and no bind may break a rule."""
 
     def __init__(self, cluster):
         self._cluster, self._random = cluster, random.Random(1)
         self._made, self._bound, self._running = set(), set(), {}
+        self._preempted_unbound = set()
         self._violations, self._last_events = [], {}
         self._draining, self._ended = threading.Event(), threading.Event()
 
@@ -38,7 +39,7 @@ class Traffic:
             if not failure:
                 self._draining.set()
                 self._until(lambda: not self._waiting())
-                print(f"{len(self._made)} pods were made and bound")
+                print(f"{len(self._made)} pods were made; {len(self._preempted_unbound)} were preempted before a bind")
         finally:
             self._ended.set()
             with contextlib.suppress(RuntimeError):  # if it has ended by itself
@@ -62,7 +63,7 @@ class Traffic:
             assert not thread.done(), thread.result() or "the watch has ended"
 
     def _waiting(self):
-        return self._made - self._bound
+        return self._made - self._bound - self._preempted_unbound
 
     def _churn(self):
         names = (f"pod-{number}" for number in itertools.count())
@@ -106,6 +107,8 @@ class Traffic:
             self._last_events[name] = event["type"], pod["status"].get("conditions")
             if event["type"] == "DELETED":
                 self._running.pop(name, None)
+                if name not in self._bound and not pod["spec"].get("priority"):
+                    self._preempted_unbound.add(name)  # a victim may be only assumed; nothing else deletes such a pod
             elif node := pod["spec"].get("nodeName"):
                 self._running[name] = pod
                 self._violations += broken_on(node, self._running.values())
