@@ -54,11 +54,11 @@ def test_in_shadow_mode_nothing_may_write():
     [
         ({"scaleDown": "plan"}, set()),
         ({"scaleDown": "consolidate"}, {"nodes", "pods/eviction"}),
-        ({"scaleDown": "empty", "provider": "cluster-api"}, {"nodes", "machines", "machinedeployments/scale"}),
+        ({"scaleDown": "empty", "provider": "cluster-api"}, {"nodes", "pods", "machines", "machinedeployments/scale"}),
         ({"provider": "externalgrpc", "providerAddress": "cloud:8086", "providerTlsSecret": "cloud"}, set()),
     ],
 )
-def test_the_estimator_may_write_only_what_its_mode_needs(estimator, resources):
+def test_the_estimator_may_use_only_what_its_mode_needs(estimator, resources):
     rules = by_name(render(estimator=estimator), "ClusterRole")["berth-estimator"]["rules"]
     assert {resource for rule in rules for resource in rule["resources"]} == {"events", *resources}
 

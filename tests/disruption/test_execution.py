@@ -12,7 +12,7 @@ from berth.disruption.commands import ChangeMark, Evict, GroupState, Observed, O
 from berth.disruption.course import State
 from berth.disruption.execution import Execution
 from berth.disruption.step import Move, Step, Timeouts
-from berth.model.draining import mark_of
+from berth.model.draining import Mark, mark_of
 from tests.support.objects import node, pod, replicas
 
 DONE, REFUSED, DEFERRED, UNKNOWN = RequestOutcome
@@ -152,6 +152,20 @@ def test_trouble_half_way_stops_the_step_and_leaves_nothing_behind(change, failu
     assert failure in world.run(execution).failure
     assert (execution.was_interrupted, execution.has_disrupted) == (was_interrupted, True)
     assert (world.nodes["old"], world.reserved) == (OLD, set())
+
+
+def test_a_successor_without_the_provider_does_not_open_a_node_that_may_be_going():
+    world = World()
+    world.run(world.begin(), until=lambda: world.is_doomed)
+    world.has_provider = False
+    world.recover()
+    assert "old" not in world.nodes
+
+    world = World(has_provider=False)
+    world.nodes["old"] = replace(OLD, taints=(Mark.REMOVING.taint,))
+    world.recover()
+    assert (world.nodes["old"], world.kinds()) == (OLD, ["ChangeMark"])
+    assert world.now >= TIMEOUTS.removal
 
 
 def test_an_order_that_brings_no_node_has_disrupted_nothing():

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import math
 import time
 from functools import partial
 from types import SimpleNamespace
@@ -14,11 +15,14 @@ from msgspec.structs import replace
 
 from berth.cli.platform_options import platform_options, settings_from
 from berth.cluster.replies import Reply, RequestOutcome
-from berth.estimator.controller import ScaleUpController
+from berth.disruption.commands import Remove
 from berth.estimator.live.drains import Drains
+from berth.estimator.live.head_start import HeadStart
+from berth.estimator.live.nodes import LiveNodes
 from berth.estimator.live.planner import Planner
 from berth.estimator.live.resizer import Resizer
-from berth.estimator.live.shrinking import ScaleDownController
+from berth.estimator.live.scale_down_controller import SAVED, ScaleDownController
+from berth.estimator.live.scale_up_controller import ScaleUpController
 from berth.estimator.providers import externalgrpc_pb2 as pb
 from berth.estimator.providers.external_grpc import ExternalGrpc
 from berth.model.controls import Controls
@@ -37,6 +41,7 @@ from berth.store.store import Actor, Store
 from berth.watcher.mirror import Mirror
 from berth.worker.planner import Planner as Worker
 from tests.support.cloud import CREATING, DELETING, OUT_OF_STOCK, Cloud, Group
+from tests.support.fragments import MAKE_ROOM
 from tests.support.objects import group_json, node_json, parse, pod, replicas
 from tests.support.platform import written
 
@@ -57,8 +62,13 @@ class Bench:
         self.resizer = Resizer(self.provider, self.view.follower, **timing) if settings.provider else None
         events = SimpleNamespace(add=lambda event: self.reasons.append(event.reason))
         self.drains = Drains(settings, self.view, actor, self, self, events, self.resizer)
-        self.shrinking = ScaleDownController(settings, planner, self.view, self.drains, self.resizer)
-        self.growing = ScaleUpController(planner, self.view, actor, events, self.resizer)
+        self.shrinking = ScaleDownController(settings, planner, self.view, actor, self.drains, self.resizer)
+        head_start = HeadStart(planner, settings.plan_seconds) if settings.evict else None
+        self.growing = ScaleUpController(planner, self.view, actor, events, self.resizer, head_start=head_start)
+        self.unwatched = {}  # by node: pods that the store has not heard of
+
+    async def pods_on(self, name):
+        return self.unwatched.pop(name, {})
 
     async def change_mark(self, name, old, new):
         marked = {"taints": (new.taint,), "annotations": {OWNER_ANNOTATION: "default"}} if new else {"taints": ()}
@@ -76,6 +86,9 @@ class Bench:
         self.mirror.remove("Reservation", replacement_name(pod))
         self.mirror.put(replace(pod, uid=f"new-{next(self._numbers)}", node_name=target))
         return OK
+
+    async def remove(self, name):
+        return await LiveNodes(self.view, self, self.resizer).perform(Remove(name))
 
     async def add(self, *objects):
         await asyncio.sleep(0)
@@ -196,7 +209,7 @@ def test_a_machine_that_is_being_deleted_is_neither_deleted_again_nor_given_back
         await bench.resizer.refresh()
         assert (await bench.resizer.withdraw(node)).ok
         group.instances["cloud://a-0"], group.target_size, group.new = DELETING, 0, CREATING
-        assert (await bench.resizer.remove(node)).ok
+        assert (await bench.remove(node.name)).ok
         assert not (await bench.resizer.withdraw(node)).ok
         await bench.add(replace(node, cordoned=True))
         await bench.refuse(*ours(1, cpu=3))
@@ -204,6 +217,37 @@ def test_a_machine_that_is_being_deleted_is_neither_deleted_again_nor_given_back
         assert bench.cloud.calls == [("increase", "a", 1)]
 
     run(test, {"a": Group()})
+
+
+def test_the_provider_is_not_asked_in_a_pause_or_while_the_api_server_has_a_pod_on_the_node(run):
+    async def test(bench):
+        bench.cloud.add("a")
+        await bench.add(Controls(paused=("scaling",)))
+        assert "paused" in (await bench.remove("a-0")).why
+        await bench.add(Controls())
+        bench.unwatched["a-0"] = {"uid": "default/late"}
+        assert ((await bench.remove("a-0")).why, bench.cloud.calls) == ("default/late is on it", [])
+        assert (await bench.remove("a-0")).ok
+
+    run(test, {"a": Group()})
+
+
+@pytest.mark.parametrize(("has_the_strategy", "paused", "waits"), [(1, (), 1), (0, (), 0), (1, ("evictions",), 0)])
+def test_the_rebalancer_gets_a_head_start_for_a_pod_that_moves_would_help(
+    run, tmp_path, monkeypatch, has_the_strategy, paused, waits
+):
+    async def test(bench):
+        bench.cloud.add("a", 2)
+        await bench.add(Controls(paused=paused), *ours(2, cpu=2, on=["a-0", "a-1"]))
+        await bench.refuse(pod("big", 3, schedulerName="berth"))
+        await bench.grow(2)
+        assert bench.cloud.calls == ([] if waits else [("increase", "a", 1)])
+        monkeypatch.setattr("berth.estimator.live.head_start.time", SimpleNamespace(monotonic=lambda: math.inf))
+        await bench.grow(1)
+        assert bench.cloud.calls == [("increase", "a", 1)]
+
+    policy = written(tmp_path / "policy.json", MAKE_ROOM if has_the_strategy else MAKE_ROOM | {"profiles": []})
+    run(test, {"a": Group()}, policy=policy, evict=True, plan_seconds=600)
 
 
 class Sparse(Cloud):
@@ -264,6 +308,32 @@ def test_each_mode_goes_as_far_as_it_says(run, mode, sizes, evictions):
         assert (len(bench.evicted), any(bench.marks.values())) == (evictions, False)
 
     run(test, groups, scale_down=mode)
+
+
+@pytest.mark.parametrize(("price", "saving"), [(0.95, 0), (0.8, 0.2)])
+def test_a_node_is_replaced_only_by_one_that_is_clearly_cheaper(run, price, saving):
+    async def test(bench):
+        bench.cloud.add("old")
+        await bench.add(*ours(1, cpu=1, on=["old-0"]))
+        before = SAVED._value.get()
+        await (bench.shrink(lambda: SAVED._value.get() > before) if saving else bench.shrink_in_vain())
+        assert SAVED._value.get() - before == pytest.approx(saving)
+
+    run(test, {"old": Group(price=1), "new": Group(price=price)}, scale_down="replace")
+
+
+def test_a_successor_leaves_alone_a_workload_that_was_moved_in_vain(run):
+    async def test(bench):
+        bench.cloud.add("big", 2)
+        await bench.add(*(pods := ours(2, cpu=1, on=["big-0", "big-1"])))
+        earlier = ScaleDownController(bench.settings, None, bench.view, Actor("estimator"), None, None)
+        for _ in range(3):
+            attempt = earlier._cooldowns.begin([], pods, pods, time.time())
+            earlier._cooldowns.end(attempt, time.time(), "it did not get ready", has_disrupted=True)
+        await earlier._kept_nodes()
+        await bench.shrink_in_vain()
+
+    run(test, {"big": Group(cpu=16)}, scale_down="consolidate")
 
 
 @pytest.mark.parametrize(("mode", "paused"), [("plan", ()), ("consolidate", ("scaling",))])

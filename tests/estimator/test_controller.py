@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from berth.cluster.replies import RequestOutcome
 from berth.disruption.commands import Result
-from berth.estimator import controller
 from berth.estimator.live import planner as live_planner
+from berth.estimator.live import scale_up_controller as controller
 from berth.estimator.live.resizer import Resizer
 from berth.estimator.providers.provider import ProvidedGroup
 from berth.model.config import parse_config

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from berth.cluster.client import connect
+from berth.cluster.nodes import NodeWriter
 from berth.cluster.replies import RequestOutcome
 from berth.estimator.providers import externalgrpc_pb2 as pb
 from berth.estimator.providers.cluster_api import DELETE_FIRST, ClusterApi
@@ -15,6 +16,7 @@ from berth.model.draining import TAINT_KEY
 from berth.model.node import Taint
 from tests.support.cloud import OUT_OF_STOCK, Cloud, Group, Kubelet
 from tests.support.control_plane import collection
+from tests.support.installing import deployed, kubeconfig_of
 from tests.support.objects import budget_json, node, node_json, parse, pod_json, resource, taint, workload_json
 from tests.support.platform import Platform
 from tests.support.programs import Redis, eventually
@@ -178,8 +180,41 @@ def test_cluster_api_removes_the_named_machine_once_and_no_other(cluster, machin
     members = [node(name, metadata={"annotations": owner}) for name in ("b", "stale")]
     assert machines.ask("groups", [machines.group], members)[0][1:3] == (1, "no capacity")
     newer = node("newer", metadata={"annotations": owner | {"cluster.x-k8s.io/owner-name": "md-y"}})
-    assert machines.ask("groups", [machines.group], [*members, newer])[0].is_rolling_out
+    assert machines.ask("groups", [machines.group], [*members, newer])[0].is_changing
     assert machines.ask("cancel", machines.group, [], only_failed=False).ok
     assert machines.state() == (3, []), "with no member here, it may be another cluster's"
     assert machines.ask("cancel", machines.group, members, only_failed=True).ok
     assert machines.state() == (2, ["failed"])
+
+
+def test_cluster_api_cancels_no_machine_that_may_have_pods(machines):
+    def cancel(*members):
+        return machines.ask("cancel", machines.group, list(map(node, members)), only_failed=False).outcome
+
+    machines.make(3, a={}, unmatched={"status": {"phase": "Provisioned"}}, slow={"status": {}})
+    assert (cancel("a", "restored"), machines.state()) == (RequestOutcome.REFUSED, (3, []))
+    assert (cancel("a"), machines.state()) == (RequestOutcome.DONE, (2, ["slow"]))
+
+
+def test_the_charts_account_may_drain_a_node_and_remove_its_machine(cluster, machines, tmp_path, monkeypatch):
+    owner = {"cluster.x-k8s.io/cluster-namespace": "default", "cluster.x-k8s.io/owner-name": "md-x"}
+    machines.make(2, a={}, b={})
+    cluster.create(*(node_json(name, metadata={"annotations": owner}) for name in "ab"))
+    cluster.create(deployment("web", 2, 1))
+    monkeypatch.setenv("BERTH_PLAN_SECONDS", "0.2")
+    values = {"provider": "cluster-api", "scaleDown": "consolidate", "scaleDownAfterSeconds": 1}
+    with (
+        cluster.controllers(*CONTROLLERS),
+        Kubelet(cluster),
+        deployed(cluster, tmp_path, "shrinking", estimator=values),
+    ):
+        eventually(lambda: machines.state()[0] == 1, 60)
+        (removed,) = machines.state()[1]
+        assert list(cluster.homes().values()) == ["b" if removed == "a" else "a"] * 2
+        assert removed in cluster.events("ScaleDown")
+
+    async def pods_on(name):
+        async with connect(kubeconfig_of(cluster, "shrinking", "estimator")) as api:
+            return len(await NodeWriter(api, "", "").pods_on(name))
+
+    assert {name: asyncio.run(pods_on(name)) for name in "ab"} == {"a": 2, "b": 2} | {removed: 0}

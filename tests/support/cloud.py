@@ -25,6 +25,7 @@ class Group:
     price: float = 1.0
     new: Status | None = field(default_factory=lambda: RUNNING)  # what an ordered machine becomes; None: not even that
     refusal: grpc.StatusCode | None = None  # of orders
+    min_size: int = 0
     target_size: int = 0
     instances: dict = field(default_factory=dict)
 
@@ -32,14 +33,19 @@ class Group:
 class Cloud(rpc.CloudProviderServicer):
     """`join` gets the Node of each machine that runs, and `leave` the name of each that is deleted."""
 
-    def __init__(self, groups, join=lambda _: None, leave=lambda _: None):
-        self.groups, self.join, self.leave = groups, join, leave
+    def __init__(self, groups, join=lambda _: None, leave=lambda _: None, tls=None):
+        self.groups, self.join, self.leave, self._tls = groups, join, leave, tls
         self.calls, self._numbers = [], itertools.count()  # the calls that change something
 
     def __enter__(self):
         self._server = grpc.server(ThreadPoolExecutor(4))
         rpc.add_CloudProviderServicer_to_server(self, self._server)
-        self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        if self._tls:
+            key, own, authority = ((self._tls / name).read_bytes() for name in ("tls.key", "tls.crt", "ca.crt"))
+            credentials = grpc.ssl_server_credentials([(key, own)], authority, require_client_auth=True)
+            self.address = f"127.0.0.1:{self._server.add_secure_port('127.0.0.1:0', credentials)}"
+        else:
+            self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()
         return self
 
@@ -59,7 +65,8 @@ class Cloud(rpc.CloudProviderServicer):
         return pb.Empty()
 
     def NodeGroups(self, request, context):
-        return pb.NodeGroupsResponse(node_groups=[pb.NodeGroup(id=name, max_size=10) for name in self.groups])
+        listed = [pb.NodeGroup(id=name, min_size=group.min_size, max_size=10) for name, group in self.groups.items()]
+        return pb.NodeGroupsResponse(node_groups=listed)
 
     def NodeGroupTargetSize(self, request, context):
         return pb.NodeGroupTargetSizeResponse(target_size=self.groups[request.id].target_size)

@@ -72,6 +72,9 @@
 {{- end }}
 {{- if has .estimator.scaleDown (list "empty" "consolidate" "replace") }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+{{- if .estimator.provider }}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- end }}
 {{- end }}
 {{- if has .estimator.scaleDown (list "consolidate" "replace") }}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

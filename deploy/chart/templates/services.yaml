@@ -78,6 +78,10 @@ spec:
             - --scale-down-after-seconds={{ $values.estimator.scaleDownAfterSeconds }}
             - --scale-down-headroom={{ $values.estimator.scaleDownHeadroom }}
             {{- end }}
+            {{- if and $values.rebalancer.policy $values.rebalancer.evict }}
+            - --policy=/etc/berth/config/policy.json
+            - --evict
+            {{- end }}
             {{- range $resource, $amount := $values.estimator.limits }}
             - --limit={{ $resource }}={{ $amount }}
             {{- end }}

@@ -1,4 +1,4 @@
-"""Writes to Nodes: the taint of a drain, and events."""
+"""What a drain asks of the API server about a Node: its taint, its events, and whether it is empty."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from berth.cluster.client import MERGE_PATCH, ApiClient, resource_path
-from berth.cluster.replies import Reply
+from berth.cluster.reading import decode
+from berth.cluster.replies import ApiError, Reply
 from berth.model.draining import OWNER_ANNOTATION, TAINT_KEY, Mark
 from berth.model.wire.base import Metadata, Wire
 
@@ -25,6 +26,19 @@ class _Spec(Wire):
 class _Node(Wire):
     metadata: Metadata
     spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+class _PodStatus(Wire):
+    phase: str = ""
+
+
+class _Pod(Wire):
+    metadata: Metadata
+    status: _PodStatus = msgspec.field(default_factory=_PodStatus)
+
+
+class _Pods(Wire):
+    items: list[_Pod] = []
 
 
 class NodeWriter:
@@ -63,6 +77,16 @@ class NodeWriter:
             "annotations": {OWNER_ANNOTATION: self._owner if mark else None},
         }
         return msgspec.json.encode({"metadata": metadata, "spec": {"taints": taints}})
+
+    async def pods_on(self, name: str) -> dict[str, str]:
+        """By UID, the keys of the node's pods that have not finished. Raises ApiError."""
+        path = resource_path("v1", "pods")
+        reply = await self._api.send("GET", path, query={"fieldSelector": f"spec.nodeName={name}"}, seconds=_SECONDS)
+        if not reply.ok:
+            raise ApiError(path, reply)
+        pods = decode(f"the pods of {name}", reply.body, _Pods).items
+        running = (pod.metadata for pod in pods if pod.status.phase not in ("Succeeded", "Failed"))
+        return {metadata.uid: f"{metadata.namespace}/{metadata.name}" for metadata in running}
 
     async def emit(self, name: str, reason: str, note: str, *, warning: bool = False) -> Reply:
         body = {

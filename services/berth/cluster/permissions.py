@@ -12,7 +12,7 @@ from berth.cluster.client import ApiClient
 from berth.cluster.discovery import Discovery
 from berth.cluster.extras import extra_resources
 from berth.cluster.replies import ApiError
-from berth.model.kinds import SOURCES
+from berth.model.kinds import MACHINE_DEPLOYMENTS, SOURCES
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _DEVICES = "resource.k8s.io"
@@ -48,13 +48,21 @@ PERMISSIONS = [
     *(Permission("binder", verb, _DEVICES, "resourceclaims/binding") for verb in ("patch", "update")),  # from 1.36
     Permission("binder", "get", _DEVICES, "deviceclasses"),
     Permission("binder", "create", "events.k8s.io", "events"),
+    Permission("estimator", "create", "events.k8s.io", "events"),
+    *(Permission("estimator", verb, "", "nodes") for verb in ("get", "patch")),
+    Permission("estimator", "list", "", "pods"),
+    Permission("estimator", "create", "", "pods/eviction"),
     Permission("rebalancer", "create", "", "pods/eviction"),
     Permission("rebalancer", "patch", "", "nodes"),
 ]
+_FOR_CLUSTER_API = [
+    *(Permission("estimator", verb, "cluster.x-k8s.io", "machinedeployments/scale") for verb in ("get", "patch")),
+    *(Permission("estimator", verb, "cluster.x-k8s.io", "machines") for verb in ("list", "patch")),
+]
 
 
-async def _status_permissions(api: ApiClient) -> list[Permission]:
-    """For those of the resources that this cluster has."""
+async def _for_optional_kinds(api: ApiClient) -> list[Permission]:
+    """For those that this cluster has."""
     discovery, needed = Discovery(api), []
     for source in SOURCES:
         if source.has_a_status_of_ours and (versions := await discovery.serving(source)):
@@ -63,7 +71,7 @@ async def _status_permissions(api: ApiClient) -> list[Permission]:
                 if source.kind == "PodGroup" and not await discovery.has(versions[0], resource):
                     resource = source.plural
             needed.append(Permission("watcher", "patch", source.group, resource))
-    return needed
+    return needed + (_FOR_CLUSTER_API if await discovery.serving(MACHINE_DEPLOYMENTS) else [])
 
 
 async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[Permission]:
@@ -78,6 +86,6 @@ async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[
             raise ApiError(_REVIEWS, reply, "write")
         return bool(msgspec.json.decode(reply.body)["status"]["allowed"])
 
-    needed = [*PERMISSIONS, *await _status_permissions(api)]
+    needed = [*PERMISSIONS, *await _for_optional_kinds(api)]
     answers = await asyncio.gather(*map(allowed, needed))
     return [permission for permission, answer in zip(needed, answers, strict=True) if not answer]

@@ -18,7 +18,7 @@ from berth.model.draining import Mark, mark_of
 from berth.model.pod import Pod
 
 _WATCH_SECONDS = 30.0  # for the store to show a write of our own
-_RETRIES_BETWEEN_WITHDRAWALS = 15
+_RETRIES_WHILE_IN_DOUBT = 15
 
 
 class Removal:
@@ -32,8 +32,9 @@ class Removal:
 
     def resume(self, node: str, mark: Mark, now: float) -> None:
         self.marks[node] = mark
-        if mark is Mark.REMOVING and self._has_provider:
+        if mark is Mark.REMOVING:
             self._in_doubt[node] = now + self._timeouts.removal
+        if mark is Mark.REMOVING and self._has_provider:
             self._course.enter(State.REMOVING, now)
         else:
             self._course.abort("its drain was interrupted", now)
@@ -89,9 +90,9 @@ class Removal:
         for node, mark in self.marks.items():
             if mark is Mark.DRAINING or node not in self._in_doubt:
                 return ChangeMark(node, mark, None)
-        for node in self.marks:
+        for node, mark in self.marks.items():
             if now >= self._in_doubt[node]:
-                return Withdraw(node)
+                return Withdraw(node) if self._has_provider else ChangeMark(node, mark, None)
         if not self.marks:
             self._course.enter(State.FAILED, now)
         return None
@@ -126,12 +127,14 @@ class Removal:
             self._course.abort(why, now)
         else:
             self._course.retry(why, self._timeouts.removal, now)
+            if may_take_effect:  # so the provider gets time to show it, before it is asked again
+                self._course.not_before = now + self._timeouts.retry * _RETRIES_WHILE_IN_DOUBT
 
     def on_withdrawn(self, node: str, result: Result, now: float) -> None:
         if result.ok:
             del self._in_doubt[node]
         else:
-            self._in_doubt[node] = now + self._timeouts.retry * _RETRIES_BETWEEN_WITHDRAWALS
+            self._in_doubt[node] = now + self._timeouts.retry * _RETRIES_WHILE_IN_DOUBT
 
     def _store_shows_the_marks(self, seen: Observed, now: float) -> bool:
         for name, mark in self.marks.items():

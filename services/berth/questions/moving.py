@@ -45,6 +45,11 @@ class Mover:
     def __init__(self, world: World, *, served: bool, steps: float = STEPS_FOR_A_PLAN) -> None:
         self._world, self._served, self._steps = world, served, steps
 
+    @property
+    def is_enabled(self) -> bool:
+        """Whether the policy has the strategy. Raises BadInput."""
+        return bool(make_room_rules(self._policy()))
+
     def moves_for(self, pending: Sequence[Pod], only_on: Mask | None = None) -> list[Helped]:
         """A policy that cannot be used is `rebalance`'s to refuse. Here it only means that no moves are offered."""
         try:
@@ -55,7 +60,7 @@ class Mover:
 
     def _moves_for(self, pending: Sequence[Pod], only_on: Mask | None) -> Iterator[Helped]:
         world, nodes = self._world, self._world.cluster.nodes
-        policy = convert(world.reader.policies[-1][1], PolicyJson) if world.reader.policies else PolicyJson()
+        policy = self._policy()
         if not (all_rules := make_room_rules(policy)):
             policy, all_rules = PolicyJson(), (MakeRoomRules(),)
         policy_nodes = nodes.selected(parse_selector(policy.node_selector)) & nodes.where(lambda node: node.ready)
@@ -80,6 +85,10 @@ class Mover:
                     disruptions.spend([move.pod for move in outcome.moves])
                     yield outcome
             world.warnings += defragmenter.warnings
+
+    def _policy(self) -> PolicyJson:
+        policies = self._world.reader.policies
+        return convert(policies[-1][1], PolicyJson) if policies else PolicyJson()
 
     def _is_ours(self, pod: Pod) -> bool:
         return not self._served or pod.scheduler_name in self._world.engine.profiles.by_name

@@ -14,6 +14,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
+
 from berth.disruption.step import workload_of
 from berth.model.pod import Pod
 
@@ -21,6 +23,7 @@ MOST_SETBACKS = 3
 _FORGET_SECONDS = 86_400.0  # after its last setback, if a workload has no pods
 
 _Owner = tuple[str, str, str]  # namespace, kind and name
+_Workload = tuple[_Owner, int]  # with its size
 
 
 class Hold(NamedTuple):
@@ -46,7 +49,7 @@ class Cooldowns:
         self._wait = wait_seconds
         self._unneeded_since: dict[str, float] = {}
         self._nodes: dict[str, Hold] = {}
-        self._workloads: dict[tuple[_Owner, int], Hold] = {}  # with its size
+        self._workloads: dict[_Workload, Hold] = {}
         self._attempts: list[Attempt] = []
 
     def note_unneeded(self, nodes: Iterable[str], now: float) -> None:
@@ -72,6 +75,15 @@ class Cooldowns:
                 why = f"{workload_of(pod)} was moved in vain {hold.times} time(s): {hold.why}"
                 kept[pod.node_name] = max(hold._replace(why=why), kept.get(pod.node_name, Hold()), key=_end)
         return kept
+
+    def setbacks(self) -> bytes:
+        """For a successor to `recall`."""
+        return msgspec.msgpack.encode(list(self._workloads.items())) if self._workloads else b""
+
+    def recall(self, setbacks: bytes) -> None:
+        """Of two records of one workload, that with more setbacks counts."""
+        for key, hold in msgspec.msgpack.decode(setbacks, type=list[tuple[_Workload, Hold]]) if setbacks else ():
+            self._workloads[key] = max(hold, self._workloads.get(key, hold))
 
     def postpone(self, nodes: Iterable[str], why: str, now: float) -> None:
         """For twice as long as the last time."""

@@ -11,11 +11,12 @@ from berth.cluster.events import EventQueue
 from berth.cluster.kubernetes import Kubernetes
 from berth.cluster.nodes import NodeWriter
 from berth.cluster.opening import open_cluster
-from berth.estimator.controller import ScaleUpController
 from berth.estimator.live.drains import Drains
+from berth.estimator.live.head_start import HeadStart
 from berth.estimator.live.planner import Planner
 from berth.estimator.live.resizer import Resizer
-from berth.estimator.live.shrinking import ScaleDownController
+from berth.estimator.live.scale_down_controller import ScaleDownController
+from berth.estimator.live.scale_up_controller import ScaleUpController
 from berth.estimator.providers.cluster_api import ClusterApi
 from berth.estimator.providers.external_grpc import ExternalGrpc
 from berth.estimator.providers.provider import Provider
@@ -46,17 +47,18 @@ async def run_loops(runtime: Runtime) -> None:
                 provision_seconds=settings.provision_seconds,
             )
         loops: list[Work] = []
-        shrinking = None
+        scale_down = None
         if api:  # even without --scale-down, since an earlier run may have left a taint
             writer = NodeWriter(api, settings.cluster_name, runtime.identity)
             drains = Drains(settings, view, actor, cluster, writer, events, resizer)
             loops.append(drains.run)
             if settings.scale_down:
-                shrinking = ScaleDownController(settings, planner, view, drains, resizer)
-                loops.append(shrinking.run)
+                scale_down = ScaleDownController(settings, planner, view, actor, drains, resizer)
+                loops.append(scale_down.run)
         if settings.node_groups or resizer:
-            on_ordered = shrinking.note_scale_up if shrinking else None
-            loops.append(ScaleUpController(planner, view, actor, events, resizer, on_ordered).run)
+            on_ordered = scale_down.note_scale_up if scale_down else None
+            head_start = HeadStart(planner, settings.plan_seconds) if settings.policy and settings.evict else None
+            loops.append(ScaleUpController(planner, view, actor, events, resizer, on_ordered, head_start).run)
         leading = while_leading(store, actor, lambda: first_to_end(*(loop() for loop in loops)))
         await runtime.until_stopped(view.follower.run(), events.run(), leading)
 

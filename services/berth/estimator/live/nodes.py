@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from berth.cluster.nodes import NodeWriter
-from berth.cluster.replies import RequestOutcome
+from berth.cluster.replies import ApiError, RequestOutcome
 from berth.disruption.commands import ChangeMark, GroupState, NodeCommand, Order, Remove, Result
 from berth.estimator.live.resizer import Resizer
 from berth.estimator.pools import Pool
 from berth.model.node import Node
 from berth.model.starting_nodes import is_starting
 from berth.store.engine_view import EngineView
+
+log = logging.getLogger(__name__)
 
 
 class LiveNodes:
@@ -40,6 +44,8 @@ class LiveNodes:
     async def perform(self, command: NodeCommand) -> Result:
         if isinstance(command, ChangeMark):
             reply = await self._writer.change_mark(command.node, command.old, command.new)
+            if not (reply.ok or command.new):
+                log.warning("cannot take the taint off %s: %s", command.node, reply.message)
             return Result(reply.outcome, "" if reply.ok else reply.message)
         assert self._resizer, "without a provider, a step only drains"
         await self._resizer.refresh()
@@ -49,4 +55,18 @@ class LiveNodes:
             return Result(RequestOutcome.REFUSED, "the provider no longer has the group")
         if not (node := self._view.replica.of(Node).get(command.node)):
             return Result()
-        return await (self._resizer.remove(node) if isinstance(command, Remove) else self._resizer.withdraw(node))
+        if isinstance(command, Remove):
+            return await self._resizer.remove(node, partial(self._make_sure_it_is_empty, node.name))
+        return await self._resizer.withdraw(node)
+
+    async def _make_sure_it_is_empty(self, node: str) -> Result:
+        """At the API server: the store's pods may be far behind, and a taint stops neither a toleration nor a bind."""
+        try:
+            present = await self._writer.pods_on(node)
+        except ApiError as error:
+            return Result(RequestOutcome.DEFERRED, str(error))
+        known = self._view.replica.pods
+        for uid, key in present.items():
+            if not (uid in known and known[uid].belongs_to_its_node):
+                return Result(RequestOutcome.DEFERRED, f"{key} is on it")
+        return Result()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -21,11 +21,13 @@ from berth.estimator.live.resizer import GroupView, Resizer
 from berth.estimator.proof import REFUSED_BY_A_PLUGIN
 from berth.extenders.payloads import pod_json
 from berth.manifests.reader import Reader
+from berth.model.errors import BadInput
 from berth.model.groups import NodeGroup
 from berth.model.node_pools import NodePool
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.quantity import amounts
+from berth.questions.moving import Mover
 from berth.questions.world import World
 from berth.rpc.settings import Settings
 from berth.store.changes import Refused
@@ -90,6 +92,21 @@ class Planner:
         world, goals = self.world(snapshot), Goals(limits=amounts(self._settings.limits), promised=promised)
         with self.extenders(world) as extenders:
             return Estimate(world, goals, snapshot.refused, extenders)
+
+    def helped_by_moves(self, snapshot: Snapshot, uids: Collection[str]) -> set[str]:
+        """Those of these refused pods for which the rebalancer's policy would make room."""
+        assert self._settings.policy
+        reader = Reader()
+        reader.add_model(iter([*snapshot.objects, *snapshot.refused]), "the cluster")
+        try:
+            reader.read_path(self._settings.policy)
+            mover = Mover(World(reader, self._settings.config), served=True)
+            if not mover.is_enabled:
+                return set()
+        except BadInput:  # which the rebalancer reports
+            return set()
+        helped = mover.moves_for([pod for pod in snapshot.refused if pod.uid in uids])
+        return {placed.pod.uid for group in helped for placed in group.placed}
 
     @contextlib.contextmanager
     def extenders(self, world: World, seconds: float = _EXTENDER_SECONDS) -> Iterator[ExtenderCalls | None]:

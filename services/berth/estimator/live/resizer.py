@@ -6,7 +6,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -33,6 +33,7 @@ FAILURES = Counter("berth_node_group_failures", "Times that a node group failed 
 BACKED_OFF = Gauge("berth_node_group_backed_off", "1 while a node group is passed over after a failure.", ["group"])
 
 _CANCEL_AGAIN_SECONDS = 60.0
+_NOT_NOW = Result(RequestOutcome.DEFERRED, "scaling is paused, or the groups cannot be read")
 
 
 class GroupView(NamedTuple):
@@ -44,7 +45,7 @@ class GroupView(NamedTuple):
     size: int  # what an order adds to
     coming: int = 0
     failure: str = ""
-    is_rolling_out: bool = False
+    is_changing: bool = False
 
 
 class Resizer:
@@ -117,7 +118,7 @@ class Resizer:
             max_size=len(members) + orders.coming + room,
             failure=group.failure or ("" if orders.coming else failure),  # with one, plans expect no node at all
         )
-        return GroupView(group, planned, members, size, orders.coming, failure, found.is_rolling_out)
+        return GroupView(group, planned, members, size, orders.coming, failure, found.is_changing)
 
     async def _cancel_what_will_not_come(self, view: GroupView, orders: Orders) -> None:
         """Or it might come after all, when another group has taken its pods."""
@@ -135,7 +136,7 @@ class Resizer:
         group = view.provided
         async with self._lock:
             if not self.may_resize:
-                return Result(RequestOutcome.DEFERRED, "scaling is paused, or the groups cannot be read")
+                return _NOT_NOW
             if view.failure or view.size + count > group.max_size:
                 return Result(RequestOutcome.REFUSED, view.failure or "it would be above its maximum size")
             self._fresh_until = 0.0
@@ -148,11 +149,16 @@ class Resizer:
             self._count_failure(group, "refused")
         return result
 
-    async def remove(self, node: Node) -> Result:
+    async def remove(self, node: Node, last_check: Callable[[], Awaitable[Result]]) -> Result:
+        """Its turn may be minutes in coming, so the checks are made then."""
         async with self._lock:
             if not (group := self.group_of(node)):
                 outcome = RequestOutcome.REFUSED if self._is_complete else RequestOutcome.DEFERRED
                 return Result(outcome, "it is in none of the provider's groups")
+            if not (checked := await last_check()).ok:
+                return checked
+            if not self.may_resize:
+                return _NOT_NOW
             self._fresh_until = 0.0
             result = await self._provider.remove(group, node)
         if result.ok:

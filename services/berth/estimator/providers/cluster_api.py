@@ -57,6 +57,11 @@ class _Machine(Wire):
     def has_failed(self) -> bool:
         return not self.node and (self.status.phase == "Failed" or bool(self.status.failure_message))
 
+    @property
+    def is_being_made(self) -> bool:
+        """One that is Provisioned runs. It may have pods, on a node that Cluster API has failed to match with it."""
+        return not self.node and self.status.phase not in ("Provisioned", "Running")
+
 
 class _Machines(Wire):
     items: list[_Machine] = []
@@ -101,7 +106,7 @@ class ClusterApi:
                 failed = [machine for machine in (await self._read(group)).machines if machine.has_failed]
         why = failed[0].status.failure_message or f"Machine {failed[0].metadata.name} has failed" if failed else ""
         machine_sets = {member.annotations[MACHINE_OWNER] for member in members}
-        return ProvidedGroup(group, len(failed), why, is_rolling_out=len(machine_sets) > 1)
+        return ProvidedGroup(group, len(failed), why, is_changing=len(machine_sets) > 1)
 
     def _is_of_this_cluster(self, group: NodeGroup, members: int) -> bool:
         """The machines of another cluster's group never join this one, and are not berth's to cancel."""
@@ -114,8 +119,15 @@ class ClusterApi:
     async def cancel(self, group: NodeGroup, members: Collection[Node], *, only_failed: bool) -> Result:
         async def take_back() -> Result:
             deployment = await self._read(group)
-            unjoined = [machine for machine in deployment.machines if not machine.node]
-            unwanted = [machine for machine in unjoined if machine.has_failed or not only_failed]
+            known = deployment.departing_nodes | {machine.node for machine in deployment.machines}
+            if unknown := [member.name for member in members if member.name not in known]:
+                # As after a restore, which loses each Machine's status. They would all seem not to have joined.
+                return Result(RequestOutcome.REFUSED, f"no Machine of {group.key} has the node {unknown[0]}")
+            unwanted = [
+                machine
+                for machine in deployment.machines
+                if machine.has_failed or (machine.is_being_made and not only_failed)
+            ]
             room = max(0, len(deployment.machines) - group.min_size)
             if only_failed and not unwanted[:room]:
                 return Result()
@@ -165,12 +177,13 @@ class ClusterApi:
         staying = [machine for machine in deployment.machines if machine not in unwanted]
         if foreign := [machine for machine in staying if machine.annotated_by not in (None, _BY_BERTH)]:
             return Result(RequestOutcome.REFUSED, f"Machine {foreign[0].metadata.name} is annotated to go first")
-        for machine in staying:
-            if machine.annotated_by:  # by a request that got no further
-                await self._annotate(group, machine, None)
+        # In this order, so that some machine is annotated whenever an earlier request's replicas may land late.
         for machine in unwanted:
             if machine.annotated_by is None:
                 await self._annotate(group, machine, _BY_BERTH)
+        for machine in staying:
+            if machine.annotated_by:  # by a request that got no further
+                await self._annotate(group, machine, None)
         replicas = max(len(staying), min(group.min_size, deployment.replicas))
         return await self._set_replicas(group, replicas, deployment.version)
 

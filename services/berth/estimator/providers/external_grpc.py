@@ -1,4 +1,9 @@
-"""A client of Cluster Autoscaler's `externalgrpc` cloud providers."""
+"""A client of Cluster Autoscaler's `externalgrpc` cloud providers.
+
+To delete a node twice may lower the target size twice, and the cloud then takes a machine of its own choice. An
+instance's state is optional, so it cannot be relied on to show the first deletion. The sizes can: while a group has
+more instances than its target size, one of them is going, and berth neither deletes another nor gives one back.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +36,8 @@ _DESCRIPTION_SECONDS = 600.0  # for which a template and a price are kept
 _GROUPS_AT_ONCE = 8
 # After these, the provider may have acted, or may yet.
 _IN_DOUBT = grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED
+# Go servers pass on any error of the cloud as one of these, even a time-out in the middle of a deletion.
+_UNEXPLAINED = grpc.StatusCode.UNKNOWN, grpc.StatusCode.INTERNAL
 
 
 class _Description(NamedTuple):
@@ -39,10 +46,19 @@ class _Description(NamedTuple):
     fresh_until: float = 0.0
 
 
+class _Sizes(NamedTuple):
+    """Of a group, with one of its nodes in mind."""
+
+    target: int
+    staying: int  # the instances that are not known to be going
+    has_the_node: bool  # and the provider does not show it as going
+
+
 class ExternalGrpc:
     def __init__(self, channel: grpc.aio.Channel) -> None:
         self._stub = CloudProviderStub(channel)
         self._descriptions: dict[str, _Description] = {}
+        self._deleted: dict[str, set[str]] = {}  # by group: listed instances that the provider has agreed to delete
         self._turns = asyncio.Semaphore(_GROUPS_AT_ONCE)
 
     async def groups(self, in_cluster: Collection[NodeGroup], nodes: Collection[Node]) -> Sequence[ProvidedGroup]:
@@ -73,10 +89,11 @@ class ExternalGrpc:
             template=description.template,
             price=description.price,
         )
+        self._deleted[listed.id] = deleted = self._deleted.get(listed.id, set()) & instances.keys()
         errors = [found.status.error for key, found in instances.items() if _has_failed(found) and key not in nodes]
         leaving = frozenset(node.name for node in members if _is_going(instances[instance_of(node)]))
         why = ": ".join(filter(None, (errors[0].code, errors[0].message))) if errors else ""
-        return ProvidedGroup(group, len(errors), why, leaving)
+        return ProvidedGroup(group, len(errors), why, leaving, is_changing=_staying(instances, deleted) > target_size)
 
     async def grow(self, group: NodeGroup, size: int) -> Result:
         try:
@@ -90,42 +107,51 @@ class ExternalGrpc:
     async def cancel(self, group: NodeGroup, members: Collection[Node], *, only_failed: bool) -> Result:
         async def take_back() -> None:
             instances, joined = await self._instances(group.name), set(map(instance_of, members))
+            deleted = self._deleted.get(group.name, set())
             unwanted = [
                 pb.ExternalGrpcNode(provider_id=instance.id, name=instance.id)
                 for key, instance in instances.items()
-                if key not in joined and (_has_failed(instance) if only_failed else _is_being_made(instance))
+                if key not in joined and key not in deleted
+                if (_has_failed(instance) if only_failed else _is_being_made(instance))
             ]
-            staying = sum(not _is_going(instance) for instance in instances.values())
-            if not only_failed and (delta := staying - await self._target_size(group.name)) < 0:
+            staying, target = _staying(instances, deleted), await self._target_size(group.name)
+            if not only_failed and (delta := max(staying, group.min_size) - target) < 0:
                 request = pb.ResizeRequest(id=group.name, delta=delta)
                 await self._stub.NodeGroupDecreaseTargetSize(request, timeout=_WRITE_SECONDS)
-            if unwanted:
+                target += delta
+            if staying <= target and (unwanted := unwanted[: max(0, target - group.min_size)]):
                 await self._delete(group, unwanted)
 
         return await _result_of(take_back())
 
     async def remove(self, group: NodeGroup, node: Node) -> Result:
         try:
-            instance = await self._instance_now(group, node)
+            sizes = await self._sizes_now(group, node)
         except grpc.aio.AioRpcError as error:
             return Result(RequestOutcome.DEFERRED, _told(error))
-        if instance is None or _is_going(instance):  # a provider might lower the target size a second time
+        if not sizes.has_the_node or instance_of(node) in self._deleted.get(group.name, ()):
             return Result()
+        if sizes.staying > sizes.target:
+            return Result(RequestOutcome.DEFERRED, f"{group.name} is shrinking")
+        if sizes.target <= group.min_size:
+            return Result(RequestOutcome.REFUSED, f"{group.name} is at its minimum size")
         return await _result_of(self._delete(group, [_as_message(node)]))
 
     async def withdraw(self, group: NodeGroup, node: Node) -> Result:
         """The protocol has no such call, so this only looks."""
         try:
-            instance = await self._instance_now(group, node)
+            sizes = await self._sizes_now(group, node)
         except grpc.aio.AioRpcError as error:
             return Result(RequestOutcome.DEFERRED, _told(error))
-        if instance is None or _is_going(instance):
-            return Result(RequestOutcome.REFUSED, "its instance is being deleted")
+        if not sizes.has_the_node or sizes.staying > sizes.target:
+            return Result(RequestOutcome.REFUSED, "its instance may be being deleted")
+        self._deleted.get(group.name, set()).discard(instance_of(node))
         return Result()
 
     async def _delete(self, group: NodeGroup, nodes: list[pb.ExternalGrpcNode]) -> None:
         request = pb.NodeGroupDeleteNodesRequest(id=group.name, nodes=nodes)
         await self._stub.NodeGroupDeleteNodes(request, timeout=_WRITE_SECONDS)
+        self._deleted.setdefault(group.name, set()).update((node.provider_id or node.name).lower() for node in nodes)
 
     async def _target_size(self, group: str) -> int:
         return (await self._stub.NodeGroupTargetSize(pb.GroupRequest(id=group), timeout=_READ_SECONDS)).target_size
@@ -135,10 +161,15 @@ class ExternalGrpc:
         response = await self._stub.NodeGroupNodes(pb.GroupRequest(id=group), timeout=_READ_SECONDS)
         return {instance.id.lower(): instance for instance in response.instances}
 
-    async def _instance_now(self, group: NodeGroup, node: Node) -> pb.Instance | None:
+    async def _sizes_now(self, group: NodeGroup, node: Node) -> _Sizes:
         """Not from the provider's cache, which may be older than a deletion."""
         await self._stub.Refresh(pb.Empty(), timeout=_READ_SECONDS)
-        return (await self._instances(group.name)).get(instance_of(node))
+        instances, key = await self._instances(group.name), instance_of(node)
+        return _Sizes(
+            target=await self._target_size(group.name),
+            staying=_staying(instances, self._deleted.get(group.name, set()) - {key}),
+            has_the_node=key in instances and not _is_going(instances[key]),
+        )
 
     async def _describe(self, group: str, members: Sequence[Node]) -> _Description:
         """Both calls are optional. If one fails, its last answer stands."""
@@ -204,11 +235,16 @@ def _is_going(instance: pb.Instance) -> bool:
     return instance.status.state == pb.Instance.DELETING
 
 
+def _staying(instances: dict[str, pb.Instance], deleted: set[str]) -> int:
+    return sum(not (key in deleted or _is_going(instance)) for key, instance in instances.items())
+
+
 async def _result_of(write: Awaitable[object]) -> Result:
     try:
         await write
     except grpc.aio.AioRpcError as error:
-        return Result(RequestOutcome.UNKNOWN if error.code() in _IN_DOUBT else RequestOutcome.REFUSED, _told(error))
+        may_have_acted = error.code() in _IN_DOUBT + _UNEXPLAINED
+        return Result(RequestOutcome.UNKNOWN if may_have_acted else RequestOutcome.REFUSED, _told(error))
     return Result()
 
 

@@ -23,7 +23,7 @@ class ProvidedGroup(NamedTuple):
     failed: int = 0  # of the machines that the target size counts: those that cannot be made
     error: str = ""  # of one of them, such as that its type is out of stock
     leaving: frozenset[str] = frozenset()  # the names of the members that the target size no longer counts
-    is_rolling_out: bool = False  # so no node of it can be removed
+    is_changing: bool = False  # by a rollout or by deletions that it does not name, so no node of it can be removed
     is_unreadable: bool = False  # so only its name is known, and `error` says why
 
 

@@ -1,4 +1,4 @@
-"""The live estimator. Whenever the cluster has changed and pods are refused, it goes through one round:
+"""The live scale-up. Whenever the cluster has changed and pods are refused, it goes through one round:
 
 1. Plan a scale-up for the refused pods, on a copy of the cluster, asking the extenders.
 2. Publish which pods each new node is for (`slots`). The watcher reserves the node for them as it joins.
@@ -13,7 +13,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 from prometheus_client import Gauge
@@ -22,9 +22,11 @@ from berth.cluster.events import EventQueue
 from berth.cluster.port import PodEvent
 from berth.cluster.replies import RequestOutcome
 from berth.estimator.answer import Estimate
+from berth.estimator.live.head_start import HeadStart
 from berth.estimator.live.planner import Planner, Snapshot, refused_pods
 from berth.estimator.live.resizer import GroupView, Resizer
 from berth.estimator.pools import Pool
+from berth.model.controls import BINDS, EVICTIONS
 from berth.model.errors import BadInput
 from berth.model.groups import NodeGroup
 from berth.model.pod import Pod
@@ -53,10 +55,11 @@ class ScaleUpController:
         events: EventQueue,
         resizer: Resizer | None = None,
         on_ordered: Callable[[Sequence[Pod]], None] | None = None,
+        head_start: HeadStart | None = None,
     ) -> None:
         """`on_ordered` hears of the pods that nodes have been ordered for."""
         self._planner, self._view, self._actor, self._events = planner, view, actor, events
-        self._resizer, self._on_ordered = resizer, on_ordered
+        self._resizer, self._on_ordered, self._head_start = resizer, on_ordered, head_start
         self._store = view.follower.store
         self._groups_set_aside = Trouble(stops_scheduling=False)
         self._announced: dict[str, str] = {}  # by UID: the group that its event named
@@ -81,12 +84,14 @@ class ScaleUpController:
             worked = time.monotonic() - began
 
     async def round(self) -> bool:
-        """False if the plan is out of date, because a node has joined or a group was resized meanwhile."""
+        """False if it is to be made again: a node has joined, a group was resized, or a pod waits for moves."""
         started, note = time.time(), await self._store.note(slots.NOTE)
         if not (note or refused_pods(self._view.replica)):
             return True
         snapshot = Snapshot.of(self._view.replica, self._resizer)
-        promised = {waiting.group.key: waiting.nodes for waiting in slots.decode_slots(note)}
+        promised = {coming.group.key: coming.nodes for coming in slots.decode_slots(note)}
+        waiting = await self._left_to_the_rebalancer(snapshot, promised)
+        snapshot = snapshot._replace(refused=[pod for pod in snapshot.refused if pod.uid not in waiting])
         estimate = await asyncio.to_thread(self._planner.scale_up, snapshot, promised)
         if estimate.groups_set_aside:
             self._groups_set_aside.report("node_groups", "; ".join(estimate.groups_set_aside), seconds=120)
@@ -102,12 +107,18 @@ class ScaleUpController:
             if node := plan.nodes.get(plan.assignments.get(pod.uid, "")):
                 pods_for.setdefault(node.pool, []).append(pod)
         self._announce(pods_for, started)
-        added, is_current = Counter(plan.added.values()), True
+        added, is_current = Counter(plan.added.values()), not waiting
         for pool in estimate.pools:
             PLANNED.labels(pool.name).set(added[pool])
             if added[pool] and (view := snapshot.views.get(pool.group.key)):
                 is_current &= await self._order(view, added[pool], pods_for.get(pool, []))
         return is_current
+
+    async def _left_to_the_rebalancer(self, snapshot: Snapshot, promised: Mapping[str, list[list[str]]]) -> set[str]:
+        if self._head_start is None or any(map(self._view.replica.paused, (BINDS, EVICTIONS))):
+            return set()
+        uids = {uid for nodes in promised.values() for pods in nodes for uid in pods}
+        return await self._head_start.pods_that_wait(snapshot, uids)
 
     def _reservations(self, estimate: Estimate) -> Proposal:
         """Called again after each conflict, so it checks the plan against the cluster as it is now."""

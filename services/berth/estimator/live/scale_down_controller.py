@@ -38,6 +38,7 @@ from berth.model.quantity import amounts
 from berth.model.reservation import Reservation
 from berth.rpc.settings import Settings
 from berth.store.engine_view import EngineView
+from berth.store.store import Actor
 from berth.telemetry.trouble import Trouble
 
 log = logging.getLogger(__name__)
@@ -47,16 +48,24 @@ UNNEEDED = Gauge("berth_unneeded_nodes", "Nodes that the latest plan would remov
 STEPS = Counter("berth_scale_down_steps", "Steps of a scale-down that have ended.", ["outcome"])
 SAVED = Counter("berth_saved_per_hour", "The sum of what the finished steps save in an hour.")
 
+_SETBACKS_NOTE = "scale-down setbacks"
 _MOST_AT_ONCE = 10
+_MARGIN = 0.1  # of a new node's price: what it must save to be worth the disruption
 _EXTENDER_SECONDS = 30.0
 
 
 class ScaleDownController:
     def __init__(
-        self, settings: Settings, planner: Planner, view: EngineView, drains: Drains, resizer: Resizer | None
+        self,
+        settings: Settings,
+        planner: Planner,
+        view: EngineView,
+        actor: Actor,
+        drains: Drains,
+        resizer: Resizer | None,
     ) -> None:
         self._settings, self._planner, self._view = settings, planner, view
-        self._drains, self._resizer = drains, resizer
+        self._actor, self._drains, self._resizer = actor, drains, resizer
         self._cooldowns = Cooldowns(settings.scale_down_after_seconds)
         self._trouble = Trouble(stops_scheduling=False)
 
@@ -78,11 +87,10 @@ class ScaleDownController:
     async def _plan(self) -> SavingsPlan | None:
         if self._resizer:
             await self._resizer.refresh()
-        replica, plan = self._view.replica, None
-        kept = self._cooldowns.kept(replica.of(Node), replica.pods.values(), time.time())
+        kept, plan = await self._kept_nodes(), None
         try:
             if self._resizer is None or self._resizer.is_known:
-                snapshot = Snapshot.of(replica, self._resizer)
+                snapshot = Snapshot.of(self._view.replica, self._resizer)
                 plan = await asyncio.to_thread(self._plan_savings, snapshot, kept, self._drains.nodes)
         except BadInput as error:
             self._trouble.report("scale_down", f"cannot plan a scale-down: {error}")
@@ -92,6 +100,16 @@ class ScaleDownController:
         if plan:
             self._report(plan, kept)
         return plan
+
+    async def _kept_nodes(self) -> dict[str, Hold]:
+        """The setbacks are in this process and in a note in Redis, and each copy restores the other."""
+        store, cooldowns = self._view.follower.store, self._cooldowns
+        cooldowns.recall(note := await store.note(_SETBACKS_NOTE))
+        replica = self._view.replica
+        kept = cooldowns.kept(replica.of(Node), replica.pods.values(), time.time())
+        if (setbacks := cooldowns.setbacks()) != note:
+            await store.swap_note(self._actor, _SETBACKS_NOTE, note, setbacks)
+        return kept
 
     def _plan_savings(self, snapshot: Snapshot, kept: Mapping[str, Hold], leaving: set[str]) -> SavingsPlan:
         """It runs in a thread."""
@@ -115,8 +133,10 @@ class ScaleDownController:
             closed=frozenset(leaving),
         )
         by_node = {node.name: prices.of(node) for node in world.cluster.nodes}
+        for pool in pools:
+            pool.group = replace(pool.group, price=pool.price * (1 + _MARGIN))
         with self._planner.extenders(world, _EXTENDER_SECONDS) as extenders:
-            return plan_savings(world.engine, pools, by_node, world.now, bounds, extenders)
+            return _without_margin(plan_savings(world.engine, pools, by_node, world.now, bounds, extenders))
 
     def _report(self, plan: SavingsPlan, kept: Mapping[str, Hold]) -> None:
         PRICE.labels("now").set(plan.price_now)
@@ -159,8 +179,8 @@ class ScaleDownController:
         now, nodes = time.time(), set(step.remove)
         for view in self._resizer.views.values() if self._resizer else ():
             newest = max((member.created for member in view.members), default=0.0)
-            is_changing = view.coming or view.is_rolling_out or now - newest < self._settings.scale_down_after_seconds
-            if is_changing and any(member.name in nodes for member in view.members):
+            has_grown = view.coming or now - newest < self._settings.scale_down_after_seconds
+            if (has_grown or view.is_changing) and any(member.name in nodes for member in view.members):
                 return False
         return all(self._cooldowns.is_due(node, now) for node in nodes)
 
@@ -209,6 +229,13 @@ class ScaleDownController:
             SAVED.inc(step.saving if is_done else 0)
 
         return self._drains.start(step, on_end)
+
+
+def _without_margin(plan: SavingsPlan) -> SavingsPlan:
+    """The plan was made with dearer new nodes, so that it has no step that saves less than the margin."""
+    margins = [sum(node.price for node in step.add) * _MARGIN / (1 + _MARGIN) for step in plan.steps]
+    steps = [step._replace(saving=step.saving + margin) for step, margin in zip(plan.steps, margins, strict=True)]
+    return plan._replace(steps=steps, price_planned=plan.price_planned - sum(margins))
 
 
 def _after(snapshot: Snapshot, step: Step, leaving: set[str]) -> Snapshot:
