@@ -553,6 +553,7 @@ rules:
 - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
 - {apiGroups: [berth.dev], resources: [queues, nodegroups, instancetypes], verbs: [list, watch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+- {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [topologies], verbs: [list, watch]}
 - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [list, watch]}

@@ -17,6 +17,7 @@ from tests.support.objects import (
     parse,
     pod_json,
     replicas_json,
+    resource,
     spread,
     taint,
     toleration,
@@ -173,6 +174,76 @@ def test_a_new_node_has_the_zone_labels_and_the_disk_of_real_ones():
     real = launched_json("real", "other", 1, labels={driver_zone: "a"}, extra={"ephemeral-storage": "20Gi"})
     pod = pod_json("p", 2, nodeSelector={driver_zone: "b"}, extra={"ephemeral-storage": "5Gi"})
     assert bought([*TYPES, node_pool_json(), real, pod], by="group") == {"general-small-b": 1}
+
+
+@pytest.mark.parametrize(
+    ("members", "key", "expected"),
+    [
+        ("small*", "disk", set()),
+        ("small* large", "disk", set()),
+        ("small* small* small", "disk", set()),
+        ("small* small*", "disk", {"small"}),
+        ("large* large*", "disk", {"large"}),
+        ("arm* large*", "disk", {"small"}),
+        ("large*", "eks.amazonaws.com/compute-type", {"large"}),
+        ("large* small", "feature.node.kubernetes.io/storage-nonrotationaldisk", {"large"}),
+    ],
+)
+def test_a_new_node_inherits_no_label_that_was_put_on_by_hand(members, key, expected):
+    nodes = [
+        launched_json(f"n{index}", kind.rstrip("*"), labels={key: "x"} if "*" in kind else {})
+        for index, kind in enumerate(members.split())
+    ]
+    full = [pod_json(f"full{index}", 4, on=f"n{index}") for index in range(len(nodes))]
+    objects = [*TYPES, node_pool_json(), *nodes, *full, pod_json("p", 1, nodeSelector={key: "x"})]
+    assert bought(objects, left=not expected).keys() == expected
+
+
+@pytest.mark.parametrize(("labelled", "left"), [("a", 1), ("ab", 0)])
+def test_an_inferred_group_is_judged_by_its_whole_pool(labelled, left):
+    pool = {"eks.amazonaws.com/nodegroup": "web"}
+    nodes = [node_json(zone, zone=zone, labels=pool | ({"disk": "ssd"} if zone in labelled else {})) for zone in "abc"]
+    objects = [*nodes, *replicas_json(3, cpu=4, on=list("abc")), pod_json("p", nodeSelector={"disk": "ssd"})]
+    assert sum(bought(objects, left, by="group").values()) == 1 - left
+
+
+def with_node_class(*requirements, group="karpenter.k8s.aws", kind="EC2NodeClass", **fields):
+    pool = node_pool_json("general", *requirements, node={"nodeClassRef": {"group": group, "kind": kind, "name": "c"}})
+    return [*TYPES, pool, resource(f"{group}/v1", kind, "c", **fields)]
+
+
+@pytest.mark.parametrize(
+    ("kubelet", "pods", "expected"),
+    [
+        ({"maxPods": 3}, 6, {"small": 2}),
+        ({"maxPods": 120}, 120, {"small": 1}),
+        ({"podsPerCore": 1}, 8, {"large": 1}),
+        ({"maxPods": 2, "podsPerCore": 5}, 4, {"small": 2}),
+    ],
+)
+def test_a_node_class_sets_how_many_pods_a_node_holds(kubelet, pods, expected):
+    objects = with_node_class(spec={"role": "nodes", "kubelet": kubelet | {"clusterDNS": ["10.0.0.10"]}})
+    assert bought([*objects, *replicas_json(pods, cpu="1m", memory="1Mi")]) == expected
+    assert warnings(objects) == ""
+
+
+def test_nodes_are_bought_only_where_the_node_class_has_a_subnet():
+    objects = with_node_class(status={"subnets": [{"id": "subnet-1", "zone": "b"}]})
+    assert bought([*objects, pod_json("p")], by="zone") == {"b": 1}
+
+
+def test_eks_auto_mode_has_karpenters_labels_under_its_own_prefix():
+    rule = requirement("eks.amazonaws.com/instance-family", "g")
+    objects = with_node_class(rule, group="eks.amazonaws.com", kind="NodeClass")
+    assert bought([*objects, pod_json("p")]) == {"arm": 1}
+    assert "NodePool general: NodeClass/c is not read" in warnings(objects)
+
+
+def test_what_is_not_read_of_karpenters_other_objects_is_named():
+    objects = with_node_class(spec={"kubelet": {"systemReserved": {"cpu": "1"}}})
+    said = warnings([*objects, *(resource("karpenter.sh/v1", "NodeClaim", name) for name in "ab")])
+    assert "of EC2NodeClass/c, these count only as far as real nodes show them: kubelet.systemReserved" in said
+    assert said.count("NodeClaims are not read") == 1
 
 
 def test_nothing_is_bought_in_a_zone_that_is_lost():

@@ -57,7 +57,7 @@ def random_cluster(random):
     return [*tolerant, *running(pods, homes(ask("simulate", [*tolerant, *pods])))]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 83, 154, 261])
 def test_every_prefix_is_valid_and_cheaper(seed):
     random = Random(seed)
     objects, budget = random_cluster(random), random.choice([1, 2, 100])

@@ -19,7 +19,7 @@ from berth.estimator.vetting import Vetting
 from berth.model.groups import NodeGroup
 from berth.model.instance_types import InstanceType
 from berth.model.machines import of_other_clusters
-from berth.model.node_pools import NODE_POOL, NodePool
+from berth.model.node_pools import NODE_POOL, NodeClass, NodePool
 from berth.model.pod import CPU, MEMORY
 from berth.model.quantity import spell
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting
@@ -110,7 +110,7 @@ def _offerings(cluster: Cluster, declared: list[Pool], prices: Prices, now: floa
     types = list(types_by_label(cluster).values())
     if not types and (types := own_types(nodes, prices, now)):
         warnings.append("there is no InstanceType, so only the types of the cluster's own nodes are planned with")
-    offerings = Offerings(types, nodes, prices, now, warnings)
+    offerings = Offerings(types, cluster.objects(NodeClass), nodes, prices, now, warnings)
     taken = {member.name for pool in declared for member in pool.members}
     members = grouped((node for node in nodes if node.name not in taken), lambda node: node.labels.get(NODE_POOL))
     node_pools = [(found, members.get(name, [])) for name, found in sorted(cluster.objects(NodePool).items())]

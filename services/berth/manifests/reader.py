@@ -30,6 +30,11 @@ from berth.model.wire.selectors import Name
 IN_A_CALL = "objects"  # the origin of what comes over gRPC
 _KINDS_WITH_A_PAST = "Node", "PersistentVolume", "PersistentVolumeClaim"  # a later version does not replace them whole
 _OWN_KINDS = "Deployment", "Job", "CronJob", "ResourceQuota", "HorizontalPodAutoscaler", *ADMISSION_RULES
+_UNREAD_OF_KARPENTER = {
+    "NodeClaim": "a node that it has launched counts only once it has joined",
+    "NodeOverlay": "put their prices and resources in the InstanceTypes",
+    "Provisioner": "write them as NodePools",
+}
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -247,6 +252,8 @@ class Reader:
             self.policies.append((self._origin, decode_loosely(raw)))
         elif kind == "KubeSchedulerConfiguration":
             self.warnings.append("a KubeSchedulerConfiguration among the objects is not used: give it with --config")
+        elif api_version.startswith("karpenter.sh/") and kind in _UNREAD_OF_KARPENTER:
+            self.warnings.append(f"Karpenter's {kind}s are not read: {_UNREAD_OF_KARPENTER[kind]}")
         elif not (kind.isascii() and kind.isalnum()):
             raise BadInput(f'"{kind}" cannot be a kind: that is ASCII letters and digits', place)
         elif built_in and kind in versions:

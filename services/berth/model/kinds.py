@@ -16,7 +16,7 @@ from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.groups import NodeGroup
 from berth.model.instance_types import InstanceType
 from berth.model.node import Node
-from berth.model.node_pools import NodePool
+from berth.model.node_pools import NodeClass, NodePool
 from berth.model.objects import Namespace, Object
 from berth.model.outage import Outage
 from berth.model.pod import Pod
@@ -28,6 +28,7 @@ from berth.model.wire import devices, groups, policies, queues, resource_claims,
 from berth.model.wire.base import Json, Parser
 from berth.model.wire.instance_types import parse_instance_type
 from berth.model.wire.node import parse_namespace, parse_node
+from berth.model.wire.node_classes import parse_node_class
 from berth.model.wire.node_pools import parse_node_pool
 from berth.model.wire.pod import intern_owner, parse_pod
 from berth.model.wire.pod_groups import parse_pod_group, parse_topology
@@ -147,6 +148,8 @@ KINDS: dict[str, Kind] = dict([
         MACHINE_DEPLOYMENTS),
     _kind(InstanceType, ApiResource("berth.dev/v1", "InstanceType", "instancetypes", False, parse_instance_type)),
     _kind(NodePool, ApiResource("karpenter.sh/v1", "NodePool", "nodepools", False, parse_node_pool, ("v1beta1",))),
+    _kind(NodeClass, ApiResource(
+        "karpenter.k8s.aws/v1", NodeClass.KIND, "ec2nodeclasses", False, parse_node_class, ("v1beta1",))),
     _device_kind(DeviceClass, "deviceclasses", False, devices.parse_class),
     _device_kind(DeviceTaintRule, "devicetaintrules", False, devices.parse_taint_rule),
     _device_kind(ResourceSlice, "resourceslices", False, devices.parse_slice),

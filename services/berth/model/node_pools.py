@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from berth.model.cron import fired_within
 from berth.model.node import Taint
@@ -32,6 +32,17 @@ class NodeBudget(Value, frozen=True):
         if self.nodes.endswith("%"):
             return -(-int(self.nodes.removesuffix("%")) * pool_size // 100)
         return int(self.nodes)
+
+
+class NodeClass(Object, frozen=True, kw_only=True):
+    """How the nodes of the NodePools that name it are set up."""
+
+    KIND: ClassVar = "EC2NodeClass"  # the only one that is read
+
+    max_pods: int | None = None
+    pods_per_core: int = 0  # 0: no such limit
+    zones: tuple[str, ...] = ()  # of its subnets; empty until Karpenter has found them
+    not_honoured: tuple[str, ...] = ()  # its other settings that change a node's size
 
 
 class NodePool(Object, frozen=True, kw_only=True):

@@ -51,7 +51,7 @@ def template_of(group: NodeGroup, members: Sequence[Node], now: float) -> Templa
     if group.template is None:
         return like_members(group.name, members, now, selected) if members else None
     written = group.template
-    alike = [member for member in _sound(members) if is_same_machine(member, written)]
+    alike = [member for member in sound(members) if is_same_machine(member, written)]
     if not alike:
         return Template(written)
     real = like_members(group.name, alike, now, selected)
@@ -108,12 +108,12 @@ def usual_arch(nodes: Iterable[Node]) -> str:
     return _commonest([node.labels[ARCH] for node in nodes if ARCH in node.labels] or ["amd64"])
 
 
-def _sound(members: Sequence[Node]) -> list[Node]:
+def sound(members: Sequence[Node]) -> list[Node]:
     return [member for member in members if member.ready and not any(map(is_startup_taint, member.taints))]
 
 
 def _models(members: Sequence[Node], now: float) -> list[Node]:
-    models = _sound(members) or list(members)
+    models = sound(members) or list(members)
     models = [model for model in models if not model.cordoned] or models
     smallest = min(models, key=lambda node: (node.capacity_of(CPU), node.capacity_of(MEMORY), instance_type_of(node)))
     models = [model for model in models if machine_of(model) == machine_of(smallest)]

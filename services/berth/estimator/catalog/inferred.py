@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
+from berth.estimator.catalog.inheritance import is_set_by_a_program
 from berth.estimator.catalog.own_types import grouped, pool_label
 from berth.estimator.catalog.prices import Prices
 from berth.estimator.pools import Pool
@@ -14,12 +18,14 @@ from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY
 from berth.model.selectors import ZONE, Selector
 from berth.model.well_known import SPOT_LABELS, capacity_type_of, instance_type_of, zone_of
-from berth.questions.node_templates import like_members, machine_of
+from berth.questions.node_templates import Template, like_members, machine_of
 
 INFERRED_MAX_SIZE = 1000
 
 
 def inferred_pools(nodes: Sequence[Node], prices: Prices, now: float) -> Iterator[Pool]:
+    in_pool = Counter(map(pool_label, nodes))
+    with_key = Counter(pair for node in nodes for pair in itertools.product([pool_label(node)], node.labels))
     for (label, zone), members in grouped(nodes, lambda node: (pool_label(node), zone_of(node))).items():
         if label is None:
             continue
@@ -29,6 +35,11 @@ def inferred_pools(nodes: Sequence[Node], prices: Prices, now: float) -> Iterato
             is_mixed = len(kinds) > 1
             telling = label[0], ZONE, *((INSTANCE_TYPE, CAPACITY_TYPE, *SPOT_LABELS) if is_mixed else ())
             template = like_members(label[1], alike, now, telling)
+            if (
+                label[0] != INSTANCE_TYPE
+            ):  # a real pool, whose nodes in other zones and of other types are witnesses too
+                rare = {key for key in template.node.labels if 2 * with_key[label, key] <= in_pool[label]}
+                template = _without_labels(template, {key for key in rare - {*telling} if not is_set_by_a_program(key)})
             parts = [label[1], _type_name(template.node) if len(machines) > 1 else "", zone]
             parts.append(capacity_type if machines[machine] > 1 and capacity_type != "on-demand" else "")
             labels = template.node.labels
@@ -39,6 +50,12 @@ def inferred_pools(nodes: Sequence[Node], prices: Prices, now: float) -> Iterato
                 selector=Selector.of({key: labels[key] for key in telling if key in labels}),
             )
             yield Pool.of(group, template, alike)
+
+
+def _without_labels(template: Template, keys: set[str]) -> Template:
+    labels = {key: value for key, value in template.node.labels.items() if key not in keys}
+    own_labels = tuple(key for key in template.own_labels if key not in keys)
+    return Template(replace(template.node, labels=labels), own_labels, template.models)
 
 
 def _type_name(node: Node) -> str:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from berth.estimator.catalog.inheritance import Inheritance
 from berth.estimator.catalog.min_values import leave_room_for_alternatives
+from berth.estimator.catalog.node_classes import as_launched, not_honoured
 from berth.estimator.catalog.own_types import describes_the_machine, grouped
 from berth.estimator.catalog.prices import Prices
 from berth.estimator.catalog.zones import Zones
@@ -15,9 +17,9 @@ from berth.estimator.pools import Pool
 from berth.model.groups import POOL_LABELS, NodeGroup
 from berth.model.instance_types import CAPACITY_TYPE, INSTANCE_TYPE, InstanceType
 from berth.model.node import Node
-from berth.model.node_pools import NODE_POOL, NodePool
-from berth.model.selectors import ZONE, Selector
-from berth.model.well_known import ARCH, OS, SPOT_LABELS, capacity_type_of, instance_type_of, zone_of
+from berth.model.node_pools import NODE_POOL, NodeClass, NodePool
+from berth.model.selectors import ZONE, Requirement, Selector
+from berth.model.well_known import ARCH, OS, capacity_type_of, instance_type_of, zone_of
 from berth.questions.node_templates import Template, like_members, usual_arch, with_kubelet_labels
 
 MOST_NODES = 5_000  # of one offering: as many as Kubernetes supports in a cluster
@@ -28,17 +30,25 @@ _DISK = "ephemeral-storage"
 
 class Offerings:
     def __init__(
-        self, types: Sequence[InstanceType], nodes: Sequence[Node], prices: Prices, now: float, warnings: list[str]
+        self,
+        types: Sequence[InstanceType],
+        node_classes: Mapping[str, NodeClass],
+        nodes: Sequence[Node],
+        prices: Prices,
+        now: float,
+        warnings: list[str],
     ) -> None:
-        self._types, self._prices, self._now, self._warnings = types, prices, now, warnings
+        self._catalogue, self._prices, self._now, self._warnings = types, prices, now, warnings
+        self._classes = {f"{NodeClass.KIND}/{name}": node_class for name, node_class in node_classes.items()}
         self.zones, self._arch = Zones(nodes), usual_arch(nodes)
-        self._type_keys = {key for instance_type in types for key in instance_type.labels}
         # A disk's size is the node class's, so a catalogue seldom has it.
         self._least_disk = min((node.allocatable[_DISK] for node in nodes if node.allocatable.get(_DISK)), default=0)
 
     def of(self, node_pool: NodePool, members: Sequence[Node]) -> list[Pool]:
         """Members of a kind that is not on offer are in groups that cannot grow."""
-        choices = self._label_choices(node_pool)
+        node_class = self._classes.get(node_pool.node_class)
+        types = as_launched(self._catalogue, node_pool, node_class)
+        choices = self._label_choices(node_pool, _keys_of(types))
         chosen_keys = list(choices[0])
 
         def kind_of(node: Node) -> tuple[str, ...]:
@@ -47,11 +57,11 @@ class Offerings:
 
         unclaimed = grouped(members, kind_of)
         pools = []
-        for template, price in self._on_offer(node_pool, members, choices):
+        for template, price in self._on_offer(node_pool, types, members, choices):
             kind = kind_of(template.node)
             pools.append(_pool(node_pool, kind, template, unclaimed.pop(kind, []), price, chosen_keys))
         if not pools:
-            self._warn(node_pool, f"it cannot grow: {self._why_nothing_is_offered(node_pool)}")
+            self._warn(node_pool, f"it cannot grow: {_why_nothing_is_offered(node_pool, types)}")
         if problem := leave_room_for_alternatives(pools, node_pool.min_values):
             self._warn(node_pool, f"it cannot grow: {problem}")
         for kind, alike in sorted(unclaimed.items()):
@@ -60,22 +70,25 @@ class Offerings:
             pool = _pool(node_pool, kind, template, alike, self._prices.of(template.node), chosen_keys)
             pool.stop_growing("such nodes are not on offer")
             pools.append(pool)
-        self._name_what_is_not_honoured(node_pool, pools)
+        self._name_what_is_not_honoured(node_pool, _keys_of(types), pools)
+        for problem in not_honoured(node_pool, node_class):
+            self._warn(node_pool, problem)
         return pools
 
     def _on_offer(
-        self, node_pool: NodePool, members: Sequence[Node], choices: list[dict[str, str]]
+        self, node_pool: NodePool, types: Sequence[InstanceType], members: Sequence[Node], choices: list[dict[str, str]]
     ) -> Iterator[tuple[Template, float]]:
         # A NodePool's labels bind a type as its requirements do.
         allowed = Selector(node_pool.requirements) & Selector.of(node_pool.labels)
+        if (node_class := self._classes.get(node_pool.node_class)) and node_class.zones:
+            allowed &= Selector((Requirement(ZONE, "In", node_class.zones),))
         named = (
             zone for rule in allowed.requirements if (rule.key, rule.operator) == (ZONE, "In") for zone in rule.values
         )
         every_zone = sorted(set(named)) or self.zones.names or [""]
-        by_type = grouped(members, instance_type_of)
-        any_member = like_members(node_pool.name, members, self._now) if members else Template(Node(name=""))
-        for instance_type in self._types:
-            template = self._template(node_pool, instance_type, by_type, any_member)
+        inheritance = Inheritance(members, self.zones, _keys_of(types), self._now)
+        for instance_type in types:
+            template = self._template(node_pool, instance_type, inheritance)
             # An offering that names its zone comes last, and so counts for more than one for every zone.
             sold = {
                 (zone, offering.capacity_type): offering
@@ -87,21 +100,11 @@ class Offerings:
                 if offering.available and allowed.matches(labels):
                     yield template._replace(node=replace(template.node, labels=labels)), offering.price
 
-    def _template(
-        self, node_pool: NodePool, instance_type: InstanceType, by_type: dict[str, list[Node]], any_member: Template
-    ) -> Template:
+    def _template(self, node_pool: NodePool, instance_type: InstanceType, inheritance: Inheritance) -> Template:
         """But for its zone and capacity type. Real nodes of the type know better than the catalogue what it offers."""
-        alike = by_type.get(instance_type.labels[INSTANCE_TYPE])
-        real = like_members(node_pool.name, alike, self._now) if alike else Template(Node(name=""))
-        inherited = {
-            key: value
-            for key, value in real.node.labels.items()
-            if key not in self.zones.keys and key not in SPOT_LABELS
-        }
-        own_labels = tuple(key for key in (real if alike else any_member).own_labels if key not in self._type_keys)
-        labels = (
-            (_SET_BY_KARPENTER if NODE_POOL in node_pool.labels else {}) | inherited | dict.fromkeys(own_labels, "")
-        )
+        real, any_member = inheritance.of(instance_type.labels[INSTANCE_TYPE]), inheritance.any_member
+        inherited = real.node.labels
+        labels = (_SET_BY_KARPENTER if NODE_POOL in node_pool.labels else {}) | inherited
         labels |= _required_platform(node_pool, inherited) | node_pool.labels | instance_type.labels
         disk = any_member.node.allocatable.get(_DISK, self._least_disk)
         offered = {name: amount for name, amount in real.node.allocatable.items() if amount}
@@ -114,17 +117,17 @@ class Offerings:
             capacity=instance_type.capacity | real.node.capacity,
             declared_features=any_member.node.declared_features,
         )
-        return Template(node, own_labels, real.models or any_member.models)
+        return Template(node, real.own_labels, real.models or any_member.models)
 
-    def _is_chosen_by_karpenter(self, key: str) -> bool:
+    def _is_chosen_by_karpenter(self, key: str, type_keys: set[str]) -> bool:
         """Whether it is a label of the user's own, to which Karpenter gives any value that the requirements allow."""
-        is_given = key in self._type_keys or key in self.zones.keys or key == CAPACITY_TYPE
+        is_given = key in type_keys or key in self.zones.keys or key == CAPACITY_TYPE
         return not (is_given or describes_the_machine(key))
 
-    def _label_choices(self, node_pool: NodePool) -> list[dict[str, str]]:
+    def _label_choices(self, node_pool: NodePool, type_keys: set[str]) -> list[dict[str, str]]:
         options: dict[str, list[str]] = {}
         for key in dict.fromkeys(rule.key for rule in node_pool.requirements):
-            if key in node_pool.labels or not self._is_chosen_by_karpenter(key):
+            if key in node_pool.labels or not self._is_chosen_by_karpenter(key, type_keys):
                 continue
             rules = [rule for rule in node_pool.requirements if rule.key == key]
             if listed := [value for rule in rules if rule.operator == "In" for value in rule.values]:
@@ -139,18 +142,7 @@ class Offerings:
             self._warn(node_pool, f"only {_MOST_LABEL_CHOICES} combinations of {', '.join(options)} are planned with")
         return choices
 
-    def _why_nothing_is_offered(self, node_pool: NodePool) -> str:
-        if not self._types:
-            return "there is no InstanceType, and no node has an instance type (see `berth catalog`)"
-        for rule in node_pool.requirements:
-            if describes_the_machine(rule.key) and rule.key not in (ARCH, OS):
-                if rule.key not in self._type_keys and not rule.accepts(None):
-                    return f"no instance type has the label {rule.key}"
-                if not any(rule.accepts(instance_type.labels.get(rule.key)) for instance_type in self._types):
-                    return f"no instance type meets its requirement on {rule.key}"
-        return "no available offering meets all its requirements"
-
-    def _name_what_is_not_honoured(self, node_pool: NodePool, pools: list[Pool]) -> None:
+    def _name_what_is_not_honoured(self, node_pool: NodePool, type_keys: set[str], pools: list[Pool]) -> None:
         for field in node_pool.unknown_fields:
             self._warn(node_pool, f"{field} is not honoured")
         if node_pool.failure:
@@ -158,15 +150,27 @@ class Offerings:
         if any(pool.headroom and capacity_type_of(pool.template) == "reserved" for pool in pools):
             self._warn(node_pool, "the sizes of capacity reservations are not known, so they count as unlimited")
         for rule in node_pool.requirements:
-            if (
-                describes_the_machine(rule.key)
-                and rule.key not in (*self._type_keys, ARCH, OS)
-                and rule.operator == "NotIn"
-            ):
+            if describes_the_machine(rule.key) and rule.key not in (*type_keys, ARCH, OS) and rule.operator == "NotIn":
                 self._warn(node_pool, f"no instance type has the label {rule.key}, so that requirement excludes none")
 
     def _warn(self, node_pool: NodePool, problem: str) -> None:
         self._warnings.append(f"NodePool {node_pool.name}: {problem}")
+
+
+def _keys_of(types: Sequence[InstanceType]) -> set[str]:
+    return {key for instance_type in types for key in instance_type.labels}
+
+
+def _why_nothing_is_offered(node_pool: NodePool, types: Sequence[InstanceType]) -> str:
+    if not types:
+        return "there is no InstanceType, and no node has an instance type (see `berth catalog`)"
+    for rule in node_pool.requirements:
+        if describes_the_machine(rule.key) and rule.key not in (ARCH, OS):
+            if rule.key not in _keys_of(types) and not rule.accepts(None):
+                return f"no instance type has the label {rule.key}"
+            if not any(rule.accepts(instance_type.labels.get(rule.key)) for instance_type in types):
+                return f"no instance type meets its requirement on {rule.key}"
+    return "no available offering meets all its requirements"
 
 
 def _required_platform(node_pool: NodePool, known: dict[str, str]) -> dict[str, str]:
