@@ -39,6 +39,11 @@ def types(result):
         "sep=;\nname;cpu;memory;price\nbig;64000m;1 024 GB;1.536\n",
         "Instance type\tCPUs\tMemory MiB\tOn Demand\nbig\t64 vCPUs\t1048576\t$1.5360 hourly\n".encode("utf-16"),
         'name,cpu,memory,price\n big ,64.0,1 TiB,"1,536"',
+        "Prices, 2026\n\nName;CPU (cores);RAM [TB];Price (CHF/hour)\nbig;64;1;CHF 1,536\n",
+        'name,cpu (m),memory (Mi),"Price, USD per month"\nbig,"64,000","1,048,576","$1,121.28"\n',
+        "Name,API Name,cpu,memoryGiB,pricePerHour\nA Big One,big,64,1024,1.536 USD per Hour\n",
+        "name\tcpu\tmemory\tprice\tspot\nbig\t64,000\t1.024\t1,5360 zł\t$ -\nname\tcpu\tmemory\tprice\tspot\n",
+        "name;cpu;memory;hourly price\nbig;64.0;1,024;₹1.536\n",
     ],
 )
 def test_a_csv_file_as_spreadsheets_save_it(run, content):
@@ -79,7 +84,10 @@ def test_types_without_a_price(run):
         ("name,cpu,memory,price\n\na,2,4,0,5\n", "line 3: it has 5 cells for 4 columns"),
         ("name,cpu,memory,price\na,two,4,1\n", 'line 2: cpu: "two" is not a number'),
         ("name,cpu,memory,price\na,2,4,-1\n", 'price: "-1" is not a number'),
-        ("name,cpu,memory,price\na,2,4,70 monthly\n", "is not a price for an hour"),
+        ("name,cpu,memory,price\na,2,4,70 a week\n", "is not a price for an hour"),
+        ("name,cpu,memory,price\na,2,8192,1\n", "a would have 8Ti of memory for 2 CPUs: give the unit"),
+        ("name,vcpus,memory,price\nnano,2,0.5,1\n", "such as nano, have no memory beyond the overhead"),
+        ("name,cpu,memory,price\na,2,8192m,1\n", "give the unit"),
         ("name,cpu,memory,price\na,2,,1\n", "memory is empty"),
         ("name,cpu,memory,price\na,2,4,1\na,2,4,2\n", "a has two on-demand prices: 1 and 2"),
         ("name,cpu,memory,price\na,2,4,1\na,4,4,1\n", "a is there twice"),

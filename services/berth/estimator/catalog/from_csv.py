@@ -1,29 +1,30 @@
-"""A table of machines, as spreadsheets save it in any language: the encoding, separator and decimal mark all vary."""
+"""A table of machines, with the headings that people and price lists give it."""
 
 from __future__ import annotations
 
-import csv
-import io
 import re
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from berth.estimator.catalog.machines import ARCHITECTURES, EC2, Listing, Machine, ec2_labels, less_overhead
+from berth.estimator.catalog.machines import ARCHITECTURES, EC2, MIB, Listing, Machine, ec2_labels, less_overhead
+from berth.estimator.catalog.spreadsheet import Row, decimal_mark, number_and_unit, read_sheet, without_currency
 from berth.model.errors import BadInput
 from berth.model.instance_types import CapacityType
 from berth.model.pod import CPU, MEMORY, PODS
-from berth.model.quantity import amount
+from berth.model.quantity import amount, spell
 from berth.model.well_known import ARCH, OS
+from berth.questions.savings_answer import HOURS_IN_A_MONTH
 
 # Each column's headings, in lower case and with only their letters.
 _HEADINGS = {
-    "name": ("name", "type", "instancetype", "machinetype", "apiname"),
+    "name": ("name", "type", "instance", "instancename", "instancetype", "machinetype"),
+    "api name": ("apiname",),
     "cpu": ("cpu", "cpus"),
     "vcpus": ("vcpus", "vcpu", "cores"),
-    "memory": ("memory", "ram", "memorygib", "memorygb", "ramgib", "ramgb", "memorymib", "memorymb", "instancememory"),
+    "memory": ("memory", "mem", "ram", "instancememory"),
     "pods": ("pods", "maxpods"),
     "gpus": ("gpus", "gpu"),
     "disk": ("disk", "ephemeralstorage"),
-    "price": ("price", "priceperhour", "priceusd", "pricehour", "priceh", "hourlyprice", "ondemand", "ondemandprice"),
+    "price": ("price", "priceperhour", "cost", "ondemand", "ondemandprice", "ondemandrate", "ondemandlinuxpricing"),
     "spot price": ("spotprice", "spot"),
     "zone": ("zone", "zones"),
     "capacity type": ("capacitytype",),
@@ -33,65 +34,73 @@ _HEADINGS = {
     "generation": ("generation",),
 }
 _COLUMNS = {heading: column for column, headings in _HEADINGS.items() for heading in headings}
+_NEEDED = ("name", "api name"), ("cpu", "vcpus"), ("memory",)
+_FILLERS = "per", "in", "us", "usd", "eur", "gbp", "chf", "jpy", "cny", "inr", "cad", "aud", "brl"  # in a heading
 _LABEL, _RESOURCE = "label:", "resource:"
-_NO_VALUE = "", "-", "n/a", "unavailable"
-_UNITS = {"mib": "Mi", "mb": "Mi", "gib": "Gi", "gb": "Gi", "tib": "Ti", "tb": "Ti"}  # price lists mean binary ones
-_NUMBER = re.compile(r"(?P<number>[0-9.,][0-9.,\s']*(?:[eE][+-]?[0-9]{1,2})?)\s*(?P<unit>[A-Za-z/ ]*)")
+_NO_VALUE = "", "-", "n/a", "#n/a", "unavailable"
+_BYTES = {prefix + suffix: f"{prefix.upper()}i" for prefix in "mgt" for suffix in ("i", "ib", "b", "o")}  # all binary
+_CORES = {"m": "m", "millicores": "m", "cores": "", "cpu": "", "cpus": "", "vcpu": "", "vcpus": ""}
+_HOURS = dict.fromkeys(("h", "hr", "hour", "hourly"), 1) | dict.fromkeys(("mo", "month", "monthly"), HOURS_IN_A_MONTH)
+_UNITS = {"cpu": _CORES, "vcpus": _CORES, "memory": _BYTES, "disk": _BYTES, "price": _HOURS, "spot price": _HOURS}
+_LEAST_MEMORY, _MOST_MEMORY_A_CORE = 64 * MIB, 200 * 1024 * MIB  # beyond these, the unit is mistaken
+_MOST_TITLE_ROWS = 10
+
+
+class _Column(NamedTuple):
+    name: str = ""  # empty if it is not read
+    unit: str = ""  # as the heading has it, in lower case
 
 
 def read_csv(data: bytes, listing: Listing) -> None:
-    text = _decoded(data).lstrip()
-    hint = re.match(r"sep=(.)\r?\n", text)  # Excel's
-    first_line = re.split("[\r\n]", text, maxsplit=1)[0]
-    separator = hint[1] if hint else max(",;\t", key=first_line.count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
-    table: _Table | None = None
+    rows, separator = read_sheet(data)
+    if not rows:
+        return
+    start = min(range(len(rows[:_MOST_TITLE_ROWS])), key=lambda index: len(_missing_columns(rows[index].cells)))
+    row, *body = rows[start:]
     try:
-        for cells in reader:
-            if not "".join(cells).strip() or (hint and reader.line_num == 1):
-                continue
-            if table is None:
-                table = _Table(cells, listing, has_decimal_commas=separator == ";")
-            else:
-                table.add_row(cells)
-    except csv.Error as error:
-        raise BadInput(str(error), f"line {reader.line_num}") from None
+        table = _Table(row.cells, body, separator, listing)
+        for row in body:
+            if row.cells != rows[start].cells:  # two tables may have been joined
+                table.add_row(row.cells)
     except BadInput as error:
-        raise BadInput(str(error), f"line {reader.line_num}") from None
+        raise BadInput(str(error), f"line {row.line}") from None
 
 
-def _decoded(data: bytes) -> str:
-    if data.startswith(b"PK\x03\x04"):
-        raise BadInput("this is a workbook: save it as CSV")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def _missing_columns(headings: list[str]) -> list[tuple[str, ...]]:
+    found = {_column(heading).name for heading in headings}
+    return [names for names in _NEEDED if found.isdisjoint(names)]
 
 
 class _Table:
-    def __init__(self, headings: list[str], listing: Listing, *, has_decimal_commas: bool) -> None:
-        self._listing, self._has_decimal_commas = listing, has_decimal_commas
-        self._columns = [_column(heading.strip()) for heading in headings]
+    def __init__(self, headings: list[str], body: list[Row], separator: str, listing: Listing) -> None:
+        self._listing, self._units = listing, dict(map(_column, headings))
+        self._columns = [_column(heading).name for heading in headings]
         for column in filter(None, self._columns):
             if self._columns.count(column) > 1:
                 raise BadInput(f'there are two columns for "{column}"')
-        for needed in (("name",), ("cpu", "vcpus"), ("memory",)):
-            if not set(needed) & set(self._columns):
-                raise BadInput(f"there is no column {' or '.join(needed)}; the first line must have the headings")
-        if unknown := [
-            text for text, column in zip(headings, self._columns, strict=True) if text.strip() and not column
-        ]:
+        if missing := _missing_columns(headings):
+            raise BadInput(f"there is no column {missing[0][0]}; the table must begin with its headings")
+        if unknown := [text for text, column in zip(headings, self._columns, strict=True) if text and not column]:
             listing.warnings.append(f"these columns are not read: {', '.join(unknown)}; write label:KEY for a label")
         if "cpu" not in self._columns:
             listing.warnings.append("with no column cpu, sizes count as nominal, and the usual overhead is taken off")
-        self._memory_unit = "Mi" if re.search("mi?b", headings[self._columns.index("memory")].lower()) else "Gi"
+        values = (self._values(row.cells).items() for row in body)
+        self._mark = decimal_mark((cell for row in values for column, cell in row if column in _UNITS), separator)
+
+    def _values(self, cells: list[str]) -> dict[str, str]:
+        by_column = zip(self._columns, cells, strict=False)
+        return {
+            column: cell
+            for column, cell in by_column
+            if column and (without_currency(cell) if "-" in cell else cell).lower() not in _NO_VALUE  # as in "$ -"
+        }
 
     def add_row(self, cells: list[str]) -> None:
-        if "".join(cells[len(self._columns) :]).strip():
+        if "".join(cells[len(self._columns) :]):
             raise BadInput(f"it has {len(cells)} cells for {len(self._columns)} columns; quote a number with a comma")
-        cells_by_column = zip(self._columns, map(str.strip, cells), strict=False)
-        row = {column: cell for column, cell in cells_by_column if column and cell.lower() not in _NO_VALUE}
+        row = self._values(cells)
+        if "api name" in row:  # beside it, the name is one for people
+            row["name"] = row["api name"]
         for needed in ("name", "cpu" if "cpu" in self._columns else "vcpus", "memory"):
             if needed not in row:
                 raise BadInput(f"{needed} is empty")
@@ -110,6 +119,9 @@ class _Table:
         size = {name: self._amount(column, name, row[column]) for column, name in resources.items() if column in row}
         if not (size[CPU] and size[MEMORY]):
             raise BadInput(f"{row['name']} has no CPU or no memory")
+        if not _LEAST_MEMORY <= size[MEMORY] <= _MOST_MEMORY_A_CORE * -(-size[CPU] // 1000):
+            sizes = f"{spell(MEMORY, size[MEMORY])} of memory for {spell(CPU, size[CPU])} CPUs"
+            raise BadInput(f'{row["name"]} would have {sizes}: give the unit, as in the heading "memory (MiB)"')
         size = {name: units for name, units in size.items() if units}
         cores = self._amount("vcpus", CPU, row["vcpus"]) if "vcpus" in row else -(-size[CPU] // 1000) * 1000
         if cores < size[CPU]:
@@ -120,39 +132,42 @@ class _Table:
         return Machine(row["name"], labels, size, {CPU: cores} if cores != size[CPU] else {})
 
     def _amount(self, column: str, resource: str, cell: str) -> int:
-        number, unit = self._number(column, cell)
-        unit = "" if unit.lower() in _COLUMNS else _UNITS.get(unit.lower(), unit)  # as in "4 vCPUs"
-        if not unit and column in ("memory", "disk"):
-            unit = self._memory_unit if column == "memory" else "Gi"
-        return amount(resource, number + unit)
+        cell, of_column = re.sub(" for an? .* burst$", "", cell), self._units[column]
+        in_cores = resource == CPU and not (cell.endswith("m") or _CORES.get(of_column))
+        number, unit = self._number(column, cell, may_be_thousands=not in_cores)
+        unit = unit or of_column or ("gi" if column in ("memory", "disk") else "")
+        return amount(resource, number + (_CORES if resource == CPU else _BYTES).get(unit.lower(), unit))
 
     def _price(self, column: str, cell: str) -> float:
-        number, unit = self._number(column, re.sub(r"^(US\$|USD|EUR)|[$€£¥]|USD|EUR", "", cell).strip())
-        if not re.fullmatch(r"(hourly|(per |/ ?)h(our|r)?)?", unit.lower()) or float(number) > 1e9:
-            raise BadInput(f'{column}: "{cell}" is not a price for an hour')
-        return float(number)
+        number, unit = self._number(column, without_currency(cell), may_be_thousands=False)
+        unit = re.sub("^(per|/) *", "", unit.lower()) or self._units[column] or "hour"
+        if unit not in _HOURS or float(number) > 1e9:
+            raise BadInput(f'{column}: "{cell}" is not a price for an hour or a month')
+        if _HOURS[unit] == 1:
+            return float(number)
+        return round(float(self._number(column, without_currency(cell), may_be_thousands=True)[0]) / _HOURS[unit], 6)
 
-    def _number(self, column: str, cell: str) -> tuple[str, str]:
-        """The number with a decimal point and no grouping, and the unit after it."""
-        parts = _NUMBER.fullmatch(cell)
-        number = re.sub(r"[\s']", "", parts["number"]) if parts else ""
-        grouping = "." if self._has_decimal_commas else ","
-        # A price of 1.536 is never meant as thousands, whatever the separator.
-        if re.fullmatch(rf"[1-9][0-9]{{0,2}}(\{grouping}[0-9]{{3}})+([.,][0-9]+)?", number) and (
-            "price" not in column or {".", ","} <= set(number)
-        ):
-            number = number.replace(grouping, "")
-        number = number.replace(",", ".")
-        if not (parts and re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", number)):
-            raise BadInput(f'{column}: "{cell}" is not a number')
-        return number, parts["unit"].strip()
+    def _number(self, column: str, cell: str, *, may_be_thousands: bool) -> tuple[str, str]:
+        """An hourly price or a count of cores such as 1,536 is never meant as thousands."""
+        if parts := number_and_unit(cell, self._mark, may_be_thousands=may_be_thousands):
+            return parts
+        raise BadInput(f'{column}: "{cell}" is not a number')
 
 
-def _column(heading: str) -> str:
-    """Empty if it is unknown."""
-    if heading.startswith((_LABEL, _RESOURCE)):
-        return heading
-    return _COLUMNS.get(re.sub("[^a-z]", "", heading.lower()), "")
+def _column(heading: str) -> _Column:
+    """A unit may stand anywhere in it: "Memory (GiB)", "hourly price", "pricePerHour", "Price, USD/month"."""
+    if heading.lower().startswith((_LABEL, _RESOURCE)):
+        kind, _, key = heading.partition(":")
+        return _Column(f"{kind.lower()}:{key.strip()}")
+    spaced = re.sub("(?<=[a-z]{3})(?=[A-Z])", " ", heading).lower()
+    words = [word for word in re.findall("[a-z]+", spaced) if word not in _FILLERS]
+    if column := _COLUMNS.get("".join(words)):
+        return _Column(column)
+    for index, unit in reversed(list(enumerate(words))):
+        column = _COLUMNS.get("".join(words[:index] + words[index + 1 :]), "")
+        if unit in _UNITS.get(column, ()):
+            return _Column(column, unit)
+    return _Column()
 
 
 def _labels(row: dict[str, str], cores: int) -> dict[str, str]:
@@ -161,7 +176,8 @@ def _labels(row: dict[str, str], cores: int) -> dict[str, str]:
         labels[f"{EC2}cpu"] = str(cores)
     labels |= {EC2 + column: row[column] for column in ("category", "generation") if column in row}
     if "arch" in row:
-        labels[ARCH] = ARCHITECTURES.get(row["arch"].lower(), row["arch"].lower())
+        arch = row["arch"].lower().rpartition(",")[2].strip()  # as in "i386, x86_64"
+        labels[ARCH] = ARCHITECTURES.get(arch, arch)
     if "os" in row:
         labels[OS] = row["os"].lower()
     return labels | {column.removeprefix(_LABEL): cell for column, cell in row.items() if column.startswith(_LABEL)}

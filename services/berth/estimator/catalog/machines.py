@@ -19,7 +19,7 @@ from berth.model.wire.instance_types import DEFAULT_PODS
 
 MIB = 2**20
 EC2 = "karpenter.k8s.aws/instance-"
-ARCHITECTURES = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "aarch64": "arm64"}
+ARCHITECTURES = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "aarch64": "arm64", "arm": "arm64"}
 
 _EC2_NAME = re.compile(r"(?P<family>(?P<category>[a-z]+)(?:-[0-9]+tb)?(?P<generation>[0-9]+)[a-z0-9-]*)\.(?P<size>.+)")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
@@ -81,8 +81,11 @@ def manifests(listing: Listing, zones: Sequence[str], rates: Rates | None) -> li
     if rates is None and not listing.prices.keys() & listing.machines.keys():
         rates = Rates()
     made: dict[str, dict[str, Any]] = {}
-    unpriced, unsold = [], []
+    unpriced, unsold, too_small = [], [], []
     for name, machine in sorted(listing.machines.items()):
+        if not machine.allocatable[MEMORY]:
+            too_small.append(name)
+            continue
         prices = listing.prices.get(name, {})
         if not prices:
             unpriced.append(name)
@@ -95,12 +98,13 @@ def manifests(listing: Listing, zones: Sequence[str], rates: Rates | None) -> li
         elif prices:
             unsold.append(name)
     _note(listing, unpriced, f"have no price, and get one at {rates}" if rates else "have no price, and are left out")
+    _note(listing, too_small, "have no memory beyond the overhead for their number of pods, and are left out")
     _note(listing, unsold, "are sold in none of the zones, and are left out")
     _note(
         listing, sorted(listing.prices.keys() - listing.machines.keys()), "have a price but no size, and are left out"
     )
     if not made:
-        raise BadInput("no instance type is sold in these zones")
+        raise BadInput("no instance type is sold in these zones" if unsold else listing.warnings[-1])
     return list(made.values())
 
 
