@@ -7,18 +7,17 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from berth.engine.engine import Engine
-from berth.engine.framework.plugin import PluginFailed
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.node_slices import as_pattern, slices_of
 from berth.estimator.pools import Pool
 from berth.model.devices import ResourceSlice
 from berth.model.node import Node
-from berth.model.pod import Pod, Requests
 from berth.model.selectors import HOSTNAME
 from berth.model.starting_nodes import BOOT_SECONDS
 from berth.model.storage import AttachLimits, Capacity, Driver
 from berth.model.well_known import instance_type_of
 from berth.model.workloads import DaemonSet
+from berth.questions.daemons import start_daemon_sets, unlisted_daemons
 
 
 def equip(engine: Engine, pools: Sequence[Pool], now: float) -> None:
@@ -34,7 +33,7 @@ def equip(engine: Engine, pools: Sequence[Pool], now: float) -> None:
         pool.slices = pool.group.slices or _usual_slices(cluster, pool.members or same_type)
     _add_daemon_sets(engine, pools, now)
     for pool in pools:
-        pool.daemons[:0] = _unlisted_daemons(cluster, pool.models or pool.members)
+        pool.daemons[:0] = unlisted_daemons(cluster, pool.models or pool.members)
 
 
 def _attach_limits(cluster: Cluster, models: Sequence[Node], now: float) -> AttachLimits | None:
@@ -77,40 +76,16 @@ class _LocalStorage:
         return list({capacity.storage_class: capacity for capacity in by_size}.values())
 
 
-def _unlisted_daemons(cluster: Cluster, models: Sequence[Node]) -> list[Pod]:
-    """What a real node runs of which there is no DaemonSet to ask, such as static pods."""
-    return [
-        pod
-        for pod in (cluster.pods_on(models[0].name) if models else ())
-        if pod.belongs_to_its_node
-        and not (pod.owner and f"{pod.namespace}/{pod.owner.name}" in cluster.objects(DaemonSet))
-    ]
-
-
 def _add_daemon_sets(engine: Engine, pools: Sequence[Pool], now: float) -> None:
-    """Those that would run on a new node. One that a quota holds back counts too: it will want its share later."""
-    cluster = engine.cluster
-    sets = sorted(cluster.objects(DaemonSet).values(), key=lambda daemons: (-daemons.template.priority, daemons.key))
-    if not sets:
+    if not engine.cluster.objects(DaemonSet):
         return
-    with cluster.what_if():
+    with engine.cluster.what_if():
         probes = {f"{pool.name} (probe)": pool for pool in pools}
         for probe, pool in probes.items():
-            pool.join(cluster, probe)
-        for daemon_set in sets:
-            pod = replace(daemon_set.template, uid=f"DaemonSet {daemon_set.key}")
-            try:
-                wanted = _allowing(engine, replace(pod, demand=Requests()), probes, now)
-                fitting = _allowing(engine, pod, probes, now)
-            except PluginFailed:
-                continue
+            pool.join(engine.cluster, probe)
+        for started in start_daemon_sets(engine, probes, now):
             for probe, pool in probes.items():
-                if probe in fitting:
-                    pool.daemons.append(pod)
-                    pool.add_daemon(cluster, pod, probe)
-                elif probe in wanted and pool.node_pool:  # or else the smallest types would look like bargains
-                    pool.stop_growing(f"it is too small for the DaemonSet {daemon_set.key}")
-
-
-def _allowing(engine: Engine, pod: Pod, probes: dict[str, Pool], now: float) -> set[str]:
-    return probes.keys() & engine.cluster.nodes.names_of(engine.evaluate(pod, now).feasible)
+                if probe in started.running:
+                    pool.daemons.append(started.pod)
+                elif probe in started.too_small and pool.node_pool:  # or else such types would look like bargains
+                    pool.stop_growing(f"it is too small for the DaemonSet {started.key}")

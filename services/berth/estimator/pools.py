@@ -23,6 +23,7 @@ from berth.model.resource_claims import ClaimSpec
 from berth.model.selectors import HOSTNAME, Selector
 from berth.model.starting_nodes import once_started
 from berth.model.storage import AttachLimits, Capacity, Driver
+from berth.questions.daemons import add_missing_daemons
 from berth.questions.node_templates import Template
 
 
@@ -119,15 +120,7 @@ class Pool:
         self.add_daemons(cluster, member.name)
 
     def add_daemons(self, cluster: Cluster, name: str) -> None:
-        running = {(pod.namespace, pod.owner and pod.owner.name) for pod in cluster.pods_on(name)}
-        for daemon in self.daemons:
-            if (daemon.namespace, daemon.owner and daemon.owner.name) not in running:
-                self.add_daemon(cluster, daemon, name)
-
-    @staticmethod
-    def add_daemon(cluster: Cluster, daemon: Pod, name: str) -> None:
-        """As a bound pod, so that the Reserve plugins say what it has on this node."""
-        cluster.apply(replace(daemon.with_new_claims(), uid=f"{daemon.uid} on {name}", node_name=name, allocations=()))
+        add_missing_daemons(cluster, self.daemons, name)
 
 
 class Supply(NamedTuple):

@@ -6,16 +6,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from berth.engine.placement.options import Options
-from berth.model.decision import Placed
 from berth.model.groups import POOL_LABELS, NodeGroup
 from berth.model.machines import of_other_clusters
 from berth.model.node import Node
 from berth.model.node_pools import NODE_POOL, NodePool
-from berth.model.pod import Pod
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting, once_started
 from berth.model.well_known import instance_type_of
-from berth.model.workloads import DaemonSet
+from berth.questions.daemons import add_missing_daemons, start_daemon_sets, unlisted_daemons
 from berth.questions.node_health import NOT_READY, is_startup_taint, why_dead
 from berth.questions.node_templates import Template, template_of
 from berth.questions.world import World
@@ -68,20 +65,16 @@ def _once_started(node: Node, template: Template | None, node_pool: NodePool | N
 
 
 def join_coming_nodes(world: World, pools: list[Pool], most: int) -> dict[str, Pool]:
-    """Add them to the cluster with their DaemonSets' pods, up to `most` ordered ones a pool. Gives each one's pool."""
+    """Add them to the cluster with their daemons, up to `most` ordered ones a pool. Gives each one's pool."""
     cluster = world.cluster
     ordered = [_ordered_nodes(pool, f"{pool.name} (order {index})", most) for index, pool in enumerate(pools)]
     pool_of: dict[str, Pool] = {}
     for pool, new_nodes in zip(pools, ordered, strict=True):
         cluster.load([*pool.starting, *new_nodes])
         pool_of |= {node.name: pool for node in (*pool.starting, *new_nodes)}
-    for pool, new_nodes in zip(pools, ordered, strict=True):
-        for node in pool.starting:
-            present = {(pod.namespace, pod.owner.name) for pod in cluster.pods_on(node.name) if pod.owner}
-            _place_daemons(world, node.name, present)
-        daemons = _place_daemons(world, new_nodes[0].name, set()) if new_nodes else []
-        for node in new_nodes[1:]:
-            cluster.load(replace(pod, uid=f"{pod.uid} and {node.name}", node_name=node.name) for pod in daemons)
+    for name, pool in pool_of.items():
+        add_missing_daemons(cluster, unlisted_daemons(cluster, pool.template.models if pool.template else ()), name)
+    start_daemon_sets(world.engine, pool_of, world.now)
     return pool_of
 
 
@@ -89,15 +82,3 @@ def _ordered_nodes(pool: Pool, prefix: str, most: int) -> list[Node]:
     if pool.template is None:
         return []
     return [pool.template.named(f"{prefix} {number}") for number in range(min(pool.ordered, most))]
-
-
-def _place_daemons(world: World, node: str, present: set[tuple[str, str]]) -> list[Pod]:
-    """A pod of each DaemonSet that runs on such a node, but for those that are `present`, by namespace and name."""
-    placer = world.engine.placer(world.now, Options(preempt=False, take_reservations=False))
-    only = {"node(s) were not the new one": world.cluster.nodes.named([node])}
-    pods = [
-        replace(daemon_set.template, uid=f"DaemonSet {key} on {node}")
-        for key, daemon_set in sorted(world.cluster.objects(DaemonSet).items())
-        if (daemon_set.namespace, daemon_set.name) not in present
-    ]
-    return [pod for pod in pods if isinstance(placer.place(pod, only), Placed)]
