@@ -70,6 +70,12 @@ def test_requirements(rule, expected):
     assert bought([*TYPES, node_pool_json("general", rule), pod_json("p")]) == {expected: 1}
 
 
+def test_the_bound_counts_on_no_cores_in_machines_that_the_pods_do_not_fit():
+    types = [type_json("tiny", 2, "8Gi", 0.01), type_json("large", 8, "32Gi", 0.4)]
+    answer = ask("estimate", [*types, node_pool_json(), *replicas_json(4, cpu=4), pod_json("small", 2)])
+    assert (answer["pricePerHour"], answer["lowerBound"]) == (0.81, 0.81)
+
+
 def test_spot_is_bought_where_it_is_allowed_and_available():
     types, fussy = (
         [type_json("m", 4, "8Gi", 1, spot=0.3)],

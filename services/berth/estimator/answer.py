@@ -7,16 +7,14 @@ import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 
-import numpy as np
-
 from berth.estimator.catalog.min_values import rule_out_narrow_choices
 from berth.estimator.catalog.reasons import nearest_misses
 from berth.estimator.catalog.shortlist import shortlist
-from berth.estimator.cutting import least_price
 from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
 from berth.estimator.goals import Goals
 from berth.estimator.limits import Limit, limits_of
-from berth.estimator.offers import ATTACHMENTS, probe_name
+from berth.estimator.lower_bound import lower_bound
+from berth.estimator.offers import probe_name
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan, Prover
 from berth.estimator.scale_down import drainable
@@ -161,14 +159,7 @@ class Estimate:
         pods = [pod for pod in self._prover.pods if self.plan.assignments.get(pod.uid) in added]
         if not pods or any(pool.group.price is None for pool in self.pools):
             return 0.0
-        offers, needed = self._prover.offers(self._candidates, pods), Counter[str]()
-        for pod in pods:
-            needed.update({name: amount for name, amount in offers.fits[pod.uid].needs if name != ATTACHMENTS})
-        usable = {pool for fit in set(offers.fits.values()) for pool in fit.pools if pool.headroom}
-        pools = [pool for pool in self.pools if pool in usable]
-        capacity = np.array([[max(offers.free[pool][name], 0) for name in needed] for pool in pools], float)
-        prices = np.array([pool.group.price for pool in pools], float)
-        return math.floor(least_price(capacity, prices, np.array(list(needed.values()), float)) * 1e4 + 1e-6) / 1e4
+        return math.floor(lower_bound(self._prover.offers(self._candidates, pods), pods) * 1e4 + 1e-6) / 1e4
 
     def _left_out(self, plan: Plan) -> list[UnschedulablePod]:
         reasons = self._reasons_by_group(

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import highspy
@@ -17,15 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.arrays import Floats
-
-Ints = NDArray[np.int64]
-Pattern = tuple[int, tuple[int, ...]]  # a bin, and how many of each item it holds
+from berth.estimator.patterns import Filler, Ints, Pattern, Problem, of_one_item, undominated
 
 _FIRST_FILLS, _DIVE_FILLS = 384, 128  # tried at once in the search for patterns
-_PART_FILLED_AT_ONCE = 0.25  # of what is free in a bin, by several of one item
+_CATALOGUE_HASTE = 2  # with more bins than are searched at once, the fills are so many times fewer and the tail shorter
 _PROMISING_BINS = 16  # among which those fills are shared
 _SEARCHES_A_SURVEY = 4  # after so many, every bin gets a fill again
-_MANY = 2**20
+_INERTIA = 0.7  # dual prices swing from round to round, so the search follows their moving average
+_MANY_LEFT_OUT = 16  # items. Then a limit binds, and a dive does not search on for patterns that cover all.
 _FIRST_ROUNDS, _DIVE_ROUNDS, _LAST_ROUNDS = 80, 1, 2  # of the search, before each step of the dive
 _LAST_BINS = 16  # which get more care, since no later bin can make up for them
 _TAIL_ROUNDS, _TAIL_GAIN = 4, 0.001  # the search ends once so many rounds have saved less than this part of the cost
@@ -35,79 +33,11 @@ _DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 4
 _INFINITY = highspy.kHighsInf
 
 
-@dataclass
-class Problem:
-    sizes: Floats  # item x resource
-    wanted: Floats  # item
-    worth: Floats  # item: how much worse it is to leave this one out, from 1 up
-    most: Floats  # bin x item: the most of the item in one bin; 0 if it may not go there
-    clashes: NDArray[np.bool_]  # item x item
-    capacity: Floats  # bin x resource
-    costs: Floats  # bin
-    uses: Floats  # limit x bin: how much of each limit one bin uses
-    limits: Floats  # limit
-
-
 def solver() -> Any:
     made = highspy.Highs()  # type: ignore[no-untyped-call]
     for option, value in (("output_flag", False), ("threads", 1), ("presolve", "off"), ("mip_max_nodes", 100)):
         made.setOptionValue(option, value)
     return made
-
-
-def _undominated(problem: Problem) -> NDArray[np.bool_]:
-    """The bins for which no other is as cheap, holds as much and uses no more of any limit. Of equals, the first."""
-    merits = np.column_stack([-problem.costs, problem.capacity, problem.most, -problem.uses.T])
-    useful = np.zeros(len(merits), bool)
-    for bin_ in np.lexsort(-merits.T[::-1]):  # a bin can be outdone only by one before it
-        useful[bin_] = problem.most[bin_].any() and not (merits[useful] >= merits[bin_]).all(axis=1).any()
-    return useful
-
-
-class _Filler:
-    """Fills many bins greedily at once, each with its own noise. A resource weighs more the less is left of it.
-
-    The solver spends most of its time here. So which items fit is looked up, not compared, and only that is exact:
-    the choice among them is made in single precision.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._random = problem, np.random.default_rng(0)
-        self._compatible = ~problem.clashes
-        self._rough_sizes = problem.sizes.T.astype(np.float32)
-        # For each resource: the sizes that occur, and which items fit if none, one, two ... of those sizes do.
-        self._steps = [np.unique(sizes) for sizes in problem.sizes.T]
-        self._fitting = [
-            sizes <= np.append(-np.inf, steps)[:, None]
-            for sizes, steps in zip(problem.sizes.T, self._steps, strict=True)
-        ]
-
-    def fill(self, values: Floats, wanted: Floats, bins: Ints) -> Ints:
-        """How many of each item each of the bins holds."""
-        problem = self._problem
-        free, most = problem.capacity[bins], np.minimum(problem.most[bins], wanted)
-        noise = self._random.uniform(0, 0.25, (len(bins), 1)) * self._random.standard_normal(most.shape)
-        liking, tilt = (values * np.exp(noise)).astype(np.float32), self._random.uniform(0.3, 1, free.shape)
-        candidates = (most > 0) & (values > 0)
-        fills, rows = np.zeros(most.shape, np.int64), np.arange(len(bins))
-        while len(rows):  # the bins that are not full; `free`, `liking`, `tilt` and `candidates` have only those
-            for resource, steps in enumerate(self._steps):
-                candidates &= self._fitting[resource][steps.searchsorted(free[:, resource], "right")]
-            bulk = (tilt / np.maximum(free, 1)).astype(np.float32) @ self._rough_sizes
-            items = (liking * candidates / (bulk + 1e-12)).argmax(axis=1)
-            going = candidates[np.arange(len(rows)), items]
-            if not going.all():
-                rows, items, free = rows[going], items[going], free[going]
-                liking, tilt, candidates = liking[going], tilt[going], candidates[going]
-            # While a bin is far from full, several of an item go in at once.
-            sizes = problem.sizes[items]
-            several = (free / np.maximum(sizes, 1e-9)).min(axis=1, initial=_MANY) * _PART_FILLED_AT_ONCE
-            counts = np.clip(several, 1, np.ceil(most[rows, items]) - fills[rows, items]).astype(np.int64)
-            fills[rows, items] += counts
-            free -= sizes * counts[:, None]
-            candidates[np.arange(len(rows)), items] = fills[rows, items] < most[rows, items]
-            candidates &= self._compatible[items]
-        return fills
 
 
 class CuttingStock:
@@ -117,10 +47,12 @@ class CuttingStock:
         self._costs = problem.costs / max(problem.costs.max(), 1e-9) + 1e-4  # even a free bin is not to be wasted
         self._penalties = 100 * problem.worth
         self._wanted, self._limits = problem.wanted.copy(), problem.limits.copy()
-        self._filler, self._fills = _Filler(problem), _FIRST_FILLS
-        self._useful = _undominated(problem)
+        self._useful = undominated(problem)
+        self._haste = _CATALOGUE_HASTE if self._useful.sum() > _PROMISING_BINS else 1
+        self._filler, self._fills = Filler(problem), _FIRST_FILLS // self._haste
         self._samples = np.zeros((len(self._costs), self._items), np.int64)  # bin x item: the last fill of each
-        self._searches, self._is_ending = 0, False
+        self._searches, self._is_ending, self._is_short = 0, False, False
+        self._guide: Floats | None = None  # item
         self._patterns: dict[Pattern, None] = {}
         self._contents = np.zeros((0, self._items), np.int64)  # pattern x item, for those that the dive has seen
         self._lp = solver()
@@ -131,6 +63,8 @@ class CuttingStock:
 
     def solve(self) -> list[Pattern]:
         """One pattern for each bin to use. Together they hold no more of an item than is wanted."""
+        for pattern in of_one_item(self._problem, self._costs):
+            self._add(pattern)
         dived = self._dive()
         polished = self._polish(dived) if len(self._patterns) <= _MOST_COLUMNS_TO_POLISH else dived
         return min((self._tidied(chosen) for chosen in (dived, polished)), key=self._cost_of)
@@ -148,7 +82,8 @@ class CuttingStock:
                 chosen += self._fix(patterns[at], count)
             if not whole:
                 chosen += self._round_up(patterns, amounts, usable)
-            rounds, self._fills = _DIVE_ROUNDS if amounts.sum() > _LAST_BINS else _LAST_ROUNDS, _DIVE_FILLS
+            is_last = amounts.sum() <= _LAST_BINS
+            rounds, self._fills = (_LAST_ROUNDS, _DIVE_FILLS) if is_last else (_DIVE_ROUNDS, _DIVE_FILLS // self._haste)
             self._is_ending = amounts.sum() <= _LAST_BINS / 4  # then the best bin changes with every step
             self._retire_oversized(patterns, np.flatnonzero(amounts > 1e-6).tolist())
         return chosen
@@ -202,22 +137,34 @@ class CuttingStock:
             self._lp.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX if round_ else _DUAL_SIMPLEX)
             self._lp.run()
             costs.append(self._lp.getObjectiveValue())
-            tails_off = round_ >= _TAIL_ROUNDS and costs[-1] > (1 - _TAIL_GAIN) * costs[-1 - _TAIL_ROUNDS]
+            tails_off = round_ >= _TAIL_ROUNDS and costs[-1] > (1 - _TAIL_GAIN * self._haste) * costs[-1 - _TAIL_ROUNDS]
             solution = self._lp.getSolution()
             taken, duals = np.array(solution.col_value), np.array(solution.row_dual)
             covers_all = taken[: self._items].max() < 1e-6
-            enough = covers_all and (round_ >= rounds or tails_off or time.monotonic() > self._deadline)
+            is_done = round_ >= rounds or tails_off or time.monotonic() > self._deadline
+            enough = is_done and (covers_all or self._is_short)
             if enough or round_ == _FIRST_ROUNDS or not self._add_better(duals):
                 break
+        self._is_short = taken[: self._items].sum() > _MANY_LEFT_OUT
         return taken[self._items :]
 
     def _add_better(self, duals: Floats) -> bool:
+        """The average may lead to no pattern that pays at the current prices. Then those guide the search."""
+        values = np.maximum(duals[: self._items], 0)
+        if self._guide is not None:
+            self._guide = _INERTIA * self._guide + (1 - _INERTIA) * values
+            if self._search(self._guide, duals):
+                return True
+        self._guide = values
+        return self._search(values, duals)
+
+    def _search(self, guide: Floats, duals: Floats) -> bool:
         open_bins = np.flatnonzero(self._affordable() & self._useful)
         if not len(open_bins):
             return False
         values, costs = np.maximum(duals[: self._items], 0), self._costs - duals[self._items :] @ self._problem.uses
-        bins = self._bins_to_fill(open_bins, values, costs)
-        fills = self._filler.fill(values, self._wanted, bins)
+        bins = self._bins_to_fill(open_bins, guide, costs)
+        fills = self._filler.fill(guide, self._wanted, bins)
         gains = (fills @ values - costs[bins]) / self._costs[bins]
         added, most_for_a_bin = Counter[int](), max(3, self._items // min(len(open_bins), _PROMISING_BINS))
         room = most_for_a_bin * _PROMISING_BINS
@@ -283,13 +230,3 @@ class CuttingStock:
     def _cost_of(self, chosen: list[Pattern]) -> float:
         missing = self._problem.wanted - sum((np.array(counts) for _, counts in chosen), np.zeros(self._items))
         return float(missing @ self._penalties + sum(self._costs[bin_] for bin_, _ in chosen))
-
-
-def least_price(capacity: Floats, prices: Floats, needed: Floats) -> float:
-    """A lower bound: the price of enough of each resource, if nodes could be bought in fractions and pods split."""
-    lp = solver()
-    lp.addRows(len(needed), (needed > 0).astype(float), np.full(len(needed), _INFINITY), 0, [], [], [])
-    for price, offers in zip(prices, capacity / np.maximum(needed, 1), strict=True):
-        lp.addCol(price, 0, _INFINITY, len(offers), np.arange(len(offers)), offers)
-    lp.run()
-    return float(lp.getObjectiveValue())

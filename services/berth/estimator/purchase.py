@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from berth.estimator.cutting import CuttingStock, Problem
+from berth.estimator.cutting import CuttingStock
 from berth.estimator.limits import Limit
 from berth.estimator.offers import Offers
+from berth.estimator.patterns import Problem
 from berth.estimator.pod_groups import MOST_GROUPS, PodEquivalenceGroup
 from berth.estimator.pools import Supply
 from berth.model.pod import Pod

@@ -11,12 +11,15 @@ from berth.questions.moving import Mover, planned_moves
 from berth.questions.world import World
 
 _STEPS = 6_000  # fewer than the rebalancer takes, since this is only a remark beside the answer
+_MOST_PODS_TO_REPLAN = 1000  # with a catalogue, where a plan for more takes seconds
 
 
 def with_moves(
     world: World, answer: EstimateAnswer, pending: list[Pod], replan: Callable[[list[Pod]], Estimate]
 ) -> WithMoves | None:
     """None unless as many pods would run for less. The cluster is left as it was."""
+    if len(pending) > _MOST_PODS_TO_REPLAN and any(node.node_pool for node in answer.new_nodes):
+        return None
     warnings = list(world.warnings)
     with world.cluster.what_if():
         helped = Mover(world, served=False, steps=_STEPS).moves_for(pending)
