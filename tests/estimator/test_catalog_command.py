@@ -69,6 +69,15 @@ def test_every_column(run):
     assert "these columns are not read: notes" in result.stderr
 
 
+def test_the_smallest_real_machine_is_no_mistake(run):
+    assert types(run("name,cpu,memory\nt4g.nano,1930m,15Mi\n"))["t4g.nano"].allocatable["memory"] == 15 * MIB
+
+
+def test_an_ec2_name_gets_the_labels_that_its_row_shows(run):
+    labels = types(run("name,vcpus,memory,gpus\ng5.xlarge,4,16,1\n"))["g5.xlarge"].labels
+    assert [labels[EC2 + key] for key in ("cpu", "memory", "gpu-count")] == ["4", "16384", "1"]
+
+
 def test_types_without_a_price(run):
     table = "name,cpu,memory,price\na,2,4,0.5\nb,2,4,\n"
     assert (list(types(run(table))), "such as b, have no price" in run(table).stderr) == (["a"], True)

@@ -33,6 +33,22 @@ def full(name, cpu=4, labels=None, **fields):
     return node_json(name, cpu, labels={"pool": "a", **(labels or {})}, **fields), pod_json(f"on-{name}", cpu, on=name)
 
 
+@pytest.mark.parametrize(("cpu", "expected"), [(3, {}), (4, {"b": 1})])
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_a_starting_member_has_each_static_pod_once(cpu, expected, has_its_own):
+    def static(node):
+        owner = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": node, "controller": True}
+        return pod_json(f"proxy-{node}", 1, on=node, metadata={"ownerReferences": [owner]})
+
+    old = [node_json("old", labels={"pool": "a"}), static("old"), pod_json("full", 3, on="old")]
+    just_joined = {"creationTimestamp": "2027-01-15T07:58:00Z"}
+    new = node_json("new", labels={"pool": "a"}, taints=[taint("node.kubernetes.io/not-ready")], metadata=just_joined)
+    objects = [LIKE_MEMBERS, *old, new, *[static("new")] * has_its_own, pod_json("p", cpu)]
+    assert growth(*objects, group_json("b", 8)) == expected
+    why = ask("why", objects, pod="p")
+    assert ("NodesOnTheirWay" in {cause["reason"] for cause in why["causes"]}) == (not expected)
+
+
 def machines(name="md", replicas=0, cluster="", namespace="default", ready=0, **capacity):
     size = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-{}-size"
     notes = {f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in capacity.items()}

@@ -150,6 +150,8 @@ def test_min_values_keeps_each_node_within_what_enough_families_hold():
         ),
         (node_pool_json("p", requirement(FAMILY, "x")), f"no instance type meets its requirement on {FAMILY}"),
         (node_pool_json("p", requirement(ZONE, "z")), "no available offering meets all its requirements"),
+        (node_pool_json("p", requirement(CAPACITY_TYPE, "spot")), "they are all on-demand"),
+        (node_pool_json("p", requirement("topology.k8s.aws/zone-id", "az1")), "no node shows which zones have which"),
         (node_pool_json("p", replicas=3), "it is static"),
     ],
 )
@@ -163,6 +165,8 @@ def test_what_is_not_honoured_is_named():
     said = warnings([*TYPES, pool])
     assert "NodePool old: spec.template.spec.kubelet is not honoured" in said
     assert "NodePool old: tenant has no list of values" in said
+    no_gpus = requirement("karpenter.k8s.aws/instance-gpu-count", operator="DoesNotExist")
+    assert "that requirement excludes none" in warnings([*TYPES, node_pool_json("p", no_gpus)])
 
 
 def test_no_type_is_bought_that_is_too_small_for_the_daemon_sets():

@@ -66,9 +66,12 @@ def add_daemon(cluster: Cluster, daemon: Pod, node: str) -> None:
     cluster.apply(replace(daemon.with_new_claims(), uid=f"{daemon.uid} on {node}", node_name=node, allocations=()))
 
 
-def _owners_on(cluster: Cluster, node: str) -> Iterator[tuple[str, str | None]]:
+def _owners_on(cluster: Cluster, node: str) -> Iterator[tuple[str, str]]:
     return map(_owner_of, cluster.pods_on(node))
 
 
-def _owner_of(pod: Pod) -> tuple[str, str | None]:
-    return pod.namespace, pod.owner.name if pod.owner else None
+def _owner_of(pod: Pod) -> tuple[str, str]:
+    """A static pod's owner is its node. What it shares with its like is its name, up to that of the node."""
+    if pod.owner and pod.owner.kind != "Node":
+        return pod.namespace, pod.owner.name
+    return pod.namespace, f"static {pod.name.removesuffix(f'-{pod.node_name}')}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple, get_args
 
 from berth.estimator.catalog.machines import ARCHITECTURES, EC2, MIB, Listing, Machine, ec2_labels, less_overhead
@@ -41,9 +42,17 @@ _NO_VALUE = "", "-", "n/a", "#n/a", "unavailable"
 _BYTES = {prefix + suffix: f"{prefix.upper()}i" for prefix in "mgt" for suffix in ("i", "ib", "b", "o")}  # all binary
 _CORES = {"m": "m", "millicores": "m", "cores": "", "cpu": "", "cpus": "", "vcpu": "", "vcpus": ""}
 _HOURS = dict.fromkeys(("h", "hr", "hour", "hourly"), 1) | dict.fromkeys(("mo", "month", "monthly"), HOURS_IN_A_MONTH)
-_UNITS = {"cpu": _CORES, "vcpus": _CORES, "memory": _BYTES, "disk": _BYTES, "price": _HOURS, "spot price": _HOURS}
-_LEAST_MEMORY, _MOST_MEMORY_A_CORE = 64 * MIB, 200 * 1024 * MIB  # beyond these, the unit is mistaken
+_UNITS: dict[str, Collection[str]] = {
+    "cpu": _CORES,
+    "vcpus": _CORES,
+    "memory": _BYTES,
+    "disk": _BYTES,
+    "price": _HOURS,
+    "spot price": _HOURS,
+}
+_LEAST_MEMORY, _MOST_MEMORY_A_CORE = MIB, 200 * 1024 * MIB  # beyond these, the unit is mistaken
 _MOST_TITLE_ROWS = 10
+_GPU = "nvidia.com/gpu"
 
 
 class _Column(NamedTuple):
@@ -114,7 +123,7 @@ class _Table:
 
     def _machine(self, row: dict[str, str]) -> Machine:
         resources = {"cpu" if "cpu" in row else "vcpus": CPU, "memory": MEMORY, "pods": PODS}
-        resources |= {"gpus": "nvidia.com/gpu", "disk": "ephemeral-storage"}
+        resources |= {"gpus": _GPU, "disk": "ephemeral-storage"}
         resources |= {column: column.removeprefix(_RESOURCE) for column in row if column.startswith(_RESOURCE)}
         size = {name: self._amount(column, name, row[column]) for column, name in resources.items() if column in row}
         if not (size[CPU] and size[MEMORY]):
@@ -126,7 +135,7 @@ class _Table:
         cores = self._amount("vcpus", CPU, row["vcpus"]) if "vcpus" in row else -(-size[CPU] // 1000) * 1000
         if cores < size[CPU]:
             raise BadInput("cpu, which is what is allocatable, is above vcpus")
-        labels = _labels(row, cores // 1000)
+        labels = _labels(row, cores // 1000, size)
         if "cpu" not in row:
             return less_overhead(row["name"], labels, size)
         return Machine(row["name"], labels, size, {CPU: cores} if cores != size[CPU] else {})
@@ -170,10 +179,11 @@ def _column(heading: str) -> _Column:
     return _Column()
 
 
-def _labels(row: dict[str, str], cores: int) -> dict[str, str]:
+def _labels(row: dict[str, str], cores: int, size: dict[str, int]) -> dict[str, str]:
     labels = ec2_labels(row["name"])
     if labels:
-        labels[f"{EC2}cpu"] = str(cores)
+        facts = {"cpu": cores, "gpu-count": size.get(_GPU), "memory": None if "cpu" in row else size[MEMORY] // MIB}
+        labels |= {EC2 + key: str(value) for key, value in facts.items() if value}
     labels |= {EC2 + column: row[column] for column in ("category", "generation") if column in row}
     if "arch" in row:
         arch = row["arch"].lower().rpartition(",")[2].strip()  # as in "i386, x86_64"

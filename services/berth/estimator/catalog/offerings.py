@@ -61,7 +61,7 @@ class Offerings:
             kind = kind_of(template.node)
             pools.append(_pool(node_pool, kind, template, unclaimed.pop(kind, []), price, chosen_keys))
         if not pools:
-            self._warn(node_pool, f"it cannot grow: {_why_nothing_is_offered(node_pool, types)}")
+            self._warn(node_pool, f"it cannot grow: {_why_nothing_is_offered(node_pool, types, self.zones)}")
         if problem := leave_room_for_alternatives(pools, node_pool.min_values):
             self._warn(node_pool, f"it cannot grow: {problem}")
         for kind, alike in sorted(unclaimed.items()):
@@ -150,7 +150,7 @@ class Offerings:
         if any(pool.headroom and capacity_type_of(pool.template) == "reserved" for pool in pools):
             self._warn(node_pool, "the sizes of capacity reservations are not known, so they count as unlimited")
         for rule in node_pool.requirements:
-            if describes_the_machine(rule.key) and rule.key not in (*type_keys, ARCH, OS) and rule.operator == "NotIn":
+            if describes_the_machine(rule.key) and rule.key not in (*type_keys, ARCH, OS) and rule.accepts(None):
                 self._warn(node_pool, f"no instance type has the label {rule.key}, so that requirement excludes none")
 
     def _warn(self, node_pool: NodePool, problem: str) -> None:
@@ -161,10 +161,15 @@ def _keys_of(types: Sequence[InstanceType]) -> set[str]:
     return {key for instance_type in types for key in instance_type.labels}
 
 
-def _why_nothing_is_offered(node_pool: NodePool, types: Sequence[InstanceType]) -> str:
+def _why_nothing_is_offered(node_pool: NodePool, types: Sequence[InstanceType], zones: Zones) -> str:
     if not types:
         return "there is no InstanceType, and no node has an instance type (see `berth catalog`)"
+    sold_as = {offering.capacity_type for instance_type in types for offering in instance_type.offerings}
     for rule in node_pool.requirements:
+        if rule.key == CAPACITY_TYPE and not any(map(rule.accepts, sold_as)):
+            return f"its {CAPACITY_TYPE} rules out every offering: they are all {' or '.join(sorted(sold_as))}"
+        if rule.key in zones.keys - {ZONE} and not (rule.accepts(None) or zones.shows(rule.key)):
+            return f"no node shows which zones have which {rule.key}"
         if describes_the_machine(rule.key) and rule.key not in (ARCH, OS):
             if rule.key not in _keys_of(types) and not rule.accepts(None):
                 return f"no instance type has the label {rule.key}"

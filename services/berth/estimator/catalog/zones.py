@@ -28,6 +28,9 @@ class Zones:
         regions = {key: {labels[key] for labels in self._seen.values() if key in labels} for key in _OF_A_REGION}
         self._only_region = {key: min(values) for key, values in regions.items() if len(values) == 1}
 
+    def shows(self, key: str) -> bool:
+        return any(key in self.labels(zone) for zone in self.names)
+
     def labels(self, zone: str) -> dict[str, str]:
         if not zone:
             return {}
