@@ -8,6 +8,7 @@ import pytest
 
 from berth.model.selectors import HOSTNAME
 from tests.support.asking import ask, engine_with, homes, placed, plan
+from tests.support.device_objects import class_json, from_template, gpu_node, resource_claim_json, template_json, using
 from tests.support.objects import (
     gang,
     group_json,
@@ -174,3 +175,19 @@ def test_the_rebalancer_does_not_scatter_a_gang_that_has_the_rack_it_prefers(fre
 def test_kueues_annotation_on_a_pod_in_no_gang_is_named():
     [warning] = ask("simulate", [*racks(Ap=1), pod_json("alone", annotations={REQUIRED: "rack"})])["warnings"]
     assert warning.startswith(f"{REQUIRED} has no effect on 1 pod(s), such as default/alone")
+
+
+def test_the_tightest_rack_is_that_with_the_fewest_devices_to_spare():
+    objects = [class_json(), template_json("one")]
+    for name, gpus in {"p0": 1, "p1": 1, "q0": 8}.items():
+        objects += gpu_node(name, gpus, labels={"rack": name[0]})
+    for name, size in ("a", 2), ("b", 8):
+        objects += replicas_json(size, name, **from_template("one"), **gang(name, size, "rack"))
+    assert sorted(homes(ask("simulate", objects)).values()) == ["p0", "p1", *["q0"] * 8]
+
+
+def test_members_that_share_a_claim_need_its_device_once():
+    objects = [class_json(), template_json("one"), resource_claim_json("shared"), *gpu_node("a", 2)]
+    objects += replicas_json(1, "a", **from_template("one"), **gang("g", 4, HOSTNAME))
+    objects += replicas_json(3, "b", **using("shared"), **gang("g", 4, HOSTNAME))
+    assert len(homes(ask("simulate", objects))) == 4

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.device_objects import class_json, from_template, gpu_node, template_json
 from tests.support.objects import gang, node_json, pod_json, replicas_json, resource
 from tests.support.platform import Platform, bound, pods_of
 from tests.support.programs import eventually
@@ -66,3 +67,16 @@ def test_a_small_pod_backfills_until_the_gang_can_start(platform):
     client.delete("Pod", "default/old-0")
     assert {home_of(client, "large-0"), home_of(client, "large-1")} == {"a", "b"}
     assert "small" not in pods_of(client)
+
+
+def test_a_failed_members_device_is_kept_for_its_replacement(platform):
+    client, fields = platform.client, in_pool("z", **from_template("one"))
+    client.apply([class_json(), template_json("one"), *gpu_node("z", 2, labels={"pool": "z"})])
+    failed, running, replacement = replicas_json(3, "trainer", **gang("trainer", 2), **fields)
+    client.apply([failed, running])
+    failed["spec"]["nodeName"], failed["status"] = home_of(client, "trainer-0"), {"phase": "Failed"}
+    home_of(client, "trainer-1")
+    client.apply([pod_json("notebook", **fields), failed])
+    eventually(lambda: "ReservedForGang" in reasons(client, "notebook"))
+    client.apply([replacement])
+    assert home_of(client, "trainer-2") == "z"

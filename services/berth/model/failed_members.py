@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from berth.model.pod import Allocation, Pod
 from berth.model.reservation import Reservation, replacement_name
-from berth.model.resource_claims import ClaimUse, ResourceClaim
+from berth.model.resource_claims import DEVICES, ClaimUse, ResourceClaim
 
 KEPT_SECONDS = 60.0  # a Job waits 10, 20 and then 40 seconds before it replaces a pod
 
@@ -24,14 +24,15 @@ def kept_place(member: Pod, failed_at: float, claims: Mapping[str, ResourceClaim
         node=member.node_name,
         purpose="rebalance",  # which is how a reservation is for a replacement
         expires=failed_at + KEPT_SECONDS,
-        allocations=tuple(_devices_of(member, claims)),
+        allocations=(*member.allocations, *_devices_of(member, claims)),
         after_failure=True,
     )
 
 
 def _devices_of(member: Pod, claims: Mapping[str, ResourceClaim]) -> Iterator[Allocation]:
-    """Its claims are about to be deallocated, or deleted."""
-    for claim in filter(None, map(claims.get, sorted(member.resource_claim_keys))):
+    """Those that only its claims record, which are about to be deallocated or deleted."""
+    unrecorded = member.resource_claim_keys - {held.key for held in member.allocations if held.plugin == DEVICES}
+    for claim in filter(None, map(claims.get, sorted(unrecorded))):
         if claim.allocation is not None:
             yield ClaimUse(claim.allocation, claim.uid).as_allocation(claim.key)
 

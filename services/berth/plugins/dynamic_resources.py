@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.plugin import Cycle, Filter, Reserve
 from berth.engine.framework.verdict import Verdict
 from berth.engine.state.cluster import Cluster
@@ -40,6 +40,13 @@ class DynamicResources(Filter, Reserve, DevicePreBind):
         from berth.plugins.devices import steps
 
         return steps.beyond_preemption(cycle, below)
+
+    def most_on_each_node(self, cycle: Cycle) -> Floats | None:
+        if not (cycle.pod.resource_claims or cycle.cluster.extended_resources.among(cycle.pod.demand)):
+            return None
+        from berth.plugins.devices import steps
+
+        return steps.most_on_each_node(cycle)
 
     def reserve(self, cycle: Cycle, node: str) -> list[Allocation]:
         from berth.plugins.devices import steps

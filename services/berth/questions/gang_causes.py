@@ -32,5 +32,5 @@ def _message(held: Reservation, now: float) -> str:
     by_priority = f"with a priority below {held.pod.priority}, or " if held.preempts else ""
     return (
         f"it would fit {held.node}, which is reserved {left} for the gang {gang}; a pod may backfill it "
-        f"{by_priority}with an activeDeadlineSeconds that ends before the gang can start"
+        f"{by_priority}with an activeDeadlineSeconds in its own spec that ends before the gang can start"
     )

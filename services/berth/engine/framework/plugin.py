@@ -82,6 +82,10 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
         """The resources, with their amounts, without which its filter rejects a node."""
         return ()
 
+    def most_on_each_node(self, cycle: Cycle) -> Floats | None:
+        """No more pods like this one would pass its filter on each node. None if it cannot tell."""
+        return None
+
     def need_for(self, outage: Outage, pod: Pod, cluster: Cluster) -> str:
         """If its verdict may depend on a kind that cannot be read: the start of a reason, such as "its rules need"."""
         return ""

@@ -60,6 +60,9 @@ class Capacity:
             is_alone = all(_repels_its_like(pod, cluster) for pod in samples)
             may_open = displaced or any(members.kind_of[pod.uid].follows_others for pod in samples)
             self.ceilings[line, _open_nodes(samples, placer, may_open=bool(may_open))] = 1 if is_alone else _PLENTY
+            if not displaced:
+                most = sum(_most_on_each_node(pod, placer) for pod in samples)
+                self.ceilings[line] = np.minimum(self.ceilings[line], most)
         self.slots = np.array([slots(self.free, *size) for size in zip(self.needs, self.ceilings, strict=True)])
 
     def counts(self, members: Sequence[Pod]) -> Counter[int]:
@@ -120,6 +123,15 @@ def _least_requests(samples: list[Pod], placer: Placer) -> dict[str, int]:
     cycles = (Cycle(pod, placer.cluster, placer.now) for pod in {pod.demand: pod for pod in samples}.values())
     requests = [requests_checked(cycle, placer.profiles.of(cycle.pod)) for cycle in cycles]
     return {resource: min(checked.get(resource, 0) for checked in requests) for resource in requests[0]}
+
+
+def _most_on_each_node(pod: Pod, placer: Placer) -> Floats | float:
+    cycle = Cycle(pod, placer.cluster, placer.now)
+    most: Floats | float = _PLENTY
+    for plugin in placer.profiles.of(pod).filter:
+        if (limit := plugin.most_on_each_node(cycle)) is not None:
+            most = np.minimum(most, limit)
+    return most
 
 
 def _open_nodes(samples: list[Pod], placer: Placer, *, may_open: bool) -> Mask:

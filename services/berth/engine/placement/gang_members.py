@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from berth.engine.framework.equivalence import equivalence_key
@@ -36,12 +37,14 @@ class Kind:
 class Members:
     def __init__(self, pods: Sequence[Pod], placer: Placer) -> None:
         labels_read, self._turns = set(_labels_read(pods)), _turns(pods, placer)
+        sharers = Counter(key for pod in pods if pod.resource_claims for key in pod.resource_claim_keys)
         by_key: dict[Hashable, list[Pod]] = {}
         # By name, so that neighbouring ranks get neighbouring nodes.
         for pod in sorted(pods, key=lambda pod: (self._turns.get(pod.uid, 0), len(pod.name), pod.name)):
             key = equivalence_key(pod, placer.profiles.of(pod), placer.cluster, labels_read)
             is_special = pod.unfenced or pod.uid in placer.options.extender_results
-            own = pod.gang, pod.shape, pod.demand, pod.active_deadline, is_special and pod.uid
+            shared = frozenset(key for key in pod.resource_claim_keys if sharers[key] > 1) if sharers else None
+            own = pod.gang, pod.shape, pod.demand, pod.active_deadline, shared, is_special and pod.uid
             by_key.setdefault((key, own), []).append(pod)
         self.kinds = sorted((Kind(alike, placer) for alike in by_key.values()), key=_hardest_first)
         self.kind_of = {pod.uid: kind for kind in self.kinds for pod in kind.members}

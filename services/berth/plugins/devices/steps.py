@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.plugin import STRANDED_CLAIMS, ChoosesDevices, Cycle, FilterError
 from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict
 from berth.engine.kernels import kernels
@@ -56,6 +56,22 @@ def beyond_preemption(cycle: Cycle, below: int) -> Mask | None:
     cluster = cycle.cluster
     holders = {resident.node for resident in cluster.claims.holders.values() if resident.pod.priority < below}
     return np.asarray((_outcomes(demand, cluster, ~cycle.nodes.all) != Outcome.FITS) & ~cycle.nodes.named(holders))
+
+
+def most_on_each_node(cycle: Cycle) -> Floats | None:
+    """Going by the plain requests of the claims that are the pod's alone, for devices that cannot be shared."""
+    pod, cluster, matcher = cycle.pod, cycle.cluster, matcher_of(cycle.cluster)
+    own = [claim for claim in claims_of(pod, cluster).claims if not claim.claim or claim.claim.owner_uid == pod.uid]
+    if matcher.inventory.shareable.any() or any(cluster.claims.is_held(claim.key) for claim in own):
+        return None
+    most = np.full(len(cycle.nodes), np.inf)
+    for nodes, wanted in DeviceDemand(pod, own, cluster).by_nodes():
+        for request in (request for claim in wanted for request in claim.spec.requests):
+            (_, exact), *others = request.alternatives
+            is_plain = not (others or exact.admin_access) and exact.device_class in cluster.objects(DeviceClass)
+            if is_plain and exact.count:
+                most = np.where(nodes, np.minimum(most, matcher.free_by_node(exact) // exact.count), most)
+    return most
 
 
 def reserve(cycle: Cycle, node: str) -> list[Allocation]:
