@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from berth.cli import berth
 from tests.support.agreement import agreed, answered, through_cli
 from tests.support.catalog import node_pool_json, requirement
-from tests.support.objects import pod_json
+from tests.support.objects import pod_json, resource
 from tests.support.platform import Platform
 from tests.support.programs import eventually
 
@@ -22,11 +22,14 @@ def test_what_catalog_prints_can_be_applied_and_is_planned_with(cluster, crds, r
     crds.names.add(definition["metadata"]["name"])
     crds.create(definition)
     crds.add("karpenter.sh", "NodePool", "v1", scope="Cluster")
+    crds.add("karpenter.k8s.aws", "EC2NodeClass", "v1", scope="Cluster")
     eventually(lambda: cluster.request("GET", "/apis/berth.dev/v1/instancetypes").status == 200)
     printed = CliRunner().invoke(berth, ["catalog", str(ROOT / "examples/machines.csv"), "--zone", "a", "-o", "json"])
     for made in json.loads(printed.stdout)["items"]:
         assert crds.create(made)["spec"] == made["spec"]
-    crds.create(node_pool_json("general", requirement("kubernetes.io/arch", "amd64")))
+    crds.create(resource("karpenter.k8s.aws/v1", "EC2NodeClass", "c", spec={"instanceStorePolicy": "RAID0"}))
+    node_class = {"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "c"}}
+    crds.create(node_pool_json("general", requirement("kubernetes.io/arch", "amd64"), node=node_class))
     cluster.create(pod_json("big", 6, "20Gi", schedulerName="berth"))
 
     with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, "--redis", redis.url) as platform:
@@ -35,3 +38,4 @@ def test_what_catalog_prints_can_be_applied_and_is_planned_with(cluster, crds, r
         direct = answered("estimate", "--kubeconfig", cluster.kubeconfig)
         answer = agreed(platform.client.estimate(), through_cli(platform, "estimate"), direct)
     assert (answer["scaleUp"], answer["pricePerHour"]) == ([{"group": "general-m1.2xlarge-a-spot", "add": 1}], 0.14)
+    assert "instanceStorePolicy" in str(direct["warnings"])

@@ -27,7 +27,7 @@ class Definitions:
 
     def add(self, group, kind, *versions, broken_webhook=False, scope="Namespaced", status=False):
         """The last version is the stored one. `status` gives it that subresource."""
-        plural = f"{kind.lower()}s"
+        plural = kind.lower() + ("es" if kind.endswith("s") else "s")
         self.remove(name := f"{plural}.{group}")
         self.names.add(name)
         spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}}

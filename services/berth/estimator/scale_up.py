@@ -37,6 +37,7 @@ from berth.model.selectors import HOSTNAME
 
 _MOST_ZONES_TRIED = 6
 _MANY_POOLS, _MANY_PODS = 32, 1000
+_REPLAYS_OF_MANY = 3  # to drop spare nodes from such a purchase; further ones save little
 # The default deadline, which is only a safety net.
 _BASE_SECONDS, _PODS_A_SECOND = 30, 500
 
@@ -107,7 +108,7 @@ class ScaleUp:
             return None
         known = self._pools_in_existing_domains(start) if self._engine.cluster.nodes.names else []
         is_as_cheap = known and min(map(_cost_of_a_core, known)) <= min(map(_cost_of_a_core, self._pools))
-        plan = trimmed(self._prover, grower.with_solver(draft, known if is_as_cheap else self._pools))
+        plan = trimmed(self._prover, grower.with_solver(draft, known if is_as_cheap else self._pools), _REPLAYS_OF_MANY)
         return None if self._could_run_more(plan) else plan
 
     def _could_run_more(self, plan: Plan) -> bool:

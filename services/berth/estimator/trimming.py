@@ -16,8 +16,8 @@ _PODS_TO_REPLAY = 300_000  # in all; it bounds the time that very large plans ta
 Moves = dict[str, str]  # by UID: the pod's next node
 
 
-def trimmed(prover: Prover, plan: Plan) -> Plan:
-    replays, needed = max(4, _PODS_TO_REPLAY // max(len(prover.pods), 1)), set[str]()
+def trimmed(prover: Prover, plan: Plan, most_replays: int | None = None) -> Plan:
+    replays, needed = most_replays or max(4, _PODS_TO_REPLAY // max(len(prover.pods), 1)), set[str]()
     while replays > 0 and (spare := _spare_nodes(prover, plan, needed)):
         # All at once, if that works. If a spread rule needs one of them as a domain, go one by one.
         for names in [list(spare), *([name] for name in spare if len(spare) > 1)][:replays]:
