@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from berth.binder.preemptions import removable_victims
 from berth.model.decision import Placed
+from berth.model.gang_mark import GangMark
 from berth.model.reservation import Reservation
 from berth.store.replica import Replica
 from tests.support.asking import engine_with, placed, plan
+from tests.support.binding import marked
 from tests.support.objects import budget_json, gang, near, node, parse, pod, replicas, resource, zones
 
 URGENT = pod("urgent", 4, priority=9)
@@ -126,6 +128,24 @@ def test_a_replacement_does_not_join_members_that_are_condemned():
     plan(engine, [URGENT])
     engine.cluster.apply(node("small", 3))
     assert placed(plan(engine, [replace(first.replacement(), uid="new")])) == {}
+
+
+def test_a_replacement_does_not_join_members_whose_marks_doom_them():
+    first, second = running("g", 2, "ab")
+    engine = engine_with(*map(node, "ab"), first, second)
+    engine.cluster.apply(replace(second, annotations=marked(second, GangMark(second.uid, first.uid, "urgent"))))
+    engine.cluster.remove_pod(first.uid)
+    replacement = replace(first.replacement(), uid="new")
+    assert placed(plan(engine, [replacement])) == {}
+    engine.cluster.apply(second)
+    assert placed(plan(engine, [replacement])) == {"g-0": "a"}
+
+
+@pytest.mark.parametrize(("preemptors", "whole_gangs"), [(2, ()), (4, (("default", "g"),))])
+def test_nominations_say_that_a_gang_goes_whole_even_if_none_names_enough_of_it(preemptors, whole_gangs):
+    engine = engine_with(*map(node, "abcd"), *running("g", 2, "abcd"))
+    plan(engine, replicas(preemptors, cpu=4, priority=9, **gang("new", preemptors)))
+    assert {held.whole_gangs for held in engine.cluster.reservations.values() if held.victims} == {whole_gangs}
 
 
 @pytest.mark.parametrize("membership", [{}, gang("new", 1)])

@@ -1,4 +1,4 @@
-"""Reclaim, and a gang as its victim, on a real API server. berth is killed while the victims are leaving."""
+"""Reclaim, and a gang as its victim, on a real API server. berth and Redis are killed at the first delete."""
 
 from tests.support.control_plane import PODS
 from tests.support.objects import GPU, resource
@@ -22,11 +22,10 @@ def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster
     try:
         with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, "--workers", 2) as berth:
             eventually(lambda: terminating(cluster))
-            for name in "binder", "worker", "worker-1":
+            for name in "binder", "worker", "worker-1", "redis":
                 berth.children()[name].kill()
-            eventually(lambda: len(terminating(cluster)) >= 3, 40)
-            berth.children()["redis"].kill()
             cluster.create(*jobs("x", 3, 8, **in_gang("again", 3), **BORROWERS))
+            eventually(lambda: len(terminating(cluster)) >= 3, 40)
             cluster.condition("again-0")
             assert terminating(cluster) == ["lent-0", "lent-1", "lent-2"]
 

@@ -1,5 +1,6 @@
 """Checks each thing that berth does to the cluster, at the moment that it happens."""
 
+from berth.model.gang_mark import GangMark
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import Volume
@@ -42,7 +43,9 @@ class ClusterChecks:
     def before_preemption(self, victim, by):
         """Promise 7: only a pod that holds room is deleted, and never for its own gang. A gang goes on any node."""
         victim = self._api.current(victim)
-        if victim and not victim.terminating:
+        if victim and by is None:
+            require_none([] if GangMark.of(victim) else [f"{victim.name} is deleted for nobody"])
+        elif victim and not victim.terminating:
             self.preemptions.append((self._loop.time(), f"{by.name} preempts {victim.name}"))
             require_none(self._bad_victim(victim, by))
 

@@ -6,6 +6,7 @@ from berth.cluster.epoch_lease import Remembered
 from berth.cluster.replies import Reply
 from berth.model.resource_claims import ResourceClaim
 from tests.simulation.api_server import Bind
+from tests.support.binding import marked
 
 _SLOW_WRITE_SECONDS = 20.0
 
@@ -62,6 +63,13 @@ class Port:
             return self._api.terminate(victim, preempted=True)
 
         return await self._write(victim.namespace, delete)
+
+    async def mark(self, member, mark):
+        def annotate():
+            current = self._api.current(member)
+            return self._api.update(current, annotations=marked(current, mark)) if current else 404
+
+        return await self._write(member.namespace, annotate)
 
     async def evict(self, pod, *, dry_run=False):
         return await self._write(pod.namespace, lambda: 200 if dry_run else self._api.terminate(pod))

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from berth.model.gang_mark import GangMark
 from berth.model.pod import CPU, Gang, Owner, Pod
 from berth.model.queues import QUEUE_LABEL
 from tests.simulation.checks import BrokenPromise, require_none
@@ -72,6 +73,7 @@ class TeamsWorld(World):
         if last > self.loop.time() - _QUIET_SECONDS:
             yield f"preemption does not stop: {what}"
         running = list(self.api.bound_pods())
+        yield from (f"{pod.name} runs on with a gang's mark" for pod in running if GangMark.of(pod))
         for pod in self.api.pods.values():
             if pod.pending and not pod.gang and self.teams.could_reclaim(pod, running, _CAPACITIES):
                 yield f"{pod.name} waits, though its guarantee could be met"

@@ -96,7 +96,7 @@ def test_it_finds_the_fault_when_cheap_pods_get_no_turn_of_their_own(finds, monk
 def test_it_finds_the_fault_when_a_gang_does_not_spare_its_own_members(finds, monkeypatch):
     monkeypatch.setattr(VictimPolicy, "spares", lambda policy, pod: False)
     # A victim may now be a member that has no node, and looking that up would fail before the fault could show.
-    monkeypatch.setattr("berth.engine.placement.gangs.nodes_of_members", lambda victims, cluster: {})
+    monkeypatch.setattr("berth.engine.placement.nominations._nodes_of", lambda victims, cluster: {})
     finds("of its own gang", tenants.gang_at_odds_with_itself)
 
 

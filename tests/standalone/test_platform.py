@@ -75,6 +75,8 @@ def test_preemption_gangs_and_volumes(client):
     assert refusal(client, "web-0")[0] == "WaitingForGang"
     client.apply(members[1:])
     assert sorted(bound(client, 2)) == ["web-0", "web-1"]
+    client.apply([pod_json("urgent", 4, priority=99)])
+    eventually(lambda: list(pods_of(client)) == ["urgent"])  # the gang goes whole
 
 
 def test_the_emergency_stop(client, shared):

@@ -10,6 +10,7 @@ from berth.cluster.port import ObservedPod
 from berth.cluster.replies import Reply, RequestOutcome
 from berth.model.config import Config
 from berth.model.decision import ClusterEvent
+from berth.model.gang_mark import GANG_MARK_ANNOTATION
 from berth.model.kinds import kind_name
 from berth.store.changes import Assumed, Refused, Released, key_of
 from tests.support.virtual_time import now, run
@@ -22,10 +23,16 @@ _WATCH_SECONDS = 0.02
 
 
 class Write(NamedTuple):
-    verb: str  # bind, claim, fence, report, preempt or emit
+    verb: str  # bind, claim, fence, report, mark, preempt or emit
     pod: object
     at: float
     detail: object
+
+
+def marked(member, mark):
+    """Its annotations with this mark, or with none."""
+    others = {key: value for key, value in member.annotations.items() if key != GANG_MARK_ANNOTATION}
+    return others | ({GANG_MARK_ANNOTATION: str(mark)} if mark else {})
 
 
 class Rig:
@@ -139,7 +146,10 @@ class Rig:
         )
 
     async def preempt(self, victim, by):
-        return await self._write("preempt", victim, terminating=True)
+        return await self._write("preempt", victim, by, terminating=True, preempted=True)
+
+    async def mark(self, member, mark):
+        return await self._write("mark", member, mark, annotations=marked(member, mark))
 
     async def emit(self, event):
         return await self._write("emit", event.pod, event)

@@ -65,7 +65,7 @@ class Binder(Listener):
         steps = BindSteps(build_profiles(config, evaluating=False), parts, extender)
         self.binding = Binding(follower, cluster, steps, events, self._mine)
         self._conditions = Conditions(follower, cluster, events, health, lambda: self.binding.requests.saturated)
-        self._preemptions = Preemptions(follower, cluster, events, health)
+        self._preemptions = Preemptions(follower, cluster, events, health, self._mine)
         self._claim_upkeep = ClaimUpkeep(follower, cluster, config.scheduler_names, self._mine)
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
@@ -124,11 +124,14 @@ class Binder(Listener):
         self.watchers.abort()
         self._waiting.wake_all()
         self._claim_upkeep.reset()
+        self._preemptions.gangs.reset()
         self._review()
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             self._waiting.wake(old.uid)
+        if (new and new.gang) or (old and old.gang):
+            self._preemptions.gangs.member_changed(old, new)
         if new and new.node_name and not (old and old.node_name):
             self.watchers.tell(new)
         elif new and new.uid in self.follower.replica.refusals:
@@ -137,6 +140,8 @@ class Binder(Listener):
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if changed := new or old:
             self._waiting.wake(changed.key)
+        if isinstance(changed, Reservation):
+            self._preemptions.gangs.nominations_changed()
         if isinstance(new, ResourceClaim):
             self._claim_upkeep.claim_changed(new)
 

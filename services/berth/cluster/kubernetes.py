@@ -13,6 +13,7 @@ from berth.cluster.port import ObservedPod, PodEvent
 from berth.cluster.replies import Reply
 from berth.cluster.resource_claims import ResourceClaims
 from berth.model.errors import BadInput
+from berth.model.gang_mark import GANG_MARK_ANNOTATION, GangMark
 from berth.model.pod import ALLOCATIONS_ANNOTATION, FENCE_ANNOTATION, Pod
 from berth.model.record import SUMMARY_ANNOTATION
 from berth.model.storage import SELECTED_NODE, Volume, VolumeClaim
@@ -96,7 +97,7 @@ class Kubernetes:
         patch = {"metadata": {"uid": pod.uid, "resourceVersion": pod.version}, "status": status}
         return await self._send("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
 
-    async def preempt(self, victim: Pod, by: Pod) -> Reply:
+    async def preempt(self, victim: Pod, by: Pod | None) -> Reply:
         version = victim.version
         if victim.node_name:
             marked = await self._mark_as_preempted(victim, by)
@@ -109,18 +110,21 @@ class Kubernetes:
         preconditions = {"uid": victim.uid, "resourceVersion": version}
         return await self._send("DELETE", pod_path(victim), {"preconditions": preconditions})
 
-    async def _mark_as_preempted(self, victim: Pod, by: Pod) -> Reply:
-        whom = "a higher priority pod" if by.priority > victim.priority else "a pod within its queue's guarantee"
+    async def _mark_as_preempted(self, victim: Pod, by: Pod | None) -> Reply:
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": f"{by.scheduler_name}: preempting to accommodate {whom}",
+            "message": _why_preempted(victim, by),
         }
         if not victim.preempted:  # so that a second try changes nothing
             condition["lastTransitionTime"] = _now()
         patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
         return await self._send("PATCH", pod_path(victim, "status"), patch, STRATEGIC_PATCH)
+
+    async def mark(self, member: Pod, mark: GangMark | None) -> Reply:
+        metadata = {"uid": member.uid, "annotations": {GANG_MARK_ANNOTATION: str(mark) if mark else None}}
+        return await self._send("PATCH", pod_path(member, "status"), {"metadata": metadata}, MERGE_PATCH)
 
     async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply:
         body = {
@@ -179,6 +183,13 @@ class Kubernetes:
             },
         }
         return await self._send("POST", resource_path("events.k8s.io/v1", "events", pod.namespace), body)
+
+
+def _why_preempted(victim: Pod, by: Pod | None) -> str:
+    if by is None:
+        return f"{victim.scheduler_name}: preempting with the rest of its gang"
+    whom = "a higher priority pod" if by.priority > victim.priority else "a pod within its queue's guarantee"
+    return f"{by.scheduler_name}: preempting to accommodate {whom}"
 
 
 def _decode_seen(reply: Reply) -> _Seen | None:

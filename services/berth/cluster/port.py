@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from berth.cluster.replies import Reply
+from berth.model.gang_mark import GangMark
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
 from berth.model.writes import AllocationWrite, ClaimWrite, GiveVolume
@@ -46,8 +47,14 @@ class ClusterPort(Protocol):
     async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
         """Set the PodScheduled condition, if the pod still has this version."""
 
-    async def preempt(self, victim: Pod, by: Pod) -> Reply:
-        """Delete the victim, unless it has finished. One that has no node goes only if it still has this version."""
+    async def preempt(self, victim: Pod, by: Pod | None) -> Reply:
+        """Delete the victim, unless it has finished. One that has no node goes only if it still has this version.
+
+        `by` is None for the rest of a gang whose preemptor has gone.
+        """
+
+    async def mark(self, member: Pod, mark: GangMark | None) -> Reply:
+        """Give a bound pod the mark, or take its mark off."""
 
     async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply: ...
 

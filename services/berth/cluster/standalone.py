@@ -11,13 +11,14 @@ import msgspec
 
 from berth.cluster.port import ObservedPod, PodEvent
 from berth.cluster.replies import Reply, RequestOutcome
+from berth.model.gang_mark import GangMark
 from berth.model.pod import Pod
 from berth.model.storage import Volume, VolumeClaim
 from berth.model.writes import ClaimWrite
 from berth.v1.cluster_pb2 import WriteRequest
 from berth.v1.cluster_pb2_grpc import ClusterServiceStub
 
-Verb = Literal["bind", "record", "look", "fence", "report", "delete", "claim", "label", "devices"]
+Verb = Literal["bind", "record", "look", "fence", "report", "delete", "claim", "label", "devices", "mark"]
 
 
 class Request(msgspec.Struct, array_like=True, gc=False):
@@ -95,8 +96,11 @@ class Standalone:
     async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
         return await self._reply(Request("report", pod.uid, pod.version, (reason, message, nominated)))
 
-    async def preempt(self, victim: Pod, by: Pod) -> Reply:
+    async def preempt(self, victim: Pod, by: Pod | None) -> Reply:
         return await self._reply(Request("delete", victim.uid, "" if victim.node_name else victim.version))
+
+    async def mark(self, member: Pod, mark: GangMark | None) -> Reply:
+        return await self._reply(Request("mark", member.uid, words=(str(mark),) if mark else ()))
 
     async def evict(self, pod: Pod, *, dry_run: bool = False) -> Reply:
         return await self._reply(Request("look" if dry_run else "delete", pod.uid))

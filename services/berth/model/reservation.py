@@ -6,7 +6,7 @@ from collections.abc import Container
 from typing import Literal
 
 from berth.model.objects import Object
-from berth.model.pod import Allocation, Pod
+from berth.model.pod import Allocation, GangKey, Pod
 
 Purpose = Literal["preemption", "gang", "scale-up", "rebalance"]
 
@@ -29,7 +29,8 @@ class Reservation(Object, frozen=True, kw_only=True):
     victims: tuple[Pod, ...] = ()  # to be preempted for it
     allocations: tuple[Allocation, ...] = ()
     awaits: tuple[str, ...] = ()  # of a gang's: the UIDs of pods in its way, until one of which ends it yields
-    gang_victims: dict[str, str] = {}  # by UID: the node of each victim that is in a gang or under a quota
+    victim_nodes: dict[str, str] = {}  # by UID: the node of each victim that is in a gang or under a quota
+    whole_gangs: tuple[GangKey, ...] = ()  # the victims' gangs that lose all their members
     by_moves: bool = False  # it is part of the moves for a pending pod; that pod's has the purpose of a scale-up
     leaving: tuple[Pod, ...] = ()  # those that these moves evict from its node
     preempts: bool = False  # of a gang's: its pod will preempt those of lower priority, so they may backfill
@@ -63,7 +64,7 @@ class Reservation(Object, frozen=True, kw_only=True):
 
     def node_of(self, victim: Pod) -> str:
         """Where the victim was when it was chosen."""
-        return self.gang_victims.get(victim.uid, self.node)
+        return self.victim_nodes.get(victim.uid, self.node)
 
     def has_lapsed(self, now: float, node_names: Container[str]) -> bool:
         return self.expires <= now or self.node not in node_names

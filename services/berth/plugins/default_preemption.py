@@ -9,7 +9,7 @@ that it can live with. To do that through the filters on each of thousands of no
 3. Where another filter objects too, nodes get a dry run through the filters, the most promising first, until there are
    as many candidates as kube-scheduler looks for.
 4. Where the table's victims include a gang's members, the nodes that promise the least harm get a dry run that knows
-   gangs (`gang_victims`). So do all nodes where queues have a say, since the table then only estimates.
+   gangs (`gang_victims.py`). So do all nodes where queues have a say, since the table then only estimates.
 """
 
 from __future__ import annotations

@@ -20,6 +20,7 @@ from berth.manifests.saving import extras_to_save
 from berth.model.allocation_record import read_record
 from berth.model.config import Config
 from berth.model.errors import BadInput
+from berth.model.gang_mark import GANG_MARK_ANNOTATION
 from berth.model.kinds import KINDS
 from berth.model.limits import MAX_OBJECTS
 from berth.model.node import Node
@@ -177,6 +178,11 @@ class Registry:
         elif request.verb == "report":
             reason, message, nominated = request.words
             pod = replace(pod, version=next(self._serial), condition=(reason, message), nominated_node=nominated)
+        elif request.verb == "mark":
+            others = {key: value for key, value in pod.annotations.items() if key != GANG_MARK_ANNOTATION}
+            pod = replace(
+                pod, annotations=others | {GANG_MARK_ANNOTATION: request.words[0]} if request.words else others
+            )
         elif request.verb == "fence":
             pod = replace(pod, version=next(self._serial))
         mirror.put(pod)

@@ -21,6 +21,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -28,10 +29,11 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.gang_packing import GangTrial
 from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.placement.gang_trials import GangTrials
+from berth.engine.placement.nominations import nomination_for
 from berth.engine.placement.placer import Placer
 from berth.engine.placement.queue_victims import claimants_for_gang
 from berth.engine.placement.quota_reclaim import TAKING_BACK
-from berth.engine.placement.victim_gangs import nodes_of_members
+from berth.engine.placement.victim_gangs import lost_gangs
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.model.reservation import Purpose, Reservation
@@ -55,7 +57,7 @@ class GangPlacer:
         self._pending = pending
         self._spec = GangSpec.of(pending, placer.cluster)
         running = [resident.pod for resident in placer.cluster.gangs.get(self._spec.key, {}).values()]
-        staying = [member for member in running if member.uid not in placer.reservations.condemned]
+        staying = [member for member in running if not placer.reservations.is_condemned(member)]
         succeeded = self._spec.succeeded(placer.cluster, [*running, *pending])
         self._quorum = self._spec.quorum.less([*staying, *succeeded])  # what the pending members must make up
         self._search = placer.search_for(pending[0])
@@ -251,21 +253,19 @@ class GangPlacer:
         decisions: list[Decision] = []
         for placed in trial.placed:
             self._reservations.lift([current[name] for name in placed.ends if name in current])
+        lost = lost_gangs((victim for placed in trial.placed for victim in placed.victims), self._cluster)
+        nominate = partial(nomination_for, cluster=self._cluster, now=self._placer.now, lost=lost)
         for member in members:
             if placed_member := places.get(member.uid):
-                reservation = self._reservation(placed_member, gathering=gathering)
+                reservation = self._gathering(placed_member) if gathering else nominate(placed_member)
                 self._reservations.add(reservation)
                 decisions.append(Unschedulable(member, why, _ANY_TIME, reservation, placed_member.ends))
             else:
                 decisions.append(Unschedulable(member, why, _ANY_TIME))
         return decisions
 
-    def _reservation(self, placed: Placed, *, gathering: bool) -> Reservation:
+    def _gathering(self, placed: Placed) -> Reservation:
         pod, node, now = placed.pod, placed.node, self._placer.now
-        if not gathering:
-            victims = placed.victims
-            nomination = Reservation.of("preemption", pod, node, now, victims=victims, allocations=placed.allocations)
-            return replace(nomination, gang_victims=nodes_of_members(victims, self._cluster))
         # Pods that came after the gang may come and go without a sign that the older ones ever will.
         came_at = min(member.created for member in self._pending)
         awaits = tuple(victim.uid for victim in placed.victims if victim.created <= came_at)

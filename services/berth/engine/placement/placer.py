@@ -150,8 +150,9 @@ class Placer:
             return ~self.cluster.nodes.all
 
     def awaiting_a_victim_gang(self, pod: Pod) -> Unschedulable | None:
+        """The pod keeps its nomination for as long as a gang that it preempts whole is half deleted."""
         own = self.cluster.reservations.get(pod.uid)
-        if not (own and own.gang_victims and self.options.preempt) or self.options.victims_leave:
+        if not (own and own.victim_nodes and self.options.preempt) or self.options.victims_leave:
             return None
         gang = self.reservations.half_preempted(own)
         why = f"preemption: waiting for the rest of the gang {gang} to be deleted."

@@ -4,7 +4,8 @@
 2. It fits on a node that is reserved for a gang, and may use that meanwhile (`backfill`). It is placed there.
 3. It fits without the reservations that it outranks, so it takes as few of those as it needs, and is placed.
 4. A PostFilter plugin finds victims on some node. It gets a nomination there: a reservation that names them. Once that
-   is committed the binder deletes them, and their leaving wakes the pod. In a simulation they leave at once instead.
+   is committed the binder deletes them (`binder/preemptions.py`). Their leaving wakes the pod, and `Placer.place` tries
+   the reserved node first. In a simulation they leave at once instead.
 
 Otherwise it is unschedulable. Where queues have guarantees, `queue_victims` says whom it outranks, in 3 and in 4.
 """
@@ -24,11 +25,12 @@ from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.assuming import assume
 from berth.engine.placement.backfill import ways_to_backfill
+from berth.engine.placement.nominations import nomination_for
 from berth.engine.placement.options import Options
 from berth.engine.placement.queue_victims import claims_of, heeds_queues, reservations_open_to, victim_policies
 from berth.engine.placement.quota_reclaim import may_reclaim_quota
 from berth.engine.placement.reservations import Reservations
-from berth.engine.placement.victim_gangs import nodes_of_members, with_their_gangs
+from berth.engine.placement.victim_gangs import with_their_gangs
 from berth.engine.state.budgets import budgets_of, unreadable_budgets
 from berth.engine.state.queue_tree import Claimants
 from berth.model.decision import ClusterEvent, Decision, Placed, Preemption, Unschedulable, Waiting
@@ -112,12 +114,12 @@ class Preemptor:
             return decision
         outranked = reservations_open_to(self._pod, self._cluster, self._options.claimants) if may_take else []
         if on_one_node := self._enough_on_one_node(outranked):
-            return self._carry_out(Preemption(on_one_node[0].node, ()), on_one_node)
+            return self._place_or_nominate(Preemption(on_one_node[0].node, ()), on_one_node)
         found = self._find_without(outranked) if outranked else self._find(self._evaluation)
         if isinstance(found, Preemption) and found.victims and self._only_unfenced_pods_are_in_the_way(found.node):
             found = NoPreemption("not eligible, since only pods that cannot be fenced are in its way.")
         if isinstance(found, Preemption):
-            return self._carry_out(found, outranked)
+            return self._place_or_nominate(found, outranked)
         message = f"{self._message} preemption: {found.why}" if found.why else self._message
         if self._cluster.unfenced.keys() - {self._pod.uid}:
             message += " Capacity is held for pods that cannot be fenced: see the watcher's log."
@@ -257,7 +259,7 @@ class Preemptor:
                     self._cluster.move(resident, -1)
             return self._evaluate().allows(node)
 
-    def _carry_out(self, preemption: Preemption, outranked: list[Reservation]) -> Decision:
+    def _place_or_nominate(self, preemption: Preemption, outranked: list[Reservation]) -> Decision:
         """Place the pod as if its victims had gone. Unless they leave at once, only a nomination remains of that."""
         node, victims = preemption.node, preemption.victims
         at_once = self._options.victims_leave or not victims
@@ -279,8 +281,7 @@ class Preemptor:
             if at_once:
                 return Unschedulable(self._pod, self._message)
         allocations = placed.allocations if placed else ()
-        nomination = Reservation.of("preemption", self._pod, node, self._now, victims=victims, allocations=allocations)
-        nomination = replace(nomination, gang_victims=nodes_of_members(victims, self._cluster))
+        nomination = nomination_for(Placed(self._pod, node, allocations, victims=victims), self._cluster, self._now)
         self._reservations.lift(taken)
         self._reservations.add(nomination)
         found = f"found a potential placement for pod on node {node}, preempting {len(victims)} victims"

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from berth.engine.placement.nominations import nomination_for
 from berth.engine.placement.queue_victims import (
     Claims,
     QueueVictims,
@@ -24,7 +25,7 @@ from berth.engine.placement.queue_victims import (
 )
 from berth.engine.placement.reservations import Reservations
 from berth.engine.placement.turnover import Turnover, amounts_of
-from berth.engine.placement.victim_gangs import nodes_of_members, with_their_gangs
+from berth.engine.placement.victim_gangs import with_their_gangs
 from berth.engine.state.budgets import budgets_of
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.queue_tree import Account, Claimants
@@ -95,10 +96,7 @@ class QuotaReclaim:
                 trial.keep()
                 return replace(placed, victims=victims)
         self._reservations.lift([cluster.reservations[name] for name in placed.ends])
-        nomination = Reservation.of(
-            "preemption", pod, placed.node, now, victims=victims, allocations=placed.allocations
-        )
-        return self._nominate(replace(nomination, gang_victims=nodes_of_members(victims, cluster)), placed.ends)
+        return self._nominate(nomination_for(replace(placed, victims=victims), cluster, now), placed.ends)
 
     def _nominate(self, nomination: Reservation, ends: tuple[str, ...]) -> Unschedulable:
         self._reservations.add(nomination)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.engine.state.indexes import discard
 from berth.engine.state.resident import Resident
+from berth.model.gang_mark import GangMark
 from berth.model.objects import Object
 from berth.model.pod import GangKey, Owner, Pod
 from berth.model.reservation import LIFETIME_SECONDS, Reservation
@@ -38,7 +39,7 @@ class Reservations(Tracker):
     def _file(self, reservation: Reservation) -> None:
         pod = reservation.pod
         self._by_priority.setdefault(pod.priority, {})[reservation.name] = reservation
-        for uid in reservation.gang_victims:
+        for uid in reservation.victim_nodes:
             self.condemned.setdefault(uid, {})[reservation.name] = None
         if reservation.purpose == "rebalance":
             self._for_replacements.setdefault((pod.namespace, pod.owner), {})[reservation.name] = reservation
@@ -48,7 +49,7 @@ class Reservations(Tracker):
     def _unfile(self, reservation: Reservation) -> None:
         pod = reservation.pod
         discard(self._by_priority, pod.priority, reservation.name)
-        for uid in reservation.gang_victims:
+        for uid in reservation.victim_nodes:
             discard(self.condemned, uid, reservation.name)
         if reservation.purpose == "rebalance":
             discard(self._for_replacements, (pod.namespace, pod.owner), reservation.name)
@@ -58,6 +59,13 @@ class Reservations(Tracker):
             self.gathered_until[pod.gang_key] = reservation.expires
             if len(self.gathered_until) > _GATHERINGS_REMEMBERED:
                 del self.gathered_until[next(iter(self.gathered_until))]
+
+    def is_condemned(self, member: Pod) -> bool:
+        """Whether a nomination names it, or it is marked to go with a member that has gone."""
+        if member.uid in self.condemned:
+            return True
+        mark = GangMark.of(member)
+        return mark is not None and mark.first not in self.cluster.gangs.get(member.gang_key, {})
 
     def own(self, pod: Pod) -> Reservation | None:
         if pod.uid in self._current or not pod.owner:
@@ -108,9 +116,9 @@ class Reservations(Tracker):
     def half_preempted(self, nomination: Reservation) -> str:
         """The name of a gang that is to go whole, of which some members have been deleted and others not yet.
 
-        The nomination must last until they all are, even if its pod fits by now: it is what has the rest deleted.
+        The nomination lasts until they all are, even if its pod fits by now: only it has assumed members deleted.
         """
-        residents = [self.cluster.residents.get(uid) for uid in nomination.gang_victims]
+        residents = [self.cluster.residents.get(uid) for uid in nomination.victim_nodes]
         running = [resident for resident in residents if resident and not resident.pod.terminating]
         if len(running) == len(residents):
             return ""

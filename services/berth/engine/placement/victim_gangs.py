@@ -6,7 +6,7 @@ preemptors cannot each take the one member that a gang could spare.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from berth.engine.placement.gang_spec import GangSpec, Quorum
@@ -63,8 +63,8 @@ class VictimGangs(Tracker):
         cluster = self.cluster
         members = [resident.pod for resident in cluster.gangs[key].values()]
         members.sort(key=lambda member: member.name)
-        spec, condemned = GangSpec.of(members, cluster), cluster.tracker(Reservations).condemned
-        staying = {member.uid: member for member in members if member.uid not in condemned}
+        spec, reservations = GangSpec.of(members, cluster), cluster.tracker(Reservations)
+        staying = {member.uid: member for member in members if not reservations.is_condemned(member)}
         if spec.disrupted_together:
             margin = Quorum(len(members) - len(staying))
         elif spec.basic or spec.size <= 1:
@@ -94,7 +94,6 @@ def with_their_gangs(victims: Sequence[Pod], cluster: Cluster) -> tuple[Pod, ...
     return tuple(lost.values())
 
 
-def nodes_of_members(victims: Collection[Pod], cluster: Cluster) -> dict[str, str]:
-    """For a nomination's `gang_victims`: those that may be on any node, since they go with a gang or for a quota."""
-    anywhere = (victim for victim in victims if victim.gang or cluster.shares.has_quota(victim))
-    return {victim.uid: cluster.residents[victim.uid].node for victim in anywhere}
+def lost_gangs(victims: Iterable[Pod], cluster: Cluster) -> set[GangKey | None]:
+    """Those that the victims take below their minimum."""
+    return {members[0].gang_key for gang, members in gangs_among(victims, cluster) if not gang.survives(members)}
