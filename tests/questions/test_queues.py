@@ -79,6 +79,14 @@ def test_why_says_that_no_borrower_can_go():
     assert "NothingToReclaim" in causes([*HALVES, *jobs("x", 1, 8, on="a"), *jobs("y", 1)], "y-0")
 
 
+def test_guarantees_that_exceed_the_cluster_are_named():
+    objects = [*hosts("a"), queue_json("x", 8), queue_json("y", 4), *jobs("x", 8, on="a" * 8), *jobs("y", 1)]
+    said = f"the queues are guaranteed 12 {GPU} in all, and the nodes have 8"
+    assert ask("queues", objects)["warnings"] == [said]
+    assert causes(objects, "y-0")["NothingToReclaim"].endswith(said)
+    assert ask("queues", DEPARTMENTS)["warnings"] == []  # a child's guarantee is part of its parent's
+
+
 def test_why_says_how_long_the_minimum_run_time_lasts():
     borrower = jobs("x", 1, 8, on="a", status={"startTime": "2027-01-15T07:58:00Z"})
     said = causes([*hosts("a"), queue_json("x", minRuntime="5m"), queue_json("y", 4), *borrower, *jobs("y", 1)], "y-0")

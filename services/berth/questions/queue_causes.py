@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from berth.engine.placement.queue_victims import claims_of, running_since
+from berth.engine.state.queue_status import overcommitments
 from berth.engine.state.queue_tree import Account
 from berth.model.decision import Decision, Placed
 from berth.model.pod import Pod
@@ -44,6 +45,7 @@ class QueueCauses:
                 if pod.preempts
                 else "its preemptionPolicy is Never, so it takes nothing back"
             )
+            why = "; ".join([why, *overcommitments(shares)])
             yield Cause(NOTHING_TO_RECLAIM, f'the guarantee of Queue "{next(iter(claims)).name}" covers it, but {why}')
 
     def place_in_line(self, pod: Pod) -> Iterator[Cause]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from berth.engine.state.queue_status import QueueStatus, statuses_of
+from berth.engine.state.queue_status import QueueStatus, overcommitments, statuses_of
 from berth.model.quantity import spell
 from berth.questions.queues_answer import QueuesAnswer, QueueSummary
 from berth.questions.world import World
@@ -15,7 +15,7 @@ def queues(world: World) -> QueuesAnswer:
     if world.scope.narrows:
         in_scope = _names_in_scope(world)
         statuses = [status for status in statuses if status.name in in_scope]
-    return QueuesAnswer(list(map(_summary, statuses)), world.all_warnings())
+    return QueuesAnswer(list(map(_summary, statuses)), [*world.all_warnings(), *overcommitments(world.cluster.shares)])
 
 
 def _names_in_scope(world: World) -> set[str]:

@@ -10,6 +10,7 @@ from berth.engine.state.queue_tree import Account, QueueTree
 from berth.engine.state.shares import Shares
 from berth.model.objects import Object
 from berth.model.pod import PODS, Pod
+from berth.model.quantity import spell
 from berth.model.queues import VolcanoQueue
 
 
@@ -79,6 +80,16 @@ def _status(account: Account, waiting: Counter[str], tree: QueueTree) -> QueueSt
         error="; ".join(error.message for error in account.errors),
         error_reason=account.errors[0].reason if account.errors else "",
     )
+
+
+def overcommitments(shares: Shares) -> list[str]:
+    """Guarantees that the nodes cannot all meet. That is no error, since the cluster may grow."""
+    tree = shares.tree
+    return [
+        f"the queues are guaranteed {tree.spell(resource, amount)} in all, and the nodes have {spell(resource, total)}"
+        for resource, amount in sorted(tree.guaranteed.items())
+        if amount > (total := shares.totals[resource])
+    ]
 
 
 def queue_warnings(shares: Shares) -> list[str]:
