@@ -15,10 +15,11 @@ def terminating(cluster):
 
 
 def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster, queue_crd, tmp_path):
+    """The first victim frees enough, so that only their marks have the others deleted."""
     priority = resource("scheduling.k8s.io/v1", "PriorityClass", "borrowers", value=9)
     lent = jobs("x", 3, 8, on="abc", **in_gang("lent", 3), **BORROWERS)
-    cluster.create(priority, *hosts("abcd"), queue_json("x"), queue_json("y", 16), queue_json("z", 8), *lent)
-    cluster.create(*jobs("z", 1, 8, on="d", app="kept", **OURS), *jobs("y", 2, 8, **in_gang("owed", 2), **OURS))
+    cluster.create(priority, *hosts("abcd"), queue_json("x"), queue_json("y", 8), queue_json("z", 8), *lent)
+    cluster.create(*jobs("z", 1, 8, on="d", app="kept", **OURS), *jobs("y", 2, 4, **in_gang("owed", 2), **OURS))
     try:
         with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, "--workers", 2) as berth:
             eventually(lambda: terminating(cluster))
@@ -32,7 +33,7 @@ def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster
             for name in terminating(cluster):
                 cluster.call("DELETE", f"{PODS}/{name}", {"gracePeriodSeconds": 0})
             assert sorted(cluster.bound(3)) == ["kept-0", "owed-0", "owed-1"]
-            eventually(lambda: berth.metric(f'berth_queue_used{{process="queue",queue="y",resource="{GPU}"') == 16)
+            eventually(lambda: berth.metric(f'berth_queue_used{{process="queue",queue="y",resource="{GPU}"') == 8)
             assert terminating(cluster) == []
     finally:
         cluster.call("DELETE", "/apis/scheduling.k8s.io/v1/priorityclasses/borrowers")
