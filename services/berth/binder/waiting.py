@@ -8,19 +8,20 @@ from collections.abc import Callable, Collection
 
 class Waiting:
     def __init__(self) -> None:
-        self._events: dict[str, set[asyncio.Event]] = {}  # by an object's key, or a pod's UID
+        # By an object's key, or a pod's UID. They wake in the order in which they came, which a set would not keep.
+        self._events: dict[str, dict[asyncio.Event, None]] = {}
 
     async def until(self, holds: Callable[[], bool], about: Collection[str]) -> None:
         changed = asyncio.Event()
         for key in about:
-            self._events.setdefault(key, set()).add(changed)
+            self._events.setdefault(key, {})[changed] = None
         try:
             while not holds():
                 await changed.wait()
                 changed.clear()
         finally:
             for key in about:
-                self._events[key].discard(changed)
+                self._events[key].pop(changed, None)
                 if not self._events[key]:
                     del self._events[key]
 
