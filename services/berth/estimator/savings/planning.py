@@ -39,12 +39,13 @@ _STYLES = (
     Style(window=4, keeps_zones=True, keeps_nodes=False),
     Style(window=4, keeps_zones=False, keeps_nodes=False),
     # For when a step may drain only a few nodes.
-    Style(window=1.5, keeps_zones=True),
-    Style(window=1.5, keeps_zones=False),
-    Style(window=2.5, keeps_zones=False, keeps_nodes=False),
     Style(window=1, keeps_zones=True),
     Style(window=0, keeps_zones=True),
     Style(window=0, keeps_zones=False),
+    # Only a small cluster has the time for these, and there one node more or less matters.
+    Style(window=1.5, keeps_zones=True),
+    Style(window=1.5, keeps_zones=False),
+    Style(window=2.5, keeps_zones=False, keeps_nodes=False),
 )
 _CLEARLY_CHEAPER = 0.005  # as a part of the price
 _NEAR_THE_BOUND = 1.03  # then no more styles are tried
