@@ -49,11 +49,11 @@ def test_costly_pods_of_high_priority_share_the_worker_and_say_why_they_wait(clu
     cluster.create(*(node_json(f"n{i}", 16, labels={"rack": f"r{i // 10}"}) for i in range(40)))
     cluster.create(*(pod_json(f"low{i}", on=f"n{i % 40}", namespace="awkward") for i in range(400)))
     costly = {"namespace": "awkward", "priorityClassName": "top", **OURS}
-    membership = gang("g", 11, "rack")
+    membership = gang("g", 10, "rack")
     membership["labels"]["costly"] = "yes"
     flags = "--kubeconfig", cluster.kubeconfig, *with_costly_plugin(tmp_path)
     with Platform(tmp_path, *flags, env={"PYTHONPATH": str(tmp_path)}):
-        cluster.create(*replicas_json(11, "gang", cpu=16, **membership, **costly))
+        cluster.create(*replicas_json(10, "gang", cpu=16, **membership, **costly))
         for number in range(5):
             cluster.create(pod_json(f"ordinary{number}", **OURS))
             cluster.call("DELETE", f"{TENANT}/low{number}", {"gracePeriodSeconds": 0})

@@ -23,7 +23,7 @@ from tests.support.quick_watcher import QUICK
 from tests.support.watcher_bench import soon
 
 VOLCANO, CLUSTER_API = "scheduling.volcano.sh", "cluster.x-k8s.io"
-POD_GROUPS = f"podgroups.{VOLCANO}"
+POD_GROUPS, VOLCANO_QUEUES = f"podgroups.{VOLCANO}", f"queues.{VOLCANO}"
 OURS = {"schedulerName": "berth"}
 
 
@@ -45,6 +45,7 @@ def test_kinds_that_fail_at_the_start_are_out_from_the_first_moment_until_they_a
                 "poddisruptionbudgets.policy": "403: out of order",
                 "csinodes.storage.k8s.io": "500: out of order",
                 POD_GROUPS: "the API server has not answered yet",
+                VOLCANO_QUEUES: "the API server has not answered yet",
             }
             assert "services" in tables["Outage"]
             assert not stopping_scheduling()
@@ -229,7 +230,7 @@ def test_a_question_through_a_kubeconfig_needs_only_pods_and_nodes(run, cluster,
         simulated = answer("simulate", reader, Config())
         assert [placement["pod"] for placement in simulated["placements"]] == ["default/plain"]
         unread = [warning.split()[0] for warning in simulated["warnings"] if "cannot be read" in warning]
-        assert unread == [POD_GROUPS, "csinodes.storage.k8s.io", "limitranges"]
+        assert unread == [POD_GROUPS, "csinodes.storage.k8s.io", VOLCANO_QUEUES, "limitranges"]
         bench.faults["/nodes"] = 500
         with pytest.raises(BadInput, match="cannot read /api/v1/nodes: 500"):
             await asyncio.to_thread(read_cluster, Reader(), bench.kubeconfig)
