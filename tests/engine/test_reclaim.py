@@ -296,3 +296,18 @@ def test_a_pod_that_has_yet_to_start_has_all_its_time_before_it():
 
 def test_the_minimum_run_time_does_not_hold_within_a_queue():
     assert outcome(*young_borrowers(started=NOW), *jobs("x", 1, app="urgent", priority=9))[1] == {"x": 1}
+
+
+def test_a_queue_that_borrows_only_memory_keeps_its_cpus_while_memory_is_plentiful():
+    queues = [queue_json(name, guaranteed={"cpu": cpus, "memory": "4Gi"}) for name, cpus in (("x", 32), ("y", 16))]
+    borrows_memory = jobs("x", 2, 0, cpu=16, memory="8Gi", on="aa")
+    borrows_cpus = jobs("z", 2, 0, cpu=16, on="aa", priority=5)
+    cluster = *hosts("a"), *queues, queue_json("z"), *borrows_memory
+    claimant = jobs("y", 1, 0, cpu=16)
+    assert outcome(*cluster, *borrows_cpus, *claimant) == ({"y": 1}, {"z": 1})
+
+
+def test_memory_is_taken_back_from_a_queue_that_borrows_no_cpus():
+    queues = [queue_json(name, guaranteed={"cpu": 32, "memory": "256Gi"}) for name in "xy"]
+    borrows_memory = jobs("x", 2, 0, memory="256Gi", on="aa")
+    assert outcome(*hosts("a"), *queues, *borrows_memory, *jobs("y", 1, 0, memory="256Gi")) == ({"y": 1}, {"x": 1})

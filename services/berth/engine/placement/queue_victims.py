@@ -45,6 +45,7 @@ class QueueVictims(VictimPolicy, frozen=True, kw_only=True):
     preemptor: Pod
     claims: Claims
     by_priority: bool  # False: only borrowers
+    lacking: frozenset[str]  # the resources that it is short of
     shares: Shares
     leaving: Leaving
     now: float
@@ -88,7 +89,7 @@ class QueueVictims(VictimPolicy, frozen=True, kw_only=True):
         """How often the queue could lose so much, and stay at its guarantee.
 
         A queue that borrows GPUs is seldom above its guarantee of CPUs too. So each device counts, and for a pod with
-        none, it is enough that the queue borrows one of its resources.
+        none, it is enough that the queue borrows one of the resources that the preemptor lacks.
         """
         guaranteed, leaving = account.guaranteed, self.leaving.amounts[account]
         times = {
@@ -97,7 +98,8 @@ class QueueVictims(VictimPolicy, frozen=True, kw_only=True):
             if resource in guaranteed or resource in self.shares.guaranteed_devices
         }
         of_devices = [count for resource, count in times.items() if is_device(resource)]
-        return min(of_devices) if of_devices else max(times.values(), default=math.inf)
+        of_lacking = [count for resource, count in times.items() if resource in self.lacking]
+        return min(of_devices) if of_devices else max(of_lacking or times.values(), default=math.inf)
 
 
 def side_of(leaf: Account, other: Account) -> list[Account]:
@@ -160,18 +162,30 @@ def victim_policies(pod: Pod, cluster: Cluster, now: float, claimants: Claimants
     if not heeds_queues(pod, cluster):
         yield VictimPolicy.of(pod)
         return
-    if claims := claims_of(pod, cluster, claimants):
-        yield queue_victims(pod, cluster, now, claims, by_priority=False)
-    yield queue_victims(pod, cluster, now, passed_up(claims, cluster.shares.account_of(pod)), by_priority=True)
+    claims, lacking = claims_of(pod, cluster, claimants), frozenset(_lacking_on_some_node(pod, cluster))
+    if claims:
+        yield queue_victims(pod, cluster, now, claims, lacking, by_priority=False)
+    yield queue_victims(pod, cluster, now, passed_up(claims, cluster.shares.account_of(pod)), lacking, by_priority=True)
 
 
-def queue_victims(pod: Pod, cluster: Cluster, now: float, claims: Claims, *, by_priority: bool) -> QueueVictims:
+def _lacking_on_some_node(pod: Pod, cluster: Cluster) -> Iterator[str]:
+    """Nodes that could not hold it even when empty do not count."""
+    for resource, amount in pod.demand.requests:
+        allocatable, used = cluster.usage.of(resource)
+        if ((amount <= allocatable) & (used + amount > allocatable)).any():
+            yield resource
+
+
+def queue_victims(
+    pod: Pod, cluster: Cluster, now: float, claims: Claims, lacking: frozenset[str], *, by_priority: bool
+) -> QueueVictims:
     return QueueVictims(
         SYSTEM_CRITICAL if claims else pod.priority,
         pod.gang_key,
         preemptor=pod,
         claims=claims,
         by_priority=by_priority,
+        lacking=lacking,
         shares=cluster.shares,
         leaving=cluster.tracker(Turnover).leaving(),
         now=now,

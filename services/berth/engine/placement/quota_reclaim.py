@@ -109,7 +109,8 @@ class QuotaReclaim:
         with cluster.what_if():
             cluster.remove_pod(placed.pod.uid)
             overrun = _overrun(self._pod, cluster, with_own_queue=True)
-        policy = queue_victims(self._pod, cluster, self._now, claims, by_priority=False)
+        lacking = frozenset(resource for _, resource in overrun)
+        policy = queue_victims(self._pod, cluster, self._now, claims, lacking, by_priority=False)
         chosen: list[Pod] = []
         left = overrun
         for candidate in self._candidates(policy, overrun) if overrun else ():
