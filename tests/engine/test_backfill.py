@@ -136,3 +136,17 @@ def test_backfill_lifts_few_of_a_large_gangs_reservations(monkeypatch):
     monkeypatch.setattr(engine.cluster, "delete", lambda kind, key: (lifted.append(key), delete(kind, key)))
     assert len(placed(plan(engine, [*replicas(5, "small", cpu=3), pod("choosy", nodeSelector={"last": "True"})]))) == 6
     assert (len(lifted), len(engine.cluster.reservations)) == (6, 100)
+
+
+def test_a_victims_replacement_does_not_backfill_the_node_of_its_preemptor():
+    blocker = pod("blocker", 4, on="a", priority=5)
+    engine = engine_with(*map(node, "ab"), blocker, pod("gone", 4, on="b", priority=5))
+    plan(engine, replicas(3, cpu=2, priority=5, **gang("g", 3)))
+    (shared,) = (name for name in "ab" if [held.node for held in engine.cluster.reservations.values()].count(name) == 1)
+    engine.cluster.remove_pod("default/blocker" if shared == "a" else "default/gone")
+    engine.cluster.apply(pod("victim", 2, on=shared))
+    preemptor = pod("preemptor", 2, priority=5)
+    assert [victim.name for victim in plan(engine, [preemptor])["preemptor"].reservation.victims] == ["victim"]
+    engine.cluster.remove_pod("default/victim")
+    assert not placed(plan(engine, [pod("replacement", 2)]))
+    assert placed(plan(engine, [preemptor])) == {"preemptor": shared}

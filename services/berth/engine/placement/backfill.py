@@ -33,7 +33,11 @@ def ways_to_backfill(evaluation: Evaluation) -> list[list[Reservation]]:
     if cluster.tracker(Reservations).gathering.keys() <= {cycle.pod.gang_key}:
         return []
     roomy = evaluation.resolvable() & _has_room_but_for_reservations(evaluation)
-    if not (roomy.any() and (usable := _open_to(cycle.pod, cluster, cycle.now))):
+    if not roomy.any():
+        return []
+    # With a backfilled pod, a node has less than is reserved on it. A nominated pod would have to preempt there again.
+    promised = {held.node for held in cluster.reservations.values() if held.purpose != "gang"}
+    if not (usable := [held for held in _open_to(cycle.pod, cluster, cycle.now) if held.node not in promised]):
         return []
     if len(usable) < _MANY_RESERVATIONS:
         return [usable]
