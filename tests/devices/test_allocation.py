@@ -204,6 +204,15 @@ def test_a_shared_claim_is_freed_only_with_all_of_its_pods(priority, victims):
     assert sorted(entry["pod"] for entry in answer["preempted"]) == victims
 
 
+def test_a_victims_replacement_does_not_keep_their_shared_claim_from_the_preemptor():
+    sharers = [pod_json(name, on="a", **using("c")) for name in "xy"]
+    engine = engine_of(*gpu_node("a", 1), allocated(resource_claim_json("c"), "a", "gpu-0", to="xy"), *sharers)
+    plan(engine, [pod("high", priority=9, **from_template("one"))])
+    engine.cluster.remove_pod("default/x", NOW)
+    assert "is being freed" in plan(engine, [pod("replacement", **using("c"))])["replacement"].message
+    assert placed(plan(engine, [pod("higher", priority=10, **using("c"))])) == {"higher": "a"}
+
+
 def test_a_preemptor_waits_for_its_victims_claim_and_takes_no_second_victim():
     objects = [*gpu_node("a", 2), *running_with("x", "a", "gpu-0", priority=1), *running_with("y", "a", "gpu-1")]
     engine, high = engine_of(*objects), pod("high", priority=9, **from_template("one"))

@@ -218,3 +218,13 @@ def test_a_gang_preempts_in_the_domain_where_it_does_least_harm(dearer):
 def test_a_gang_does_not_preempt_two_gangs_where_one_would_do():
     objects = [*map(node, "abcde"), *running("pair", 2, "ad"), *running("trio", 3, "bce")]
     assert lost_to_a_gang(objects, 3) == ["trio-0", "trio-1", "trio-2"]
+
+
+def test_a_victims_replacement_cannot_take_the_nomination_of_the_gangs_least_important_member():
+    engine = engine_with(*map(node, "ab"), pod("victim", 4, on="a", priority=10))
+    members = [pod(name, 4, priority=priority, **gang("g", 2)) for name, priority in (("leader", 100), ("worker", 0))]
+    plan(engine, members)
+    assert sorted(held.node for held in engine.cluster.reservations.values()) == ["a", "b"]
+    engine.cluster.remove_pod("default/victim")
+    assert not placed(plan(engine, [pod("replacement", 4, priority=10)]))
+    assert len(placed(plan(engine, members))) == 2

@@ -201,14 +201,14 @@ def reservations_open_to(pod: Pod, cluster: Cluster, claimants: Claimants = None
     claims = passed_up(claims_of(pod, cluster, claimants), own)
     if not (claims or outranked):
         return []
-    open_to_it = []
+    open_to_it, lower = [], {reservation.name for reservation in outranked}
     for reservation, covering in _with_covering_queues(list(cluster.reservations.values()), cluster):
         other = reservation.pod
         leaf = shares.account_of(other)
         side, own_side = side_of(leaf, own), side_of(own, leaf)
         owed = claims.get(own_side[-1], frozenset()) if own_side and other.priority < SYSTEM_CRITICAL else frozenset()
         is_claimed = not (owed.isdisjoint(shares.asked(other)) or other.belongs_to_its_node)
-        if covering.isdisjoint(side) and (other.priority < pod.priority or is_claimed):
+        if covering.isdisjoint(side) and (reservation.name in lower or is_claimed):
             open_to_it.append(reservation)
     return sorted(open_to_it, key=lambda reservation: (-reservation.pod.priority, reservation.name))
 

@@ -82,9 +82,17 @@ class Reservations(Tracker):
             return {pod.uid: own for pod in pods if (own := self.lift_own(pod)) and own.by_moves}
 
     def outranked_by(self, pod: Pod) -> list[Reservation]:
-        """Those of lower priority, the most important first."""
+        """Those of lower priority, the most important first.
+
+        A gang's nominations all count as its most important: with one taken, the others would preempt again.
+        """
         lower = sorted((priority for priority in self._by_priority if priority < pod.priority), reverse=True)
-        return [self._current[name] for priority in lower for name in sorted(self._by_priority[priority])]
+        outranked = [self._current[name] for priority in lower for name in sorted(self._by_priority[priority])]
+        if not any(map(_nominated_gang, outranked)):
+            return outranked
+        defended = {_nominated_gang(held) for held in self._current.values() if held.pod.priority >= pod.priority}
+        defended -= {None, pod.gang_key}
+        return [held for held in outranked if _nominated_gang(held) not in defended]
 
     def renewed(self, nomination: Reservation, now: float) -> Reservation | None:
         """The nomination with the victims that are still on its node, or whose devices are, if there are any."""
@@ -154,3 +162,7 @@ class Reservations(Tracker):
             return [lifted[0]]
         half = len(lifted) // 2
         return self.restore(lifted[:half], harmless) + self.restore(lifted[half:], harmless)
+
+
+def _nominated_gang(reservation: Reservation) -> GangKey | None:
+    return reservation.pod.gang_key if reservation.purpose == "preemption" else None

@@ -101,7 +101,13 @@ def _obstacle(claim: PodClaim, pod: Pod, cluster: Cluster) -> str:
     """Why no node will do for the claim."""
     if claim.claim and claim.allocation is not None:
         consumers = cluster.claims.consumers_of(claim.claim)
-        return "resourceclaim in use" if len(consumers) >= MAX_CONSUMERS_OF_A_CLAIM and pod.uid not in consumers else ""
+        if pod.uid in consumers:
+            return ""
+        if len(consumers) >= MAX_CONSUMERS_OF_A_CLAIM:
+            return "resourceclaim in use"
+        return (
+            "resourceclaim is being freed for a pod that has preempted" if _is_being_freed(claim, pod, cluster) else ""
+        )
     if claim.spec.unsupported:
         return f"resource claim {claim.key} has {claim.spec.unsupported}, which berth does not support"
     for request in claim.spec.requests:
@@ -109,6 +115,17 @@ def _obstacle(claim: PodClaim, pod: Pod, cluster: Cluster) -> str:
             if exact.device_class not in cluster.objects(DeviceClass):
                 return f"request {name}: device class {exact.device_class} does not exist"
     return ""
+
+
+def _is_being_freed(claim: PodClaim, pod: Pod, cluster: Cluster) -> bool:
+    """If the victims' replacements could join their shared claim, it would never give up its devices."""
+    return any(
+        held.pod.priority >= pod.priority
+        and any(claim.key in victim.resource_claim_keys for victim in held.victims)
+        and any(allocation.plugin == DEVICES and allocation.key != claim.key for allocation in held.allocations)
+        and claim.key not in held.pod.resource_claim_keys
+        for held in cluster.reservations.values()
+    )
 
 
 def _may_deallocate(claim: ResourceClaim, pod: Pod, cluster: Cluster) -> bool:
