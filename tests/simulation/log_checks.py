@@ -55,7 +55,14 @@ class LogChecks:
             return False
         others = [(pods[other.uid], other.node) for other in unassumed if other.uid in pods] + residents_of(self.log)
         others = [(pod, name) for pod, name in others if pod.uid != bind.uid and name == bind.node]
+        others = [(pod, name) for pod, name in others if not self._has_outgrown_its_assumption(pod)]
         return not any(overbooking(pods[bind.uid], ALL_NODES[bind.node], others))
+
+    def _has_outgrown_its_assumption(self, pod):
+        """Its bind names the version from before, and so cannot land. The binder will release it."""
+        assumption = self.log.assumptions.get(pod.uid)
+        is_outdated = assumption and assumption.version != pod.version
+        return bool(is_outdated and not pod.node_name and assumption.needs_digest != pod.requirements_digest)
 
     def _take(self, changes):
         log, placed = self.log, []
