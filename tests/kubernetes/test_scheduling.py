@@ -75,12 +75,14 @@ def test_pods_are_bound_or_told_why_not(cluster, tmp_path):
     )
 
 
-def test_odd_objects_stop_nothing(cluster, tmp_path):
+def test_odd_objects_stop_nothing(cluster, tmp_path, request):
     cluster.define("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups")
     deep = resource("scheduling.x-k8s.io/v1alpha1", "PodGroup", "deep", spec={"minMember": "many", "x": "DEEP"})
     cluster.call(
         "POST", collection(deep), json.dumps(deep).replace('"DEEP"', "[" * 3000 + "]" * 3000).encode(), parse=False
     )
+    # The next test's clean-up could not decode it.
+    request.addfinalizer(lambda: cluster.call("DELETE", f"{collection(deep)}/deep", parse=False))
     cluster.create(
         node_json("a"), pod_json("p", **OURS), pod_json("odd", annotations={"berth.dev/count-finished": "soon"}, **OURS)
     )

@@ -153,6 +153,17 @@ def test_every_pending_pod_is_reached_and_the_last_of_six_clicks_is_answered_in_
     page.get_by_role("button", name="and 67 more").click()
     pods = page.locator("#reasons a")
     expect(pods).to_have_count(105)
+
+    def with_other_counts(route):
+        route.fulfill(content_type="application/json", body=listed.replace(" nodes are available", " are left"))
+
+    with page.expect_response("**/pending*") as response:
+        skip_ahead(page, 60)
+    listed = response.value.text()
+    page.route("**/pending*", with_other_counts)  # as when nodes come and go
+    expect_soon(page, "#reasons", "are left")
+    expect(pods).to_have_count(105)
+    page.unroute("**/pending*")
     for number in range(94, 100):
         pods.get_by_text(f"default/big-{number}").click()
     assert page.evaluate("scrollY") > 500

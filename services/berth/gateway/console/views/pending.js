@@ -32,7 +32,8 @@ function byReason({ count, reasons }, chosen) {
     h(
       "section.card",
       h("h2.reason", badge(plural(count, "pod"), "warn"), h("span", reason)),
-      inline(reason, pods, link, PODS_AT_FIRST, count),
+      // One key for all: a reason counts nodes, so a list under its own would close whenever a node came or went.
+      inline("pending", pods, link, PODS_AT_FIRST, count),
     );
   const others = count - sum(reasons.map((reason) => reason.count));
   return [
