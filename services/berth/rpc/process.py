@@ -34,9 +34,7 @@ def run_service(name: str, settings: Settings, lifeline: int | None = None, warn
         log.warning("%s", warning)
     try:
         run = importlib.import_module(module_of(name)).run
-        # A service keeps many long-lived objects and makes few cycles, so frequent collections only cost.
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
+        gc.freeze()  # what was imported lasts, so no collection need look at it again
         uvloop.run(_main(name, run, settings, lifeline))
     except BadInput as error:
         log.error("%s", error)
