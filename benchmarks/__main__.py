@@ -16,6 +16,7 @@ from benchmarks import (
     gate,
     make_room,
     planning,
+    production,
     queues,
     race,
     savings,
@@ -45,6 +46,7 @@ BENCHMARKS = {
     "kills": faults.kills,
     "shadow": race.shadow,
     "race": race.race,
+    "production": production.production,
     "devices": devices.devices,
 }
 

@@ -14,7 +14,7 @@ PODS = "/api/v1/namespaces/default/pods"
 _PLURALS = {"TASPolicy": "taspolicies", "NetworkPolicy": "networkpolicies"}
 _CLUSTER_WIDE = ["Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "Queue", "NodeGroup"]
 _CLUSTER_WIDE += ["FlowSchema", "PriorityLevelConfiguration", "DeviceClass", "DeviceTaintRule", "ResourceSlice"]
-_CLUSTER_WIDE += ["InstanceType", "NodePool", "EC2NodeClass"]
+_CLUSTER_WIDE += ["InstanceType", "NodePool", "EC2NodeClass", "CSINode"]
 
 
 class Refused(Exception):
