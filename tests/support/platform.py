@@ -47,9 +47,9 @@ def bound(client, count, seconds=40):
 
 
 class Platform(Process):
-    def __init__(self, folder, *flags, env=None, **client):
+    def __init__(self, folder, *flags, env=None, berth=BERTH, **client):
         self.address, self._metrics = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
-        command = [*BERTH, "up", "--listen", self.address, "--metrics-listen", self._metrics, *flags]
+        command = [*berth, "up", "--listen", self.address, "--metrics-listen", self._metrics, *flags]
         super().__init__(command, folder / f"berth-{self.address[-5:]}.log", {"TMPDIR": "/tmp", **(env or {})})
         self.client = Client(self.address, **client)
 
