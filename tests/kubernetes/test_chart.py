@@ -178,7 +178,7 @@ def test_the_charts_accounts_may_write_statuses_and_resource_claims(cluster, que
 
     async def denied_to(service):
         async with connect(kubeconfig_of(cluster, "writing", service)) as api:
-            missing = await denied(api, "writing", "berth-writing")
+            missing = await denied(api, "writing", "writing")
         return {(permission.group, permission.resource) for permission in missing if permission.service == "watcher"}
 
     assert asyncio.run(denied_to("watcher")) == set()

@@ -5,11 +5,12 @@ import json
 
 import pytest
 
+from berth.cli.options import Connection
 from berth.cli.sources import Sources
 from berth.manifests.references import resolve_reference, with_namespace
 from berth.manifests.snapshot import write_snapshot
 from berth.model.config import Config
-from berth.model.errors import NotFound
+from berth.model.errors import BadInput, NotFound
 from berth.model.outage import Outage
 from tests.support.agreement import run_here
 from tests.support.asking import answer as answer_from
@@ -145,6 +146,13 @@ def test_every_file_but_the_first_is_the_change(run, tmp_path, monkeypatch):
 def test_what_cannot_be_obeyed_is_refused(run, line, message):
     done = run(line)
     assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("content", [b"read one-token\nadmin another\n", "token".encode("utf-16")])
+def test_a_token_file_holds_one_token(tmp_path, content):
+    (path := tmp_path / "token").write_bytes(content)
+    with pytest.raises(BadInput, match=r"--token-file: .*expected one token"):
+        Connection.from_flags({"server": "unused", "token_file": path, "ca_file": None})
 
 
 def test_without_any_cluster_the_error_says_where_berth_looked(run, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from berth.estimator.catalog.from_csv import read_csv
 from berth.estimator.catalog.machines import Listing, manifests
 from berth.estimator.catalog.prices import Rates
 from berth.model.errors import BadInput
+from berth.model.files import file_error
 
 
 @click.command()
@@ -61,6 +62,6 @@ def _read(path: str, listing: Listing) -> None:
         read = read_aws if data.lstrip().startswith((b"{", b"[")) else read_csv
         read(data, listing)
     except OSError as error:
-        raise BadInput(error.strerror or str(error), path) from None
+        raise file_error(error, path) from None
     except BadInput as error:
-        raise BadInput(str(error), path) from None
+        raise error.within(path) from None

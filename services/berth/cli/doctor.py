@@ -31,9 +31,7 @@ from berth.questions.requests import Request
 def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -> None:
     """Not made from its entry alone, since only the command can check a kubeconfig's permissions."""
     sources = Sources.from_flags(flags)
-    missing = (
-        asyncio.run(_missing(sources.cluster, lease_namespace, f"berth-{cluster_name}")) if sources.cluster else []
-    )
+    missing = asyncio.run(_missing(sources.cluster, lease_namespace, cluster_name)) if sources.cluster else []
     try:
         answer = DOCTOR.ask(*prepare(DOCTOR, sources, Request(**flags)))
     except BadInput as error:
@@ -44,11 +42,11 @@ def doctor(output: str, lease_namespace: str, cluster_name: str, **flags: Any) -
     show(answer, output)
 
 
-async def _missing(cluster: Cluster, namespace: str, lease: str) -> list[Finding]:
+async def _missing(cluster: Cluster, lease_namespace: str, cluster_name: str) -> list[Finding]:
     by_service: defaultdict[str, list[str]] = defaultdict(list)
     async with connect(cluster.kubeconfig, cluster.context) as api:
         try:
-            for permission in await denied(api, namespace, lease):
+            for permission in await denied(api, lease_namespace, cluster_name):
                 by_service[permission.service].append(f"{permission.verb} {permission.resource}")
         except ApiError as error:
             raise BadInput(str(error), api.server) from None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 from berth.model.errors import BadInput
+from berth.model.files import read_file
 from berth.model.quantity import amounts
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -61,12 +62,14 @@ class Connection(NamedTuple):
                 if source_of(name) is click.core.ParameterSource.COMMANDLINE:
                     raise BadInput("it goes with --server", f"--{name.replace('_', '-')}")
             return None
-        try:
-            return cls(
-                server, token.read_text().strip() if token else "", authority.read_bytes() if authority else None
-            )
-        except OSError as error:
-            raise BadInput(error.strerror or str(error), str(error.filename)) from None
+        return cls(server, _read_token(token) if token else "", read_file(authority) if authority else None)
+
+
+def _read_token(path: Path) -> str:
+    token = read_file(path).decode(errors="replace").strip()
+    if not (token.isascii() and token.isprintable()):  # gRPC would not send it
+        raise BadInput("expected one token, on one line", "--token-file", str(path))
+    return token
 
 
 def default_kubeconfig() -> Path:

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from berth.cluster.credentials import Credentials, CredentialSource, read_file
+from berth.cluster.credentials import Credentials, CredentialSource
 from berth.model.errors import BadInput
+from berth.model.files import read_file
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

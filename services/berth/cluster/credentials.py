@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from berth.model.errors import BadInput
-
 
 @dataclass(frozen=True)
 class Credentials:
@@ -52,10 +50,3 @@ def secret_file(content: bytes) -> Iterator[str]:
         file.write(content)
         file.flush()
         yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name
-
-
-def read_file(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise BadInput(error.strerror or str(error), str(path)) from None

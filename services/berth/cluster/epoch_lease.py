@@ -21,11 +21,15 @@ class Remembered(NamedTuple):
     paused: tuple[str, ...] = ()
 
 
+def lease_name(cluster_name: str) -> str:
+    return f"berth-{cluster_name}"
+
+
 class EpochLease:
     """Every method raises ApiError."""
 
     def __init__(self, api: ApiClient, namespace: str, cluster_name: str) -> None:
-        self._api, self._name = api, f"berth-{cluster_name}"
+        self._api, self._name = api, lease_name(cluster_name)
         self._leases = resource_path("coordination.k8s.io/v1", "leases", namespace)
         self._path = f"{self._leases}/{self._name}"
 

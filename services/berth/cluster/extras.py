@@ -12,6 +12,7 @@ from berth.cluster.discovery import Discovery
 from berth.cluster.reading import PAGE_SIZE, list_all, pages
 from berth.cluster.replies import ApiError
 from berth.manifests.extras import EXTRAS
+from berth.model.objects import group_of
 from berth.model.outage import Outage
 
 TOO_SLOW = "the API server was too slow, or asked berth to wait"
@@ -33,7 +34,7 @@ class ExtraResource(NamedTuple):
 
     @property
     def group(self) -> str:
-        return self.api_version.rpartition("/")[0]
+        return group_of(self.api_version)
 
     @property
     def resource(self) -> str:

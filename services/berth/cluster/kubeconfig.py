@@ -21,8 +21,9 @@ from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from berth.cluster.credential_plugins import with_exec_plugin
-from berth.cluster.credentials import Credentials, read_file, secret_file
+from berth.cluster.credentials import Credentials, secret_file
 from berth.model.errors import BadInput, suggestion
+from berth.model.files import file_error, read_file
 
 ConfigNode = Any  # the package's: a part of a kubeconfig (`value`), and the file that it is from (`path`)
 
@@ -58,7 +59,7 @@ def _merge(files: list[Path]) -> ConfigNode:
         except ConfigException:
             continue  # the file is empty, which kubectl allows
         except OSError as error:
-            raise BadInput(error.strerror or str(error), str(file)) from None
+            raise file_error(error, file) from None
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)  # the error's own text would quote the line
             raise BadInput("not YAML or JSON" + (f" at line {mark.line + 1}" if mark else ""), str(file)) from None
@@ -157,7 +158,7 @@ def _signed_in(credentials: Credentials, loader: KubeConfigLoader, user: ConfigN
             reason = "a field is missing or wrong" if "Invalid kube-config" in str(error) else str(error)
             raise BadInput(reason, "user", "auth-provider") from None
         if isinstance(error, OSError):
-            raise BadInput(error.strerror or str(error), str(error.filename)) from None
+            raise file_error(error, error.filename) from None
         raise
     scheme, _, secret = getattr(loader, "token", "").partition(" ")
     authorization = f"{scheme} {secret.strip()}" if secret.strip() else ""

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import os
 import time
-from datetime import UTC, datetime
 
 import msgspec
 
 from berth.cluster.client import MERGE_PATCH, STRATEGIC_PATCH, WRITE_SECONDS, ApiClient, resource_path
+from berth.cluster.event_json import event_json, events_path
 from berth.cluster.port import ObservedPod, PodEvent
 from berth.cluster.replies import Reply
 from berth.cluster.resource_claims import ResourceClaims
 from berth.model.errors import BadInput
 from berth.model.gang_mark import GANG_MARK_ANNOTATION, GangMark
-from berth.model.pod import ALLOCATIONS_ANNOTATION, FENCE_ANNOTATION, Pod
+from berth.model.pod import ALLOCATIONS_ANNOTATION, FENCE_ANNOTATION, FINISHED_PHASES, Pod
 from berth.model.record import SUMMARY_ANNOTATION
 from berth.model.storage import SELECTED_NODE, Volume, VolumeClaim
+from berth.model.timestamps import spell_time
 from berth.model.wire.base import Metadata, Wire
 from berth.model.wire.pod import build_pod, parse_pod
 from berth.model.writes import ClaimWrite
 from berth.telemetry import tracing
 
 _READ_SECONDS = 10
-_NOTE_BYTES = 1000
-
 _json = msgspec.json.encode
 
 
@@ -44,10 +43,6 @@ class _Seen(Wire):
 
 def pod_path(pod: Pod, subresource: str = "") -> str:
     return resource_path("v1", "pods", pod.namespace, pod.name, subresource)
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Kubernetes:
@@ -92,7 +87,7 @@ class Kubernetes:
 
     async def report(self, pod: Pod, reason: str, message: str, nominated: str) -> Reply:
         condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
-        condition |= {} if pod.condition else {"lastTransitionTime": _now()}
+        condition |= {} if pod.condition else {"lastTransitionTime": spell_time(time.time())}
         status = {"conditions": [condition], "nominatedNodeName": nominated or None}
         patch = {"metadata": {"uid": pod.uid, "resourceVersion": pod.version}, "status": status}
         return await self._send("PATCH", pod_path(pod, "status"), patch, STRATEGIC_PATCH)
@@ -104,7 +99,7 @@ class Kubernetes:
             if not marked.ok:
                 return marked
             seen = _decode_seen(marked)
-            if seen is None or seen.status.phase in ("Succeeded", "Failed"):
+            if seen is None or seen.status.phase in FINISHED_PHASES:
                 return Reply.of(409, b"the pod no longer runs")
             version = seen.metadata.resource_version
         preconditions = {"uid": victim.uid, "resourceVersion": version}
@@ -118,7 +113,7 @@ class Kubernetes:
             "message": _why_preempted(victim, by),
         }
         if not victim.preempted:  # so that a second try changes nothing
-            condition["lastTransitionTime"] = _now()
+            condition["lastTransitionTime"] = spell_time(time.time())
         patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
         return await self._send("PATCH", pod_path(victim, "status"), patch, STRATEGIC_PATCH)
 
@@ -131,12 +126,9 @@ class Kubernetes:
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []},
         }
-        return await self._send(
-            "POST",
-            pod_path(pod, "eviction"),
-            {**body, "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run}},
-        )
+        return await self._send("POST", pod_path(pod, "eviction"), body)
 
     async def give_volume(self, claim: VolumeClaim, volume: Volume | None, node: str) -> Reply:
         if volume is None:
@@ -163,26 +155,16 @@ class Kubernetes:
 
     async def emit(self, event: PodEvent) -> Reply:
         pod = event.pod
-        body = {
-            "apiVersion": "events.k8s.io/v1",
-            "kind": "Event",
-            "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{time.time_ns():x}"},
-            "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-            "reportingController": pod.scheduler_name,
-            "reportingInstance": self._identity[-128:],
-            "action": event.action,
-            "reason": event.reason,
-            "type": "Warning" if event.warning else "Normal",
-            "note": event.note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
-            "regarding": {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "namespace": pod.namespace,
-                "name": pod.name,
-                "uid": pod.uid,
-            },
-        }
-        return await self._send("POST", resource_path("events.k8s.io/v1", "events", pod.namespace), body)
+        body = event_json(
+            {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            controller=pod.scheduler_name,
+            instance=self._identity,
+            action=event.action,
+            reason=event.reason,
+            note=event.note,
+            warning=event.warning,
+        )
+        return await self._send("POST", events_path(pod.namespace), body)
 
 
 def _why_preempted(victim: Pod, by: Pod | None) -> str:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import time
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from berth.cluster.client import MERGE_PATCH, ApiClient, resource_path
+from berth.cluster.event_json import event_json, events_path
 from berth.cluster.reading import decode
-from berth.cluster.replies import ApiError, Reply
+from berth.cluster.replies import Reply
 from berth.model.draining import OWNER_ANNOTATION, TAINT_KEY, Mark
+from berth.model.pod import FINISHED_PHASES
 from berth.model.wire.base import Metadata, Wire
 
 _SECONDS = 10
 _TRIES = 5  # the kubelet and other controllers write to a Node too
-_NOTE_BYTES = 1000
 
 
 class _Spec(Wire):
@@ -81,27 +80,20 @@ class NodeWriter:
     async def pods_on(self, name: str) -> dict[str, str]:
         """By UID, the keys of the node's pods that have not finished. Raises ApiError."""
         path = resource_path("v1", "pods")
-        reply = await self._api.send("GET", path, query={"fieldSelector": f"spec.nodeName={name}"}, seconds=_SECONDS)
-        if not reply.ok:
-            raise ApiError(path, reply)
-        pods = decode(f"the pods of {name}", reply.body, _Pods).items
-        running = (pod.metadata for pod in pods if pod.status.phase not in ("Succeeded", "Failed"))
+        body = await self._api.get(path, {"fieldSelector": f"spec.nodeName={name}"}, seconds=_SECONDS)
+        pods = decode(f"the pods of {name}", body, _Pods).items
+        running = (pod.metadata for pod in pods if pod.status.phase not in FINISHED_PHASES)
         return {metadata.uid: f"{metadata.namespace}/{metadata.name}" for metadata in running}
 
     async def emit(self, name: str, reason: str, note: str, *, warning: bool = False) -> Reply:
-        body = {
-            "apiVersion": "events.k8s.io/v1",
-            "kind": "Event",
-            "metadata": {"name": f"{name[:200].rstrip('.-')}.{time.time_ns():x}"},
-            "eventTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-            "reportingController": "berth",
-            "reportingInstance": self._identity[-128:],
-            "action": "Scaling",
-            "reason": reason,
-            "type": "Warning" if warning else "Normal",
-            "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
-            # `kubectl describe node` also looks for events that have the node's name as their UID, as the kubelet's do.
-            "regarding": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": name},
-        }
-        path = resource_path("events.k8s.io/v1", "events", "default")
-        return await self._api.send("POST", path, msgspec.json.encode(body), seconds=_SECONDS)
+        # `kubectl describe node` also looks for events that have the node's name as their UID, as the kubelet's do.
+        body = event_json(
+            {"apiVersion": "v1", "kind": "Node", "name": name, "uid": name},
+            controller="berth",
+            instance=self._identity,
+            action="Scaling",
+            reason=reason,
+            note=note,
+            warning=warning,
+        )
+        return await self._api.send("POST", events_path("default"), msgspec.json.encode(body), seconds=_SECONDS)

@@ -10,6 +10,7 @@ import msgspec
 
 from berth.cluster.client import ApiClient
 from berth.cluster.discovery import Discovery
+from berth.cluster.epoch_lease import lease_name
 from berth.cluster.extras import extra_resources
 from berth.cluster.replies import ApiError
 from berth.model.kinds import MACHINE_DEPLOYMENTS, SOURCES
@@ -74,13 +75,14 @@ async def _for_optional_kinds(api: ApiClient) -> list[Permission]:
     return needed + (_FOR_CLUSTER_API if await discovery.serving(MACHINE_DEPLOYMENTS) else [])
 
 
-async def denied(api: ApiClient, lease_namespace: str, lease_name: str) -> list[Permission]:
+async def denied(api: ApiClient, lease_namespace: str, cluster_name: str) -> list[Permission]:
     """Raises ApiError."""
 
     async def allowed(permission: Permission) -> bool:
         resource, _, subresource = permission.resource.partition("/")
         asked = {"verb": permission.verb, "group": permission.group, "resource": resource, "subresource": subresource}
-        asked |= {"namespace": lease_namespace, "name": lease_name} if resource == "leases" else {}
+        if resource == "leases":
+            asked |= {"namespace": lease_namespace, "name": lease_name(cluster_name)}
         reply = await api.send("POST", _REVIEWS, msgspec.json.encode({"spec": {"resourceAttributes": asked}}))
         if not reply.ok:
             raise ApiError(_REVIEWS, reply, "write")

@@ -27,6 +27,7 @@ from berth.model.resource_claims import (
     Consumer,
     ResourceClaim,
 )
+from berth.model.timestamps import spell_time
 from berth.model.wire.resource_claims import EXTENDED_RESOURCE_CLAIM
 
 _CLAIMS = KINDS["ResourceClaim"].sources[0]
@@ -86,7 +87,7 @@ class ResourceClaims:
         if claim.has_config or write.classes_with_config:
             allocation["devices"]["config"] = await self._config(claim, result, write.classes_with_config)
         if any(device.binding_conditions for device in result.devices):
-            allocation["allocationTimestamp"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+            allocation["allocationTimestamp"] = spell_time(time.time())
         return await self._patch_status(claim, allocation=allocation, reservedFor=[consumer_json(write.consumer)])
 
     async def _config(

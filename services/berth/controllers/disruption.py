@@ -23,7 +23,7 @@ class Budgets:
         self._expected, self._healthy = Counter[str](), Counter[str]()  # by a budget's key
         budgets = cluster.objects(DisruptionBudget)
         for pod in pods if budgets else ():
-            if not (pod.finished or pod.terminating):
+            if pod.active:
                 for budget in budgets_of(pod, cluster):
                     self._expected[budget.key] += 1
                     self._healthy[budget.key] += is_ready(pod)

@@ -46,14 +46,14 @@ class Kubelets:
         """By a claim's key: where each pod that has used it was started. It may have left since."""
         users: dict[str, dict[str, str]] = {}
         for pod in self._pods:
-            for claim in pod.claims if pod.node_name else ():
-                users.setdefault(f"{pod.namespace}/{claim.name}", {})[pod.uid] = pod.node_name
+            for key in pod.volume_claim_keys if pod.node_name else ():
+                users.setdefault(key, {})[pod.uid] = pod.node_name
         return users
 
     def _attached_to_one_node(self, pod: Pod) -> Iterator[str]:
         """The keys of such claims. The scheduler does not mind them, so it may send the pod to another node."""
         objects = self._cluster.objects
-        for key in (f"{pod.namespace}/{claim.name}" for claim in pod.claims):
+        for key in pod.volume_claim_keys:
             claim = objects(VolumeClaim).get(key)
             volume = objects(Volume).get(claim.volume) if claim else None
             if volume and volume.driver and volume.modes == ("ReadWriteOnce",):

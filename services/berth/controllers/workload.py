@@ -17,7 +17,7 @@ from berth.controllers.admission import Admission
 from berth.controllers.controller import Api, Controller
 from berth.controllers.template import Template
 from berth.model.errors import BadInput
-from berth.model.objects import Object
+from berth.model.objects import Object, group_of
 from berth.model.pod import Owner, Pod
 from berth.model.selectors import Selector
 from berth.model.wire.pod_schema import PodTemplate
@@ -124,7 +124,7 @@ class Workload(ABC):
     @property
     def new_objects(self) -> list[str]:
         """Those that the change makes besides pods and claims, each as RESOURCE.GROUP."""
-        group = self.written.api_version.rpartition("/")[0]
+        group = group_of(self.written.api_version)
         return [] if self.before or self.pods else [f"{self.kind.lower()}s.{group}"]
 
     def waits_for_deleted_pods(self) -> bool:
@@ -163,7 +163,7 @@ class Workload(ABC):
 
     @property
     def live(self) -> list[Pod]:
-        return [pod for pod in self.pods if not (pod.finished or pod.terminating)]
+        return [pod for pod in self.pods if pod.active]
 
 
 class AppsWorkload(Workload):

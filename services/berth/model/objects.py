@@ -22,3 +22,8 @@ class Object(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 class Namespace(Object, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
+
+
+def group_of(api_version: str) -> str:
+    """Empty for the core group."""
+    return api_version.rpartition("/")[0]

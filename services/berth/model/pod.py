@@ -17,7 +17,7 @@ PODS = "pods"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 SYSTEM_CRITICAL = 2_000_000_000  # the lower of the two built-in priorities
 
-_FINISHED = "Succeeded", "Failed"
+FINISHED_PHASES = "Succeeded", "Failed"
 
 
 class Requests(Value, frozen=True):
@@ -176,6 +176,10 @@ class Pod(Object, frozen=True, kw_only=True):
         return self.uid if any(claim.ephemeral for claim in self.claims) else ""
 
     @property
+    def volume_claim_keys(self) -> list[str]:
+        return [f"{self.namespace}/{claim.name}" for claim in self.claims]
+
+    @property
     def resource_claim_keys(self) -> set[str]:
         """Of the ResourceClaims that its spec or its status names."""
         names = {self.extended_resource_claim, *(entry.claim for entry in self.resource_claims)}
@@ -187,16 +191,21 @@ class Pod(Object, frozen=True, kw_only=True):
 
     @property
     def finished(self) -> bool:
-        return self.phase in _FINISHED
+        return self.phase in FINISHED_PHASES
 
     @property
     def pending(self) -> bool:
-        return not self.node_name and self.phase not in _FINISHED
+        return not self.node_name and self.phase not in FINISHED_PHASES
+
+    @property
+    def active(self) -> bool:
+        """Whether its controller counts it, with a node or without."""
+        return not (self.terminating or self.phase in FINISHED_PHASES)
 
     @property
     def runs(self) -> bool:
         """Whether it has a node, and is staying."""
-        return bool(self.node_name) and not (self.finished or self.terminating)
+        return bool(self.node_name) and self.active
 
     @property
     def gang_key(self) -> GangKey | None:

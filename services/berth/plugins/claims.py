@@ -12,8 +12,7 @@ from berth.model.storage import VolumeClaim
 def claims_of(pod: Pod, cluster: Cluster) -> list[VolumeClaim]:
     """Those that exist."""
     known = cluster.objects(VolumeClaim)
-    keys = dict.fromkeys(f"{pod.namespace}/{claim.name}" for claim in pod.claims)
-    return [known[key] for key in keys if key in known]
+    return [known[key] for key in dict.fromkeys(pod.volume_claim_keys) if key in known]
 
 
 def unusable_claim(pod: Pod, cluster: Cluster) -> str | None:

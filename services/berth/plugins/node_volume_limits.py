@@ -148,7 +148,7 @@ class AttachedDisks(Tracker):
 def _disks_of_pod(pod: Pod, cluster: Cluster, references: list[Reference]) -> set[Disk]:
     """It adds each object that it looks for to `references`."""
     disks = {(MIGRATED[disk.source], disk.identity) for disk in pod.disks if disk.source in MIGRATED}
-    for key in (f"{pod.namespace}/{claim.name}" for claim in pod.claims):
+    for key in pod.volume_claim_keys:
         references.append((VolumeClaim, key))
         if (claim := cluster.objects(VolumeClaim).get(key)) is None:
             continue

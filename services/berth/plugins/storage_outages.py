@@ -8,7 +8,8 @@ from berth.engine.framework.plugin import Plugin
 from berth.engine.state.cluster import Cluster
 from berth.model.outage import Outage
 from berth.model.pod import Pod
-from berth.model.storage import AttachLimits, Driver, VolumeClaim
+from berth.model.storage import AttachLimits, Driver
+from berth.plugins.claims import claims_of
 
 
 class ReadsStorage(Plugin):
@@ -31,8 +32,7 @@ def _needs_claims(pod: Pod, cluster: Cluster) -> bool:
 
 
 def _has_unbound_claim(pod: Pod, cluster: Cluster) -> bool:
-    claims = (cluster.objects(VolumeClaim).get(f"{pod.namespace}/{claim.name}") for claim in pod.claims)
-    return any(claim and not claim.bound for claim in claims)
+    return any(not claim.bound for claim in claims_of(pod, cluster))
 
 
 def _needs_classes(pod: Pod, cluster: Cluster) -> bool:

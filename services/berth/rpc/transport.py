@@ -10,6 +10,7 @@ from typing import Any
 import grpc
 
 from berth.model.errors import BadInput
+from berth.model.files import read_file
 from berth.model.limits import MAX_MESSAGE_BYTES
 
 _BOTH_ENDS: list[tuple[str, Any]] = [
@@ -60,13 +61,13 @@ def _channel(address: str, tls: Path | None, options: list[tuple[str, Any]]) -> 
     if tls is None:
         return grpc.aio.insecure_channel(address, options)
     key, certificate = read_key_pair(tls)
-    credentials = grpc.ssl_channel_credentials(_read(tls / "ca.crt"), key, certificate)
+    credentials = grpc.ssl_channel_credentials(read_file(tls / "ca.crt"), key, certificate)
     return grpc.aio.secure_channel(address, credentials, options)
 
 
 def read_key_pair(folder: Path) -> tuple[bytes, bytes]:
     """The key and certificate in the folder, checked here because gRPC would only say that it failed to bind."""
-    pair = _read(folder / "tls.key"), _read(folder / "tls.crt")
+    pair = read_file(folder / "tls.key"), read_file(folder / "tls.crt")
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(folder / "tls.crt", folder / "tls.key", password="")
     except OSError as error:
@@ -74,18 +75,11 @@ def read_key_pair(folder: Path) -> tuple[bytes, bytes]:
     return pair
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise BadInput(error.strerror or str(error), str(path)) from None
-
-
 def _server_credentials(folder: Path, mutual: bool) -> grpc.ServerCredentials:
     """Credentials that follow the files, so that a renewed certificate needs no restart."""
 
     def read() -> tuple[list[tuple[bytes, bytes]], bytes | None]:
-        return [read_key_pair(folder)], _read(folder / "ca.crt") if mutual else None
+        return [read_key_pair(folder)], read_file(folder / "ca.crt") if mutual else None
 
     current = read()
 

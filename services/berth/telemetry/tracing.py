@@ -86,14 +86,6 @@ def record(
             _exporter.emit(name, ids, times, {**about, **(attributes or {})}, root, error)
 
 
-def record_apart(
-    name: str, trace: str, start: float, attributes: Attributes, *, root: bool = False, error: str = ""
-) -> None:
-    """Add a finished span to a trace that is not a pod's. `trace` is any text that is unique to it."""
-    if _exporter and (ids := _sampled_ids(trace)):
-        _exporter.emit(name, ids, (int(start * 1e9), time.time_ns()), dict(attributes), root, error)
-
-
 @contextlib.contextmanager
 def span(name: str, pods: Iterable[Traced], attributes: Attributes | None = None) -> Iterator[None]:
     """Time the block as one span in each pod's trace. Only an exception's type is kept: its text may quote a pod."""

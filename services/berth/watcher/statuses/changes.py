@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
+from berth.model.timestamps import spell_time
 from berth.watcher.statuses.observed import Fields, Observed
 
 _LONGEST_MESSAGE = 1024
@@ -31,7 +31,7 @@ def condition(condition_type: str, holds: bool, reason: str, message: str = "") 
 
 def with_condition(conditions: list[Fields], new: Fields, now: float) -> list[Fields]:
     """It takes the place of the one of its type, and keeps that one's time unless its status differs."""
-    stamp = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    stamp = spell_time(now)
     for index, old in enumerate(conditions):
         if old.get("type") == new["type"]:
             if old.get("status") == new["status"]:

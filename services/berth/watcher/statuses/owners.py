@@ -13,6 +13,7 @@ from berth.cluster.client import ApiClient, resource_path
 from berth.cluster.extras import extra_resources
 from berth.cluster.reading import list_all
 from berth.cluster.replies import ApiError
+from berth.model.objects import group_of
 from berth.watcher.statuses.observed import Observed
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ def _plurals() -> dict[tuple[str, str], str]:
 async def schedulers_of_owner(api: ApiClient, group: Observed) -> frozenset[str]:
     """Empty if the owner names none, is of a kind that berth does not know, or cannot be read."""
     owner = group.owner
-    if not (owner and (plural := _plurals().get((owner.api_version.rpartition("/")[0], owner.kind)))):
+    if not (owner and (plural := _plurals().get((group_of(owner.api_version), owner.kind)))):
         return frozenset()
     path = resource_path(owner.api_version, plural, group.metadata.namespace)
     try:
