@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from berth.model import storage
+from berth.model.bulk import intern_labels, intern_text
 from berth.model.controls import Controls
 from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.groups import NodeGroup
@@ -199,14 +199,24 @@ def shared(obj: Object) -> Object:
     elif isinstance(obj, DaemonSet):
         share_parts(obj.template)
     elif isinstance(obj, Node):
-        force_setattr(obj, "images", {sys.intern(name): size for name, size in obj.images.items()})
+        force_setattr(obj, "images", {intern_text(name): size for name, size in obj.images.items()})
+        force_setattr(obj, "labels", intern_labels(obj.labels))
     elif isinstance(obj, ResourceClaim):
         force_setattr(obj, "spec", resource_claims.intern_spec(obj.spec))
     return obj
 
 
 def share_parts(pod: Pod) -> Pod:
-    """Swap a freshly decoded pod's shape, demand and owner for the equal objects that other pods already have."""
+    """Swap a freshly decoded pod's parts for the equal objects that other pods already have."""
+    force_setattr(pod, "namespace", intern_text(pod.namespace))
+    force_setattr(pod, "labels", intern_labels(pod.labels))
+    force_setattr(pod, "annotations", intern_labels(pod.annotations))
+    force_setattr(pod, "scheduler_name", intern_text(pod.scheduler_name))
+    if pod.priority_class:
+        force_setattr(pod, "priority_class", intern_text(pod.priority_class))
+    if pod.node_name:
+        force_setattr(pod, "node_name", intern_text(pod.node_name))
+        force_setattr(pod, "phase", intern_text(pod.phase))
     force_setattr(pod, "shape", intern_shape(pod.shape))
     force_setattr(pod, "demand", intern_requests(pod.demand))
     if pod.unsupported and pod.unsupported[-1] == _FOR_OLDER_RELEASES:

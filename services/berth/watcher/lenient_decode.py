@@ -7,7 +7,7 @@ import logging
 from prometheus_client import Counter
 
 from berth.model.errors import BadInput
-from berth.model.kinds import ApiResource
+from berth.model.kinds import ApiResource, shared
 from berth.model.objects import Object
 from berth.model.wire.base import Json, decode_loosely
 from berth.model.wire.pod import parse_pod_in_part
@@ -36,7 +36,7 @@ def read(source: ApiResource, raw: Json) -> Object | None:
         return read_in_part(raw) if read_in_part else None
     if paths := getattr(obj.template if type(obj) is DaemonSet else obj, "unknown_fields", ()):
         _tell_of_unknown_fields(source.kind, obj, paths)
-    return obj
+    return shared(obj)
 
 
 def _tell_of_unknown_fields(kind: str, obj: Object, paths: tuple[str, ...]) -> None:

@@ -21,7 +21,7 @@ from berth.model.allocation_record import read_record
 from berth.model.config import Config
 from berth.model.errors import BadInput
 from berth.model.gang_mark import GANG_MARK_ANNOTATION
-from berth.model.kinds import KINDS
+from berth.model.kinds import KINDS, share_parts
 from berth.model.limits import MAX_OBJECTS
 from berth.model.node import Node
 from berth.model.outage import Outage
@@ -114,7 +114,7 @@ class Registry:
         serial = next(self._serial)
         if old is None:
             self._uids[pod.key] = serial
-            return replace(pod, uid=serial, version=serial, created=pod.created or now)
+            return share_parts(replace(pod, uid=serial, version=serial, created=pod.created or now))
         pod = replace(
             pod, uid=old.uid, version=old.version, created=old.created, node_name=old.node_name or pod.node_name
         )

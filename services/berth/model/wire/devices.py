@@ -14,7 +14,7 @@ from berth.model.wire.base import UNKNOWN_FIELDS, Resource, Wire, seconds
 from berth.model.wire.decoding import NotingParser
 from berth.model.wire.selectors import Name, NodeSelector
 
-_intern_device = interner(devices.Device, 4096)  # most nodes of a kind publish the same devices
+_intern_device = interner(devices.Device)  # most nodes of a kind publish the same devices
 
 
 def thousandths(quantity: Quantity, path: str) -> int:

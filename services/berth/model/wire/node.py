@@ -1,10 +1,10 @@
 """Nodes and namespaces."""
 
-import sys
 from typing import Annotated
 
 from msgspec import Meta, field
 
+from berth.model.bulk import intern_text
 from berth.model.errors import BadInput
 from berth.model.node import Effect, Node, Taint
 from berth.model.objects import Namespace
@@ -69,7 +69,7 @@ def build_node(written: NodeJson) -> Node:
         taints=tuple(taint.taint() for taint in written.spec.taints),
         cordoned=written.spec.unschedulable,
         # Thousands of nodes list the same long names.
-        images={sys.intern(name): image.size_bytes for image in status.images for name in image.names},
+        images={intern_text(name): image.size_bytes for image in status.images for name in image.names},
         annotations=kept_annotations(metadata.annotations),
         ready=all(condition.status == "True" for condition in status.conditions if condition.type == "Ready"),
         terminating=metadata.deletion_timestamp is not None,

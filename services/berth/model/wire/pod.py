@@ -40,7 +40,7 @@ _FALLBACKS = (
     ("nodeName", "schedulerName"),
 )
 
-intern_owner = interner(Owner, 16_384)
+intern_owner = interner(Owner)
 
 
 def build_pod(written: PodJson) -> Pod:

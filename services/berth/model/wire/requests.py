@@ -19,7 +19,7 @@ Millis = dict[str, int]
 _SCORED_IF_MISSING = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 _STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
-intern_requests = interner(Requests, 16_384)
+intern_requests = interner(Requests)
 
 
 def requests_of(spec: PodSpec, status: PodStatus | None) -> Requests:

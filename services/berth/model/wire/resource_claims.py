@@ -23,7 +23,7 @@ from berth.model.wire.selectors import Name, NodeSelector
 POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
 EXTENDED_RESOURCE_CLAIM = "resource.kubernetes.io/extended-resource-claim"
 
-intern_spec = interner(claims.ClaimSpec, 4096)  # the claims that are made from one template
+intern_spec = interner(claims.ClaimSpec)  # the claims that are made from one template
 
 
 class TolerationJson(Wire):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from berth.model.bulk import interner
+from berth.model.bulk import Pool
 from berth.model.selectors import Labels, Selector
 from berth.model.shape import HostPort, Shape
 from berth.model.wire.features import required_features
@@ -12,10 +12,8 @@ from berth.model.wire.pod_schema import PodSpec
 from berth.model.wire.rules import Affinity, PodAffinity
 from berth.model.wire.selectors import NodeAffinity
 
-_REMEMBERED = 65_536
-
-intern_shape = interner(Shape, _REMEMBERED)
-_by_spelling: dict[bytes, Shape] = {}
+_shapes = Pool[Shape]()  # each under itself, and under its spellings
+intern_shape = _shapes.__getitem__
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -34,12 +32,7 @@ def shape_of(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
     has_selectors = spec.affinity or spec.topology_spread_constraints
     if has_selectors and b"atchLabelKeys" in spelling:  # matchLabelKeys or mismatchLabelKeys
         spelling += _encode([(key, value) for key, value in labels.items() if key.encode() in spelling])
-    shape = _by_spelling.get(spelling)
-    if shape is None:
-        if len(_by_spelling) >= _REMEMBERED:
-            _by_spelling.clear()
-        shape = _by_spelling[spelling] = intern_shape(_build(spec, namespace, labels))
-    return shape
+    return _shapes.get(spelling) or _shapes.add(spelling, intern_shape(_build(spec, namespace, labels)))
 
 
 def _build(spec: PodSpec, namespace: str, labels: Labels) -> Shape:
