@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import islice
 
 import pytest
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ from tests.support.objects import (
 WATCHER, WORKER = Actor("w1", "watcher"), Actor("worker")
 P = pod("p", schedulerName="berth")
 ASSUMED = Assumed(P.uid, "a", "1", "t", 0)
+WITH_A_SHORT_LOG = {name: text.replace("16 * 1024 * 1024", "4096") for name, text in read_scripts().items()}
 
 
 @pytest.fixture
@@ -131,7 +133,7 @@ def test_the_log_is_bounded_and_a_reader_that_fell_behind_knows(run, redis):
         with pytest.raises(EpochOver):
             behind.absorb(await store.entries_after(behind.position), Listener())
 
-    run(test, {name: text.replace("16 * 1024 * 1024", "4096") for name, text in read_scripts().items()})
+    run(test, WITH_A_SHORT_LOG)
 
 
 def test_a_mirror_whose_write_was_cut_short_says_so(run):
@@ -211,5 +213,44 @@ def test_two_workers_that_saw_the_same_state_do_not_both_get_it(run, rivals):
         replica = await Replica.load(store)
         assert (list(replica.assumptions), list(replica.refusals)) == (["default/x"], ["default/y"])
         assert (results[1].conflicts, results[1].replanned) == (1, 1)
+
+    run(test)
+
+
+def test_the_log_is_longer_in_a_cluster_with_more_pods(run):
+    async def test(store, mirror):
+        await write(mirror, *(pod(f"p{index}") for index in range(200)))
+        behind = await Replica.load(store)
+        for index in range(50):
+            await write(mirror, node("a", index))
+        behind.absorb(await store.entries_after(behind.position), Listener())
+        assert behind.tables["Node"] == {"a": node("a", 49)}
+
+    run(test, WITH_A_SHORT_LOG)
+
+
+def test_a_load_ends_though_more_is_logged_meanwhile_than_the_log_keeps(run):
+    async def test(store, mirror):
+        scan, sizes = store.scan, iter(range(1, 101))
+
+        async def long_scan(table):
+            async for rows in scan(table):
+                for _ in range(20 if table == "objects:Node" else 1):
+                    yield rows
+                    for size in islice(sizes, 5 if table == "objects:Node" else 0):
+                        await write(mirror, node("a", size))
+
+        await write(mirror, node("a"))
+        store.scan = long_scan
+        assert (await Replica.load(store)).tables["Node"] == {"a": node("a", 100)}
+
+    run(test, WITH_A_SHORT_LOG)
+
+
+def test_a_list_holds_no_second_copy_of_what_is_known(run):
+    async def test(store, mirror):
+        await write(mirror, pod("p", on="a", metadata={"resourceVersion": "1"}))
+        assert mirror.compact(pod("p", on="a", metadata={"resourceVersion": "2"})) is mirror.known.pods["default/p"]
+        assert mirror.compact(pod("p", "2", on="a")) == pod("p", "2", on="a")
 
     run(test)

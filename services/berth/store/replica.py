@@ -55,17 +55,24 @@ class Replica:
     async def load(
         cls, store: Store, kinds: Collection[type[Object]] | None = None, *, closed: bool = False
     ) -> Replica:
-        """The tables change while they are read. Replaying what was logged meanwhile makes the copy exact."""
+        """The tables change while they are read. Replaying what was logged meanwhile makes the copy exact.
+
+        The log is collected all along, since a busy one would have been trimmed by the end of a long load.
+        """
         before = await store.status()
         if not (before.open or closed):
             raise EpochOver("the store is not open yet")
         replica = cls(before.epoch, before.position, kinds)
+        logged: list[Entry] = []
         for table in (*(f"objects:{kind}" for kind in replica.tables), "refusals", "assumed"):
             async for rows in store.scan(table):
                 replica.apply(rows, _DEAF)
+                if rows:
+                    logged += await store.entries_after(logged[-1].position if logged else before.position)
         after = await store.status()
         if after[:2] != before[:2]:
             raise EpochOver("the epoch has ended")
+        replica.absorb(logged, _DEAF)
         while replica.position < after.position:
             if not (entries := await store.entries_after(replica.position)):
                 raise EpochOver("the log has been lost")

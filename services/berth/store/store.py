@@ -19,7 +19,7 @@ from berth.store.link import RUN_ID, Link, Rejected, StoreDown
 from berth.telemetry.trouble import Trouble
 
 _TURN_POLL_SECONDS = 0.002
-_ENTRIES_AT_ONCE = 256
+_ENTRIES_AT_ONCE = 64  # one may hold 500 pods, and Redis keeps a reply in memory until it is read
 _FULL_SECONDS = 15.0  # after a refused write, Redis counts as full for this long, or until one succeeds
 # A full Redis refuses these. The others free memory or need next to none, and are how berth gets out of that state.
 _SCRIPTS_THAT_GROW = ("commit", "write", "swap_note")

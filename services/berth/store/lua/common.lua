@@ -9,7 +9,8 @@
 --   leaders, turn, members:ROLE, notes
 
 local LAYOUT = 1
-local LOG_BYTES = 16 * 1024 * 1024
+-- The log must last while a service loads its copy and builds on it, which takes longer the more pods there are.
+local LOG_BYTES, LOG_BYTES_FOR_A_POD = 16 * 1024 * 1024, 512
 local DEPARTURES, ARRIVALS = 2, 4
 
 local meta = KEYS[1]
@@ -85,7 +86,9 @@ local function append(state)
   local size = #body + 256
   redis.call('RPUSH', key('log_sizes'), size)
   local bytes = redis.call('HINCRBY', meta, 'log_bytes', size)
-  if bytes > LOG_BYTES then trim_log(bytes, LOG_BYTES) end
+  if bytes <= LOG_BYTES then return end
+  local most = math.max(LOG_BYTES, LOG_BYTES_FOR_A_POD * redis.call('HLEN', key('objects:Pod')))
+  if bytes > most then trim_log(bytes, most) end
 end
 
 local function end_reservation(name)
