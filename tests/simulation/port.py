@@ -112,7 +112,7 @@ class Origin:
     async def fence(self, pod):
         return await self._port.fence(pod)
 
-    async def list_everything(self):
+    async def list_everything(self, compact):
         def serve():
             tables = {kind.__name__: list(table.values()) for kind, table in self._api.tables.items()}
             return len(self._api.history), tables

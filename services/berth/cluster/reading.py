@@ -16,7 +16,7 @@ from berth.cluster.replies import ApiError, Reply, RequestOutcome, Status, read_
 T = TypeVar("T")
 Work = Coroutine[Any, Any, None]
 
-PAGE_SIZE = 2500
+PAGE_SIZE = 1000  # of pods, that is about 10 MB
 
 
 class WatchEvent(msgspec.Struct, gc=False):

@@ -8,6 +8,7 @@ import importlib
 import logging
 import os
 import signal
+import time
 from collections.abc import Sequence
 
 import uvloop
@@ -21,6 +22,9 @@ from berth.telemetry import logs, tracing
 log = logging.getLogger(__name__)
 
 BAD_INPUT = 2
+
+_COLLECT_SECONDS = 10.0
+_COLLECTING_SHARE = 0.002  # of the time, at most
 
 
 def run_service(name: str, settings: Settings, lifeline: int | None = None, warnings: Sequence[str] = ()) -> int:
@@ -54,4 +58,18 @@ async def _main(name: str, run: Run, settings: Settings, lifeline: int | None) -
         loop.add_signal_handler(signal.SIGINT, runtime.stopping.set)
     else:
         loop.add_reader(lifeline, os._exit, 1)
-    await host(run, runtime)
+    collecting = asyncio.create_task(_keep_collecting())
+    try:
+        await host(run, runtime)
+    finally:
+        collecting.cancel()
+
+
+async def _keep_collecting() -> None:
+    """Python times its collections by counting containers. Pods are none, so a discarded engine would stay for days."""
+    took = 0.0
+    while True:
+        await asyncio.sleep(max(_COLLECT_SECONDS, took / _COLLECTING_SHARE))
+        began = time.thread_time()
+        gc.collect()
+        took = time.thread_time() - began

@@ -11,9 +11,9 @@ from berth.cluster.client import ApiClient
 from berth.cluster.reading import finish_in_time
 from berth.cluster.replies import ApiError
 from berth.model.objects import Object
-from berth.model.pod import Pod
 from berth.store.changes import key_of
-from berth.store.replica import Replica
+from berth.store.replica import Listener, Replica
+from berth.store.store import EpochOver, Store
 from berth.watcher.feed import Feed, State, Timing, list_objects
 from berth.watcher.intake import Intake
 from berth.watcher.mirror import Mirror
@@ -32,31 +32,40 @@ async def until_drift(api: ApiClient, mirror: Mirror, intake: Intake, every_seco
         lists_before = {feed: feed.lists for feed in intake.feeds}
         touched = intake.touched = set[str]()
         try:
-            listed = await _list_again(api, intake.feeds, timing)
-            await asyncio.sleep(min(_WATCH_LAG_SECONDS, every_seconds))
-            stored = await Replica.load(mirror.store)
+            differing = await _compare(api, mirror, intake.feeds, min(_WATCH_LAG_SECONDS, every_seconds), timing)
         finally:
             intake.touched = None
-        truth: dict[str, dict[str, Object]] = {feed.kind: {} for feed in intake.feeds}
-        for feed, objects in listed.items():
-            truth[feed.kind] |= {key_of(obj): mirror.as_stored(obj) if isinstance(obj, Pod) else obj for obj in objects}
         for feed in intake.feeds:
-            if feed not in listed or feed.state is State.OUT or feed.lists != lists_before[feed]:
-                truth.pop(feed.kind, None)
-        drift = {kind: _differences(table, stored.tables[kind], touched) for kind, table in truth.items()}
-        if drifted := {kind: count for kind, count in drift.items() if count}:
+            if feed.state is State.OUT or feed.lists != lists_before[feed]:
+                differing.pop(feed.kind, None)
+        if drifted := {kind: count for kind, keys in differing.items() if (count := len(keys - touched))}:
             log.warning("the store has drifted from the cluster; mending it", extra={"objects": drifted})
             for kind, count in drifted.items():
                 DRIFT.labels(kind).inc(count)
             return
 
 
-async def _list_again(api: ApiClient, feeds: list[Feed], timing: Timing) -> dict[Feed, list[Object]]:
+async def _compare(
+    api: ApiClient, mirror: Mirror, feeds: list[Feed], lag_seconds: float, timing: Timing
+) -> dict[str, set[str]]:
+    """By kind, the keys of the objects that differ. Those that changed meanwhile may be among them."""
+    listed = await _list_again(api, mirror, feeds, timing)
+    await asyncio.sleep(lag_seconds)
+    differing = {}
+    for kind in {feed.kind for feed in feeds} - {feed.kind for feed in feeds if feed not in listed}:
+        truth = {key_of(obj): obj for feed in feeds if feed.kind == kind for obj in listed[feed]}
+        differing[kind] = await _differing_keys(mirror.store, kind, truth)
+    if not await mirror.stands():
+        raise EpochOver("the epoch has ended")
+    return differing
+
+
+async def _list_again(api: ApiClient, mirror: Mirror, feeds: list[Feed], timing: Timing) -> dict[Feed, list[Object]]:
     listed: dict[Feed, list[Object]] = {feed: [] for feed in feeds if feed.state is State.ABSENT}
 
     async def list_one(feed: Feed) -> None:
         try:
-            listed[feed] = (await list_objects(api, feed.source, feed.api_version)).objects
+            listed[feed] = (await list_objects(api, feed.source, feed.api_version, compact=mirror.compact)).objects
         except ApiError as error:
             log.warning("%s were not compared with the store: %s", feed.source.resource, error)
 
@@ -71,5 +80,12 @@ async def _list_again(api: ApiClient, feeds: list[Feed], timing: Timing) -> dict
     return listed
 
 
-def _differences(truth: dict[str, Object], stored: dict[str, Object], touched: set[str]) -> int:
-    return sum(truth.get(key) != stored.get(key) for key in {*truth, *stored} - touched)
+async def _differing_keys(store: Store, kind: str, truth: dict[str, Object]) -> set[str]:
+    """It holds only a few stored objects at a time."""
+    differing, unseen = set[str](), set(truth)
+    async for rows in store.scan(f"objects:{kind}"):
+        stored = Replica()
+        stored.apply(rows, Listener())
+        differing.update(key for key, obj in stored.tables[kind].items() if truth.get(key) != obj)
+        unseen.difference_update(stored.tables[kind])
+    return differing | unseen

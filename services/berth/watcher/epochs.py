@@ -24,6 +24,7 @@ from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.store.replica import Replica
 from berth.store.store import Actor, EpochOver, Store, StoreFull
+from berth.watcher.feed import Compact
 from berth.watcher.fencing import fence_promptly
 from berth.watcher.mirror import Mirror
 from berth.watcher.spans import PodSpans
@@ -45,8 +46,8 @@ class Origin(Protocol):
 
     async def fence(self, pod: Pod) -> ObservedPod | None: ...
 
-    async def list_everything(self) -> dict[str, Iterable[Object]]:
-        """By kind."""
+    async def list_everything(self, compact: Compact) -> dict[str, Iterable[Object]]:
+        """By kind. Each object may go through `compact` as it is read."""
 
 
 async def resume_or_begin(
@@ -82,7 +83,7 @@ async def resume_or_begin(
 async def _up_to_date(mirror: Mirror, origin: Origin, remembered: Remembered, spans: PodSpans | None) -> Mirror:
     mirror.spans = spans
     mirror.put(Controls(paused=remembered.paused))
-    for kind, objects in (await origin.list_everything()).items():
+    for kind, objects in (await origin.list_everything(mirror.compact)).items():
         mirror.replace_all(kind, objects)
     for uid in mirror.unfenced.keys() - mirror.known.pods.keys():
         del mirror.unfenced[uid]  # it has gone since it was tried

@@ -19,6 +19,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from berth.cluster.client import ApiClient, QueryParameters, resource_path
@@ -39,6 +40,8 @@ ESSENTIAL = "Namespace", "Node", "Pod"
 
 _FIRST_RETRY_SECONDS = 0.05
 _MUST_LIST_AGAIN = 404, 410, 504  # 504: the version is from the future
+
+Compact = Callable[[Object], Object]  # see `Mirror.compact`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +75,8 @@ class Listing(NamedTuple):
 
 
 class Sink(Protocol):
+    compact: Compact
+
     async def replace(self, feed: Feed, objects: list[Object]) -> None: ...
 
     async def take(self, feed: Feed, events: list[WatchEvent]) -> None: ...
@@ -85,11 +90,12 @@ async def list_objects(
     api_version: str,
     query: QueryParameters | None = None,
     on_page: Callable[[], None] = lambda: None,
+    compact: Compact = lambda obj: obj,
 ) -> Listing:
     """Raises ApiError."""
     objects, observed, version = list[Object](), list[Observed](), ""
     async for page in pages(api, resource_path(api_version, source.plural), query):
-        objects += filter(None, (lenient_decode.read(source, item) for item in page.items))
+        objects += map(compact, filter(None, (lenient_decode.read(source, item) for item in page.items)))
         if source.has_a_status_of_ours:
             observed += filter(None, map(decode_observed, page.items))
         version = page.version
@@ -166,13 +172,14 @@ class Feed:
 
     async def _list_in(self, api_version: str) -> Listing:
         self._listed_paths.add(resource_path(api_version, self.source.plural))
+        listing = partial(list_objects, self._api, self.source, api_version, compact=self._sink.compact)
         if self.essential:
             self._expect_answer()
-            return await list_objects(self._api, self.source, api_version, on_page=self._expect_answer)
+            return await listing(on_page=self._expect_answer)
         # How long the start waits is the sink's to say, since the essential kinds may be keeping this process busy.
         if self.state is not State.UNREAD and self._timer is None:
             self._expect_answer()
-        return await list_objects(self._api, self.source, api_version)
+        return await listing()
 
     async def _replace(self, objects: list[Object], observed: list[Observed]) -> None:
         self.lists += 1

@@ -26,7 +26,7 @@ from berth.store.leadership import first_to_end
 from berth.store.replica import Listener, Replica
 from berth.store.store import Store
 from berth.watcher import lenient_decode
-from berth.watcher.feed import Feed, Timing
+from berth.watcher.feed import Compact, Feed, Timing
 from berth.watcher.mirror import Mirror
 
 _LINGER_SECONDS = 0.1  # for confirmations of binds, on which nothing waits
@@ -36,8 +36,8 @@ _FLOOD, _GATHER_SECONDS = 8, 0.025  # in a flood of them, batches are cheaper to
 class Intake:
     """Call `close` when done."""
 
-    def __init__(self, api: ApiClient, store: Store, timing: Timing) -> None:
-        self._store, self._timing = store, timing
+    def __init__(self, api: ApiClient, store: Store, timing: Timing, compact: Compact) -> None:
+        self._store, self._timing, self.compact = store, timing, compact
         discovery = Discovery(api, fresh_seconds=timing.discovery / 2)
         self.feeds = [Feed(api, discovery, source, self, timing) for source in SOURCES]
         self.touched: set[str] | None = None  # while it is a set, it gets the key of each event

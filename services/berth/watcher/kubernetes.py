@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import os
 import time
@@ -24,7 +25,7 @@ from berth.store.store import Actor, Store
 from berth.telemetry.trouble import Trouble
 from berth.watcher.drift import until_drift
 from berth.watcher.epochs import resume_or_begin, until_epoch_ends
-from berth.watcher.feed import Timing, list_objects
+from berth.watcher.feed import Compact, Timing, list_objects
 from berth.watcher.fencing import keep_fencing
 from berth.watcher.heartbeat import keep_beating
 from berth.watcher.intake import Intake
@@ -67,7 +68,9 @@ class KubernetesWatcher:
 
     async def _follow(self) -> None:
         api, store, settings = self._api, self._store, self._settings
-        self._intake = Intake(api, store, self._timing)
+        self._intake = Intake(api, store, self._timing, lambda obj: obj)
+        if self._unfenced is not None:
+            gc.collect()  # the last run's copy of the cluster, before another is made
         self._unfenced = None
         try:
             spans = PodSpans.if_tracing(settings.config.scheduler_names)
@@ -131,11 +134,11 @@ class KubernetesWatcher:
     async def fence(self, pod: Pod) -> ObservedPod | None:
         return await Kubernetes(self._api, self._actor.holder).fence(pod)
 
-    async def list_everything(self) -> dict[str, Iterable[Object]]:
+    async def list_everything(self, compact: Compact) -> dict[str, Iterable[Object]]:
         """By kind. For a kind that is out: an Outage, and the objects that the store has."""
         # A new epoch lists again after a resumption that Redis had no memory for, and an intake lists only once.
         await self._intake.close()
-        self._intake = Intake(self._api, self._store, self._timing)
+        self._intake = Intake(self._api, self._store, self._timing, compact)
         if not self._settings.shadow:
             self._queued_namespaces = await self._lease.queued_namespaces()
         self._cannot_start.clear()  # from here on, each feed tells of its own trouble

@@ -35,6 +35,9 @@ _NODES, _OBJECTS, _PODS = (
     int(ClusterEvent.DEPARTURES | ClusterEvent.ARRIVALS),
 )
 
+# A `Write` whose object is not encoded yet, since a whole cluster's would take more memory than the objects do.
+_Unwritten = tuple[str, str, str, Object | bytes, str, int]
+
 
 class Mirror:
     """`known` is what the store will hold once `flush` has returned."""
@@ -58,7 +61,7 @@ class Mirror:
         self.broken = False  # a flush did not finish, so `known` cannot be trusted
         self.flushes = 0
         self.spans: PodSpans | None = None  # only while tracing is on
-        self._unwritten: list[Write] = []
+        self._unwritten: list[_Unwritten] = []
         self._joined: dict[str, Node] = {}
         self._flushing = asyncio.Lock()
 
@@ -93,19 +96,28 @@ class Mirror:
                 wake |= _NODES  # to a pod that lacks this resource, it is as if the nodes had more
         if new != old:
             self.known.tables[kind][key] = new
-            self._unwritten.append((verb, kind, key, put(new), node, wake))
+            self._unwritten.append((verb, kind, key, new, node, wake))
 
     def _keep_place_if_failed(self, member: Pod) -> None:
         """It is logged ahead of the failure, so that no worker ever sees the place free."""
         if place := kept_place(member, self._clock(), self.known.of(ResourceClaim)):
-            self._unwritten.append(("put", kind_name(place), place.name, put(place), "", int(ClusterEvent.ARRIVALS)))
+            self._unwritten.append(("put", kind_name(place), place.name, place, "", int(ClusterEvent.ARRIVALS)))
             _PLACES_KEPT.inc()
 
     def as_stored(self, pod: Pod) -> Pod:
         """Only a pending pod's version matters. Without that and its conditions, most updates change nothing."""
         if not pod.pending:
-            return replace(pod, version="", conditions=pod.conditions if self._keeps_conditions else b"")
+            conditions = pod.conditions if self._keeps_conditions else b""
+            return (
+                replace(pod, version="", conditions=conditions) if pod.version or pod.conditions != conditions else pod
+            )
         return replace(pod, unfenced=True) if self.unfenced.get(pod.uid) == pod.version else pod
+
+    def compact(self, listed: Object) -> Object:
+        """What to hold until `put`: the known object if nothing has changed, so that a list is no second copy."""
+        new = self.as_stored(listed) if isinstance(listed, Pod) else listed
+        old: Object | None = self.known.tables[kind_name(new)].get(key_of(new))
+        return old if old and old == new else new
 
     def remove(self, kind: str, key: str) -> bool:
         if (old := self.known.tables[kind].pop(key, None)) is None:
@@ -136,9 +148,10 @@ class Mirror:
             planned = await self._planned_reservations(joined) if joined else {}
             entry: list[Write] = []
             for write in writes:
-                entry.append(write)
-                if planned and write[1] == "Node":
-                    entry += planned.pop(write[2], ())  # in the same entry, before any worker can fill the node
+                verb, kind, key, change, node, wake = write
+                entry.append((verb, kind, key, change if isinstance(change, bytes) else put(change), node, wake))
+                if planned and kind == "Node":
+                    entry += planned.pop(key, ())  # in the same entry, before any worker can fill the node
                 if len(entry) >= _WRITES_IN_AN_ENTRY or write is writes[-1]:
                     await self.store.write(self.actor, self.known.epoch, entry)
                     entry = []
