@@ -15,6 +15,7 @@ from benchmarks import (
     gangs,
     gate,
     make_room,
+    memory,
     planning,
     production,
     queues,
@@ -40,7 +41,9 @@ BENCHMARKS = {
     "changes": changes.changes,
     "throughput": standalone.throughput,
     "overheads": standalone.overheads,
-    "churn": standalone.churn,
+    "memory": memory.memory,
+    "churn": memory.churn,
+    "large_platform": memory.large_platform,
     "poster": clients.poster,
     "link": clients.link,
     "kills": faults.kills,
@@ -55,7 +58,7 @@ if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
 for name in sys.argv[1:] or BENCHMARKS:
     # In memory where possible, which keeps the disk out of the figures.
     with tempfile.TemporaryDirectory(
-        dir="/dev/shm" if Path("/dev/shm").is_dir() and name != "large" else None
+        dir="/dev/shm" if Path("/dev/shm").is_dir() and not name.startswith("large") else None
     ) as folder:
         for figures in BENCHMARKS[name](Path(folder)):
             print(json.dumps({"benchmark": name, **figures}), flush=True)

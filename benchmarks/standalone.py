@@ -11,7 +11,7 @@ from itertools import islice
 import grpc
 
 from benchmarks.workloads import nodes, pods
-from tests.support.objects import apart, replicas_json
+from tests.support.objects import replicas_json
 from tests.support.platform import BERTH, Platform
 from tests.support.programs import eventually
 
@@ -83,18 +83,3 @@ def overheads(folder):
     for name, rate, run in zip(cases, rates, zip(*runs, strict=True), strict=True):
         yield {"case": name, "binds_per_s": rate, "slower_percent": round(100 * (1 - rate / rates[0]), 1), "runs": run}
     sink.stop(0)
-
-
-def churn(folder):
-    """200,000 pods come and go, 2,000 at a time, in workloads that are never seen again."""
-    with Platform(folder) as platform:
-        client = platform.client
-        client.apply(nodes(1000))
-        bindings = client.bindings()
-        for wave in range(1, 101):
-            apps = (f"wave{wave}-{number}" for number in range(40))
-            client.apply(pod for app in apps for pod in replicas_json(50, app, affinity=apart(app)))
-            client.delete("Pod", *[binding.pod for binding in islice(bindings, 2000)])
-            if wave % 25 == 0:
-                memory = {name: round(each.memory_info().rss / 2**20) for name, each in platform.children().items()}
-                yield {"pods": wave * 2000, "rss_mib": memory}
