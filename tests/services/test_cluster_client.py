@@ -45,8 +45,18 @@ def using(path, work, **options):
 def test_a_429_is_repeated_when_retry_after_allows(kubeconfig):
     times = []
     with serving(lambda *_: times.append(time.monotonic()) or (429 if len(times) == 1 else {})) as url:
-        assert using(kubeconfig(url), lambda api: api.send("POST", "/x", b"{}")).ok
+        reply = using(kubeconfig(url), lambda api: api.send("POST", "/x", b"{}"))
+    assert (reply.ok, reply.met_overload) == (True, True)
     assert times[1] - times[0] >= 0.99
+
+
+@pytest.mark.parametrize("method", ["POST", "GET"])
+def test_a_reply_says_how_long_its_round_trip_took(kubeconfig, method):
+    began = time.monotonic()
+    with serving(lambda *_: time.sleep(0.05) or {}) as url:
+        reply = using(kubeconfig(url), lambda api: api.send(method, "/x", b"{}"))
+    assert 0.05 <= reply.seconds < time.monotonic() - began
+    assert not reply.met_overload
 
 
 def test_a_429_in_one_namespace_defers_only_that_namespace(kubeconfig):

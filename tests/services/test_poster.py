@@ -47,7 +47,7 @@ def test_a_request_keeps_the_servers_path_and_the_connection():
             return [await post(poster), await post(poster)], seen
 
     answers, seen = uvloop.run(main())
-    assert answers == [(201, b"ok", "")] * 2
+    assert [answer[:3] for answer in answers] == [(201, b"ok", "")] * 2
     assert seen[0] == seen[1]
     start, host, *rest = seen[0][1].decode().split("\r\n")
     assert (start, host.rpartition(":")[0]) == ("POST /clusters/a%7e/pods HTTP/1.1", "Host: 127.0.0.1")
@@ -75,7 +75,7 @@ def test_an_answer_is_read_whole_and_never_given_to_the_next_request(name):
         async with answering(script, [CREATED]) as (poster, seen):
             first = await post(poster)
             await asyncio.sleep(0.05)
-            return first, await post(poster), seen[1][0]
+            return first[:3], (await post(poster))[:3], seen[1][0]
 
     assert uvloop.run(main()) == ((201, b"ok", ""), (201, b"ok", ""), next_connection)
 

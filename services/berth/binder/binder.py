@@ -38,6 +38,7 @@ from berth.store.replica import Listener, Replica
 from berth.store.store import Actor, Store
 
 ASSUMPTIONS = Gauge("berth_assumptions", "Pods that are assumed, and whose bind is not confirmed.")
+CONCURRENCY_LIMIT = Gauge("berth_concurrency_limit", "How many writes a binder may have in flight now.", ["write"])
 
 _BEAT_SECONDS = 0.5
 _DRAIN_SECONDS = 5
@@ -67,14 +68,14 @@ class Binder(Listener):
         self._conditions = Conditions(follower, cluster, events, health, lambda: self.binding.requests.saturated)
         self._preemptions = Preemptions(follower, cluster, events, health, self._mine)
         self._claim_upkeep = ClaimUpkeep(follower, cluster, config.scheduler_names, self._mine)
-
-    def loops(self) -> list[Coroutine[Any, Any, None]]:
-        queues: dict[Write, WorkQueue[Any]] = {
+        self._queues: dict[Write, WorkQueue[Any]] = {
             Write.BINDS: self.binding.requests,
             Write.CONDITIONS: self._conditions.queue,
             Write.PREEMPTIONS: self._preemptions.queue,
             Write.EVENTS: self._events.queue,
         }
+
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
         return [
             self.binding.requests.run(),
             self.binding.settlements.run(),
@@ -82,7 +83,7 @@ class Binder(Listener):
             self._preemptions.queue.run(),
             self._claim_upkeep.queue.run(),
             self._events.run(),
-            self._health.run(queues),
+            self._health.run(self._queues),
         ]
 
     def _mine(self, uid: str) -> bool:
@@ -94,6 +95,9 @@ class Binder(Listener):
             with contextlib.suppress(StoreDown):
                 self._members = await self.follower.store.attend(self._actor, LEASE_SECONDS)
                 self._review()
+            for write, queue in self._queues.items():
+                queue.limit.replicas = max(1, len(self._members))
+                CONCURRENCY_LIMIT.labels(write.value).set(queue.limit.value)
             await asyncio.sleep(_BEAT_SECONDS)
 
     async def leave(self) -> None:

@@ -116,22 +116,22 @@ class Binding:
             for uid in replica.assumptions:
                 self.offer(uid)
 
-    async def _request(self, key: str | Call[Any]) -> None:
-        """A UID stands for that pod's first bind."""
+    async def _request(self, key: str | Call[Any]) -> object:
+        """A UID stands for that pod's first bind. Returns the answer, for the limit to learn from."""
         if isinstance(key, Call):
-            await key.make()
-            return
+            return await key.make()
         if (assumption := self._to_settle(key)) is None:
             self._answer_callers(key, None)
-            return
-        pod = self._follower.replica.pods[key]
+            return None
+        pod, reply = self._follower.replica.pods[key], None
         if self._steps.are_plain(pod, assumption):
             reply = await self._steps.post_binding(pod, assumption)
             if reply.ok:
                 self._finish(pod, assumption, BOUND)
-                return
+                return reply
             self._first_replies[key] = assumption.ticket, reply
         self.settlements.add(key, pod.namespace, workload_of(pod))
+        return reply
 
     async def _settle(self, uid: str) -> None:
         ticket, first = self._first_replies.pop(uid, ("", None))

@@ -24,6 +24,7 @@ from berth.binder.backoff import backoff_seconds, now
 from berth.binder.health import Write, WriteHealth
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, PodEvent
+from berth.cluster.replies import Reply
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.decision import WAITING_FOR_CLAIM
 from berth.model.pod import Pod
@@ -112,14 +113,15 @@ class Conditions:
         for uid in [uid for uid in self._histories if uid not in pods or pods[uid].node_name]:
             del self._histories[uid]
 
-    async def _write(self, uid: str) -> None:
+    async def _write(self, uid: str) -> Reply | None:
         refusal = self._follower.replica.refusals.get(uid)
-        if refusal and not refusal.nominated and self._binds_saturate():
+        gives_way = refusal and not refusal.nominated and self._binds_saturate()
+        if gives_way:
             await asyncio.sleep(0.1)  # binds come first
         replica = self._follower.replica
         pod, refusal, history = replica.pods.get(uid), replica.refusals.get(uid), self._histories.get(uid)
         if not (pod and refusal and history and _is_outdated(pod, refusal)):
-            return
+            return None
         reply = await self._cluster.report(pod, refusal.reason, refusal.message, refusal.nominated)
         self._health.note(Write.CONDITIONS, pod, reply)
         if reply.ok:
@@ -127,7 +129,7 @@ class Conditions:
             history.replaced_version, history.replaced_at = pod.version, now()
         elif reply.status in (404, 409):
             history.replaced_version, history.replaced_at = pod.version, now()
-            return
+            return reply
         else:
             history.failures += 1
             failing_pods = self._health.failing_pods(Write.CONDITIONS, pod.namespace)
@@ -136,6 +138,7 @@ class Conditions:
             self._emit(pod, refusal, history)
         elif reply.ok:
             history.event_at = now() + _EVENT_SECONDS
+        return None if gives_way else reply  # the limit must not grow while binds need the server
 
     def _emit(self, pod: Pod, refusal: Refused, history: _History) -> None:
         history.event_at = math.inf

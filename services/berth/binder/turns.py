@@ -25,9 +25,9 @@ class Call(Generic[T]):
         self._request = request
         self.result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
-    async def make(self) -> None:
+    async def make(self) -> T | None:
         if self.result.cancelled():
-            return
+            return None
         result = await self._request()
         if not self.result.cancelled():
             self.result.set_result(result)
@@ -35,6 +35,7 @@ class Call(Generic[T]):
         if put_off or result is None:
             # It keeps its place for a while, which bounds the rate of retries however many pods are put off.
             await asyncio.sleep(_REST_SECONDS)
+        return result
 
 
 class Turns:

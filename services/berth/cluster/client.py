@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import random
 import ssl
 import sys
 import time
@@ -38,6 +39,7 @@ QueryParameters = Mapping[str, str]
 
 _SILENCE_SECONDS = 30.0  # without a byte: the connection is half-open
 _RENEW_AGAIN_SECONDS = 10.0  # after a failure
+_SPREAD_SECONDS = 1.0  # of the requests that one 429 has held back, or together they would cause the next
 _NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -108,22 +110,25 @@ class ApiClient:
         """
         give_up = time.monotonic() + seconds
         headers = {"Content-Type": content_type, **(headers or {})}
+        met_overload = False
         while True:
             if (wait := self.throttle.wait_for(method, path)) and wait.until > give_up:
-                return wait.reply
+                return wait.reply._replace(met_overload=met_overload)
             await self._prepare(method, path)
             used = self._credentials
             try:
                 if self._poster and method == "POST" and not query:
                     answer = await self._poster.post(path, body or b"", headers, seconds)
                 else:
+                    asked_at = time.monotonic()
                     async with self._open(method, path, query, body, headers, seconds) as response:
-                        answer = await _whole(response)
+                        answer = await _whole(response, asked_at)
             except (aiohttp.ClientError, OSError) as error:
                 return await self._no_answer(method, error)
             reply = await self._heed(method, path, answer)
             if reply.outcome is not RequestOutcome.DEFERRED or (reply.status == 401 and self._credentials == used):
-                return reply
+                return reply._replace(met_overload=True) if met_overload else reply
+            met_overload |= reply.is_from_flow_control
 
     async def get(self, path: str, query: QueryParameters | None = None, *, seconds: float = 60) -> bytes:
         """The body, or ApiError."""
@@ -136,10 +141,11 @@ class ApiClient:
     async def stream(self, path: str, query: QueryParameters, *, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
         """The body as it comes, or ApiError. The time limit covers all of it, which catches a half-open connection."""
         await self._prepare("GET", path)
+        asked_at = time.monotonic()
         try:
             async with self._open("GET", path, query, None, {}, seconds) as response:
                 if response.status != 200:
-                    raise read_error(path, await self._heed("GET", path, await _whole(response)))
+                    raise read_error(path, await self._heed("GET", path, await _whole(response, asked_at)))
                 labelled(API_REQUESTS, "200", "GET").inc()
                 self.throttle.served()
                 yield response.content
@@ -150,7 +156,7 @@ class ApiClient:
         if self.read_only and method != "GET":
             raise ReadOnly(f"{method} {path}")
         if wait := self.throttle.wait_for(method, path):
-            await asyncio.sleep(wait.until - time.monotonic())
+            await asyncio.sleep(wait.until - time.monotonic() + random.uniform(0, _SPREAD_SECONDS))
         if time.monotonic() > self._renew_at:
             await self._renew()
 
@@ -175,7 +181,7 @@ class ApiClient:
             yield response
 
     async def _heed(self, method: str, path: str, answer: Answer) -> Reply:
-        reply = Reply.of(answer.status, answer.body)
+        reply = Reply.of(answer.status, answer.body, answer.seconds)
         labelled(API_REQUESTS, str(reply.status), method).inc()
         if reply.status == 401:
             await self._renew()
@@ -246,8 +252,9 @@ class ApiClient:
         self._poster = Poster(credentials.server, tls, credentials.server_name, self._headers) if direct else None
 
 
-async def _whole(response: aiohttp.ClientResponse) -> Answer:
-    return Answer(response.status, await response.read(), response.headers.get("Retry-After", ""))
+async def _whole(response: aiohttp.ClientResponse, asked_at: float) -> Answer:
+    body = await response.read()
+    return Answer(response.status, body, response.headers.get("Retry-After", ""), time.monotonic() - asked_at)
 
 
 @functools.lru_cache(maxsize=64)

@@ -93,11 +93,11 @@ class EventQueue:
             if not self._held:
                 self._some_are_held.clear()
 
-    async def _send(self, unsent: _Unsent) -> None:
+    async def _send(self, unsent: _Unsent) -> Reply | None:
         pod = unsent.event.pod
         if unsent.may_be_held and self._binds_flow(pod.namespace):
             self._hold(unsent)
-            return
+            return None
         reply = await self._cluster.emit(unsent.event)
         self._on_reply(pod, reply)
         if not reply.ok:
@@ -105,9 +105,10 @@ class EventQueue:
             if reply.outcome is RequestOutcome.DEFERRED and unsent.tries < _TRIES:
                 await asyncio.sleep(2 ** (unsent.tries - 1))  # in its place, which bounds the rate of retries
                 self._enqueue(unsent)
-                return
+                return reply
             DROPPED.inc()
         self._total -= 1
         self._counts[pod.namespace] -= 1
         if not self._counts[pod.namespace]:
             del self._counts[pod.namespace]
+        return reply

@@ -46,7 +46,7 @@ def pod_path(pod: Pod, subresource: str = "") -> str:
 
 
 class Kubernetes:
-    # More gain little, and keep a small API server so busy that it closes other clients' watches as too slow.
+    # At the server itself. More gain little, and keep a small one so busy that it closes other clients' watches.
     binds_at_once = 16
 
     def __init__(self, api: ApiClient, identity: str) -> None:

@@ -31,6 +31,7 @@ class Answer(NamedTuple):
     status: int
     body: bytes
     retry_after: str
+    seconds: float  # the round trip
 
 
 class Poster:
@@ -107,7 +108,7 @@ class _Connection(asyncio.Protocol):
     _headers: dict[bytes, bytes]
 
     def __init__(self) -> None:
-        self.answered_at = 0.0
+        self._asked_at = self.answered_at = 0.0
         self._parser = HttpResponseParser(self)
         self._waiting: asyncio.Future[Answer] | None = None
         self.on_message_begin()
@@ -118,6 +119,7 @@ class _Connection(asyncio.Protocol):
 
     def ask(self, request: bytes) -> asyncio.Future[Answer]:
         self._waiting = waiting = asyncio.get_running_loop().create_future()
+        self._asked_at = time.monotonic()  # only now, since a handshake is no sign of a busy server
         self._transport.write(request)
         return waiting
 
@@ -163,7 +165,7 @@ class _Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         if self._status >= 200 and self._waiting and not self._waiting.done():
             retry_after = self._headers.get(b"retry-after", b"").decode("ascii", "ignore")
-            self._waiting.set_result(Answer(self._status, self._body, retry_after))
             self.answered_at = time.monotonic()
+            self._waiting.set_result(Answer(self._status, self._body, retry_after, self.answered_at - self._asked_at))
             if not self._parser.should_keep_alive():
                 self.close()

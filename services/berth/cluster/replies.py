@@ -37,11 +37,13 @@ class Reply(NamedTuple):
     outcome: RequestOutcome
     status: int  # 0 if no answer came; the body then says why
     body: bytes
+    seconds: float = 0.0  # the round trip of a request that succeeded, if it was timed
+    met_overload: bool = False  # the server's flow control turned this request away, at least once
 
     @classmethod
-    def of(cls, status: int, body: bytes) -> Reply:
+    def of(cls, status: int, body: bytes, seconds: float = 0.0) -> Reply:
         if 200 <= status < 300:
-            return cls(RequestOutcome.DONE, status, body)
+            return cls(RequestOutcome.DONE, status, body, seconds)
         if status >= 500 or status == 408:
             return cls(RequestOutcome.UNKNOWN, status, body)
         refusal = cls(RequestOutcome.REFUSED, status, body)
@@ -63,8 +65,9 @@ class Reply(NamedTuple):
         return f"{self.status or 'no answer'}: {self.message[:300]}"
 
     @property
-    def is_status(self) -> bool:
-        return self._status().kind == "Status"
+    def is_from_flow_control(self) -> bool:
+        """Priority and Fairness answers in plain text. A Status comes from behind it: from a webhook, or storage."""
+        return self.status == 429 and self._status().kind != "Status"
 
     @property
     def causes(self) -> list[str]:

@@ -68,8 +68,7 @@ class Throttle:
         seconds = min(max(asked, _SHORTEST_WAIT), _LONGEST_WAIT)
         earlier = self._waits.get(scope)
         self._waits[scope] = _longer(earlier, Wait(now + seconds, reply))
-        # Priority and Fairness answers in plain text. A Status comes from behind it: from a webhook, or from storage.
-        if earlier or reply.is_status:
+        if earlier or not reply.is_from_flow_control:
             return
         self._new_scopes_in_a_row += 1
         if self._new_scopes_in_a_row >= _SCOPES_THAT_MEAN_OVERLOAD:

@@ -1,13 +1,14 @@
 """Keys that need a request to the API server, worked off a few at a time, and fairly.
 
-A key is *waiting*, then *prompt* while its handler runs, and *slow* once that has taken `SLOW_SECONDS`.
+A key is *waiting*, then *prompt* while its handler runs, and *slow* once that has taken `SLOW_SECONDS` more
+than the way to the server and back.
 
 The obvious way, one line and a limit on what is in flight, lets a slow admission webhook in one namespace take every
 place. So tenants take turns, as do the workloads of a tenant. Only prompt keys count against the small limit, since a
 request that waits for a webhook costs the API server little. Slow keys have larger bounds, of which a part is kept for
 the tenants and workloads that have no slow key.
 
-All time comes from the event loop.
+A handler that returns its Reply lets the small limit adapt to the server. All time comes from the event loop.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
+from berth.cluster.concurrency import ConcurrencyLimit
+from berth.cluster.replies import Reply
 from berth.model.pod import Pod
 
 K = TypeVar("K", bound=Hashable)
@@ -53,11 +56,13 @@ class _Tenant(Generic[K]):
 class WorkQueue(Generic[K]):
     """A key is in the queue once, and is never handled twice at the same time. An error in `handle` ends `run`.
 
-    At most `at_once` keys are prompt. None starts while `most_slow` are slow, or a quarter as many in its tenant.
+    At most `limit.value` keys are prompt, which is `at_once` unless the server is distant. None starts while
+    `most_slow` are slow, or a quarter as many in its tenant.
     """
 
     def __init__(self, handle: Callable[[K], Awaitable[object]], at_once: int, most_slow: int = 512) -> None:
-        self._handle, self._at_once, self._most_slow = handle, at_once, most_slow
+        self._handle, self._most_slow = handle, most_slow
+        self.limit = ConcurrencyLimit(at_once)
         self._tenants: dict[str, _Tenant[K]] = {}
         self._turns: OrderedDict[_Tenant[K], None] = OrderedDict()  # the tenants that have keys waiting
         self._workloads: dict[K, _Workload[K]] = {}  # of every key in the queue
@@ -77,7 +82,7 @@ class WorkQueue(Generic[K]):
     @property
     def saturated(self) -> bool:
         """Whether keys wait for the API server itself: every prompt place is taken, and no key is slow."""
-        return len(self._prompt) >= self._at_once and not self._slow
+        return len(self._prompt) >= self.limit.value and not self._slow
 
     def is_flowing(self, tenant_name: str) -> bool:
         """Whether the tenant has keys in the queue, none of which is slow."""
@@ -94,7 +99,7 @@ class WorkQueue(Generic[K]):
         """A key that is being handled is handled once more afterwards."""
         if key not in self._workloads:
             self._enqueue(key, tenant, workload)
-            if len(self._prompt) < self._at_once:
+            if len(self._prompt) < self.limit.value:
                 self._start_lanes()
         elif key in self._prompt or key in self._slow:
             self._again.add(key)
@@ -131,17 +136,33 @@ class WorkQueue(Generic[K]):
     async def _lane(self, key: K) -> None:
         """It goes on to further keys, since a task for each would cost more than a standalone bind."""
         while True:
-            await self._handle(key)
-            if self._finish(key):
+            result, limit_before = await self._handle(key), self.limit.value
+            was_slow = self._finish(key)
+            if isinstance(result, Reply):
+                self._learn_from(result, was_slow)
+            self.limit.give_up_unused(len(self._prompt))
+            if was_slow:
                 self._start_lanes()
                 return
             if not (self._tasks and (workload := self._whose_turn())):
                 return
             key = self._take(workload)
+            if self.limit.value > limit_before:
+                self._start_lanes()
+
+    def _learn_from(self, reply: Reply, was_slow: bool) -> None:
+        """A refusal may come early, and a slow key has left its place long ago, so neither moves the limit."""
+        now = self._now()
+        if reply.met_overload:
+            self.limit.overloaded(now)
+        elif reply.seconds and reply.ok:
+            self.limit.measure(reply.seconds, now)
+            if not was_slow:
+                self.limit.adjust(reply.seconds, now)
 
     def _whose_turn(self) -> _Workload[K] | None:
         """Of the next few in turn, the one with the fewest prompt keys, or the slowest would hold most places."""
-        if len(self._prompt) >= self._at_once or len(self._slow) >= self._most_slow:
+        if len(self._prompt) >= self.limit.value or len(self._slow) >= self._most_slow:
             return None
         best: _Workload[K] | None = None
         compared = 0
@@ -217,9 +238,9 @@ class WorkQueue(Generic[K]):
     def _mark_slow(self) -> None:
         self._timer, now = None, self._now()
         for key, started in list(self._prompt.items()):
-            left = started + SLOW_SECONDS - now
+            left = started + self.limit.distance + SLOW_SECONDS - now
             if left > SLOW_SECONDS / 10:  # those that are nearly due go too, to save a timer for each
-                self._timer = asyncio.get_running_loop().call_later(left, self._mark_slow)
+                self._timer = asyncio.get_running_loop().call_later(min(left, SLOW_SECONDS), self._mark_slow)
                 break
             self._slow[key] = self._prompt.pop(key)
             workload = self._workloads[key]
@@ -227,4 +248,5 @@ class WorkQueue(Generic[K]):
             workload.slow += 1
             workload.tenant.prompt -= 1
             workload.tenant.slow += 1
+            self.limit.overdue()
         self._start_lanes()

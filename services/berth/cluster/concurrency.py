@@ -1,0 +1,82 @@
+"""How many requests to keep in flight: a fixed few at the API server, plus those that are on their way.
+
+No constant will do. Sixteen binds keep a local server busy, and with four times as many it closes other clients'
+watches as too slow. Across an ocean, sixteen leave it idle.
+
+So the limit moves as the window of FAST TCP does. The quickest recent round trip shows the *distance*. What a request
+takes beyond that, it spends at the server. By Little's law, that part of its time is also the part of all requests that
+are at the server, and each answer moves the limit toward the point where those are the fixed few.
+
+There is one distance for all namespaces. One namespace's slow webhook passes for distance only until another namespace
+gets a quick answer.
+"""
+
+from __future__ import annotations
+
+import math
+
+_MOST_TIMES_LEAST = 12  # bounds the connections, and what a webhook that begins to hang can catch
+_SERVICE_SECONDS = 0.005  # an idle server works this long on a write, which is not distance
+_LONGEST_DISTANCE = 0.75  # no network takes longer: that is a webhook, or a server in trouble
+_REMEASURE_SECONDS = 5.0
+_REMEASURE_ROUND_TRIPS = 100  # if those take longer, since a measurement costs a few
+_RECOVERY_SECONDS = 2.0  # after a 429, the limit may have grown by n² when n of these have passed
+
+
+class ConcurrencyLimit:
+    """It does no I/O and has no clock. Until it is told of answers, it stays at `least`."""
+
+    def __init__(self, least: int) -> None:
+        self.value = self.least = least
+        self.distance = 0.0  # in seconds, there and back
+        self.replicas = 1  # they share the few at the server, since each takes the others' queue for distance
+        self._exact = float(least)
+        self._quickest = math.inf  # of the round trips since `_measured_at`
+        self._measured_at = -math.inf
+        self._remeasuring_since: float | None = -math.inf
+        self._overloaded_at = -math.inf
+
+    def measure(self, seconds: float, now: float) -> None:
+        """Take note of the round trip of a request that succeeded."""
+        if self._remeasuring_since is not None and now - seconds >= self._remeasuring_since:
+            self._quickest, self._measured_at, self._remeasuring_since = math.inf, now, None
+        if seconds < self._quickest:
+            self._quickest = seconds
+            self._move_to(max(0.0, seconds - _SERVICE_SECONDS) if seconds <= _LONGEST_DISTANCE else 0.0)
+        good_for = max(_REMEASURE_SECONDS, _REMEASURE_ROUND_TRIPS * self.distance)
+        if self._remeasuring_since is None and now - self._measured_at > good_for:
+            # The distance may have grown. Our own queue must drain first, or it would pass for distance, ever more so.
+            self._remeasuring_since = now
+            self.value = max(self.value // 4, math.ceil(self.least / 2))
+
+    def adjust(self, seconds: float, now: float) -> None:
+        """Over a limit's worth of answers, these steps add up to the wanted number at the server less the actual."""
+        wanted_part = self.least / self.replicas / self._exact
+        actual_part = 1 - self.distance / seconds
+        ceiling = self.least + ((now - self._overloaded_at) / _RECOVERY_SECONDS) ** 2
+        self._set(min(self._exact + wanted_part - actual_part, ceiling))
+
+    def overdue(self) -> None:
+        """A request is so late that its answer will not be waited for."""
+        self._set(self._exact - 1)
+
+    def overloaded(self, now: float) -> None:
+        """A 429 stops everything for a second or more, so the way back to where it came is slow."""
+        self._overloaded_at = now
+        self._set(self.least)
+
+    def give_up_unused(self, in_flight: int) -> None:
+        """Places that stand empty prove nothing, and a burst would fill them all in one instant."""
+        if self._exact > in_flight + self.least:
+            self._set(in_flight + self.least)
+
+    def _move_to(self, distance: float) -> None:
+        on_their_way = self._exact - self.least
+        if distance < self.distance:
+            on_their_way *= distance / self.distance
+        self.distance = distance
+        self._set(self.least + on_their_way)
+
+    def _set(self, limit: float) -> None:
+        self._exact = min(max(limit, self.least), _MOST_TIMES_LEAST * self.least)
+        self.value = int(self._exact if self._remeasuring_since is None else min(self._exact, self.value))
