@@ -18,6 +18,7 @@ from tests.support.objects import node, pod, replicas
 DONE, REFUSED, DEFERRED, UNKNOWN = RequestOutcome
 TIMEOUTS = Timeouts(provision=20, drain=20, settle=2, removal=20, handover=20, retry=1)
 OLD, KEPT, PODS = node("old"), node("kept"), replicas(3, on=["old"] * 3)
+PINNED = replace(PODS[2], annotations={"karpenter.sh/do-not-disrupt": "8h"})
 
 
 class World:
@@ -139,6 +140,7 @@ def test_without_a_provider_the_empty_node_is_left_tainted_for_a_while_and_then_
         (lambda world: world.paused.append("evictions"), "`berth pause` has stopped evictions", True),
         (lambda world: setattr(world, "epoch", "second"), "the store was built anew", True),
         (lambda world: world.pods.update(late=pod("late", on="old")), "default/late has come to old", False),
+        (lambda world: world.pods.update({PINNED.uid: PINNED}), "web-2 has the annotation karpenter.sh/", False),
         (lambda world: world.nodes.update(old=OLD), "the taint of old has been taken off", False),
         (lambda world: setattr(world, "readiness_seconds", 99), "ReplicaSet default/web is not ready", False),
         (lambda world: setattr(world, "outcome", refusing(Evict)), "was not evicted", False),

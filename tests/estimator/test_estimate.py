@@ -232,6 +232,12 @@ def test_scale_down():
     assert drained(*replicas_json(3, on=["a0", "a1", "a2"], **kept)) == []
 
 
+def test_scale_down_does_not_count_on_a_node_that_is_being_deleted():
+    leaving = member("a", 3, metadata={"deletionTimestamp": "2027-01-15T07:00:00Z"})
+    assert drained(leaving, *replicas_json(3, cpu=3, on=["a0", "a1", "a2"])) == []
+    assert drained(leaving, minSize=2) == [("a0", [])]
+
+
 def random_case(seed):
     rng = random.Random(seed)
     groups = [

@@ -120,6 +120,7 @@ def web(**fields):
         (web(annotations=PINNED), {}, "default/web-0 has karpenter.sh/do-not-disrupt"),
         (nodes("old", "a0", metadata={"annotations": PINNED}), {}, "it has karpenter.sh/do-not-disrupt"),
         (nodes("old", "a0", taints=[taint("karpenter.sh/disrupted")]), {}, "it is being removed already"),
+        (nodes("old", "a0", taints=[taint("karpenter.sh/disruption")]), {}, "it is being removed already"),
         ([pod_json("bare", on="a0")], {}, "default/bare has no controller"),
         (web(volumes=[{"name": "x", "emptyDir": {}}]), {}, "default/web-0 has local storage"),
         (web(**gang("g", 1)), {}, "default/web-0 is a member of the gang g"),
@@ -208,6 +209,12 @@ def test_an_empty_node_waits_for_the_budget_too():
     assert [removed(savings([*nodes("old", "a0"), *leaving], {"budget": most})) for most in "12"] == [[], ["a0"]]
     only_empty = {"disruption": {"budgets": [{"nodes": "0", "reasons": ["Underutilized"]}]}}
     assert removed(savings([*nodes("old", "a0", "a1"), *web()], only_empty)) == ["a1"]
+
+
+def test_scale_down_counts_a_leaving_node_against_the_budget_as_savings_does():
+    objects = [*nodes("old", "a0", "a1"), *nodes("old", "a2", taints=[taint("karpenter.sh/disrupted")])]
+    answers = (ask("estimate", [*CATALOGUE.objects(most), *objects], scale_down=True) for most in "123")
+    assert [len(answer["scaleDown"]) for answer in answers] == [0, 1, 2]
 
 
 def test_a_node_that_goes_makes_room_below_the_limit():

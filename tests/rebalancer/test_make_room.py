@@ -121,6 +121,7 @@ def test_pending_pods_take_turns_by_priority_and_share_the_budgets():
     [
         ({"owner": None}, MAKE_ROOM, "it has no controller"),
         ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, MAKE_ROOM, "karpenter.sh/do-not-disrupt"),
+        ({"annotations": {"karpenter.sh/do-not-disrupt": "8h"}}, MAKE_ROOM, "karpenter.sh/do-not-disrupt"),
         ({"volumes": [{"name": "scratch", "emptyDir": {}}]}, MAKE_ROOM, "it has local storage"),
         ({"priority": 9}, policy_json({"MakeRoomForPending": {}}, {"priorityThreshold": {"value": 9}}), "threshold"),
         ({}, policy_json({"MakeRoomForPending": {"namespaces": {"exclude": ["default"]}}}), "leave it out"),

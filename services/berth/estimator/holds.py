@@ -8,18 +8,13 @@ from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.budgets import Disruptions, budgets_of
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.resident import Resident
-from berth.model.draining import TAINT_KEY
+from berth.estimator.node_budgets import disruption_reason, is_disrupted, node_pool_of
+from berth.model.draining import SAFE_TO_EVICT, forbids_disruption, is_leaving
 from berth.model.node import Node
-from berth.model.node_pools import DisruptionReason, NodePool
+from berth.model.node_pools import NodePool
 from berth.model.pod import Pod
 from berth.model.storage import VolumeClaim
-from berth.model.well_known import is_virtual
-
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-_SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"
-_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", TAINT_KEY
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
+from berth.model.well_known import is_control_plane, is_virtual
 
 
 def pods_to_move(cluster: Cluster, node: str) -> list[Pod]:
@@ -28,37 +23,29 @@ def pods_to_move(cluster: Cluster, node: str) -> list[Pod]:
     return sorted(pods, key=lambda pod: (-pod.demand.scored_cpu, pod.key))
 
 
-def what_holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float) -> str:
+def what_holds(cluster: Cluster, node: Node, now: float) -> str:
     """Empty if nothing does. A disruption budget holds a node only if it allows not even one eviction."""
-    return next(filter(None, _holds(cluster, node, node_pool, now)), "")
-
-
-def is_leaving(node: Node) -> bool:
-    """Whether it is being deleted, or an autoscaler or berth has begun to drain it."""
-    return node.terminating or any(taint.key in _BEING_DRAINED for taint in node.taints)
+    return next(filter(None, _holds(cluster, node, now)), "")
 
 
 def is_permanent(node: Node) -> bool:
     """Whether it would stay in any group, and with no pod."""
-    return is_virtual(node) or any(label in node.labels for label in _CONTROL_PLANE)
+    return is_virtual(node) or is_control_plane(node)
 
 
-def disruption_reason(*, is_empty: bool) -> DisruptionReason:
-    return "Empty" if is_empty else "Underutilized"
+def takes_no_pods(node: Node) -> bool:
+    """Whether no pod should be moved to it, even if the filters would allow that."""
+    return is_disrupted(node) or is_virtual(node)
 
 
-def _holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float) -> Iterator[str]:
-    if is_permanent(node):
-        yield (
-            "it is a virtual node, whose pods are billed one by one"
-            if is_virtual(node)
-            else "it is a control-plane node"
-        )
+def _holds(cluster: Cluster, node: Node, now: float) -> Iterator[str]:
+    if is_virtual(node):
+        yield "it is a virtual node, whose pods are billed one by one"
+    if is_control_plane(node):
+        yield "it is a control-plane node"
     if is_leaving(node):
         yield "it is being removed already"
-    if node.annotations.get(_SCALE_DOWN_DISABLED) == "true":
-        yield f"it has {_SCALE_DOWN_DISABLED}"
-    if annotation := _protection(node):
+    if annotation := forbids_disruption(node):
         yield f"it has {annotation}"
     for resident in sorted(cluster.residents_on(node.name), key=lambda resident: resident.pod.key):
         yield _hold_of_resident(resident, cluster)
@@ -67,13 +54,8 @@ def _holds(cluster: Cluster, node: Node, node_pool: NodePool | None, now: float)
         if objection := Disruptions(cluster).objection([pod]):
             yield f"{pod.key} may not be evicted: {objection}"
     yield _shared_disk(pods, cluster)
-    if node_pool:
+    if node_pool := node_pool_of(node, cluster):
         yield _hold_of_node_pool(node_pool, node, pods, now)
-
-
-def _protection(thing: Node | Pod) -> str:
-    """Karpenter also takes a duration for a value, so all but "false" count."""
-    return next((key for key in _DO_NOT_DISRUPT if thing.annotations.get(key, "false") not in ("false", "")), "")
 
 
 def _hold_of_resident(resident: Resident, cluster: Cluster) -> str:
@@ -82,7 +64,7 @@ def _hold_of_resident(resident: Resident, cluster: Cluster) -> str:
         return f"it is reserved for {pod.key}"
     if pod.terminating:
         return ""
-    if annotation := _protection(pod):
+    if annotation := forbids_disruption(pod):
         return f"{pod.key} has {annotation}"
     if pod.belongs_to_its_node:
         return ""
@@ -92,18 +74,16 @@ def _hold_of_resident(resident: Resident, cluster: Cluster) -> str:
 
 
 def _why_not_evicted(pod: Pod, cluster: Cluster) -> str:
-    if pod.annotations.get(_SAFE_TO_EVICT) == "false":
-        return f'{pod.key} has {_SAFE_TO_EVICT}: "false"'
     if pod.unsupported:
         return f"{pod.key} could not be placed again: {pod.unsupported[0]}"
     if pod.gang and not is_independent(pod, cluster):
         return f"{pod.key} is a member of the gang {pod.gang.name}"
-    if pod.annotations.get(_SAFE_TO_EVICT) == "true":
+    if pod.annotations.get(SAFE_TO_EVICT) == "true":
         return ""
     if pod.owner is None:
         return f"{pod.key} has no controller to make it again"
     if pod.local_storage and not pod.local_storage_in_memory:
-        return f'{pod.key} has local storage, and lacks {_SAFE_TO_EVICT}: "true"'
+        return f'{pod.key} has local storage, and lacks {SAFE_TO_EVICT}: "true"'
     if pod.namespace == "kube-system" and not budgets_of(pod, cluster):
         return f"{pod.key} is a system pod with no PodDisruptionBudget"
     return ""

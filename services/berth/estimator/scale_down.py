@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,9 +10,11 @@ from berth.engine.state.budgets import Disruptions
 from berth.estimator.binpack import fullest, utilization
 from berth.estimator.draining import Mover, drain, remove_node, with_the_os_of
 from berth.estimator.extender_verdicts import ExtenderFilters
-from berth.estimator.holds import disruption_reason, pods_to_move, what_holds
+from berth.estimator.holds import pods_to_move, takes_no_pods, what_holds
+from berth.estimator.node_budgets import NodeBudgets
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan
+from berth.model.draining import is_leaving
 from berth.model.pod import Pod
 
 Moves = list[tuple[Pod, str]]
@@ -27,26 +28,21 @@ def drainable(
     All the drains together keep within the disruption budgets, of pods and of NodePools.
     """
     cluster, disruptions, mover = engine.cluster, Disruptions(engine.cluster), Mover(engine, now, extenders)
+    node_budgets = NodeBudgets(cluster, (node for node in cluster.nodes if node.name not in plan.nodes), now)
+    closed = [*plan.nodes, *(node.name for node in cluster.nodes if takes_no_pods(node))]
     growing = {node.pool for node in plan.nodes.values()}
-    surplus = Counter({pool: len(pool.members) - pool.group.min_size for pool in pools if pool not in growing})
+    surplus = {pool: _above_minimum(pool) for pool in pools if pool not in growing}
     staying = set(plan.assignments.values())
     members = [(node, pool) for pool in surplus for node in pool.members if node.name not in pool.booting]
-    node_pool_sizes = Counter(pool.node_pool.name for pool in pools if pool.node_pool for _ in pool.members)
-    drained_of_node_pool: Counter[str] = Counter()
     filled, rows = utilization(cluster), cluster.nodes.rows
-    for node, pool in sorted(
-        members, key=lambda member: (filled[rows[member[0].name]], -member[1].cost, member[0].name)
-    ):
-        pods, node_pool = pods_to_move(cluster, node.name), pool.node_pool
-        if surplus[pool] <= 0 or node.name in staying or what_holds(cluster, node, node_pool, now):
+    members.sort(key=lambda member: (filled[rows[member[0].name]], -member[1].cost, member[0].name))
+    for node, pool in members:
+        if surplus[pool] <= 0 or node.name in staying or what_holds(cluster, node, now):
             continue
-        if disruptions.objection(pods):
+        pods = pods_to_move(cluster, node.name)
+        if disruptions.objection(pods) or not node_budgets.allow([node], are_empty=not pods):
             continue
-        if node_pool and drained_of_node_pool[node_pool.name] >= node_pool.allowed_disruptions(
-            node_pool_sizes[node_pool.name], disruption_reason(is_empty=not pods), now
-        ):
-            continue
-        allowed = with_the_os_of(cluster, node.name) & ~cluster.nodes.named([node.name, *plan.nodes])
+        allowed = with_the_os_of(cluster, node.name) & ~cluster.nodes.named([node.name, *closed])
         with cluster.what_if() as trial:
             drained = drain(cluster, node.name, partial(mover.move, allowed=allowed, choose=fullest))
             if drained.stuck:
@@ -55,6 +51,10 @@ def drainable(
         remove_node(cluster, node.name)
         disruptions.spend(pods)
         surplus[pool] -= 1
-        drained_of_node_pool.update([node_pool.name] if node_pool else [])
+        node_budgets.spend(node)
         staying.update(placed.node for _, placed in drained.moves)
         yield node.name, [(pod, placed.node) for pod, placed in drained.moves]
+
+
+def _above_minimum(pool: Pool) -> int:
+    return sum(not is_leaving(member) for member in pool.members) - pool.group.min_size

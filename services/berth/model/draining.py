@@ -1,4 +1,7 @@
-"""What berth writes on a Node that it takes out of service. It is all that a successor needs, to finish or to undo."""
+"""The taints and annotations about taking a node out of service: berth's own, and those of the autoscalers.
+
+What berth writes on such a node is all that a successor needs, to finish or to undo.
+"""
 
 from __future__ import annotations
 
@@ -14,12 +17,10 @@ TAINT_KEY = "status-taint.cluster-autoscaler.kubernetes.io/berth-disruption"
 # The `--cluster-name` of the berth that set the taint, since several may share a cluster.
 OWNER_ANNOTATION = "berth.dev/disrupted-by"
 
-_FORBIDDING = (
-    ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "true"),
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-    ("karpenter.sh/do-not-disrupt", "true"),
-    ("karpenter.sh/do-not-evict", "true"),
-)
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"
+_BEING_DRAINED = "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption", TAINT_KEY
 
 
 class Mark(Enum):
@@ -43,6 +44,19 @@ def unmarked(node: Node) -> Node:
     return replace(node, taints=tuple(taint for taint in node.taints if taint.key != TAINT_KEY))
 
 
+def is_leaving(node: Node) -> bool:
+    """Whether it is being deleted, or an autoscaler or berth has begun to drain it."""
+    return node.terminating or any(taint.key in _BEING_DRAINED for taint in node.taints)
+
+
 def forbids_disruption(obj: Node | Pod) -> str:
-    """The annotation by which it does, if it has one."""
-    return next((key for key, value in _FORBIDDING if obj.annotations.get(key) == value), "")
+    """The annotation by which it does, if it has one, for a message."""
+    if not (annotations := obj.annotations):
+        return ""
+    for key in _DO_NOT_DISRUPT:
+        if annotations.get(key, "") not in ("false", ""):  # Karpenter takes a duration as well as "true"
+            return key
+    if isinstance(obj, Node):
+        return _SCALE_DOWN_DISABLED if annotations.get(_SCALE_DOWN_DISABLED) == "true" else ""
+    is_unsafe = annotations.get(SAFE_TO_EVICT) == "false" and not obj.belongs_to_its_node
+    return f'{SAFE_TO_EVICT}: "false"' if is_unsafe else ""

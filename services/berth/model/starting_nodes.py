@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from berth.model.draining import TAINT_KEY
+from berth.model.draining import is_leaving
 from berth.model.node import Node
 from berth.model.well_known import KUBELET_LABELS
 
 BOOT_SECONDS = 900.0  # for this long after it joined, a node may still be starting
-_LEAVING = "ToBeDeletedBy", "karpenter.sh/disrupt", TAINT_KEY
 
 
 def is_starting(node: Node, template: Node) -> bool:
     tainted = any(taint not in template.taints and taint.effect != "PreferNoSchedule" for taint in node.taints)
     lacking = any(amount and not node.allocatable.get(name) for name, amount in template.allocatable.items())
     unlabelled = not template.labels.keys() - KUBELET_LABELS <= node.labels.keys()
-    leaving = node.cordoned or node.terminating or any(taint.key.startswith(_LEAVING) for taint in node.taints)
-    return not leaving and (not node.ready or tainted or lacking or unlabelled)
+    return not (node.cordoned or is_leaving(node)) and (not node.ready or tainted or lacking or unlabelled)
 
 
 def once_started(node: Node, template: Node) -> Node:

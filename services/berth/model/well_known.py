@@ -31,6 +31,11 @@ SPOT_LABELS = {
 
 # How a node says that it is no machine, and stands for a service that runs pods.
 _VIRTUAL_LABELS = {"type": "virtual-kubelet", "eks.amazonaws.com/compute-type": "fargate"}
+_CONTROL_PLANE_ROLES = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
+
+
+def is_control_plane(node: Node) -> bool:
+    return any(role in node.labels for role in _CONTROL_PLANE_ROLES)
 
 
 def is_virtual(node: Node) -> bool:

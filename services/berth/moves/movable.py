@@ -83,8 +83,8 @@ class MovablePods:
             return f"its scheduler, {pod.scheduler_name}, would ignore a reservation"
         if not (self._permissions.rules.args.namespaces.cover(pod.namespace) and self._labels.matches(pod.labels)):
             return f"the arguments of {MAKE_ROOM} leave it out"
-        if pod.annotations and (key := forbids_disruption(pod)):
-            return f"it has {key}: {pod.annotations[key]}"
+        if annotation := forbids_disruption(pod):
+            return f"it has {annotation}"
         if any(not entry.template for entry in pod.resource_claims):
             return "it names its ResourceClaim, so its replacement would get the same devices"
         if pod.owner is None:  # even if an annotation allows its eviction, that would be no move

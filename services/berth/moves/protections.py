@@ -12,13 +12,12 @@ from berth.engine.state.budgets import budgets_of
 from berth.engine.state.cluster import Cluster
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
-from berth.model.pod import Pod
+from berth.model.pod import SYSTEM_CRITICAL, Pod
 from berth.model.selectors import Selector, parse_selector
 from berth.model.strict import Strict
 from berth.model.wire.selectors import LabelSelector, selector
 from berth.plugins.claims import claims_of
 
-_CRITICAL = 2_000_000_000
 _EVICT, _PREFERS_NOT = "descheduler.alpha.kubernetes.io/evict", "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 
 
@@ -85,7 +84,9 @@ class Protections:
         threshold = args.priority_threshold
         if threshold.name and threshold.name not in priorities:
             raise BadInput(f'there is no PriorityClass "{threshold.name}"', "DefaultEvictor", "priorityThreshold")
-        self._threshold = priorities.get(threshold.name, _CRITICAL) if threshold.value is None else threshold.value
+        self._threshold = (
+            priorities.get(threshold.name, SYSTEM_CRITICAL) if threshold.value is None else threshold.value
+        )
         pods = (
             (resident.pod for resident in cluster.residents.values() if not resident.reserved)
             if args.min_replicas
@@ -107,7 +108,7 @@ class Protections:
         if not (args.evict_daemon_set_pods or "DaemonSetPods" in lifted):
             yield pod.owner and pod.owner.kind == "DaemonSet", "it belongs to a DaemonSet"
         if not (args.evict_system_critical_pods or "SystemCriticalPods" in lifted):
-            yield pod.priority >= min(self._threshold, _CRITICAL), "its priority is at or above the threshold"
+            yield pod.priority >= min(self._threshold, SYSTEM_CRITICAL), "its priority is at or above the threshold"
         yield (
             pod.local_storage and not (args.evict_local_storage_pods or "PodsWithLocalStorage" in lifted),
             "it has local storage",

@@ -12,7 +12,16 @@ from berth.model.instance_types import CAPACITY_TYPE, INSTANCE_TYPE, CapacityTyp
 from berth.model.node import Node
 from berth.model.node_pools import NodePool
 from berth.model.selectors import ZONE, Requirement
-from berth.model.well_known import ARCH, CURRENT_LABELS, OS, SPOT_LABELS, capacity_type_of, instance_type_of, zone_of
+from berth.model.well_known import (
+    ARCH,
+    CURRENT_LABELS,
+    OS,
+    SPOT_LABELS,
+    capacity_type_of,
+    instance_type_of,
+    is_control_plane,
+    zone_of,
+)
 from berth.questions.node_templates import is_lasting, like_members, machine_of
 
 K = TypeVar("K", bound=Hashable)
@@ -29,7 +38,6 @@ _OF_THE_MACHINE = (
     "nvidia.com/",
     "feature.node.kubernetes.io/",
 )
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
 
 
 def describes_the_machine(key: str) -> bool:
@@ -68,7 +76,7 @@ def pool_label(node: Node) -> tuple[str, str] | None:
     """The label by which its provider names its pool, or else its instance type. None for a control plane's node."""
     if key := next((key for key in POOL_LABELS if key in node.labels), None):
         return key, node.labels[key]
-    if INSTANCE_TYPE in node.labels and not any(role in node.labels for role in _CONTROL_PLANE):
+    if INSTANCE_TYPE in node.labels and not is_control_plane(node):
         return INSTANCE_TYPE, node.labels[INSTANCE_TYPE]
     return None
 
@@ -81,7 +89,7 @@ def implied_node_pools(nodes: Sequence[Node], zones: Zones) -> list[tuple[NodePo
         taints = sorted(taint.key.rpartition("/")[2] for taint in node.taints if is_lasting(taint))
         return "-".join(["default", *taints]) if key == INSTANCE_TYPE else value
 
-    workers = [node for node in nodes if not any(role in node.labels for role in _CONTROL_PLANE)]
+    workers = [node for node in nodes if not is_control_plane(node)]
     pools = grouped(workers, pool_name) or {"default": []}
     return [(_implied(name, members, zones), members) for name, members in sorted(pools.items())]
 

@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 
 from berth.engine.state.cluster import Cluster
 from berth.estimator.binpack import utilization
-from berth.estimator.holds import disruption_reason, is_leaving, what_holds
+from berth.estimator.holds import takes_no_pods, what_holds
 from berth.estimator.limits import limits_of, remaining
+from berth.estimator.node_budgets import NodeBudgets
 from berth.estimator.pools import Pool
 from berth.estimator.savings.plan import Bounds, Step
+from berth.model.draining import is_leaving
 from berth.model.node import Node
-from berth.model.node_pools import NODE_POOL, NodePool
-from berth.model.well_known import is_virtual
+from berth.model.node_pools import NodePool
 
 
 class Fleet:
@@ -25,8 +26,7 @@ class Fleet:
         nodes = sorted(cluster.nodes, key=lambda node: node.name)
         self.prices = {node.name: prices.get(node.name, 0.0) for node in nodes}  # of the nodes that are left
         self.pools = [pool for pool in pools if pool.price and not pool.group.failure and bounds.add_nodes]
-        disrupted = [node for node in nodes if not node.ready or is_leaving(node)]
-        self.closed = bounds.closed | {node.name for node in (*disrupted, *filter(is_virtual, nodes))}
+        self.closed = bounds.closed | {node.name for node in nodes if takes_no_pods(node)}
         self.steps: list[Step] = []
         self.received: Counter[str] = Counter()  # pods, by node. No pod moves twice, so these nodes stay.
         self.added: dict[str, Pool] = {}
@@ -34,9 +34,7 @@ class Fleet:
         self._remaining = remaining(limits_of(cluster.objects(NodePool).values(), bounds.limits), nodes)
         self._pool_of = {member.name: pool for pool in pools for member in pool.members}
         self._growth: Counter[Pool] = Counter()
-        self._node_pool_of = {node.name: name for node in nodes if (name := node.labels.get(NODE_POOL))}
-        self._node_pool_sizes = Counter(self._node_pool_of.values())
-        self._disrupted = Counter(node.labels.get(NODE_POOL) for node in disrupted)
+        self._budgets = NodeBudgets(cluster, nodes, now)
         booting = {name for pool in pools for name in pool.booting}
         self.holds = {node.name: why for node in nodes if (why := self._hold(node, node.name in booting))}
         self._hold_minimum_sizes(pools)
@@ -67,21 +65,13 @@ class Fleet:
                 return f"its replacement would be above the limit of {limit.resource}"
         return ""
 
-    def most_at_once(self, node: str, *, is_empty: bool = False) -> float:
+    def most_at_once(self, node: str) -> float:
         """How many nodes of this one's NodePool a step may drain."""
-        node_pool = self._node_pool(node)
-        if node_pool is None:
-            return float("inf")
-        size, reason = self._node_pool_sizes[node_pool.name], disruption_reason(is_empty=is_empty)
-        return node_pool.allowed_disruptions(size, reason, self._now) - self._disrupted[node_pool.name]
+        return self._budgets.left(self._at_first[node], is_empty=False)
 
     def budget_allows(self, nodes: Sequence[str], *, are_empty: bool) -> bool:
         """Whether one step may drain them all."""
-        node_pools = list(map(self._node_pool_of.get, nodes))
-        samples = dict(zip(node_pools, nodes, strict=True))
-        return all(
-            node_pools.count(name) <= self.most_at_once(node, is_empty=are_empty) for name, node in samples.items()
-        )
+        return self._budgets.allow([self._at_first[name] for name in nodes], are_empty=are_empty)
 
     def new_names(self, count: int) -> list[str]:
         names = (f"new-{number}" for number in itertools.count(len(self.added)))
@@ -97,9 +87,7 @@ class Fleet:
             self._count(pool.template, 1)
         for name in step.remove:
             del self.prices[name]
-            self._count(node := self._at_first[name], -1)
-            if not node.ready:
-                self._disrupted[node.labels.get(NODE_POOL)] -= 1
+            self._count(self._at_first[name], -1)
             if name in self._pool_of:
                 self._growth[self._pool_of[name]] -= 1
 
@@ -107,17 +95,14 @@ class Fleet:
         return pool.group.max_size - len(pool.members) - pool.coming - self._growth[pool]
 
     def _count(self, node: Node, sign: int) -> None:
-        self._node_pool_sizes[node.labels.get(NODE_POOL, "")] += sign
+        self._budgets.count(node, sign)
         for limit in self._remaining:
             self._remaining[limit] -= sign * limit.taken_by(node)
-
-    def _node_pool(self, node: str) -> NodePool | None:
-        return self._cluster.objects(NodePool).get(self._node_pool_of.get(node, ""))
 
     def _hold(self, node: Node, is_booting: bool) -> str:
         if is_booting:
             return "it is still starting"
-        why = self.bounds.keep.get(node.name) or what_holds(self._cluster, node, self._node_pool(node.name), self._now)
+        why = self.bounds.keep.get(node.name) or what_holds(self._cluster, node, self._now)
         return why or ("" if self.prices[node.name] else "it has no price")
 
     def _hold_minimum_sizes(self, pools: Sequence[Pool]) -> None:
