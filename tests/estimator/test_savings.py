@@ -10,7 +10,16 @@ from berth.model.errors import BadInput
 from berth.model.selectors import HOSTNAME, ZONE
 from berth.model.well_known import ARCH, OS
 from tests.support.asking import NOW, ask, engine_with
-from tests.support.device_objects import class_json, gpu_node, running_with, template_json
+from tests.support.device_objects import (
+    DRIVER,
+    class_json,
+    gpu_node,
+    gpus,
+    partitioned,
+    running_with,
+    slice_json,
+    template_json,
+)
 from tests.support.objects import (
     GPU,
     apart,
@@ -364,6 +373,35 @@ def test_bare_nodes_are_priced_by_their_size():
     objects = [node_json("a0"), node_json("a1"), *replicas_json(2, on=["a0", "a1"])]
     prices = ask("savings", objects, price="cpu=0.25,memory=0")["pricePerHour"]
     assert (prices["now"], prices["planned"]) == (2.0, 1.0)
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [node_json("a0", extra={GPU: 2})],
+        [node_json("a0", extra={"gpu.intel.com/i915": 2})],
+        gpu_node("a0", 2),
+        gpu_node("a0", 2, extra={GPU: 2}),
+        [node_json("a0"), slice_json("a0", **partitioned(2))],
+        [*gpu_node("a0", 2), slice_json("a0", gpus(4), driver="nic.example.com")],
+    ],
+)
+def test_each_gpu_is_priced_once_however_it_is_published(objects):
+    assert ask("savings", objects, price="cpu=0,memory=0,gpu=3")["pricePerHour"]["now"] == 6
+
+
+DEVICES = {"allocatable": {"cpu": 4, "memory": "8Gi"}, "resourceSlices": [{"driver": DRIVER, "devices": gpus(2)}]}
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [[], CATALOGUE.objects()[:1], [group_json("g", price=None, template=DEVICES)]],
+    ids=["inferred", "node pool", "template"],
+)
+def test_a_new_node_is_priced_with_the_gpus_of_its_slices(groups):
+    full = [*nodes("small", "a0"), slice_json("a0", gpus(2)), pod_json("bare", 2, on="a0")]
+    answer = ask("estimate", [*groups, *full, pod_json("p", 1)], price="cpu=0,memory=0,gpu=3")
+    assert answer["pricePerHour"] == 6
 
 
 def test_an_empty_input_costs_nothing():

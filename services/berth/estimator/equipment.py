@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from berth.engine.engine import Engine
 from berth.engine.state.cluster import Cluster
-from berth.engine.state.node_slices import as_pattern, slices_of
+from berth.engine.state.node_slices import usual_slices
 from berth.estimator.pools import Pool
-from berth.model.devices import ResourceSlice
 from berth.model.node import Node
 from berth.model.selectors import HOSTNAME
 from berth.model.starting_nodes import BOOT_SECONDS
@@ -30,7 +29,7 @@ def equip(engine: Engine, pools: Sequence[Pool], now: float) -> None:
         pool.attach_limits = _attach_limits(cluster, models, now)
         pool.storage = storage.like(models, pool.own_labels)
         same_type = [model for model in models if instance_type_of(model) == instance_type_of(pool.template)]
-        pool.slices = pool.group.slices or _usual_slices(cluster, pool.members or same_type)
+        pool.slices = pool.group.slices or usual_slices(cluster, (node.name for node in pool.members or same_type))
     _add_daemon_sets(engine, pools, now)
     for pool in pools:
         pool.daemons[:0] = unlisted_daemons(cluster, pool.models or pool.members)
@@ -46,12 +45,6 @@ def _attach_limits(cluster: Cluster, models: Sequence[Node], now: float) -> Atta
     awaited = [driver.name for driver in cluster.objects(Driver).values() if driver.must_be_installed]
     missing = [name for name in awaited if name not in known.drivers]
     return replace(known, unlimited=(*known.unlimited, *missing)) if missing else limits
-
-
-def _usual_slices(cluster: Cluster, members: Sequence[Node]) -> list[ResourceSlice]:
-    """Of the member with the most devices, since another may have lost one, or not have published all yet."""
-    of_each = (slices_of(cluster, name) for name in sorted(member.name for member in members))
-    return as_pattern(max(of_each, key=lambda slices: sum(len(part.devices) for part in slices), default=[]))
 
 
 class _LocalStorage:

@@ -38,9 +38,10 @@ def survey(engine: Engine, now: float, warnings: list[str], vetting: Vetting, ra
     vetting.bound_coming_nodes(pools)
     warnings += vetting.set_aside
     for pool in pools:
-        if pool.group.price is None:
-            price_of = prices.of if rates or has_node_pools else prices.listed
-            pool.group = replace(pool.group, price=price_of(pool.template))
+        if pool.group.price is None and (rates or has_node_pools):
+            pool.group = replace(pool.group, price=prices.of_template(pool.template, pool.members, pool.group.slices))
+        elif pool.group.price is None:
+            pool.group = replace(pool.group, price=prices.listed(pool.template))
         warnings += _doubts(pool)
     if has_node_pools or (has_catalogue and not groups):
         pools += _offerings(cluster, pools, prices, now, warnings)

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from berth.model.devices import DeviceId
-from berth.plugins.devices.pools import CounterSetKey, DevicePool, PublishedDevice
+from msgspec.structs import replace
+
+from berth.model.devices import DeviceId, NodeSelection, ResourceSlice
+from berth.plugins.devices.pools import CounterSetKey, DevicePool, PoolKey, PublishedDevice
 
 GPU_DRIVERS = "gpu."  # as in gpu.nvidia.com and gpu.amd.com, after which their device classes are named too
 _INTEL_GPUS = "gpu.intel.com/i915", "gpu.intel.com/xe"
@@ -53,3 +55,12 @@ def _own_name(published: PublishedDevice) -> str:
 def count_by_node(gpus: Mapping[DeviceId, tuple[Gpu, ...]], devices: Iterable[DeviceId]) -> Counter[str]:
     """The GPUs that these devices are, or are part of."""
     return Counter(gpu.node for gpu in {gpu for device in devices for gpu in gpus.get(device, ())})
+
+
+def count_in(slices: Iterable[ResourceSlice]) -> int:
+    """The GPUs of one node's slices, or of a template's."""
+    by_pool: dict[PoolKey, list[ResourceSlice]] = {}
+    for published in slices:
+        by_pool.setdefault((published.driver, published.pool), []).append(replace(published, nodes=NodeSelection()))
+    pools = (gpus_by_device(DevicePool(parts)) for parts in by_pool.values())
+    return len({gpu for by_device in pools for gpus in by_device.values() for gpu in gpus})

@@ -41,6 +41,12 @@ def as_pattern(slices: Iterable[ResourceSlice]) -> list[ResourceSlice]:
     ]
 
 
+def usual_slices(cluster: Cluster, nodes: Iterable[str]) -> list[ResourceSlice]:
+    """A pattern from the node with the most devices, since another may have lost one, or not have published all."""
+    of_each = (slices_of(cluster, node) for node in sorted(nodes))
+    return as_pattern(max(of_each, key=lambda slices: sum(len(part.devices) for part in slices), default=[]))
+
+
 def publish(cluster: Cluster, pattern: Iterable[ResourceSlice], node: str) -> None:
     """Give the node such slices. A driver's first pool is named after the node, and any other NODE/1 and so on."""
     by_driver: dict[str, dict[str, list[ResourceSlice]]] = {}

@@ -10,7 +10,7 @@ from berth.estimator.catalog.machines import ARCHITECTURES, EC2, MIB, Listing, M
 from berth.estimator.catalog.spreadsheet import Row, decimal_mark, number_and_unit, read_sheet, without_currency
 from berth.model.errors import BadInput
 from berth.model.instance_types import CapacityType
-from berth.model.pod import CPU, MEMORY, PODS
+from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
 from berth.model.quantity import amount, spell
 from berth.model.well_known import ARCH, OS
 from berth.questions.savings_answer import HOURS_IN_A_MONTH
@@ -123,7 +123,7 @@ class _Table:
 
     def _machine(self, row: dict[str, str]) -> Machine:
         resources = {"cpu" if "cpu" in row else "vcpus": CPU, "memory": MEMORY, "pods": PODS}
-        resources |= {"gpus": _GPU, "disk": "ephemeral-storage"}
+        resources |= {"gpus": _GPU, "disk": EPHEMERAL_STORAGE}
         resources |= {column: column.removeprefix(_RESOURCE) for column in row if column.startswith(_RESOURCE)}
         size = {name: self._amount(column, name, row[column]) for column, name in resources.items() if column in row}
         if not (size[CPU] and size[MEMORY]):

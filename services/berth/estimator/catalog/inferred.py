@@ -35,9 +35,7 @@ def inferred_pools(nodes: Sequence[Node], prices: Prices, now: float) -> Iterato
             is_mixed = len(kinds) > 1
             telling = label[0], ZONE, *((INSTANCE_TYPE, CAPACITY_TYPE, *SPOT_LABELS) if is_mixed else ())
             template = like_members(label[1], alike, now, telling)
-            if (
-                label[0] != INSTANCE_TYPE
-            ):  # a real pool, whose nodes in other zones and of other types are witnesses too
+            if label[0] != INSTANCE_TYPE:  # a real pool: its nodes in other zones and of other types count too
                 rare = {key for key in template.node.labels if 2 * with_key[label, key] <= in_pool[label]}
                 template = _without_labels(template, {key for key in rare - {*telling} if not is_set_by_a_program(key)})
             parts = [label[1], _type_name(template.node) if len(machines) > 1 else "", zone]
@@ -46,7 +44,7 @@ def inferred_pools(nodes: Sequence[Node], prices: Prices, now: float) -> Iterato
             group = NodeGroup(
                 name="-".join(filter(None, parts)),
                 max_size=INFERRED_MAX_SIZE,
-                price=prices.of(template.node),
+                price=prices.of_template(template.node, alike),
                 selector=Selector.of({key: labels[key] for key in telling if key in labels}),
             )
             yield Pool.of(group, template, alike)

@@ -18,6 +18,7 @@ from berth.model.groups import POOL_LABELS, NodeGroup
 from berth.model.instance_types import CAPACITY_TYPE, INSTANCE_TYPE, InstanceType
 from berth.model.node import Node
 from berth.model.node_pools import NODE_POOL, NodeClass, NodePool
+from berth.model.pod import EPHEMERAL_STORAGE
 from berth.model.selectors import ZONE, Requirement, Selector
 from berth.model.well_known import ARCH, OS, capacity_type_of, instance_type_of, zone_of
 from berth.questions.node_templates import Template, like_members, usual_arch, with_kubelet_labels
@@ -25,7 +26,6 @@ from berth.questions.node_templates import Template, like_members, usual_arch, w
 MOST_NODES = 5_000  # of one offering: as many as Kubernetes supports in a cluster
 _MOST_LABEL_CHOICES = 16  # each multiplies the offerings
 _SET_BY_KARPENTER = {"karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
-_DISK = "ephemeral-storage"
 
 
 class Offerings:
@@ -42,7 +42,7 @@ class Offerings:
         self._classes = {f"{NodeClass.KIND}/{name}": node_class for name, node_class in node_classes.items()}
         self.zones, self._arch = Zones(nodes), usual_arch(nodes)
         # A disk's size is the node class's, so a catalogue seldom has it.
-        self._least_disk = min((node.allocatable[_DISK] for node in nodes if node.allocatable.get(_DISK)), default=0)
+        self._least_disk = min(filter(None, (node.allocatable.get(EPHEMERAL_STORAGE) for node in nodes)), default=0)
 
     def of(self, node_pool: NodePool, members: Sequence[Node]) -> list[Pool]:
         """Members of a kind that is not on offer are in groups that cannot grow."""
@@ -67,7 +67,7 @@ class Offerings:
         for kind, alike in sorted(unclaimed.items()):
             template = like_members(node_pool.name, alike, self._now)
             template = template._replace(node=replace(template.node, taints=node_pool.taints))
-            pool = _pool(node_pool, kind, template, alike, self._prices.of(template.node), chosen_keys)
+            pool = _pool(node_pool, kind, template, alike, self._prices.of_template(template.node, alike), chosen_keys)
             pool.stop_growing("such nodes are not on offer")
             pools.append(pool)
         self._name_what_is_not_honoured(node_pool, _keys_of(types), pools)
@@ -106,14 +106,14 @@ class Offerings:
         inherited = real.node.labels
         labels = (_SET_BY_KARPENTER if NODE_POOL in node_pool.labels else {}) | inherited
         labels |= _required_platform(node_pool, inherited) | node_pool.labels | instance_type.labels
-        disk = any_member.node.allocatable.get(_DISK, self._least_disk)
+        disk = any_member.node.allocatable.get(EPHEMERAL_STORAGE, self._least_disk)
         offered = {name: amount for name, amount in real.node.allocatable.items() if amount}
         node = Node(
             name=instance_type.name,
             labels=with_kubelet_labels(labels, self._arch),
             annotations=node_pool.annotations,
             taints=node_pool.taints,
-            allocatable=({_DISK: disk} if disk else {}) | instance_type.allocatable | offered,
+            allocatable=({EPHEMERAL_STORAGE: disk} if disk else {}) | instance_type.allocatable | offered,
             capacity=instance_type.capacity | real.node.capacity,
             declared_features=any_member.node.declared_features,
         )

@@ -59,7 +59,8 @@ def own_types(nodes: Iterable[Node], prices: Prices, now: float) -> list[Instanc
             node = like_members(name, alike, now).node
             labels = {key: value for key, value in node.labels.items() if describes_the_machine(key)}
             bought_as = set(map(capacity_type_of, alike))
-            offerings = (Offering(prices.of(node), "", how) for how in get_args(CapacityType) if how in bought_as)
+            price = prices.of_template(node, alike)
+            offerings = (Offering(price, "", how) for how in get_args(CapacityType) if how in bought_as)
             types.append(
                 InstanceType(
                     name=name,

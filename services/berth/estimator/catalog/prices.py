@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from berth.engine.state.cluster import Cluster
+from berth.engine.state.node_slices import usual_slices
+from berth.model.devices import ResourceSlice
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
 from berth.model.instance_types import INSTANCE_TYPE, InstanceType
 from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY
 from berth.model.well_known import capacity_type_of, instance_type_of, is_virtual, zone_of
+from berth.questions.gpus import count_in, is_gpu
 
 
 class Rates(NamedTuple):
@@ -38,8 +41,9 @@ class Rates(NamedTuple):
                 raise BadInput(f'"{part}" is not a price for an hour, such as {name}=0.03', "--price")
         return cls(**rates)
 
-    def of(self, node: Node) -> float:
-        gpus = sum(amount for name, amount in node.allocatable.items() if name.endswith("/gpu"))
+    def of(self, node: Node, slices: Iterable[ResourceSlice] = ()) -> float:
+        """A node that has a device plugin and slices offers the same GPUs in both ways."""
+        gpus = max(count_in(slices), sum(amount for name, amount in node.allocatable.items() if is_gpu(name)))
         cores, gibibytes = node.capacity_of(CPU) / 1000, node.capacity_of(MEMORY) / 2**30
         return round(cores * self.cpu + gibibytes * self.memory + gpus * self.gpu, 6)
 
@@ -56,22 +60,25 @@ def types_by_label(cluster: Cluster) -> Mapping[str, InstanceType]:
 
 class Prices:
     def __init__(self, cluster: Cluster, rates: Rates | None = None) -> None:
-        self._rates, self._types = rates or Rates(), types_by_label(cluster)
+        self._cluster, self._rates, self._types = cluster, rates or Rates(), types_by_label(cluster)
         self._groups = [group for _, group in sorted(cluster.objects(NodeGroup).items()) if group.price is not None]
         self._by_rates: set[str] = set()  # instance types
         self._by_other_offerings: set[str] = set()
 
     def of(self, node: Node) -> float:
-        """Of a node that exists, or of a template."""
+        return self.of_template(node, [node])
+
+    def of_template(self, template: Node, members: Iterable[Node], slices: Sequence[ResourceSlice] = ()) -> float:
+        """Its devices are those of its `slices`, or else like those of the `members`."""
         for group in self._groups:
-            if group.price is not None and group.owns(node):
+            if group.price is not None and group.owns(template):
                 return group.price
-        if (price := self.listed(node)) is not None:
+        if (price := self.listed(template)) is not None:
             return price
-        if is_virtual(node):  # its size is made up
+        if is_virtual(template):  # its size is made up
             return 0.0
-        self._by_rates.add(instance_type_of(node))
-        return self._rates.of(node)
+        self._by_rates.add(instance_type_of(template))
+        return self._rates.of(template, slices or usual_slices(self._cluster, (member.name for member in members)))
 
     def listed(self, node: Node) -> float | None:
         """None unless the catalogue has its type. If it lacks the node's offering, the nearest one stands in."""
