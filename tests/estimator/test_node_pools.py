@@ -256,6 +256,15 @@ def test_what_is_not_read_of_karpenters_other_objects_is_named():
     assert said.count("NodeClaims are not read") == 1
 
 
+@pytest.mark.parametrize(("launched", "coming"), [("0", 0), ("1", 0), ("3", 2), ("1k", 999)])
+def test_node_claims_that_have_not_joined_are_named(launched, coming):
+    node_pool = node_pool_json() | {"status": {"resources": {"cpu": "6", "nodes": launched}}}
+    objects = [*TYPES, node_pool, launched_json("n", "small", 2)]
+    warning = f"NodePool general: Karpenter has launched {coming} node(s) that count only once they have joined"
+    for answer in (ask("estimate", objects), ask("estimate", objects, lose=(f"{ZONE}=a",)), ask("savings", objects)):
+        assert [said for said in answer["warnings"] if "launched" in said] == ([warning] if coming else [])
+
+
 def test_nothing_is_bought_in_a_zone_that_is_lost():
     objects = [*TYPES, node_pool_json(), launched_json("n", "small", 2), *replicas_json(1, on=["n"])]
     assert bought(objects, by="zone", lose=(f"{ZONE}=a",)) == {"b": 1}

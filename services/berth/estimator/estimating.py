@@ -20,7 +20,7 @@ from berth.estimator.answer import Estimate
 from berth.estimator.catalog.prices import Rates
 from berth.estimator.extender_verdicts import ExtenderFilters
 from berth.estimator.goals import Goals
-from berth.estimator.survey import no_groups_given, survey
+from berth.estimator.survey import no_groups_given, survey, uncounted_node_claims
 from berth.estimator.vetting import Vetting
 from berth.estimator.with_moves import with_moves
 from berth.model.decision import Decision, Placed
@@ -44,6 +44,7 @@ def estimate(world: World, request: EstimateRequest) -> EstimateAnswer:
     for resource in sorted(goals.limits):
         if resource in world.cluster.extended_resources.classes or resource.endswith(QUOTA_SUFFIX):
             world.warnings.append(f"the limit of {resource} does not count the devices of ResourceSlices")
+    world.warnings += uncounted_node_claims(world.cluster)  # before a disturbance takes nodes away
     answer = under_each_disturbance(world, request, partial(_estimate, world, goals, scale_down=request.scale_down))
     answer.no_groups_given = no_groups_given(world.cluster)
     return answer

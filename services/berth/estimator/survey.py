@@ -65,6 +65,14 @@ def no_groups_given(cluster: Cluster) -> bool:
     return not any((_groups_of_this_cluster(cluster, []), cluster.objects(NodePool), cluster.objects(InstanceType)))
 
 
+def uncounted_node_claims(cluster: Cluster) -> Iterator[str]:
+    """Warnings. berth does not list NodeClaims, but a NodePool's status counts them."""
+    joined = Counter(node.labels.get(NODE_POOL) for node in cluster.nodes if not node.terminating)
+    for name, node_pool in sorted(cluster.objects(NodePool).items()):
+        if (coming := node_pool.launched - joined[name]) > 0:
+            yield f"NodePool {name}: Karpenter has launched {coming:,} node(s) that count only once they have joined"
+
+
 def _groups_of_this_cluster(cluster: Cluster, warnings: list[str]) -> list[NodeGroup]:
     groups = [group for _, group in sorted(cluster.objects(NodeGroup).items())]
     foreign = of_other_clusters(groups, list(cluster.nodes))

@@ -61,6 +61,7 @@ class NodePool(Object, frozen=True, kw_only=True):
     node_class: str = ""  # such as EC2NodeClass/default
     failure: str = ""  # why it cannot grow
     unknown_fields: tuple[str, ...] = ()
+    launched: int = 0  # its nodes as Karpenter counts them: also the NodeClaims that have a machine and no Node yet
 
     def allowed_disruptions(self, pool_size: int, reason: DisruptionReason, now: float) -> int:
         """The strictest budget decides. Nodes that are already leaving or not ready are still to be subtracted."""

@@ -8,6 +8,7 @@ from berth.engine.state.cluster import Cluster
 from berth.estimator.limits import limits_of, remaining
 from berth.estimator.pools import Pool
 from berth.estimator.savings.plan import Bounds, SavingsPlan
+from berth.estimator.survey import uncounted_node_claims
 from berth.model.errors import suggestion
 from berth.model.node import Node
 from berth.model.node_pools import NodePool
@@ -23,6 +24,7 @@ def about_the_input(
         yield "the input has no pod, so every node counts as empty: add the pods of all namespaces"
     if coming := sum(pool.coming for pool in pools):
         yield f"{coming} node(s) on their way are in neither the prices nor the plan"
+    yield from uncounted_node_claims(cluster)
     if virtual := [node.name for node in nodes if is_virtual(node) and not prices[node.name]]:
         yield f"the prices leave out {len(virtual):,} virtual node(s), such as {virtual[0]}"
     if outside := sorted(name for name in bounds.keep if prices[name]):

@@ -120,8 +120,13 @@ class NodePoolSpec(Wire):
     unknown_fields: tuple[str, ...] = field(default=(), name=UNKNOWN_FIELDS)
 
 
+class NodePoolResources(Wire):
+    nodes: Quantity = 0
+
+
 class NodePoolStatus(Wire):
     conditions: tuple[Condition, ...] = ()
+    resources: NodePoolResources = field(default_factory=NodePoolResources)
 
 
 class NodePoolJson(Resource, kw_only=True):
@@ -160,6 +165,7 @@ def build_node_pool(written: NodePoolJson) -> NodePool:
         node_class=f"{node_class.kind}/{node_class.name}" if node_class.name else "",
         failure=_failure(written),
         unknown_fields=spec.unknown_fields,
+        launched=located_amounts({"nodes": written.status.resources.nodes}, "status.resources")["nodes"],
     )
 
 
