@@ -7,13 +7,11 @@ import pytest
 
 from berth.disruption.step import workload_of
 from berth.model.config import parse_config
-from berth.questions.answers import Eviction, RebalanceAnswer
 from berth.questions.requests import RebalanceRequest
 from berth.questions.world import World
-from berth.rebalancer.answer import plan_for
+from berth.rebalancer.answer import plan_for, rebalance
 from berth.rebalancer.history import History
 from berth.rebalancer.restraints import Restraints
-from berth.rebalancer.served import restrain
 from berth.rpc.settings import Settings
 from berth.store.opening import open_store
 from berth.store.store import Actor
@@ -60,13 +58,13 @@ def test_a_pod_that_is_only_assumed_stays_and_so_does_its_gang():
     assert planned(TAINTS, unbound=unbound, pod_fields=gang("g", 4)) == (0, why)
 
 
-def test_a_served_answer_keeps_the_whole_gang_of_a_pod_that_is_only_assumed():
-    pods = [pod("free", on="a"), *replicas(2, on="a", **gang("g", 2))]
-    evictions = [Eviction(pod=member.key, source="a", target="b", strategy="") for member in pods]
-    answer = RebalanceAnswer(evictions, [], [])
-    restrain(answer, pods, RebalanceRequest(balance_window_seconds=60, unbound=("default/web-1",)))
-    assert [(eviction.pod, eviction.target) for eviction in answer.evictions] == [("default/free", "b")]
-    assert [kept.why for kept in answer.kept] == ["default/web-1 is not bound yet"] * 2
+def test_a_served_answer_gives_no_place_to_a_pod_that_is_held_back():
+    objects = [node_json("a", taints=[taint("old")]), node_json("b"), policy_json(TAINTS)]
+    objects += replicas_json(2, cpu=3, on="aa", schedulerName="berth")
+    world = World(read(objects), parse_config(config_json({"schedulerName": "berth"})), at=NOW)
+    answer = rebalance(world, RebalanceRequest(served=True, unbound=("default/web-0",)))
+    assert [(eviction.pod, eviction.target) for eviction in answer.evictions] == [("default/web-1", "b")]
+    assert [kept.why for kept in answer.kept] == ["default/web-0 is not bound yet"]
 
 
 def test_each_copy_of_the_history_restores_the_other(redis):

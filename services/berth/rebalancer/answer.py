@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 
 from berth.model.errors import NoPolicy
@@ -13,11 +14,11 @@ from berth.questions.world import World
 from berth.rebalancer.plan import Move, Plan, PlanInputs
 from berth.rebalancer.planning import make_plan
 from berth.rebalancer.policy import Policy, parse_policy
-from berth.rebalancer.restraints import Restraints
+from berth.rebalancer.restraints import Restraints, workload_sizes
 
 
 def rebalance(world: World, request: RebalanceRequest) -> RebalanceAnswer:
-    plan = plan_for(world, request)
+    plan = plan_for(world, request, _restraints(world, request) if request.served else None)
     world.warnings += plan.warnings
     reservations = [PendingReservation(pod.key, node) for group in plan.moves for pod, node in group[0].pending]
     return RebalanceAnswer(
@@ -25,6 +26,16 @@ def rebalance(world: World, request: RebalanceRequest) -> RebalanceAnswer:
         kept=[KeptPod(pod.key, why) for pod, why in plan.kept],
         warnings=world.all_warnings(),
         reservations=reservations or None,
+    )
+
+
+def _restraints(world: World, request: RebalanceRequest) -> Restraints:
+    """What the running rebalancer would hold back."""
+    return Restraints(
+        window_seconds=request.balance_window_seconds,
+        sizes=workload_sizes(world.input.pods),
+        evictions=Counter(request.recent_evictions),
+        unbound=frozenset(request.unbound),
     )
 
 

@@ -18,12 +18,8 @@ if TYPE_CHECKING:
 
 def _rebalance(world: World, request: RebalanceRequest) -> RebalanceAnswer:
     from berth.rebalancer.answer import rebalance
-    from berth.rebalancer.served import restrain
 
-    answer = rebalance(world, request)
-    if request.served and answer.evictions:
-        restrain(answer, world.input.pods, request)
-    return narrow_rebalance(world, answer)
+    return narrow_rebalance(world, rebalance(world, request))
 
 
 def _with_settings(request: RebalanceRequest, server: ServerSettings) -> RebalanceRequest:
