@@ -16,7 +16,6 @@ from berth.model.pod import Pod
 class GroupState(NamedTuple):
     """Of a node group."""
 
-    members: Collection[str] = ()
     started: Collection[str] = ()  # the members that are ready for pods
     failure: str = ""  # why it does not grow
 

@@ -12,14 +12,12 @@ from typing import NamedTuple
 from berth.disruption.step import Group
 from berth.engine.engine import Engine
 from berth.engine.placement.basic_groups import is_independent
-from berth.engine.placement.options import Options
 from berth.engine.state.budgets import Disruptions
 from berth.engine.state.ephemeral_claims import ephemeral_claim_keys, renew_ephemeral_claims
 from berth.model.decision import Placed
 from berth.model.pod import Allocation, Pod
 from berth.model.reservation import Reservation
-
-_WITHOUT_DISPLACING = Options(preempt=False, take_reservations=False, use_own_reservation=False, only_hints=True)
+from berth.moves.replacing import WITHOUT_DISPLACING, held_back
 
 
 class Confirmed(NamedTuple):
@@ -84,14 +82,10 @@ def _move(group: Group, engine: Engine, pods: Mapping[str, Pod], now: float) -> 
     """Put the replacements on their targets, in the engine."""
     replaced = [pods[move.pod.uid] for move in group if not move.pod.finished]
     targets = {move.pod.uid: move.target for move in group if move.target}
-    placer = engine.placer(now, dataclasses.replace(_WITHOUT_DISPLACING, hints=targets))
+    placer = engine.placer(now, dataclasses.replace(WITHOUT_DISPLACING, hints=targets, only_hints=True))
     if not targets:  # a group has targets for all of its pods, or for none
-        for pod in replaced:
-            with engine.cluster.what_if():
-                engine.cluster.remove_pod(pod.uid)  # the others stay, to take the quota that their replacements will
-                if waiting := placer.blocking_reason(pod.replacement(), placer.profiles.of(pod)):
-                    return Outdated(f"the replacement of {pod.key} would wait: {waiting.message}")
-        return []
+        waiting = held_back(placer, replaced)
+        return Outdated(f"the replacement of {waiting.pod.key} would wait: {waiting.message}") if waiting else []
     for pod in replaced:
         renew_ephemeral_claims(engine.cluster, pod)
     relocation = placer.relocate(replaced)

@@ -5,7 +5,8 @@ The engine's `Placer` does the placing, with quota, Reserve and Permit. This onl
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from berth.engine.arrays import Floats, Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.options import Among, Choose, Options
+from berth.engine.placement.retrying import Attempt, until_accepted
 from berth.engine.state.cluster import Cluster
-from berth.model.decision import ExtenderResults, Placed
+from berth.model.decision import Decision, ExtenderResults, Placed
 from berth.model.pod import CPU, MEMORY, Pod
 
 # Reserve and Permit speak of one node at a time, so a plugin that refuses a pod everywhere would cost a call a node.
@@ -45,34 +47,17 @@ class Binpacker:
         self._placer, self._nodes = engine.placer(now, options), engine.cluster.nodes
 
     def place(self, pod: Pod, allowed: Mask, choose: Choose) -> Placed | None:
-        def attempt(among: Among, choose: Choose) -> Placed | None:
-            decision = self._placer.place(pod, among, choose)
-            return decision if isinstance(decision, Placed) else None
-
-        return self._until_accepted(attempt, allowed, choose)
+        return self._until_accepted(partial(self._placer.place, pod), allowed, choose)
 
     def relocate(self, pod: Pod, allowed: Mask, choose: Choose) -> Placed | None:
         """Move a pod that has a node. If no other takes it, it stays."""
 
-        def attempt(among: Among, choose: Choose) -> Placed | None:
-            return next(iter(self._placer.relocate([pod], among, choose).placed), None)
+        def attempt(among: Among, choose: Choose) -> Decision:
+            placed, refusal = self._placer.relocate([pod], among, choose)
+            return refusal or placed[0]
 
         return self._until_accepted(attempt, allowed, choose)
 
-    def _until_accepted(
-        self, attempt: Callable[[Among, Choose], Placed | None], allowed: Mask, choose: Choose
-    ) -> Placed | None:
-        chosen: list[str] = []
-
-        def choose_and_note(evaluation: Evaluation) -> str | None:
-            if node := choose(evaluation):
-                chosen.append(node)
-            return node
-
-        for _ in range(_MOST_NODES_TRIED):
-            if placed := attempt({_SET_ASIDE: allowed}, choose_and_note):
-                return placed
-            if not chosen:  # it never came to Reserve, so another try would end the same way
-                return None
-            allowed = allowed & ~self._nodes.named([chosen.pop()])
-        return None
+    def _until_accepted(self, attempt: Attempt, allowed: Mask, choose: Choose) -> Placed | None:
+        decision = until_accepted(attempt, self._nodes, {_SET_ASIDE: allowed}, choose, _MOST_NODES_TRIED)
+        return decision if isinstance(decision, Placed) else None

@@ -21,7 +21,7 @@ from berth.model.node_pools import NodePool
 from berth.model.pod import Pod
 from berth.model.resource_claims import ClaimSpec
 from berth.model.selectors import HOSTNAME, Selector
-from berth.model.starting_nodes import once_started
+from berth.model.starting_nodes import is_starting, once_started
 from berth.model.storage import AttachLimits, Capacity, Driver
 from berth.questions.daemons import add_missing_daemons
 from berth.questions.node_templates import Template
@@ -98,29 +98,31 @@ class Pool:
         if self.attach_limits:
             cluster.apply(replace(self.attach_limits, name=name))
         publish(cluster, self.slices, name)
-        self.add_daemons(cluster, name)
+        add_missing_daemons(cluster, self.daemons, name)
 
-    def unpublished_slices(self, cluster: Cluster, member: Node) -> list[ResourceSlice]:
+    def _unpublished_slices(self, cluster: Cluster, member: Node) -> list[ResourceSlice]:
         """Those of the drivers that have not yet published any device of the member."""
         drivers = {published.driver for published in slices_of(cluster, member.name)} if self.slices else set()
         return [published for published in self.slices if published.driver not in drivers]
 
-    def awaits_driver(self, cluster: Cluster, member: Node) -> bool:
+    def _awaits_driver(self, cluster: Cluster, member: Node) -> bool:
         """Whether it lacks a CSI driver that pods wait for, and that the group's nodes get."""
         own, drivers = cluster.objects(AttachLimits).get(member.name), cluster.objects(Driver)
         promised = self.attach_limits.drivers if self.attach_limits else ()
         missing = set(promised).difference(own.drivers if own else ())
         return any(name in drivers and drivers[name].must_be_installed for name in missing)
 
+    def is_starting(self, cluster: Cluster, member: Node) -> bool:
+        """Whether it is not yet what the template promises, drivers and devices included."""
+        lacks_drivers = self._awaits_driver(cluster, member) or bool(self._unpublished_slices(cluster, member))
+        return is_starting(member, self.promise) or (lacks_drivers and not member.cordoned)
+
     def finish_starting(self, cluster: Cluster, member: Node) -> None:
-        if self.attach_limits and self.awaits_driver(cluster, member):
+        if self.attach_limits and self._awaits_driver(cluster, member):
             cluster.apply(replace(self.attach_limits, name=member.name))
         cluster.apply(once_started(member, self.promise))
-        publish(cluster, self.unpublished_slices(cluster, member), member.name)
-        self.add_daemons(cluster, member.name)
-
-    def add_daemons(self, cluster: Cluster, name: str) -> None:
-        add_missing_daemons(cluster, self.daemons, name)
+        publish(cluster, self._unpublished_slices(cluster, member), member.name)
+        add_missing_daemons(cluster, self.daemons, member.name)
 
 
 class Supply(NamedTuple):

@@ -22,7 +22,7 @@ from berth.model.machines import of_other_clusters
 from berth.model.node_pools import NODE_POOL, NodeClass, NodePool
 from berth.model.pod import CPU, MEMORY
 from berth.model.quantity import spell
-from berth.model.starting_nodes import BOOT_SECONDS, is_starting
+from berth.model.starting_nodes import BOOT_SECONDS
 from berth.questions.node_templates import machine_of, template_of, usual_arch, with_kubelet_labels
 
 
@@ -142,9 +142,6 @@ def _name_apart(pools: list[Pool]) -> None:
 
 def _finish_starting(cluster: Cluster, pool: Pool, now: float) -> None:
     for member in pool.members:
-        if now - member.created >= BOOT_SECONDS:
-            continue
-        awaits_driver = pool.awaits_driver(cluster, member) or pool.unpublished_slices(cluster, member)
-        if is_starting(member, pool.promise) or (awaits_driver and not member.cordoned):
+        if now - member.created < BOOT_SECONDS and pool.is_starting(cluster, member):
             pool.finish_starting(cluster, member)
             pool.booting.append(member.name)

@@ -20,8 +20,9 @@ from berth.moves.evictee import Evictee
 from berth.moves.gangs import members_needed
 from berth.moves.movable import MovablePods, Permissions
 from berth.moves.needs import Needs, Resource, requested
+from berth.moves.replacing import WITHOUT_DISPLACING
 from berth.moves.replay import AskExtenders, Replayed, replay
-from berth.moves.search import WITHOUT_DISPLACING, Search
+from berth.moves.search import Search
 from berth.moves.waiting import is_provided_for, superseded_by_moves
 
 STEPS_FOR_A_PLAN = 30_000
@@ -39,6 +40,10 @@ class Helped(NamedTuple):
 
     placed: list[Placed]
     moves: list[PodMove]
+
+    @property
+    def evictees(self) -> list[Evictee]:
+        return [Evictee(move.pod, move.source) for move in self.moves]
 
 
 class Unhelped(NamedTuple):

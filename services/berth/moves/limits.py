@@ -1,32 +1,41 @@
-"""The policy's three maxNoOfPodsToEvict limits, over one plan."""
+"""How many more pods one plan may evict: by the policy's three maxNoOfPodsToEvict limits, and by the budgets."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from berth.engine.state.budgets import Disruptions
+from berth.engine.state.cluster import Cluster
 from berth.moves.evictee import Evictee
 
 _Account = tuple[str, str]  # a limit, and the node or namespace that it is counted for
 
 
-class EvictionLimits:
-    def __init__(self, per_node: int | None, per_namespace: int | None, total: int | None) -> None:
-        limits = {"PerNode": per_node, "PerNamespace": per_namespace, "Total": total}
-        self._most = {limit: most for limit, most in limits.items() if most is not None}
-        self._spent: Counter[_Account] = Counter()
+class EvictionLimits(NamedTuple):
+    per_node: int | None = None
+    per_namespace: int | None = None
+    total: int | None = None
 
-    def blocking_reason(self, group: Sequence[Evictee]) -> str:
-        if not self._most:
-            return ""
-        for (limit, scope), count in Counter(self._charges(group)).items():
+
+class Allowance:
+    def __init__(self, cluster: Cluster, limits: EvictionLimits) -> None:
+        by_name = {"PerNode": limits.per_node, "PerNamespace": limits.per_namespace, "Total": limits.total}
+        self._most = {limit: most for limit, most in by_name.items() if most is not None}
+        self._spent: Counter[_Account] = Counter()
+        self._disruptions = Disruptions(cluster)
+
+    def objection(self, group: Sequence[Evictee]) -> str:
+        """Why these may not all be evicted. Empty if they may."""
+        for (limit, scope), count in Counter(self._charges(group)).items() if self._most else ():
             if self._spent[limit, scope] + count > self._most[limit]:
                 return f"maxNoOfPodsToEvict{limit} is reached"
-        return ""
+        return self._disruptions.objection([pod for pod, _ in group])
 
     def spend(self, group: Sequence[Evictee]) -> None:
-        if self._most:
-            self._spent.update(self._charges(group))
+        self._spent.update(self._charges(group))
+        self._disruptions.spend([pod for pod, _ in group])
 
     def _charges(self, group: Sequence[Evictee]) -> list[_Account]:
         charges = []

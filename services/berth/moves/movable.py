@@ -81,7 +81,7 @@ class MovablePods:
             return "it is not bound yet"
         if not self._permissions.is_ours(pod):
             return f"its scheduler, {pod.scheduler_name}, would ignore a reservation"
-        if not (self._permissions.rules.args.namespaces.cover(pod.namespace) and self._labels.matches(pod.labels)):
+        if not (self._permissions.rules.args.namespaces.covers(pod.namespace) and self._labels.matches(pod.labels)):
             return f"the arguments of {MAKE_ROOM} leave it out"
         if annotation := forbids_disruption(pod):
             return f"it has {annotation}"

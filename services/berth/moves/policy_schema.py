@@ -10,6 +10,7 @@ from berth.model.config import PluginConfig
 from berth.model.errors import BadInput
 from berth.model.strict import Strict, convert
 from berth.model.wire.selectors import LabelSelector
+from berth.moves.limits import EvictionLimits
 from berth.moves.protections import EvictorArgs
 
 API_VERSION = "descheduler/v1alpha2"
@@ -53,8 +54,18 @@ class PolicyJson(Strict, frozen=True):
     metrics_collector: dict[str, Any] | None = None
     metrics_providers: tuple[dict[str, Any], ...] | None = None
 
+    @property
+    def limits(self) -> EvictionLimits:
+        return EvictionLimits(
+            self.max_no_of_pods_to_evict_per_node,
+            self.max_no_of_pods_to_evict_per_namespace,
+            self.max_no_of_pods_to_evict_total,
+        )
 
-class Namespaces(Strict, frozen=True):
+
+class NameFilter(Strict, frozen=True):
+    """Of namespaces, or of owners' kinds."""
+
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
@@ -62,12 +73,12 @@ class Namespaces(Strict, frozen=True):
         if self.include and self.exclude:
             raise BadInput("give include or exclude, not both")
 
-    def cover(self, namespace: str) -> bool:
-        return namespace in self.include if self.include else namespace not in self.exclude
+    def covers(self, name: str) -> bool:
+        return name in self.include if self.include else name not in self.exclude
 
 
 class Scoped(Strict, frozen=True):
-    namespaces: Namespaces = Namespaces()
+    namespaces: NameFilter = NameFilter()
     label_selector: LabelSelector | None = None
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from berth.engine.engine import Engine
-from berth.engine.placement.options import Options
 from berth.model.decision import ExtenderResults, Placed
 from berth.model.pod import Pod
+from berth.moves.replacing import WITHOUT_DISPLACING
 
 AskExtenders = Callable[[Pod], ExtenderResults | None]  # about the pod as given, on the cluster as it then is
 
@@ -42,14 +43,8 @@ def replay(
             engine.cluster.remove_pod(pod.uid)
         placed: list[list[Placed]] = []
         for pods in reversed(turns) if pending_go_last else turns:
-            options = Options(
-                hints=targets,
-                only_hints=True,
-                preempt=False,
-                take_reservations=False,
-                use_own_reservation=False,
-                extender_results={pod.uid: results for pod in pods if (results := ask_extenders(pod))},
-            )
+            results = {pod.uid: answer for pod in pods if (answer := ask_extenders(pod))}
+            options = replace(WITHOUT_DISPLACING, hints=targets, only_hints=True, extender_results=results)
             placed.append([])
             for decision in engine.plan(pods, now, options):
                 if not isinstance(decision, Placed):

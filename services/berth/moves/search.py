@@ -24,7 +24,6 @@ from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.gang_spec import pod_set_of
-from berth.engine.placement.options import Options
 from berth.model.decision import Placed
 from berth.model.pod import Pod
 from berth.moves.clearances import Clearance, Clearances, Tools
@@ -33,12 +32,11 @@ from berth.moves.evictee import Evictee
 from berth.moves.gangs import domains_for, nodes_open_to
 from berth.moves.movable import Permissions
 from berth.moves.needs import cheapest_slots, largest_first
+from berth.moves.replacing import WITHOUT_DISPLACING
 from berth.moves.replay import AskExtenders, Refused, has_hard_spread, replay
 
 _Line = tuple[Pod, ...]
 
-# A move is never worth another pod's place, or a place that is reserved.
-WITHOUT_DISPLACING = Options(preempt=False, take_reservations=False, use_own_reservation=False)
 _PREFERENCES = "TaintToleration", "NodeAffinity", "InterPodAffinity"  # scores that a pod or a node asks for
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from berth.controllers.admission import BUILT_IN_PRIORITIES
 from berth.engine.arrays import Mask
-from berth.engine.state.budgets import Disruptions
 from berth.manifests.reader import Reader
 from berth.model.decision import ExtenderResults
 from berth.model.errors import BadInput
@@ -14,8 +13,7 @@ from berth.model.pod import Pod
 from berth.model.selectors import parse_selector
 from berth.model.strict import convert
 from berth.moves.defragmenter import STEPS_FOR_A_PLAN, Defragmenter, Helped
-from berth.moves.evictee import Evictee
-from berth.moves.limits import EvictionLimits
+from berth.moves.limits import Allowance
 from berth.moves.movable import Permissions
 from berth.moves.policy_schema import MakeRoomRules, PolicyJson, make_room_rules
 from berth.questions.answers import PlannedMove
@@ -64,25 +62,15 @@ class Mover:
         if not (all_rules := make_room_rules(policy)):
             policy, all_rules = PolicyJson(), (MakeRoomRules(),)
         policy_nodes = nodes.selected(parse_selector(policy.node_selector)) & nodes.where(lambda node: node.ready)
-        disruptions = Disruptions(world.cluster)
-        limits = EvictionLimits(
-            policy.max_no_of_pods_to_evict_per_node,
-            policy.max_no_of_pods_to_evict_per_namespace,
-            policy.max_no_of_pods_to_evict_total,
-        )
-
-        def objection(evictees: Sequence[Evictee]) -> str:
-            return limits.blocking_reason(evictees) or disruptions.objection([pod for pod, _ in evictees])
-
+        allowance = Allowance(world.cluster, policy.limits)
         for rules in all_rules:
-            permissions = Permissions(rules, priorities_of(world), self._is_ours, objection)
+            permissions = Permissions(rules, priorities_of(world), self._is_ours, allowance.objection)
             defragmenter = Defragmenter(
                 world.engine, world.now, permissions, policy_nodes, self._ask_extenders, self._steps
             )
             for outcome in defragmenter.help_all(pending, only_on):
                 if isinstance(outcome, Helped):
-                    limits.spend([Evictee(move.pod, move.source) for move in outcome.moves])
-                    disruptions.spend([move.pod for move in outcome.moves])
+                    allowance.spend(outcome.evictees)
                     yield outcome
             world.warnings += defragmenter.warnings
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from berth.model.decision import ExtenderResults
 from berth.model.pod import Pod
+from berth.moves.replay import AskExtenders
 from berth.rebalancer.restraints import Restraints
 
 
@@ -16,7 +16,7 @@ class PlanInputs(NamedTuple):
     priorities: Mapping[str, int] = {}  # of the PriorityClasses
     is_ours: Callable[[Pod], bool] = lambda _: True  # whether its replacement will honour a reservation
     move_others: bool = False
-    ask_extenders: Callable[[Pod], ExtenderResults | None] = lambda _: None
+    ask_extenders: AskExtenders = lambda _: None
     restraints: Restraints | None = None  # of a running rebalancer
     pending: Sequence[Pod] = ()
 

@@ -26,11 +26,10 @@ from typing import NamedTuple
 from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.placement.basic_groups import is_independent
-from berth.engine.state.budgets import Disruptions
 from berth.model.pod import Pod
 from berth.moves.defragmenter import Defragmenter, Unhelped
 from berth.moves.evictee import Evictee
-from berth.moves.limits import EvictionLimits
+from berth.moves.limits import Allowance
 from berth.moves.movable import Permissions
 from berth.moves.policy_schema import MAKE_ROOM, MakeRoomRules, Scoped
 from berth.moves.protections import Protections
@@ -72,8 +71,7 @@ def _enabled_strategies(
 class _Planner:
     def __init__(self, engine: Engine, policy: Policy, inputs: PlanInputs, policy_nodes: Mask) -> None:
         self._engine, self._cluster, self._inputs = engine, engine.cluster, inputs
-        self._limits = EvictionLimits(policy.per_node, policy.per_namespace, policy.total)
-        self._disruptions = Disruptions(engine.cluster)
+        self._allowance = Allowance(engine.cluster, policy.limits)
         self._moves: list[list[Move]] = []
         self._evicted: set[str] = set()  # UIDs
         self._warnings = list(policy.warnings)
@@ -105,7 +103,7 @@ class _Planner:
                 continue
             pending = tuple(PendingTarget(placed.pod, placed.node) for placed in outcome.placed)
             self._moves.append([Move(pod, source, target, MAKE_ROOM, pending) for pod, source, target in outcome.moves])
-            self._spend([Evictee(pod, source) for pod, source, _ in outcome.moves], for_balance=True)
+            self._spend(outcome.evictees, for_balance=True)
         for uid in self._still_pending.keys() & self._cluster.residents.keys():
             del self._still_pending[uid]
         self._warnings += defragmenter.warnings
@@ -165,7 +163,7 @@ class _Planner:
         pods, restraints = [pod for pod, _ in group], self._inputs.restraints
         if restraints and (why := restraints.blocking_reason(pods, for_balance=for_balance)):
             return why
-        return self._limits.blocking_reason(group) or self._disruptions.objection(pods)
+        return self._allowance.objection(group)
 
     def _evict_regardless(
         self, group: Sequence[Evictee], violation: Violation, protections: Protections, no_target: NoTarget
@@ -199,7 +197,6 @@ class _Planner:
     def _spend(self, group: Sequence[Evictee], *, for_balance: bool) -> None:
         pods = [pod for pod, _ in group]
         self._evicted.update(pod.uid for pod in pods)
-        self._limits.spend(group)
-        self._disruptions.spend(pods)
+        self._allowance.spend(group)
         if self._inputs.restraints and for_balance:
             self._inputs.restraints.spend(pods)

@@ -9,6 +9,7 @@ from berth.manifests.reader import Reader
 from berth.model.errors import BadInput, suggestion
 from berth.model.selectors import Selector, parse_selector
 from berth.model.strict import convert
+from berth.moves.limits import EvictionLimits
 from berth.moves.policy_schema import (
     API_VERSION,
     EVICTOR,
@@ -34,9 +35,7 @@ class Step(NamedTuple):
 class Policy(NamedTuple):
     steps: tuple[Step, ...] = ()  # all that deschedule, then all that balance
     nodes: Selector = Selector()
-    per_node: int | None = None
-    per_namespace: int | None = None
-    total: int | None = None
+    limits: EvictionLimits = EvictionLimits()
     evictor: EvictorArgs = EvictorArgs()  # for evictions that a TASPolicy asks for
     warnings: tuple[str, ...] = ()
     make_room: tuple[MakeRoomRules, ...] = ()
@@ -77,9 +76,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
         return Policy(
             steps,
             parse_selector(written.node_selector),
-            written.max_no_of_pods_to_evict_per_node,
-            written.max_no_of_pods_to_evict_per_namespace,
-            written.max_no_of_pods_to_evict_total,
+            written.limits,
             next(iter(evictors), EvictorArgs()),
             (*(warning for warning, value in unused.items() if value is not None), *dict.fromkeys(doubts)),
             make_room_rules(written),

@@ -22,19 +22,18 @@ from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.verdict import Verdict
 from berth.engine.placement.gang_domains import domains_to_move_within
 from berth.engine.placement.gang_spec import GangSpec
-from berth.engine.placement.options import Among, Options
+from berth.engine.placement.options import Among
 from berth.engine.placement.placer import NONE_CHOSEN, Placer
+from berth.engine.placement.retrying import until_accepted
 from berth.engine.state.pod_claims import claims_of
 from berth.model.decision import Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.moves.evictee import Evictee
+from berth.moves.replacing import WITHOUT_DISPLACING, held_back
 from berth.plugins.devices.reasons import NOT_AVAILABLE
 from berth.rebalancer.measure import Change, Costs, Penalty, lowest
 from berth.rebalancer.plan import PlanInputs
 from berth.rebalancer.strategies.base import Violation
-
-# A move is never worth another pod's place, or a place that is reserved.
-WITHOUT_DISPLACING = Options(preempt=False, take_reservations=False, use_own_reservation=False)
 
 _NO_BETTER = "node(s) would be no better"
 _MOST_NODES_TRIED = 16  # for one pod, while Reserve or Permit refuses node after node
@@ -85,8 +84,9 @@ class TargetFinder:
 
     def remove(self, group: Sequence[Evictee]) -> Blocked | None:
         """Take the group out of the engine's cluster with no targets, unless a replacement would be held back."""
-        if blocked := blocked_replacement(self._placer, [pod for pod, _ in group]):
-            return blocked
+        pods = [pod for pod, _ in group]
+        if waiting := held_back(self._placer, pods):
+            return _blocked(waiting, is_gang_mate=waiting.pod.uid != pods[0].uid)
         with Change(self._cluster, self._penalties, None) as change:
             for pod, node in group:
                 change.take_off(pod, node)
@@ -147,22 +147,8 @@ class TargetFinder:
 
     def _place_ours(self, pod: Pod, among: Among, costs: Costs, preference: Floats | None) -> Decision:
         """A reservation will lead the replacement to any node, so if Reserve or Permit refuses one, try the next."""
-        placer, replacement = self._placer_for(pod), pod.replacement()
-        tried: list[str] = []
-
-        def choose(evaluation: Evaluation) -> str | None:
-            node = _cheapest(costs, preference, evaluation)
-            if node is not None:
-                tried.append(node)
-            return node
-
-        first = decision = placer.place(replacement, among, choose)
-        for attempts in range(1, _MOST_NODES_TRIED):
-            if not (isinstance(decision, Waiting) and len(tried) == attempts):
-                break  # it is placed, or no node was chosen for a plugin to refuse
-            untried = {**among, "node(s) were refused by a plugin": ~self._nodes.named(tried)}
-            decision = placer.place(replacement, untried, choose)
-        return decision if isinstance(decision, Placed) else first
+        attempt = partial(self._placer_for(pod).place, pod.replacement())
+        return until_accepted(attempt, self._nodes, among, partial(_cheapest, costs, preference), _MOST_NODES_TRIED)
 
     def _place_as_another_scheduler(self, pod: Pod, among: Among) -> Decision:
         """Nothing steers the replacement, so it goes where the scores send it, and that must be an improvement."""
@@ -171,16 +157,6 @@ class TargetFinder:
     def _placer_for(self, pod: Pod) -> Placer:
         results = self._inputs.ask_extenders(pod)
         return self._placer.with_options(extender_results={pod.uid: results}) if results else self._placer
-
-
-def blocked_replacement(placer: Placer, pods: Sequence[Pod]) -> Blocked | None:
-    """What would hold back a replacement of one of the pods before any node is looked at."""
-    for pod in pods:
-        with placer.cluster.what_if():
-            placer.cluster.remove_pod(pod.uid)  # the others stay, to take the quota that their replacements will
-            if waiting := placer.blocking_reason(pod.replacement(), placer.profiles.of(pod)):
-                return _blocked(waiting, is_gang_mate=pod is not pods[0])
-    return None
 
 
 def _keep_to_improvements(among: dict[str, Mask], allowed_by: dict[Penalty, Mask], goal: Penalty | None) -> None:

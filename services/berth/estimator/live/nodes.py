@@ -12,7 +12,6 @@ from berth.disruption.commands import ChangeMark, GroupState, NodeCommand, Order
 from berth.estimator.live.resizer import Resizer
 from berth.estimator.pools import Pool
 from berth.model.node import Node
-from berth.model.starting_nodes import is_starting
 from berth.store.engine_view import EngineView
 
 log = logging.getLogger(__name__)
@@ -33,13 +32,11 @@ class LiveNodes:
         for key in views.keys() & keys:
             members = [member.name for member in views[key].members if member.name in nodes]
             started = [name for name in members if self._has_started(nodes[name], self.pools[key])]
-            states[key] = GroupState(members, started, views[key].failure)
+            states[key] = GroupState(started, views[key].failure)
         return states
 
     def _has_started(self, member: Node, pool: Pool) -> bool:
-        cluster = self._view.engine.cluster
-        lacks_drivers = pool.awaits_driver(cluster, member) or pool.unpublished_slices(cluster, member)
-        return member.ready and not (member.cordoned or lacks_drivers or is_starting(member, pool.promise))
+        return member.ready and not (member.cordoned or pool.is_starting(self._view.engine.cluster, member))
 
     async def perform(self, command: NodeCommand) -> Result:
         if isinstance(command, ChangeMark):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from berth.estimator.pools import Pool
-from berth.model.pod import Allocation, Pod
+from berth.model.pod import Pod
 
 LEAST_SAVING = 1e-6  # for an hour; less is a rounding error
 
@@ -34,7 +34,6 @@ class Move(NamedTuple):
     pod: Pod  # as it runs now
     source: str
     target: str  # a node that exists, or one that this step or an earlier one adds
-    allocations: tuple[Allocation, ...] = ()  # of its replacement on the target, for a reservation
 
 
 class Step(NamedTuple):

@@ -65,7 +65,7 @@ class Stepper:
             if stuck:
                 among = {_DRAINED: staying, _CLOSED: usable, _OTHER_OS: alike, _NO_HEADROOM: self._with_headroom(stuck)}
                 return Refusal(name, f"no other node takes {stuck.key}: {self._mover.why_not(stuck, among)}")
-            moves += [Move(pod, name, placed.node, placed.allocations) for pod, placed in moved]
+            moves += [Move(pod, name, placed.node) for pod, placed in moved]
         for name in remove:
             remove_node(cluster, name)
         if broken := self._dependents.broken_by(

@@ -11,7 +11,7 @@ from berth.engine.state.cluster import Cluster
 from berth.engine.state.resident import Resident
 from berth.model.pod import Pod
 from berth.model.strict import Strict
-from berth.moves.policy_schema import Namespaces, Scoped
+from berth.moves.policy_schema import NameFilter, Scoped
 from berth.moves.protections import optional_selector
 from berth.rebalancer.measure import Penalty
 
@@ -52,7 +52,7 @@ class Strategy(ABC):
         self.name = type(self).__name__
         self.penalties: list[Penalty] = []  # its part of the measure
         scope = args if isinstance(args, Scoped) else Scoped(args.evictable_namespaces)
-        self._covers_all = scope.namespaces == Namespaces() and scope.label_selector is None
+        self._covers_all = scope.namespaces == NameFilter() and scope.label_selector is None
         self._namespaces, self._labels = scope.namespaces, optional_selector(scope.label_selector)
 
     @staticmethod
@@ -72,7 +72,7 @@ class Strategy(ABC):
         """The plan evicts a pod from the node."""
 
     def covers(self, pod: Pod) -> bool:
-        return self._covers_all or (self._namespaces.cover(pod.namespace) and self._labels.matches(pod.labels))
+        return self._covers_all or (self._namespaces.covers(pod.namespace) and self._labels.matches(pod.labels))
 
     def initial_pods(self) -> Sequence[Resident]:
         """Those in scope, where they were before any move."""

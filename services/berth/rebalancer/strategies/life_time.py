@@ -11,6 +11,7 @@ from berth.model.errors import BadInput
 from berth.model.pod import Pod
 from berth.model.strict import Strict
 from berth.model.wire.pod_conditions import PodCondition, unpack_conditions
+from berth.moves.policy_schema import NameFilter
 from berth.rebalancer.strategies.base import Strategy, Violation
 from berth.rebalancer.strategies.lifecycle import StateArgs
 
@@ -24,19 +25,6 @@ _CONDITIONS_OF_A_START = (
     *(PodCondition("PodReadyToStartContainers", status) for status in ("True", "False")),
     PodCondition("Initialized", "False", "ContainersNotInitialized"),
 )
-
-
-class OwnerKinds(Strict, frozen=True):
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.include and self.exclude:
-            raise BadInput("give include or exclude, not both")
-
-    def cover(self, pod: Pod) -> bool:
-        kind = pod.owner.kind if pod.owner else None
-        return kind in self.include if self.include else kind not in self.exclude
 
 
 class ConditionFilter(Strict, frozen=True):
@@ -62,7 +50,7 @@ class LifeTimeArgs(StateArgs, frozen=True):
     max_pod_life_time_seconds: Seconds | None = None
     conditions: tuple[ConditionFilter, ...] = ()
     exit_codes: tuple[int, ...] = ()
-    owner_kinds: OwnerKinds = OwnerKinds()
+    owner_kinds: NameFilter = NameFilter()
     including_ephemeral_containers: bool = False
 
     def __post_init__(self) -> None:
@@ -111,7 +99,9 @@ class PodLifeTime(Strategy):
         exit_codes = {*pod.exit_codes, *(pod.init_exit_codes if args.including_init_containers else ())}
         if args.exit_codes and exit_codes.isdisjoint(args.exit_codes):
             return False
-        return args.admit(pod) and args.owner_kinds.cover(pod) and (not args.conditions or self._has_a_condition(pod))
+        if not args.owner_kinds.covers(pod.owner.kind if pod.owner else ""):
+            return False
+        return args.admit(pod) and (not args.conditions or self._has_a_condition(pod))
 
     def _has_a_condition(self, pod: Pod) -> bool:
         conditions, now = unpack_conditions(pod.conditions), self.context.now

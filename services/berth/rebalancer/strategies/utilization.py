@@ -13,7 +13,7 @@ from berth.engine.arrays import Floats, Mask
 from berth.model.errors import BadInput
 from berth.model.pod import PODS, Pod
 from berth.model.strict import Strict
-from berth.moves.policy_schema import Namespaces
+from berth.moves.policy_schema import NameFilter
 from berth.rebalancer.measure import Penalty, Rank
 from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation, least_important_first
 
@@ -25,7 +25,7 @@ _MILLIONTHS = 1e6
 class UtilizationArgs(Strict, frozen=True):
     thresholds: Percentages
     number_of_nodes: int = 0
-    evictable_namespaces: Namespaces = Namespaces()
+    evictable_namespaces: NameFilter = NameFilter()
 
 
 class _NodePenalty(Penalty):
@@ -77,14 +77,14 @@ class _Utilization(Strategy):
         return np.asarray((self._used(added) <= self._low).all(axis=0) & self.context.policy_nodes)
 
 
-class EvictionLimits(Strict, frozen=True):
+class NodeLimit(Strict, frozen=True):
     node: int | None = None
 
 
 class LowArgs(UtilizationArgs, frozen=True, kw_only=True):
     target_thresholds: Percentages
     use_deviation_thresholds: bool = False
-    eviction_limits: EvictionLimits = EvictionLimits()
+    eviction_limits: NodeLimit = NodeLimit()
     metrics_utilization: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
