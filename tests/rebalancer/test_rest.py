@@ -57,7 +57,7 @@ def test_a_penalty_depends_on_where_the_pods_are_and_not_on_how_they_got_there(s
     rehearsal = random_rehearsal(rng)
     world = World(read([*rehearsal.others, *rehearsal.pods.values()]), parse_config(config_json()))
     cluster, rows = world.cluster, world.cluster.nodes.rows
-    steps = parse_policy(*world.reader.policies[-1]).steps
+    steps = parse_policy(*world.reader.policies[-1]).strategies
 
     def move(pod, target):
         """Each time with new strategies, as in a new plan."""

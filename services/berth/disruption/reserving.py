@@ -27,7 +27,7 @@ class Confirmed(NamedTuple):
 
 
 class Outdated(NamedTuple):
-    """The cluster has changed since the plan, so that the moves are off."""
+    """The cluster has changed since the plan, so that the moves cannot be made."""
 
     why: str
     by_a_budget: bool = False  # so perhaps only for now
@@ -39,7 +39,7 @@ Confirm = Callable[[Sequence[Group], Engine, Mapping[str, Pod], float], Confirme
 
 def confirm(groups: Sequence[Group], engine: Engine, pods: Mapping[str, Pod], now: float) -> Confirmed | Outdated:
     """As many groups as the budgets allow at once. None, unless all of them could be moved in the end."""
-    if outdated := why_off(groups, engine, pods, now):
+    if outdated := check_moves(groups, engine, pods, now):
         return outdated
     wave, reservations, objection = list[Group](), list[Reservation](), ""
     disruptions = Disruptions(engine.cluster)
@@ -56,7 +56,7 @@ def confirm(groups: Sequence[Group], engine: Engine, pods: Mapping[str, Pod], no
     return Confirmed(wave, reservations) if wave else Outdated(objection, by_a_budget=True)
 
 
-def why_off(groups: Sequence[Group], engine: Engine, pods: Mapping[str, Pod], now: float) -> Outdated | None:
+def check_moves(groups: Sequence[Group], engine: Engine, pods: Mapping[str, Pod], now: float) -> Outdated | None:
     """What keeps the groups from being moved one after another, apart from budgets."""
     with engine.cluster.what_if():
         for group in groups:

@@ -5,24 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 
 from berth.estimator.catalog.min_values import rule_out_narrow_choices
-from berth.estimator.catalog.reasons import nearest_misses
 from berth.estimator.catalog.shortlist import shortlist
 from berth.estimator.extender_verdicts import ExtenderFilters, ExtenderVerdicts
 from berth.estimator.goals import Goals
 from berth.estimator.limits import Limit, limits_of
 from berth.estimator.lower_bound import lower_bound
-from berth.estimator.offers import probe_name
 from berth.estimator.pools import Pool
 from berth.estimator.proof import Plan, Prover
+from berth.estimator.reasons import reasons_by_group
 from berth.estimator.scale_down import drainable
 from berth.estimator.scale_up import ScaleUp
 from berth.estimator.survey import survey
 from berth.estimator.vetting import Vetting
 from berth.estimator.wrong_templates import rule_out_wrong_templates
-from berth.model.decision import Unschedulable
 from berth.model.node_pools import NODE_POOL, NodePool
 from berth.model.pod import Allocation, Pod
 from berth.model.reservation import Reservation
@@ -38,8 +36,6 @@ from berth.questions.answers import (
 )
 from berth.questions.devices import placed_devices
 from berth.questions.world import World
-
-_KINDS_EXPLAINED = 200
 
 
 class Estimate:
@@ -162,9 +158,7 @@ class Estimate:
         return math.floor(lower_bound(self._prover.offers(self._candidates, pods), pods) * 1e4 + 1e-6) / 1e4
 
     def _left_out(self, plan: Plan) -> list[UnschedulablePod]:
-        reasons = self._reasons_by_group(
-            [refusal.pod for refusal in plan.unplaced if isinstance(refusal, Unschedulable)]
-        )
+        reasons = reasons_by_group(self._prover, self.pools, plan, self._scale_up.remaining_limits(plan))
         return [
             UnschedulablePod(
                 pod=refusal.pod.key,
@@ -174,52 +168,6 @@ class Estimate:
             )
             for refusal in plan.unplaced
         ]
-
-    def _reasons_by_group(self, pods: list[Pod]) -> dict[str, dict[str, str]]:
-        """By UID and group: why a new node does not help. One pod is evaluated for all that are equivalent to it."""
-        # The daemons of a new node are not in the cluster yet, but their rules read labels too.
-        terms = (term for pool in self.pools for daemon in pool.daemons for term in daemon.shape.anti_affinity)
-        labels = {key for term in terms for key in term.pods.labels.keys}
-        keys = {pod.uid: self._engine.equivalence_key(pod, labels) for pod in pods}
-        samples = dict(itertools.islice({keys[pod.uid]: pod for pod in pods}.items(), _KINDS_EXPLAINED))
-        reasons: dict[str, dict[Hashable, str]] = {}
-        offerings: dict[str, list[Pool]] = {}  # by NodePool
-        for pool in self.pools if samples else ():
-            if pool.node_pool is None:
-                reasons[pool.name] = self._why_not(pool, samples)
-            elif pool.headroom or pool.node_pool.failure:
-                offerings.setdefault(pool.node_pool.name, []).append(pool)
-        for name, pools in offerings.items():
-            reasons[name] = nearest_misses(self._engine, pools, samples, self._world.now, self._why_no_node_is_added)
-        by_key = {key: {name: of_each[key] for name, of_each in reasons.items()} for key in samples}
-        ruled_out = self._prover.extenders.ruled_out
-        return {
-            uid: by_key.get(key, {})
-            | {(pool.node_pool or pool).name: why.reason for pool, why in ruled_out.get(uid, {}).items()}
-            for uid, key in keys.items()
-        }
-
-    def _why_not(self, pool: Pool, pods: Mapping[Hashable, Pod]) -> dict[Hashable, str]:
-        cluster, otherwise, reasons = self._engine.cluster, self._why_no_node_is_added(pool), {}
-        with cluster.what_if():
-            pool.join(cluster, probe_name(pool))
-            row = cluster.nodes.rows[probe_name(pool)]
-            for key, pod in pods.items():
-                rejections = (rejection for _, rejection in self._engine.evaluate(pod, self._world.now).funnel())
-                reasons[key] = (
-                    ", ".join(rejection.reason for rejection in rejections if rejection.nodes[row]) or otherwise
-                )
-        return reasons
-
-    def _why_no_node_is_added(self, pool: Pool) -> str:
-        if pool.group.failure:
-            return f"it cannot grow: {pool.group.failure}"
-        if list(self.plan.added.values()).count(pool) >= pool.headroom:
-            return f"it would be above its maximum size of {pool.group.max_size}"
-        if exceeded := pool.exceeds(self._scale_up.remaining_limits(self.plan)):
-            resource, node_pool = exceeded[0]
-            return f"it would {'be' if node_pool else 'take the cluster'} above its limit of {resource}"
-        return "a new node would take the pod, but not its whole gang, or would break another pod's rule"
 
 
 def _new_node(name: str, pool: Pool) -> NewNode:

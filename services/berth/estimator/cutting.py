@@ -123,10 +123,10 @@ class CuttingStock:
         return np.asarray((self._problem.uses <= self._limits[:, None] + 1e-9).all(axis=0))
 
     def _set_bounds(self, wanted: Floats, limits: Floats) -> None:
-        for row, (low, high) in enumerate(
-            [*((least, _INFINITY) for least in wanted), *((-_INFINITY, most) for most in limits)]
-        ):
-            self._lp.changeRowBounds(row, low, high)
+        for row, least in enumerate(wanted):
+            self._lp.changeRowBounds(row, least, _INFINITY)
+        for row, most in enumerate(limits, len(wanted)):
+            self._lp.changeRowBounds(row, -_INFINITY, most)
 
     def _relax(self, rounds: int) -> Floats:
         """How much of each pattern the linear programme takes, once it has been offered better ones."""

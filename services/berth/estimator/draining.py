@@ -61,7 +61,7 @@ def remove_node(cluster: Cluster, node: str) -> None:
     cluster.delete(Node, node)
 
 
-class Mover:
+class Drainer:
     """Extenders are asked only about the nodes that were there at first. A planned node is taken to pass them."""
 
     def __init__(self, engine: Engine, now: float, extenders: ExtenderFilters | None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -58,7 +57,7 @@ class GangDomains:
                 if not (node := self._place(first, untried)):
                     break
                 domain = domain_of(node)
-                taken = len(list(itertools.takewhile(bool, map(self._place, rest, itertools.repeat(domain)))))
+                taken = next((count for count, pod in enumerate(rest) if not self._place(pod, domain)), len(rest))
             if taken > most:
                 best, most = domain, taken
             untried = untried & ~domain

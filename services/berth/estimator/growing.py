@@ -93,7 +93,7 @@ class Grower:
             pods = self._within_quota(pods, offers)
         domains = choose_domains(self._engine, self._prover.binpacker(plan.nodes), offers, supplies, pods, kept_empty)
         pods = [pod for pod in pods if domains.pools.get(pod.uid)]
-        pools_of = _heaviest(domains.pools, empty_nodes.keys())
+        pools_of = _of_highest_weight(domains.pools, empty_nodes.keys())
 
         draft = Plan(dict(plan.nodes), plan.assignments | domains.on_existing_nodes)
         for supply, its_pods in self._packed(pods, pools_of, supplies, offers, self.remaining_limits(plan)):
@@ -169,7 +169,7 @@ class Grower:
         return sorted(pods, key=self._engine.profiles.first.sort_key)
 
 
-def _heaviest(pools_of: dict[str, frozenset[Pool]], ordered: Collection[Pool]) -> dict[str, frozenset[Pool]]:
+def _of_highest_weight(pools_of: dict[str, frozenset[Pool]], ordered: Collection[Pool]) -> dict[str, frozenset[Pool]]:
     """A pod goes to the NodePools of the highest weight that can take it, whatever the others cost."""
     heaviest = {}
     for pools in set(pools_of.values()):

@@ -18,6 +18,7 @@ from berth.estimator.offers import Offers
 from berth.estimator.pools import Pool
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, PodSelector
+from berth.model.shape import SpreadRule
 
 MOST_GROUPS = 120  # in one problem
 _MOST_PROBLEMS = 4  # beyond which sizes are rounded, even if the groups have different pools
@@ -36,7 +37,7 @@ class PodEquivalenceGroup:
     device_copies: frozenset[tuple[Pool, float]] = frozenset()  # the most that a new node's devices serve
     most_on_a_node: float = math.inf
     # If it stands for several groups: the units of each. No two of one may share a node.
-    strands: list[list[Unit]] = field(default_factory=list)
+    workloads: list[list[Unit]] = field(default_factory=list)
 
     def most_on(self, pool: Pool) -> float:
         if pool not in self.pools:
@@ -44,12 +45,12 @@ class PodEquivalenceGroup:
         return min([self.most_on_a_node, *(copies for of_pool, copies in self.device_copies if of_pool is pool)])
 
     def take(self, count: int) -> list[Unit]:
-        """Remove the units for one node. Taking from the longest strands first leaves enough for the other nodes."""
-        if not self.strands:
+        """Remove the units for one node. Taking from the largest workloads first leaves enough for the other nodes."""
+        if not self.workloads:
             taken = self.units[:count]
             del self.units[:count]
             return taken
-        return [strand.pop() for strand in sorted(self.strands, key=len, reverse=True)[:count] if strand]
+        return [workload.pop() for workload in sorted(self.workloads, key=len, reverse=True)[:count] if workload]
 
     def clashes(self, other: PodEquivalenceGroup) -> bool:
         return bool(self.repels & other.marks or other.repels & self.marks)
@@ -88,41 +89,40 @@ def group_pods(
     for group in merged:
         group.most_on_a_node = 1 if group.clashes(group) else _spread_allows(group, cluster)
     return sorted(
-        _braided(merged) if len(merged) > MOST_GROUPS else merged,
-        key=lambda group: (
-            -group.priority,
-            -offers.largest_share(group.units[0][0], group.pools),
-        ),
+        _workloads_combined(merged) if len(merged) > MOST_GROUPS else merged,
+        key=lambda group: (-group.priority, -offers.largest_share(group.units[0][0], group.pools)),
     )
 
 
 def _are_too_many(groups: list[PodEquivalenceGroup]) -> bool:
-    by_pools = Counter(group.pools for group in _braided(groups))
+    by_pools = Counter(group.pools for group in _workloads_combined(groups))
     return by_pools.total() > _MOST_PROBLEMS * MOST_GROUPS or max(by_pools.values(), default=0) > MOST_GROUPS
 
 
-def _braided(groups: list[PodEquivalenceGroup]) -> list[PodEquivalenceGroup]:
+def _workloads_combined(groups: list[PodEquivalenceGroup]) -> list[PodEquivalenceGroup]:
     """Many workloads of one size, each of which only keeps its own replicas apart, become one group.
 
     If they have N replicas and the largest has M, then any nodes that take at most N / M each can be given replicas
     of different workloads (the Gale-Ryser theorem). That costs little as long as the workloads are about as large.
     """
     users = Counter(mark for group in groups for mark in group.marks | group.repels)
-    braids: dict[Hashable, list[PodEquivalenceGroup]] = {}
+    by_size: dict[Hashable, list[PodEquivalenceGroup]] = {}
     others = []
     for group in groups:
         if group.clashes(group) and all(users[mark] == 1 for mark in group.marks | group.repels):
             scale = len(group.units).bit_length() // 2
             key = frozenset(group.needs.items()), group.pools, group.priority, group.device_copies, scale
-            braids.setdefault(key, []).append(group)
+            by_size.setdefault(key, []).append(group)
         else:
             others.append(group)
-    for alike in braids.values():
-        strands = [list(group.units) for group in alike]
-        units = [unit for strand in strands for unit in strand]
-        most = len(units) // max(map(len, strands))
+    for alike in by_size.values():
+        workloads = [list(group.units) for group in alike]
+        units = [unit for workload in workloads for unit in workload]
+        most = len(units) // max(map(len, workloads))
         others.append(
-            replace(alike[0], units=units, strands=strands, repels=frozenset(), marks=frozenset(), most_on_a_node=most)
+            replace(
+                alike[0], units=units, workloads=workloads, repels=frozenset(), marks=frozenset(), most_on_a_node=most
+            )
         )
     return others
 
@@ -188,35 +188,30 @@ def _merged(groups: list[PodEquivalenceGroup], coarseness: float) -> list[PodEqu
             known.units += group.units
             known.needs = known.needs | group.needs if coarseness else known.needs
         else:
-            merged[key] = PodEquivalenceGroup(
-                list(group.units),
-                group.needs,
-                group.pools,
-                group.priority,
-                group.repels,
-                group.marks,
-                group.device_copies,
-            )
+            merged[key] = replace(group, units=list(group.units))
     return list(merged.values())
 
 
 def _host_spread(pod: Pod) -> Hashable:
-    """The hard spread rules over hosts that count the pod itself. The same rule in another namespace counts others."""
-    rules = (rule for rule in pod.shape.spread if rule.hard and rule.topology_key == HOSTNAME)
-    return tuple((pod.namespace, rule) for rule in rules if rule.selector.matches(pod.labels))
+    """The same rule in another namespace counts other pods."""
+    return tuple((pod.namespace, rule) for rule in _host_spread_rules(pod))
+
+
+def _host_spread_rules(pod: Pod) -> Iterator[SpreadRule]:
+    """The hard ones over hosts that count the pod itself."""
+    over_hosts = (rule for rule in pod.shape.spread if rule.hard and rule.topology_key == HOSTNAME)
+    return (rule for rule in over_hosts if rule.selector.matches(pod.labels))
 
 
 def _spread_allows(group: PodEquivalenceGroup, cluster: Cluster) -> float:
     """Under a spread over hosts: the skew above the emptiest host, and few enough to reach the hosts that it needs."""
     pod, most = group.units[0][0], math.inf
-    for rule in pod.shape.spread:
-        if rule.hard and rule.topology_key == HOSTNAME and rule.selector.matches(pod.labels):
-            eligible = cluster.nodes.wanted_by(pod.shape) if rule.honour_affinity else cluster.nodes.all
-            eligible = eligible & cluster.nodes.tolerated_by(pod.shape) if rule.honour_taints else eligible
-            counted = cluster.pod_counts.selector_count(
-                PodQuery((PodSelector(rule.selector, (pod.namespace,)),), False)
-            ).by_node
-            counts = [counted.get(name, 0) for name in cluster.nodes.names_of(eligible)]
-            evenly = math.ceil(len(group.units) / max(rule.min_domains - len(counts), 1))
-            most = min(most, evenly, min(counts, default=math.inf) + rule.max_skew)
+    for rule in _host_spread_rules(pod):
+        eligible = cluster.nodes.wanted_by(pod.shape) if rule.honour_affinity else cluster.nodes.all
+        eligible = eligible & cluster.nodes.tolerated_by(pod.shape) if rule.honour_taints else eligible
+        selected = PodQuery((PodSelector(rule.selector, (pod.namespace,)),), False)
+        by_node = cluster.pod_counts.selector_count(selected).by_node
+        counts = [by_node.get(name, 0) for name in cluster.nodes.names_of(eligible)]
+        evenly = math.ceil(len(group.units) / max(rule.min_domains - len(counts), 1))
+        most = min(most, evenly, min(counts, default=math.inf) + rule.max_skew)
     return most

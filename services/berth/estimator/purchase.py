@@ -15,7 +15,8 @@ from berth.estimator.pod_groups import MOST_GROUPS, PodEquivalenceGroup
 from berth.estimator.pools import Supply
 from berth.model.pod import Pod
 
-_PRIORITY_STEP = 128.0  # a pod outweighs a whole node of pods one priority below it, for the top four priorities
+_PRIORITY_STEP = 128.0  # a pod outweighs a whole node of pods one priority below it
+_PRIORITIES_TOLD_APART = 4  # the highest ones; the solver's precision is finite
 
 
 def purchase(
@@ -66,36 +67,23 @@ def _problem(
     limits: dict[Limit, int],
 ) -> Problem:
     resources = sorted({name for group in groups for name in group.needs})
-    ranks = {priority: rank for rank, priority in enumerate(sorted({group.priority for group in groups}))}
-    limited = np.array(
-        [[0 if supply.ordered else limit.taken_by(supply.pool.template) for supply in supplies] for limit in limits],
-        float,
-    )
-    scale = np.maximum(
-        limited.reshape(-1, len(supplies)).max(axis=1), 1
-    )  # bytes and counts in one matrix upset the solver
+    priorities = sorted({group.priority for group in groups})[-_PRIORITIES_TOLD_APART:]
+    weights = {priority: _PRIORITY_STEP**rank for rank, priority in enumerate(priorities)}
+    taken = [[0 if supply.ordered else limit.taken_by(supply.pool.template) for supply in supplies] for limit in limits]
+    uses = np.array(taken, float).reshape(-1, len(supplies))  # limit x supply
+    scale = np.maximum(uses.max(axis=1), 1)  # bytes and counts in one matrix upset the solver
+    left = np.maximum(np.array(list(limits.values()), float), 0)
     # A supply that has a node for each unit cannot run out, and needs no row.
     scarce = np.array(counts) < sum(len(group.units) for group in groups)
+    free = [[max(offers.free[supply.pool][name], 0) for name in resources] for supply in supplies]
     return Problem(
         sizes=np.array([[group.needs[name] for name in resources] for group in groups], float),
         wanted=np.array([len(group.units) for group in groups], float),
-        worth=np.array(
-            [
-                len(group.units[0]) * _PRIORITY_STEP ** max(0, ranks[group.priority] - max(0, len(ranks) - 4))
-                for group in groups
-            ]
-        ),
-        most=np.array(
-            [[group.most_on(supply.pool) for group in groups] for supply in supplies],
-            float,
-        ),
+        worth=np.array([len(group.units[0]) * weights.get(group.priority, 1.0) for group in groups]),
+        most=np.array([[group.most_on(supply.pool) for group in groups] for supply in supplies], float),
         clashes=np.array([[group is not other and group.clashes(other) for other in groups] for group in groups]),
-        capacity=np.array(
-            [[max(offers.free[supply.pool][name], 0) for name in resources] for supply in supplies], float
-        ),
+        capacity=np.array(free, float),
         costs=np.array([0.0 if supply.ordered else supply.pool.cost for supply in supplies]),
-        uses=np.vstack([np.eye(len(supplies))[scarce], limited.reshape(-1, len(supplies)) / scale[:, None]]),
-        limits=np.concatenate(
-            [np.array(counts)[scarce], np.maximum(np.array(list(limits.values()), float), 0) / scale]
-        ),
+        uses=np.vstack([np.eye(len(supplies))[scarce], uses / scale[:, None]]),
+        limits=np.concatenate([np.array(counts)[scarce], left / scale]),
     )

@@ -8,7 +8,7 @@ from functools import partial
 from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions
 from berth.estimator.binpack import fullest, utilization
-from berth.estimator.draining import Mover, drain, remove_node, with_the_os_of
+from berth.estimator.draining import Drainer, drain, remove_node, with_the_os_of
 from berth.estimator.extender_verdicts import ExtenderFilters
 from berth.estimator.holds import pods_to_move, takes_no_pods, what_holds
 from berth.estimator.node_budgets import NodeBudgets
@@ -27,7 +27,7 @@ def drainable(
 
     All the drains together keep within the disruption budgets, of pods and of NodePools.
     """
-    cluster, disruptions, mover = engine.cluster, Disruptions(engine.cluster), Mover(engine, now, extenders)
+    cluster, disruptions, drainer = engine.cluster, Disruptions(engine.cluster), Drainer(engine, now, extenders)
     node_budgets = NodeBudgets(cluster, (node for node in cluster.nodes if node.name not in plan.nodes), now)
     closed = [*plan.nodes, *(node.name for node in cluster.nodes if takes_no_pods(node))]
     growing = {node.pool for node in plan.nodes.values()}
@@ -44,7 +44,7 @@ def drainable(
             continue
         allowed = with_the_os_of(cluster, node.name) & ~cluster.nodes.named([node.name, *closed])
         with cluster.what_if() as trial:
-            drained = drain(cluster, node.name, partial(mover.move, allowed=allowed, choose=fullest))
+            drained = drain(cluster, node.name, partial(drainer.move, allowed=allowed, choose=fullest))
             if drained.stuck:
                 continue
             trial.keep()

@@ -34,7 +34,7 @@ class Clearance(NamedTuple):
     evictees: tuple[Evictee, ...]
 
 
-class Tools(NamedTuple):
+class SearchContext(NamedTuple):
     """What all searches of one plan share."""
 
     engine: Engine
@@ -56,31 +56,31 @@ class _Partial(NamedTuple):
 class Clearances:
     """The cluster must be the same whenever the next one is asked for."""
 
-    def __init__(self, tools: Tools, pod: Pod, may_evict: Callable[[Sequence[Evictee]], bool]) -> None:
-        self._tools, self._cluster, self._pod, self._may_evict = tools, tools.engine.cluster, pod, may_evict
-        # Without it, a pod's leaving never does harm. The placement checks it.
+    def __init__(self, context: SearchContext, pod: Pod, may_evict: Callable[[Sequence[Evictee]], bool]) -> None:
+        self._context, self._cluster, self._pod, self._may_evict = context, context.engine.cluster, pod, may_evict
+        # Only affinity can make a node worse when a pod leaves it. It is checked later, when the pod is placed.
         self._without_affinity = replace(pod, shape=replace(pod.shape, affinity=()))
         self._lacking = {
-            resource: amount - resource.free(self._cluster) for resource, amount in tools.needs.of(pod).items()
+            resource: amount - resource.free(self._cluster) for resource, amount in context.needs.of(pod).items()
         }
-        self._key = tools.engine.equivalence_key(pod)
+        self._key = context.engine.equivalence_key(pod)
         self._heap: list[_Partial] = []
         self._serial = itertools.count()
 
     def cheapest_first(self, among: Mask, is_affordable: Callable[[float], bool]) -> Iterator[Clearance]:
         """Raises Exhausted."""
-        fewest = np.maximum(self._tools.needs.fewest_moves(self._pod), 1)
+        fewest = np.maximum(self._context.needs.fewest_moves(self._pod), 1)
         rows = np.flatnonzero(among & np.isfinite(fewest))
-        self._tools.effort.spend(1 + len(rows) / _NODES_IN_A_STEP)
+        self._context.effort.spend(1 + len(rows) / _NODES_IN_A_STEP)
         # Of nodes that need as many moves, the one that lacks least has the smallest pods to move.
-        amounts = self._tools.needs.of(self._pod)
+        amounts = self._context.needs.of(self._pod)
         shortage = sum(np.maximum(lacking[rows], 0) / amounts[name] for name, lacking in self._lacking.items())
         names = self._cluster.nodes.names
         in_order = rows[np.lexsort((shortage + np.zeros(len(rows)), fewest[rows]))].tolist()
         self._heap = [_Partial(fewest.item(row), 0, next(self._serial), names[row]) for row in in_order]
         while self._heap and is_affordable(self._heap[0].fewest):
             partial = heapq.heappop(self._heap)
-            self._tools.effort.spend()
+            self._context.effort.spend()
             if self._is_enough(partial):
                 yield Clearance(partial.node, _evictees(partial.chosen))
 
@@ -90,8 +90,8 @@ class Clearances:
         candidates = self._candidates_on(node) if partial.candidates is None else partial.candidates
         if lacking := self._still_lacking(node, chosen):
             blockers = min((self._holders(candidates, node, resource) for resource in lacking), key=len)
-            scarce = max(lacking, key=lambda resource: lacking[resource] / self._tools.needs.of(self._pod)[resource])
-            blockers.sort(key=lambda unit: -min(self._tools.needs.freed_by(unit, node, scarce), lacking[scarce]))
+            scarce = max(lacking, key=lambda resource: lacking[resource] / self._context.needs.of(self._pod)[resource])
+            blockers.sort(key=lambda unit: -min(self._context.needs.freed_by(unit, node, scarce), lacking[scarce]))
         elif self._fits_without(node, chosen):
             return bool(chosen)
         else:
@@ -108,37 +108,37 @@ class Clearances:
             if math.isfinite(fewest):
                 branch = _Partial(fewest, -len(evictees), next(self._serial), node, (*chosen, blocker), candidates)
                 heapq.heappush(self._heap, branch)
-        self._tools.effort.spend(len(tried) / 4)
+        self._context.effort.spend(len(tried) / 4)
         return False
 
     def _candidates_on(self, node: str) -> list[Unit]:
         """The least important and smallest first. To move a pod that is like this one would gain nothing."""
-        pod, engine = self._pod, self._tools.engine
+        pod, engine = self._pod, self._context.engine
 
         def is_in_vain(other: Pod) -> bool:
             if pod.gang or other.gang:
                 return pod.gang_key == other.gang_key and pod.gang is not None
             return other.demand == pod.demand and engine.equivalence_key(other.replacement()) == self._key
 
-        units = [unit for unit in self._tools.movable.on(node) if not is_in_vain(unit[0].pod)]
+        units = [unit for unit in self._context.movable.on(node) if not is_in_vain(unit[0].pod)]
         return sorted(units, key=lambda unit: (unit[0].pod.priority, unit[0].pod.demand.scored_cpu, unit[0].pod.key))
 
     def _still_lacking(self, node: str, chosen: Sequence[Unit]) -> dict[Resource, float]:
         row, lacking = self._cluster.nodes.rows[node], {}
         for resource, by_node in self._lacking.items():
             if (amount := by_node.item(row)) > 0:
-                amount -= sum(self._tools.needs.freed_by(unit, node, resource) for unit in chosen)
+                amount -= sum(self._context.needs.freed_by(unit, node, resource) for unit in chosen)
             if amount > 0:
                 lacking[resource] = amount
         return lacking
 
     def _holders(self, units: Sequence[Unit], node: str, resource: Resource) -> list[Unit]:
-        return [unit for unit in units if self._tools.needs.freed_by(unit, node, resource)]
+        return [unit for unit in units if self._context.needs.freed_by(unit, node, resource)]
 
     def _fewest_more(self, node: str, chosen: Sequence[Unit], candidates: Sequence[Unit]) -> float:
         fewest = 0
         for resource, amount in self._still_lacking(node, chosen).items():
-            freed = sorted((self._tools.needs.freed_by(unit, node, resource) for unit in candidates), reverse=True)
+            freed = sorted((self._context.needs.freed_by(unit, node, resource) for unit in candidates), reverse=True)
             too_few = bisect_left(list(itertools.accumulate(freed)), amount)
             if too_few == len(freed):
                 return math.inf
@@ -146,11 +146,11 @@ class Clearances:
         return fewest
 
     def _fits_without(self, node: str, units: Sequence[Unit]) -> bool:
-        self._tools.effort.spend(1 + len(units) / 8)
+        self._context.effort.spend(1 + len(units) / 8)
         with self._cluster.what_if():
             for pod, _ in _evictees(units):
                 self._cluster.remove_pod(pod.uid)
-            return self._tools.engine.evaluate(self._without_affinity, self._tools.now).allows(node)
+            return self._context.engine.evaluate(self._without_affinity, self._context.now).allows(node)
 
     def _singled_out(self, node: str, chosen: Sequence[Unit], candidates: Sequence[Unit]) -> list[Unit]:
         """A least set of candidates that keep the pod off the node even if all the others leave. It goes by halves."""
@@ -171,7 +171,7 @@ class Clearances:
         if pod.gang or pod.uid in cluster.claims.holders or cluster.residents[pod.uid].allocations:
             return pod.uid
         budgets = tuple(budget.key for budget in budgets_of(pod, cluster))
-        return self._tools.engine.equivalence_key(pod), pod.namespace, budgets, pod.ready
+        return self._context.engine.equivalence_key(pod), pod.namespace, budgets, pod.ready
 
 
 def _evictees(units: Sequence[Unit]) -> tuple[Evictee, ...]:

@@ -14,7 +14,7 @@ from berth.engine.framework.plugin import PluginFailed
 from berth.engine.placement.basic_groups import is_independent
 from berth.model.decision import Placed, Unschedulable
 from berth.model.pod import Pod
-from berth.moves.clearances import Tools
+from berth.moves.clearances import SearchContext
 from berth.moves.effort import Effort
 from berth.moves.evictee import Evictee
 from berth.moves.gangs import members_needed
@@ -68,7 +68,7 @@ class Defragmenter:
         self._permissions, self._nodes, self._ask_extenders = permissions, nodes, ask_extenders
         self._only_on = engine.cluster.nodes.all
         self._effort = Effort(steps)
-        self._cut_short: list[str] = []  # the keys of the pods whose search was
+        self._cut_short: list[str] = []  # the keys of the pods whose search ran out of effort
         self._failures: dict[Hashable, str] = {}  # by the kind of pod or gang, until the next move
 
     @property
@@ -150,10 +150,10 @@ class Defragmenter:
         return [uid for uid, resident in self._cluster.residents.items() if resident.pod.terminating]
 
     @cached_property
-    def _tools(self) -> Tools:
+    def _context(self) -> SearchContext:
         """They take a walk over all pods, so they are made only if a search is needed."""
         movable = MovablePods(self._cluster, self._permissions, self._cluster.nodes.names_of(self._nodes), self._now)
-        return Tools(self._engine, self._now, movable, Needs(self._engine, movable, self._now), self._effort)
+        return SearchContext(self._engine, self._now, movable, Needs(self._engine, movable, self._now), self._effort)
 
     def _help(self, group: Sequence[Pod], only_on: Mask) -> Helped | Unhelped:
         """Only as many members as the gang needs, the smallest; or else all, in case those cannot run."""
@@ -175,7 +175,7 @@ class Defragmenter:
             self._cut_short.append(pods[0].key)
             return Unhelped(pods, "the search for moves reached its limit before this pod's turn")
         most_moves = self._permissions.rules.args.max_moves * len(pods)
-        search = Search(self._tools, self._permissions, pods, self._nodes, self._ask_extenders)
+        search = Search(self._context, self._permissions, pods, self._nodes, self._ask_extenders)
         self._effort.begin_search(_STEPS_FOR_A_SEARCH + _STEPS_FOR_A_MEMBER * len(pods))
         search.run(most_moves, only_on)
         if not search.is_complete:
@@ -186,7 +186,8 @@ class Defragmenter:
             if isinstance(replayed, Replayed) and evictees:
                 return Helped(replayed.pending, [PodMove(pod, node, targets[pod.uid]) for pod, node in evictees])
         obstacle = self._pod_in_the_way(pods[0], only_on) or search.obstacle
-        return Unhelped(pods, f"no {most_moves} moves or fewer were found that let it run{obstacle and '; '}{obstacle}")
+        why = f"no {most_moves} moves or fewer were found that let it run"
+        return Unhelped(pods, f"{why}; {obstacle}" if obstacle else why)
 
     def _why_hopeless(self, pods: Sequence[Pod], only_on: Mask) -> str:
         placer, total = self._engine.placer(self._now), Counter[Resource]()
@@ -206,11 +207,11 @@ class Defragmenter:
 
     def _pod_in_the_way(self, pod: Pod, only_on: Mask) -> str:
         """One that may not be moved, and holds what the pod lacks on a node that would suit it."""
-        nodes, needs = self._cluster.nodes, self._tools.needs
+        nodes, needs = self._cluster.nodes, self._context.needs
         suitable = only_on & self._engine.placer(self._now).nodes_for_shape(pod)
         for resource, amount in needs.of(pod).items():
             for node in nodes.names_of(suitable & (resource.free(self._cluster) < amount)):
-                for other, why in self._tools.movable.staying.get(node, ()):
+                for other, why in self._context.movable.staying.get(node, ()):
                     if other.node_name and needs.freed_by((Evictee(other, node),), node, resource):
                         return f"{other.key} stays on {node}: {why}"
         return ""

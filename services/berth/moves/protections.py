@@ -76,10 +76,8 @@ class Protections:
     def __init__(self, args: EvictorArgs, cluster: Cluster, priorities: Mapping[str, int], now: float) -> None:
         self.args, self._cluster, self._born_by = args, cluster, now - parse_duration(args.min_pod_age)
         self.target_nodes = parse_selector(args.node_selector)
-        self._pods, self._namespaces = (
-            optional_selector(args.label_selector),
-            optional_selector(args.namespace_label_selector),
-        )
+        self._pods = optional_selector(args.label_selector)
+        self._namespaces = optional_selector(args.namespace_label_selector)
         self._lifted, self._added = args.pod_protections.default_disabled, args.pod_protections.extra_enabled
         threshold = args.priority_threshold
         if threshold.name and threshold.name not in priorities:
@@ -87,16 +85,15 @@ class Protections:
         self._threshold = (
             priorities.get(threshold.name, SYSTEM_CRITICAL) if threshold.value is None else threshold.value
         )
-        pods = (
-            (resident.pod for resident in cluster.residents.values() if not resident.reserved)
-            if args.min_replicas
-            else ()
-        )
+        residents = cluster.residents.values() if args.min_replicas else ()
+        pods = (resident.pod for resident in residents if not resident.reserved)
         self._replicas = Counter((pod.namespace, pod.owner) for pod in pods)
 
     def blocking_reason(self, pod: Pod) -> str:
-        if pod.terminating or pod.mirror:
-            return "it is terminating" if pod.terminating else "it is a mirror pod"
+        if pod.terminating:
+            return "it is terminating"
+        if pod.mirror:
+            return "it is a mirror pod"
         if _EVICT in pod.annotations:
             return ""
         return next((why for holds, why in self._rules(pod) if holds), "")

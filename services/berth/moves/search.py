@@ -26,7 +26,7 @@ from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.gang_spec import pod_set_of
 from berth.model.decision import Placed
 from berth.model.pod import Pod
-from berth.moves.clearances import Clearance, Clearances, Tools
+from berth.moves.clearances import Clearance, Clearances, SearchContext
 from berth.moves.effort import Exhausted
 from berth.moves.evictee import Evictee
 from berth.moves.gangs import domains_for, nodes_open_to
@@ -47,16 +47,21 @@ class Solution(NamedTuple):
 
 class Search:
     def __init__(
-        self, tools: Tools, permissions: Permissions, pending: Sequence[Pod], nodes: Mask, ask_extenders: AskExtenders
+        self,
+        context: SearchContext,
+        permissions: Permissions,
+        pending: Sequence[Pod],
+        nodes: Mask,
+        ask_extenders: AskExtenders,
     ) -> None:
         """Pods go only to the `nodes`."""
         self.best: Solution | None = None
         self.is_complete = False  # whether no shorter solution has been missed
         self.obstacle = ""  # the first objection or refusal that was met
-        self._tools, self._engine, self._cluster = tools, tools.engine, tools.engine.cluster
+        self._context, self._engine, self._cluster = context, context.engine, context.engine.cluster
         self._permissions, self._ask_extenders = permissions, ask_extenders
-        self._placer = tools.engine.placer(tools.now, WITHOUT_DISPLACING)
-        self._pending = tuple(sorted(pending, key=lambda pod: (bool(pod.shape.affinity), largest_first(pod))))
+        self._placer = context.engine.placer(context.now, WITHOUT_DISPLACING)
+        self._pending = tuple(sorted(pending, key=_place_in_line))
         self._pending_uids = {pod.uid for pod in pending}
         self._nodes = self._domain = nodes
         self._keys: dict[str, Hashable] = {}  # by UID
@@ -99,8 +104,8 @@ class Search:
         costs = []
         for key, pod in samples.items():
             among = nodes & self._placer.nodes_for_shape(pod)
-            costs.append((self._tools.needs.slot_costs(pod, counts[key], among), counts[key]))
-            self._tools.effort.spend(len(costs[-1][0]))
+            costs.append((self._context.needs.slot_costs(pod, counts[key], among), counts[key]))
+            self._context.effort.spend(len(costs[-1][0]))
         return costs
 
     def _descend_in(self, domains: Sequence[tuple[float, Mask]]) -> None:
@@ -155,10 +160,10 @@ class Search:
 
     def _options_for(self, pod: Pod) -> Iterator[Clearance]:
         """The fewest evictions first."""
-        self._tools.effort.spend()
+        self._context.effort.spend()
         is_pending = pod.uid in self._pending_uids
         among = (self._domain if is_pending else self._target_nodes) & nodes_open_to([pod], self._cluster)
-        evaluation = self._engine.evaluate(pod, self._tools.now)
+        evaluation = self._engine.evaluate(pod, self._context.now)
         is_greedy = self._direct_only and not is_pending
         free_nodes = self._best_first(evaluation, among)
         crowded = among & ~evaluation.feasible
@@ -167,7 +172,7 @@ class Search:
         for row in free_nodes[:1] if is_greedy else free_nodes:
             yield Clearance(self._cluster.nodes.names[row], ())
         if not is_greedy and crowded.any() and self._is_affordable(1):
-            yield from Clearances(self._tools, pod, self._may_evict).cheapest_first(crowded, self._is_affordable)
+            yield from Clearances(self._context, pod, self._may_evict).cheapest_first(crowded, self._is_affordable)
 
     def _best_first(self, evaluation: Evaluation, among: Mask) -> list[int]:
         """The feasible rows: those that the pod prefers, then the fullest, so that no large gap is broken up."""
@@ -177,14 +182,14 @@ class Search:
         scores, zeros = evaluation.scores(), np.zeros(len(among))
         preference = sum((scores[name] for name in _PREFERENCES if name in scores), zeros)
         copies = [
-            need.free(self._cluster) / amount for need, amount in self._tools.needs.of(evaluation.cycle.pod).items()
+            need.free(self._cluster) / amount for need, amount in self._context.needs.of(evaluation.cycle.pod).items()
         ]
         free = np.min(copies, axis=0) if copies else zeros
         return list(rows[np.lexsort((-sum(scores.values(), zeros)[rows], free[rows], -preference[rows]))].tolist())
 
     def _take(self, pod: Pod, node: str, evictees: Sequence[Evictee]) -> list[Pod] | None:
         """Evict them and place the pod. Returns the replacements, or None if this leads nowhere."""
-        self._tools.effort.spend()
+        self._context.effort.spend()
         for evictee in evictees:
             self._cluster.remove_pod(evictee.pod.uid)
         if not isinstance(self._placer.place(pod, choose=lambda _: node), Placed):
@@ -201,7 +206,7 @@ class Search:
 
         with self._cluster.what_if():
             for pod in replacements:
-                self._tools.effort.spend()
+                self._context.effort.spend()
                 decision = self._placer.place(pod, among, choose)
                 if not isinstance(decision, Placed):
                     self.obstacle = self.obstacle or f"no node would take {pod.key}: {decision.message}"
@@ -211,12 +216,12 @@ class Search:
         return True
 
     def _joined(self, line: _Line, replacements: Sequence[Pod]) -> _Line:
-        """Among the replacements, the largest go first, and those that must follow another pod last."""
+        """The pending pods stay ahead of all replacements."""
         if not replacements:
             return line
         pending = [pod for pod in line if pod.uid in self._pending_uids]
         others = [*line[len(pending) :], *replacements]
-        return (*pending, *sorted(others, key=lambda pod: (bool(pod.shape.affinity), largest_first(pod))))
+        return (*pending, *sorted(others, key=_place_in_line))
 
     def _accept(self) -> None:
         """The pods were placed one by one. A gang's rules, and those that later moves may have broken, come now."""
@@ -233,7 +238,7 @@ class Search:
 
     def _refusal_of(self, evictees: Sequence[Evictee]) -> str:
         """Why it does not do to move just these, of the evictees so far, to their targets."""
-        self._tools.effort.spend(len(self._targets))
+        self._context.effort.spend(len(self._targets))
         if in_vain := next(filter(self._comes_back, evictees), None):
             return f"{in_vain.pod.key} would only come back to {in_vain.node}"
         evicted = [evictee.pod for evictee in evictees]
@@ -241,7 +246,7 @@ class Search:
             for uid in self._targets:
                 self._cluster.remove_pod(uid)
             self._cluster.load(evictee.pod for evictee in self._evictees if evictee not in evictees)
-            result = replay(self._engine, self._pending, evicted, self._targets, self._tools.now, self._ask_extenders)
+            result = replay(self._engine, self._pending, evicted, self._targets, self._context.now, self._ask_extenders)
         return result.why if isinstance(result, Refused) else ""
 
     def _comes_back(self, evictee: Evictee) -> bool:
@@ -268,13 +273,18 @@ class Search:
 
     @property
     def _target_nodes(self) -> Mask:
-        return self._nodes & self._tools.movable.target_nodes
+        return self._nodes & self._context.movable.target_nodes
 
     def _key(self, pod: Pod) -> Hashable:
         if pod.uid not in self._keys:
             is_pending = pod.uid in self._pending_uids
             self._keys[pod.uid] = self._engine.equivalence_key(pod), pod.gang_key, pod_set_of(pod), is_pending
         return self._keys[pod.uid]
+
+
+def _place_in_line(pod: Pod) -> tuple[bool, tuple[int, ...]]:
+    """The largest go first, and those that must follow another pod last."""
+    return bool(pod.shape.affinity), largest_first(pod)
 
 
 def _fewest(slot_costs: Sequence[tuple[Floats, int]], nodes: Mask) -> float:

@@ -34,11 +34,17 @@ class Labelling:
             for key in {*ours, *wanted}:
                 if (value := wanted.get(key)) != node.labels.get(key):
                     streak = streaks[node.name, key, value] = self._streaks.get((node.name, key, value), 0) + 1
-                    # A label that no fresh metric stands behind goes at once, since it may drive evictions.
-                    if streak >= (SAMPLES_TO_SET if value is not None else SAMPLES_TO_CLEAR if key in measured else 1):
+                    if streak >= _samples_needed(value, is_measured=key in measured):
                         due.setdefault(node.name, {})[key] = value
         self._streaks = streaks
         return due
+
+
+def _samples_needed(value: str | None, *, is_measured: bool) -> int:
+    """A label that no fresh metric stands behind goes at once, since it may drive evictions."""
+    if value is not None:
+        return SAMPLES_TO_SET
+    return SAMPLES_TO_CLEAR if is_measured else 1
 
 
 def _wanted(

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from berth.disruption.reserving import Confirmed, Outdated, why_off
+from berth.disruption.reserving import Confirmed, Outdated, check_moves
 from berth.disruption.step import Group
 from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions
@@ -35,7 +35,7 @@ def confirm_for(
     superseded = superseded_by_moves(pending, engine)
     with engine.cluster.what_if():
         engine.reservations.lift(superseded)
-        if outdated := why_off(groups, engine, pods, now):
+        if outdated := check_moves(groups, engine, pods, now):
             return outdated
         evicted = [pods[move.pod.uid] for move in moves]
         if why := Disruptions(engine.cluster).objection(evicted):

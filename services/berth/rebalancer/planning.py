@@ -35,7 +35,7 @@ from berth.moves.policy_schema import MAKE_ROOM, MakeRoomRules, Scoped
 from berth.moves.protections import Protections
 from berth.rebalancer.measure import Penalty
 from berth.rebalancer.plan import Kept, Move, PendingTarget, Plan, PlanInputs
-from berth.rebalancer.policy import Policy, Step
+from berth.rebalancer.policy import Policy, StrategyConfig
 from berth.rebalancer.strategies.base import Strategy, StrategyContext, Violation
 from berth.rebalancer.strategies.telemetry import TASPolicy
 from berth.rebalancer.targets import Blocked, NoTarget, TargetFinder, Targets
@@ -62,9 +62,9 @@ def _enabled_strategies(
     cluster = engine.cluster
     context = StrategyContext(cluster, policy_nodes, inputs.finished, inputs.now)
     enabled = []
-    for step in (Step(TASPolicy, Scoped(), policy.evictor), *policy.steps):
-        protections = Protections(step.evictor, cluster, inputs.priorities, inputs.now)
-        enabled.append(_EnabledStrategy(step.strategy(step.args, context), protections))
+    for strategy, args, evictor in (StrategyConfig(TASPolicy, Scoped(), policy.evictor), *policy.strategies):
+        protections = Protections(evictor, cluster, inputs.priorities, inputs.now)
+        enabled.append(_EnabledStrategy(strategy(args, context), protections))
     return sorted(enabled, key=lambda entry: entry.strategy.balances)
 
 

@@ -26,14 +26,14 @@ from berth.rebalancer.strategies import STRATEGIES
 from berth.rebalancer.strategies.base import Strategy
 
 
-class Step(NamedTuple):
+class StrategyConfig(NamedTuple):
     strategy: type[Strategy]
     args: Any
     evictor: EvictorArgs
 
 
 class Policy(NamedTuple):
-    steps: tuple[Step, ...] = ()  # all that deschedule, then all that balance
+    strategies: tuple[StrategyConfig, ...] = ()  # all that deschedule, then all that balance
     nodes: Selector = Selector()
     limits: EvictionLimits = EvictionLimits()
     evictor: EvictorArgs = EvictorArgs()  # for evictions that a TASPolicy asks for
@@ -43,7 +43,11 @@ class Policy(NamedTuple):
     @property
     def priority_classes(self) -> set[str]:
         """Those that its thresholds name."""
-        evictors = self.evictor, *(step.evictor for step in self.steps), *(rules.evictor for rules in self.make_room)
+        evictors = (
+            self.evictor,
+            *(config.evictor for config in self.strategies),
+            *(rules.evictor for rules in self.make_room),
+        )
         return {evictor.priority_threshold.name for evictor in evictors} - {""}
 
 
@@ -59,13 +63,13 @@ def parse_policy(origin: str, document: Any) -> Policy:
         if document.get("apiVersion") != API_VERSION:
             raise BadInput(f"expected {API_VERSION}, got {document.get('apiVersion')!r}", "apiVersion")
         written = convert(document, PolicyJson)
-        steps = tuple(
-            step
+        strategies = tuple(
+            config
             for point in ("deschedule", "balance")
             for profile in written.profiles
-            for step in _steps(profile, point)
+            for config in _enabled_at(profile, point)
         )
-        doubts = [doubt for step in steps for doubt in step.strategy.doubts(step.args)]
+        doubts = [doubt for config in strategies for doubt in config.strategy.doubts(config.args)]
         evictors = [args_of(profile, EVICTOR, EvictorArgs) for profile in written.profiles]
         unused = {
             "gracePeriodSeconds has no effect: each pod gets its own": written.grace_period_seconds,
@@ -74,7 +78,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
             "evictionFailureEventNotification has no effect": written.eviction_failure_event_notification,
         }
         return Policy(
-            steps,
+            strategies,
             parse_selector(written.node_selector),
             written.limits,
             next(iter(evictors), EvictorArgs()),
@@ -85,7 +89,7 @@ def parse_policy(origin: str, document: Any) -> Policy:
         raise error.within(origin, "DeschedulerPolicy") from None
 
 
-def _steps(profile: ProfileJson, point: str) -> list[Step]:
+def _enabled_at(profile: ProfileJson, point: str) -> list[StrategyConfig]:
     names: Names = getattr(profile.plugins, point)
     known = (*STRATEGIES, MAKE_ROOM)
     for name in (*names.enabled, *(entry.name for entry in profile.plugin_config if entry.name != EVICTOR)):
@@ -93,6 +97,8 @@ def _steps(profile: ProfileJson, point: str) -> list[Step]:
             raise BadInput(f'unknown strategy "{name}"{suggestion(name, known)}', f"profile {profile.name}")
     wanted = (STRATEGIES[name] for name in names.enabled if name not in (*names.disabled, MAKE_ROOM))
     return [
-        Step(strategy, args_of(profile, strategy.__name__, strategy.Args), args_of(profile, EVICTOR, EvictorArgs))
+        StrategyConfig(
+            strategy, args_of(profile, strategy.__name__, strategy.Args), args_of(profile, EVICTOR, EvictorArgs)
+        )
         for strategy in wanted
     ]

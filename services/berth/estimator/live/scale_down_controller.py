@@ -16,7 +16,7 @@ from prometheus_client import Counter, Gauge
 
 from berth.disruption.course import State
 from berth.disruption.execution import Execution
-from berth.disruption.reserving import why_off
+from berth.disruption.reserving import check_moves
 from berth.estimator.catalog.prices import Prices, Rates
 from berth.estimator.live.cooldowns import Cooldowns, Hold
 from berth.estimator.live.drains import Drains, as_step
@@ -190,7 +190,7 @@ class ScaleDownController:
         if step.add:
             return is_first  # nothing can be checked before the nodes are bought
         view = self._view
-        return why_off(as_step(step).groups, view.engine, view.replica.pods, time.time()) is None
+        return check_moves(as_step(step).groups, view.engine, view.replica.pods, time.time()) is None
 
     def _may_start(self, step: Step) -> bool:
         replica = self._view.replica

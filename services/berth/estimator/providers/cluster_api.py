@@ -104,7 +104,7 @@ class ClusterApi:
         if group.target_size > len(members) and self._is_of_this_cluster(group, len(members)):
             with contextlib.suppress(ApiError):  # then the order fails by its time-out
                 failed = [machine for machine in (await self._read(group)).machines if machine.has_failed]
-        why = failed[0].status.failure_message or f"Machine {failed[0].metadata.name} has failed" if failed else ""
+        why = (failed[0].status.failure_message or f"Machine {failed[0].metadata.name} has failed") if failed else ""
         machine_sets = {member.annotations[MACHINE_OWNER] for member in members}
         return ProvidedGroup(group, len(failed), why, is_changing=len(machine_sets) > 1)
 

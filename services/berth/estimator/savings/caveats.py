@@ -55,8 +55,12 @@ def about_the_moves(cluster: Cluster, plan: SavingsPlan) -> Iterator[str]:
 
     if which := moved(_changes_architecture):
         yield f"{which} move to another architecture: if an image does not run there, have its pods select {ARCH}"
-    if which := moved(lambda source, target: capacity_type_of(source) != "spot" == capacity_type_of(target)):
+    if which := moved(lambda source, target: _is_spot(target) and not _is_spot(source)):
         yield f"{which} move onto spot nodes, which the provider can take back at any time"
+
+
+def _is_spot(node: Node) -> bool:
+    return capacity_type_of(node) == "spot"
 
 
 def _changes_architecture(source: Node, target: Node) -> bool:

@@ -42,14 +42,8 @@ class Inventory:
         self.nodes, self.pools = list(fleet.prices), fleet.pools
         self.place_of = {name: place for place, name in enumerate(self.nodes)}
         self.place_of_pool = {pool: place for place, pool in enumerate(self.pools, len(self.nodes))}
-        self._with_min_values = [
-            (
-                node_pool,
-                np.array([place for pool, place in self.place_of_pool.items() if pool.node_pool is node_pool], int),
-            )
-            for node_pool in cluster.objects(NodePool).values()
-            if node_pool.min_values
-        ]
+        node_pools = cluster.objects(NodePool).values()
+        self._with_min_values = [(found, self._places_of(found)) for found in node_pools if found.min_values]
         by_node = {node: list(_items(pods_to_move(cluster, node), dependents)) for node in fleet.removable()}
         self.items = [item for items in by_node.values() for item in items]
         self.sources: Ids = np.array([self.place_of[node] for node, items in by_node.items() for _ in items], np.int32)
@@ -87,6 +81,9 @@ class Inventory:
     def marks_on(self, node: str) -> list[Marks | None]:
         residents = self._cluster.residents_on(node)
         return [marks for resident in residents if (marks := self.crowding.marks_of(resident.pod))]
+
+    def _places_of(self, node_pool: NodePool) -> Ids:
+        return np.array([place for pool, place in self.place_of_pool.items() if pool.node_pool is node_pool], np.int32)
 
     def _size(self, item: list[Pod]) -> list[int]:
         requests = (sum(pod.demand.of(resource) for pod in item) for resource in self._resources[1:])

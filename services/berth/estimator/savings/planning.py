@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from berth.engine.engine import Engine
-from berth.estimator.draining import Mover
+from berth.estimator.draining import Drainer
 from berth.estimator.extender_verdicts import ExtenderFilters
 from berth.estimator.holds import pods_to_move
 from berth.estimator.pools import Pool
@@ -64,7 +64,7 @@ def plan_savings(
 ) -> SavingsPlan:
     """`prices` has the nodes' prices for an hour. The cluster is left as it was."""
     bounds, cluster = bounds or Bounds(), engine.cluster
-    mover, dependents = Mover(engine, now, extenders), Dependents(engine, now)
+    drainer, dependents = Drainer(engine, now, extenders), Dependents(engine, now)
     fleet = Fleet(cluster, pools, prices, now, bounds)
     inventory = Inventory(engine, fleet, dependents, now)
     stock = Stock.of(inventory, fleet, set(fleet.removable()), of_any_plan(inventory))
@@ -72,7 +72,7 @@ def plan_savings(
 
     def planned(fleet: Fleet) -> tuple[Fleet, dict[str, str]]:
         with cluster.what_if():
-            return fleet, _Planner(engine, fleet, inventory, Stepper(engine, fleet, mover, dependents)).run()
+            return fleet, _Planner(engine, fleet, inventory, Stepper(engine, fleet, drainer, dependents)).run()
 
     best, kept = planned(Fleet(cluster, pools, prices, now, replace(bounds, add_nodes=False)))
     price_consolidated = best.price

@@ -41,9 +41,8 @@ def relax(stock: Stock, classes: Classes, discount: float = 0.0) -> Relaxation:
     costs[:nodes] *= 1 - discount * (load / np.maximum(capacity[:nodes], 1)).max(axis=1)
 
     lp = solver()
-    rows = (
-        demand.size + signatures.shape[1] * resources
-    )  # each class gets its demand; no segment gives more than it has
+    # The rows say that each class gets its demand, and that no segment gives more than it has.
+    rows = demand.size + signatures.shape[1] * resources
     lp.addRows(rows, np.append(demand, np.zeros(rows - demand.size)), np.full(rows, _INFINITY), 0, [], [], [])
     for bin_, segment in enumerate(segment_of.reshape(-1).tolist()):
         least, most = (float(stock.staying[bin_]), 1.0) if bin_ < nodes else (0.0, _INFINITY)

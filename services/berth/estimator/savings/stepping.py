@@ -10,7 +10,7 @@ from berth.engine.arrays import Mask
 from berth.engine.engine import Engine
 from berth.engine.framework.evaluation import Evaluation
 from berth.estimator.binpack import fullest
-from berth.estimator.draining import Mover, drain, remove_node, with_the_os_of
+from berth.estimator.draining import Drainer, drain, remove_node, with_the_os_of
 from berth.estimator.savings.dependents import Dependents
 from berth.estimator.savings.fleet import Fleet
 from berth.estimator.savings.plan import AddedNode, Move, Step
@@ -30,8 +30,8 @@ class Refusal(NamedTuple):
 
 
 class Stepper:
-    def __init__(self, engine: Engine, fleet: Fleet, mover: Mover, dependents: Dependents) -> None:
-        self._cluster, self._fleet, self._mover, self._dependents = engine.cluster, fleet, mover, dependents
+    def __init__(self, engine: Engine, fleet: Fleet, drainer: Drainer, dependents: Dependents) -> None:
+        self._cluster, self._fleet, self._drainer, self._dependents = engine.cluster, fleet, drainer, dependents
 
     def take(
         self, remove: Sequence[str], add: Sequence[AddedNode], hints: Mapping[str, str], avoided: Collection[str]
@@ -64,7 +64,7 @@ class Stepper:
             moved, stuck = drain(cluster, name, partial(self._move, allowed=staying & usable & alike, hints=hints))
             if stuck:
                 among = {_DRAINED: staying, _CLOSED: usable, _OTHER_OS: alike, _NO_HEADROOM: self._with_headroom(stuck)}
-                return Refusal(name, f"no other node takes {stuck.key}: {self._mover.why_not(stuck, among)}")
+                return Refusal(name, f"no other node takes {stuck.key}: {self._drainer.why_not(stuck, among)}")
             moves += [Move(pod, name, placed.node) for pod, placed in moved]
         for name in remove:
             remove_node(cluster, name)
@@ -80,7 +80,7 @@ class Stepper:
             hint = hints.get(pod.uid, "")
             return hint if evaluation.allows(hint) else fullest(evaluation)
 
-        return self._mover.move(pod, allowed & self._with_headroom(pod), choose)
+        return self._drainer.move(pod, allowed & self._with_headroom(pod), choose)
 
     def _with_headroom(self, pod: Pod) -> Mask:
         nodes, headroom = self._cluster.nodes.all, self._fleet.bounds.headroom

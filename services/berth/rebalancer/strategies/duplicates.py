@@ -58,11 +58,8 @@ class _Surplus(Penalty):
 
     def __init__(self, strategy: RemoveDuplicates) -> None:
         super().__init__(strategy.name, Rank.BALANCE)
-        self._family_of, self._nodes, self._policy_nodes = (
-            strategy.family,
-            strategy.nodes,
-            strategy.context.policy_nodes,
-        )
+        self._family_of, self._nodes = strategy.family, strategy.nodes
+        self._policy_nodes = strategy.context.policy_nodes
         self._families: defaultdict[Hashable, _Family] = defaultdict(_Family)
         for resident in strategy.initial_pods():
             pod, node = resident.pod, resident.node

@@ -32,7 +32,7 @@ class RemovePodsHavingTooManyRestarts(Strategy):
 
     def violations(self) -> Iterator[Violation]:
         for pod, node in self.pods():
-            restarts = pod.restarts + pod.init_restarts * self.args.including_init_containers
+            restarts = pod.restarts + (pod.init_restarts if self.args.including_init_containers else 0)
             if restarts >= self.args.pod_restart_threshold and self.args.admit(pod):
                 yield Violation(pod, node)
 
@@ -51,10 +51,8 @@ class RemoveFailedPods(Strategy):
     def violations(self) -> Iterator[Violation]:
         args, with_init = self.args, self.args.including_init_containers
         for pod in self.context.finished:
-            reasons, codes = (
-                {*pod.reasons, *pod.init_reasons * with_init},
-                {*pod.exit_codes, *pod.init_exit_codes * with_init},
-            )
+            reasons = {*pod.reasons, *(pod.init_reasons if with_init else ())}
+            codes = {*pod.exit_codes, *(pod.init_exit_codes if with_init else ())}
             if (
                 pod.phase == "Failed"
                 and self.covers(pod)

@@ -41,12 +41,9 @@ class TASPolicy(Strategy):
         return f"{pod.namespace}/{pod.labels.get(POLICY_LABEL, '')}"
 
     def _state(self, nodes: Nodes, key: str) -> tuple[Mask, Mask]:
-        policy, metrics, now = (
-            self.cluster.objects(TelemetryPolicy)[key],
-            self.cluster.objects(Metric),
-            self.context.now,
-        )
-        rules = policy.deschedule
+        """The nodes that break the policy, and those that are known not to."""
+        policy, metrics = self.cluster.objects(TelemetryPolicy)[key], self.cluster.objects(Metric)
+        rules, now = policy.deschedule, self.context.now
         met = nodes.where(lambda node: rules.met(node.name, metrics, now))
         measured = nodes.where(
             lambda node: all(rule.value_on(node.name, metrics, now) is not None for rule in rules.rules)
