@@ -45,6 +45,7 @@ from tests.support.objects import (
     resource,
     taint,
 )
+from tests.support.rebalancing import with_local_scratch
 
 TAINTS = {"RemovePodsViolatingNodeTaints": {}}
 OLD = [taint("old")]
@@ -145,6 +146,11 @@ def test_a_pod_stays_if_its_replacement_would_wait_for_a_kind(policy):
 def test_no_pod_is_evicted_while_budgets_cannot_be_read(policy):
     objects = [node_json("a", taints=OLD), node_json("b"), policy, *replicas_json(1, on="a", status=RESTARTED)]
     assert planned(objects, BUDGETS_OUT) == ([], [BUDGETS_OUT.problem])
+
+
+def test_an_ephemeral_volume_does_not_tie_a_pod_to_its_node():
+    objects = [node_json("a", taints=OLD), node_json("b"), policy_json(TAINTS), *with_local_scratch("web", "a")]
+    assert planned(objects) == (["b"], [])
 
 
 def test_a_plan_does_not_use_the_place_that_is_reserved_for_a_sibling():

@@ -18,6 +18,7 @@ from berth.rebalancer.making_room import confirm_for
 from tests.support.asking import NOW, answer, config_json, read
 from tests.support.fragments import MAKE_ROOM, random_case
 from tests.support.objects import GPU, group_json, node_json, pod, pod_json, replicas_json
+from tests.support.rebalancing import with_local_scratch
 
 SEEDS = range(int(os.environ.get("MAKE_ROOM_SEEDS", "40")))
 
@@ -103,6 +104,14 @@ def test_a_reservation_whose_evictions_never_came_is_superseded_and_one_whose_di
 def test_a_replacement_keeps_its_place_for_as_long_as_the_pending_pod_does():
     lifetimes = {held.pod.name: held.expires - NOW for held in one_move().confirm().reservations}
     assert lifetimes == {"train": 900, "web-0": 900}
+
+
+def test_a_pod_with_an_ephemeral_volume_makes_room_and_no_volume_is_reserved_for_its_replacement():
+    nodes = [node_json(name, extra={GPU: 8}) for name in "ab"]
+    running = [*with_local_scratch("web", "a", extra={GPU: 1}), pod_json("bare", on="b", extra={GPU: 1})]
+    check = Moving([*nodes, *running, pod_json("train", extra={GPU: 8}), MAKE_ROOM]).confirm()
+    reserved = [(held.pod.name, held.node, held.allocations) for held in check.reservations]
+    assert reserved == [("train", "a", ()), ("web", "b", ())]
 
 
 def test_no_node_is_bought_for_pods_that_wait_for_a_swap():

@@ -10,14 +10,18 @@ from tests.support.objects import (
     PREFERRED,
     REQUIRED,
     apart,
+    claim_json,
     gang,
     metric_json,
     near,
     node_affinity,
     node_json,
+    pod_json,
     policy_json,
     replicas_json,
+    resource,
     spread,
+    storage_class_json,
     taint,
     telemetry_policy_json,
     toleration,
@@ -157,3 +161,17 @@ def _random_profile(random):
     chosen = random.sample(sorted(strategies), random.randint(1, 6))
     evictor = {"nodeFit": random.random() < 0.7}
     return policy_json({name: strategies[name] for name in chosen}, evictor)["profiles"][0]
+
+
+def with_local_scratch(name, on, **fields):
+    """A running pod with a generic ephemeral volume on its node's own disk, and the objects of that volume."""
+    spec = {"accessModes": ["ReadWriteOnce"], "storageClassName": "local"}
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
+    only_here = {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [on]}]}]}
+    disk = spec | {"capacity": {"storage": "1Gi"}, "nodeAffinity": {"required": only_here}}
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": "u", "controller": True}
+    metadata = {"ownerReferences": [owner], "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    claim = claim_json(f"{name}-scratch", "local", metadata=metadata, status={"phase": "Bound"})
+    claim["spec"]["volumeName"] = "disk"
+    pod = pod_json(name, on=on, owner=name, volumes=[scratch], metadata={"uid": "u"}, **fields)
+    return [pod, storage_class_json("local", "lvm"), resource("v1", "PersistentVolume", "disk", spec=disk), claim]

@@ -15,7 +15,7 @@ from berth.engine.placement.basic_groups import is_independent
 from berth.engine.state.budgets import Disruptions
 from berth.engine.state.ephemeral_claims import ephemeral_claim_keys, renew_ephemeral_claims
 from berth.model.decision import Placed
-from berth.model.pod import Allocation, Pod
+from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.moves.replacing import WITHOUT_DISPLACING, held_back
 
@@ -92,13 +92,14 @@ def _move(group: Group, engine: Engine, pods: Mapping[str, Pod], now: float) -> 
     if relocation.refusal:
         return Outdated(f"the replacement of {relocation.refusal.pod.key} is refused: {relocation.refusal.message}")
     return [
-        Reservation.of("rebalance", placed.pod, placed.node, now, allocations=_reservable(placed))
+        reservation_for_replacement(placed, now)
         for placed in relocation.placed
         if placed.pod.owner and placed.pod.scheduler_name in engine.profiles.by_name
     ]
 
 
-def _reservable(placed: Placed) -> tuple[Allocation, ...]:
-    """Not its ephemeral volumes: the replacement's claims for them do not exist yet."""
+def reservation_for_replacement(placed: Placed, now: float) -> Reservation:
+    """Without its ephemeral volumes: the replacement's claims for them do not exist yet."""
     ephemeral = ephemeral_claim_keys(placed.pod)
-    return tuple(allocation for allocation in placed.allocations if allocation.key not in ephemeral)
+    allocations = tuple(allocation for allocation in placed.allocations if allocation.key not in ephemeral)
+    return Reservation.of("rebalance", placed.pod, placed.node, now, allocations=allocations)

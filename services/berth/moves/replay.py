@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from berth.engine.engine import Engine
+from berth.engine.state.ephemeral_claims import renew_ephemeral_claims
 from berth.model.decision import ExtenderResults, Placed
 from berth.model.pod import Pod
 from berth.moves.replacing import WITHOUT_DISPLACING
@@ -41,6 +42,7 @@ def replay(
     with engine.cluster.what_if() as trial:
         for pod in evicted:
             engine.cluster.remove_pod(pod.uid)
+            renew_ephemeral_claims(engine.cluster, pod)
         placed: list[list[Placed]] = []
         for pods in reversed(turns) if pending_go_last else turns:
             results = {pod.uid: answer for pod in pods if (answer := ask_extenders(pod))}

@@ -24,6 +24,7 @@ from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.gang_spec import pod_set_of
+from berth.engine.state.ephemeral_claims import renew_ephemeral_claims
 from berth.model.decision import Placed
 from berth.model.pod import Pod
 from berth.moves.clearances import Clearance, Clearances, SearchContext
@@ -192,6 +193,7 @@ class Search:
         self._context.effort.spend()
         for evictee in evictees:
             self._cluster.remove_pod(evictee.pod.uid)
+            renew_ephemeral_claims(self._cluster, evictee.pod)
         if not isinstance(self._placer.place(pod, choose=lambda _: node), Placed):
             return None
         replacements = sorted((evictee.pod.replacement() for evictee in evictees), key=largest_first)

@@ -11,13 +11,12 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from berth.disruption.reserving import Confirmed, Outdated, check_moves
+from berth.disruption.reserving import Confirmed, Outdated, check_moves, reservation_for_replacement
 from berth.disruption.step import Group
 from berth.engine.engine import Engine
 from berth.engine.state.budgets import Disruptions
-from berth.model.decision import Placed
 from berth.model.pod import Pod
-from berth.model.reservation import LIFETIME_SECONDS, Purpose, Reservation
+from berth.model.reservation import LIFETIME_SECONDS, Reservation
 from berth.moves.replay import Refused, replay
 from berth.moves.waiting import is_provided_for, superseded_by_moves
 from berth.rebalancer.plan import PendingTarget
@@ -48,15 +47,16 @@ def confirm_for(
     for pod in evicted:
         leaving[pod.node_name].append(pod)
 
+    reservations = [
+        Reservation.of("scale-up", placed.pod, placed.node, now, allocations=placed.allocations)
+        for placed in replayed.pending
+    ]
+    reservations += [reservation_for_replacement(placed, now) for placed in replayed.replacements]
     # A replacement may have to wait as long as the pending pods do: in a swap, or if it is a StatefulSet's.
     expires = now + LIFETIME_SECONDS["scale-up"]
-
-    def reserve(purpose: Purpose, placed: Placed) -> Reservation:
-        reservation = Reservation.of(purpose, placed.pod, placed.node, now, allocations=placed.allocations)
-        return replace(reservation, by_moves=True, leaving=tuple(leaving[placed.node]), expires=expires)
-
-    reservations = [reserve("scale-up", placed) for placed in replayed.pending]
-    reservations += [reserve("rebalance", placed) for placed in replayed.replacements]
+    reservations = [
+        replace(held, by_moves=True, leaving=tuple(leaving[held.node]), expires=expires) for held in reservations
+    ]
     return Confirmed(groups, reservations, ends=[reservation.name for reservation in superseded])
 
 

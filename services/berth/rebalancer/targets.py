@@ -25,6 +25,7 @@ from berth.engine.placement.gang_spec import GangSpec
 from berth.engine.placement.options import Among
 from berth.engine.placement.placer import NONE_CHOSEN, Placer
 from berth.engine.placement.retrying import until_accepted
+from berth.engine.state.ephemeral_claims import renew_ephemeral_claims
 from berth.engine.state.pod_claims import claims_of
 from berth.model.decision import Decision, Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
@@ -114,6 +115,7 @@ class TargetFinder:
     ) -> Targets | NoTarget | Blocked:
         with_claims = [self._where_named_claims_are(pod) for pod, _ in group]
         for pod, node in reversed(group):
+            renew_ephemeral_claims(self._cluster, pod)
             costs = change.take_off(pod, node)  # the first pod is taken off last, so its costs are still current
         targets: list[str] = []
         for index, (pod, _) in enumerate(group):
