@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.checking import about, check, findings, nodes, pace, revised, running, snapshot_of, verdict
-from tests.support.objects import claim_json, container, pod_json, resource, workload_json
+from tests.support.objects import GPU, claim_json, container, pod_json, resource, workload_json
 
 ROOMY = nodes("ab", 64)
 
@@ -56,6 +56,27 @@ def test_scopes(scope, covered):
     assert verdict([*ROOMY, quota({"pods": "0"}, **scope)], [workload_json("Job", "j")]) == (
         "fail" if covered else "pass"
     )
+
+
+@pytest.mark.parametrize(
+    ("template", "is_best_effort"),
+    [
+        (pod_json("", None, None), True),
+        (pod_json("", None, None, runtimeClassName="sandbox"), True),
+        (limited("0", "1"), False),
+        (pod_json("", None, "1Mi", runtimeClassName="sandbox"), False),
+    ],
+)
+def test_a_limit_ends_best_effort_and_an_overhead_does_not(template, is_best_effort):
+    sandbox = resource("node.k8s.io/v1", "RuntimeClass", "sandbox", overhead={"podFixed": {"memory": "120Mi"}})
+    cluster = [*ROOMY, sandbox, quota({"pods": "0"}, scopes=["BestEffort"])]
+    assert verdict(cluster, [workload_json("Job", "j", template)]) == ("fail" if is_best_effort else "pass")
+
+
+@pytest.mark.parametrize(("name", "expected"), [(f"requests.{GPU}", "fail"), (GPU, "pass"), (f"limits.{GPU}", "pass")])
+def test_a_quota_limits_an_extended_resource_only_as_requests(name, expected):
+    cluster = [*nodes("a", extra={GPU: 1}), quota({name: "0"})]
+    assert verdict(cluster, [workload_json("Job", "j", pod_json("", extra={GPU: 1}))]) == expected
 
 
 def test_a_bare_pod_and_a_claim_of_the_change_are_charged():

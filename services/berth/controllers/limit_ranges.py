@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import field
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from berth.model.quantity import Quantity, amounts, millis
 from berth.model.wire.base import Resource, Wire
 from berth.model.wire.pod_schema import Container, PodSpec, Resources
+from berth.model.wire.requests import most_at_once
 
 
 class Limit(Wire):
@@ -51,16 +51,13 @@ def _container_with_defaults(container: Container, limits: Sequence[Limit]) -> C
 
 
 def limits_of(spec: PodSpec) -> dict[str, int]:
-    """The pod's effective limits. An init container runs beside the sidecars that were started before it."""
-    sidecars, peak = Counter[str](), Counter[str]()
-    for container in spec.init_containers:
-        running = sidecars + Counter(amounts(container.resources.limits))
-        peak |= running
-        sidecars = running if container.sidecar else sidecars
-    total = peak | sum((Counter(amounts(container.resources.limits)) for container in spec.containers), sidecars)
+    """The pod's effective limits."""
+    containers = [amounts(container.resources.limits) for container in spec.containers]
+    inits = [amounts(container.resources.limits) for container in spec.init_containers]
+    total = most_at_once(containers, inits, [container.sidecar for container in spec.init_containers], {})
     limits = {**total, **amounts(spec.resources.limits if spec.resources else {})}
     overhead = amounts(spec.overhead or {})
-    return {resource: amount + overhead.get(resource, 0) for resource, amount in limits.items()}
+    return {resource: amount + overhead.get(resource, 0) for resource, amount in limits.items() if amount}
 
 
 def objections(spec: PodSpec, requests: Mapping[str, int], limits: Sequence[Limit]) -> Iterator[str]:

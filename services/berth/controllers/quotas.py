@@ -10,7 +10,7 @@ from berth.controllers.device_quotas import CLAIM_COUNT, DeviceUsage
 from berth.controllers.limit_ranges import limits_of
 from berth.controllers.schema import QuotaJson, ScopeRequirement
 from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Pod
-from berth.model.quantity import amount, spell
+from berth.model.quantity import amount, amounts, spell
 from berth.model.selectors import Requirement
 from berth.model.storage import VolumeClaim
 from berth.model.wire.pod_schema import PodSpec
@@ -103,9 +103,8 @@ class Quotas:
         """Of the quotas that were used."""
         for namespace, quotas in self._quotas.items():
             for quota in quotas:
-                if others := sorted(
-                    name for name in quota.hard.keys() - quota.counted_objects if not _is_counted(name)
-                ):
+                others = sorted(name for name in quota.hard.keys() - quota.counted_objects if not _is_counted(name))
+                if others:
                     yield f"ResourceQuota {namespace}/{quota.name}: berth does not count {', '.join(others)}"
 
     def _quotas_in(self, namespace: str) -> list[_Quota]:
@@ -154,7 +153,9 @@ def _pod_usage(pod: Pod, spec: PodSpec | None) -> Usage:
         return Counter({"count/pods": 1})
     usage = Counter({"pods": 1, "count/pods": 1})
     for resource, units in pod.demand.requests:
-        usage[resource] = usage[f"requests.{resource}"] = units
+        usage[f"requests.{resource}"] = units
+        if "/" not in resource:  # a quota on an extended resource has no effect without the prefix
+            usage[resource] = units
     for resource, units in limits_of(spec).items() if spec else ():
         if resource in (CPU, MEMORY, EPHEMERAL_STORAGE):
             usage[f"limits.{resource}"] = units
@@ -173,14 +174,19 @@ def _has_scope(pod: Pod, spec: PodSpec | None, scope: ScopeRequirement) -> bool:
             has_deadline = spec is not None and spec.active_deadline_seconds is not None
             return has_deadline == (scope.scope_name == "Terminating")
         case "BestEffort" | "NotBestEffort":
-            is_best_effort = not (pod.demand.of(CPU) or pod.demand.of(MEMORY))
-            return is_best_effort == (scope.scope_name == "BestEffort")
+            return _is_best_effort(pod, spec) == (scope.scope_name == "BestEffort")
         case "PriorityClass":
             return Requirement("", scope.operator, scope.values).accepts(pod.priority_class or None)
         case "CrossNamespacePodAffinity":
             terms = (*pod.shape.affinity, *pod.shape.anti_affinity, *pod.shape.pod_preferences)
             return any(term.pods.namespace_selector or term.pods.namespaces != (pod.namespace,) for term in terms)
     return False
+
+
+def _is_best_effort(pod: Pod, spec: PodSpec | None) -> bool:
+    """It has neither a request nor a limit for CPU or memory. Its overhead does not count."""
+    limits, overhead = (limits_of(spec), amounts(spec.overhead or {})) if spec else ({}, {})
+    return all(max(pod.demand.of(name), limits.get(name, 0)) <= overhead.get(name, 0) for name in (CPU, MEMORY))
 
 
 def _claim_has_scope(claim: VolumeClaim, scope: ScopeRequirement) -> bool:
@@ -212,7 +218,7 @@ def _excess(charge: _Charge) -> str:
     if not over:
         return ""
     requested, used, limited = (
-        ",".join(f"{name}={spell(_resource(name), amounts[name])}" for name in over)
-        for amounts in (charge.usage, quota.used, quota.hard)
+        ",".join(f"{name}={spell(_resource(name), by_name[name])}" for name in over)
+        for by_name in (charge.usage, quota.used, quota.hard)
     )
     return f"exceeded quota: {quota.name}, requested: {requested}, used: {used}, limited: {limited}"

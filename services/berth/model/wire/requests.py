@@ -66,7 +66,7 @@ def _any_pod(spec: PodSpec, status: PodStatus | None) -> Requests:
     containers = _requests(spec.containers, "spec.containers")
     inits = _requests(spec.init_containers, "spec.initContainers")
     sidecars = [container.sidecar for container in spec.init_containers]
-    pod_level = _pod_level(spec.resources, _together(containers, inits, sidecars, {})) if spec.resources else {}
+    pod_level = _pod_level(spec.resources, most_at_once(containers, inits, sidecars, {})) if spec.resources else {}
     overhead = _millis(spec.overhead or {}, "spec.overhead")
     held = _held_by_pod(status) if status else None
     infeasible = status is not None and _resize_is_infeasible(status)
@@ -84,7 +84,7 @@ def _any_pod(spec: PodSpec, status: PodStatus | None) -> Requests:
         pod_level = _at_pod_level(granted if infeasible else _max(pod_level, granted))
 
     def total(if_missing: Millis) -> Millis:
-        of_containers = _together(containers, inits, sidecars, if_missing)
+        of_containers = most_at_once(containers, inits, sidecars, if_missing)
         if held is not None:
             of_containers = held if infeasible else _max(of_containers, held)
         return _sum(of_containers | pod_level, overhead)
@@ -96,7 +96,7 @@ def _any_pod(spec: PodSpec, status: PodStatus | None) -> Requests:
     return intern_requests(Requests(requests, scored_cpu, scored_memory))
 
 
-def _together(containers: list[Millis], inits: list[Millis], sidecars: list[bool], if_missing: Millis) -> Millis:
+def most_at_once(containers: list[Millis], inits: list[Millis], sidecars: list[bool], if_missing: Millis) -> Millis:
     """The most that the containers need at one time. An init container runs beside the sidecars started before it."""
     started: Millis = {}
     peak: Millis = {}
