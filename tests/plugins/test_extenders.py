@@ -71,6 +71,14 @@ def test_a_broken_extender_is_named_and_trips_the_breaker(ignorable, placed):
     assert f"extender {url} failed: HTTP status 500" in str(answer)
 
 
+def test_an_empty_list_of_scores_as_go_writes_it_is_no_failure():
+    with serving(lambda *_: None) as url:
+        answer = with_extender(
+            "simulate", [*NODES, *(pod_json(f"p{i}") for i in range(5))], url, prioritizeVerb="s", weight=1
+        )
+    assert (len(homes(answer)), answer["warnings"]) == (5, [])
+
+
 def test_it_has_a_say_in_preemption():
     full = [pod_json(f"on-{name}", 4, on=name, priority=index) for index, name in enumerate("abc")]
 

@@ -6,6 +6,7 @@ import ssl
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar
 
 import aiohttp
@@ -26,6 +27,7 @@ T = TypeVar("T")
 FAILURES_TO_TRIP = 3
 TRIPPED_SECONDS = 10.0
 _SCORE_SCALE = 10  # extenders score from 0 to 10
+_LARGEST_SCORE = 2**20  # of one that does not keep to that
 
 
 class ExtenderFailed(Exception):
@@ -61,6 +63,9 @@ class _Filtered(_Reply):
 class _Priority(_Reply):
     host: str
     score: int = 0
+
+
+_Priorities = list[_Priority] | None  # Go writes an empty list as null, unless it was made with `make`
 
 
 class _Victim(_Reply):
@@ -112,18 +117,18 @@ class ExtenderClient:
             kept = set(reply.node_names)
         else:
             kept = {node.metadata.name for node in (reply.nodes and reply.nodes.items) or ()}
-        hopeless = reply.failed_and_unresolvable_nodes or {}
-        reasons = (reply.failed_nodes or {}) | hopeless
+        unresolvable = reply.failed_and_unresolvable_nodes or {}
+        reasons = (reply.failed_nodes or {}) | unresolvable
         otherwise = f"node(s) were rejected by extender {self.name}"
-        return {node.name: reasons.get(node.name) or otherwise for node in nodes if node.name not in kept}, set(
-            hopeless
-        )
+        rejected = {node.name: reasons.get(node.name) or otherwise for node in nodes if node.name not in kept}
+        return rejected, set(unresolvable)
 
     async def prioritize(self, pod: Pod, written: object, nodes: Sequence[Node]) -> dict[str, int]:
-        reply = await self._call(self.config.prioritize_verb, pod, self._about(written, nodes), list[_Priority])
-        return {
-            scored.host: max(-(2**20), min(scored.score, 2**20)) * self.config.weight * _SCORE_SCALE for scored in reply
-        }
+        reply: _Priorities = await self._call(
+            self.config.prioritize_verb, pod, self._about(written, nodes), _Priorities
+        )
+        scale = self.config.weight * _SCORE_SCALE
+        return {scored.host: max(-_LARGEST_SCORE, min(scored.score, _LARGEST_SCORE)) * scale for scored in reply or ()}
 
     async def preempt(self, pod: Pod, written: object, victims: Mapping[str, Sequence[Pod]]) -> dict[str, list[str]]:
         """The nodes that it agrees to preempt on, each with the UIDs of its victims."""
@@ -151,14 +156,15 @@ class ExtenderClient:
             return {"Pod": written, "NodeNames": [node.name for node in nodes]}
         return {"Pod": written, "Nodes": {"items": list(map(node_json, nodes))}}
 
-    async def _call(self, verb: str, pod: Pod, body: object, reply: type[T]) -> T:
+    async def _call(self, verb: str, pod: Pod, body: object, reply: type[T] | UnionType) -> T:
         if self._failures >= FAILURES_TO_TRIP:
             if time.monotonic() < self._tripped_until:
                 raise ExtenderFailed(self.name, f"is not being called, after {self._failures} failures in a row")
             self._tripped_until = time.monotonic() + TRIPPED_SECONDS  # this one call finds out whether it is back
         try:
             with tracing.span(f"extender {verb}", [pod], {"berth.extender": self.name}):
-                answer = msgspec.convert(_lowered(msgspec.json.decode(await self._post(verb, pod, body))), reply)
+                received = msgspec.json.decode(await self._post(verb, pod, body))
+                answer: T = msgspec.convert(_lowered(received), reply)
         except (aiohttp.ClientError, OSError, ValueError, RecursionError) as error:
             self._failures, self._tripped_until = self._failures + 1, time.monotonic() + TRIPPED_SECONDS
             problem = (

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple, Self
 
 import aiohttp
-from msgspec.structs import replace
 
 from berth.engine.engine import Engine
+from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.timeslice import UNBOUNDED, Search
 from berth.engine.framework.verdict import Rejection, Stage, Verdict
 from berth.engine.placement.preemption import find_preemption
@@ -59,7 +60,6 @@ class Extenders:
 
     def brief(self, engine: Engine, pod: Pod, now: float, search: Search = UNBOUNDED) -> Brief:
         """Raises OutOfTime."""
-        nodes = engine.cluster.nodes
         with engine.cluster.what_if():
             reservations = engine.placer(now).reservations
             reservations.lift_own(pod)
@@ -67,59 +67,64 @@ class Extenders:
             evaluation = engine.evaluate(pod, now)
             feasible = bool(evaluation.feasible.any())
             shown = evaluation.feasible if feasible else evaluation.resolvable()
-            victims: dict[str, Sequence[Pod]] = {}
-            wanted = not feasible and any(client.config.preempt_verb for client in self.concerned(pod))
-            while wanted and len(victims) < _PREEMPTIONS_OFFERED:
-                found = search.step(len(victims), partial(find_preemption, evaluation, search))
-                if not isinstance(found, Preemption) or found.node in victims:
-                    break
-                on_node = {other.uid for other in engine.cluster.pods_on(found.node)}
-                victims[found.node] = [victim for victim in found.victims if victim.uid in on_node]
-                evaluation = evaluation.again()
-                evaluation.restrict(
-                    "", Verdict.of(Rejection(nodes.named([found.node]), "offered already", False, Stage.PRE_FILTER))
-                )
-            return Brief(
-                pod, [node for node, chosen in zip(nodes, shown.tolist(), strict=True) if chosen], feasible, victims
-            )
+            asks_to_preempt = not feasible and any(client.config.preempt_verb for client in self.concerned(pod))
+            victims = _best_preemptions(evaluation, search) if asks_to_preempt else {}
+            return Brief(pod, list(compress(engine.cluster.nodes, shown.tolist())), feasible, victims)
 
     async def ask(self, brief: Brief, written: object) -> ExtenderResults:
         """Raises ExtenderFailed if one that is not ignorable fails."""
-        pod, nodes, clients = brief.pod, brief.nodes, self.concerned(brief.pod)
-        extender_results = ExtenderResults(
-            asked=frozenset(node.name for node in nodes)
-            if any(client.config.filter_verb for client in clients)
-            else None
-        )
-        victims = brief.victims
+        pod, nodes, victims, clients = brief.pod, brief.nodes, brief.victims, self.concerned(brief.pod)
+        has_filters = any(client.config.filter_verb for client in clients)
+        asked = frozenset(node.name for node in nodes) if has_filters else None
+        rejected: dict[str, tuple[str, str]] = {}
+        unresolvable: set[str] = set()
+        agreed_victims: dict[str, tuple[str, ...]] | None = None
+        notes = []
         for client in clients:
             try:
                 if client.config.filter_verb and nodes:
-                    rejected, hopeless = await client.filter(pod, written, nodes)
-                    extender_results.rejected.update({node: (client.name, reason) for node, reason in rejected.items()})
-                    extender_results = replace(extender_results, unresolvable=extender_results.unresolvable | hopeless)
-                    nodes = [node for node in nodes if node.name not in rejected]
+                    reasons, beyond_preemption = await client.filter(pod, written, nodes)
+                    rejected |= {node: (client.name, reason) for node, reason in reasons.items()}
+                    unresolvable |= beyond_preemption
+                    nodes = [node for node in nodes if node.name not in reasons]
                 if client.config.preempt_verb and victims:
                     agreed = await client.preempt(pod, written, victims)
                     victims = {node: pods for node, pods in victims.items() if node in agreed}
-                    extender_results = replace(
-                        extender_results, victims={node: tuple(agreed[node]) for node in victims}
-                    )
+                    agreed_victims = {node: tuple(agreed[node]) for node in victims}
             except ExtenderFailed as failure:
                 if not client.config.ignorable:
                     raise
-                extender_results = replace(
-                    extender_results, notes=(*extender_results.notes, f"{failure}, and was passed over")
-                )
-        scorers = [client for client in clients if client.config.prioritize_verb] if brief.feasible and nodes else []
-        answers = await asyncio.gather(
-            *(scorer.prioritize(pod, written, nodes) for scorer in scorers), return_exceptions=True
-        )
-        for client, answer in zip(scorers, answers, strict=True):
-            if isinstance(answer, BaseException):
-                extender_results = replace(
-                    extender_results, notes=(*extender_results.notes, f"{answer}, and gave no scores")
-                )
-            else:
-                extender_results.scores[client.name] = answer
-        return extender_results
+                notes.append(f"{failure}, and was passed over")
+        scores, failures = await _prioritize(clients, pod, written, nodes) if brief.feasible and nodes else ({}, [])
+        return ExtenderResults(asked, rejected, frozenset(unresolvable), scores, agreed_victims, (*notes, *failures))
+
+
+def _best_preemptions(evaluation: Evaluation, search: Search) -> dict[str, Sequence[Pod]]:
+    """By node, the victims there. Raises OutOfTime."""
+    cluster = evaluation.cycle.cluster
+    victims: dict[str, Sequence[Pod]] = {}
+    while len(victims) < _PREEMPTIONS_OFFERED:
+        found = search.step(len(victims), partial(find_preemption, evaluation, search))
+        if not isinstance(found, Preemption) or found.node in victims:
+            break
+        on_node = {pod.uid for pod in cluster.pods_on(found.node)}
+        victims[found.node] = [victim for victim in found.victims if victim.uid in on_node]
+        offered = Rejection(cluster.nodes.named([found.node]), "offered already", False, Stage.PRE_FILTER)
+        evaluation = evaluation.again()
+        evaluation.restrict("", Verdict.of(offered))
+    return victims
+
+
+async def _prioritize(
+    clients: Sequence[ExtenderClient], pod: Pod, written: object, nodes: Sequence[Node]
+) -> tuple[dict[str, dict[str, int]], list[str]]:
+    """Asks all at once. Returns the scores by extender, and a note for each that failed, which never fails the pod."""
+    scorers = [client for client in clients if client.config.prioritize_verb]
+    calls = (scorer.prioritize(pod, written, nodes) for scorer in scorers)
+    scores, notes = {}, []
+    for scorer, answer in zip(scorers, await asyncio.gather(*calls, return_exceptions=True), strict=True):
+        if isinstance(answer, BaseException):
+            notes.append(f"{answer}, and gave no scores")
+        else:
+            scores[scorer.name] = answer
+    return scores, notes
