@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from berth.model.protobuf import fields_of, read_varint
+
 Message = defaultdict[int, list[bytes]]  # a protocol buffer's values, by field number
 
 # The kinds of `cel.expr.Expr`, by field number.
@@ -104,7 +106,7 @@ class _Walk:
         self._read_whole(*sizes)
         if function == "lists.range":
             given = _constant(arguments[0], _INTEGER)
-            result = _Size(_varint(given[0], 0)[0] if given else _LONGEST_RANGE, _SCALAR)
+            result = _Size(read_varint(given[0])[0] if given else _LONGEST_RANGE, _SCALAR)
         else:
             result = _result_of(function, sizes)
         handled = result.weight + sum(size.weight for size in sizes)
@@ -178,25 +180,6 @@ def _constant(expression: bytes, kind: int) -> list[bytes]:
 def _fields(data: bytes) -> Message:
     """The library gives its syntax tree only as a protocol buffer, and ships no Python classes for that."""
     message: Message = defaultdict(list)
-    at = 0
-    while at < len(data):
-        tag, start = _varint(data, at)
-        match tag & 7:
-            case 0:
-                at = _varint(data, start)[1]
-            case 2:
-                length, start = _varint(data, start)
-                at = start + length
-            case fixed:
-                at = start + (8 if fixed == 1 else 4)
-        message[tag >> 3].append(data[start:at])
+    for field in fields_of(data):
+        message[field.number].append(field.content)
     return message
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """The number, and where it ends."""
-    number = shift = 0
-    while data[at] & 0x80:
-        number |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-    return number | data[at] << shift, at + 1
