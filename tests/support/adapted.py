@@ -26,7 +26,11 @@ def pod_sets(description):
 
 def pods(description):
     """Their labels, by name."""
-    return {name: labels for pod_set in pod_sets(description) for name, labels in pod_set.pods()}
+    return {
+        name: {**pod_set.template.metadata.labels, **pod_set.labels, **pod_set.own_labels(name)}
+        for pod_set in pod_sets(description)
+        for name in pod_set.pod_names()
+    }
 
 
 def job_set(*jobs, metadata=None, status=None, **spec):

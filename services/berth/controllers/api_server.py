@@ -29,6 +29,7 @@ from berth.controllers.quotas import Quotas
 from berth.controllers.template import Template
 from berth.controllers.workload import Workload
 from berth.engine.engine import Engine
+from berth.engine.state.ephemeral_claims import ephemeral_claim_keys
 from berth.model.decision import Placed, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.model.storage import VOLUMES, Volume, VolumeClaim
@@ -79,7 +80,8 @@ class ApiServer:
         if new_objects and (why := self.quotas.admit_objects(workload.namespace, new_objects)):
             self._barred |= dict.fromkeys(workload.templates, why)
         controller = workload.controller(self, pods)
-        self.workloads[controller], self.to_sync[controller] = workload, None
+        self.workloads[controller] = workload
+        self.to_sync[controller] = None
         return controller
 
     def workload_of(self, pod: Pod) -> Workload | None:
@@ -123,10 +125,10 @@ class ApiServer:
 
     def create_again(self, pod: Pod) -> None:
         """An ephemeral volume went with the pod, so its replacement gets a new one."""
-        for key in (f"{pod.namespace}/{claim.name}" for claim in pod.claims if claim.ephemeral):
+        for key in ephemeral_claim_keys(pod):
             if old := self.cluster.objects(VolumeClaim).get(key):
                 unbound = replace(old, uid="", volume="", bound=False, selected_node="")
-                self.cluster.load(self._inventory.provisioner.provide(unbound, _name(pod)))
+                self.cluster.load(self._inventory.provisioner.provide(unbound, _owner_name(pod)))
         self.create(replace(pod.replacement(), created=0.0), self._templates.get(pod.uid))
 
     def admit(self, pod: Pod, template: Template | None) -> str:
@@ -136,7 +138,9 @@ class ApiServer:
         if not template and (objection := self._inventory.objection_to(pod)):
             return objection
         for claim in template.claims_of(pod) if template else ():
-            if claim.key not in self._inventory.provisioner.claims and (why := self.create_claim(claim, _name(pod))):
+            if claim.key not in self._inventory.provisioner.claims and (
+                why := self.create_claim(claim, _owner_name(pod))
+            ):
                 return why
         if not self.quotas.applies_to(pod.namespace):
             return ""
@@ -159,7 +163,8 @@ class ApiServer:
     def retry(self) -> None:
         """The pods that were refused or could not start, if a deletion may have helped them."""
         if self._may_start:
-            self._may_start, starting, self.starting = False, self.starting, {}
+            self._may_start = False
+            starting, self.starting = self.starting, {}
             for placed, _ in starting.values():
                 self.bind(placed)
         freed, self._freed_quota = self._freed_quota, set()
@@ -217,7 +222,8 @@ class ApiServer:
 
     def complete(self, pod: Pod) -> None:
         """It has done its work. It frees what it had, and still counts among the pods that were placed."""
-        self.completed += filter(None, [self.placed.get(pod.uid)])
+        if placed := self.placed.get(pod.uid):
+            self.completed.append(placed)
         self.delete(pod)
 
     def eviction_objection(self, pod: Pod) -> str:
@@ -243,5 +249,5 @@ class ApiServer:
         return self.controllers.get(pod.uid)
 
 
-def _name(pod: Pod) -> str:
+def _owner_name(pod: Pod) -> str:
     return pod.owner.name if pod.owner else pod.name

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from functools import cached_property
 from typing import Any
 
@@ -48,10 +47,11 @@ def _is_only_steered(old: PodTemplate, new: PodTemplate) -> bool:
     """A suspended Job may be told where to run, as a queue does."""
     directives = "node_selector", "affinity", "tolerations", "scheduling_gates"
     is_steered = any(differ(getattr(old.spec, name), getattr(new.spec, name)) for name in directives)
-    sizes = (
-        [amounts(container.resources.requests) for container in template.spec.containers] for template in (old, new)
-    )
-    return is_steered and operator.eq(*sizes)
+    return is_steered and _requests(old) == _requests(new)
+
+
+def _requests(template: PodTemplate) -> list[dict[str, int]]:
+    return [amounts(container.resources.requests) for container in template.spec.containers]
 
 
 class CronJob(DescribedWorkload):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from berth.controllers.template import Template
 from berth.model.pod import Pod
@@ -23,6 +23,14 @@ class Api(Protocol):
     def create_again(self, pod: Pod) -> None: ...
     def complete(self, pod: Pod) -> None: ...
     def delete(self, pod: Pod) -> None: ...
+
+
+class Progress(NamedTuple):
+    new: int  # pods that are available
+    old: int
+
+    def __str__(self) -> str:
+        return f"{self.new} new pods and {self.old} old ones"
 
 
 class Controller:
@@ -46,9 +54,9 @@ class Controller:
         """Whether old or surplus pods wait for their turn."""
         return False
 
-    def progress(self) -> str:
+    def progress(self) -> Progress | None:
         """How far an update has come, if it is not done."""
-        return ""
+        return None
 
     def lost(self, pod: Pod) -> None:
         """It has been evicted or preempted, or its node has gone."""
@@ -61,11 +69,13 @@ class Controller:
         self.api.create(pod, template)
 
     def delete(self, pod: Pod) -> None:
-        del self.pods[pod.uid]
-        self.unavailable.pop(pod.uid, None)
+        self._forget(pod)
         self.api.delete(pod)
 
     def complete(self, pod: Pod) -> None:
+        self._forget(pod)
+        self.api.complete(pod)
+
+    def _forget(self, pod: Pod) -> None:
         del self.pods[pod.uid]
         self.unavailable.pop(pod.uid, None)
-        self.api.complete(pod)

@@ -8,11 +8,11 @@ from itertools import chain, filterfalse
 
 from msgspec.structs import replace
 
-from berth.controllers.controller import Api, Controller
+from berth.controllers.controller import Api, Controller, Progress
 from berth.controllers.template import Template
 from berth.controllers.workload import AppsWorkload, is_zero
 from berth.model.pod import Pod
-from berth.model.selectors import NodeTerm, Requirement
+from berth.model.selectors import NodeTerm
 from berth.model.wire.workloads import count_of, with_daemon_tolerations
 
 
@@ -47,8 +47,7 @@ class DaemonSet(AppsWorkload):
 
     def pod(self, node: str) -> Pod:
         pod = self.template.pod(f"{self.name}-{node}")
-        its_node = NodeTerm(names=(Requirement("metadata.name", "In", (node,)),))
-        return replace(pod, shape=replace(pod.shape, node_terms=(its_node,)))
+        return replace(pod, shape=replace(pod.shape, node_terms=(NodeTerm.naming(node),)))
 
     def new_pods(self, pods: Sequence[Pod]) -> list[tuple[Pod, Template]]:
         return []
@@ -146,11 +145,11 @@ class DaemonSetController(Controller):
     def has_pods_to_delete(self) -> bool:
         return bool(self._outdated or self._surging)
 
-    def progress(self) -> str:
+    def progress(self) -> Progress | None:
         old = len(self._outdated) + len(self._surging)
         if not (old or (self._set.rolls and self.unavailable)):
-            return ""
-        return f"{len(self.pods) - old - len(self.unavailable)} new pods and {old} old ones"
+            return None
+        return Progress(len(self.pods) - old - len(self.unavailable), old)
 
 
 def _named_node(pod: Pod) -> str:

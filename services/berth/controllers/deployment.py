@@ -9,13 +9,12 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from berth.controllers.adapters.description import RollingUpdate
-from berth.controllers.controller import Api, Controller
+from berth.controllers.controller import Api, Controller, Progress
 from berth.controllers.scale_down_order import ScaleDownOrder
 from berth.controllers.template import Template
 from berth.controllers.workload import AppsWorkload, is_zero
 from berth.model.pod import Owner, Pod
 from berth.model.selectors import Selector
-from berth.model.wire.workloads import count_of
 from berth.model.workloads import ReplicaSet
 
 
@@ -23,31 +22,28 @@ class Deployment(AppsWorkload):
     revision_label = "pod-template-hash"
 
     @cached_property
-    def pace(self) -> RollingUpdate | None:
+    def rolling_update(self) -> RollingUpdate | None:
         """None for Recreate."""
         if self.spec.strategy.type == "Recreate":
             return None
         steps = self.spec.strategy.rolling_update
-        surge = count_of("25%" if steps.max_surge is None else steps.max_surge, self.wanted, round_up=True)
-        unavailable = "25%" if steps.max_unavailable is None else steps.max_unavailable
-        return RollingUpdate(surge, count_of(unavailable, self.wanted, round_up=False) or int(not surge))
+        surge, unavailable = ("25%" if step is None else step for step in (steps.max_surge, steps.max_unavailable))
+        return RollingUpdate.as_a_deployment(surge, unavailable, self.wanted)
 
     @property
     def doubts(self) -> list[str]:
-        paused = (
-            ["it is paused, so its rollout does not begin; berth played it as if it were resumed"]
-            if self.spec.paused and self.rolls
-            else []
-        )
-        return [*super().doubts, *paused]
+        doubts = super().doubts
+        if self.spec.paused and self.rolls:
+            doubts.append("it is paused, so its rollout does not begin; berth played it as if it were resumed")
+        return doubts
 
     @property
     def settings(self) -> Hashable:
-        return self.wanted, self.pace, self.spec.paused
+        return self.wanted, self.rolling_update, self.spec.paused
 
     def invalid_strategy(self) -> str:
         steps = self.spec.strategy.rolling_update
-        if self.pace is None and (steps.max_surge, steps.max_unavailable) != (None, None):
+        if self.rolling_update is None and (steps.max_surge, steps.max_unavailable) != (None, None):
             return "spec.strategy.rollingUpdate may not be set with the type Recreate"
         if is_zero(steps.max_surge) and is_zero(steps.max_unavailable):
             return "maxSurge and maxUnavailable may not both be 0"
@@ -76,7 +72,7 @@ class Deployment(AppsWorkload):
         return next(current, Owner("ReplicaSet", f"{self.name}-{self.revision}" if self.revision else self.name))
 
     def waits_for_deleted_pods(self) -> bool:
-        return self.rolls and self.pace is None
+        return self.rolls and self.rolling_update is None
 
     def spread_by(self) -> ReplicaSet:
         chosen = self.selector & Selector.of(self.template.labels)
@@ -108,7 +104,7 @@ class DeploymentController(Controller):
         """A new size takes effect before a new template does, so the old pods may take what the surge needs."""
         self._old.delete(len(self._old) - self._wanted)
         like = next(iter(self._old.pods.values()), None)
-        if like is None or self._deployment.pace is None:
+        if like is None or self._deployment.rolling_update is None:
             return
         for number in range(self._wanted - len(self._old)):
             pod = template.pod(f"{self._deployment.name}-old-{number}")
@@ -117,15 +113,15 @@ class DeploymentController(Controller):
             self.create(pod, template)
 
     def sync(self) -> None:
-        pace = self._deployment.pace
-        if pace is None:
+        update = self._deployment.rolling_update
+        if update is None:
             self._old.delete(len(self._old))
             self._make(len(self._unmade))
             return
-        least_available = self._wanted - pace.max_unavailable
+        least_available = self._wanted - update.max_unavailable
         while True:
             before = len(self._old), len(self._unmade)
-            self._make(self._wanted + pace.max_surge - len(self.pods))
+            self._make(self._wanted + update.max_surge - len(self.pods))
             if self._old:
                 new_unavailable = len(self.unavailable) - len(self._old.unavailable())
                 if (spare := len(self.pods) - new_unavailable - least_available) > 0:
@@ -144,8 +140,8 @@ class DeploymentController(Controller):
     def has_pods_to_delete(self) -> bool:
         return bool(self._old)
 
-    def progress(self) -> str:
+    def progress(self) -> Progress | None:
         if not (self._old or (self._deployment.rolls and self.unavailable)):
-            return ""
+            return None
         running = sum(uid not in self.unavailable and uid not in self._old.pods for uid in self.pods)
-        return f"{running} new pods and {len(self._old)} old ones"
+        return Progress(running, len(self._old))

@@ -26,14 +26,12 @@ from berth.controllers.replica_controllers import NewPods, RollingController, Sl
 from berth.controllers.template import Template
 from berth.controllers.workload import Names, Workload
 from berth.model.pod import Owner, Pod
-from berth.model.selectors import Selector
+from berth.model.selectors import HOSTNAME, Selector
 from berth.model.wire.pod import IN_NO_GANG, membership, task_of
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.pod_volumes import ClaimSpec
 from berth.model.wire.rules import PodAffinityTerm
 from berth.model.wire.selectors import LabelSelector
-
-HOSTNAME = "kubernetes.io/hostname"
 
 
 class _Unclaimed:
@@ -110,9 +108,9 @@ class DescribedWorkload(Workload):
         elif isinstance(update, StagedUpdate):
             controller = StagedController(api, pods, slots, update)
         else:
-            pace = update if isinstance(update, RollingUpdate) else RollingUpdate(0, len(slots))
+            rolling = update if isinstance(update, RollingUpdate) else RollingUpdate(0, len(slots))
             surge = [self._whole(replica) for replica in self.description.surge_replicas]
-            controller = RollingController(api, pods, slots, pace, surge)
+            controller = RollingController(api, pods, slots, rolling, surge)
         for pod in surplus:
             controller.delete(pod)
         return controller
@@ -133,7 +131,7 @@ class DescribedWorkload(Workload):
                 present += own
                 staying = set() if replaces else {pod.name for pod in own}
                 if pod_set.fixed_names:
-                    names: Iterator[str] = (name for name, _ in pod_set.pods() if name not in staying)
+                    names: Iterator[str] = (name for name in pod_set.pod_names() if name not in staying)
                 elif pod_set.name in free_names:
                     names = free_names[pod_set.name]
                 else:
@@ -144,7 +142,7 @@ class DescribedWorkload(Workload):
         return slots, list(unclaimed.left.values())
 
     def _whole(self, replica: Replica) -> NewPods:
-        new = [self._pod(pod_set, name) for pod_set in replica.pod_sets for name, _ in pod_set.pods()]
+        new = [self._pod(pod_set, name) for pod_set in replica.pod_sets for name in pod_set.pod_names()]
         return self._as_gang(replica, new, [])
 
     @cached_property
@@ -188,8 +186,7 @@ class DescribedWorkload(Workload):
 
     def _pod(self, pod_set: PodSet, name: str) -> tuple[Pod, Template]:
         template = self._template(pod_set)
-        labels = {pod_set.index_label: name.rpartition("-")[2]} if pod_set.index_label else None
-        return template.pod(name, labels), template
+        return template.pod(name, pod_set.own_labels(name)), template
 
     def _as_gang(self, replica: Replica, new: NewPods, present: Sequence[Pod]) -> NewPods:
         """A template that names a gang of its own keeps it."""

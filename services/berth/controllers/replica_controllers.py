@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.controllers.adapters.description import Replica, RollingUpdate, StagedUpdate
-from berth.controllers.controller import Api, Controller
+from berth.controllers.controller import Api, Controller, Progress
 from berth.controllers.template import Template
 from berth.model.pod import Pod
 
@@ -86,11 +86,11 @@ class _UpdatingController(_ReplicaController):
     def unmade(self) -> list[Pod]:
         return [pod for replica in reversed(self._unmade) for pod, _ in replica]
 
-    def progress(self) -> str:
+    def progress(self) -> Progress | None:
         if not (self._old or self.unavailable):
-            return ""
+            return None
         old = {pod.uid for replica in self._old for pod in replica}
-        return f"{len(self.pods.keys() - old - self.unavailable.keys())} new pods and {len(old)} old ones"
+        return Progress(len(self.pods.keys() - old - self.unavailable.keys()), len(old))
 
 
 class RollingController(_UpdatingController):
@@ -101,11 +101,11 @@ class RollingController(_UpdatingController):
         api: Api,
         pods: Sequence[Pod],
         slots: Sequence[Slot],
-        pace: RollingUpdate,
+        update: RollingUpdate,
         surge: Sequence[NewPods],
     ) -> None:
         super().__init__(api, pods, slots)
-        self._pace = pace._replace(max_surge=0) if surge else pace
+        self._update = update._replace(max_surge=0) if surge else update
         self._surge = list(surge)
         self._unmade = [slot.new for slot in slots if slot.old]
         for new in (*(slot.new for slot in slots if not slot.old), *surge):
@@ -115,9 +115,9 @@ class RollingController(_UpdatingController):
         while self._old or self._unmade:
             replicas = self._wanted - len(self._unmade) + len(self._old)
             available = replicas + len(self._surge) - self._count_starting()
-            if self._old and available > self._wanted - self._pace.max_unavailable:
+            if self._old and available > self._wanted - self._update.max_unavailable:
                 self._delete_last_old()
-            elif self._unmade and replicas < self._wanted + self._pace.max_surge:
+            elif self._unmade and replicas < self._wanted + self._update.max_surge:
                 self._start(self._unmade.pop())
             else:
                 return

@@ -28,8 +28,7 @@ class SchedulingQueue:
         if len(api.unschedulable) <= self._credit or (last and not new):
             again = list(api.unschedulable)
         else:
-            again = [] if new else list(api.unschedulable.keys() & api.made)
-            again.sort()
+            again = [] if new else sorted(api.unschedulable.keys() & api.made)
         if not new and all(self._tried_at[uid] == api.cluster.revision for uid in again):
             return []
         self._credit = max(0, self._credit - len(again))

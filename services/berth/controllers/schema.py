@@ -17,7 +17,7 @@ from berth.model.wire.volumes import ClaimJson
 from berth.model.wire.workloads import CountOrShare, Natural
 
 
-class RollingUpdate(Wire):
+class RollingUpdateJson(Wire):
     unread = ""
 
     max_surge: CountOrShare | None = None
@@ -29,7 +29,7 @@ class Strategy(Wire):
     unread = ""
 
     type: Literal["", "RollingUpdate", "Recreate", "OnDelete"] = ""
-    rolling_update: RollingUpdate = field(default_factory=RollingUpdate)
+    rolling_update: RollingUpdateJson = field(default_factory=RollingUpdateJson)
 
 
 class Ordinals(Wire):

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
-from berth.controllers.controller import Api, Controller
+from berth.controllers.controller import Api, Controller, Progress
 from berth.controllers.template import Template, new_claim
 from berth.controllers.workload import AppsWorkload
 from berth.model import workloads
@@ -154,8 +154,7 @@ class StatefulSetController(Controller):
 
     def lost(self, pod: Pod) -> None:
         ordinal = self._set.ordinal_of(pod)
-        del self.pods[pod.uid]
-        self.unavailable.pop(pod.uid, None)
+        self._forget(pod)
         self._outdated.pop(ordinal, None)
         if pod in self._surplus:
             self._surplus.remove(pod)
@@ -174,9 +173,9 @@ class StatefulSetController(Controller):
     def has_pods_to_delete(self) -> bool:
         return bool(self._outdated or self._surplus)
 
-    def progress(self) -> str:
+    def progress(self) -> Progress | None:
         if not (self._outdated or (self._set.rolls and self._set.updated_ordinals and self.unavailable)):
-            return ""
+            return None
         old = sum(map(self._set.is_outdated, self.pods.values()))
         running = sum(uid not in self.unavailable and not self._set.is_outdated(pod) for uid, pod in self.pods.items())
-        return f"{running} new pods and {old} old ones"
+        return Progress(running, old)

@@ -73,6 +73,10 @@ class NodeTerm(Value, frozen=True):
     labels: tuple[Requirement, ...] = ()
     names: tuple[Requirement, ...] = ()
 
+    @classmethod
+    def naming(cls, node: str) -> NodeTerm:
+        return cls(names=(Requirement("metadata.name", "In", (node,)),))
+
 
 class PodSelector(Value, frozen=True):
     """Pods with certain labels, in the listed namespaces or in those whose labels `namespace_selector` matches."""

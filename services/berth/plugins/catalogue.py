@@ -38,9 +38,9 @@ DEFAULTS = {
     "ImageLocality": 1,
     "DefaultBinder": 0,
 }
-VECTORISED = frozenset(
-    {*DEFAULTS, "LeastFragmentation", "LoadAware", "NodePool"}
-)  # berth's own, whose results need no checking
+# berth's own, whose results need no checking. The sample is treated as another party's plugin would be.
+BUILT_IN = frozenset({*DEFAULTS, "LeastFragmentation", "LoadAware", "NodePool"})
+_SAMPLE = "NodeNumber"
 WITHOUT_NUMPY = frozenset({"SchedulingGates", "PrioritySort", "DefaultBinder"})
 # For each plugin that carries out its allocations, the base class with that step: all that the binder loads of it.
 PRE_BIND_STEPS: dict[str, type[AllocationPreBind]] = {"VolumeBinding": VolumePreBind, "DynamicResources": DevicePreBind}
@@ -55,7 +55,7 @@ WITHOUT_EFFECT = {
 
 
 def plugin_class(name: str) -> type[Plugin]:
-    found = _built_in(name) if name in VECTORISED or name == "NodeNumber" else _from_entry_point(name)
+    found = _built_in(name) if name in BUILT_IN or name == _SAMPLE else _from_entry_point(name)
     if not (isinstance(found, type) and issubclass(found, Plugin)):
         raise BadInput(f'"{name}" is not a subclass of one of berth.plugin\'s extension points')
     return found
@@ -72,7 +72,7 @@ def _from_entry_point(name: str) -> object:
 
     offered = entry_points(group=ENTRY_POINTS)
     if name not in offered.names:
-        raise BadInput(f'unknown plugin "{name}"{suggestion(name, [*VECTORISED, "NodeNumber", *offered.names])}')
+        raise BadInput(f'unknown plugin "{name}"{suggestion(name, [*BUILT_IN, _SAMPLE, *offered.names])}')
     try:
         return offered[name].load()
     except Exception as error:

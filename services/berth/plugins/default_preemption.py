@@ -32,12 +32,13 @@ from berth.engine.placement.victim_gangs import with_their_gangs
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.model.decision import Preemption
 from berth.model.pod import Pod
+from berth.model.recently_used import RecentlyUsed
 from berth.model.strict import Strict
 from berth.plugins.gang_victims import GangDryRun
 from berth.plugins.node_resources_fit import NodeResourcesFit, resource_needs, spare_after
 from berth.plugins.queue_victim_table import QueueVictimTable
 from berth.plugins.victim_table import DryRun, VictimTable
-from berth.plugins.victims import Victim, harm, in_order_of_reprieve
+from berth.plugins.victims import Victim, harm, in_order_of_reprieve, resources_that_may_differ
 
 _TABLES_KEPT = 8
 _FEWEST_GANG_DRY_RUNS = 8  # the estimate is too high for a node where other pods could go in a member's place
@@ -66,9 +67,7 @@ class DefaultPreemption(PostFilter):
         extenders = evaluation.extender_results
         if extenders and extenders.victims is not None:
             candidates = _agreed_by_extenders(extenders.victims, policy, cluster)
-        elif resolvable.any() and any(
-            pods and priority < policy.below for priority, pods in cluster.priorities.items()
-        ):
+        elif resolvable.any() and _has_pods_below(policy.below, cluster):
             table = cluster.tracker(VictimTables).table(policy, tuple(dict(resource_needs(evaluation))))
             has_victims = table.occupied
             candidates = self._search(
@@ -129,14 +128,11 @@ class VictimTables(Tracker):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._tables: dict[tuple[object, ...], VictimTable] = {}
+        self._tables = RecentlyUsed[VictimTable](_TABLES_KEPT)
 
     def table(self, policy: VictimPolicy, resources: tuple[str, ...]) -> VictimTable:
         key = resources if isinstance(policy, QueueVictims) else (policy.below, policy.spares_daemons, resources)
-        table = self._tables.pop(key, None) or self._new(policy, resources)
-        self._tables[key] = table
-        if len(self._tables) > _TABLES_KEPT:
-            del self._tables[next(iter(self._tables))]
+        table = self._tables.get(key, lambda: self._new(policy, resources))
         table.catch_up(policy)
         return table
 
@@ -144,6 +140,10 @@ class VictimTables(Tracker):
         if isinstance(policy, QueueVictims):
             return QueueVictimTable(self.cluster, policy, resources)
         return VictimTable(self.cluster, policy, resources)
+
+
+def _has_pods_below(bound: int, cluster: Cluster) -> bool:
+    return any(count and priority < bound for priority, count in cluster.priorities.items())
 
 
 def _agreed_by_extenders(uids: dict[str, tuple[str, ...]], policy: VictimPolicy, cluster: Cluster) -> list[Candidate]:
@@ -186,15 +186,15 @@ def _dry_run(evaluation: Evaluation, node: str, possible: list[Pod], policy: Vic
     victims = victims_among(possible)
     if policy.affords([victim.pod for victim in victims]):
         return victims
-    found = map(victims_among, _affordable_parts(possible, policy, evaluation.cycle.cluster))
-    return min((some for some in found if some and policy.affords([one.pod for one in some])), key=harm, default=[])
+    choices = map(victims_among, _affordable_parts(possible, policy, evaluation.cycle.cluster))
+    affordable = (choice for choice in choices if choice and policy.affords([victim.pod for victim in choice]))
+    return min(affordable, key=harm, default=[])
 
 
 def _affordable_parts(possible: list[Pod], policy: VictimPolicy, cluster: Cluster) -> Iterator[list[Pod]]:
     """As many of the pods as may go together: the least important first, and then the largest in each resource."""
     by_importance = [victim.pod for victim in reversed(in_order_of_reprieve(possible, cluster))]
-    demands = {pod.demand for pod in possible}
-    resources = sorted({name for demand in demands for name, _ in demand.requests}) if len(demands) > 1 else []
+    resources = resources_that_may_differ(possible)
     for order in by_importance, *(sorted(by_importance, key=lambda pod: -pod.demand.of(name)) for name in resources):
         part: list[Pod] = []
         for pod in order:

@@ -1,7 +1,8 @@
 """The dry run on a node where some of the possible victims are in gangs.
 
-As in any dry run, all are taken away and then given back, the dearest first, for as long as the pod still fits. But the
-members that a gang cannot spare come back together or not at all, and are as dear as the whole gang.
+As in any dry run, all are taken away and then given back, those whose loss would harm most first, for as long as
+the pod still fits. But the members that a gang cannot spare come back together or not at all, and losing them is the
+harm of losing the whole gang.
 """
 
 from __future__ import annotations
@@ -15,9 +16,16 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.placement.reservations import Reservations
 from berth.engine.placement.victim_gangs import VictimGang, gangs_among, with_their_gangs
 from berth.model.pod import Pod
-from berth.plugins.victims import Harm, Victim, harm, in_order_of_reprieve, most_important_first
+from berth.plugins.victims import (
+    Harm,
+    Victim,
+    harm,
+    in_order_of_reprieve,
+    most_important_first,
+    resources_that_may_differ,
+)
 
-_UNBEARABLE = Harm(2**63, math.inf, 0, 0, 0)
+_MUST_STAY = Harm(2**63, math.inf, 0, 0, 0)  # the harm of losing a gang that may not be preempted
 
 
 class _Reprieve(NamedTuple):
@@ -50,25 +58,25 @@ class GangDryRun:
                     if first.uid in self._gone and (first.terminating or first.gang_key not in lost_gangs):
                         self._give_back(first)
                 elif not self._keep_alive(reprieve.gang, reprieve.pods):
-                    if reprieve.harm == _UNBEARABLE:
+                    if reprieve.harm == _MUST_STAY:
                         return []
                     lost_gangs.add(first.gang_key)
         lost = with_their_gangs(list(self._gone.values()), self._cluster)
-        return self._priced(list(lost)) if len(lost) == len(self._gone) or self._fits_without(lost) else []
+        return self._as_victims(list(lost)) if len(lost) == len(self._gone) or self._fits_without(lost) else []
 
     def _reprieves(self, possible: list[Pod]) -> list[_Reprieve]:
-        """The dearest first. A gang is never behind one of its own members."""
-        singles = [_Reprieve(harm([victim]), [victim.pod]) for victim in self._priced(possible)]
+        """The most harmful to deny first. A gang is never behind one of its own members."""
+        singles = [_Reprieve(harm([victim]), [victim.pod]) for victim in self._as_victims(possible)]
         gangs = []
         for gang, members in gangs_among(possible, self._cluster):
             if not gang.survives(members):
                 may_go = all(map(self._policy.allows, gang.members)) and self._policy.affords(gang.members)
-                whole = harm(self._priced(gang.members)) if may_go else _UNBEARABLE
+                whole = harm(self._as_victims(gang.members)) if may_go else _MUST_STAY
                 # A member may break a budget that it shares with other pods here, where the gang alone would not.
                 own = (single.harm for single in singles if single.pods[0].gang_key == members[0].gang_key)
                 broken_budgets = max(whole.broken_budgets, *(cost.broken_budgets for cost in own))
                 gangs.append(_Reprieve(whole._replace(broken_budgets=broken_budgets), members, gang))
-        return sorted([*gangs, *singles], key=_dearness, reverse=True)
+        return sorted([*gangs, *singles], key=_by_harm, reverse=True)
 
     def _keep_alive(self, gang: VictimGang, members: list[Pod]) -> bool:
         """Gives back as few of its members as that takes. If those do not fit, none."""
@@ -110,7 +118,7 @@ class GangDryRun:
                 self._cluster.remove_pod(pod.uid)
             return self._fits()
 
-    def _priced(self, pods: list[Pod]) -> list[Victim]:
+    def _as_victims(self, pods: list[Pod]) -> list[Victim]:
         condemned = self._cluster.tracker(Reservations).condemned
         going = {pod.uid: pod for pod in pods if pod.gang and (pod.terminating or pod.uid in condemned)}
         going |= {pod.uid: pod for pod in pods if self._policy.is_lost_anyway(pod)}
@@ -118,7 +126,7 @@ class GangDryRun:
         return [*others, *(Victim(pod, False, is_lost_anyway=True) for pod in going.values())]
 
 
-def _dearness(reprieve: _Reprieve) -> tuple[int, float, int]:
+def _by_harm(reprieve: _Reprieve) -> tuple[int, float, int]:
     """Among single pods this keeps kube-scheduler's order."""
     return reprieve.harm.broken_budgets, reprieve.harm.highest_priority, reprieve.harm.victims
 
@@ -126,6 +134,5 @@ def _dearness(reprieve: _Reprieve) -> tuple[int, float, int]:
 def _orders(members: list[Pod]) -> Iterator[list[Pod]]:
     """If a gang's most important members cannot stay, its smallest may."""
     yield most_important_first(members)
-    demands = {member.demand for member in members}
-    for resource in sorted({name for demand in demands for name, _ in demand.requests}) if len(demands) > 1 else ():
+    for resource in resources_that_may_differ(members):
         yield sorted(members, key=lambda member: member.demand.of(resource))

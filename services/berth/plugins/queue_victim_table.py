@@ -23,7 +23,7 @@ _ANY_PRIORITY = 2**31
 _MOST_FORMER_GROUPS = 1024
 
 
-class _Standing(NamedTuple):
+class _Eligibility(NamedTuple):
     """All that the policy's terms depend on."""
 
     leaf: Account
@@ -41,7 +41,7 @@ class QueueVictimTable(VictimTable):
 
     def _clear(self) -> None:
         super()._clear()
-        self._standing_ids: dict[_Standing, int] = {}  # both from 1, since 0 is that of an empty slot
+        self._eligibility_ids: dict[_Eligibility, int] = {}  # both from 1, since 0 is that of an empty slot
         self._group_ids: dict[tuple[int, Requests], int] = {}
 
     def pods_on(self, row: int) -> list[Pod]:
@@ -62,9 +62,9 @@ class QueueVictimTable(VictimTable):
         shares, cells = self._cluster.shares, super()._describe(pod)
         asked = tuple(pair for pair in shares.asked(pod).items() if pair[0] in shares.tree.named_in_guarantees)
         is_leaving = self._queue_policy.is_lost_anyway(pod)
-        standing = _Standing(shares.account_of(pod), asked, pod.belongs_to_its_node, is_leaving)
-        standing_id = self._standing_ids.setdefault(standing, len(self._standing_ids) + 1)
-        cells[GROUP] = self._group_ids.setdefault((standing_id, pod.demand), len(self._group_ids) + 1)
+        eligibility = _Eligibility(shares.account_of(pod), asked, pod.belongs_to_its_node, is_leaving)
+        eligibility_id = self._eligibility_ids.setdefault(eligibility, len(self._eligibility_ids) + 1)
+        cells[GROUP] = self._group_ids.setdefault((eligibility_id, pod.demand), len(self._group_ids) + 1)
         cells[RUNNING_SINCE] = running_since(pod)
         return cells
 
@@ -74,21 +74,21 @@ class QueueVictimTable(VictimTable):
         may_go = (cells[PRIORITY] < below[groups]) & (cells[RUNNING_SINCE] <= started_by[groups]) & (most >= 1)[groups]
         leaving = may_go & (is_leaving > 0)[groups]
         may_go &= ~leaving
-        _keep_to_rations(may_go, groups, most)
+        _limit_to_what_queues_can_spare(may_go, groups, most)
         resources = cells[FIRST_RESOURCE:]
         return resources * may_go, (resources * leaving).sum(axis=1)
 
     def _terms(self) -> Floats:
         """A line for each of the fields of `Terms` and for whether it is leaving, with a column for each group."""
         policy, columns = self._queue_policy, [(-np.inf, 0.0, 0.0, 0.0)]
-        for leaf, asked, is_daemon, is_leaving in self._standing_ids:
+        for leaf, asked, is_daemon, is_leaving in self._eligibility_ids:
             terms = policy.terms(leaf, dict(asked), is_daemon)
             free = max(terms.below, policy.preemptor.priority), np.inf, np.inf, 1.0
             columns.append(free if is_leaving else (*terms, 0.0))
-        return np.array(columns).T[:, [0, *(standing_id for standing_id, _ in self._group_ids)]]
+        return np.array(columns).T[:, [0, *(eligibility_id for eligibility_id, _ in self._group_ids)]]
 
 
-def _keep_to_rations(may_go: Mask, groups: Rows, most: Floats) -> None:
+def _limit_to_what_queues_can_spare(may_go: Mask, groups: Rows, most: Floats) -> None:
     """On each node, leaves of each group only as many as its queue can spare: the least important."""
     slots, columns = np.nonzero(may_go & (most < len(may_go))[groups])
     keys = columns * len(most) + groups[slots, columns]

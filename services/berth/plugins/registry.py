@@ -12,7 +12,7 @@ from berth.engine.framework.profile import Profile, Profiles
 from berth.model.config import Config, PluginRef, PluginSet, ProfileConfig
 from berth.model.errors import BadInput
 from berth.model.strict import convert
-from berth.plugins.catalogue import DEFAULTS, PRE_BIND_STEPS, VECTORISED, WITHOUT_EFFECT, WITHOUT_NUMPY, plugin_class
+from berth.plugins.catalogue import BUILT_IN, DEFAULTS, PRE_BIND_STEPS, WITHOUT_EFFECT, WITHOUT_NUMPY, plugin_class
 
 if TYPE_CHECKING:
     from berth.engine.engine import Engine
@@ -70,7 +70,7 @@ class _Builder:
     def __init__(self, written: ProfileConfig, config: Config, lookup: Lookup, evaluating: bool) -> None:
         self._written, self._lookup = written, lookup
         self._stand_ins = {} if evaluating else PRE_BIND_STEPS
-        self._left_out = {*WITHOUT_EFFECT, *(() if evaluating else VECTORISED - WITHOUT_NUMPY)}
+        self._left_out = {*WITHOUT_EFFECT, *(() if evaluating else BUILT_IN - WITHOUT_NUMPY)}
         self._plugins: dict[str, Plugin] = {}
         self._args = {entry.name: entry.args for entry in written.plugin_config}
         if len(self._args) < len(written.plugin_config):
@@ -86,11 +86,10 @@ class _Builder:
             self._plugin(name)
         multi = self._multi_point()
         chosen = {point: self._at(point, multi) for point in POINTS}
-        for point in ("queue_sort", "bind"):
-            if not chosen[point] or (point == "queue_sort" and len(chosen[point]) > 1):
-                raise BadInput(
-                    "exactly one plugin is needed" if point == "queue_sort" else "a plugin is needed", _field(point)
-                )
+        if len(chosen["queue_sort"]) != 1:
+            raise BadInput("exactly one plugin is needed", _field("queue_sort"))
+        if not chosen["bind"]:
+            raise BadInput("a plugin is needed", _field("bind"))
         plugins: dict[str, Any] = {
             point: [self._adapted(point, name) for name in names] for point, names in chosen.items()
         }
@@ -99,7 +98,7 @@ class _Builder:
         return Profile(
             name=self._written.scheduler_name,
             weights=chosen["score"],
-            only_own_filters=VECTORISED.issuperset([*chosen["pre_filter"], *chosen["filter"], *chosen["post_filter"]]),
+            only_own_filters=BUILT_IN.issuperset([*chosen["pre_filter"], *chosen["filter"], *chosen["post_filter"]]),
             **plugins,
         )
 
@@ -137,7 +136,7 @@ class _Builder:
         }
         inherited, own = self._inherited(serving, written, point), self._weights(written.enabled, point)
         for name in [name for name in own if not issubclass(self._class(name, point), POINTS[point])]:
-            if name not in VECTORISED or not (point in _IMPLIED or (name, point) in _ALSO_IMPLIED):
+            if name not in BUILT_IN or not (point in _IMPLIED or (name, point) in _ALSO_IMPLIED):
                 raise BadInput(f'plugin "{name}" does not serve this extension point', _field(point))
             del own[name]
         order = [*(name for name in own if name in inherited), *inherited, *own]
@@ -165,7 +164,7 @@ class _Builder:
 
     def _adapted(self, point: str, name: str) -> Plugin:
         plugin = self._plugin(name)
-        if name in VECTORISED or point not in ("filter", "score"):
+        if name in BUILT_IN or point not in ("filter", "score"):
             return plugin
         from berth.engine.framework.adapters import CheckedFilter, CheckedScore
 

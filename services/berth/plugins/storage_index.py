@@ -14,6 +14,7 @@ from berth.engine.state.node_rows import Attribute, resized
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.resident import Resident
 from berth.model.pod import Pod
+from berth.model.recently_used import RecentlyUsed
 from berth.model.selectors import NodeTerm, Requirement, Selector
 from berth.model.storage import VOLUMES, Capacity, Volume
 
@@ -143,20 +144,17 @@ class Volumes(Tracker):
         self.allocated: dict[str, dict[tuple[str, str], None]] = {}  # by volume: the residents and claims that have it
         self._free: dict[str, Volume] = {}
         self._free_by_label: dict[tuple[str, str], dict[str, Volume]] = {}
-        self._free_by_selector: dict[Selector, FreeVolumes] = {}  # those that were asked for last
+        self._free_by_selector = RecentlyUsed[FreeVolumes](_SELECTORS_KEPT)
 
     def free(self, selector: Selector) -> FreeVolumes:
-        found = self._free_by_selector.pop(selector, None)
-        if found is None:
-            found = FreeVolumes(self.cluster.nodes, selector)
-            labels = [(rule.key, rule.values[0]) for rule in selector.requirements if _asks_for_one_value(rule)]
-            for volume in min(
-                [self._free, *(self._free_by_label.get(label, {}) for label in labels)], key=len
-            ).values():
-                found.add(volume)
-        self._free_by_selector[selector] = found
-        if len(self._free_by_selector) > _SELECTORS_KEPT:
-            del self._free_by_selector[next(iter(self._free_by_selector))]
+        return self._free_by_selector.get(selector, lambda: self._find_free(selector))
+
+    def _find_free(self, selector: Selector) -> FreeVolumes:
+        labels = [(rule.key, rule.values[0]) for rule in selector.requirements if _asks_for_one_value(rule)]
+        candidates = min([self._free, *(self._free_by_label.get(label, {}) for label in labels)], key=len)
+        found = FreeVolumes(self.cluster.nodes, selector)
+        for volume in candidates.values():
+            found.add(volume)
         return found
 
     def object_changed(self, old: Volume | None, new: Volume | None) -> None:

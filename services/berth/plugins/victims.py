@@ -39,6 +39,12 @@ def most_important_first(pods: Iterable[Pod]) -> list[Pod]:
     return sorted(pods, key=lambda pod: (-pod.priority, started(pod)))
 
 
+def resources_that_may_differ(pods: Iterable[Pod]) -> list[str]:
+    """Those by which it is worth ordering the pods: none if all ask for the same."""
+    sizes = {pod.demand for pod in pods}
+    return sorted({resource for size in sizes for resource, _ in size.requests}) if len(sizes) > 1 else []
+
+
 def budgets_charged(pod: Pod, cluster: Cluster) -> list[DisruptionBudget]:
     """Unlike the Eviction API, kube-scheduler takes an empty selector, and a pod without labels, to match nothing."""
     budgets = budgets_of(pod, cluster) if pod.labels else []

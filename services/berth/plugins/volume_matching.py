@@ -18,7 +18,7 @@ from berth.model.storage import NO_PROVISIONER, VOLUMES, Driver, StorageClass, V
 from berth.plugins.storage_index import Capacities, Reachable, Volumes, VolumeType
 
 
-class _Want(NamedTuple):
+class _UnboundClaim(NamedTuple):
     claim: VolumeClaim
     promised: Volume | None  # then no other will do
     selected_node: str  # then the volume is being made for that node
@@ -47,7 +47,7 @@ class VolumeMatch:
             chosen[want.claim.key] = min(left, key=_smallest_first).name if left else ""
         return chosen
 
-    def _want(self, claim: VolumeClaim) -> _Want:
+    def _want(self, claim: VolumeClaim) -> _UnboundClaim:
         allocated, selected_node = "", claim.selected_node
         for resident in self._cluster.allocations.get((VOLUMES, claim.key), {}).values():  # pods that share the claim
             allocated = next(
@@ -64,9 +64,9 @@ class VolumeMatch:
         if volume := self._cluster.objects(Volume).get(allocated):
             promised.append(volume)
         suitable = (volume for volume in promised if _suits(volume, claim) and not selected_node)
-        return _Want(claim, min(suitable, key=_smallest_first, default=None), selected_node, not allocated)
+        return _UnboundClaim(claim, min(suitable, key=_smallest_first, default=None), selected_node, not allocated)
 
-    def _candidates(self, want: _Want, row: int) -> Iterator[Volume]:
+    def _candidates(self, want: _UnboundClaim, row: int) -> Iterator[Volume]:
         if want.promised and self._nodes.matching(want.promised.node_terms)[row]:
             yield want.promised
         for free in self._free_for(want.claim).values() if want.takes_a_free_volume else ():
@@ -112,7 +112,7 @@ class VolumeMatch:
         types = [volume_type for _, of_one_claim in distinct for volume_type in of_one_claim]
         return len(types) == len(set(types))
 
-    def _can_be_made(self, want: _Want) -> Mask:
+    def _can_be_made(self, want: _UnboundClaim) -> Mask:
         storage_class = self._cluster.objects(StorageClass)[want.claim.storage_class]
         if storage_class.provisioner in ("", NO_PROVISIONER) or not want.may_be_made:
             return ~self._nodes.all

@@ -9,16 +9,16 @@ from berth.engine.state.nodes import Nodes
 from berth.model.decision import ClusterEvent
 from berth.model.selectors import ZONE, Requirement, Selector
 from berth.model.storage import Volume
+from berth.model.well_known import REGION
 from berth.plugins.claims import claims_of
 from berth.plugins.storage_outages import ReadsStorage
 
-_REGION = "topology.kubernetes.io/region"
 # Each label, and the one that stands in for it on a node that lacks it.
 _SUCCESSORS = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "failure-domain.beta.kubernetes.io/region": _REGION,
+    "failure-domain.beta.kubernetes.io/region": REGION,
     ZONE: ZONE,
-    _REGION: _REGION,
+    REGION: REGION,
 }
 
 

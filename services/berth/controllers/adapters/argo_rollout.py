@@ -25,7 +25,7 @@ from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.pod_volumes import Present
 from berth.model.wire.rules import Count
 from berth.model.wire.selectors import REQUIRED, LabelSelector
-from berth.model.wire.workloads import CountOrShare, Natural, count_of
+from berth.model.wire.workloads import CountOrShare, Natural
 
 
 class AntiAffinity(Wire):
@@ -133,9 +133,7 @@ def _update(spec: RolloutSpec, count: int) -> RollingUpdate | StagedUpdate | Upd
         raise BadInput("it needs canary or blueGreen", "spec.strategy")
     if canary.traffic_routing:
         return StagedUpdate(list(_traffic_stages(canary, canary.traffic_routing.max_traffic_weight, count)))
-    surge = count_of(canary.max_surge, count, round_up=True)
-    unavailable = count_of(canary.max_unavailable, count, round_up=False)
-    return RollingUpdate(surge, unavailable if surge else max(1, unavailable))
+    return RollingUpdate.as_a_deployment(canary.max_surge, canary.max_unavailable, count)
 
 
 def _traffic_stages(canary: Canary, full_weight: int, count: int) -> Iterator[Stage]:

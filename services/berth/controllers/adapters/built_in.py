@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, Update
+from berth.controllers.adapters.templates import job_labels
 from berth.controllers.schema import CronJobJson, JobScheduling, WorkloadJson, WorkloadSpec
 from berth.controllers.workload import required_template
 from berth.model.errors import BadInput
@@ -14,28 +15,26 @@ def _job(written: WorkloadJson) -> Description:
     has_ended = any(
         condition.type in ("Complete", "Failed") and condition.status == "True" for condition in status.conditions
     )
-    labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
-    replicas = [] if has_ended else _one_run(name, written.spec, status.succeeded, labels)
+    replicas = [] if has_ended else _one_run(name, written.spec, status.succeeded)
     return Description(replicas, {"job-name": name}, Update.IMMUTABLE, _not_understood(written.spec.scheduling))
 
 
 def _cron_job(written: CronJobJson) -> Description:
     """Its next run, which has a name of its own, and so no pods yet."""
     name = f"{written.metadata.name}-next"
-    labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
-    replicas = [] if written.spec.suspend else _one_run(name, written.spec.job_template.spec, 0, labels)
+    replicas = [] if written.spec.suspend else _one_run(name, written.spec.job_template.spec, 0)
     return Description(
         replicas, {"job-name": name}, Update.ON_DELETE, _not_understood(written.spec.job_template.spec.scheduling)
     )
 
 
-def _one_run(name: str, spec: WorkloadSpec, succeeded: int, labels: dict[str, str]) -> list[Replica]:
+def _one_run(name: str, spec: WorkloadSpec, succeeded: int) -> list[Replica]:
     template = required_template(spec.template)
     if spec.completions is None:
         count = 0 if succeeded else spec.parallelism
     else:
         count = max(0, min(spec.parallelism, spec.completions - succeeded))
-    pod_set = PodSet(name, template, 0 if spec.suspend else count, labels)
+    pod_set = PodSet(name, template, 0 if spec.suspend else count, job_labels(name))
     if not (spec.scheduling and (gang := spec.scheduling.scheduling_policy.gang)):
         return [Replica(name, [pod_set])]
     topology = spec.scheduling.scheduling_constraints.topology

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.volumes import ClaimJson
+from berth.model.wire.workloads import count_of
 
 
 class PodSet(Struct, frozen=True):
@@ -24,13 +25,12 @@ class PodSet(Struct, frozen=True):
     index_label: str = ""  # a label whose value is the number in the pod's name
     fixed_names: bool = False  # a pod's successor has its name, as in a StatefulSet
 
-    def pods(self) -> list[tuple[str, dict[str, str]]]:
-        """Each pod's name, and all its labels."""
-        shared = {**self.template.metadata.labels, **self.labels}
-        return [
-            (f"{self.name}-{index}", {**shared, self.index_label: str(index)} if self.index_label else shared)
-            for index in range(self.first_index, self.first_index + self.count)
-        ]
+    def pod_names(self) -> list[str]:
+        return [f"{self.name}-{index}" for index in range(self.first_index, self.first_index + self.count)]
+
+    def own_labels(self, pod_name: str) -> dict[str, str]:
+        """Those that one pod has beyond the set's."""
+        return {self.index_label: pod_name.rpartition("-")[2]} if self.index_label else {}
 
 
 class Replica(Struct, frozen=True):
@@ -50,6 +50,13 @@ class RollingUpdate(NamedTuple):
     max_surge: int
     max_unavailable: int
     partition: int = 0  # so many of the first replicas keep the old template
+
+    @classmethod
+    def as_a_deployment(cls, max_surge: int | str, max_unavailable: int | str, replicas: int) -> RollingUpdate:
+        """If both come to 0, one replica may be unavailable, or the update could never begin."""
+        surge = count_of(max_surge, replicas, round_up=True)
+        unavailable = count_of(max_unavailable, replicas, round_up=False)
+        return cls(surge, unavailable if surge else max(1, unavailable))
 
 
 class Stage(NamedTuple):

@@ -11,8 +11,9 @@ from berth.controllers.adapters.batch import Conditions, check_size, is_suspende
 from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, Update
 from berth.controllers.adapters.templates import (
     NamedClaimTemplate,
+    claim_json,
     hashed_name,
-    new_claim,
+    job_labels,
     with_claim,
     with_exclusive_domain,
     with_labels,
@@ -106,7 +107,7 @@ def describe(written: JobSetJson) -> Description:
             other_controllers(written.metadata, spec.managed_by, "jobset.sigs.k8s.io/jobset-controller")
         ),
         claims=[
-            new_claim(f"{claim.metadata.name}-{name}", namespace_of(written), claim.spec)
+            claim_json(f"{claim.metadata.name}-{name}", namespace_of(written), claim.spec)
             for claim in spec.claim_templates
         ],
     )
@@ -141,12 +142,7 @@ def _pods_of_job(written: JobSetJson, job: ReplicatedJob, index: int) -> PodSet:
     job_key = hashed_name(namespace, job_name)
     template = with_labels(
         job.template.spec.template,
-        {
-            JOB_KEY: job_key,
-            "jobset.sigs.k8s.io/group-name": job.group_name,
-            "batch.kubernetes.io/job-name": job_name,
-            "job-name": job_name,
-        },
+        {JOB_KEY: job_key, "jobset.sigs.k8s.io/group-name": job.group_name, **job_labels(job_name)},
     )
     # Only the jobs that mount a claim get it, but mounts are not read. To give it to all can only narrow their nodes.
     for claim in written.spec.claim_templates:

@@ -11,8 +11,8 @@ from berth.controllers.adapters.batch import check_size, other_controllers, want
 from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, RollingUpdate
 from berth.controllers.adapters.templates import (
     NamedClaimTemplate,
+    claim_json,
     hashed_name,
-    new_claim,
     with_claim,
     with_exclusive_domain,
     with_labels,
@@ -147,7 +147,7 @@ def _claims(written: LeaderWorkerSetJson, replicas: list[Replica]) -> Iterator[C
         for replica in replicas:
             for member in replica.pod_sets:
                 name = f"{claim.metadata.name}-{member.name}-{member.first_index}"
-                yield new_claim(name, namespace_of(written), claim.spec)
+                yield claim_json(name, namespace_of(written), claim.spec)
 
 
 LEADER_WORKER_SET = Adapter(

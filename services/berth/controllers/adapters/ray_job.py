@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from berth.controllers.adapters.batch import is_suspended, other_controllers
 from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, Update
 from berth.controllers.adapters.ray_cluster import OPERATOR, RayClusterSpec, describe_cluster
-from berth.controllers.adapters.templates import with_container
+from berth.controllers.adapters.templates import job_labels, with_container
 from berth.model.errors import BadInput
 from berth.model.wire.base import Resource, Wire
 from berth.model.wire.pod_schema import Container, PodSpec, PodTemplate, Resources
@@ -56,7 +56,7 @@ def describe(written: RayJobJson) -> Description:
     if spec.submission_mode == "K8sJobMode":
         # It is made when the cluster is ready, so it is no member of the cluster's gang.
         template = spec.submitter_pod_template or PodTemplate(PodSpec(containers=(SUBMITTER,)))
-        submitters.append(Replica(name, [PodSet(name, template, 1, {**selector, "job-name": name})]))
+        submitters.append(Replica(name, [PodSet(name, template, 1, job_labels(name))]))
     # A cluster that has been made is an object of its own, which no later change of the RayJob reaches.
     if not spec.ray_cluster_spec or spec.cluster_selector or written.status.ray_cluster_name:
         return Description(submitters, selector, Update.ON_DELETE, not_understood)

@@ -20,8 +20,13 @@ class NamedClaimTemplate(Wire):
     spec: ClaimSpec
 
 
-def new_claim(name: str, namespace: str, spec: ClaimSpec) -> ClaimJson:
+def claim_json(name: str, namespace: str, spec: ClaimSpec) -> ClaimJson:
     return ClaimJson(Metadata(name=name, namespace=namespace), "v1", "PersistentVolumeClaim", spec)
+
+
+def job_labels(job: str) -> dict[str, str]:
+    """What the Job controller puts on a Job's pods."""
+    return {"job-name": job, "batch.kubernetes.io/job-name": job}
 
 
 def hashed_name(scope: str, name: str) -> str:

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 
 from berth.controllers.adapters.batch import check_size, pod_count
 from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, Update
-from berth.controllers.adapters.templates import new_claim, with_claim, with_labels, with_spec
+from berth.controllers.adapters.templates import claim_json, with_claim, with_labels, with_spec
 from berth.model.errors import BadInput
 from berth.model.wire.base import Resource, Wire
 from berth.model.wire.pod import GANG_TOPOLOGY, KUEUE_REQUIRED
@@ -97,7 +97,7 @@ def describe(written: VolcanoJobJson) -> Description:
         update=Update.IMMUTABLE,
         not_understood=list(_not_understood(spec)),
         claims=[
-            new_claim(claim_name, namespace_of(written), volume.volume_claim)
+            claim_json(claim_name, namespace_of(written), volume.volume_claim)
             for claim_name, volume in volumes.items()
             if volume.volume_claim
         ],

@@ -10,7 +10,7 @@ Two states with one hash could make a node look feasible that is not. Reserve se
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from berth.engine.arrays import Floats, Mask
 from berth.engine.framework.plugin import FilterError
 from berth.engine.state.cluster import Cluster, Tracker
-from berth.model.resource_claims import MAX_DEVICES_IN_A_CLAIM, ClaimSpec, ExactRequest
+from berth.model.recently_used import RecentlyUsed
+from berth.model.resource_claims import MAX_DEVICES_IN_A_CLAIM, ClaimSpec
 from berth.plugins.devices.matching import Matcher
 from berth.plugins.devices.search import OutOfSteps, Pick, Search, Wanted, attribute_of
 
@@ -219,15 +220,11 @@ class Problems(Tracker):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._known: dict[Hashable, Problem] = {}
+        self._known = RecentlyUsed[Problem](_MOST_PROBLEMS_KEPT)
 
     def of(self, matcher: Matcher, claims: Sequence[Wanted]) -> Problem:
         specs = tuple([claim.spec for claim in claims])
-        problem = self._known.pop(specs) if specs in self._known else Problem(matcher, specs)
-        self._known[specs] = problem
-        if len(self._known) > _MOST_PROBLEMS_KEPT:
-            del self._known[next(iter(self._known))]
-        return problem
+        return self._known.get(specs, lambda: Problem(matcher, specs))
 
 
 def _outcome_of(search: Search) -> int:
@@ -240,10 +237,7 @@ def _outcome_of(search: Search) -> int:
 
 
 def _fewest_devices(spec: ClaimSpec) -> int:
-    def count(exact: ExactRequest) -> int:
-        return exact.count or 0
-
-    return sum(min(count(exact) for _, exact in request.alternatives) for request in spec.requests)
+    return sum(min(exact.count or 0 for _, exact in request.alternatives) for request in spec.requests)
 
 
 def _mixed(hashes: Hashes, *columns: NDArray[Any]) -> Hashes:

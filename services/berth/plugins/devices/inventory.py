@@ -107,6 +107,11 @@ class Inventory(Tracker):
                 slots += self._slots_at[location]
         return sorted(slots, key=lambda slot: self.devices[slot].rank)
 
+    def unsettled_pools_on(self, node: str) -> list[DevicePool]:
+        row = self.cluster.nodes.rows[node]
+        pools = (pool for _, pool in sorted(self.unsettled_pools.items()))
+        return [pool for pool in pools if any(self.reach(selection)[row] for selection in pool.selections)]
+
     def reach(self, selection: NodeSelection) -> Mask:
         nodes = self.cluster.nodes
         return nodes.named([selection.node_name]) if selection.node_name else nodes.matching(selection.node_terms)

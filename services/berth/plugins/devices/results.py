@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 from berth.model.resource_claims import AllocationResult, DeviceResult
-from berth.model.selectors import NodeTerm, Requirement
+from berth.model.selectors import NodeTerm
 from berth.plugins.devices.inventory import Inventory
 from berth.plugins.devices.pools import PublishedDevice
 from berth.plugins.devices.search import Pick
@@ -32,12 +32,11 @@ def allocation_result(inventory: Inventory, picks: Sequence[Pick], node: str, ow
 
 def _node_terms(devices: Sequence[PublishedDevice], node: str) -> tuple[NodeTerm, ...] | None:
     """The nodes from which all of the devices can be used."""
-    only_this_node = (NodeTerm(names=(Requirement("metadata.name", "In", (node,)),)),)
     terms: list[NodeTerm] = []
     for published in devices:
         own_terms = published.nodes.node_terms or ()
         if published.nodes.node_name or published.device.binds_to_node or len(own_terms) > 1:
-            return only_this_node
+            return (NodeTerm.naming(node),)
         terms += own_terms
     labels = dict.fromkeys(requirement for term in terms for requirement in term.labels)
     names = dict.fromkeys(requirement for term in terms for requirement in term.names)

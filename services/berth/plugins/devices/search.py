@@ -117,16 +117,14 @@ class Search:
         return _Option(claim, name, request, candidates, slots, request.count or len(slots), covering)
 
     def _all_devices(self, claim: str, name: str, request: ExactRequest, candidates: Candidates) -> list[int]:
-        inventory = self._inventory
-        row = inventory.cluster.nodes.rows[self._node]
-        for _, pool in sorted(inventory.unsettled_pools.items()):
-            if any(inventory.reach(selection)[row] for selection in pool.selections):
-                state = "being updated" if not pool.is_complete else "invalid"
-                problem = f"asks for all devices, but resource pool {pool.name} is currently {state}"
-                raise FilterError(f"claim {claim}, request {name.rpartition('/')[2]}: {problem}")
-        for slot in self._slots if candidates.errors is not None else ():
-            if candidates.errors is not None and candidates.errors[slot]:
-                raise FilterError(self._matcher.error_on(slot, request, claim))
+        for pool in self._inventory.unsettled_pools_on(self._node):
+            state = "being updated" if not pool.is_complete else "invalid"
+            problem = f"asks for all devices, but resource pool {pool.name} is currently {state}"
+            raise FilterError(f"claim {claim}, request {name.rpartition('/')[2]}: {problem}")
+        if candidates.errors is not None:
+            for slot in self._slots:
+                if candidates.errors[slot]:
+                    raise FilterError(self._matcher.error_on(slot, request, claim))
         return [slot for slot in self._slots if candidates.matches[slot] and self._share(slot, request) is not None]
 
     def _meet(self, index: int) -> bool:

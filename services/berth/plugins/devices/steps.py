@@ -105,9 +105,9 @@ def _obstacle(claim: PodClaim, pod: Pod, cluster: Cluster) -> str:
             return ""
         if len(consumers) >= MAX_CONSUMERS_OF_A_CLAIM:
             return "resourceclaim in use"
-        return (
-            "resourceclaim is being freed for a pod that has preempted" if _is_being_freed(claim, pod, cluster) else ""
-        )
+        if _is_being_freed(claim, pod, cluster):
+            return "resourceclaim is being freed for a pod that has preempted"
+        return ""
     if claim.spec.unsupported:
         return f"resource claim {claim.key} has {claim.spec.unsupported}, which berth does not support"
     for request in claim.spec.requests:

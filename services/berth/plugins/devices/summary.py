@@ -43,10 +43,8 @@ def request_fits(pod: Pod, cluster: Cluster, node: str = "") -> list[RequestFit]
             for name, exact in (alternative for request in claim.spec.requests for alternative in request.alternatives):
                 candidates, free_by_node = matcher.candidates(exact), matcher.free_by_node(exact)
                 needed = exact.count or inventory.by_node(candidates.matches).clip(1)
-                counts = (
-                    int(mask[slots].sum()) for mask in (candidates.matches, candidates.usable, matcher.free(exact))
-                )
-                matching, tolerated, free = counts
+                masks = candidates.matches, candidates.usable, matcher.free(exact)
+                matching, tolerated, free = (int(mask[slots].sum()) for mask in masks)
                 with_enough = int((nodes & (free_by_node >= needed)).sum())
                 fits.append(RequestFit(claim.key, name, exact, matching, tolerated, free, with_enough))
     return fits
@@ -64,9 +62,7 @@ def shortfall_on(pod: Pod, cluster: Cluster, node: str) -> str:
 
 
 def _pool_problems(cluster: Cluster, node: str) -> list[str]:
-    inventory, row = inventory_of(cluster), cluster.nodes.rows[node]
     return [
         f"pool {pool.name} " + (f"has {pool.duplicate} twice" if pool.duplicate else "lacks a slice")
-        for _, pool in sorted(inventory.unsettled_pools.items())
-        if any(inventory.reach(selection)[row] for selection in pool.selections)
+        for pool in inventory_of(cluster).unsettled_pools_on(node)
     ]
