@@ -10,7 +10,7 @@ import click
 import msgspec
 import yaml
 
-from berth.cli.text import harmless
+from berth.cli.text import warn
 from berth.estimator.catalog.from_aws import read_aws
 from berth.estimator.catalog.from_csv import read_csv
 from berth.estimator.catalog.machines import Listing, manifests
@@ -43,13 +43,11 @@ def catalog(
         _read(path, listing)
     named_zones = [zone.strip() for listed in zones for zone in listed.split(",") if zone.strip()]
     made = manifests(listing, named_zones, None if price is None else Rates.parse(price))
-    warnings = list(dict.fromkeys(listing.warnings))
     if output == "json":
         sys.stdout.buffer.write(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": made}) + b"\n")
     else:
         yaml.dump_all(made, sys.stdout, yaml.CSafeDumper, sort_keys=False, default_flow_style=None, width=120)
-    for warning in warnings:
-        click.echo(f"warning: {harmless(warning)}", err=True)
+    warn(listing.warnings)
 
 
 def _read(path: str, listing: Listing) -> None:

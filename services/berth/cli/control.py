@@ -15,7 +15,7 @@ from berth.cli.options import Connection, connection_options, output_option
 from berth.cli.output import show
 from berth.cli.remote import as_json, calling
 from berth.cli.screen import plural
-from berth.cli.text import harmless
+from berth.cli.text import warn
 from berth.client import Client
 from berth.manifests.assembly import assemble
 from berth.manifests.reader import Reader
@@ -60,8 +60,7 @@ def apply(files: tuple[Path, ...], namespace: str, **flags: Any) -> None:
     with _client(flags) as client:
         done = client.apply(manifests.decode())
     click.echo(f"{plural(done.applied, 'object')} applied")
-    for warning in done.warnings:
-        click.echo(f"warning: {harmless(warning)}", err=True)
+    warn(done.warnings)
 
 
 @click.command()
@@ -75,9 +74,10 @@ def delete(words: tuple[str, ...], namespace: str, **flags: Any) -> None:
     berth delete Pod shop/web-0 shop/web-1
     berth delete deploy/web -n shop
     """
-    spelt = (
-        [word.partition("/")[::2] for word in words] if "/" in words[0] else [(words[0], name) for name in words[1:]]
-    )
+    if "/" in words[0]:
+        spelt = [word.partition("/")[::2] for word in words]
+    else:
+        spelt = [(words[0], name) for name in words[1:]]
     if not spelt or not all(name for _, name in spelt):
         raise BadInput("expected KIND NAME..., or KIND/NAME...")
     references = [resolve_reference(kind, name, Scope.of(namespace).default_namespace) for kind, name in spelt]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -128,28 +129,31 @@ def settings_from(flags: dict[str, Any], *, evaluating: bool = True) -> tuple[Se
     if flags["context"] and not (flags["kubeconfig"] or flags["in_cluster"]):
         flags["kubeconfig"] = default_kubeconfig()
     settings = Settings(config=config, redis_url=redis_url, limits=limits, **flags)
-    conflicts = {
-        "a profile is named default-scheduler: stop kube-scheduler, then give --take-over": (
-            "default-scheduler" in config.scheduler_names and not (take_over or settings.shadow or settings.standalone)
-        ),
-        "give --kubeconfig or --in-cluster, not both": settings.kubeconfig and settings.in_cluster,
-        "give --context or --in-cluster, not both": settings.context and settings.in_cluster,
-        "--shadow, --provider and --metrics-source kubernetes need a cluster: give --kubeconfig": settings.standalone
-        and (settings.shadow or settings.provider or settings.metrics_source == "kubernetes"),
-        "--shadow only reads, so it cannot go with --evict or --provider": settings.shadow
-        and (settings.evict or settings.provider),
-        "--scale-down needs a cluster, and cannot go with --shadow": settings.scale_down
-        and (settings.standalone or settings.shadow),
-        f"--scale-down {settings.scale_down} needs a --provider": settings.scale_down in ("empty", "replace")
-        and not settings.provider,
-        "--provider externalgrpc needs --provider-address": settings.provider == "externalgrpc"
-        and not settings.provider_address,
-        "--provider-address and --provider-tls are for --provider externalgrpc": settings.provider != "externalgrpc"
-        and (settings.provider_address or settings.provider_tls),
-        "--metrics-source must be `kubernetes` or an http:// or https:// URL": settings.metrics_source
-        not in ("", "kubernetes")
-        and not settings.metrics_source.startswith(("http://", "https://")),
-    }
-    if problem := next((problem for problem, present in conflicts.items() if present), None):
-        raise BadInput(problem)
+    if conflict := next(_conflicts(settings, take_over), None):
+        raise BadInput(conflict)
     return settings, warnings
+
+
+def _conflicts(settings: Settings, take_over: bool) -> Iterator[str]:
+    writes_to_a_cluster = not (settings.shadow or settings.standalone)
+    if "default-scheduler" in settings.config.scheduler_names and writes_to_a_cluster and not take_over:
+        yield "a profile is named default-scheduler: stop kube-scheduler, then give --take-over"
+    if settings.in_cluster and settings.kubeconfig:
+        yield "give --kubeconfig or --in-cluster, not both"
+    if settings.in_cluster and settings.context:
+        yield "give --context or --in-cluster, not both"
+    if settings.standalone and (settings.shadow or settings.provider or settings.metrics_source == "kubernetes"):
+        yield "--shadow, --provider and --metrics-source kubernetes need a cluster: give --kubeconfig"
+    if settings.shadow and (settings.evict or settings.provider):
+        yield "--shadow only reads, so it cannot go with --evict or --provider"
+    if settings.scale_down and not writes_to_a_cluster:
+        yield "--scale-down needs a cluster, and cannot go with --shadow"
+    if settings.scale_down in ("empty", "replace") and not settings.provider:
+        yield f"--scale-down {settings.scale_down} needs a --provider"
+    if settings.provider == "externalgrpc" and not settings.provider_address:
+        yield "--provider externalgrpc needs --provider-address"
+    if settings.provider != "externalgrpc" and (settings.provider_address or settings.provider_tls):
+        yield "--provider-address and --provider-tls are for --provider externalgrpc"
+    is_url = settings.metrics_source.startswith(("http://", "https://"))
+    if settings.metrics_source not in ("", "kubernetes") and not is_url:
+        yield "--metrics-source must be `kubernetes` or an http:// or https:// URL"

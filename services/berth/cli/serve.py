@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from berth.cli.options import DEFAULT_ADDRESS
 from berth.cli.platform_options import platform_options, setting, settings_from
 from berth.model.errors import BadInput, suggestion
 from berth.rpc.process import run_service
@@ -15,7 +16,7 @@ from berth.rpc.services import SERVICES
 
 @click.command()
 @click.argument("name", type=click.Choice(list(SERVICES)))
-@setting("--listen", "This service's gRPC address.", metavar="HOST:PORT", default="127.0.0.1:7070", show_default=True)
+@setting("--listen", "This service's gRPC address.", metavar="HOST:PORT", default=DEFAULT_ADDRESS, show_default=True)
 @setting("--peer", "Where another service is. Repeatable.", metavar="NAME=HOST:PORT", multiple=True)
 @setting(
     "--peer-tls",

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from berth.cli.sources import Sources, source_options
-from berth.cli.text import harmless
+from berth.cli.text import warn
 from berth.manifests.assembly import assemble
 from berth.manifests.saving import extras_to_save
 from berth.manifests.snapshot import write_snapshot
@@ -39,5 +39,4 @@ def snapshot(namespace: str, selector: str, **flags: Any) -> None:
     taken_at = reader.taken_at or time.time()
     sys.stdout.buffer.write(write_snapshot(objects, taken_at, extras, reader.server_version) + b"\n")
     rollouts = [workload.id for workload in given.inventory.workloads if workload.rolls and workload.live]
-    for warning in dict.fromkeys([*given.warnings, *(f"the rollout of {name} is not saved" for name in rollouts)]):
-        click.echo(f"warning: {harmless(warning)}", err=True)
+    warn([*given.warnings, *(f"the rollout of {name} is not saved" for name in rollouts)])

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from berth.cli.screen import Screen
 from berth.cli.views.dispatch import view
-from berth.questions.answers import (
-    CapacityAnswer,
-)
+from berth.questions.answers import CapacityAnswer
 
 
 @view.register(CapacityAnswer)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from berth.cli.screen import Screen, few, plural
 from berth.cli.views.dispatch import view
-from berth.questions.answers import (
-    DoctorAnswer,
-)
+from berth.questions.answers import DoctorAnswer
 
 
 @view.register(DoctorAnswer)

@@ -6,15 +6,8 @@ from collections import Counter
 
 from berth.cli.screen import Screen, few, plural
 from berth.cli.views.dispatch import view
-from berth.cli.views.parts import (
-    nodes_added,
-    show_outages,
-    show_unschedulable,
-)
-from berth.questions.answers import (
-    EstimateAnswer,
-    WithMoves,
-)
+from berth.cli.views.parts import nodes_added, show_outages, show_unschedulable
+from berth.questions.answers import EstimateAnswer, WithMoves
 
 
 @view.register(EstimateAnswer)

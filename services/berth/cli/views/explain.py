@@ -8,15 +8,8 @@ from msgspec.structs import replace
 
 from berth.cli.screen import Screen, few, plural
 from berth.cli.views.dispatch import view
-from berth.cli.views.parts import (
-    show_hints,
-    show_leaders,
-)
-from berth.questions.answers import (
-    ExplainAnswer,
-    Explanation,
-    ScoredNode,
-)
+from berth.cli.views.parts import show_hints, show_leaders
+from berth.questions.answers import ExplainAnswer, Explanation, ScoredNode
 
 _PODS_EXPLAINED = 10
 

@@ -17,6 +17,7 @@ from berth.questions.answers import (
 )
 
 _OUTAGES_EXPLAINED = 5
+_REASONS_SHOWN = 8
 
 
 def show_leaders(screen: Screen, leaders: Sequence[ScoredNode]) -> None:
@@ -48,11 +49,11 @@ def show_unschedulable(screen: Screen, entries: Iterable[UnschedulablePod]) -> N
     by_message: dict[str, list[UnschedulablePod]] = defaultdict(list)
     for entry in entries:
         by_message[entry.message.partition(" preemption: ")[0]].append(entry)
-    for message, alike in list(by_message.items())[:8]:
+    for message, alike in list(by_message.items())[:_REASONS_SHOWN]:
         screen.line(f"{few([entry.pod for entry in alike])}: {message}", "red")
-        for group, reason in list((alike[0].groups or {}).items())[:8]:
+        for group, reason in list((alike[0].groups or {}).items())[:_REASONS_SHOWN]:
             screen.line(f"  {group}: {reason}")
-    screen.more(len(by_message) - 8, "reasons")
+    screen.more(len(by_message) - _REASONS_SHOWN, "reasons")
 
 
 def show_outages(screen: Screen, outages: Sequence[SimulateAnswer | EstimateAnswer], *more_columns: str) -> None:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from berth.cli.screen import Screen, plural
 from berth.cli.views.dispatch import view
-from berth.questions.answers import (
-    ShadowReport,
-)
+from berth.questions.answers import ShadowReport
 
 
 @view.register(ShadowReport)

@@ -4,14 +4,8 @@ from __future__ import annotations
 
 from berth.cli.screen import Screen, plural
 from berth.cli.views.dispatch import view
-from berth.cli.views.parts import (
-    show_outages,
-    show_placements,
-    show_unschedulable,
-)
-from berth.questions.answers import (
-    SimulateAnswer,
-)
+from berth.cli.views.parts import show_outages, show_placements, show_unschedulable
+from berth.questions.answers import SimulateAnswer
 
 
 @view.register(SimulateAnswer)
