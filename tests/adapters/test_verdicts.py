@@ -3,9 +3,7 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from berth.cli import berth
 from tests.support.adapted import (
     describe,
     job_set,
@@ -19,6 +17,7 @@ from tests.support.adapted import (
     template,
     volcano_job,
 )
+from tests.support.agreement import run_here
 from tests.support.asking import ask
 from tests.support.objects import HOSTNAME, node_json, pod_json, resource, storage_class_json, workload_json
 
@@ -33,7 +32,7 @@ def check(tmp_path):
         (tmp_path / "cluster").write_text(json.dumps([*nodes, *cluster]))
         (tmp_path / "change").write_text(json.dumps(change))
         files = ["-f", str(tmp_path / "cluster"), "-f", str(tmp_path / "change")]
-        result = CliRunner().invoke(berth, ["check", *files, "-o", "json"], catch_exceptions=False)
+        result = run_here("check", *files, "-o", "json")
         assert result.exit_code in (0, 1), result.output
         return json.loads(result.output)["verdict"]
 

@@ -13,7 +13,7 @@ from tests.support.chart import CHART
 from tests.support.objects import group_json, node_json, replicas_json
 from tests.support.platform import Platform, bound, written
 from tests.support.programs import eventually, program
-from tests.support.statuses import queue_json
+from tests.support.queues import queue_json
 
 PANELS = json.loads((CHART / "dashboard.json").read_text())["panels"]
 PANEL_QUERIES = [target["expr"] for panel in PANELS for target in panel.get("targets", ())]

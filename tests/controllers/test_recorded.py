@@ -19,7 +19,7 @@ import pytest
 
 from berth.model.config import parse_config
 from tests.support.asking import NOW, answer, config_json
-from tests.support.gate import read_change, snapshot_of
+from tests.support.checking import read_change, snapshot_of
 
 CONFIG = parse_config(config_json())
 CASES = {
@@ -32,7 +32,7 @@ KINDS = sorted({name.rpartition("-")[0] for name in CASES})
 
 
 def ask(verb, case, cluster):
-    return answer(verb, read_change(cluster, case["change"]), CONFIG, at=NOW, drain=tuple(case["drain"]))
+    return answer(verb, read_change(cluster, case["change"] or None), CONFIG, at=NOW, drain=tuple(case["drain"]))
 
 
 def shows_trouble(simulated, checked):
@@ -51,7 +51,8 @@ def test_check_and_simulate_foresee_what_kubernetes_did(kind):
         verdict = "pass" if case["finishes"] else "fail"
         checked = ask("check", case, case["cluster"])
         assert checked["verdict"] == verdict, name
-        assert ask("check", case, snapshot_of(case["cluster"]))["verdict"] == verdict, f"{name}, from a snapshot"
+        snapshot = snapshot_of(case["cluster"], live=True)
+        assert ask("check", case, snapshot)["verdict"] == verdict, f"{name}, from a snapshot"
         assert shows_trouble(ask("simulate", case, case["cluster"]), checked) != case["finishes"], name
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from berth.manifests.assembly import assemble
 from berth.manifests.pod_templates import template_hash
+from tests.support.checking import read_change, snapshot_of
 from tests.support.control_plane import collection
 from tests.support.full_template import FULL_TEMPLATE
-from tests.support.gate import read_change, snapshot_of
 from tests.support.objects import HOSTNAME, ZONE, apart, app_selector, container, resource, spread, toleration
 from tests.support.programs import program
 
@@ -226,7 +226,7 @@ def test_berth_foresees_what_kubectl_apply_does_after_any_history(cluster, kubec
     for _ in range(4):
         meddle(cluster, kubectl, manifests, rng)
         before, manifests = stored(cluster, manifests), [next_version(manifest, rng) for manifest in manifests]
-        from_objects, from_snapshot = workloads(before, manifests), workloads(snapshot_of(before), manifests)
+        from_objects, from_snapshot = workloads(before, manifests), workloads(snapshot_of(before, live=True), manifests)
         kubectl("apply", manifests=manifests)
         after = stored(cluster, manifests)
         real = workloads(after)
@@ -306,6 +306,6 @@ def test_berth_foresees_which_updates_the_api_server_refuses(cluster, kubectl):
     accepted = {line.partition("/")[2] for line in kubectl("apply", "-o=name", manifests=second, check=False).split()}
     refused = [update for number, update in enumerate(UPDATES) if f"web-{number}" not in accepted]
     assert 0 < len(refused) < len(UPDATES)
-    for given in (before, snapshot_of(before)):
+    for given in (before, snapshot_of(before, live=True)):
         foreseen = {name for name, found in workloads(given, second).items() if found.changed and found.refusal}
         assert [update for number, update in enumerate(UPDATES) if f"web-{number}" in foreseen] == refused

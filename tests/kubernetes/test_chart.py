@@ -18,7 +18,8 @@ from tests.support.live_devices import CLAIMS, gpu_class, gpus, results_of, with
 from tests.support.objects import GPU, budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
 from tests.support.platform import cli, written
 from tests.support.programs import eventually, free_port
-from tests.support.statuses import KUBERNETES, SCHEDULER_PLUGINS, VOLCANO, conditions_in, member_of, path_of, queue_json
+from tests.support.queues import queue_json
+from tests.support.statuses import KUBERNETES, SCHEDULER_PLUGINS, VOLCANO, conditions_in, member_of, path_of
 from tests.support.web import serving
 
 OURS = {"schedulerName": "berth"}

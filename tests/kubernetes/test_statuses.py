@@ -10,6 +10,7 @@ from tests.support.api_proxy import HANG
 from tests.support.control_plane import PODS
 from tests.support.objects import GPU, node_json, pod_json, resource
 from tests.support.programs import eventually
+from tests.support.queues import queue_json
 from tests.support.statuses import (
     KUBERNETES,
     SCHEDULER_PLUGINS,
@@ -17,7 +18,6 @@ from tests.support.statuses import (
     conditions_in,
     member_of,
     path_of,
-    queue_json,
     volcano_job,
 )
 from tests.support.watcher_bench import soon

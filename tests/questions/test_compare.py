@@ -4,11 +4,10 @@ import json
 import random
 
 import pytest
-from click.testing import CliRunner
 
-from berth.cli import berth
 from berth.model.errors import BadInput
 from berth.questions.requests import ConfigFile
+from tests.support.agreement import run_here
 from tests.support.asking import ask, config_json
 from tests.support.objects import (
     apart,
@@ -195,7 +194,7 @@ def test_bad_input_names_the_file(tmp_path, text, complaint):
     cluster.write_text(json.dumps(NODES))
     if text is not None:
         bad.write_text(text)
-    result = CliRunner().invoke(berth, ["compare", str(good), str(bad), "-f", str(cluster)])
+    result = run_here("compare", good, bad, "-f", cluster)
     assert result.exit_code == 2
     assert result.output.startswith(f"berth: {bad}: ")
     assert complaint in result.output

@@ -1,11 +1,10 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from berth.cli import berth
 from berth.model.errors import BadInput, NotFound
 from berth.model.selectors import ZONE
+from tests.support.agreement import run_here
 from tests.support.asking import ask, homes
 from tests.support.objects import (
     apart,
@@ -134,7 +133,7 @@ def test_a_what_if_about_nothing_is_an_error(question):
 def run(tmp_path):
     def run(objects, *words):
         (tmp_path / "objects").write_bytes(objects if isinstance(objects, bytes) else json.dumps(objects).encode())
-        return CliRunner().invoke(berth, [*words, "-f", str(tmp_path / "objects")], catch_exceptions=False)
+        return run_here(*words, "-f", tmp_path / "objects")
 
     return run
 

@@ -17,13 +17,13 @@ from berth.watcher.statuses.owners import schedulers_named_in
 from berth.watcher.statuses.planning import Inputs, plan
 from tests.support import virtual_time
 from tests.support.objects import parse, pod, resource
+from tests.support.queues import queue_json
 from tests.support.statuses import (
     KUBERNETES,
     SCHEDULER_PLUGINS,
     VOLCANO,
     conditions_in,
     member_of,
-    queue_json,
     volcano_job,
 )
 

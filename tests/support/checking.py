@@ -4,6 +4,7 @@ import copy
 import json
 
 from berth.manifests.assembly import assemble
+from berth.manifests.reader import Reader
 from berth.manifests.saving import extras_to_save
 from berth.manifests.snapshot import write_snapshot
 from berth.model.config import parse_config
@@ -11,12 +12,17 @@ from tests.support.asking import NOW, answer, config_json, read
 from tests.support.objects import node_json, pod_json, workload_json
 
 
-def about(verb, cluster, change=None, config=None, **request):
+def read_change(cluster, change):
+    """As `berth check` reads them. `cluster` is a list of objects, or a snapshot."""
     reader = read(cluster)
     reader.begin_change()
     if change is not None:
         reader.read(json.dumps(change).encode(), "the change")
-    return answer(verb, reader, parse_config(config or config_json()), at=NOW, **request)
+    return reader
+
+
+def about(verb, cluster, change=None, config=None, **request):
+    return answer(verb, read_change(cluster, change), parse_config(config or config_json()), at=NOW, **request)
 
 
 def check(cluster, change=None, **request):
@@ -32,8 +38,10 @@ def findings(cluster, change=None, **request):
     return {finding["object"]: finding["kind"] for finding in check(cluster, change, **request)["findings"]}
 
 
-def snapshot_of(objects):
-    reader = read(objects)
+def snapshot_of(objects, *, live=False):
+    """What `berth snapshot` prints for a file with these objects, or for a `live` cluster."""
+    reader = Reader()
+    reader.read(json.dumps(objects).encode(), "input", existing=live)
     extras, given = extras_to_save(reader), assemble(reader)
     return write_snapshot([*given.objects, *given.pods, *given.made], NOW, extras)
 

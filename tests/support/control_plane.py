@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import urllib3
 
+from tests.support.kubeconfigs import write_kubeconfig
 from tests.support.programs import Process, certificate, eventually, free_port, host_port, program
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -90,13 +91,7 @@ class ControlPlane(contextlib.ExitStack):
 
     def kubeconfig_for(self, name, user):
         cluster = {"server": self.url, "certificate-authority": str(self._tls / "ca.crt")}
-        config = {"apiVersion": "v1", "kind": "Config", "current-context": "x", "users": [{"name": "x", "user": user}]}
-        config |= {
-            "clusters": [{"name": "x", "cluster": cluster}],
-            "contexts": [{"name": "x", "context": {"cluster": "x", "user": "x"}}],
-        }
-        (path := self.folder / f"{name}.kubeconfig").write_text(json.dumps(config))
-        return path
+        return write_kubeconfig(self.folder / f"{name}.kubeconfig", cluster, user)
 
     def controllers(self, *names):
         flags = {
@@ -137,7 +132,7 @@ class ControlPlane(contextlib.ExitStack):
 
     def create(self, *objects):
         with ThreadPoolExecutor(1 if len(objects) < 100 else 8) as pool:
-            return list(pool.map(lambda each: self.call("POST", collection(each), each), objects))
+            return list(pool.map(lambda obj: self.call("POST", collection(obj), obj), objects))
 
     def define(self, group, version, kind, plural, **more):
         """A namespaced CRD that takes any fields."""
@@ -160,9 +155,7 @@ class ControlPlane(contextlib.ExitStack):
 
     def homes(self):
         return {
-            each["metadata"]["name"]: each["spec"]["nodeName"]
-            for each in self.items(PODS)
-            if "nodeName" in each["spec"]
+            pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in self.items(PODS) if "nodeName" in pod["spec"]
         }
 
     def bound(self, count, seconds=40):

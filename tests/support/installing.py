@@ -64,7 +64,7 @@ def deployed(cluster, folder, name, **values):
             }
             changes |= {f"[::]:{port}": f"127.0.0.1:{free_port()}" for port in (7080, 9090)}
             for old, new in changes.items():
-                args = [each.replace(old, new) for each in args]
+                args = [arg.replace(old, new) for arg in args]
             stack.enter_context(Process([*BERTH, *args], folder / f"{service}.log"))
         token, authority = (
             (folder / "access/tokens").read_text().split()[-1],

@@ -6,11 +6,10 @@ import threading
 from collections import Counter
 
 from berth.model.quantity import millis
+from tests.support.device_objects import API, DRIVER
 from tests.support.objects import pod_json, resource
 
-API = "resource.k8s.io/v1"
 CLAIMS = f"/apis/{API}/namespaces/default/resourceclaims"
-DRIVER = "gpu.example.com"
 GATES = "DRAConsumableCapacity DRADeviceBindingConditions DRADeviceTaints DRAExtendedResource DRAPartitionableDevices"
 
 

@@ -8,10 +8,6 @@ SCHEDULER_PLUGINS = "scheduling.x-k8s.io/v1alpha1"
 KUBERNETES = "scheduling.k8s.io/v1beta1"
 
 
-def queue_json(name, **spec):
-    return resource("berth.dev/v1", "Queue", name, spec=spec)
-
-
 def member_of(group, api_version, scheduler="berth"):
     """Keywords for `pod_json`."""
     if api_version == VOLCANO:
