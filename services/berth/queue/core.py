@@ -39,6 +39,7 @@ KINDS: tuple[type[Object], ...] = (*shares.KINDS, Reservation)
 LEASE_SECONDS = 60.0
 LONGEST_PARK_SECONDS = 300.0
 _CLAIM_BACKOFF_SECONDS = 0.02  # a new claim is mostly just behind its pod, in another watch
+_SPARE_TIMERS = 4096
 _PREEMPTED = prometheus_client.Counter("berth_queue_preempted_pods", "The pods that a queue has lost.", ["queue"])
 
 
@@ -252,7 +253,7 @@ class QueueCore(Listener):
 
     def _set_timer(self, due: float, uid: str) -> None:
         heapq.heappush(self._timers, (due, uid))
-        if len(self._timers) > 2 * len(self.waiters) + 4096:  # most were overtaken by events
+        if len(self._timers) > 2 * len(self.waiters) + _SPARE_TIMERS:  # most were overtaken by events
             self._timers = sorted((waiter.due, key) for key, waiter in self.waiters.items() if waiter.due)
 
     def _charge_all(self) -> None:

@@ -17,6 +17,7 @@ from berth.store.store import Actor, EpochOver, Proposal, Store
 from berth.telemetry.trouble import Trouble
 
 _SHORTEST_TURN_SECONDS, _LONGEST_TURN_SECONDS = 0.5, 60.0
+_FEWEST_FOR_A_TURNOVER = 20_000
 
 
 class TooManyUnfenced(EpochOver):
@@ -32,6 +33,7 @@ class EngineView(Listener):
         self.gangs: dict[GangKey | None, dict[str, None]] = {}  # the UIDs of each gang's pending members
         self._unfenced: dict[str, Pod] = {}
         self._unfenced_are_held = True
+        self._departures = 0  # since the last turnover
 
     @property
     def replica(self) -> Replica:
@@ -90,6 +92,14 @@ class EngineView(Listener):
         elif old:
             self.engine.cluster.remove_pod(old.uid, self.clock() if old.node_name else None)
             self.engine.cluster.claims.pod_ended(old)
+            self._count_a_departure()
+
+    def _count_a_departure(self) -> None:
+        """Once as many pods have gone as there are, the engine drops what it has remembered for their shapes."""
+        self._departures += 1
+        if self._departures > max(len(self.replica.pods), _FEWEST_FOR_A_TURNOVER):
+            self._departures = 0
+            self.engine.cluster.nodes.start_afresh()
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if self._unfenced and isinstance(new, Node):

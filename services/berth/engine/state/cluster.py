@@ -184,6 +184,8 @@ class Cluster:
             self.reserved += sign
         else:
             self.priorities[pod.priority] += sign
+            if sign < 0 and not self.priorities[pod.priority]:
+                del self.priorities[pod.priority]
             if pod.gang and not pod.terminating:
                 _file(self.gangs, pod.gang_key, resident, sign)
             if self.shares.queues:

@@ -104,6 +104,11 @@ class Nodes(NodeRows):
         if self._memo:
             self._memo, self._calls_by_aspects, self._memo_bytes = {}, defaultdict(list), 0
 
+    def start_afresh(self) -> None:
+        """Drop all that has been read and worked out, since much of it may be for workloads that have gone."""
+        self._forget_all()
+        self._attributes, self._label_aspects = {}, {}
+
     def _attribute(self, name: Hashable, aspects: int, read: Callable[[Node], Hashable]) -> Attribute:
         self._read |= aspects
         known = self._attributes.get(name)
