@@ -11,6 +11,7 @@ from berth.engine.framework.equivalence import equivalence_key
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.profile import Profiles
+from berth.engine.framework.recipes import Recipes
 from berth.engine.framework.timeslice import OutOfTime
 from berth.engine.placement.adoption import Adoption
 from berth.engine.placement.backlog import Backlog
@@ -20,6 +21,7 @@ from berth.engine.placement.gangs import GangPlacer
 from berth.engine.placement.options import Options
 from berth.engine.placement.placer import Placer
 from berth.engine.placement.reservations import Reservations
+from berth.engine.placement.runs import in_runs
 from berth.engine.state.cluster import Cluster
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
 from berth.model.pod import GangKey, Pod
@@ -33,6 +35,7 @@ class Engine:
             self.adoption.allocations_of if self.adoption.is_needed else None, self.adoption.devices_of
         )
         self.reservations = self.cluster.tracker(Reservations)
+        self._recipes = Recipes(self.cluster, profiles)
 
     def evaluate(self, pod: Pod, now: float, extender_results: ExtenderResults | None = None) -> Evaluation:
         """The pod against every node. Nothing changes. Raises PluginFailed."""
@@ -102,7 +105,10 @@ class Engine:
                 basic_groups[key] = BasicGroupPlacer(placer, spec, gangs.pop(key))
         # The rest of a partly bound gang goes first, since its members are idle until then.
         partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
-        for pod in itertools.chain(partly_bound, self._in_order(pods)):
+        for pod in itertools.chain(partly_bound, self._in_order(placer, pods)):
+            if isinstance(pod, list):
+                yield from pod
+                continue
             if pod.gang and pod.gang_key not in gangs and pod.gang_key not in basic_groups:
                 continue  # decided with its gang
             if timeslice:
@@ -114,10 +120,11 @@ class Engine:
             else:
                 yield basic_groups[pod.gang_key].place(pod)
 
-    def _in_order(self, pods: Sequence[Pod]) -> Iterable[Pod]:
+    def _in_order(self, placer: Placer, pods: Sequence[Pod]) -> Iterable[list[Placed] | Pod]:
+        """Each pod to place, or a run that has been placed. Among queues, each placement decides who is next."""
         sort_key = self.profiles.first.sort_key
         if not self.cluster.shares.queues:
-            return self.profiles.first.in_queue_order(pods)
+            return in_runs(placer, self._recipes, self.profiles.first.in_queue_order(pods))
         backlog = Backlog(sort_key, self.cluster.shares)
         for pod in pods:
             backlog.push(pod)

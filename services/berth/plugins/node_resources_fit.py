@@ -14,6 +14,7 @@ from berth.engine.framework.plugin import Cycle, Filter, Score
 from berth.engine.framework.verdict import Rejection, Verdict
 from berth.engine.kernels import kernels
 from berth.engine.kernels.plain import Rule, Weighed
+from berth.engine.kernels.recipe import FilterFormula, ScoreFormula
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.usage import SCORED_CPU, SCORED_MEMORY
 from berth.model.decision import ClusterEvent
@@ -111,6 +112,15 @@ class NodeResourcesFit(Filter, Score):
 
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         return self._scores.get(cycle.pod.demand, cycle.cluster.usage.ledger)
+
+    def filter_formulas(self, cycle: Cycle) -> list[FilterFormula] | None:
+        return None if self._ignores_some or POLICY_LABEL in cycle.pod.labels else [self._fits]
+
+    def score_formulas(self, cycle: Cycle) -> list[ScoreFormula]:
+        return [self._scores]
+
+    def labels_in_formulas(self, cluster: Cluster) -> list[str]:
+        return [POLICY_LABEL]
 
     def labels_read(self, pod: Pod, cluster: Cluster) -> list[str]:
         return [POLICY_LABEL]

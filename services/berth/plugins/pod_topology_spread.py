@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Literal
@@ -11,8 +11,10 @@ from berth.engine.arrays import Mask, Scores
 from berth.engine.framework.plugin import Cycle, Filter, Score
 from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
 from berth.engine.kernels import kernels
+from berth.engine.kernels.plain import spread_weight
+from berth.engine.kernels.recipe import FilterFormula, Limit, ScoreFormula, Spreading
 from berth.engine.state.cluster import Cluster, Tracker
-from berth.engine.state.indexes import SelectorIndex
+from berth.engine.state.indexes import SelectorIndex, tally
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.topology import Counts
 from berth.model.decision import ClusterEvent
@@ -110,9 +112,26 @@ class PodTopologySpread(Filter, Score):
         weighted_counts = []
         for constraint in constraints.soft:
             counts = cycle.cluster.count(constraint.pods, constraint.counted, cycle.finished_since)
-            # The more domains a topology has, the fewer pods each holds, so the more each pod must weigh.
-            weighted_counts.append((counts, math.log(counts.domains_among(scored) + 2)))
+            weighted_counts.append((counts, spread_weight(counts.domains_among(scored))))
         return kernels.normalize_reversed(weighted_counts, constraints.base_score, scored)
+
+    def filter_formulas(self, cycle: Cycle) -> list[FilterFormula]:
+        formulas: list[FilterFormula] = []
+        for constraint in self.hard_constraints(cycle):
+            formulas.append(_limit(cycle.pod, constraint, cycle.cluster.count(constraint.pods, constraint.counted)))
+            if not constraint.topology.complete:
+                formulas.append(constraint.topology.labelled)
+        return formulas
+
+    def score_formulas(self, cycle: Cycle) -> list[ScoreFormula]:
+        constraints = self._constraints(cycle)
+        if not (constraints and constraints.soft):
+            return []
+        counts = [cycle.cluster.count(constraint.pods, constraint.counted) for constraint in constraints.soft]
+        return [Spreading(tuple(counts), constraints.base_score, constraints.scored)]
+
+    def labels_in_formulas(self, cluster: Cluster) -> Iterable[str]:
+        return cluster.tracker(ServiceIndex).label_keys if cluster.objects(Service) else ()
 
     def hard_constraints(self, cycle: Cycle) -> list[Constraint]:
         constraints = self._constraints(cycle)
@@ -146,12 +165,16 @@ def _within_skew(cycle: Cycle, constraint: Constraint) -> Mask:
     return within
 
 
-def _most_allowed(pod: Pod, constraint: Constraint, counts: Counts) -> int:
+def _limit(pod: Pod, constraint: Constraint, counts: Counts) -> Limit:
     """How many matching pods a domain may have already: skew = matching + self_match - fewest <= maxSkew."""
     rule = constraint.rule
-    fewest = counts.fewest() if constraint.counted.size >= rule.min_domains else 0
     self_match = 1 if rule.selector.matches(pod.labels) else 0
-    return rule.max_skew + fewest - self_match
+    return Limit(counts, rule.max_skew - self_match, constraint.counted.size >= rule.min_domains)
+
+
+def _most_allowed(pod: Pod, constraint: Constraint, counts: Counts) -> int:
+    limit = _limit(pod, constraint, counts)
+    return limit.pods + (counts.fewest() if limit.above_fewest else 0)
 
 
 def _rejections(constraints: list[Constraint], within_skew: list[Mask]) -> Iterator[Rejection]:
@@ -178,9 +201,12 @@ class ServiceIndex(Tracker):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.selectors: SelectorIndex[tuple[str, Selector]] = SelectorIndex(cluster.namespace_labels)
+        self.label_keys: Counter[str] = Counter()  # those that the selectors read
 
     def object_changed(self, old: Service | None, new: Service | None) -> None:
         if old and old.selector:
             self.selectors.remove(PodSelector(old.selector, (old.namespace,)), (old.key, old.selector))
+            tally(self.label_keys, old.selector.keys, -1)
         if new and new.selector:
             self.selectors.add(PodSelector(new.selector, (new.namespace,)), (new.key, new.selector))
+            tally(self.label_keys, new.selector.keys, 1)

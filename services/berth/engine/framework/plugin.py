@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from berth.engine.arrays import Floats, Mask
     from berth.engine.framework.verdict import Verdict
+    from berth.engine.kernels.recipe import FilterFormula, ScoreFormula
     from berth.engine.state.cluster import Cluster
     from berth.engine.state.nodes import Nodes
 
@@ -78,6 +79,10 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
         """The keys of the pod's labels that its verdict depends on, beside `only_for_labels`."""
         return ()
 
+    def labels_in_formulas(self, cluster: Cluster) -> Iterable[str]:
+        """The keys of the labels that its formulas depend on, beside those by which pods are counted."""
+        return ()
+
     def requests_checked(self, cycle: Cycle) -> Sequence[tuple[str, int]]:
         """The resources, with their amounts, without which its filter rejects a node."""
         return ()
@@ -122,6 +127,10 @@ class Filter(Plugin):
         """False if it passes every pod of this shape everywhere, so that it need not be asked."""
         return True
 
+    def filter_formulas(self, cycle: Cycle) -> Sequence[FilterFormula] | None:
+        """Its filter for all like pods, as `framework.recipes` defines them. None if it must be called for each."""
+        return None
+
 
 class ShapeFilter(Plugin):
     reads = ("shape",)
@@ -156,6 +165,10 @@ class Score(Plugin):
     def scores_shape(self, shape: Shape) -> bool:
         """False if it has no opinion on any pod of this shape, so that it need not be asked."""
         return True
+
+    def score_formulas(self, cycle: Cycle) -> Sequence[ScoreFormula] | None:
+        """Like `Filter.filter_formulas`: one formula, or none for no opinion."""
+        return None
 
 
 class ShapeScore(Plugin):

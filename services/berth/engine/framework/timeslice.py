@@ -12,7 +12,7 @@ what is finally chosen is checked against the cluster as it is, and a refusal is
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -66,6 +66,13 @@ class Timeslice:
         now = self._clock()
         if self._deciding:
             self.spent[self._deciding] += now - self._began
+        self._began, self._deciding = now, ""
+
+    def end_run(self, pods: Sequence[Pod]) -> None:
+        """In place of `end_decision`, if it was for all these pods. They share its time."""
+        now = self._clock()
+        for pod in pods:
+            self.spent[pod.uid] += (now - self._began) / len(pods)
         self._began, self._deciding = now, ""
 
     def search(self, pod: Pod) -> Search:

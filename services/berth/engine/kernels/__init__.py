@@ -4,12 +4,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from berth.engine.kernels import plain as kernels
+    from berth.engine.kernels.plain_runs import place_run
 else:
     try:
         from berth.engine.kernels import compiled as kernels
+        from berth.engine.kernels.compiled import place_run
     except ImportError:
         from berth.engine.kernels import plain as kernels
+        from berth.engine.kernels.plain_runs import place_run
 
 COMPILED = kernels.__name__.endswith("compiled")
 
-__all__ = ["COMPILED", "kernels"]
+__all__ = ["COMPILED", "kernels", "place_run"]

@@ -1,11 +1,11 @@
 /* From the plugins' columns to one node. */
 #include "kernels.h"
 
-#define MAX_COLUMNS 128
-
 VECTORISED void narrow_down(uint8_t *restrict out, const uint8_t *mask, Size nodes) {
     EACH(i, nodes) out[i] &= mask[i];
 }
+
+void keep_both(uint8_t *out, const uint8_t *mask, Size nodes) { narrow_down(out, mask, nodes); }
 
 KERNEL(all_of) {
     TAKES(1);
@@ -67,11 +67,6 @@ KERNEL(highest) {
     return among ? PyFloat_FromDouble(range_of(raw, among, nodes).high) : NULL;
 }
 
-typedef struct {
-    const uint8_t *column;
-    uint32_t weight;
-} Weighted;
-
 /* The sum is a function of its own, or GCC would unroll the loop over the columns and no longer vectorise it. The first
  * row with the top total is sought as a minimum, with the others pushed past the block, since that vectorises too. */
 #define BEST_ROW(name, Total)                                                                                \
@@ -96,6 +91,12 @@ typedef struct {
 BEST_ROW(small_totals, uint16_t) /* twice as many to a vector */
 BEST_ROW(any_totals, uint32_t)
 
+Size best_row(const uint8_t *among, Size nodes, const Weighted *scores, Size count) {
+    uint64_t most = 1;
+    EACH(c, count) most += (uint64_t)UINT8_MAX * scores[c].weight;
+    return (most <= UINT16_MAX ? small_totals : any_totals)(among, nodes, scores, count);
+}
+
 KERNEL(best) {
     TAKES(2);
     Size nodes = -1;
@@ -105,12 +106,10 @@ KERNEL(best) {
     const uint8_t *among = items_of(args[0], NPY_BOOL, &nodes);
     if (!among) return NULL;
     Weighted scores[MAX_COLUMNS];
-    uint64_t most = 1;
     EACH(c, count) {
         PyObject *const *parts = parts_of(PyList_GET_ITEM(args[1], c), 3);
         if (!parts || !(scores[c].column = items_of(parts[0], NPY_UINT8, &nodes))) return NULL;
         if ((scores[c].weight = PyLong_AsLong(parts[1])) == UINT32_MAX && PyErr_Occurred()) return NULL;
-        most += (uint64_t)UINT8_MAX * scores[c].weight;
     }
-    return PyLong_FromSsize_t((most <= UINT16_MAX ? small_totals : any_totals)(among, nodes, scores, count));
+    return PyLong_FromSsize_t(best_row(among, nodes, scores, count));
 }

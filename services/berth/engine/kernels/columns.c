@@ -113,16 +113,20 @@ static PyObject *made_anew(const RequestColumns *columns, const Question *questi
     return column;
 }
 
+PyObject *column_for(PyObject *request_columns, PyObject *requests, PyObject *ledger) {
+    RequestColumns *columns = (RequestColumns *)request_columns;
+    if (ledger != (PyObject *)columns->ledger && !follow(columns, ledger)) return NULL;
+    Question question = {columns->asks, 0, columns->curve};
+    if (!amounts_of(columns->ledger, requests) || !fill_in(&question, columns)) return NULL;
+    if (!question.count) Py_RETURN_NONE;
+    PyObject *kept = PyDict_GetItemWithError(columns->kept, requests);
+    if (kept && kept != Py_None) return caught_up(columns, &question, kept);
+    return PyErr_Occurred() ? NULL : made_anew(columns, &question, requests, kept);
+}
+
 static KERNEL(get) {
     TAKES(2);
-    RequestColumns *columns = (RequestColumns *)self;
-    if (args[1] != (PyObject *)columns->ledger && !follow(columns, args[1])) return NULL;
-    Question question = {columns->asks, 0, columns->curve};
-    if (!amounts_of(columns->ledger, args[0]) || !fill_in(&question, columns)) return NULL;
-    if (!question.count) Py_RETURN_NONE;
-    PyObject *kept = PyDict_GetItemWithError(columns->kept, args[0]);
-    if (kept && kept != Py_None) return caught_up(columns, &question, kept);
-    return PyErr_Occurred() ? NULL : made_anew(columns, &question, args[0], kept);
+    return column_for(self, args[0], args[1]);
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {

@@ -51,21 +51,22 @@ static Size place_of(const Counts *counts, uint32_t domain) {
     return low;
 }
 
+Counts *counts_from(PyObject *given, Size nodes) {
+    if (Py_IS_TYPE(given, &CountsType) && ((Counts *)given)->layout.nodes == nodes) return (Counts *)given;
+    return (void *)PyErr_Format(PyExc_ValueError, "expected Counts of the same nodes");
+}
+
 /* The domain in which the row's pods count; -1 after an error. */
-static Size counted_domain(const Counts *counts, PyObject *given) {
-    const Size row = PyLong_AsSsize_t(given);
+static Size counted_domain(const Counts *counts, Size row) {
     if (row >= 0 && row < counts->layout.nodes && counts->counted[row] < counts->layout.width)
         return counts->counted[row];
     if (!PyErr_Occurred()) PyErr_SetString(PyExc_IndexError, "no such row");
     return -1;
 }
 
-static KERNEL(add) {
-    TAKES(2);
-    Counts *counts = (Counts *)self;
-    const Size domain = counted_domain(counts, args[0]), pods = domain < 0 ? 0 : PyLong_AsSsize_t(args[1]);
-    if (PyErr_Occurred()) return NULL;
-    if (!domain || !pods) Py_RETURN_NONE;
+bool add_at(Counts *counts, Size row, Size pods) {
+    const Size domain = counted_domain(counts, row);
+    if (domain <= 0 || !pods) return domain >= 0;
     const Size place = place_of(counts, domain);
     if (place == counts->length || counts->entries[place].domain != domain) {
         if (counts->length == counts->capacity) {
@@ -77,14 +78,20 @@ static KERNEL(add) {
         counts->entries[place] = (Entry){domain, pods};
     } else if (!(counts->entries[place].pods += pods))
         memmove(&counts->entries[place], &counts->entries[place + 1], (--counts->length - place) * sizeof(Entry));
-    Py_RETURN_NONE;
+    return true;
+}
+
+static KERNEL(add) {
+    TAKES(2);
+    const Size row = PyLong_AsSsize_t(args[0]), pods = PyLong_AsSsize_t(args[1]);
+    return !PyErr_Occurred() && add_at((Counts *)self, row, pods) ? Py_NewRef(Py_None) : NULL;
 }
 
 static bool sum_by_domain(int32_t *sums, const Counts *counts, PyObject *by_node, PyObject *rows) {
     PyObject *name, *pods;
     for (Size place = 0; PyDict_Next(by_node, &place, &name, &pods);) {
         PyObject *row = PyDict_GetItemWithError(rows, name);
-        const Size domain = row ? counted_domain(counts, row) : 0;
+        const Size domain = row ? counted_domain(counts, PyLong_AsSsize_t(row)) : 0;
         if (domain > 0) sums[domain] += PyLong_AsLong(pods);
         if (PyErr_Occurred()) return false;
     }
@@ -112,7 +119,7 @@ static KERNEL(load) {
 static KERNEL(at) {
     TAKES(1);
     const Counts *counts = (Counts *)self;
-    const Size domain = counted_domain(counts, args[0]);
+    const Size domain = counted_domain(counts, PyLong_AsSsize_t(args[0]));
     if (domain < 0) return NULL;
     const Size place = place_of(counts, domain);
     return PyLong_FromLong(
@@ -126,46 +133,56 @@ static KERNEL(most) {
     return PyLong_FromLong(pods);
 }
 
-static KERNEL(fewest) {
-    const Counts *counts = (Counts *)self;
-    if (!counts->length || counts->length < counts->domains) return PyLong_FromLong(0);
+Size fewest_of(const Counts *counts) {
+    if (!counts->length || counts->length < counts->domains) return 0;
     int32_t pods = INT32_MAX;
     EACH_ENTRY(entry, counts) pods = MIN(pods, entry->pods);
-    return PyLong_FromLong(pods);
+    return pods;
+}
+
+static KERNEL(fewest) { return PyLong_FromSsize_t(fewest_of((Counts *)self)); }
+
+bool mark_at_most(uint8_t *restrict out, const Counts *counts, Size limit) {
+    const Layout *layout = &counts->layout;
+    if (one_each(layout)) {
+        memset(out, limit >= 0, layout->nodes);
+        EACH_ENTRY(host, counts) out[host->domain - 1] = host->pods <= limit;
+        return true;
+    }
+    uint8_t *restrict within = PyMem_Malloc(layout->width);
+    if (!within) return PyErr_NoMemory();
+    memset(within, limit >= 0, layout->width);
+    EACH_ENTRY(entry, counts) within[entry->domain] = entry->pods <= limit;
+    paint(out, layout, within);
+    PyMem_Free(within);
+    return true;
 }
 
 static KERNEL(at_most) {
     TAKES(1);
     const Counts *counts = (Counts *)self;
-    const Layout *layout = &counts->layout;
     const Size limit = PyLong_AsSsize_t(args[0]);
-    PyObject *column = PyErr_Occurred() ? NULL : new_column(layout->nodes, NPY_BOOL);
-    if (!column) return NULL;
-    if (one_each(layout)) {
-        uint8_t *restrict out = memset(bytes_of(column), limit >= 0, layout->nodes);
-        EACH_ENTRY(host, counts) out[host->domain - 1] = host->pods <= limit;
-        return column;
-    }
-    uint8_t *restrict within = PyMem_Malloc(layout->width);
-    if (!within) return Py_DECREF(column), PyErr_NoMemory();
-    memset(within, limit >= 0, layout->width);
-    EACH_ENTRY(entry, counts) within[entry->domain] = entry->pods <= limit;
-    paint(bytes_of(column), layout, within);
-    PyMem_Free(within);
+    PyObject *column = PyErr_Occurred() ? NULL : new_column(counts->layout.nodes, NPY_BOOL);
+    if (column && !mark_at_most(bytes_of(column), counts, limit)) Py_CLEAR(column);
     return column;
+}
+
+Size count_domains(const Counts *counts, const uint8_t *among) {
+    const Layout *layout = &counts->layout;
+    if (one_each(layout)) return count_of(among, layout->nodes);
+    uint8_t *marks = PyMem_Malloc(layout->width);
+    if (!marks) return PyErr_NoMemory(), -1;
+    const Size found = mark_domains(marks, layout, among);
+    PyMem_Free(marks);
+    return found;
 }
 
 static KERNEL(domains_among) {
     TAKES(1);
-    const Layout *layout = &((Counts *)self)->layout;
-    const uint8_t *among = items_of(args[0], NPY_BOOL, &(Size){layout->nodes});
-    if (!among) return NULL;
-    if (one_each(layout)) return PyLong_FromSsize_t(count_of(among, layout->nodes));
-    uint8_t *marks = PyMem_Malloc(layout->width);
-    if (!marks) return PyErr_NoMemory();
-    const Size found = mark_domains(marks, layout, among);
-    PyMem_Free(marks);
-    return PyLong_FromSsize_t(found);
+    const Counts *counts = (Counts *)self;
+    const uint8_t *among = items_of(args[0], NPY_BOOL, &(Size){counts->layout.nodes});
+    const Size found = among ? count_domains(counts, among) : -1;
+    return found < 0 ? NULL : PyLong_FromSsize_t(found);
 }
 
 static KERNEL(by_node) {

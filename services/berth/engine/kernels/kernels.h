@@ -81,6 +81,9 @@ typedef struct {
 extern PyTypeObject LedgerType;
 Size line_of(Ledger *ledger, PyObject *resource); /* -1 after an error */
 const double *amounts_of(Ledger *ledger, PyObject *requests);
+/* These two are about the last requests that were asked about. */
+bool stays_exact(const Ledger *ledger, Size row, int sign);
+void charge_row(Ledger *ledger, Size row, int sign);
 
 /* ---- rules.c ---- */
 
@@ -111,6 +114,7 @@ extern const Rule RULES[RULE_COUNT];
 /* ---- columns.c ---- */
 
 extern PyTypeObject RequestColumnsType;
+PyObject *column_for(PyObject *request_columns, PyObject *requests, PyObject *ledger);
 
 /* ---- counts.c ---- */
 
@@ -148,9 +152,22 @@ INLINED Size domain_of(const Layout *layout, Size row) {
 extern PyTypeObject CountsType;
 void paint(uint8_t *out, const Layout *layout, const uint8_t *values);         /* gives each node its domain's value */
 Size mark_domains(uint8_t *marks, const Layout *layout, const uint8_t *among); /* and gives their number */
+Counts *counts_from(PyObject *given, Size nodes);
+bool add_at(Counts *counts, Size row, Size pods);
+Size fewest_of(const Counts *counts);
+bool mark_at_most(uint8_t *out, const Counts *counts, Size limit);
+Size count_domains(const Counts *counts, const uint8_t *among); /* -1 after an error */
 
 /* ---- weighted_counts.c ---- */
 
+typedef struct {
+    const Counts *counts;
+    double weight;
+} WeightedCounts;
+
+bool read_weighted_counts(WeightedCounts *out, PyObject *pair, Size nodes);
+bool normalize_into(uint8_t *out, const WeightedCounts *weighted_counts, Size count, PyObject *base,
+                    const uint8_t *among, Size nodes, bool reversed);
 void add_by_node(double *sums, const Counts *counts, double weight, double *scratch_by_domain);
 KERNEL(normalize);
 KERNEL(normalize_reversed);
@@ -161,6 +178,15 @@ typedef struct {
     double low, high;
 } Range;
 
+typedef struct {
+    const uint8_t *column;
+    uint32_t weight;
+} Weighted;
+
+#define MAX_COLUMNS 128
+
+void keep_both(uint8_t *out, const uint8_t *mask, Size nodes);
+Size best_row(const uint8_t *among, Size nodes, const Weighted *scores, Size count); /* -1 if there is none */
 Range range_of(const double *raw, const uint8_t *among, Size nodes);
 Size count_of(const uint8_t *mask, Size nodes);
 
@@ -168,6 +194,10 @@ KERNEL(all_of);
 KERNEL(count);
 KERNEL(highest);
 KERNEL(best);
+
+/* ---- runs.c ---- */
+
+KERNEL(place_run);
 
 /* ---- fragmentation.c ---- */
 

@@ -54,24 +54,35 @@ const double *amounts_of(Ledger *ledger, PyObject *requests) {
     return amounts;
 }
 
-static KERNEL(charge) {
-    TAKES(3);
-    Ledger *ledger = (Ledger *)self;
-    const Size row = PyLong_AsSsize_t(args[1]), sign = PyLong_AsSsize_t(args[2]);
-    const double *amounts = PyErr_Occurred() ? NULL : amounts_of(ledger, args[0]);
-    if (!amounts) return NULL;
-    if (row < 0 || row >= ledger->nodes) return PyErr_Format(PyExc_IndexError, "no such row");
+bool stays_exact(const Ledger *ledger, Size row, int sign) {
     bool exact = true;
+    for (Size line = PODS; line < ledger->resources; line++)
+        if (ledger->amounts[line])
+            exact &= ledger->line[line].used[row] + MAX(sign * ledger->amounts[line], 0) < EXACT_BELOW;
+    return exact;
+}
+
+void charge_row(Ledger *ledger, Size row, int sign) {
+    const double *amounts = ledger->amounts;
     ledger->scored_apart |= amounts[SCORED_CPU] != amounts[CPU] || amounts[SCORED_MEMORY] != amounts[MEMORY];
     for (Size line = PODS; line < ledger->resources; line++) {
         if (!amounts[line]) continue;
         const Line *of = &ledger->line[line];
-        const double before = of->used[row], after = of->used[row] += sign * amounts[line];
+        const double after = of->used[row] += sign * amounts[line];
         double *spare = &of->spare[row / BLOCK];
         *spare = sign > 0 ? MIN(of->allocatable[row] - after, *spare) : NAN;
-        exact &= MAX(before, after) < EXACT_BELOW;
     }
     ledger->journal[ledger->mark++ % JOURNAL] = row;
+}
+
+static KERNEL(charge) {
+    TAKES(3);
+    Ledger *ledger = (Ledger *)self;
+    const Size row = PyLong_AsSsize_t(args[1]), sign = PyLong_AsSsize_t(args[2]);
+    if (PyErr_Occurred() || !amounts_of(ledger, args[0])) return NULL;
+    if (row < 0 || row >= ledger->nodes) return PyErr_Format(PyExc_IndexError, "no such row");
+    const bool exact = stays_exact(ledger, row, sign);
+    charge_row(ledger, row, sign);
     return PyBool_FromLong(exact);
 }
 

@@ -8,6 +8,7 @@ static PyMethodDef kernels[] = {
     METHOD(count),
     METHOD(highest),
     METHOD(best),
+    METHOD(place_run),
     METHOD(fragmentation_costs),
     METHOD(least_fragmenting),
     {0},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import islice
@@ -34,11 +35,15 @@ class Ledger:
 
     def charge(self, requests: Requests, row: int, sign: int) -> bool:
         """Whether the sums are still exact."""
-        before = self.used[1:, row].max()
+        is_exact = self.stays_exact(requests, row, sign)
         self.used[1:, row] += sign * _amounts(self, requests)[1:]
         self._journal.appendleft(row)
         self.mark += 1
-        return bool(max(before, self.used[1:, row].max()) < 2**53)
+        return is_exact
+
+    def stays_exact(self, requests: Requests, row: int, sign: int) -> bool:
+        amounts = _amounts(self, requests)[1:]
+        return bool((self.used[1:, row] + np.maximum(sign * amounts, 0) < 2**53)[amounts != 0].all())
 
     def changed_since(self, mark: int) -> set[int] | None:
         """The rows that were charged since `mark` was read, or None if there are too many to say."""
@@ -175,6 +180,11 @@ class Counts:
 WeightedCounts = tuple[Counts, float]  # with its weight
 
 
+def spread_weight(domains: int) -> float:
+    """The more domains a topology has, the fewer pods each holds, so the more each pod must weigh."""
+    return math.log(domains + 2)
+
+
 def _summed(weighted_counts: list[WeightedCounts], base: float | Floats, among: Mask) -> tuple[Floats, float, float]:
     raw = sum((counts.by_node() * weight for counts, weight in weighted_counts), np.zeros(len(among)) + base)
     return raw, raw.min(where=among, initial=np.inf), highest(raw, among)
@@ -190,7 +200,7 @@ def normalize(weighted_counts: list[WeightedCounts], base: float | Floats, among
 
 
 def normalize_reversed(weighted_counts: list[WeightedCounts], base: float | Floats, among: Mask) -> Scores:
-    """Like `stretch`, but the sums are rounded, and the lowest gets 100."""
+    """Like `normalize`, but the sums are rounded, and the lowest gets 100."""
     raw, low, high = (np.floor(total + 0.5) for total in _summed(weighted_counts, base, among))
     return np.where(among, MAX_SCORE * (high + low - raw) / high if high > 0 else MAX_SCORE, 0).astype(np.uint8)
 

@@ -22,12 +22,7 @@ VECTORISED void keep_only(uint8_t *restrict out, const uint8_t *among, Size node
 }
 
 typedef struct {
-    const Counts *counts;
-    double weight;
-} WeightedCounts;
-
-typedef struct {
-    WeightedCounts *weighted_counts;
+    const WeightedCounts *weighted_counts;
     Size count, nodes, width; /* of the widest layout */
     const uint8_t *among;
     Scale *scale;
@@ -103,36 +98,42 @@ static void score(uint8_t *out, const Scoring s, const double *bases, double bas
     keep_only(out, s.among, s.nodes);
 }
 
-static bool read_weighted_counts(Scoring *s, PyObject *given) {
-    EACH(p, s->count) {
-        PyObject *const *parts = parts_of(PyList_GET_ITEM(given, p), 2);
-        if (!parts) return false;
-        const Counts *counts = (Counts *)parts[0];
-        if (!Py_IS_TYPE(parts[0], &CountsType) || counts->layout.nodes != s->nodes)
-            return PyErr_Format(PyExc_ValueError, "expected Counts of the same nodes");
-        s->weighted_counts[p] =
-            (WeightedCounts){counts, PyFloat_Check(parts[1]) ? PyFloat_AS_DOUBLE(parts[1]) : PyLong_AsDouble(parts[1])};
-        if (PyErr_Occurred()) return false;
-        if (!one_each(&counts->layout)) s->width = MAX(s->width, counts->layout.width);
-    }
+bool normalize_into(uint8_t *out, const WeightedCounts *weighted_counts, Size count, PyObject *base,
+                    const uint8_t *among, Size nodes, bool reversed) {
+    Scoring s = {weighted_counts, count, nodes, .width = 1, .among = among, .scale = reversed ? inverted : stretched};
+    const double *bases = NULL;
+    if (base && !PyFloat_Check(base) && !(bases = items_of(base, NPY_DOUBLE, &nodes))) return false;
+    EACH_PULL(pull, s)
+        if (!one_each(&pull->counts->layout)) s.width = MAX(s.width, pull->counts->layout.width);
+    if (!(s.by_node = PyMem_New(double, s.nodes + 2 * s.width))) return PyErr_NoMemory();
+    s.by_domain = s.by_node + s.nodes, s.bytes = (uint8_t *)(s.by_domain + s.width);
+    score(out, s, bases, base && !bases ? PyFloat_AS_DOUBLE(base) : 0);
+    PyMem_Free(s.by_node);
     return true;
 }
 
-static PyObject *scored(PyObject *const *args, Size given, Scale *scale) {
-    TAKES(3);
-    Scoring s = {.count = PyList_Size(args[0]), .nodes = -1, .width = 1, .scale = scale};
-    const double *bases = NULL;
-    if (s.count < 0 || !(s.among = items_of(args[2], NPY_BOOL, &s.nodes))) return NULL;
-    if (!PyFloat_Check(args[1]) && !(bases = items_of(args[1], NPY_DOUBLE, &s.nodes))) return NULL;
-    PyObject *column = NULL;
-    if ((s.weighted_counts = PyMem_New(WeightedCounts, s.count)) && read_weighted_counts(&s, args[0]) &&
-        (s.by_node = PyMem_New(double, s.nodes + 2 * s.width)) && (column = new_column(s.nodes, NPY_UINT8))) {
-        s.by_domain = s.by_node + s.nodes, s.bytes = (uint8_t *)(s.by_domain + s.width);
-        score(bytes_of(column), s, bases, bases ? 0 : PyFloat_AS_DOUBLE(args[1]));
-    }
-    PyMem_Free(s.weighted_counts), PyMem_Free(s.by_node);
-    return column || PyErr_Occurred() ? column : PyErr_NoMemory();
+bool read_weighted_counts(WeightedCounts *out, PyObject *pair, Size nodes) {
+    PyObject *const *parts = parts_of(pair, 2);
+    if (!parts || !(out->counts = counts_from(parts[0], nodes))) return false;
+    out->weight = PyFloat_Check(parts[1]) ? PyFloat_AS_DOUBLE(parts[1]) : PyLong_AsDouble(parts[1]);
+    return !PyErr_Occurred();
 }
 
-KERNEL(normalize) { return scored(args, given, stretched); }
-KERNEL(normalize_reversed) { return scored(args, given, inverted); }
+static PyObject *scored(PyObject *const *args, Size given, bool reversed) {
+    TAKES(3);
+    Size nodes = -1, read = 0;
+    const Size count = PyList_Size(args[0]);
+    const uint8_t *among = count < 0 ? NULL : items_of(args[2], NPY_BOOL, &nodes);
+    if (!among) return NULL;
+    WeightedCounts *weighted_counts = PyMem_New(WeightedCounts, count);
+    if (!weighted_counts) return PyErr_NoMemory();
+    while (read < count && read_weighted_counts(&weighted_counts[read], PyList_GET_ITEM(args[0], read), nodes)) read++;
+    PyObject *column = read == count ? new_column(nodes, NPY_UINT8) : NULL;
+    if (column && !normalize_into(bytes_of(column), weighted_counts, count, args[1], among, nodes, reversed))
+        Py_CLEAR(column);
+    PyMem_Free(weighted_counts);
+    return column;
+}
+
+KERNEL(normalize) { return scored(args, given, false); }
+KERNEL(normalize_reversed) { return scored(args, given, true); }

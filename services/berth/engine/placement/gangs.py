@@ -35,11 +35,10 @@ from berth.engine.placement.queue_victims import claimants_for_gang
 from berth.engine.placement.quota_reclaim import TAKING_BACK
 from berth.engine.placement.victim_gangs import lost_gangs
 from berth.model.decision import ClusterEvent, Decision, Placed, Unschedulable, Waiting
-from berth.model.pod import Pod
+from berth.model.pod import SYSTEM_CRITICAL, Pod
 from berth.model.reservation import Purpose, Reservation
 
 REST_SECONDS = 60.0
-_SYSTEM_CRITICAL = 2_000_000_000  # pods of this priority and above are not expected to end
 _ANY_TIME = ClusterEvent.ANYTHING | ClusterEvent.TIME
 
 
@@ -139,7 +138,7 @@ class GangPlacer:
 
         if state is GangState.DUE_TO_GATHER and not options.victims_leave:
             # Preemption finds the nodes that it would fit if their pods had ended. Nobody is deleted.
-            may_end = VictimPolicy(_SYSTEM_CRITICAL, self._spec.key, spares_daemons=True)
+            may_end = VictimPolicy(SYSTEM_CRITICAL, self._spec.key, spares_daemons=True)
             trial = trials.displacing("gathering", placer.with_options(preempt=True, victims=may_end), keep=False)
             if trial.is_whole:
                 return self._reserve(members, trial, f"{why} Nodes are being reserved for it.", gathering=True)

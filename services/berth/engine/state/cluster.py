@@ -12,7 +12,7 @@ from berth.engine.state.extended_resources import ExtendedResources
 from berth.engine.state.finished import Finished
 from berth.engine.state.indexes import discard
 from berth.engine.state.nodes import Nodes
-from berth.engine.state.pod_counts import PodCounts, PodQuery
+from berth.engine.state.pod_counts import Involvement, PodCounts, PodQuery
 from berth.engine.state.resident import Resident, reserved_key
 from berth.engine.state.shares import Shares
 from berth.engine.state.succeeded import SucceededMembers
@@ -68,6 +68,7 @@ class Cluster:
         self.unfenced: dict[str, list[Resident]] = {}  # by UID: see `placement.unfenced`
         self.reserved = 0  # how many residents are only reserved places
         self.revision = 0  # names this state: no other ever has the same, and taking a trial back restores it
+        self.object_changes = 0  # how often an object other than a pod has changed
         self._changes = 0
         self._adopt, self._adopt_devices = adopt, adopt_devices
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
@@ -163,6 +164,25 @@ class Cluster:
             self.remove_pod(pod.uid)
         self.move(Resident(pod.uid, pod, node, False, allocations), 1)
 
+    def assume_run(self, residents: list[Resident], involvements: list[Involvement]) -> None:
+        """What is left of `move` after `place_run`, for pods that have no gang, queue, claim or allocation."""
+        if not residents:
+            return
+        self.revision = self._changes = self._changes + len(residents)
+        self.usage.add_charged(residents)
+        self.pod_counts.add_counted(residents, involvements)
+        for resident in residents:
+            self.priorities[resident.pod.priority] += 1
+        for tracker in self._pod_trackers:
+            for resident in residents:
+                tracker.resident_moved(resident, 1)
+        if self._undo is not None:
+            self._undo.append((self._take_back, (residents,)))
+
+    def _take_back(self, residents: list[Resident]) -> None:
+        for resident in reversed(residents):
+            self.move(resident, -1)
+
     def remove_pod(self, uid: str, deleted_at: float | None = None) -> Resident | None:
         """Free all that the pod has. Given a time, it is remembered as a pod that ran."""
         resident = self.residents.get(uid)
@@ -226,6 +246,7 @@ class Cluster:
         else:
             self._objects[kind][key] = new
         self.revision = self._changes = self._changes + 1
+        self.object_changes += 1
         undo, self._undo = self._undo, None  # setting the old object again takes back what follows from it, too
         self._follow(kind, key, old, new)
         for tracker in self._trackers_of[kind]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +23,14 @@ def discard(groups: dict[Any, dict[Any, Any]], group: Hashable, key: Hashable) -
     del groups[group][key]
     if not groups[group]:
         del groups[group]
+
+
+def tally(counter: Counter[str], keys: Iterable[str], sign: int) -> None:
+    """Count the keys in (1) or out (-1), and drop those that come to 0."""
+    for key in keys:
+        counter[key] += sign
+        if not counter[key]:
+            del counter[key]
 
 
 def selects(selector: PodSelector, pod: Pod, namespace_labels: NamespaceLabels) -> bool:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from berth.engine.arrays import Floats, Mask
-from berth.engine.state.indexes import NamespaceLabels, PodIndex, SelectorIndex, selects
+from berth.engine.state.indexes import NamespaceLabels, PodIndex, SelectorIndex, selects, tally
 from berth.engine.state.nodes import Nodes
 from berth.engine.state.resident import Resident
 from berth.engine.state.topology import Counts, Topology
 from berth.model.objects import Value
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
-from berth.model.shape import PodTerm
+from berth.model.shape import PodTerm, Shape
 
 _FEWEST_TO_SWEEP = 2048
 _MOST_QUERIES = 200_000
@@ -54,10 +55,14 @@ class NodeCounts:
             for counts in self._views.values():
                 counts.add(row, sign)
 
-    def over(self, topology: Topology, nodes: Nodes) -> Counts:
+    def views(self, nodes: Nodes) -> dict[Topology, Counts]:
+        """Its counts by domain. The dict stays current for as long as the nodes keep their generation."""
         if self._generation != nodes.generation:
             self._views, self._generation = {}, nodes.generation
-        counts = self._views.get(topology)
+        return self._views
+
+    def over(self, topology: Topology, nodes: Nodes) -> Counts:
+        counts = self.views(nodes).get(topology)
         if counts is None:
             counts = self._views[topology] = Counts(topology)
             if len(self.by_node) > _FEW_NODES:  # loading takes a step for each domain too
@@ -101,6 +106,13 @@ class AffinityTermCount(NodeCounts):
         return self._by_domain
 
 
+class Involvement(NamedTuple):
+    """The counts that have to do with a pod that is not terminating."""
+
+    counted_in: list[NodeCounts]  # those that it would add to
+    selected_by: list[AffinityTermCount]
+
+
 class KeyedCounts:
     """For a plugin's tracker: the pods on each node that use something, such as a port, by a key for that."""
 
@@ -132,6 +144,9 @@ class PodCounts:
     def __init__(self, nodes: Nodes, namespace_labels: NamespaceLabels) -> None:
         self.residents = PodIndex()
         self.repelling_label_keys: Counter[str] = Counter()  # those that the residents' required anti-affinity reads
+        self.label_keys: Counter[str] = Counter()  # those that any count's selector reads
+        self.edition = 0  # grows whenever a count is made or dropped
+        self.forgotten = 0  # how many selectors' counts have been dropped
         self._nodes = nodes
         self._namespace_labels = namespace_labels
         self._terms: dict[tuple[str, PodTerm], AffinityTermCount] = {}
@@ -153,27 +168,50 @@ class PodCounts:
                 if is_plain or self.answers(counts.query, resident):
                     counts.add(resident, row, sign, generation)
         shape = pod.shape
-        if not (shape.anti_affinity or shape.pod_preferences or shape.affinity):
-            return
-        for term in shape.anti_affinity:
-            self._count_term(ANTI_AFFINITY, term, resident, row, sign)
-        for term in shape.pod_preferences:
-            self._count_term(PREFERRED, term, resident, row, sign)
-        for term in shape.affinity:
-            self._count_term(AFFINITY, term, resident, row, sign)
+        if shape.anti_affinity or shape.pod_preferences or shape.affinity:
+            for kind, term in _terms_of(shape):
+                self._count_term(kind, term, resident, row, sign)
+
+    def add_counted(self, residents: list[Resident], involvements: list[Involvement]) -> None:
+        """Residents that have been counted by domain, but not yet by node."""
+        for resident, involvement in zip(residents, involvements, strict=False):
+            self.residents.add(resident)
+            for counts in involvement.counted_in:
+                counts.add(resident, None, 1, 0)
+
+    def involvement(self, pod: Pod) -> Involvement:
+        counted_in: list[NodeCounts] = [
+            counts
+            for counts in self._queries_by_selector.matching(pod)
+            if len(counts.query.selectors) == 1 or self.answers(counts.query, Resident(pod.uid, pod, ""))
+        ]
+        counted_in += filter(None, map(self._terms.get, _terms_of(pod.shape)))
+        return Involvement(counted_in, self.terms_selecting(pod))
+
+    def counts_terms_of(self, pod: Pod) -> bool:
+        """Whether each of its affinity terms has a count, as it does while a resident has the term."""
+        return all(map(self._terms.__contains__, _terms_of(pod.shape)))
 
     def _count_term(self, kind: str, term: PodTerm, resident: Resident, row: int | None, sign: int) -> None:
         if (counts := self._terms.get((kind, term))) is None:
             counts = self._terms[kind, term] = AffinityTermCount(kind, term)
             self._terms_by_selector.add(term.pods, counts)
+            self._note_selectors((term.pods,), 1)
             if kind == ANTI_AFFINITY:
-                self.repelling_label_keys.update(term.pods.labels.keys)
+                tally(self.repelling_label_keys, term.pods.labels.keys, 1)
         counts.add(resident, row, sign, self._nodes.generation)
         if not counts.by_node:
             del self._terms[kind, term]
             self._terms_by_selector.remove(term.pods, counts)
+            self._note_selectors((term.pods,), -1)
             if kind == ANTI_AFFINITY:
-                self.repelling_label_keys -= Counter(term.pods.labels.keys)
+                tally(self.repelling_label_keys, term.pods.labels.keys, -1)
+
+    def _note_selectors(self, selectors: tuple[PodSelector, ...], sign: int) -> None:
+        """Those of a count that was made (1) or dropped (-1)."""
+        self.edition += 1
+        for selector in selectors:
+            tally(self.label_keys, selector.labels.keys, sign)
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTermCount]:
         """The residents' terms that select the pod."""
@@ -194,6 +232,7 @@ class PodCounts:
                 self._sweep()
             counts = self._queries[query] = SelectorCount(query)
             self._queries_by_selector.add(query.selectors[0], counts)
+            self._note_selectors(query.selectors, 1)
             if any(selector.namespace_selector for selector in query.selectors):
                 self._across_namespaces.add(query)
             for resident in self.residents.candidates(query.selectors[0]):
@@ -215,3 +254,14 @@ class PodCounts:
     def _forget(self, query: PodQuery) -> None:
         self._queries_by_selector.remove(query.selectors[0], self._queries.pop(query))
         self._across_namespaces.discard(query)
+        self._note_selectors(query.selectors, -1)
+        self.forgotten += 1
+
+
+def _terms_of(shape: Shape) -> Iterator[tuple[str, PodTerm]]:
+    for term in shape.anti_affinity:
+        yield ANTI_AFFINITY, term
+    for term in shape.pod_preferences:
+        yield PREFERRED, term
+    for term in shape.affinity:
+        yield AFFINITY, term

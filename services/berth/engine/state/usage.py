@@ -55,6 +55,12 @@ class Usage:
         elif not self.ledger.charge(resident.pod.demand, row, sign):
             self._mark = -1  # the sums are too large for floats, so begin again from whole numbers
 
+    def add_charged(self, residents: list[Resident]) -> None:
+        """Residents that the ledger has been charged for."""
+        self.loads.unfiled += residents
+        for resident in residents if self._totals else ():
+            self._totals.pop(resident.node, None)
+
     def totals(self, node: str) -> Counter[str]:
         """The exact sums of the node's residents. Do not write to them."""
         if node not in self._totals and (load := self.loads.filed().get(node)):

@@ -1,0 +1,85 @@
+"""Places a run of pods in one kernel call, where `Placer.place` would only filter, score and assume each.
+
+The pods of a run need not be alike: replicas of many workloads may take turns. Each needs a recipe, in which its
+plugins have said what they would do as formulas. A pod that has none ends the run and is placed alone, and so is one
+that fits nowhere.
+
+The results are those of placing the pods one by one. A formula reads the same ledger and the same counts as its plugin,
+through the same kernels, and each pod is charged and counted there before the next is looked at. All else that
+assuming a pod changes is read by no formula, so it can wait for the end of the run. The one exception would be a pod
+with an affinity term that no resident has yet, since that makes a new count. Such a pod has no recipe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import starmap
+from typing import Any
+
+from berth.engine.framework.recipes import Kept, Recipes
+from berth.engine.kernels import place_run
+from berth.engine.placement.placer import Placer
+from berth.engine.state.resident import Resident
+from berth.model.decision import Placed, ScoreRecord
+from berth.model.outage import Outage
+from berth.model.pod import Pod
+
+_SHORTEST, _LONGEST = 4, 256  # a run is not cut short when time is up, so it must take only milliseconds
+
+
+def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[list[Placed] | Pod]:
+    """Goes through the pods in order. It gives each run once it is placed, and each other pod for the caller to place.
+
+    Raises OutOfTime.
+    """
+    if not _may_have_runs(placer, pods):
+        yield from pods
+        return
+    cluster, at, length = placer.cluster, 0, _LONGEST
+    while at < len(pods):
+        if not cluster.reserved and recipes.prepare(pods[at], placer.now):
+            run = recipes.leading(pods[at : at + length])
+            placed = _place(placer, pods[at : at + len(run)], run) if run else []
+            yield placed
+            at += len(placed)
+            if run and len(placed) == len(run):
+                length = min(2 * length, _LONGEST)
+                continue
+            length = _SHORTEST  # the rest of the run was looked up in vain
+        revision = cluster.revision
+        while (
+            at < len(pods) and cluster.revision == revision
+        ):  # refusals come in numbers, and the placer remembers them
+            yield pods[at]
+            at += 1
+
+
+def _may_have_runs(placer: Placer, pods: Sequence[Pod]) -> bool:
+    options, cluster = placer.options, placer.cluster
+    if options.among or options.hints or options.only_hints or options.extender_results or cluster.objects(Outage):
+        return False
+    uids = {pod.uid for pod in pods}
+    return len(uids) == len(pods) and cluster.residents.keys().isdisjoint(uids)  # or one would take another's place
+
+
+def _place(placer: Placer, pods: Sequence[Pod], run: list[Kept]) -> list[Placed]:
+    """The first of the pods, as far as they fit."""
+    cluster, timeslice = placer.cluster, placer.options.timeslice
+    if timeslice:
+        timeslice.begin_decision(pods[0])
+    cluster.usage.refresh()
+    records: list[Any] | None = [] if placer.options.score_records else None
+    recipes: list[Any] = [kept.recipe for kept in run]
+    nodes: list[str] = []
+    with suppress(Exception):  # the pod that it failed at goes to the placer, which can name the plugin
+        place_run(recipes, [pod.demand for pod in pods], cluster.usage.ledger, cluster.nodes.names, nodes, records)
+    pods = pods[: len(nodes)]
+    residents = list(map(Resident, [pod.uid for pod in pods], pods, nodes))
+    cluster.assume_run(residents, [kept.involvement for kept in run])
+    if timeslice:
+        timeslice.end_run(pods)
+    if records is None:
+        return list(map(Placed, pods, nodes))
+    recorded = zip(pods, nodes, starmap(ScoreRecord, records), strict=True)
+    return [Placed(pod, node, score_record=record) for pod, node, record in recorded]
