@@ -105,10 +105,12 @@ class Engine:
                 basic_groups[key] = BasicGroupPlacer(placer, spec, gangs.pop(key))
         # The rest of a partly bound gang goes first, since its members are idle until then.
         partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
-        for pod in itertools.chain(partly_bound, self._in_order(placer, pods)):
-            if isinstance(pod, list):
-                yield from pod
+        turns: Iterable[list[Placed] | Pod] = itertools.chain(partly_bound, self._in_order(placer, pods))
+        for turn in turns:
+            if isinstance(turn, list):
+                yield from turn
                 continue
+            pod = turn
             if pod.gang and pod.gang_key not in gangs and pod.gang_key not in basic_groups:
                 continue  # decided with its gang
             if timeslice:
