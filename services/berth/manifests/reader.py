@@ -13,6 +13,7 @@ import msgspec
 
 from berth.manifests.extras import ADMISSION_RULES, EXTRAS, extra_name
 from berth.manifests.other_kinds import describes_pods
+from berth.manifests.replicas import Likeness, Replicas
 from berth.manifests.snapshot import read_snapshot
 from berth.manifests.spelling import decode_checked
 from berth.manifests.text import documents
@@ -22,7 +23,7 @@ from berth.model.limits import MAX_NESTING
 from berth.model.objects import Object
 from berth.model.outage import Outage
 from berth.model.wire.base import Json, decode_loosely
-from berth.model.wire.decoding import decode
+from berth.model.wire.decoding import decode, decode_strictly
 from berth.model.wire.pod import parse_pod_in_part
 from berth.model.wire.pod_schema import PodJson
 from berth.model.wire.selectors import Name
@@ -47,6 +48,7 @@ class _Head(msgspec.Struct, rename="camel"):
 class _Name(msgspec.Struct, gc=False):
     name: Name
     namespace: str = ""
+    uid: msgspec.Raw = msgspec.Raw()
 
 
 class _Named(msgspec.Struct, rename="camel", gc=False):
@@ -62,6 +64,7 @@ class Found(msgspec.Struct, gc=False):
     existing: bool  # it came from a cluster, not from a file
     earlier: Found | None = None
     in_change: bool = False  # it was read after `begin_change`
+    likeness: Likeness | None = None  # of a pod that may have replicas
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
@@ -177,18 +180,21 @@ class Reader:
     def _add_items(self, items: list[msgspec.Raw], api_version: str, kind: str, depth: int) -> None:
         pods = self.found.setdefault("Pod", {})
         origin, existing, in_change = self._origin, self._existing, self._in_change
+        replicas = Replicas(lambda text: _decode_named(text).metadata.name)
+        likeness: Likeness | None
         for index, item in enumerate(items):
-            try:
-                named = _decode_named(item)
-            except (ValueError, RecursionError):
-                named = None
-            if named and (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1":
-                key = f"{named.metadata.namespace or self.namespace}/{named.metadata.name}"
-                pods[key] = Found(None, item, origin, existing, None, in_change)
-                if in_change:
-                    self.changed_objects += 1
+            if replica := replicas.recognise(item):
+                key, likeness = replica
+            elif pod := _name_of_pod(item, api_version, kind):
+                namespace = pod.namespace or self.namespace
+                key = f"{namespace}/{pod.name}"
+                likeness = None if existing or pod.uid else replicas.remember(item, namespace, pod.name)
             else:
                 self._add(item, api_version, kind, f"items[{index}]", depth + 1)
+                continue
+            pods[key] = Found(None, item, origin, existing, None, in_change, likeness)
+            if in_change:
+                self.changed_objects += 1
 
     def _add_snapshot(self, raw: Json) -> None:
         snapshot, existing = read_snapshot(raw), self._existing
@@ -230,7 +236,8 @@ class Reader:
 
     def decode_pod(self, found: Found) -> PodJson:
         """Pods are decoded one by one as they are needed, since all of them together would take twice the memory."""
-        written: PodJson = self._decode(found.raw, PodJson, "Pod", found.existing)
+        raw = found.raw
+        written: PodJson = decode_strictly(raw, PodJson) or self._decode(raw, PodJson, "Pod", found.existing)
         written.metadata.namespace = written.metadata.namespace or self.namespace
         return written
 
@@ -277,6 +284,15 @@ def _head_of_only_document(data: bytes) -> _Head | None:
         return _decode_head(data) if data.isascii() else None
     except (msgspec.DecodeError, RecursionError):
         return None
+
+
+def _name_of_pod(item: msgspec.Raw, api_version: str, kind: str) -> _Name | None:
+    """None unless the item is a pod with a name. It has its list's version and kind, if none of its own."""
+    try:
+        named = _decode_named(item)
+    except (ValueError, RecursionError):
+        return None
+    return named.metadata if (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1" else None
 
 
 def _metadata_in(raw: Json) -> dict[str, Any]:

@@ -51,6 +51,7 @@ def from_millis(resource: str, thousandths: int) -> int:
     return units if units < MAX_INT64 else MAX_INT64
 
 
+@lru_cache(maxsize=4096)
 def amount(resource: str, quantity: Quantity) -> int:
     try:
         return from_millis(resource, millis(quantity))

@@ -6,7 +6,7 @@ annotation again at start-up.
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -82,7 +82,10 @@ class Metadata(Wire):
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
 class Resource(Wire):
@@ -110,11 +113,12 @@ def seconds(moment: datetime | None) -> float:
 
 def kept_annotations(annotations: dict[str, str] | None) -> dict[str, str]:
     """Those that a scheduler, autoscaler or descheduler reads."""
-    return {
-        key: value
-        for key, value in (annotations or {}).items()
-        if key in _KEPT_KEYS or f".{key.partition('/')[0]}".endswith(_KEPT_DOMAINS)
-    }
+    return {key: value for key, value in annotations.items() if _is_kept(key)} if annotations else {}
+
+
+@lru_cache(maxsize=1024)
+def _is_kept(key: str) -> bool:
+    return key in _KEPT_KEYS or f".{key.partition('/')[0]}".endswith(_KEPT_DOMAINS)
 
 
 def decode_loosely(raw: Json) -> Any:

@@ -12,7 +12,7 @@ import types
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache, reduce
-from typing import Annotated, Any, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import structs
@@ -25,7 +25,6 @@ W = TypeVar("W")
 Path = tuple[str | int, ...]  # names as in the JSON, and places in lists
 
 _NULL = msgspec.Raw(b"null")
-_strict_decoders: dict[type, Callable[[Json], Any]] = {}
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -73,15 +72,15 @@ def from_document(document: object, schema: type[W]) -> W:
 def decode_strictly(raw: Json, schema: type[W]) -> W | None:
     """An instance of a subclass of the schema. None if a field is unknown, or anything else is amiss."""
     try:
-        return _strict_decoder(schema)(raw)
+        written: W = _strict_decoder(schema)(raw)
     except (ValueError, RecursionError):
         return None
+    return written
 
 
-def _strict_decoder(schema: type[W]) -> Callable[[Json], W]:
-    if schema not in _strict_decoders:
-        _strict_decoders[schema] = msgspec.json.Decoder(_strict(cast(Any, schema))).decode
-    return _strict_decoders[schema]
+@cache
+def _strict_decoder(schema: Any) -> Callable[[Json], Any]:
+    return msgspec.json.Decoder(_strict(schema)).decode
 
 
 def decode_leniently(raw: Json, schema: type[W]) -> W:

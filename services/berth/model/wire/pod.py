@@ -128,7 +128,10 @@ def _add_volumes(fields: Fields, spec: PodSpec, pod_name: str) -> None:
 
 
 def _add_requests_to_berth(fields: Fields, metadata: Metadata, spec: PodSpec) -> None:
-    fields["annotations"] = annotations = kept_annotations(metadata.annotations)
+    annotations = kept_annotations(metadata.annotations)
+    if not (annotations or spec.scheduling_group or GANG_LABEL in metadata.labels):
+        return
+    fields["annotations"] = annotations
     fields["mirror"] = "kubernetes.io/config.mirror" in annotations
     if spec.node_name and ALLOCATIONS_ANNOTATION in annotations:
         fields["allocations"] = read_record(annotations[ALLOCATIONS_ANNOTATION], metadata.uid, spec.node_name)
@@ -205,12 +208,12 @@ def _add_status(fields: Fields, status: PodStatus) -> None:
     if status.extended_resource_claim_status:
         fields["extended_resource_claim"] = status.extended_resource_claim_status.resource_claim_name
     for condition in status.conditions:
-        match condition.type, condition.status:
-            case "Ready", "True":
+        match condition.type:
+            case "Ready" if condition.status == "True":
                 fields["ready"] = True
-            case "PodScheduled", "False":
+            case "PodScheduled" if condition.status == "False":
                 fields["condition"] = condition.reason, condition.message
-            case "DisruptionTarget", "True":
+            case "DisruptionTarget" if condition.status == "True":
                 fields["preempted"] = condition.reason == "PreemptionByScheduler"
     if status.container_statuses or status.reason:
         fields["restarts"], reasons, fields["exit_codes"] = _outcomes(status.container_statuses)
@@ -225,12 +228,14 @@ def _add_status(fields: Fields, status: PodStatus) -> None:
 
 def _outcomes(statuses: tuple[ContainerStatus, ...]) -> tuple[int, tuple[str, ...], tuple[int, ...]]:
     """The containers' restarts, their reasons for waiting or ending, and their exit codes."""
-    details = [detail for status in statuses if (detail := status.state.waiting or status.state.terminated)]
-    return (
-        sum(status.restart_count for status in statuses),
-        tuple(detail.reason for detail in details if detail.reason),
-        tuple(status.state.terminated.exit_code for status in statuses if status.state.terminated),
-    )
+    restarts, reasons, exit_codes = 0, [], []
+    for status in statuses:
+        restarts += status.restart_count
+        if (detail := status.state.waiting or status.state.terminated) and detail.reason:
+            reasons.append(detail.reason)
+        if status.state.terminated:
+            exit_codes.append(status.state.terminated.exit_code)
+    return restarts, tuple(reasons), tuple(exit_codes)
 
 
 def _finished_at(status: PodStatus) -> float:
