@@ -24,13 +24,13 @@ def timed(folder, verb, objects, runs=1, flags=()):
     return run_timed(folder, [verb, "-f", write_objects(folder, objects), "-o", "json", *flags], runs)
 
 
-def run_timed(folder, words, runs=1):
+def run_timed(folder, words, runs=1, berth=BERTH):
     """The answer, and the median seconds, CPU seconds and peak MiB."""
     costs = []
     for _ in range(runs):
         with (folder / "answer.json").open("w") as output:
             started = time.monotonic()
-            child = subprocess.Popen([*BERTH, *words], stdout=output)
+            child = subprocess.Popen([*berth, *words], stdout=output)
             _, child.returncode, used = os.wait4(child.pid, 0)
         assert child.returncode == 0
         costs.append((time.monotonic() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024))
@@ -38,12 +38,24 @@ def run_timed(folder, words, runs=1):
 
 
 def _simulate(folder, workload, node_count, pod_count, runs):
-    answer, _, cpu, memory = timed(folder, "simulate", chain(nodes(node_count), pods(workload, pod_count)), runs)
-    sizes = {"workload": workload, "nodes": node_count, "pods": pod_count, "placed": len(answer["placements"])}
-    return sizes | {"pods_per_cpu_s": round(pod_count / cpu), "memory_mib": round(memory)}
+    file = write_objects(folder, chain(nodes(node_count), pods(workload, pod_count)))
+    words, baseline = ["simulate", "-f", file, "-o", "json"], os.environ.get("BERTH_BASELINE")
+    seconds, peaks, ratios = [], [], []
+    for _ in range(runs):
+        answer, _, cpu, memory = run_timed(folder, words)
+        seconds.append(cpu)
+        peaks.append(memory)
+        if baseline:
+            _, _, baseline_cpu, _ = run_timed(folder, words, berth=[baseline])
+            ratios.append(baseline_cpu / cpu)
+    figures = {"workload": workload, "nodes": node_count, "pods": pod_count, "placed": len(answer["placements"])}
+    figures["pods_per_cpu_s"] = round(pod_count / statistics.median(seconds))
+    figures["memory_mib"] = round(statistics.median(peaks))
+    return figures | ({"times_the_baseline": round(statistics.median(ratios), 2)} if baseline else {})
 
 
 def scale(folder):
+    """With another berth's command in BERTH_BASELINE, the two take turns, and the ratio is the median of the turns'."""
     for workload in WORKLOADS:
         yield _simulate(folder, workload, 5000, 50_000, 5)
 

@@ -131,14 +131,30 @@ def test_the_command_reads_folders_and_standard_input_and_exits_with_2(tmp_path)
         lambda name: {"labels": {"first": "a", name: "a"}},
         lambda name: {"metadata": {"uid": "the same"}},
         lambda name: {"namespace": name},
+        lambda name: {"labels": {"name": name}},
+        lambda name: {"labels": {'a"name': name}},
+        lambda name: {"containers": [container(name, {})]},
         lambda name: {"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]},
     ],
 )
 @pytest.mark.parametrize("sort_keys", [False, True])
 def test_pods_that_are_written_alike_are_what_each_would_be_alone(differently, sort_keys):
-    pods = [pod_json(name, **differently(name)) for name in ("a", "b", "main", "é", "Pod", "c")]
+    pods = [pod_json(name, **differently(name)) for name in ("a", "b", "main", "é", "?", "Pod", "c")]
     together = assemble(read(json.dumps(pods, sort_keys=sort_keys).encode())).pods
     assert together == [assemble(read(pod)).pods[0] for pod in pods]
+
+
+def test_replicas_share_what_was_parsed_for_the_first():
+    first, other, second = assemble(read([pod_json("a"), pod_json("b", "2"), pod_json("c")])).pods
+    assert (second.key, second.uid) == ("default/c", "default/c")
+    assert first.labels is second.labels is not other.labels
+
+
+@pytest.mark.parametrize("name", ["p", "?"])
+def test_a_pod_that_comes_again_with_another_containers_name_is_still_one_pod(name):
+    pods = [{"spec": {"containers": [{"name": inner}]}, "metadata": {"name": name}} for inner in ("p", "q")]
+    given = assemble(read({"apiVersion": "v1", "kind": "PodList", "items": pods}))
+    assert [pod.name for pod in given.pods] == [name]
 
 
 @pytest.mark.parametrize("depth", [700, 20_000])

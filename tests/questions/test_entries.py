@@ -1,5 +1,6 @@
 """A question's entry agrees with its command, its RPC and its view."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from berth.cli.views import markdown, view
 from berth.questions.answers import ShadowReport
 from berth.v1 import estimator_pb2, rebalancer_pb2, worker_pb2
 from tests.support.asking import QUESTIONS
+from tests.support.objects import node_json, pod_json
 
 METHODS = {
     method.name.lower(): method
@@ -83,3 +85,13 @@ def test_the_commands_load_nothing_slow_until_they_run():
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "berth.estimator.question" in loaded
     assert not {"numpy", "grpc", "aiohttp", "rich", "berth.engine", "berth.estimator.answer"} & set(loaded)
+
+
+def test_a_plain_simulation_imports_no_library_that_it_does_not_use():
+    command = [sys.executable, "-X", "importtime", "-m", "berth", "simulate", "-f", "-", "-o", "json"]
+    objects = json.dumps([node_json("a"), pod_json("p")])
+    done = subprocess.run(command, input=objects, capture_output=True, text=True, check=True)
+    packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    unused = "aiohttp asyncio cel_expr_python google grpc highspy kubernetes logging opentelemetry redis rich ssl yaml"
+    assert "numpy" in packages
+    assert not packages.intersection(unused.split())

@@ -1,4 +1,4 @@
-"""Recognises the pods of a list whose text differs only in the name, as in a generated backlog. Those are parsed once."""
+"""Recognises pods whose text differs only in the name, as in a generated backlog, so that they are parsed once."""
 
 from __future__ import annotations
 
@@ -20,13 +20,15 @@ class Likeness(Struct, eq=False, gc=False):
 
 
 class Replicas:
+    """Of one list. `name_in` decodes the name of a pod."""
+
     def __init__(self, name_in: Callable[[bytes], str]) -> None:
         self._name_in = name_in
         self._by_text: dict[tuple[bytes, bytes], Likeness] = {}
         self._misses = 0
 
     def recognise(self, item: Raw) -> tuple[str, Likeness] | None:
-        """The item's key and likeness, if it is a replica of a pod that was remembered."""
+        """The item's key and likeness, if it is a replica of a pod that was remembered. Nothing is decoded."""
         if not self._by_text or len(parts := _around_first_name(item, 1)) < 3:
             return None
         before, name, after = parts
@@ -36,6 +38,7 @@ class Replicas:
         return None
 
     def remember(self, pod: Raw, namespace: str, name: str) -> Likeness | None:
+        """None if its replicas cannot be recognised."""
         self._misses += 1
         if self._misses > _PATIENCE:
             self._by_text.clear()
@@ -43,7 +46,7 @@ class Replicas:
         if len(self._by_text) >= _REMEMBERED or len(parts := _around_first_name(pod, 1)) < 3:
             return None
         before, _, after = parts
-        if self._name_in(before + b'"name":"?"' + after) != "?" or name == "?":  # the gap is a label's or a container's
-            return None
+        if name == "?" or self._name_in(before + b'"name":"?"' + after) != "?":
+            return None  # the first name in the text is not the pod's, but perhaps a container's
         likeness = self._by_text[before, after] = Likeness(namespace)
         return likeness
