@@ -170,3 +170,11 @@ def test_a_misspelling_in_a_file_is_found_even_if_a_clusters_pod_has_it_too():
     reader.read(json.dumps([pod_json("b", nodeselector={})]).encode(), "a file")
     with pytest.raises(BadInput, match='a file: Pod default/b: spec: unknown field "nodeselector"'):
         assemble(reader)
+
+
+def test_a_clusters_pod_whose_spec_is_no_object_is_left_out():
+    reader = read()
+    reader.read(json.dumps([POD | {"spec": "x"}, pod_json("q")]).encode(), "the cluster", existing=True)
+    given = assemble(reader)
+    assert [pod.name for pod in given.pods] == ["q"]
+    assert given.warnings == ["left out Pod default/p: spec: Expected `object`, got `str`"]

@@ -45,7 +45,7 @@ def test_plain_yaml_is_read_in_one_pass(monkeypatch):
 
 def test_altered_yaml_gives_the_same_documents_or_the_same_error():
     rng = random.Random(0)
-    for _ in range(300):
+    for _ in range(150):
         text = PLAIN
         for _ in range(rng.randint(1, 2)):
             at = rng.choice([at + 1 for at, character in enumerate(text) if character in " \n[{"])

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from berth.controllers.controller import Api, Controller, Progress
 from berth.controllers.template import Template
 from berth.controllers.workload import AppsWorkload, is_zero
+from berth.model.counts import count_of
 from berth.model.pod import Pod
 from berth.model.selectors import NodeTerm
-from berth.model.wire.workloads import count_of, with_daemon_tolerations
+from berth.model.wire.workloads import with_daemon_tolerations
 
 
 class DaemonSet(AppsWorkload):

@@ -10,9 +10,9 @@ from berth.controllers.controller import Api, Controller, Progress
 from berth.controllers.template import Template, new_claim
 from berth.controllers.workload import AppsWorkload
 from berth.model import workloads
+from berth.model.counts import count_of
 from berth.model.pod import Pod
 from berth.model.storage import VolumeClaim
-from berth.model.wire.workloads import count_of
 
 
 class StatefulSet(AppsWorkload):

@@ -13,6 +13,7 @@ from typing import Any
 
 from berth.manifests.pod_templates import is_pod_template, template_hash
 from berth.model.errors import BadInput
+from berth.model.objects import group_of
 from berth.model.wire.base import decode_loosely
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -51,7 +52,7 @@ def applied(current: Any, manifest: Any, *, from_cluster: bool) -> Any:
         last = {"spec": {name: value for name, value in (current.get("spec") or {}).items() if name != "replicas"}}
     # A manifest that a tool has generated may have an empty status, which the API server does not take.
     manifest = {name: value for name, value in manifest.items() if name != "status" or not from_cluster}
-    is_custom = "." in str(manifest.get("apiVersion") or "").rpartition("/")[0]
+    is_custom = "." in group_of(str(manifest.get("apiVersion") or ""))
     return _Merge(has_record=last is not None, is_strategic=not is_custom).of(last, current, manifest, "")
 
 

@@ -17,6 +17,7 @@ from berth.controllers.limit_ranges import LimitRangeJson
 from berth.controllers.schema import AutoscalerJson, CronJobJson, QuotaJson, WorkloadJson
 from berth.controllers.stateful_set import StatefulSet
 from berth.controllers.workload import Names, Workload
+from berth.model.objects import group_of
 
 
 class Extra(NamedTuple):
@@ -30,13 +31,9 @@ class Extra(NamedTuple):
 
 
 def _adapted(adapter: Adapter) -> tuple[str, Extra]:
-    name = f"Job.{_group(adapter.api_version)}" if adapter.kind == "Job" else adapter.kind
+    name = f"Job.{group_of(adapter.api_version)}" if adapter.kind == "Job" else adapter.kind
     workload = partial(DescribedWorkload, adapter)
     return name, Extra(adapter.api_version, adapter.plural, True, adapter.schema, workload, adapter.scalable, adapter)
-
-
-def _group(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
 
 
 AUTOSCALERS = "HorizontalPodAutoscaler", "ScaledObject"
@@ -63,6 +60,6 @@ EXTRAS = {
 @lru_cache(maxsize=256)
 def extra_name(api_version: str, kind: str) -> str | None:
     """Its name in EXTRAS, whatever its version."""
-    group = _group(api_version)
+    group = group_of(api_version)
     names = (name for name in (f"{kind}.{group}", kind) if name in EXTRAS)
-    return next((name for name in names if _group(EXTRAS[name].api_version) == group), None)
+    return next((name for name in names if group_of(EXTRAS[name].api_version) == group), None)

@@ -11,13 +11,14 @@ from typing import Any
 
 import msgspec
 
-from berth.manifests.extras import ADMISSION_RULES, EXTRAS, extra_name
-from berth.manifests.other_kinds import describes_pods
+from berth.manifests.extras import EXTRAS, extra_name
+from berth.manifests.other_kinds import describes_pods, refuse_if_misspelt, why_unread
 from berth.manifests.replicas import Likeness, Replicas
 from berth.manifests.snapshot import read_snapshot
 from berth.manifests.spelling import decode_checked
 from berth.manifests.text import documents
-from berth.model.errors import BadInput, suggestion
+from berth.model.errors import BadInput
+from berth.model.files import file_error
 from berth.model.kinds import KINDS, ApiResource, kind_name, source_for
 from berth.model.limits import MAX_NESTING
 from berth.model.objects import Object
@@ -30,12 +31,6 @@ from berth.model.wire.selectors import Name
 
 IN_A_CALL = "objects"  # the origin of what comes over gRPC
 _KINDS_WITH_A_PAST = "Node", "PersistentVolume", "PersistentVolumeClaim"  # a later version does not replace them whole
-_OWN_KINDS = "Deployment", "Job", "CronJob", "ResourceQuota", "HorizontalPodAutoscaler", *ADMISSION_RULES
-_UNREAD_OF_KARPENTER = {
-    "NodeClaim": "a node that it has launched counts only once it has joined",
-    "NodeOverlay": "put their prices and resources in the InstanceTypes",
-    "Provisioner": "write them as NodePools",
-}
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -107,7 +102,7 @@ class Reader:
             for file in files:
                 self.read(file.read_bytes(), str(file))
         except OSError as error:
-            raise BadInput(error.strerror or str(error), str(error.filename or path)) from None
+            raise file_error(error, error.filename or path) from None
 
     def read(self, data: bytes, origin: str, *, existing: bool = False) -> None:
         self._origin, self._existing = origin, existing
@@ -251,23 +246,12 @@ class Reader:
         return written
 
     def _pass_over(self, raw: Json, api_version: str, kind: str, place: str) -> None:
-        sources = (source for kind in KINDS.values() for source in kind.sources)
-        versions = {source.kind: source.api_version for source in sources}
-        versions |= {name: extra.api_version for name, extra in EXTRAS.items() if name in _OWN_KINDS}
-        built_in = "." not in api_version.rpartition("/")[0] or api_version.startswith("berth.dev/")
         if kind == "DeschedulerPolicy":
             self.policies.append((self._origin, decode_loosely(raw)))
-        elif kind == "KubeSchedulerConfiguration":
-            self.warnings.append("a KubeSchedulerConfiguration among the objects is not used: give it with --config")
-        elif api_version.startswith("karpenter.sh/") and kind in _UNREAD_OF_KARPENTER:
-            self.warnings.append(f"Karpenter's {kind}s are not read: {_UNREAD_OF_KARPENTER[kind]}")
-        elif not (kind.isascii() and kind.isalnum()):
-            raise BadInput(f'"{kind}" cannot be a kind: that is ASCII letters and digits', place)
-        elif built_in and kind in versions:
-            raise BadInput(f'expected {versions[kind]}, got "{api_version}"', f"{kind} at {place}", "apiVersion")
-        elif built_in and (hint := suggestion(kind, versions, cutoff=0.85)):
-            raise BadInput(f'unknown kind "{kind}"{hint}', place)
+        elif warning := why_unread(api_version, kind):
+            self.warnings.append(warning)
         else:
+            refuse_if_misspelt(api_version, kind, place)
             self._note_other_kind(raw, api_version, kind)
 
     def _note_other_kind(self, raw: Json, api_version: str, kind: str) -> None:

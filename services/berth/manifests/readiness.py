@@ -19,7 +19,7 @@ class Readiness:
         self._pods, self._found = pods, found
 
     def __call__(self, pod: Pod) -> bool:
-        if not pod.node_name or pod.terminating or pod.finished:
+        if not pod.runs:
             return False
         if pod.ready:
             return True

@@ -8,6 +8,7 @@ from typing import Any
 from berth.manifests.text import documents
 from berth.model.config import Config, parse_config
 from berth.model.errors import BadInput
+from berth.model.files import read_file
 from berth.model.wire.base import decode_loosely
 
 
@@ -19,10 +20,9 @@ def one_document(data: bytes) -> Any:
 
 
 def read_document(path: Path) -> Any:
+    data = read_file(path)
     try:
-        return one_document(path.read_bytes())
-    except OSError as error:
-        raise BadInput(error.strerror or str(error), str(path)) from None
+        return one_document(data)
     except BadInput as error:
         raise error.within(str(path)) from None
 

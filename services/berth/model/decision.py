@@ -59,9 +59,7 @@ class Unschedulable(Struct, frozen=True, gc=False):
     wake: ClusterEvent = ClusterEvent.ANYTHING
     reservation: Reservation | None = None  # capacity now held for the pod; delete its victims once it is committed
     ends: tuple[str, ...] = ()
-    deallocate: tuple[
-        str, ...
-    ] = ()  # keys of claims that no other pod uses, and that are allocated where it cannot run
+    deallocate: tuple[str, ...] = ()  # keys of claims that only it uses, and that are allocated where it cannot run
 
     @property
     def reason(self) -> str:

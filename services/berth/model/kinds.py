@@ -17,7 +17,7 @@ from berth.model.groups import NodeGroup
 from berth.model.instance_types import InstanceType
 from berth.model.node import Node
 from berth.model.node_pools import NodeClass, NodePool
-from berth.model.objects import Namespace, Object
+from berth.model.objects import Namespace, Object, group_of
 from berth.model.outage import Outage
 from berth.model.pod import Pod
 from berth.model.queues import FairQueue, VolcanoQueue
@@ -58,7 +58,7 @@ class ApiResource(NamedTuple):
 
     @property
     def group(self) -> str:
-        return self.api_version.rpartition("/")[0]
+        return group_of(self.api_version)
 
     @property
     def resource(self) -> str:
@@ -173,7 +173,7 @@ def kind_name(obj: Object) -> str:
 @lru_cache(maxsize=256)
 def source_for(api_version: str, kind: str) -> ApiResource | None:
     """The source with this kind in this API group, whatever its version."""
-    group = api_version.rpartition("/")[0]
+    group = group_of(api_version)
     sources = (source for kind in KINDS.values() for source in kind.sources)
     return next((source for source in sources if source.kind == kind and source.group == group), None)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar, Literal
 
+from berth.model.counts import count_of
 from berth.model.cron import fired_within
 from berth.model.node import Taint
 from berth.model.objects import Object, Value
@@ -28,10 +29,7 @@ class NodeBudget(Value, frozen=True):
         return not self.schedule or fired_within(self.schedule, self.seconds, now)
 
     def allows(self, pool_size: int) -> int:
-        """A percentage is rounded up."""
-        if self.nodes.endswith("%"):
-            return -(-int(self.nodes.removesuffix("%")) * pool_size // 100)
-        return int(self.nodes)
+        return count_of(self.nodes if self.nodes.endswith("%") else int(self.nodes), pool_size, round_up=True)
 
 
 class NodeClass(Object, frozen=True, kw_only=True):

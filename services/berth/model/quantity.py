@@ -59,8 +59,11 @@ def amount(resource: str, quantity: Quantity) -> int:
         raise error.within(resource) from None
 
 
-def amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
-    return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+def amounts(quantities: Mapping[str, Quantity], *where: str) -> dict[str, int]:
+    try:
+        return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+    except BadInput as error:
+        raise error.within(*where) from None
 
 
 def spell(resource: str, units: int) -> str:

@@ -17,12 +17,13 @@ from berth.controllers.adapters.templates import (
     with_exclusive_domain,
     with_labels,
 )
+from berth.model.counts import count_of
 from berth.model.errors import BadInput
 from berth.model.wire.base import Resource, Wire
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.rules import Count
 from berth.model.wire.volumes import ClaimJson
-from berth.model.wire.workloads import CountOrShare, Natural, count_of, namespace_of
+from berth.model.wire.workloads import CountOrShare, Natural, namespace_of
 
 PREFIX = "leaderworkerset.sigs.k8s.io"
 

@@ -16,6 +16,7 @@ from berth.model.selectors import Selector
 from berth.model.strict import convert
 from berth.model.wire.base import Parser, Resource, Wire
 from berth.model.wire.devices import DeviceJson, SharedCounters, counter_sets
+from berth.model.wire.instance_types import DEFAULT_PODS
 from berth.model.wire.node import TaintJson
 from berth.model.wire.selectors import Name
 from berth.model.wire.workloads import Natural, namespace_of
@@ -56,7 +57,7 @@ class Template(Wire):
             name=name,
             labels=self.labels,
             taints=taints,
-            allocatable={"pods": 110, **amounts(self.allocatable)},
+            allocatable={"pods": DEFAULT_PODS, **amounts(self.allocatable)},
             declared_features=self.declared_features,
         )
 
@@ -148,11 +149,8 @@ def build_machine_deployment(written: MachineDeploymentJson) -> NodeGroup:
         return annotations.get(key, "")
 
     try:
-        low, high, price = (
-            number(_SIZE.format("min")),
-            number(_SIZE.format("max")),
-            number(_PRICE, r"[0-9]+(\.[0-9]+)?"),
-        )
+        low, high = number(_SIZE.format("min")), number(_SIZE.format("max"))
+        price = number(_PRICE, r"[0-9]+(\.[0-9]+)?")
         described = {
             key.removeprefix(_CAPACITY): value for key, value in annotations.items() if key.startswith(_CAPACITY)
         }
@@ -179,16 +177,22 @@ def build_machine_deployment(written: MachineDeploymentJson) -> NodeGroup:
 
 
 def _described(capacity: dict[str, str]) -> Template:
+    """The node that Cluster Autoscaler's annotations for scaling from zero describe, given without their prefix."""
     names = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-storage", "maxPods": "pods"}
     if "dra-driver" not in capacity:
         names["gpu-count"] = capacity.get("gpu-type", "nvidia.com/gpu")
     taints = []
     for text in filter(None, capacity.get("taints", "").split(",")):
         pair, _, effect = text.strip().rpartition(":")
-        taints.append({"key": pair.partition("=")[0], "value": pair.partition("=")[2], "effect": effect})
+        key, _, value = pair.partition("=")
+        taints.append({"key": key, "value": value, "effect": effect})
+    labels = {}
+    for text in filter(None, capacity.get("labels", "").split(",")):
+        key, _, value = text.strip().partition("=")
+        labels[key] = value
     written: dict[str, Any] = {
         "allocatable": {resource: capacity[key] for key, resource in names.items() if key in capacity},
-        "labels": dict(part.strip().partition("=")[::2] for part in capacity.get("labels", "").split(",") if part),
+        "labels": labels,
         "taints": taints,
     }
     if "dra-driver" in capacity:

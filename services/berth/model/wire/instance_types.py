@@ -40,8 +40,8 @@ class InstanceTypeJson(Resource, kw_only=True):
 
 def build_instance_type(written: InstanceTypeJson) -> InstanceType:
     spec = written.spec
-    allocatable = {"pods": DEFAULT_PODS, **located_amounts(spec.allocatable, "spec.allocatable")}
-    capacity = located_amounts(spec.capacity, "spec.capacity")
+    allocatable = {"pods": DEFAULT_PODS, **amounts(spec.allocatable, "spec.allocatable")}
+    capacity = amounts(spec.capacity, "spec.capacity")
     for resource, whole in capacity.items():
         if allocatable.get(resource, 0) > whole:
             raise BadInput(f"it is above the capacity of {spell(resource, whole)}", "spec.allocatable", resource)
@@ -59,13 +59,6 @@ def build_instance_type(written: InstanceTypeJson) -> InstanceType:
         capacity=capacity,
         offerings=tuple(offerings.values()),
     )
-
-
-def located_amounts(quantities: dict[str, Quantity], path: str) -> dict[str, int]:
-    try:
-        return amounts(quantities)
-    except BadInput as error:
-        raise error.within(path) from None
 
 
 parse_instance_type = Parser(InstanceTypeJson, build_instance_type)

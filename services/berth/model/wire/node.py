@@ -5,7 +5,6 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from berth.model.bulk import intern_text
-from berth.model.errors import BadInput
 from berth.model.node import Effect, Node, Taint
 from berth.model.objects import Namespace
 from berth.model.quantity import Quantity, amounts
@@ -58,14 +57,11 @@ class NodeJson(Resource):
 
 def build_node(written: NodeJson) -> Node:
     metadata, status = written.metadata, written.status
-    try:
-        allocatable = amounts(status.allocatable or status.capacity)
-    except BadInput as error:
-        raise error.within("status.allocatable" if status.allocatable else "status.capacity") from None
+    allocatable_path = "status.allocatable" if status.allocatable else "status.capacity"
     return Node(
         name=metadata.name,
         labels=metadata.labels,
-        allocatable=allocatable,
+        allocatable=amounts(status.allocatable or status.capacity, allocatable_path),
         taints=tuple(taint.taint() for taint in written.spec.taints),
         cordoned=written.spec.unschedulable,
         # Thousands of nodes list the same long names.
@@ -83,12 +79,10 @@ def build_node(written: NodeJson) -> Node:
 
 def _reserved_in_part(status: NodeStatus) -> dict[str, int]:
     allocatable = status.allocatable
-    try:
-        return amounts(
-            {name: whole for name, whole in status.capacity.items() if allocatable.get(name, whole) != whole}
-        )
-    except BadInput as error:
-        raise error.within("status.capacity") from None
+    if status.capacity == allocatable:
+        return {}
+    larger = {name: whole for name, whole in status.capacity.items() if allocatable.get(name, whole) != whole}
+    return amounts(larger, "status.capacity")
 
 
 def build_namespace(written: Resource) -> Namespace:

@@ -11,12 +11,11 @@ from berth.model.cron import firings_after
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
 from berth.model.node_pools import NODE_POOL, DisruptionReason, NodeBudget, NodePool
-from berth.model.quantity import Quantity
+from berth.model.quantity import Quantity, amounts
 from berth.model.selectors import Requirement
 from berth.model.well_known import CURRENT_LABELS
 from berth.model.wire.base import UNKNOWN_FIELDS, Condition, Resource, Wire, kept_annotations
 from berth.model.wire.decoding import NotingParser
-from berth.model.wire.instance_types import located_amounts
 from berth.model.wire.node import TaintJson
 from berth.model.wire.selectors import Name
 from berth.model.wire.workloads import Natural
@@ -157,7 +156,7 @@ def build_node_pool(written: NodePoolJson) -> NodePool:
         taints=tuple(taint.taint() for taint in template.spec.taints),
         startup_taints=tuple(taint.taint() for taint in template.spec.startup_taints),
         weight=spec.weight,
-        limits=located_amounts(spec.limits, "spec.limits"),
+        limits=amounts(spec.limits, "spec.limits"),
         replicas=spec.replicas,
         consolidation_policy="WhenEmptyOrUnderutilized" if is_old_name else disruption.consolidation_policy,
         consolidate_after=_consolidate_after(disruption.consolidate_after),
@@ -170,10 +169,7 @@ def build_node_pool(written: NodePoolJson) -> NodePool:
 
 
 def _consolidate_after(text: str) -> float | None:
-    try:
-        return None if text == "Never" else parse_duration(text)
-    except BadInput as error:
-        raise error.within("spec.disruption.consolidateAfter") from None
+    return None if text == "Never" else parse_duration(text, "spec.disruption.consolidateAfter")
 
 
 def _failure(written: NodePoolJson) -> str:

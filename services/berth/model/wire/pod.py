@@ -97,13 +97,16 @@ def parse_pod_in_part(raw: Json) -> Pod | None:
         reason = str(error)
     for kept in _FALLBACKS:
         with contextlib.suppress(BadInput):
-            written = decode_loosely(raw)
-            spec = {
-                "containers": [{}],
-                **{key: value for key, value in (written.get("spec") or {}).items() if key in kept},
-            }
-            return replace(build_pod(parse_pod.decode(json.encode({**written, "spec": spec}))), unsupported=(reason,))
+            return replace(build_pod(parse_pod.decode(_with_only(kept, raw))), unsupported=(reason,))
     return None
+
+
+def _with_only(kept: tuple[str, ...], raw: Json) -> Json:
+    """The pod with only these fields of its spec."""
+    written = decode_loosely(raw)
+    if not (isinstance(written, dict) and isinstance(spec := written.get("spec") or {}, dict)):
+        return raw
+    return json.encode(written | {"spec": {"containers": [{}]} | {key: spec[key] for key in kept if key in spec}})
 
 
 def _add_history(fields: Fields, metadata: Metadata) -> None:
@@ -130,14 +133,15 @@ def _add_volumes(fields: Fields, spec: PodSpec, pod_name: str) -> None:
 def _add_requests_to_berth(fields: Fields, metadata: Metadata, spec: PodSpec) -> None:
     annotations = kept_annotations(metadata.annotations)
     if not (annotations or spec.scheduling_group or GANG_LABEL in metadata.labels):
-        return
+        return  # most annotations are for others
     fields["annotations"] = annotations
     fields["mirror"] = "kubernetes.io/config.mirror" in annotations
     if spec.node_name and ALLOCATIONS_ANNOTATION in annotations:
         fields["allocations"] = read_record(annotations[ALLOCATIONS_ANNOTATION], metadata.uid, spec.node_name)
     try:
         fields["gang"] = _gang(metadata, spec, annotations)
-        fields["count_finished"] = _count_finished(annotations)
+        if COUNT_FINISHED in annotations:
+            fields["count_finished"] = parse_duration(annotations[COUNT_FINISHED], COUNT_FINISHED)
     except BadInput as error:
         # The API server accepts any annotation, and a pod that is running takes capacity however wrong this one is.
         fields["unsupported"] = (*fields.get("unsupported", ()), str(error.within("metadata.annotations")))
@@ -192,13 +196,6 @@ def pod_group_resource(pod: Pod) -> str:
     if pod.annotations.get(VOLCANO_GANG) == pod.gang.name:
         return "podgroups.scheduling.volcano.sh"
     return "podgroups.scheduling.k8s.io"
-
-
-def _count_finished(annotations: dict[str, str]) -> float:
-    try:
-        return parse_duration(annotations[COUNT_FINISHED]) if COUNT_FINISHED in annotations else 0.0
-    except BadInput as error:
-        raise error.within(COUNT_FINISHED) from None
 
 
 def _add_status(fields: Fields, status: PodStatus) -> None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from msgspec import Meta, field
 
 from berth.model.duration import parse_duration
-from berth.model.errors import BadInput
 from berth.model.quantity import Quantity, amounts
 from berth.model.queues import FairQueue, VolcanoQueue
 from berth.model.wire.base import Parser, Resource, Wire
@@ -35,17 +34,14 @@ class QueueJson(Resource):
 
 def build_queue(written: QueueJson) -> FairQueue:
     spec = written.spec
-    try:
-        min_runtime = None if spec.min_runtime is None else parse_duration(spec.min_runtime)
-    except BadInput as error:
-        raise error.within("spec.minRuntime") from None
+    min_runtime = None if spec.min_runtime is None else parse_duration(spec.min_runtime, "spec.minRuntime")
     return FairQueue(
         name=written.metadata.name,
         weight=spec.weight,
-        quota=_amounts(spec.quota, "spec.quota"),
+        quota=amounts(spec.quota, "spec.quota"),
         namespaces=spec.namespaces,
         parent=spec.parent,
-        guaranteed=_amounts(spec.guaranteed, "spec.guaranteed"),
+        guaranteed=amounts(spec.guaranteed, "spec.guaranteed"),
         min_runtime=min_runtime,
     )
 
@@ -87,13 +83,13 @@ def build_volcano_queue(written: VolcanoQueueJson) -> VolcanoQueue:
     if name == _VOLCANO_ROOT:  # its guarantees are only the sums that Volcano's scheduler last wrote
         unlimited = ("spec.capability: the root queue limits nothing",) if spec.capability else ()
         return VolcanoQueue(name=name, not_honoured=unlimited)
-    guaranteed = _amounts(spec.deserved, "spec.deserved")
-    for resource, amount in _amounts(spec.guarantee.resource, "spec.guarantee.resource").items():
+    guaranteed = amounts(spec.deserved, "spec.deserved")
+    for resource, amount in amounts(spec.guarantee.resource, "spec.guarantee.resource").items():
         guaranteed[resource] = max(amount, guaranteed.get(resource, 0))
     return VolcanoQueue(
         name=name,
         weight=spec.weight or 1,
-        quota=_amounts(spec.capability, "spec.capability"),
+        quota=amounts(spec.capability, "spec.capability"),
         parent="" if spec.parent == _VOLCANO_ROOT else spec.parent,
         guaranteed=guaranteed,
         reclaimable=spec.reclaimable,
@@ -115,13 +111,6 @@ def _not_honoured(written: VolcanoQueueJson) -> Iterator[str]:
         yield "spec.dequeueStrategy: a pod that does not fit holds up no other"
     if written.status.state in ("Closed", "Closing"):
         yield f"status.state: it is {written.status.state}, and berth still places its pods"
-
-
-def _amounts(quantities: Mapping[str, Quantity], path: str) -> dict[str, int]:
-    try:
-        return amounts(quantities)
-    except BadInput as error:
-        raise error.within(path) from None
 
 
 parse_queue = Parser(QueueJson, build_queue)

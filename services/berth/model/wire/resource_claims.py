@@ -214,7 +214,7 @@ def _being_allocated(metadata: ClaimMetadata) -> claims.AllocationResult | None:
         return None
     try:
         allocation = _decode_allocation(annotation).allocation()
-    except (ValueError, BadInput, RecursionError):
+    except (ValueError, RecursionError):
         return None
     return allocation if len(allocation.devices) <= claims.MAX_DEVICES_IN_A_CLAIM else None
 

@@ -6,7 +6,6 @@ from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, field, structs
 
-from berth.model.counts import count_of as count_of
 from berth.model.errors import BadInput
 from berth.model.selectors import NOTHING, Selector
 from berth.model.wire.base import Metadata, OwnerReference, Parser, Resource, Wire
