@@ -42,3 +42,22 @@ def test_overhead_and_extended_resources_stay():
     spec = {"resources": {"requests": {"cpu": 1}}, "overhead": {"cpu": "250m"}, "extra": {"example.com/gpu": 1}}
     demand = pod("p", memory=None, on="a", status=totals(2, 1), **spec).demand
     assert dict(demand.requests) == {"cpu": 2250, "example.com/gpu": 1}
+
+
+def test_pods_that_differ_in_one_detail_do_not_share_their_requests():
+    a, b = container("a", {"cpu": 1}), container("b", {"cpu": 2})
+
+    def granted(name):
+        return {"containerStatuses": [{"name": name, "resources": {"requests": {"cpu": 4}}}]}
+
+    cpu_by_fields = [
+        (3000, {"containers": [a, b]}),
+        (2000, {"containers": [a], "initContainers": [b]}),
+        (3000, {"containers": [a], "initContainers": [b | {"restartPolicy": "Always"}]}),
+        (4000, {"containers": [a, b], "overhead": {"cpu": 1}}),
+        (6000, {"containers": [a, b], "status": granted("a")}),
+        (5000, {"containers": [a, b], "status": granted("b")}),
+        (5000, {"containers": [a | {"name": "b"}, b | {"name": "a"}], "status": granted("a")}),
+    ]
+    for cpu, fields in cpu_by_fields:
+        assert pod("p", on="a", **fields).demand.of("cpu") == cpu, fields

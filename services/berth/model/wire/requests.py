@@ -8,7 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from berth.model.bulk import interner
+from msgspec import json
+
+from berth.model.bulk import Pool
 from berth.model.errors import BadInput, suggestion
 from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Requests
 from berth.model.quantity import Quantity, from_millis, millis
@@ -19,7 +21,9 @@ Millis = dict[str, int]
 _SCORED_IF_MISSING = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 _STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
-intern_requests = interner(Requests)
+_known = Pool[Requests]()  # each under itself, and under its spellings
+intern_requests = _known.__getitem__
+_encode = json.Encoder().encode
 
 
 def requests_of(spec: PodSpec, status: PodStatus | None) -> Requests:
@@ -47,7 +51,7 @@ def _runs_with(requests: dict[str, Quantity], status: PodStatus) -> bool:
 
 @lru_cache(maxsize=4096)
 def _one_container(*requests: tuple[str, Quantity]) -> Requests:
-    """What `_any_pod` gives for the commonest pod, in a fifth of the time."""
+    """What `_add_up` gives for the commonest pod, in a fifth of the time."""
     cpu, memory, asked = 100, 200 * 2**20, []
     for resource, quantity in sorted(requests):
         units = from_millis(resource, millis(quantity))
@@ -63,6 +67,19 @@ def _one_container(*requests: tuple[str, Quantity]) -> Requests:
 
 
 def _any_pod(spec: PodSpec, status: PodStatus | None) -> Requests:
+    """Worked out once for all pods that agree in what `_add_up` reads."""
+    parts: list[object] = [spec.resources, spec.overhead, len(spec.containers)]
+    for container in spec.containers + spec.init_containers:
+        parts.append((container.name, container.resources, container.restart_policy))
+    if status:
+        parts += _resize_is_infeasible(status), status.resources, status.allocated_resources
+        for actual in status.container_statuses + status.init_container_statuses:
+            parts.append((actual.name, actual.resources, actual.allocated_resources))
+    spelling = _encode(parts)
+    return _known.get(spelling) or _known.add(spelling, _add_up(spec, status))
+
+
+def _add_up(spec: PodSpec, status: PodStatus | None) -> Requests:
     containers = _requests(spec.containers, "spec.containers")
     inits = _requests(spec.init_containers, "spec.initContainers")
     sidecars = [container.sidecar for container in spec.init_containers]
