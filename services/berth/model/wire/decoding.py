@@ -41,7 +41,7 @@ class NotingParser(Parser[W]):
 
     @cached_property
     def _decode(self) -> Callable[[Json], W]:
-        return _strict_decoder(self.schema)
+        return _strict_decoder(self.schema)  # type: ignore[arg-type]  # a class is hashable
 
     def decode(self, raw: Json) -> W:
         try:
@@ -72,7 +72,7 @@ def from_document(document: object, schema: type[W]) -> W:
 def decode_strictly(raw: Json, schema: type[W]) -> W | None:
     """An instance of a subclass of the schema. None if a field is unknown, or anything else is amiss."""
     try:
-        written: W = _strict_decoder(schema)(raw)
+        written: W = _strict_decoder(schema)(raw)  # type: ignore[arg-type]  # a class is hashable
     except (ValueError, RecursionError):
         return None
     return written
