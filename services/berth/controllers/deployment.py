@@ -13,7 +13,6 @@ from berth.controllers.controller import Api, Controller, Progress
 from berth.controllers.scale_down_order import ScaleDownOrder
 from berth.controllers.template import Template
 from berth.controllers.workload import AppsWorkload, is_zero
-from berth.model.counts import count_of
 from berth.model.pod import Owner, Pod
 from berth.model.selectors import Selector
 from berth.model.workloads import ReplicaSet

@@ -19,7 +19,6 @@ from berth.controllers.adapters.description import (
     StagedUpdate,
     Update,
 )
-from berth.model.counts import count_of
 from berth.model.errors import BadInput
 from berth.model.wire.base import Resource, Wire
 from berth.model.wire.pod_schema import PodTemplate

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from berth.model.counts import count_of
 from berth.model.wire.pod_schema import PodTemplate
 from berth.model.wire.volumes import ClaimJson
-from berth.model.wire.workloads import count_of
 
 
 class PodSet(Struct, frozen=True):

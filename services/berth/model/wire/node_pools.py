@@ -164,7 +164,7 @@ def build_node_pool(written: NodePoolJson) -> NodePool:
         node_class=f"{node_class.kind}/{node_class.name}" if node_class.name else "",
         failure=_failure(written),
         unknown_fields=spec.unknown_fields,
-        launched=located_amounts({"nodes": written.status.resources.nodes}, "status.resources")["nodes"],
+        launched=amounts({"nodes": written.status.resources.nodes}, "status.resources")["nodes"],
     )
 
 
