@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 from msgspec.structs import replace
 
-from berth.model.decision import ExtenderResults
+from berth.model.decision import ClusterEvent, ExtenderResults
 from berth.model.errors import BadInput
 from berth.plugins.registry import build_engine
 from berth.store.changes import Assumed, Refused
@@ -94,6 +94,35 @@ def test_a_bind_ends_the_assumption_wherever_it_went(run, home, conflicts):
         await write(mirror, replace(P, node_name=home), other := pod("other"))
         assert (await Replica.load(store)).assumptions == {}
         assert await commit(store, 1, replace(ASSUMED, uid=other.uid)) is not conflicts
+
+    run(test)
+
+
+def test_thousands_of_pods_are_assumed_together_or_not_at_all(run):
+    async def test(store, mirror):
+        pods = [replace(P, name=f"p{number}", uid=str(number)) for number in range(4500)]
+        assumptions = [replace(ASSUMED, uid=pod.uid) for pod in pods]
+        await write(mirror, *pods)
+        assert not await commit(store, 0, *assumptions, replace(ASSUMED, uid="of no pod"))
+        assert await commit(store, 0, *assumptions)
+        assert len((await Replica.load(store)).assumptions) == 4500
+
+    run(test)
+
+
+def test_pods_that_are_written_together_each_meet_their_own_end(run):
+    async def test(store, mirror):
+        pods = confirmed, elsewhere, refused = [pod(name) for name in ("confirmed", "elsewhere", "refused")]
+        await write(mirror, *pods)
+        assumptions = [replace(ASSUMED, uid=pod.uid) for pod in (confirmed, elsewhere, P)]
+        refusals = [Refused(pod.uid, "", "") for pod in (confirmed, refused)]
+        await store.commit(WORKER, "e", 0, Proposal(assumptions=assumptions, refusals=refusals))
+        assert list((await Replica.load(store)).refusals) == [refused.uid]
+        await write(mirror, *(replace(pod, node_name=node) for pod, node in zip(pods, "aba", strict=True)))
+        replica = await Replica.load(store)
+        assert (list(replica.assumptions), replica.refusals) == ([P.uid], {})
+        assert [bool(await store.decision(pod.uid)) for pod in pods] == [True, False, False]
+        assert (await store.entries_after(2))[0].wake == ClusterEvent.ARRIVALS | ClusterEvent.DEPARTURES
 
     run(test)
 

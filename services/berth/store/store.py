@@ -7,6 +7,8 @@ import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from importlib.resources import files
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,12 +22,13 @@ from berth.telemetry.trouble import Trouble
 
 _TURN_POLL_SECONDS = 0.002
 _ENTRIES_AT_ONCE = 64  # one may hold 500 pods, and Redis keeps a reply in memory until it is read
+_WRITES_IN_A_RUN = 1000  # Lua gives a call at most 8,000 arguments
 _FULL_SECONDS = 15.0  # after a refused write, Redis counts as full for this long, or until one succeeds
 # A full Redis refuses these. The others free memory or need next to none, and are how berth gets out of that state.
 _SCRIPTS_THAT_GROW = ("commit", "write", "swap_note")
 
 Sleep = Callable[[float], Awaitable[None]]
-# verb, kind, key, change, node, wake: see write.lua
+# verb, kind, key, change, detail (a pod's node, or an assumption's ticket), wake: see write.lua and commit.lua
 Write = tuple[str, str, str, bytes, str, int]
 
 
@@ -130,8 +133,9 @@ class Store:
         return bool(await self._run("set_open", actor.holder, epoch, int(is_open)))
 
     async def write(self, actor: Actor, epoch: str, writes: Iterable[Write]) -> None:
-        arguments = [part for write in writes for part in write]
-        script = "delete" if all(verb == "gone" for verb in arguments[::6]) else "write"
+        writes = list(writes)
+        script = "delete" if all(write[0] == "gone" for write in writes) else "write"
+        arguments = _in_runs(writes)
         while not await self._run(script, epoch, actor.role, actor.holder, *arguments):
             await self.sleep(_TURN_POLL_SECONDS)
 
@@ -139,15 +143,12 @@ class Store:
         self, actor: Actor, epoch: str, seen: int, proposal: Proposal, turn_seconds: float = 0
     ) -> CommitResult:
         """After a conflict, the actor has the log to itself for `turn_seconds`, or until it commits."""
-        steps: list[object] = []
-        for name in proposal.ends:
-            steps += "end", name, "", ""
-        for reservation in proposal.reservations:
-            steps += "reserve", reservation.name, put(reservation), ""
-        for assumption in proposal.assumptions:
-            steps += "assume", assumption.uid, encode(assumption), assumption.ticket
-        for refusal in proposal.refusals:
-            steps += "refuse", refusal.uid, encode(refusal), ""
+        steps = _in_runs(
+            [("end", "", name, b"", "", 0) for name in proposal.ends]
+            + [("reserve", "", held.name, put(held), "", 0) for held in proposal.reservations]
+            + [("assume", "", assumed.uid, encode(assumed), assumed.ticket, 0) for assumed in proposal.assumptions]
+            + [("refuse", "", refusal.uid, encode(refusal), "", 0) for refusal in proposal.refusals]
+        )
         while True:
             outcome, found = await self._run(
                 "commit", epoch, actor.role, actor.holder, seen, int(turn_seconds * 1000), *steps
@@ -240,6 +241,16 @@ class Store:
         elif type(meaning) is StoreDown:
             self._unavailable.report("store_unavailable", str(meaning))
         return meaning
+
+
+def _in_runs(writes: list[Write]) -> list[object]:
+    """As `read_runs` in common.lua takes them."""
+    arguments: list[object] = []
+    for (verb, kind, wake), like_writes in groupby(writes, itemgetter(0, 1, 5)):
+        while run := list(islice(like_writes, _WRITES_IN_A_RUN)):
+            _, _, names, changes, details, _ = zip(*run, strict=True)
+            arguments += verb, kind, wake, len(run), *names, *changes, *details
+    return arguments
 
 
 def _entry(id_: bytes, epoch: bytes, wake: bytes, changes: bytes) -> Entry:

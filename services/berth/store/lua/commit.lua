@@ -12,10 +12,12 @@ if others_turn(holder) then return { 'busy', {} } end
 
 local function since_seen() return redis.call('XRANGE', key('log'), string.format('%d-0', seen + 1), '+') end
 
+local runs = read_runs(6)
+
 local function conflicts()
   if state.fit > seen then return true end
-  for i = 6, #ARGV, 4 do
-    if ARGV[i] == 'assume' and not is_waiting(ARGV[i + 1]) then return true end
+  for _, run in ipairs(runs) do
+    if run.verb == 'assume' and #still_waiting(run) < #run.names then return true end
   end
   return false
 end
@@ -25,23 +27,21 @@ if conflicts() then
   return { 'conflict', since_seen() }
 end
 
-for i = 6, #ARGV, 4 do
-  local verb, name, change, detail = unpack(ARGV, i, i + 3)
-  if verb == 'assume' then
-    redis.call('HSET', key('assumed'), name, change)
-    redis.call('HSET', key('decisions'), name, change)
-    redis.call('HSET', key('tickets'), name, detail)
-    redis.call('HDEL', key('refusals'), name)
-    log(change, ARRIVALS)
-  elseif verb == 'refuse' then
-    if is_waiting(name) then
-      redis.call('HSET', key('refusals'), name, change)
-      log(change, 0)
-    end
-  elseif verb == 'reserve' then
-    reserve(name, change)
+for _, run in ipairs(runs) do
+  if run.verb == 'assume' then
+    set_all('assumed', run.names, run.changes)
+    set_all('decisions', run.names, run.changes)
+    set_all('tickets', run.names, run.details)
+    delete_all('refusals', run.names)
+    log_all(run.changes, ARRIVALS)
+  elseif run.verb == 'refuse' then
+    local uids, changes = still_waiting(run)
+    set_all('refusals', uids, changes)
+    log_all(changes, 0)
+  elseif run.verb == 'reserve' then
+    reserve_all(run.names, run.changes)
   else
-    end_reservation(name)
+    for _, name in ipairs(run.names) do end_reservation(name) end
   end
 end
 append(state)

@@ -97,11 +97,51 @@ local function end_reservation(name)
   end
 end
 
-local function is_waiting(uid)
-  return redis.call('SISMEMBER', key('pending'), uid) == 1 and redis.call('HEXISTS', key('tickets'), uid) == 0
+-- Writes come in runs of one verb, since a command for a whole run costs little more than a command for one pod.
+-- A run is its verb, kind, wake and length, and then that many names, that many changes and that many details.
+local function read_runs(at)
+  local runs = {}
+  while at <= #ARGV do
+    local length = tonumber(ARGV[at + 3])
+    local function column(number) return { unpack(ARGV, at + 4 + number * length, at + 3 + (number + 1) * length) } end
+    runs[#runs + 1] = {
+      verb = ARGV[at], kind = ARGV[at + 1], wake = tonumber(ARGV[at + 2]),
+      names = column(0), changes = column(1), details = column(2),
+    }
+    at = at + 4 + 3 * length
+  end
+  return runs
 end
 
-local function reserve(name, change)
-  local moved = redis.call('HSET', key('objects:Reservation'), name, change) == 0
-  log(change, moved and ARRIVALS + DEPARTURES or ARRIVALS)
+local function log_all(changes, wake)
+  for i = 1, #changes do entry.changes[#entry.changes + 1] = changes[i] end
+  if #changes > 0 then entry.wake = bit.bor(entry.wake, wake) end
+end
+
+local function set_all(table_name, names, values)
+  local rows = {}
+  for i = 1, #names do rows[2 * i - 1], rows[2 * i] = names[i], values[i] end
+  if #rows > 0 then redis.call('HSET', key(table_name), unpack(rows)) end
+end
+
+local function delete_all(table_name, names)
+  if #names > 0 then redis.call('HDEL', key(table_name), unpack(names)) end
+end
+
+-- The UIDs and the changes of those of the run's pods that are pending, and not assumed.
+local function still_waiting(run)
+  local pending = redis.call('SMISMEMBER', key('pending'), unpack(run.names))
+  local tickets = redis.call('HMGET', key('tickets'), unpack(run.names))
+  local uids, changes = {}, {}
+  for i = 1, #pending do
+    if pending[i] == 1 and not tickets[i] then uids[#uids + 1], changes[#changes + 1] = run.names[i], run.changes[i] end
+  end
+  return uids, changes
+end
+
+local function reserve_all(names, changes)
+  for i, name in ipairs(names) do
+    local moved = redis.call('HSET', key('objects:Reservation'), name, changes[i]) == 0
+    log(changes[i], moved and ARRIVALS + DEPARTURES or ARRIVALS)
+  end
 end

@@ -4,42 +4,55 @@ local state = state_in(epoch, true)
 require_leader(role, holder)
 if others_turn(holder) then return 0 end
 
--- Returns the node on which the pod was assumed, if it was.
-local function stop_waiting(uid)
-  if redis.call('SREM', key('pending'), uid) == 0 then return nil end
-  redis.call('HDEL', key('refusals'), uid)
-  end_reservation(uid)
-  local ticket = redis.call('HGET', key('tickets'), uid)
-  if not ticket then return nil end
-  redis.call('HDEL', key('tickets'), uid)
-  redis.call('HDEL', key('assumed'), uid)
-  return string.match(ticket, '^%S* %S* (.*)$')
+-- Returns, by UID, the node of each pod that was assumed.
+local function stop_waiting(all_uids)
+  local uids, assumed_on = {}, {}
+  for i, is_pending in ipairs(redis.call('SMISMEMBER', key('pending'), unpack(all_uids))) do
+    if is_pending == 1 then uids[#uids + 1] = all_uids[i] end
+  end
+  if #uids == 0 then return assumed_on end
+  local reservations = redis.call('HMGET', key('objects:Reservation'), unpack(uids))
+  for i, ticket in ipairs(redis.call('HMGET', key('tickets'), unpack(uids))) do
+    if ticket then assumed_on[uids[i]] = string.match(ticket, '^%S* %S* (.*)$') end
+    if reservations[i] then end_reservation(uids[i]) end
+  end
+  redis.call('SREM', key('pending'), unpack(uids))
+  for _, table_name in ipairs({ 'refusals', 'tickets', 'assumed' }) do delete_all(table_name, uids) end
+  return assumed_on
 end
 
-for i = 4, #ARGV, 6 do
-  local verb, kind, name, change, node, wake = unpack(ARGV, i, i + 5)
-  wake = tonumber(wake)
-  if verb == 'reserve' then
-    if is_waiting(name) then reserve(name, change) end
-  elseif verb == 'gone' then
-    if kind == 'Pod' then
-      redis.call('HDEL', key('decisions'), name)
-      if stop_waiting(name) then wake = bit.bor(wake, DEPARTURES) end
+-- The pods have a node, or have finished, and did not before. Returns the events that this makes.
+local function settle(uids, nodes)
+  local assumed_on, unplanned, wake = stop_waiting(uids), {}, 0
+  for i, uid in ipairs(uids) do
+    if assumed_on[uid] ~= nodes[i] then -- anything but a bind that confirms its assumption changes what fits
+      wake = bit.bor(wake, nodes[i] ~= '' and ARRIVALS or 0, assumed_on[uid] and DEPARTURES or 0)
+      unplanned[#unplanned + 1] = uid
     end
-    redis.call('HDEL', key('objects:' .. kind), name)
-    log(change, wake)
+  end
+  delete_all('decisions', unplanned)
+  return wake
+end
+
+for _, run in ipairs(read_runs(4)) do
+  local wake = run.wake
+  if run.verb == 'reserve' then
+    reserve_all(still_waiting(run))
+  elseif run.verb == 'gone' then
+    if run.kind == 'Pod' then
+      delete_all('decisions', run.names)
+      if next(stop_waiting(run.names)) then wake = bit.bor(wake, DEPARTURES) end
+    end
+    delete_all('objects:' .. run.kind, run.names)
+    log_all(run.changes, wake)
   else
-    if verb == 'pending' then
-      redis.call('SADD', key('pending'), name)
-    elseif verb == 'settled' then -- the pod has a node, or has finished, and did not before
-      local assumed_on = stop_waiting(name)
-      if assumed_on ~= node then -- anything but a bind that confirms its assumption changes what fits
-        wake = bit.bor(wake, node ~= '' and ARRIVALS or 0, assumed_on and DEPARTURES or 0)
-        redis.call('HDEL', key('decisions'), name)
-      end
+    if run.verb == 'pending' then
+      redis.call('SADD', key('pending'), unpack(run.names))
+    elseif run.verb == 'settled' then
+      wake = bit.bor(wake, settle(run.names, run.details))
     end
-    redis.call('HSET', key('objects:' .. kind), name, change)
-    log(change, wake)
+    set_all('objects:' .. run.kind, run.names, run.changes)
+    log_all(run.changes, wake)
   end
 end
 append(state)
