@@ -20,6 +20,7 @@ class _Change(Struct, frozen=True, array_like=True, gc=False, tag=str.lower):
 class Put(_Change, frozen=True):
     kind: str
     body: msgspec.Raw
+    like: int = 0  # see `likeness`
 
 
 class Gone(_Change, frozen=True):
@@ -76,8 +77,8 @@ decode_change = msgspec.msgpack.Decoder(Change).decode
 decode_changes = msgspec.msgpack.Decoder(list[Change]).decode
 
 
-def put(obj: Object) -> bytes:
-    return encode(("put", kind_name(obj), for_storing(obj)))
+def put(obj: Object, like: int = 0) -> bytes:
+    return encode(("put", kind_name(obj), for_storing(obj), like))
 
 
 def key_of(obj: Object) -> str:

@@ -12,6 +12,7 @@ from berth.model.kinds import KINDS, decode
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.store.changes import Assumed, Change, Entry, Gone, Put, Refused, Released, decode_changes, key_of
+from berth.store.likeness import read_pod
 from berth.store.store import EpochOver, Store
 
 K = TypeVar("K", bound=Object)
@@ -83,7 +84,8 @@ class Replica:
         return self.tables[kind.__name__]
 
     def paused(self, what: str) -> bool:
-        return any(what in controls.paused for controls in self.of(Controls).values())
+        table = self.of(Controls)
+        return bool(table) and any(what in controls.paused for controls in table.values())
 
     def waits(self, uid: str) -> bool:
         """Whether the pod needs a node, and has none promised."""
@@ -108,7 +110,19 @@ class Replica:
                 if entry.wake:
                     self.fit_position = entry.position
                     listener.on_event(entry.wake)
-                self.apply(decode_changes(entry.changes), listener)
+                self._apply_entry(decode_changes(entry.changes), listener)
+
+    def _apply_entry(self, changes: list[Change], listener: Listener) -> None:
+        """Like `apply`, but it takes the hints, which hold only in the log."""
+        pods, pod = self.pods, None
+        for change in changes:
+            if type(change) is Put and change.kind == "Pod":
+                pod = read_pod(change, pods, previous=pod)
+                self._put_pod(pod, listener)
+            elif type(change) is Assumed:
+                self._assume(change, listener)
+            else:
+                self.apply([change], listener)
 
     def apply(self, changes: Iterable[Change], listener: Listener) -> None:
         for change in changes:
@@ -116,34 +130,42 @@ class Replica:
                 if change.kind in self.tables:
                     new = decode(change.kind, change.body) if isinstance(change, Put) else None
                     self.set(change.kind, key_of(new) if new else change.key, new, listener)  # type: ignore[union-attr]
+            elif isinstance(change, Assumed):
+                self._assume(change, listener)
+            elif isinstance(change, Released):
+                if self.assumptions.pop(change.uid, None) and (pod := self.pods.get(change.uid)):
+                    listener.released(pod)
             else:
-                self._decide(change, self.pods.get(change.uid), listener)
+                self.refusals[change.uid] = change
+                if pod := self.pods.get(change.uid):
+                    listener.refused(pod, change)
 
     def set(self, kind: str, key: str, new: Any, listener: Listener = _DEAF) -> None:
         table = self.tables[kind]
-        old = table.get(key) if new else table.pop(key, None)
-        if new:
-            table[key] = new
-        if kind != "Pod":
-            if old or new:
-                listener.object_changed(old, new)
-            return
-        if not (new and new.pending):
-            self.assumptions.pop(key, None)
-            self.refusals.pop(key, None)
-        if old or new:
-            listener.pod_changed(old, new)
+        if kind == "Pod" and new:
+            self._put_pod(new, listener)
+        elif kind == "Pod":
+            self._forget_decisions(key)
+            if old := table.pop(key, None):
+                listener.pod_changed(old, None)
+        elif new:
+            old, table[key] = table.get(key), new
+            listener.object_changed(old, new)
+        elif old := table.pop(key, None):
+            listener.object_changed(old, None)
 
-    def _decide(self, change: Assumed | Released | Refused, pod: Pod | None, listener: Listener) -> None:
-        if isinstance(change, Assumed):
-            self.assumptions[change.uid] = change
-            self.refusals.pop(change.uid, None)
-            if pod:
-                listener.assumed(pod, change)
-        elif isinstance(change, Released):
-            if self.assumptions.pop(change.uid, None) and pod:
-                listener.released(pod)
-        else:
-            self.refusals[change.uid] = change
-            if pod:
-                listener.refused(pod, change)
+    def _put_pod(self, pod: Pod, listener: Listener) -> None:
+        old, self.pods[pod.uid] = self.pods.get(pod.uid), pod
+        if not pod.pending:
+            self._forget_decisions(pod.uid)
+        listener.pod_changed(old, pod)
+
+    def _forget_decisions(self, uid: str) -> None:
+        self.assumptions.pop(uid, None)
+        self.refusals.pop(uid, None)
+
+    def _assume(self, assumption: Assumed, listener: Listener) -> None:
+        self.assumptions[assumption.uid] = assumption
+        self.refusals.pop(assumption.uid, None)
+        if pod := self.pods.get(assumption.uid):
+            listener.assumed(pod, assumption)

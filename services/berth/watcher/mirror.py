@@ -22,6 +22,7 @@ from berth.model.resource_claims import ResourceClaim
 from berth.model.starting_nodes import once_started
 from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
+from berth.store.likeness import LIKE_NONE, likeness
 from berth.store.replica import Replica
 from berth.store.store import Actor, EpochOver, Store, Write
 from berth.watcher.spans import PodSpans
@@ -36,7 +37,8 @@ _NODES, _OBJECTS, _PODS = (
 )
 
 # A `Write` whose object is not encoded yet, since a whole cluster's would take more memory than the objects do.
-_Unwritten = tuple[str, str, str, Object | bytes, str, int]
+# Its likeness comes last.
+_Unwritten = tuple[str, str, str, Object | bytes, str, int, int]
 
 
 class Mirror:
@@ -62,6 +64,7 @@ class Mirror:
         self.flushes = 0
         self.spans: PodSpans | None = None  # only while tracing is on
         self._unwritten: list[_Unwritten] = []
+        self._previous_pod: Pod | None = None  # the last that was put
         self._joined: dict[str, Node] = {}
         self._flushing = asyncio.Lock()
 
@@ -96,12 +99,17 @@ class Mirror:
                 wake |= _NODES  # to a pod that lacks this resource, it is as if the nodes had more
         if new != old:
             self.known.tables[kind][key] = new
-            self._unwritten.append((verb, kind, key, new, node, wake))
+            like = LIKE_NONE
+            if isinstance(new, Pod):
+                like, self._previous_pod = likeness(new, old, self._previous_pod), new
+            self._unwritten.append((verb, kind, key, new, node, wake, like))
 
     def _keep_place_if_failed(self, member: Pod) -> None:
         """It is logged ahead of the failure, so that no worker ever sees the place free."""
         if place := kept_place(member, self._clock(), self.known.of(ResourceClaim)):
-            self._unwritten.append(("put", kind_name(place), place.name, place, "", int(ClusterEvent.ARRIVALS)))
+            self._unwritten.append(
+                ("put", kind_name(place), place.name, place, "", int(ClusterEvent.ARRIVALS), LIKE_NONE)
+            )
             _PLACES_KEPT.inc()
 
     def as_stored(self, pod: Pod) -> Pod:
@@ -125,7 +133,7 @@ class Mirror:
         self.unfenced.pop(key, None)
         # Even a pending pod's end is a conflict for a plan that is being made: it might reserve a node for the pod.
         wake = int(ClusterEvent.DEPARTURES) if isinstance(old, Pod) else _NODES if isinstance(old, Node) else _OBJECTS
-        self._unwritten.append(("gone", kind, key, encode(Gone(kind, key)), "", wake))
+        self._unwritten.append(("gone", kind, key, encode(Gone(kind, key)), "", wake, LIKE_NONE))
         self.urgent = True
         return True
 
@@ -148,8 +156,8 @@ class Mirror:
             planned = await self._planned_reservations(joined) if joined else {}
             entry: list[Write] = []
             for write in writes:
-                verb, kind, key, change, node, wake = write
-                entry.append((verb, kind, key, change if isinstance(change, bytes) else put(change), node, wake))
+                verb, kind, key, change, node, wake, like = write
+                entry.append((verb, kind, key, change if isinstance(change, bytes) else put(change, like), node, wake))
                 if planned and kind == "Node":
                     entry += planned.pop(key, ())  # in the same entry, before any worker can fill the node
                 if len(entry) >= _WRITES_IN_AN_ENTRY or write is writes[-1]:

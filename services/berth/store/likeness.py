@@ -1,0 +1,72 @@
+"""Most pods in the log are nearly one that their reader has already. A hint on the `Put` says which.
+
+The reader then decodes only what differs, and the two pods share the rest. The body is always whole, so a reader may
+ignore the hint: older releases do, and so does whoever reads a table, whose rows are in no order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import cast
+
+import msgspec
+from msgspec.structs import replace
+
+from berth.model.bulk import intern_labels, intern_text
+from berth.model.kinds import decode
+from berth.model.pod import Pod
+from berth.store.changes import Put
+
+LIKE_NONE = 0
+LIKE_PREVIOUS = 1  # a replica of the pod that was last put in the same entry
+LIKE_PENDING = 2  # the pending pod of the same UID, now bound
+
+
+class _Differences(msgspec.Struct, gc=False):
+    """The fields of a Pod that may differ, with the same defaults."""
+
+    name: str
+    uid: str
+    version: str = ""
+    created: float = 0.0
+    node_name: str = ""
+    annotations: dict[str, str] = {}
+    conditions: bytes = b""
+
+
+_decode_differences = msgspec.msgpack.Decoder(_Differences).decode
+
+
+def likeness(pod: Pod, before: Pod | None, previous: Pod | None) -> int:
+    """`before` is the same pod as the store had it until now."""
+    if pod.node_name and before and before.pending:
+        is_like = pod == _bound(before, pod.node_name, pod.annotations, pod.conditions)
+        return LIKE_PENDING if is_like else LIKE_NONE
+    return LIKE_PREVIOUS if previous and pod == _replica(previous, pod) else LIKE_NONE
+
+
+def read_pod(put: Put, pods: Mapping[str, Pod], previous: Pod | None) -> Pod:
+    """While a replica is being loaded, `pods` may be ahead of the log, and lack the pending pod."""
+    if put.like == LIKE_PREVIOUS and previous:
+        return _replica(previous, _decode_differences(put.body))
+    if put.like == LIKE_PENDING:
+        own = _decode_differences(put.body)
+        if (before := pods.get(own.uid)) and before.pending:
+            return _bound(before, intern_text(own.node_name), intern_labels(own.annotations), own.conditions)
+    return cast("Pod", decode("Pod", put.body))
+
+
+def _replica(pod: Pod, own: Pod | _Differences) -> Pod:
+    return replace(pod, name=own.name, uid=own.uid, version=own.version, created=own.created)
+
+
+def _bound(pod: Pod, node: str, annotations: dict[str, str], conditions: bytes) -> Pod:
+    return replace(
+        pod,
+        node_name=node,
+        annotations=annotations,
+        conditions=conditions,
+        version="",
+        condition=None,
+        nominated_node="",
+    )

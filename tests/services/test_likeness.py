@@ -1,0 +1,77 @@
+"""A reader that takes the log's hints gets the same pods as one that ignores them."""
+
+import asyncio
+import random
+
+import msgspec
+from msgspec.structs import replace
+
+from berth.model.pod import Pod, PodResourceClaim
+from berth.store.changes import Put, decode_changes
+from berth.store.likeness import LIKE_NONE, LIKE_PENDING, LIKE_PREVIOUS
+from berth.store.replica import Listener, Replica
+from tests.support.objects import node, pod
+from tests.support.stores import open_mirror
+
+SAMPLES = pod("web", labels={"app": "web"}), replace(pod("gpu", 2), resource_claims=(PodResourceClaim("gpu", "own"),))
+CHANGES = {
+    "node_name": "a",
+    "annotations": {"berth.dev/decision": "score 1"},
+    "conditions": b"packed",
+    "condition": ("Unschedulable", "no node fits"),
+    "nominated_node": "b",
+    "labels": {"app": "other"},
+    "phase": "Failed",
+    "version": "7",
+}
+
+
+def change_at_random(mirror, rng, number):
+    known = list(mirror.known.pods.values())
+    if not known or rng.random() < 0.4:
+        mirror.put(replace(rng.choice(SAMPLES), name=f"p{number}", uid=str(number), version="1", created=number))
+    elif rng.random() < 0.1:
+        mirror.remove("Pod", rng.choice(known).uid)
+        mirror.put(node("a", number))
+    else:
+        mirror.put(replace(rng.choice(known), **dict(rng.sample(sorted(CHANGES.items()), 2))))
+
+
+def test_hints_change_no_pod_for_a_follower_or_for_one_that_loads_meanwhile(redis):
+    async def main():
+        rng, follower, hints = random.Random(0), Replica("epoch"), set()
+        async with open_mirror(redis) as mirror:
+            for turn in range(30):
+                position = follower.position
+                for number in range(20):
+                    change_at_random(mirror, rng, 20 * turn + number)
+                await mirror.flush()
+                entries, loaded = await mirror.store.entries_after(position), await Replica.load(mirror.store)
+                assert loaded.pods == mirror.known.pods
+                loaded.position = position  # as if it had read the tables after these writes, and the position before
+                for replica in follower, loaded:
+                    replica.absorb(entries, Listener())
+                    assert replica.pods == mirror.known.pods
+                hints |= {change.like for change in decode_changes(entries[0].changes) if isinstance(change, Put)}
+        assert hints == {LIKE_NONE, LIKE_PREVIOUS, LIKE_PENDING}
+
+    asyncio.run(main())
+
+
+def test_a_reader_that_knows_no_hints_gets_the_whole_pod(redis):
+    class ReleasedPut(msgspec.Struct, array_like=True, tag="put"):
+        kind: str
+        body: Pod
+
+    async def main():
+        pending = [replace(SAMPLES[0], name=name, uid=name) for name in "ab"]
+        pods = [*pending, replace(pending[0], node_name="a")]
+        async with open_mirror(redis) as mirror:
+            for written in pods:
+                mirror.put(written)
+            await mirror.flush()
+            (entry,) = await mirror.store.entries_after(0)
+        assert [put.like for put in decode_changes(entry.changes)] == [LIKE_NONE, LIKE_PREVIOUS, LIKE_PENDING]
+        assert [put.body for put in msgspec.msgpack.decode(entry.changes, type=list[ReleasedPut])] == pods
+
+    asyncio.run(main())
