@@ -2,6 +2,7 @@
 
 Most pods need one request, and are done in `requests`. A pod that needs more, or whose bind fails, moves on to
 `settlements`, where it may wait for long. Its further requests still take turns in `requests`.
+Standalone, a whole batch of first binds is one request.
 """
 
 from __future__ import annotations
@@ -18,11 +19,12 @@ from typing import Any
 from prometheus_client import Counter
 
 from berth.binder.backoff import backoff_seconds, now
+from berth.binder.batches import Batch, Batches
 from berth.binder.settling import BOUND, RELEASED, SUPERSEDED, UNFENCED, Patience, Settlement
 from berth.binder.steps import BindSteps
 from berth.binder.turns import NOT_SENT, Call, Turns
 from berth.cluster.events import EventQueue
-from berth.cluster.port import ClusterPort, PodEvent
+from berth.cluster.port import BatchPort, ClusterPort, PodEvent
 from berth.cluster.replies import Reply
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.controls import BINDS
@@ -62,10 +64,12 @@ class Binding:
     ) -> None:
         self._follower, self._steps, self._events, self._mine = follower, steps, events, mine
         at_once = cluster.binds_at_once
-        self.requests: WorkQueue[str | Call[Any]] = WorkQueue(self._request, at_once, most_slow=32 * at_once)
+        self.requests: WorkQueue[str | Batch | Call[Any]] = WorkQueue(self._request, at_once, most_slow=32 * at_once)
         self.settlements: WorkQueue[str] = WorkQueue(self._settle, at_once=1024, most_slow=16_384)
         self.leaving = False  # then no further bind is sent
         self._turns = Turns(self.requests, cluster)
+        self._batch_port = cluster if isinstance(cluster, BatchPort) else None
+        self._batches = Batches(self.requests.add)
         self._taken: dict[tuple[str, str], float] = {}  # by UID and token: until when it needs no new attention
         self._first_replies: dict[str, tuple[str, Reply]] = {}  # by UID, with the ticket that was sent
         self._callers: dict[str, list[asyncio.Future[str | None]]] = {}  # of `bind_now`, by UID
@@ -77,8 +81,13 @@ class Binding:
         taken = uid, replica.assumptions[uid].token
         if taken not in self._taken and self._mine(uid):
             self._taken[taken] = math.inf
-            pod = replica.pods[uid]
-            self.requests.add(uid, pod.namespace, workload_of(pod))
+            self._start(replica.pods[uid])
+
+    def _start(self, pod: Pod) -> None:
+        if self._batch_port:
+            self._batches.add(pod.uid, pod.namespace)
+        else:
+            self.requests.add(pod.uid, pod.namespace, workload_of(pod))
 
     async def bind_now(self, uid: str) -> str | None:
         """Whichever binder's share the pod is. Returns the outcome, or None if it is not assumed or binds are paused.
@@ -90,10 +99,9 @@ class Binding:
             return None
         outcome: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._callers.setdefault(uid, []).append(outcome)
-        if uid not in self.requests and uid not in self.settlements:
-            pod = self._follower.replica.pods[uid]
+        if not (uid in self.requests or uid in self._batches or uid in self.settlements):
             self._taken[uid, assumption.token] = math.inf
-            self.requests.add(uid, pod.namespace, workload_of(pod))
+            self._start(self._follower.replica.pods[uid])
         return await outcome
 
     def _answer_callers(self, uid: str, outcome: str | None) -> None:
@@ -116,10 +124,14 @@ class Binding:
             for uid in replica.assumptions:
                 self.offer(uid)
 
-    async def _request(self, key: str | Call[Any]) -> object:
+    async def _request(self, key: str | Batch | Call[Any]) -> object:
         """A UID stands for that pod's first bind. Returns the answer, for the limit to learn from."""
         if isinstance(key, Call):
             return await key.make()
+        if isinstance(key, Batch):
+            with self._batches.take(key) as uids:
+                await self._bind_together(uids)
+            return None
         if (assumption := self._to_settle(key)) is None:
             self._answer_callers(key, None)
             return None
@@ -132,6 +144,27 @@ class Binding:
             self._first_replies[key] = assumption.ticket, reply
         self.settlements.add(key, pod.namespace, workload_of(pod))
         return reply
+
+    async def _bind_together(self, uids: list[str]) -> None:
+        assert self._batch_port
+        pods, plain = self._follower.replica.pods, []
+        for uid in uids:
+            if (assumption := self._to_settle(uid)) is None:
+                self._answer_callers(uid, None)
+            elif self._steps.are_plain(pod := pods[uid], assumption):
+                plain.append((pod, assumption))
+            else:
+                self.settlements.add(uid, pod.namespace, workload_of(pod))
+        replies = await self._steps.post_bindings(self._batch_port, plain) if plain else []
+        confirmed_by = now() + _CONFIRMATION_SECONDS
+        for (pod, assumption), reply in zip(plain, replies, strict=True):
+            if reply.ok:
+                self._taken[pod.uid, assumption.token] = confirmed_by
+                self._answer_callers(pod.uid, BOUND)
+            else:
+                self._first_replies[pod.uid] = assumption.ticket, reply
+                self.settlements.add(pod.uid, pod.namespace, workload_of(pod))
+        labelled(SETTLED, BOUND).inc(sum(reply.ok for reply in replies))
 
     async def _settle(self, uid: str) -> None:
         ticket, first = self._first_replies.pop(uid, ("", None))

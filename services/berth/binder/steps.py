@@ -7,10 +7,12 @@ plugin makes a Binding of its own, so for those the record is written to the pod
 from __future__ import annotations
 
 import logging
+import time
 
 from berth.binder.cluster_access import AssumptionAccess, BinderParts
 from berth.binder.health import Write
 from berth.binder.turns import Turns
+from berth.cluster.port import BatchPort
 from berth.cluster.replies import Reply, RequestOutcome
 from berth.engine.framework.allocation_pre_bind import AllocationFailed
 from berth.engine.framework.plugin import PluginFailed
@@ -91,6 +93,17 @@ class BindSteps:
             reply = await self._cluster.bind(pod, node, version, said, record)
         self._health.note(Write.BINDS, pod, reply)
         return reply
+
+    async def post_bindings(self, cluster: BatchPort, binds: list[tuple[Pod, Assumed]]) -> list[Reply]:
+        started = time.time()
+        replies = await cluster.bind_all(
+            (pod, assumption.node, assumption.version, _record(pod, assumption)) for pod, assumption in binds
+        )
+        for (pod, _), reply in zip(binds, replies, strict=True):
+            self._health.note(Write.BINDS, pod, reply)
+        for pod, assumption in binds if tracing.enabled() else ():
+            tracing.record("bind", [pod], started, attributes={"k8s.node.name": assumption.node})
+        return replies
 
     async def after(self, pod: Pod, node: str) -> None:
         for plugin in self._profiles.of(pod).post_bind:

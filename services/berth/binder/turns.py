@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from berth.binder.batches import Batch
 from berth.cluster.port import ClusterPort, ObservedPod
 from berth.cluster.replies import Reply, RequestOutcome
 from berth.cluster.work_queue import WorkQueue, workload_of
@@ -39,7 +40,7 @@ class Call(Generic[T]):
 
 
 class Turns:
-    def __init__(self, requests: WorkQueue[str | Call[Any]], cluster: ClusterPort) -> None:
+    def __init__(self, requests: WorkQueue[str | Batch | Call[Any]], cluster: ClusterPort) -> None:
         self._requests, self._cluster = requests, cluster
 
     async def call(self, pod: Pod, request: Callable[[], Awaitable[T]], *, verb: str = "") -> T:

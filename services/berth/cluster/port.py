@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from berth.cluster.replies import Reply
 from berth.model.gang_mark import GangMark
@@ -66,6 +67,14 @@ class ClusterPort(Protocol):
     async def label_node(self, name: str, labels: dict[str, str | None]) -> Reply: ...
 
     async def emit(self, event: PodEvent) -> Reply: ...
+
+
+@runtime_checkable
+class BatchPort(Protocol):
+    """A cluster that takes many binds in one request, and keeps neither their summaries nor events."""
+
+    async def bind_all(self, binds: Iterable[tuple[Pod, str, str, str]]) -> list[Reply]:
+        """Each has a pod, a node, a version and allocations, as for `bind`, and succeeds or fails by itself."""
 
 
 async def send_write(cluster: ClusterPort, write: AllocationWrite) -> Reply:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from typing import Literal
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Literal, NamedTuple
 
 import grpc
 import msgspec
@@ -35,6 +37,7 @@ Response = tuple[int, ObservedPod]  # an HTTP status, as the API server would gi
 
 decode_requests = msgspec.msgpack.Decoder(list[Request]).decode
 _decode_responses = msgspec.msgpack.Decoder(list[Response]).decode
+_FULL_CALL = 1024  # requests
 _DONE = Reply(RequestOutcome.DONE, 200, b"")
 
 
@@ -42,35 +45,48 @@ def _as_reply(status: int) -> Reply:
     return _DONE if status == 200 else Reply.of(status, f"the registry answered {status}".encode())
 
 
+class _Unsent(NamedTuple):
+    epoch: str  # requests go under the epoch in which they were made, so that a later epoch refuses them
+    requests: list[Request]
+    responses: asyncio.Future[list[Response]]
+
+
 class Standalone:
     binds_at_once = 1024
 
     def __init__(self, channel: grpc.aio.Channel, epoch: Callable[[], str]) -> None:
         self._stub, self._epoch = ClusterServiceStub(channel), epoch
-        self._waiting: list[tuple[str, Request, asyncio.Future[Response]]] = []
+        self._unsent: deque[_Unsent] = deque()
         self._sender: asyncio.Task[None] | None = None
 
-    def _ask(self, request: Request) -> asyncio.Future[Response]:
-        response: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
-        self._waiting.append((self._epoch(), request, response))
+    def _ask_all(self, requests: list[Request]) -> asyncio.Future[list[Response]]:
+        responses: asyncio.Future[list[Response]] = asyncio.get_running_loop().create_future()
+        self._unsent.append(_Unsent(self._epoch(), requests, responses))
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send())
-        return response
+        return responses
+
+    async def _ask(self, request: Request) -> Response:
+        return (await self._ask_all([request]))[0]
 
     async def _send(self) -> None:
-        while self._waiting:
-            # Each request goes under the epoch in which it was made, so that a later epoch refuses it.
-            epoch = self._waiting[0][0]
-            batch = [(request, future) for made_in, request, future in self._waiting if made_in == epoch]
-            self._waiting = [waiting for waiting in self._waiting if waiting[0] != epoch]
-            call = WriteRequest(epoch=epoch, requests=msgspec.msgpack.encode([request for request, _ in batch]))
-            try:
-                responses = _decode_responses((await self._stub.Write(call, timeout=10, wait_for_ready=True)).responses)
-            except grpc.aio.AioRpcError:
-                responses = [(503, ObservedPod())] * len(batch)
-            for (_, future), response in zip(batch, responses, strict=True):
-                if not future.done():
-                    future.set_result(response)
+        while self._unsent:
+            epoch, parts, requests = self._unsent[0].epoch, [], list[Request]()
+            while self._unsent and self._unsent[0].epoch == epoch and len(requests) < _FULL_CALL:
+                parts.append(self._unsent.popleft())
+                requests += parts[-1].requests
+            responses = iter(await self._call(epoch, requests))
+            for part in parts:
+                own = list(islice(responses, len(part.requests)))
+                if not part.responses.done():
+                    part.responses.set_result(own)
+
+    async def _call(self, epoch: str, requests: list[Request]) -> list[Response]:
+        call = WriteRequest(epoch=epoch, requests=msgspec.msgpack.encode(requests))
+        try:
+            return _decode_responses((await self._stub.Write(call, timeout=10, wait_for_ready=True)).responses)
+        except grpc.aio.AioRpcError:
+            return [(503, ObservedPod())] * len(requests)
 
     async def _reply(self, request: Request) -> Reply:
         status, _ = await self._ask(request)
@@ -82,6 +98,12 @@ class Standalone:
 
     async def bind(self, pod: Pod, node: str, version: str, summary: str, allocations: str = "") -> Reply:
         return await self._reply(Request("bind", pod.uid, version, (node,), allocations=allocations))
+
+    async def bind_all(self, binds: Iterable[tuple[Pod, str, str, str]]) -> list[Reply]:
+        requests = [
+            Request("bind", pod.uid, version, (node,), allocations=record) for pod, node, version, record in binds
+        ]
+        return [_as_reply(status) for status, _ in await self._ask_all(requests)]
 
     async def record_allocations(self, pod: Pod, version: str, allocations: str) -> tuple[Reply, str]:
         status, observed = await self._ask(Request("record", pod.uid, version, allocations=allocations))
