@@ -14,6 +14,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 import prometheus_client
 
@@ -50,7 +51,7 @@ class Waiter:
     since: float  # in this state
     state: str = ""
     attempts: int = 0
-    due: float = 0.0  # when its state runs out
+    due: float = 0.0  # when its backoff or its parking runs out
     wake: int = 0
     holder: str = ""
     replaces: str = ""  # see `Assumed`; it outlasts a bind that fails
@@ -73,9 +74,10 @@ class QueueCore(Listener):
         self._charged: dict[str, Pod] = {}
         self.replica, self.shares = replica, Shares(lambda: self._charged.values())
         self.waiters: dict[str, Waiter] = {}
-        self.counts: Counter[str] = Counter()
+        self.counts = dict.fromkeys(("", ACTIVE, BACKOFF, PARKED, GATED, LEASED, ASSUMED), 0)
         self._backlog = Backlog(self._profiles.first.sort_key, self.shares)
         self._parked: dict[int, dict[str, Waiter]] = {}  # by what wakes them
+        self._leased: dict[str, Waiter] = {}  # the oldest first, so leases need no timers
         self._timers: list[tuple[float, str]] = []
         self._running_members = Counter(pod.gang_key for pod in replica.pods.values() if pod.gang and pod.runs)
         for kind in shares.KINDS:
@@ -97,7 +99,7 @@ class QueueCore(Listener):
             waiter = self.waiters[pod.uid]
             leased.append((waiter.pod, waiter.since))
             waiter.attempts, waiter.holder = waiter.attempts + 1, holder
-            self._move(waiter, LEASED, self._clock() + LEASE_SECONDS)
+            self._move(waiter, LEASED)
         return leased
 
     def _next_pods(self, most: int) -> Iterator[Pod]:
@@ -109,7 +111,7 @@ class QueueCore(Listener):
 
     def take_back(self, holder: str, uids: Iterable[str] | None = None) -> None:
         """The holder could not decide on these pods; without `uids`, it has gone."""
-        for waiter in self._leased_to(holder, list(self.waiters) if uids is None else uids):
+        for waiter in self._leased_to(holder, list(self._leased) if uids is None else uids):
             self._move(waiter, BACKOFF, self._clock() + 0.1)
 
     def acknowledge(self, holder: str, postponed: Iterable[str], costs: Mapping[str, float]) -> None:
@@ -125,11 +127,13 @@ class QueueCore(Listener):
 
     def _leased_to(self, holder: str, uids: Iterable[str]) -> Iterator[Waiter]:
         for uid in uids:
-            if (waiter := self.waiters.get(uid)) and waiter.state == LEASED and waiter.holder == holder:
+            if (waiter := self._leased.get(uid)) and waiter.holder == holder:
                 yield waiter
 
     def tick(self) -> None:
         now = self._clock()
+        for overdue in list(takewhile(lambda leased: leased.since + LEASE_SECONDS <= now, self._leased.values())):
+            self._move(overdue, ACTIVE)
         while self._timers and self._timers[0][0] <= now:
             due, uid = heapq.heappop(self._timers)
             if (waiter := self.waiters.get(uid)) and waiter.due == due:
@@ -228,6 +232,8 @@ class QueueCore(Listener):
         uid = waiter.pod.uid
         if waiter.state == ACTIVE:
             self._backlog.discard(uid)
+        elif waiter.state == LEASED:
+            del self._leased[uid]
         elif waiter.state == PARKED:
             del self._parked[waiter.wake][uid]
         if state == ACTIVE and self._gate(waiter.pod):
@@ -237,6 +243,8 @@ class QueueCore(Listener):
         waiter.state, waiter.since, waiter.due, waiter.wake = state, self._clock(), due, wake
         if state == ACTIVE:
             self._backlog.push(waiter.pod)
+        elif state == LEASED:
+            self._leased[uid] = waiter
         elif state == ASSUMED and (assumption := self.replica.assumptions.get(uid)):
             waiter.replaces = assumption.replaces or waiter.replaces
         elif state == PARKED:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import itertools
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 
 from prometheus_client import Gauge
@@ -72,8 +74,29 @@ class Servicer(QueueServiceServicer):
         )
 
 
-def _on_bound(waiter: Waiter) -> None:
-    labelled(POD_SCHEDULING_DURATION, str(min(waiter.attempts, 15))).observe(time.time() - waiter.entered)
+class _BoundPods:
+    """Tells metrics and traces of the pods that were bound, once for all that the log has just shown."""
+
+    def __init__(self) -> None:
+        self._untold: list[Waiter] = []
+
+    def add(self, waiter: Waiter) -> None:
+        if not self._untold:
+            asyncio.get_running_loop().call_soon(self._tell)
+        self._untold.append(waiter)
+
+    def _tell(self) -> None:
+        waiters, self._untold, now = self._untold, [], time.time()
+        by_attempts: defaultdict[int, list[float]] = defaultdict(list)
+        for waiter in waiters:
+            by_attempts[waiter.attempts].append(now - waiter.entered)
+            if waiter.replaces or tracing.enabled():
+                _trace(waiter)
+        for attempts, seconds in by_attempts.items():
+            labelled(POD_SCHEDULING_DURATION, str(min(attempts, 15))).observe_all(seconds)
+
+
+def _trace(waiter: Waiter) -> None:
     attributes: dict[str, str | int] = {"berth.attempts": waiter.attempts}
     if waiter.replaces:
         attributes |= record_replacement(waiter.pod, waiter.replaces, waiter.entered)
@@ -82,7 +105,7 @@ def _on_bound(waiter: Waiter) -> None:
 
 async def run(runtime: Runtime) -> None:
     config = runtime.settings.config
-    core = QueueCore(config, build_profiles(config, evaluating=False), time.time, _on_bound)
+    core = QueueCore(config, build_profiles(config, evaluating=False), time.time, _BoundPods().add)
     for state in (ACTIVE, BACKOFF, PARKED, GATED):
         PENDING_PODS.labels(state).set_function(lambda state=state: core.counts[state])  # type: ignore[misc]
     PENDING_GANGS.set_function(core.pending_gangs)

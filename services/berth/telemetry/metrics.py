@@ -3,7 +3,10 @@
 berth's own metrics are named `berth_*`, and are declared beside the code that moves them.
 """
 
-from functools import lru_cache
+import collections
+from bisect import bisect_left
+from collections.abc import Collection
+from functools import lru_cache, partial
 from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -13,22 +16,31 @@ def doubling(first: float, count: int) -> list[float]:
     return [first * 2**step for step in range(count)]
 
 
+class BulkHistogram(Histogram):
+    """For what is measured for every pod: `observe` takes two locks and walks through the buckets each time."""
+
+    def observe_all(self, amounts: Collection[float]) -> None:
+        self._sum.inc(sum(amounts))
+        for bucket, count in collections.Counter(map(partial(bisect_left, self._upper_bounds), amounts)).items():
+            self._buckets[bucket].inc(count)
+
+
 # result is scheduled, unschedulable or error.
 SCHEDULE_ATTEMPTS = Counter("scheduler_schedule_attempts", "Attempts to schedule pods.", ["result", "profile"])
-ATTEMPT_DURATION = Histogram(
+ATTEMPT_DURATION = BulkHistogram(
     "scheduler_scheduling_attempt_duration_seconds",
     "Time that one attempt took.",
     ["result", "profile"],
     buckets=doubling(0.001, 15),
 )
-ALGORITHM_DURATION = Histogram(
+ALGORITHM_DURATION = BulkHistogram(
     "scheduler_scheduling_algorithm_duration_seconds",
     "Time that the engine took for one pod or gang.",
     buckets=doubling(0.001, 15),
 )
 # queue is active, backoff, unschedulable or gated.
 PENDING_PODS = Gauge("scheduler_pending_pods", "Pods that wait, by queue.", ["queue"])
-POD_SCHEDULING_DURATION = Histogram(
+POD_SCHEDULING_DURATION = BulkHistogram(
     "scheduler_pod_scheduling_sli_duration_seconds",
     "Time from entering the queue to being bound.",
     ["attempts"],

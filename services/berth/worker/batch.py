@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from berth.engine.framework.timeslice import subject_of
@@ -105,19 +105,21 @@ class Batch:
         return words
 
     def costs(self, commit_seconds: float) -> dict[str, float]:
-        """By UID: the seconds beyond those of an ordinary placement. A gang's stand under its first member."""
-        placed = Counter(subject_of(decision.pod) for decision in self.decisions if isinstance(decision, Placed))
-        costs: dict[str, float] = {}
-        for pod in self.pods:
-            if pod.uid not in self.seconds_spent:
-                continue
-            if pods_placed := placed[subject_of(pod)]:
-                cost = self.seconds_spent[pod.uid] - pods_placed * _ORDINARY_SECONDS
-            else:  # a refusal is all cost, with its part of the commit
-                cost = self.seconds_spent[pod.uid] + commit_seconds / max(len(self.decisions), 1)
-            if cost > 0:
-                costs[pod.uid] = cost
-        return costs
+        """By UID: the seconds beyond those of an ordinary placement. A gang's stand under its first member.
+
+        So do those of a workload's placed pods, or one pod would count as costly whenever the process had lost the CPU.
+        """
+        placed: defaultdict[Hashable, list[str]] = defaultdict(list)
+        for decision in self.decisions:
+            if isinstance(decision, Placed):
+                pod = decision.pod
+                placed[subject_of(pod) if pod.gang else (pod.namespace, pod.owner or pod.shape)].append(pod.uid)
+        spent, costs = dict(self.seconds_spent), {}
+        for uids in placed.values():
+            if (cost := sum([spent.pop(uid, 0.0) for uid in uids]) - len(uids) * _ORDINARY_SECONDS) > 0:
+                costs[uids[0]] = cost
+        share_of_commit = commit_seconds / max(len(self.decisions), 1)  # a refusal is all cost
+        return costs | {pod.uid: spent[pod.uid] + share_of_commit for pod in self.pods if pod.uid in spent}
 
 
 def refusal_of(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import collections
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -12,7 +13,7 @@ import grpc
 from prometheus_client import Counter
 
 from berth.extenders.extenders import Extenders
-from berth.model.decision import Placed, Unschedulable
+from berth.model.decision import Decision, Placed, Unschedulable
 from berth.model.pod import Pod
 from berth.store.engine_view import EngineView, TooManyUnfenced
 from berth.store.link import StoreDown
@@ -107,31 +108,30 @@ def _observe(result: Result, started: float) -> None:
     if result.conflicts:
         CONFLICTS.inc(result.conflicts)
         REPLANNED.inc(result.replanned)
+    spent, uids = result.seconds_spent, (decision.pod.uid for decision in result.decisions)
+    ALGORITHM_DURATION.observe_all([spent[uid] for uid in uids if uid in spent])
+    attempts = collections.Counter((_outcome(decision), decision.pod.scheduler_name) for decision in result.decisions)
+    for labels, count in attempts.items():
+        labelled(SCHEDULE_ATTEMPTS, *labels).inc(count)
+        labelled(ATTEMPT_DURATION, *labels).observe_all([(now - started) / len(result.decisions)] * count)
     for decision in result.decisions:
-        if decision.pod.uid in result.seconds_spent:
-            ALGORITHM_DURATION.observe(result.seconds_spent[decision.pod.uid])
-        outcome = (
-            "scheduled"
-            if isinstance(decision, Placed)
-            else "error"
-            if decision.reason == "SchedulerError"
-            else "unschedulable"
-        )
-        labelled(SCHEDULE_ATTEMPTS, outcome, decision.pod.scheduler_name).inc()
-        labelled(ATTEMPT_DURATION, outcome, decision.pod.scheduler_name).observe(
-            (now - started) / len(result.decisions)
-        )
         if isinstance(decision, Unschedulable) and decision.reservation and decision.reservation.victims:
             PREEMPTION_ATTEMPTS.inc()
-        if tracing.trace_id(decision.pod.uid):
-            said = (
-                {"k8s.node.name": decision.node}
-                if isinstance(decision, Placed)
-                else {"berth.message": decision.message}
-            )
-            tracing.record(
-                "plan", [decision.pod], started, result.planned_at, {"berth.batch": len(result.decisions), **said}
-            )
-            tracing.record(
-                "redis commit", [decision.pod], result.planned_at, now, {"berth.conflicts": result.conflicts}
-            )
+    if tracing.enabled():
+        _trace(result, started, now)
+
+
+def _outcome(decision: Decision) -> str:
+    if isinstance(decision, Placed):
+        return "scheduled"
+    return "error" if decision.reason == "SchedulerError" else "unschedulable"
+
+
+def _trace(result: Result, started: float, now: float) -> None:
+    for decision in result.decisions:
+        if not tracing.trace_id(decision.pod.uid):
+            continue
+        said = {"k8s.node.name": decision.node} if isinstance(decision, Placed) else {"berth.message": decision.message}
+        pods = [decision.pod]
+        tracing.record("plan", pods, started, result.planned_at, {"berth.batch": len(result.decisions), **said})
+        tracing.record("redis commit", pods, result.planned_at, now, {"berth.conflicts": result.conflicts})

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from heapq import heapify, heappop, heappush, heapreplace
 from typing import Any
@@ -31,11 +31,12 @@ _Rank = tuple[bool, int, float, _Entry, "_Line"]  # the three criteria, and then
 class _Line:
     """One account's place in the backlog. A leaf has pods, and any other has children."""
 
-    __slots__ = ("account", "children", "entries", "parent", "rank", "ranks")
+    __slots__ = ("account", "children", "entries", "in_order", "parent", "rank", "ranks")
 
     def __init__(self, account: Account, parent: _Line | None) -> None:
         self.account, self.parent = account, parent
-        self.entries: list[_Entry] = []
+        self.in_order: deque[_Entry] = deque()  # most pods arrive in their order, and need no heap
+        self.entries: list[_Entry] = []  # a heap of the others
         self.ranks: list[_Rank] = []  # of its children; those that are out of date are dropped when they surface
         self.rank: _Rank | None = None  # its own, while any pod waits in it
         self.children = 0
@@ -62,7 +63,7 @@ class Backlog:
             self.discard(pod.uid)
             self._gang_sizes[pod.gang_key] += 1
         line = self._file(self._sort_key(pod), next(self._arrivals), pod)
-        if len(line.entries) > 2 * len(self._current) + 1024:
+        if len(line.in_order) + len(line.entries) > 2 * len(self._current) + 1024:
             self._regroup()
 
     def discard(self, uid: str) -> None:
@@ -94,7 +95,10 @@ class Backlog:
         account = self._shares.account_of(pod)
         line = self._lines.get(account) or self._add_lines(account)
         entry = self._current[pod.uid] = sort_key, arrival, pod, line
-        heappush(line.entries, entry)
+        if line.in_order and entry < line.in_order[-1]:
+            heappush(line.entries, entry)
+        else:
+            line.in_order.append(entry)
         self._shares.moved.add(account)
         return line
 
@@ -113,11 +117,15 @@ class Backlog:
             self._file(sort_key, arrival, pod)
 
     def _next_entry(self, line: _Line) -> _Entry | None:
-        entries, ranks = line.entries, line.ranks
-        while entries:
-            if self._current.get(entries[0][2].uid) is entries[0]:
-                return entries[0]
+        current, in_order, entries, ranks = self._current, line.in_order, line.entries, line.ranks
+        while in_order and current.get(in_order[0][2].uid) is not in_order[0]:
+            in_order.popleft()
+        while entries and current.get(entries[0][2].uid) is not entries[0]:
             heappop(entries)
+        if entries:
+            return min(entries[0], in_order[0]) if in_order else entries[0]
+        if in_order:
+            return in_order[0]
         while ranks:
             if ranks[0][4].rank is ranks[0]:
                 return ranks[0][3]
