@@ -8,7 +8,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from benchmarks import releases
+from benchmarks import large_cluster
 from berth.model.kinds import SOURCES
 from tests.support.objects import pod_json
 
@@ -24,7 +24,7 @@ class LargeApiServer(ThreadingHTTPServer):
     def __init__(self, nodes, pods):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.nodes, self.pods = [releases.node(number) for number in range(nodes)], pods
+        self.nodes, self.pods = [large_cluster.node(number) for number in range(nodes)], pods
         self.lease = {"metadata": {"name": "berth", "annotations": {}}}
         self.pending, self.bound = [], threading.Event()
         self.pod_events = queue.SimpleQueue()  # of the latest watch
@@ -52,7 +52,7 @@ class LargeApiServer(ThreadingHTTPServer):
         end = min(start + limit, total)
         items = self.nodes[start:end]
         if plural == "pods":
-            items = [releases.pod(n, on=releases.node_name(n % len(self.nodes))) for n in range(start, end)]
+            items = [large_cluster.pod(n, on=f"node-{n % len(self.nodes)}") for n in range(start, end)]
             items += map(json.dumps, self.pending if end == total else ())
         metadata = {"resourceVersion": "1", "continue": str(end) if end < total else ""}
         return f'{{"metadata":{json.dumps(metadata)},"items":[{",".join(items)}]}}'

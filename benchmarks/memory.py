@@ -11,7 +11,7 @@ from pathlib import Path
 import grpc
 import psutil
 
-from benchmarks import releases
+from benchmarks import large_cluster, production_cluster
 from benchmarks.large_api_server import LargeApiServer
 from benchmarks.workloads import nodes
 from tests.support.kubeconfigs import write_kubeconfig
@@ -61,30 +61,30 @@ def _with_children(process):
 def memory(folder, node_count=5000, pod_count=150_000):
     """Each way in which the watcher reads a whole cluster, until a pod that only this reading shows is bound."""
     with LargeApiServer(node_count, pod_count) as api, Redis(folder) as redis:
-        api.add_pod_unseen("first")
         flags = "--redis", redis.url, "--kubeconfig", write_kubeconfig(folder / "kubeconfig", {"server": api.url})
         flags += "--policy", written(folder / "policy.json", policy_json({"RemoveDuplicates": {}}))
-        flags += "--node-groups", written(folder / "groups.json", group_json("spare")), "--reconcile-seconds", 30
-        started = time.monotonic()
-        with (
-            Platform(folder, *flags) as platform,
-            Peaks(lambda: {**platform.children(), "redis": psutil.Process(redis.child.pid)}) as peaks,
-        ):
-            steps = {
-                "first list": lambda: None,
-                "list after a 410": api.expire_watch,
-                "restart over a full Redis": lambda: platform.children()["watcher"].kill(),
-                "new epoch": redis.client.flushall,
-                "drift check, and mending": lambda: None,
-            }
-            for number, (step, begin) in enumerate(steps.items()):
-                if number:
-                    started = time.monotonic()
-                    api.add_pod_unseen(f"pod-{number}")
-                begin()
-                assert api.bound.wait(_PATIENCE_SECONDS)
-                yield {"after": step, "seconds": round(time.monotonic() - started, 1), "peak_mib": peaks.mib()}
-                time.sleep(2)  # for the next watch to open
+        flags += "--node-groups", written(folder / "groups.json", group_json("spare"))
+
+        def after(step, cause=lambda: None):
+            api.add_pod_unseen(step.replace(" ", "-").lower())
+            started = time.monotonic()
+            cause()
+            assert api.bound.wait(_PATIENCE_SECONDS)
+            seconds = round(time.monotonic() - started, 1)
+            time.sleep(1)  # for the pod's end to be seen
+            return {"after": step, "seconds": seconds, "peak_mib": peaks.mib()}
+
+        platform = Platform(folder, *flags)
+        with contextlib.ExitStack() as stack:
+            stack.push(platform)  # without waiting for it, since that is the first step
+            peaks = stack.enter_context(Peaks(lambda: platform.children() | {"redis": psutil.Process(redis.child.pid)}))
+            yield after("the first list")
+            yield after("a list after a 410", api.expire_watch)
+            yield after("a new epoch", redis.client.flushall)
+            platform.stop()
+            platform.command += "--reconcile-seconds", "5"
+            yield after("a restart over a full Redis", platform.start)
+            yield after("a drift check and its mending")
             platform.client.status()
             yield {"after": "a question", "peak_mib": peaks.mib()}
 
@@ -108,9 +108,10 @@ def large_platform(folder, node_count=25_000, pod_count=500_000):
     """Standalone, with a durable Redis: bind every pod, then kill each process in turn."""
     with Platform(folder, "--data-dir", folder / "data") as platform, Peaks(platform.children) as peaks:
         client = platform.client
-        _apply(client, (releases.node(number, images=0) for number in range(node_count)))
+        client.apply(production_cluster.classes())
+        _apply(client, (large_cluster.node(number, images=0) for number in range(node_count)))
         bindings, started = client.bindings(timeout=5 * _PATIENCE_SECONDS), time.monotonic()
-        threading.Thread(target=_apply, args=(client, map(releases.pod, range(pod_count))), daemon=True).start()
+        threading.Thread(target=_apply, args=(client, map(large_cluster.pod, range(pod_count))), daemon=True).start()
         assert sum(1 for _ in islice(bindings, pod_count)) == pod_count
         yield {
             "binds_per_s": round(pod_count / (time.monotonic() - started)),
