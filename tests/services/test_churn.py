@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+import weakref
 from functools import partial
 
 import pytest
@@ -22,7 +23,19 @@ from berth.watcher.registry import Registry
 from berth.worker.planner import Planner
 from tests.support.binding import DENIED, Rig
 from tests.support.growth import grown, sizes
-from tests.support.objects import apart, container, gang, near, node_json, parse, replicas_json, resource, spread
+from tests.support.objects import (
+    apart,
+    container,
+    gang,
+    near,
+    node,
+    node_json,
+    parse,
+    replicas,
+    replicas_json,
+    resource,
+    spread,
+)
 from tests.support.stores import open_mirror
 
 WAVES = 18
@@ -115,3 +128,13 @@ def test_the_binder_holds_no_more():
     rig.run(waves())
     assert len(rig.sent("bind")) >= 8 * WAVES
     assert grown(measured) == {}
+
+
+def test_workloads_that_stay_keep_no_columns_for_nodes_as_they_were():
+    engine, topologies = build_engine(Config()), weakref.WeakSet()
+    for wave in range(5):
+        engine.cluster.load([node(f"a-{wave}"), node(f"b-{wave}")])
+        decisions = engine.plan(replicas(2, f"app-{wave}", affinity=apart(f"app-{wave}")), 0.0)
+        assert len({decision.node for decision in decisions}) == 2
+        topologies.add(engine.cluster.nodes.topology(HOSTNAME))
+    assert len(topologies) == 1

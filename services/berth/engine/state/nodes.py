@@ -10,7 +10,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from typing import Any, NamedTuple, Protocol, TypeVar, TypeVarTuple
+from weakref import WeakSet
 
 import numpy as np
 
@@ -32,12 +33,18 @@ _MOST_ATTRIBUTES = 4096
 _ANYTHING, _TAINTS, _CORDON, _IMAGES, _FIRST_LABEL = 1, 2, 4, 8, 16
 
 
+class Viewer(Protocol):
+    def forget_views(self) -> None:
+        """Let go of the topologies, or each workload would keep those of the time when it was last placed."""
+
+
 class Nodes(NodeRows):
     """The columns that it gives out are shared: combine them, but never write to them."""
 
     def __init__(self) -> None:
         super().__init__()
         self.generation = 0  # grows whenever a topology may have been forgotten
+        self.viewers: WeakSet[Viewer] = WeakSet()  # of this generation's topologies
         self._attributes: dict[Hashable, Attribute] = {}
         self._label_aspects: dict[str, int] = {}
         self._memo: dict[Hashable, tuple[Any, int]] = {}  # each result, and the aspects that it read
@@ -97,10 +104,17 @@ class Nodes(NodeRows):
             for call in self._calls_by_aspects.pop(aspects):
                 self._memo.pop(call, None)
         if changed >= _FIRST_LABEL or changed & _TAINTS:
-            self.generation += 1
+            self._next_generation()
+
+    def _next_generation(self) -> None:
+        self.generation += 1
+        if self.viewers:
+            for viewer in self.viewers:
+                viewer.forget_views()
+            self.viewers.clear()
 
     def _forget_all(self) -> None:
-        self.generation += 1
+        self._next_generation()
         if self._memo:
             self._memo, self._calls_by_aspects, self._memo_bytes = {}, defaultdict(list), 0
 

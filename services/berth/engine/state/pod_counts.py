@@ -35,7 +35,7 @@ class PodQuery(Value, frozen=True):
 class NodeCounts:
     """How many of some pods each node has."""
 
-    __slots__ = "_generation", "_lowest_priority", "_views", "by_node"
+    __slots__ = "__weakref__", "_generation", "_lowest_priority", "_views", "by_node"
 
     def __init__(self) -> None:
         self.by_node: dict[str, int] = {}
@@ -58,8 +58,12 @@ class NodeCounts:
     def views(self, nodes: Nodes) -> dict[Topology, Counts]:
         """Its counts by domain. The dict stays current for as long as the nodes keep their generation."""
         if self._generation != nodes.generation:
-            self._views, self._generation = {}, nodes.generation
+            self._generation = nodes.generation
+            nodes.viewers.add(self)
         return self._views
+
+    def forget_views(self) -> None:
+        self._views = {}
 
     def over(self, topology: Topology, nodes: Nodes) -> Counts:
         counts = self.views(nodes).get(topology)
@@ -92,17 +96,19 @@ AFFINITY, ANTI_AFFINITY, PREFERRED = "required affinity", "required anti-affinit
 class AffinityTermCount(NodeCounts):
     """The residents that have one term."""
 
-    __slots__ = "_by_domain", "_by_domain_generation", "kind", "term"
+    __slots__ = "_by_domain", "kind", "term"
 
     def __init__(self, kind: str, term: PodTerm) -> None:
         super().__init__()
         self.kind, self.term = kind, term
-        self._by_domain_generation = -1
+        self._by_domain: Counts | None = None
+
+    def forget_views(self) -> None:
+        self._views, self._by_domain = {}, None
 
     def by_domain(self, nodes: Nodes) -> Counts:
-        if self._by_domain_generation != nodes.generation:
+        if self._by_domain is None:
             self._by_domain = self.over(nodes.topology(self.term.topology_key), nodes)
-            self._by_domain_generation = nodes.generation
         return self._by_domain
 
 
