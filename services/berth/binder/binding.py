@@ -112,8 +112,12 @@ class Binding:
     def review(self) -> None:
         """Take up whatever is ours and has been left: by a binder that died, after a pause, or for any other reason."""
         replica, time = self._follower.replica, now()
-        current = {(uid, assumption.token) for uid, assumption in replica.assumptions.items()}
-        self._taken = {key: until for key, until in self._taken.items() if key in current and until > time}
+        taken_before, self._taken, left = self._taken, {}, []
+        for uid, assumption in replica.assumptions.items():
+            if (until := taken_before.get(key := (uid, assumption.token), -math.inf)) > time:
+                self._taken[key] = until
+            else:
+                left.append(uid)
         for uid in [uid for uid in self._setbacks if not (uid in replica.pods and replica.pods[uid].pending)]:
             del self._setbacks[uid]
         self._pods_with_setbacks = collections.Counter()
@@ -121,7 +125,7 @@ class Binding:
             setbacks.rank = self._pods_with_setbacks[setbacks.namespace]
             self._pods_with_setbacks[setbacks.namespace] += 1
         if not replica.paused(BINDS):
-            for uid in replica.assumptions:
+            for uid in left:
                 self.offer(uid)
 
     async def _request(self, key: str | Batch | Call[Any]) -> object:
