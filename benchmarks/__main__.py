@@ -49,6 +49,8 @@ BENCHMARKS = {
     "kills": faults.kills,
     "shadow": race.shadow,
     "race": race.race,
+    "distant": race.distant,
+    "node_churn": race.node_churn,
     "production": production.production,
     "devices": devices.devices,
 }

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import statistics
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,10 +14,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.chart import draw
+from benchmarks.distance import far_away
 from benchmarks.workloads import WORKLOADS, nodes, pods
 from berth.cluster.client import connect
 from tests.support.control_plane import PODS, ControlPlane, collection
-from tests.support.objects import pod_json
+from tests.support.objects import node_json, pod_json, taint
 from tests.support.platform import BERTH, Platform
 from tests.support.programs import Process, eventually, free_port
 
@@ -50,20 +53,32 @@ def binds(cluster):
     """
     since = cluster.call("GET", f"{PODS}?limit=1")["metadata"]["resourceVersion"]
     path, accept = f"{PODS}?watch=1&resourceVersion={since}", "application/vnd.kubernetes.protobuf"
-    reply = cluster.request("GET", path, headers={"Accept": accept}, preload_content=False, timeout=120)
-    unread = b""
-    chunks = reply.stream(None)
 
-    def next_time():
-        nonlocal unread
-        while True:
-            while len(unread) < (end := 4 + int.from_bytes(unread[:4])) or len(unread) < 4:
-                unread += next(chunks)
-            frame, unread = unread[:16], unread[end:]
-            if b"MODIFIED" in frame:
-                return time.monotonic()
+    def changes():
+        reply = cluster.request("GET", path, headers={"Accept": accept}, preload_content=False, timeout=120)
+        unread = b""
+        for chunk in reply.stream(None):
+            unread += chunk
+            while len(unread) >= (end := 4 + int.from_bytes(unread[:4])):
+                frame, unread = unread[:16], unread[end:]
+                assert b"ERROR" not in frame, "the API server no longer has the changes since the start"
+                if b"MODIFIED" in frame:
+                    yield time.monotonic()
 
-    return next_time
+    def times():
+        seen = 0
+        while True:  # if the API server closes even this watch, it begins again
+            for moment in itertools.islice(changes(), seen, None):
+                seen += 1
+                yield moment
+
+    return times().__next__
+
+
+def _closed_watches(cluster):
+    """How many the API server has closed as too slow."""
+    lines = cluster.request("GET", "/metrics").data.decode().splitlines()
+    return sum(int(line.split()[-1]) for line in lines if line.startswith("apiserver_terminated_watchers_total"))
 
 
 def cost_of(process):
@@ -71,35 +86,65 @@ def cost_of(process):
     return sum(sum(each.cpu_times()[:2]) for each in tree), sum(each.memory_full_info().pss for each in tree) / 2**20
 
 
-def _run(folder, workload, contender):
+def _when_quiet(cluster, process):
+    """Events follow the binds, and are part of the cost."""
+    cpu_before = events_before = -1
+    while True:
+        cpu, memory = cost_of(process)
+        if cpu < cpu_before + 0.1:
+            if (events := len(cluster.events("Scheduled"))) == events_before:
+                return {"cpu_s": round(cpu, 1), "memory_mib": round(memory), "events": events}
+            events_before = events
+        cpu_before = cpu
+        time.sleep(1)
+
+
+def _binding(pod, node):
+    return f"{PODS}/{pod}/binding", {"metadata": {"name": pod}, "target": {"name": node}}
+
+
+def _come_and_go(cluster, per_second, done):
+    """Nodes join and leave, as under an autoscaler. Their taint keeps the race's pods off them."""
+    began = time.monotonic()
+    for i in itertools.count():
+        if done.wait(began + i / per_second - time.monotonic()):
+            return
+        cluster.call("POST", "/api/v1/nodes", node_json(f"passing-{i}", taints=[taint("booting")]))
+        if i >= 10:
+            cluster.call("DELETE", f"/api/v1/nodes/passing-{i - 10}")
+
+
+def _run(folder, workload, contender, node_count=_COUNT, pod_count=_COUNT, round_trip=0, node_churn=0):
     scheduler = {"schedulerName": "berth" if contender == "berth" else "default-scheduler"}
     with (
-        loaded(folder, [*nodes(_COUNT), *pods(workload, _COUNT, **scheduler)]) as cluster,
+        loaded(folder, [*nodes(node_count), *pods(workload, pod_count, **scheduler)]) as cluster,
+        far_away(cluster, round_trip) if round_trip else contextlib.nullcontext(),
+        ThreadPoolExecutor(2) as threads,
         contextlib.ExitStack() as stack,
     ):
-        next_time, started = binds(cluster), time.monotonic()
-        watching = stack.enter_context(ThreadPoolExecutor(1)).submit(lambda: [next_time() for _ in range(_COUNT)])
+        next_time, started, done = binds(cluster), time.monotonic(), threading.Event()
+        stack.callback(done.set)
+        watching = threads.submit(lambda: [next_time() for _ in range(pod_count)])
+        churning = threads.submit(_come_and_go, cluster, node_churn, done) if node_churn else None
         if contender == "ceiling":
-            bindings = ({"metadata": {"name": f"pod-{i}"}, "target": {"name": f"node-{i}"}} for i in range(_COUNT))
-            _post_all(cluster, ((f"{PODS}/{binding['metadata']['name']}/binding", binding) for binding in bindings))
+            _post_all(cluster, (_binding(f"pod-{i}", f"node-{i % node_count}") for i in range(pod_count)))
         elif contender == "berth":
             command = [*BERTH, "up", "--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}"]
             process = stack.enter_context(Process(command, cluster.folder / "berth.log", {"TMPDIR": str(folder)}))
         else:
             process = stack.enter_context(cluster.kube_scheduler())
         times = watching.result()
-        figures = {"pods_per_s": round(_COUNT / (times[-1] - times[0])), "last_bind_s": round(times[-1] - started, 1)}
+        done.set()
+        if churning:
+            churning.result()
+        figures = {
+            "pods_per_s": round(pod_count / (times[-1] - times[0])),
+            "last_bind_s": round(times[-1] - started, 1),
+            "closed_watches": _closed_watches(cluster),
+        }
         if contender == "ceiling":
             return figures
-        cpu = -1
-        while (cost := cost_of(process))[0] > cpu + 0.1:
-            cpu = cost[0]
-            time.sleep(1)
-        figures |= {
-            "cpu_s": round(cost[0], 1),
-            "memory_mib": round(cost[1]),
-            "events": len(cluster.events("Scheduled")),
-        }
+        figures |= _when_quiet(cluster, process)
         lone = []
         for i in range(60):
             time.sleep(0.03)
@@ -109,16 +154,36 @@ def _run(folder, workload, contender):
         return figures | {"lone_pod_ms": round(1000 * statistics.median(lone), 1)}
 
 
+def _in_turns(folder, workload, contenders, turn_count, **conditions):
+    """Medians for each contender, with berth's rate as a multiple of its own."""
+    turns = [{name: _run(folder, workload, name, **conditions) for name in contenders} for _ in range(turn_count)]
+    for contender in contenders:
+        runs = [turn[contender] for turn in turns]
+        figures = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+        if contender != "berth":
+            ratios = (turn["berth"]["pods_per_s"] / turn[contender]["pods_per_s"] for turn in turns)
+            figures["berth_ratio"] = round(statistics.median(ratios), 2)
+        yield {"workload": workload, "contender": contender, **figures, "runs": [run["pods_per_s"] for run in runs]}
+
+
 def race(folder):
     """The ceiling decides nothing: it only posts bindings, and so shows what the API server allows."""
     rates = {}
     for workload in WORKLOADS:
-        turns = [[_run(folder, workload, each) for each in _CONTENDERS] for _ in range(_TURNS.get(workload, 1))]
-        for contender, runs in zip(_CONTENDERS, zip(*turns, strict=True), strict=True):
-            figures = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
-            rates.setdefault(workload, {})[contender] = figures["pods_per_s"]
-            yield {"workload": workload, "contender": contender, **figures, "runs": [run["pods_per_s"] for run in runs]}
+        for figures in _in_turns(folder, workload, _CONTENDERS, _TURNS.get(workload, 1)):
+            rates.setdefault(workload, {})[figures["contender"]] = figures["pods_per_s"]
+            yield figures
     (Path(__file__).parents[1] / "docs/race.svg").write_text(draw(rates))
+
+
+def distant(folder):
+    """Every request takes 100 ms longer."""
+    return _in_turns(folder, "basic", ("kube-scheduler", "berth"), 3, node_count=500, pod_count=3000, round_trip=0.1)
+
+
+def node_churn(folder):
+    """Twenty nodes join each second, and twenty leave."""
+    return _in_turns(folder, "mixed", _CONTENDERS, 1, node_churn=20)
 
 
 def shadow(folder):
