@@ -87,6 +87,24 @@ def test_scheduled_events_wait_until_a_backlog_is_bound():
     assert [write.verb for write in rig.writes] == ["bind"] * 1000 + ["emit"] * 1000
 
 
+@pytest.mark.parametrize(("verb", "write"), [("bind", "binds"), ("emit", "events"), ("report", "conditions")])
+def test_writes_keep_up_with_a_distant_server(verb, write):
+    rig, limits = Rig(lambda *_: 0.1), []
+
+    async def main():
+        for subject in pods("ours", 600):
+            rig.refuse(subject, "no room") if verb == "report" else rig.assume(subject)
+        for _ in range(6):
+            await sleep(0.5)
+            limits.append(REGISTRY.get_sample_value("berth_concurrency_limit", {"write": write}))
+
+    rig.run(main())
+    sent = rig.sent(verb)
+    assert len(sent) == 600
+    assert sent[-1].at - sent[0].at < 1.5  # sixteen at a time would take 3.7 s
+    assert max(limits) > 32 > limits[-1]
+
+
 def test_a_refused_condition_backs_off_and_the_pod_gets_an_event(caplog):
     rig, (large,) = Rig(in_slow(["report"], DENIED)), pods("slow", 1)
 

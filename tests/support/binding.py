@@ -105,7 +105,7 @@ class Rig:
     async def _write(self, verb, pod, detail=None, if_version=None, **changes):
         self.writes.append(Write(verb, pod, now(), detail))
         verdict = self.webhook(verb, pod)
-        await asyncio.sleep(verdict if isinstance(verdict, int | float) else 0.01)
+        await asyncio.sleep(seconds := verdict if isinstance(verdict, int | float) else 0.01)
         if isinstance(verdict, Reply):
             return verdict
         if (current := self._pods.get(pod.uid)) is None:
@@ -115,7 +115,7 @@ class Rig:
         if changes:
             self._pods[pod.uid] = replace(current, version=current.version + "+", **changes)
             asyncio.get_running_loop().call_later(_WATCH_SECONDS, self._show, pod.uid)
-        return DONE
+        return DONE._replace(seconds=seconds)
 
     def _show(self, uid):
         self.replica.set("Pod", uid, self._pods.get(uid), self.binder)

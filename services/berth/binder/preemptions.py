@@ -64,7 +64,7 @@ def removable_victims(replica: Replica, preemptor_uid: str) -> dict[str, Pod]:
         return {}
     for named in reservation.victims:
         victim, assumption = replica.pods.get(named.uid), replica.assumptions.get(named.uid)
-        if victim is None or victim.terminating or victim.finished or _in_one_gang(victim, preemptor):
+        if victim is None or not victim.active or _in_one_gang(victim, preemptor):
             continue
         node = reservation.node_of(victim)
         if victim.node_name == node:
@@ -120,24 +120,25 @@ class Preemptions:
         nomination = self._follower.replica.of(Reservation)[preemptor_uid]
         return victim.gang_key not in nomination.whole_gangs or self.gangs.is_next(victim)
 
-    async def _handle(self, removal: _Removal) -> None:
+    async def _handle(self, removal: _Removal) -> Reply | None:
         if not self._follower.current:
-            return
+            return None
         tries = self._tries.setdefault(removal, _Tries())
         if removal.preemptor_uid == _BY_ITS_MARK:
             await self._follow_mark(removal.victim_uid, tries)
-        else:
-            await self._follow_nomination(removal, tries)
+            return None
+        return await self._follow_nomination(removal, tries)
 
-    async def _follow_nomination(self, removal: _Removal, tries: _Tries) -> None:
+    async def _follow_nomination(self, removal: _Removal, tries: _Tries) -> Reply | None:
         replica, preemptor_uid = self._follower.replica, removal.preemptor_uid
         if (victim := removable_victims(replica, preemptor_uid).get(removal.victim_uid)) is None:
-            return
+            return None
         if self._may_delete(victim, preemptor_uid):
-            await self._delete(victim, replica.pods[preemptor_uid], tries)
-        elif mark := self.gangs.mark_needed(victim, preemptor_uid):
+            return await self._delete(victim, replica.pods[preemptor_uid], tries)
+        if mark := self.gangs.mark_needed(victim, preemptor_uid):
             preemptor = replica.pods[preemptor_uid]
             self._note(await self._cluster.mark(victim, mark), victim, preemptor, tries, _MARK_SECONDS)
+        return None
 
     async def _follow_mark(self, uid: str, tries: _Tries) -> None:
         replica = self._follower.replica
@@ -148,12 +149,13 @@ class Preemptions:
         elif self.gangs.is_doomed(member) and not replica.paused(PREEMPTION):
             await self._delete(member, replica.pods.get(mark.preemptor), tries)
 
-    async def _delete(self, victim: Pod, preemptor: Pod | None, tries: _Tries) -> None:
+    async def _delete(self, victim: Pod, preemptor: Pod | None, tries: _Tries) -> Reply:
         reply = await self._cluster.preempt(victim, preemptor)
         if reply.ok:
             how = f"by pod {preemptor.uid}{_on_node(preemptor)}" if preemptor else "with the rest of its gang"
             self._events.add(PodEvent(victim, "Preempted", "Preempting", f"Preempted {how}"))
         self._note(reply, victim, preemptor, tries, _LOG_SECONDS)
+        return reply
 
     def _note(self, reply: Reply, victim: Pod, preemptor: Pod | None, tries: _Tries, seconds_to_show: float) -> None:
         self._health.note(Write.PREEMPTIONS, victim, reply)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import resource
 from collections.abc import AsyncIterator
 
 import aiohttp
@@ -23,6 +24,7 @@ from berth.v1.binder_pb2_grpc import BinderServiceServicer, add_BinderServiceSer
 
 _BINDINGS_IN_A_MESSAGE = 5000
 _CATCH_UP_SECONDS = 5
+_OPEN_FILES = 4096
 
 
 class Servicer(BinderServiceServicer):
@@ -87,7 +89,16 @@ class Servicer(BinderServiceServicer):
         await context.abort(grpc.StatusCode.ABORTED, "bindings may have been missed; call again with send_existing")
 
 
+def _allow_enough_connections() -> None:
+    """Each write in flight has its own. With a distant server and hanging webhooks, they exceed the usual 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        allowed = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+
+
 async def run(runtime: Runtime) -> None:
+    _allow_enough_connections()
     settings = runtime.settings
     async with open_store(settings) as store, aiohttp.ClientSession() as session:
         binder = Binder(store, runtime.identity)

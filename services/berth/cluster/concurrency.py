@@ -17,10 +17,11 @@ import math
 
 _MOST_TIMES_LEAST = 12  # bounds the connections, and what a webhook that begins to hang can catch
 _SERVICE_SECONDS = 0.005  # an idle server works this long on a write, which is not distance
+_JITTER_PART, _MOST_JITTER_SECONDS = 0.15, 0.015  # a little more than the distance is no sign of a queue
 _LONGEST_DISTANCE = 0.75  # no network takes longer: that is a webhook, or a server in trouble
 _REMEASURE_SECONDS = 5.0
 _REMEASURE_ROUND_TRIPS = 100  # if those take longer, since a measurement costs a few
-_RECOVERY_SECONDS = 2.0  # after a 429, the limit may have grown by n² when n of these have passed
+_RECOVERY_SECONDS = 2.0  # after a 429, the limit may have grown by n * n when n of these have passed
 
 
 class ConcurrencyLimit:
@@ -52,7 +53,8 @@ class ConcurrencyLimit:
     def adjust(self, seconds: float, now: float) -> None:
         """Over a limit's worth of answers, these steps add up to the wanted number at the server less the actual."""
         wanted_part = self.least / self.replicas / self._exact
-        actual_part = 1 - self.distance / seconds
+        jitter = min(_JITTER_PART * self.distance, _MOST_JITTER_SECONDS)
+        actual_part = 1 - (self.distance + jitter) / seconds
         ceiling = self.least + ((now - self._overloaded_at) / _RECOVERY_SECONDS) ** 2
         self._set(min(self._exact + wanted_part - actual_part, ceiling))
 
