@@ -85,7 +85,7 @@ def resource_scores(names, one):
     resources = [{"name": name} for name in names]
     fit = {"scoringStrategy": {"resources": resources}, "ignoredResources": ["x.io/licence"]}
     args = {"NodeResourcesFit": fit, "NodeResourcesBalancedAllocation": {"resources": resources}}
-    config = config_json({"pluginConfig": [{"name": name, "args": each} for name, each in args.items()]})
+    config = config_json({"pluginConfig": [{"name": name, "args": given} for name, given in args.items()]})
     scores = engine_with(node("a", pods=4), config=config).evaluate(one, NOW).scores()
     return {name: scores[name].tolist() for name in args if name in scores}
 

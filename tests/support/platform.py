@@ -70,9 +70,8 @@ class Platform(Process):
     def children(self):
         """By name: redis, watcher, binder, worker, worker-1 and so on."""
         started = (json.loads(line) for line in self.log.read_text().splitlines() if '"pid"' in line)
-        return {
-            each["child"]: psutil.Process(each["pid"]) for each in {each["child"]: each for each in started}.values()
-        }
+        latest = {line["child"]: line["pid"] for line in started}
+        return {name: psutil.Process(pid) for name, pid in latest.items()}
 
     def readiness(self):
         """The status of /readyz, and the lines after its first."""

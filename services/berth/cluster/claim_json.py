@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from berth.model.quantity import spell
+from berth.model.quantity import spell_thousandths
 from berth.model.resource_claims import AllocationResult, ClaimSpec, Consumer, DeviceResult, DeviceToleration
 from berth.model.selectors import NodeTerm, Requirement
 
@@ -62,14 +62,10 @@ def _result(device: DeviceResult, spec: ClaimSpec) -> JsonObject:
         adminAccess=device.admin_access,
         tolerations=request and [_toleration(toleration) for toleration in request.tolerations],
         shareID=device.share_id,
-        consumedCapacity={name: _quantity(thousandths) for name, thousandths in device.consumed},
+        consumedCapacity={name: spell_thousandths(thousandths) for name, thousandths in device.consumed},
         bindingConditions=list(device.binding_conditions),
         bindingFailureConditions=list(device.binding_failure_conditions),
     )
-
-
-def _quantity(thousandths: int) -> str:
-    return f"{thousandths}m" if thousandths % 1000 else spell("memory", thousandths // 1000)
 
 
 def _toleration(toleration: DeviceToleration) -> JsonObject:

@@ -31,12 +31,13 @@ class DaemonSet(AppsWorkload):
 
     def invalid_strategy(self) -> str:
         strategy = self.spec.update_strategy
-        has_surge = not is_zero(strategy.rolling_update.max_surge or 0)
-        if strategy.type == "OnDelete" or has_surge == is_zero(strategy.rolling_update.max_unavailable):
+        if strategy.type == "OnDelete":
             return ""
-        if has_surge:
+        has_surge = not is_zero(strategy.rolling_update.max_surge or 0)
+        allows_unavailable = not is_zero(strategy.rolling_update.max_unavailable)  # by default, one pod
+        if has_surge and allows_unavailable:
             return "with maxSurge, maxUnavailable must be set to 0"
-        return "maxSurge and maxUnavailable may not both be 0"
+        return "" if has_surge or allows_unavailable else "maxSurge and maxUnavailable may not both be 0"
 
     def _template(self) -> Template:
         template = super()._template()

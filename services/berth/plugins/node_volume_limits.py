@@ -19,7 +19,7 @@ from berth.model.pod import Pod
 from berth.model.storage import MIGRATED, AttachLimits, Attachment, Driver, StorageClass, Volume, VolumeClaim
 from berth.plugins.storage_outages import ReadsStorage
 
-Disk = tuple[str, str]  # driver and handle
+VolumeId = tuple[str, str]  # driver and handle
 Reference = tuple[type[Object], str]  # an object's kind and key
 User = Resident | Attachment  # an attachment may outlast its pod
 
@@ -40,13 +40,13 @@ class NodeVolumeLimits(ReadsStorage, Filter):
             return Verdict.of(*missing, *self._over_limits(cycle, disks).rejections())
         return self._over_limits(cycle, disks)
 
-    def _over_limits(self, cycle: Cycle, disks: set[Disk]) -> Verdict:
+    def _over_limits(self, cycle: Cycle, disks: set[VolumeId]) -> Verdict:
         cluster = cycle.cluster
         limits = cluster.tracker(Limits).by_driver
         wanted = [disk for disk in disks if limits.get(disk[0])]
         if not wanted:
             return EVERYWHERE
-        attached, over = cluster.tracker(AttachedDisks), ~cycle.nodes.all
+        attached, over = cluster.tracker(AttachedVolumes), ~cycle.nodes.all
         for driver in {driver for driver, _ in wanted}:
             more: Floats = np.zeros(len(cycle.nodes))
             for disk in wanted:
@@ -55,7 +55,7 @@ class NodeVolumeLimits(ReadsStorage, Filter):
         return Verdict.reject(over, "node(s) exceed max volume count")
 
 
-def _missing_drivers(disks: set[Disk], cluster: Cluster) -> list[Rejection]:
+def _missing_drivers(disks: set[VolumeId], cluster: Cluster) -> list[Rejection]:
     """Most drivers are taken to be on every node. These have asked that pods wait for them."""
     rejections = []
     for name in sorted({driver for driver, _ in disks}):
@@ -87,7 +87,7 @@ class Limits(Tracker):
                 self.installed[driver].set(new.name, 1)
 
 
-class AttachedDisks(Tracker):
+class AttachedVolumes(Tracker):
     """The disks on each node. A user's are looked up again when a claim, volume or class that led to them changes."""
 
     kinds = VolumeClaim, Volume, StorageClass, Attachment, Pod
@@ -95,8 +95,8 @@ class AttachedDisks(Tracker):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.by_driver: defaultdict[str, NamedColumn] = defaultdict(lambda: NamedColumn(cluster.nodes, 0))
-        self.nodes_of: dict[Disk, Counter[str]] = {}  # with the number of users on each
-        self._looked_up: dict[Hashable, tuple[set[Disk], list[Reference]]] = {}  # by user
+        self.nodes_of: dict[VolumeId, Counter[str]] = {}  # with the number of users on each
+        self._looked_up: dict[Hashable, tuple[set[VolumeId], list[Reference]]] = {}  # by user
         self._users_of: dict[Reference, dict[Hashable, User]] = {}
 
     def resident_moved(self, resident: Resident, sign: int) -> None:
@@ -135,7 +135,7 @@ class AttachedDisks(Tracker):
         for disk in disks:
             self._count(disk, user.node, -1)
 
-    def _count(self, disk: Disk, node: str, sign: int) -> None:
+    def _count(self, disk: VolumeId, node: str, sign: int) -> None:
         users, attached = self.nodes_of.setdefault(disk, Counter()), self.by_driver[disk[0]]
         before = users[node]
         users[node] += sign
@@ -145,7 +145,7 @@ class AttachedDisks(Tracker):
             discard(self.nodes_of, disk, node)  # type: ignore[arg-type]
 
 
-def _disks_of_pod(pod: Pod, cluster: Cluster, references: list[Reference]) -> set[Disk]:
+def _disks_of_pod(pod: Pod, cluster: Cluster, references: list[Reference]) -> set[VolumeId]:
     """It adds each object that it looks for to `references`."""
     disks = {(MIGRATED[disk.source], disk.identity) for disk in pod.disks if disk.source in MIGRATED}
     for key in pod.volume_claim_keys:

@@ -71,8 +71,9 @@ class Runtime:
     async def set_ready(self, ready: bool) -> None:
         """Say whether calls would be answered well. A standby replica is ready too."""
         self.ready = ready
-        for service in {"", SERVICES[self.name] and f"berth.v1.{SERVICES[self.name]}"}:
-            await self.set_health(service, ready)
+        await self.set_health("", ready)  # the server as a whole
+        if service := SERVICES[self.name]:
+            await self.set_health(f"berth.v1.{service}", ready)
 
     async def set_health(self, service: str, serving: bool) -> None:
         status = health_pb2.HealthCheckResponse

@@ -35,10 +35,10 @@ class LocalDevices:
         self._layout, self._nodes_mark = inventory.layout, cluster.nodes.journal.mark
         self._row_of_slot = inventory.node_rows()
 
-        leaders, parts = cluster.tracker(Partitions).of(inventory)
+        representatives, parts = cluster.tracker(Partitions).of(inventory)
         local = np.flatnonzero(self._row_of_slot >= 0)
         # A counter set that spans nodes is an accelerator on each.
-        identities = self._row_of_slot[local] * len(inventory) + leaders[local]
+        identities = self._row_of_slot[local] * len(inventory) + representatives[local]
         order = identities.argsort(kind="stable")
         self._slots, self._parts = local[order], parts[local[order]]
         _, self._starts, self._owners = np.unique(identities[order], return_index=True, return_inverse=True)
@@ -116,7 +116,7 @@ def _drivers(varieties: Sequence[Variety]) -> list[str]:
 
 class _PoolParts(NamedTuple):
     slots: Indexes
-    leaders: Indexes
+    representatives: Indexes
     parts: Floats
 
 
@@ -129,19 +129,19 @@ class Partitions(Tracker):
 
     def of(self, inventory: Inventory) -> tuple[Indexes, Floats]:
         """By slot: the first slot of its counter set, and its part of the set. For a whole device, itself and 1."""
-        leaders, parts = np.arange(len(inventory)), np.ones(len(inventory))
+        representatives, parts = np.arange(len(inventory)), np.ones(len(inventory))
         for pool in inventory.pools.values() if inventory.counters_left else ():
             if pool.counters:
                 if (known := self._known.get(pool)) is None:
                     known = self._known[pool] = _parts_of(pool, inventory)
-                leaders[known.slots], parts[known.slots] = known.leaders, known.parts
-        return leaders, parts
+                representatives[known.slots], parts[known.slots] = known.representatives, known.parts
+        return representatives, parts
 
 
 def _parts_of(pool: DevicePool, inventory: Inventory) -> _PoolParts:
     """A device that consumes from several counter sets belongs to the first."""
-    slots, leaders, parts = [], [], []
-    leader_of: dict[CounterSetKey, int] = {}
+    slots, representatives, parts = [], [], []
+    first_slot_of: dict[CounterSetKey, int] = {}
     for published in pool.slices:
         for device in published.devices:
             slot = inventory.slots.get(DeviceId(published.driver, published.pool, device.name))
@@ -151,6 +151,6 @@ def _parts_of(pool: DevicePool, inventory: Inventory) -> _PoolParts:
             totals = pool.counters[counter_set]
             amounts = Counter({counter: amount for key, counter, amount in consumes if key == counter_set})
             slots.append(slot)
-            leaders.append(leader_of.setdefault(counter_set, slot))
+            representatives.append(first_slot_of.setdefault(counter_set, slot))
             parts.append(sum(amounts[name] / max(total, 1) for name, total in totals.items()) / max(len(totals), 1))
-    return _PoolParts(np.array(slots, np.intp), np.array(leaders, np.intp), np.array(parts, np.float64))
+    return _PoolParts(np.array(slots, np.intp), np.array(representatives, np.intp), np.array(parts, np.float64))
