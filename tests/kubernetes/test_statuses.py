@@ -92,6 +92,26 @@ def test_volcanos_groups_are_let_in_if_they_are_ours_and_followed_to_the_end(clu
     run(scenario)
 
 
+def test_an_owner_that_the_server_failed_to_show_is_asked_for_again(cluster, crds, run):
+    crds.add("scheduling.volcano.sh", "PodGroup", "v1beta1")
+    crds.add("batch.volcano.sh", "Job", "v1alpha1")
+    job = crds.create(volcano_job("theirs", "volcano"))
+    owner = {"apiVersion": job["apiVersion"], "kind": "Job", "name": "theirs", "uid": job["metadata"]["uid"]}
+    spec = {"minMember": 2}
+    theirs = crds.create(resource(VOLCANO, "PodGroup", "theirs", metadata={"ownerReferences": [owner]}, spec=spec))
+    bare = crds.create(resource(VOLCANO, "PodGroup", "bare", spec=spec))
+    look_up = "GET .*/jobs.*theirs"
+
+    async def scenario(bench):
+        bench.proxy.faults[look_up] = 503
+        async with bench.watching(**TIMING):
+            await status_of(cluster, bare, phase="Inqueue")
+            await soon(lambda: sum(bool(re.match(look_up, asked)) for asked in bench.proxy.requests) >= 3)
+        assert "status" not in cluster.call("GET", path_of(theirs))
+
+    run(scenario)
+
+
 def test_the_other_apis_get_their_own_terms_through_the_subresource(cluster, crds, run):
     """The API server is too old for Kubernetes' own PodGroup, so a CRD stands in for it."""
     crds.add("scheduling.x-k8s.io", "PodGroup", "v1alpha1", status=True)

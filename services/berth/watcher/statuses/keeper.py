@@ -38,6 +38,7 @@ class StatusKeeper:
         self._lookups: WorkQueue[str] = WorkQueue(self._look_up_owner, _LOOKUPS_AT_ONCE, _MOST_SLOW_LOOKUPS)
         self._owners_to_look_up: dict[str, Observed] = {}  # by the PodGroup's UID
         self._schedulers_of_owners: dict[str, frozenset[str]] = {}  # likewise
+        self._lookups_ended = 0
         self._trouble = Trouble(stops_scheduling=False)
 
     async def run(self) -> None:
@@ -64,7 +65,7 @@ class StatusKeeper:
     def _changes_so_far(self) -> object:
         """It differs whenever a plan might."""
         watched = [observed.changes for observed in self._watched.values()]
-        return self._mirror.flushes, watched, [feed.state for feed in self._feeds], len(self._schedulers_of_owners)
+        return self._mirror.flushes, watched, [feed.state for feed in self._feeds], self._lookups_ended
 
     def _new_uids(self) -> set[str]:
         """Of the objects that another scheduler or controller may not have got to yet."""
@@ -112,5 +113,8 @@ class StatusKeeper:
 
     async def _look_up_owner(self, uid: str) -> None:
         if (group := self._owners_to_look_up.pop(uid, None)) and uid not in self._schedulers_of_owners:
-            names = await schedulers_of_owner(self._api, group)
-            self._schedulers_of_owners[uid] = names
+            if (names := await schedulers_of_owner(self._api, group)) is None:
+                await asyncio.sleep(self._timing.status_patience)  # the next plan asks again
+            else:
+                self._schedulers_of_owners[uid] = names
+            self._lookups_ended += 1

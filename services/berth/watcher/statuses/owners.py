@@ -12,7 +12,7 @@ import msgspec
 from berth.cluster.client import ApiClient, resource_path
 from berth.cluster.extras import extra_resources
 from berth.cluster.reading import list_all
-from berth.cluster.replies import ApiError
+from berth.cluster.replies import ApiError, RequestOutcome
 from berth.model.objects import group_of
 from berth.watcher.statuses.observed import Observed
 
@@ -24,8 +24,11 @@ def _plurals() -> dict[tuple[str, str], str]:
     return {(extra.group, extra.kind): extra.plural for extra in extra_resources()}
 
 
-async def schedulers_of_owner(api: ApiClient, group: Observed) -> frozenset[str]:
-    """Empty if the owner names none, is of a kind that berth does not know, or cannot be read."""
+async def schedulers_of_owner(api: ApiClient, group: Observed) -> frozenset[str] | None:
+    """Empty if the owner names none, is of a kind that berth does not know, or may not be read.
+
+    None if the API server failed, so that it is worth asking again.
+    """
     owner = group.owner
     if not (owner and (plural := _plurals().get((group_of(owner.api_version), owner.kind)))):
         return frozenset()
@@ -37,7 +40,8 @@ async def schedulers_of_owner(api: ApiClient, group: Observed) -> frozenset[str]
         return frozenset(name for spec in specs for name in schedulers_named_in(spec))
     except (ApiError, RecursionError) as error:
         log.warning("cannot tell which scheduler the owner of PodGroup %s asks for: %s", group.key, error)
-        return frozenset()
+        may_pass = isinstance(error, ApiError) and error.reply.outcome is not RequestOutcome.REFUSED
+        return None if may_pass else frozenset()
 
 
 def schedulers_named_in(part: Any, inherited: str = "") -> Iterator[str]:
