@@ -29,7 +29,7 @@ from berth.model.quantity import amounts
 from berth.model.resource_claims import QUOTA_SUFFIX
 from berth.questions.answers import EstimateAnswer, GroupIncrease, NewNode
 from berth.questions.requests import EstimateRequest
-from berth.questions.simulate import placement_of
+from berth.questions.simulate import placements_of
 from berth.questions.what_if import left_out, needs_controllers, rehearse, under_each_disturbance
 from berth.questions.world import World
 
@@ -102,7 +102,7 @@ class _Steps:
         return EstimateAnswer(
             scale_up=scale_up,
             new_nodes=list(self._new_nodes.values()),
-            placements=list(map(placement_of, rehearsal.placed())),
+            placements=placements_of(rehearsal.placed()),
             unschedulable=unschedulable,
             price_per_hour=round(sum(pool.price * count for pool, count in added), 6),
             lower_bound=self._at_the_end.lower_bound,

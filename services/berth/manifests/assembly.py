@@ -117,11 +117,14 @@ class _Assembly:
         if isinstance(found.written, Object):
             self.result.objects.append(found.written)
             return
-        with self._reader.locating(found):
+        try:
             obj = self._built(found)
             if obj and found.in_change and found.earlier and (earlier := self._built(found.earlier)):
                 obj = applied_to(earlier, obj)
-            self.result.objects += filter(None, [obj])
+        except BadInput as error:
+            self._reader.report(error, found)
+        else:
+            self.result.objects += [obj] if obj else []
 
     def _built(self, found: Found) -> Object | None:
         """None for a kind that the model lacks."""

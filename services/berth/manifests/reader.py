@@ -12,6 +12,15 @@ from typing import Any
 import msgspec
 
 from berth.manifests.extras import EXTRAS, extra_name
+from berth.manifests.heads import (
+    Head,
+    decode_named,
+    head_of,
+    head_of_only_document,
+    metadata_in,
+    name_in,
+    named_or_none,
+)
 from berth.manifests.other_kinds import describes_pods, refuse_if_misspelt, why_unread
 from berth.manifests.replicas import Likeness, Replicas
 from berth.manifests.snapshot import read_snapshot
@@ -27,29 +36,10 @@ from berth.model.wire.base import Json, decode_loosely
 from berth.model.wire.decoding import decode, decode_strictly
 from berth.model.wire.pod import parse_pod_in_part
 from berth.model.wire.pod_schema import PodJson
-from berth.model.wire.selectors import Name
 
 IN_A_CALL = "objects"  # the origin of what comes over gRPC
 _KINDS_WITH_A_PAST = "Node", "PersistentVolume", "PersistentVolumeClaim"  # a later version does not replace them whole
 _SUFFIXES = (".yaml", ".yml", ".json")
-
-
-class _Head(msgspec.Struct, rename="camel"):
-    api_version: str | None = None
-    kind: str | None = None
-    items: list[msgspec.Raw] | dict[str, msgspec.Raw] | str | None = None
-
-
-class _Name(msgspec.Struct, gc=False):
-    name: Name
-    namespace: str = ""
-    uid: msgspec.Raw = msgspec.Raw()
-
-
-class _Named(msgspec.Struct, rename="camel", gc=False):
-    metadata: _Name
-    api_version: str = ""
-    kind: str = ""
 
 
 class Found(msgspec.Struct, gc=False):
@@ -60,11 +50,6 @@ class Found(msgspec.Struct, gc=False):
     earlier: Found | None = None
     in_change: bool = False  # it was read after `begin_change`
     likeness: Likeness | None = None  # of a pod that may have replicas
-
-
-_decode_head = msgspec.json.Decoder(_Head).decode
-_decode_named = msgspec.json.Decoder(_Named).decode
-_decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Reader:
@@ -108,7 +93,7 @@ class Reader:
         self._origin, self._existing = origin, existing
         before = len(self.documents), self.changed_objects
         try:
-            head = _head_of_only_document(data)
+            head = head_of_only_document(data)
             for number, document in enumerate([data] if head else documents(data), 1):
                 self.documents.append(document)
                 self._add(document, "", "", f"document {number}", 0, head)
@@ -118,17 +103,20 @@ class Reader:
         if is_empty and origin != IN_A_CALL:
             self._doubt(f"{origin} is empty")
 
+    def report(self, error: BadInput, found: Found) -> None:
+        """Raises it, saying which object it is in. One odd object of a live cluster is only left out."""
+        metadata = found.written.metadata
+        name = f"{found.written.kind} {'/'.join(filter(None, (metadata.namespace, metadata.name)))}"
+        if not found.existing:
+            raise error.within(found.origin, name) from None
+        self.warnings.append(f"left out {name}: {error}")
+
     @contextmanager
     def locating(self, found: Found) -> Iterator[None]:
-        """Says which object a fault is in. One odd object of a live cluster is only left out."""
         try:
             yield
         except BadInput as error:
-            metadata = found.written.metadata
-            name = f"{found.written.kind} {'/'.join(filter(None, (metadata.namespace, metadata.name)))}"
-            if not found.existing:
-                raise error.within(found.origin, name) from None
-            self.warnings.append(f"left out {name}: {error}")
+            self.report(error, found)
 
     def _doubt(self, warning: str) -> None:
         self.warnings.append(warning)
@@ -152,15 +140,14 @@ class Reader:
             if isinstance(obj, Outage):
                 self.warnings.append(obj.warning)
 
-    def _add(self, raw: Json, api_version: str, kind: str, place: str, depth: int, head: _Head | None = None) -> None:
+    def _add(self, raw: Json, api_version: str, kind: str, place: str, depth: int, head: Head | None = None) -> None:
         if depth > MAX_NESTING:
             raise BadInput(f"lists are nested more than {MAX_NESTING} deep")
         try:
-            is_array = bytes(memoryview(raw)[:1]) == b"["
-            head = head or (_Head(kind="List", items=_decode_items(raw)) if is_array else _decode_head(raw))
-            api_version, kind = head.api_version or api_version, head.kind or kind
+            head = head or head_of(raw)
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadInput(f"not a Kubernetes object: {error}", place) from None
+        api_version, kind = head.api_version or api_version, head.kind or kind
         if not kind:
             raise BadInput('not a Kubernetes object: it has no "kind"', place)
         if kind == "Snapshot" and api_version.startswith("berth.dev/"):
@@ -175,17 +162,18 @@ class Reader:
     def _add_items(self, items: list[msgspec.Raw], api_version: str, kind: str, depth: int) -> None:
         pods = self.found.setdefault("Pod", {})
         origin, existing, in_change = self._origin, self._existing, self._in_change
-        replicas = Replicas(lambda text: _decode_named(text).metadata.name)
+        replicas = Replicas(lambda text: decode_named(text).metadata.name)
         likeness: Likeness | None
         for index, item in enumerate(items):
             if replica := replicas.recognise(item):
                 key, likeness = replica
-            elif pod := _name_of_pod(item, api_version, kind):
-                namespace = pod.namespace or self.namespace
-                key = f"{namespace}/{pod.name}"
-                likeness = None if existing or pod.uid else replicas.remember(item, namespace, pod.name)
+            elif (named := named_or_none(item)) and named.is_a_pod(api_version, kind):
+                name, namespace = named.metadata.name, named.metadata.namespace or self.namespace
+                key = f"{namespace}/{name}"
+                likeness = None if existing or named.metadata.uid else replicas.remember(item, namespace, name)
             else:
-                self._add(item, api_version, kind, f"items[{index}]", depth + 1)
+                head = Head(named.api_version, named.kind) if named and not named.items else None
+                self._add(item, api_version, kind, f"items[{index}]", depth + 1, head)
                 continue
             pods[key] = Found(None, item, origin, existing, None, in_change, likeness)
             if in_change:
@@ -212,7 +200,7 @@ class Reader:
         try:
             written = self._decode(raw, schema, kind, self._existing)
         except BadInput as error:
-            raise error.within(f"{kind} {_name_in(raw) or f'at {place}'}") from None
+            raise error.within(f"{kind} {name_in(raw) or f'at {place}'}") from None
         written.api_version, written.kind, metadata = api_version, kind, written.metadata
         of_kind = self.found.setdefault(_model_name(source) if source else name or kind, {})
         if not metadata.name:
@@ -258,36 +246,8 @@ class Reader:
         """One that a cluster has already, as its UID shows, has made its pods."""
         if self._existing or not describes_pods(raw, api_version, kind):
             return
-        if self._in_change or "uid" not in _metadata_in(raw):
-            self._doubt(f"{kind} {_name_in(raw)} describes pods, but berth does not know which pods its kind makes")
-
-
-def _head_of_only_document(data: bytes) -> _Head | None:
-    """A large input is mostly one JSON object in ASCII, which needs no scan for where its documents end."""
-    try:
-        return _decode_head(data) if data.isascii() else None
-    except (msgspec.DecodeError, RecursionError):
-        return None
-
-
-def _name_of_pod(item: msgspec.Raw, api_version: str, kind: str) -> _Name | None:
-    """None unless the item is a pod with a name. It has its list's version and kind, if none of its own."""
-    try:
-        named = _decode_named(item)
-    except (ValueError, RecursionError):
-        return None
-    return named.metadata if (named.kind or kind) == "Pod" and (named.api_version or api_version) == "v1" else None
-
-
-def _metadata_in(raw: Json) -> dict[str, Any]:
-    metadata = decode_loosely(raw).get("metadata")
-    return metadata if isinstance(metadata, dict) else {}
-
-
-def _name_in(raw: Json) -> str:
-    """As much as a faulty object says of its name."""
-    known = _metadata_in(raw)
-    return "/".join(str(known[key]) for key in ("namespace", "name") if known.get(key))
+        if self._in_change or "uid" not in metadata_in(raw):
+            self._doubt(f"{kind} {name_in(raw)} describes pods, but berth does not know which pods its kind makes")
 
 
 @cache

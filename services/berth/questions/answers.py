@@ -294,7 +294,7 @@ class PlacedDevice(_Json):
     consumed_capacity: dict[str, str] | None = None  # of a share
 
 
-class Placement(_Json):
+class Placement(_Json, gc=False):
     pod: str
     node: str
     devices: list[PlacedDevice] | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 
 from berth.controllers.disturbance import Disturbance
@@ -17,8 +18,11 @@ def simulate(world: World, request: WhatIfRequest) -> SimulateAnswer:
     return under_each_disturbance(world, request, partial(_simulate, world))
 
 
-def placement_of(placed: Placed) -> Placement:
-    return Placement(placed.pod.key, placed.node, placed_devices(placed.allocations) if placed.allocations else None)
+def placements_of(decisions: Iterable[Placed]) -> list[Placement]:
+    return [
+        Placement(placed.pod.key, placed.node, placed_devices(placed.allocations) if placed.allocations else None)
+        for placed in decisions
+    ]
 
 
 def _simulate(world: World, disturbance: Disturbance) -> SimulateAnswer:
@@ -38,7 +42,7 @@ def _simulate(world: World, disturbance: Disturbance) -> SimulateAnswer:
         if victims := {victim.uid for victim, _ in preempted}:  # a later pod may have preempted an earlier one
             placed = [decision for decision in placed if decision.pod.uid not in victims]
     return SimulateAnswer(
-        placements=list(map(placement_of, placed)),
+        placements=placements_of(placed),
         unschedulable=unschedulable,
         preempted=[Preempted(victim.key, by=pod.key) for victim, pod in preempted],
     )

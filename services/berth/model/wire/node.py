@@ -62,7 +62,7 @@ def build_node(written: NodeJson) -> Node:
         name=metadata.name,
         labels=metadata.labels,
         allocatable=amounts(status.allocatable or status.capacity, allocatable_path),
-        taints=tuple(taint.taint() for taint in written.spec.taints),
+        taints=tuple(map(TaintJson.taint, written.spec.taints)),
         cordoned=written.spec.unschedulable,
         # Thousands of nodes list the same long names.
         images={intern_text(name): image.size_bytes for image in status.images for name in image.names},
