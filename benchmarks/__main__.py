@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    asking,
     catalog,
     changes,
     clients,
@@ -44,6 +45,7 @@ BENCHMARKS = {
     "memory": memory.memory,
     "churn": memory.churn,
     "large_platform": memory.large_platform,
+    "asking": asking.asking,
     "poster": clients.poster,
     "link": clients.link,
     "kills": faults.kills,

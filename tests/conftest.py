@@ -21,3 +21,4 @@ def pytest_configure():
     # Or a command without a source would read the developer's cluster, or the one that the tests run in.
     os.environ["KUBECONFIG"] = os.path.join(os.path.dirname(__file__), "no-kubeconfig")
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # as the command sets it, for the tests that fork

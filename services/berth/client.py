@@ -182,6 +182,9 @@ class Client:
         request = rebalancer_pb2.RebalanceRequest(subject=_subject(objects, isolated, scope))
         return RebalancerServiceStub(self.channel).Rebalance(request, **self._call)
 
+    def ask(self, request: worker_pb2.AskRequest) -> worker_pb2.AskResponse:
+        return self._worker.Ask(request, **self._call)
+
     def troubles(self) -> list[worker_pb2.Cause]:
         return list(self._worker.GetTroubles(worker_pb2.GetTroublesRequest(), **self._call).troubles)
 

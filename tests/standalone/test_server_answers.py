@@ -1,8 +1,10 @@
 """With --server, the CLI gives the answer of the RPC and of the console."""
 
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import grpc
 import pytest
@@ -23,7 +25,7 @@ from tests.support.objects import (
     taint,
     workload_json,
 )
-from tests.support.platform import Platform, bound, wait_until_up, written
+from tests.support.platform import Platform, bound, cli, wait_until_up, written
 from tests.support.programs import free_port
 
 SECRET = "hunter2"
@@ -96,6 +98,40 @@ def test_why_agrees_and_config_takes_the_place_of_the_servers(platform, tmp_path
         {"schedulerName": "berth", "plugins": {"filter": {"disabled": [{"name": "NodeResourcesFit"}]}}}
     )
     assert through_cli(platform, "why", "big-0", "--config", written(tmp_path / "config", lenient))["feasible"] == 1
+
+
+@pytest.mark.parametrize("words", ["why big-0", "why stray", "why deploy/shop/web", "why", "status", "node a"])
+def test_the_command_leaves_the_question_to_the_server_and_prints_the_same(platform, words):
+    with mock.patch("berth.cli.served_cluster.read_server", side_effect=AssertionError):
+        from_server = through_cli(platform, *words.split())
+    with mock.patch("berth.cli.remote.ask_server", return_value=None):
+        assert through_cli(platform, *words.split()) == from_server
+
+
+def test_a_name_that_the_server_lacks_is_reported_as_the_command_would(platform):
+    done = run_here("why", "big-00", "--server", platform.address)
+    assert (done.exit_code, done.stderr) == (
+        2,
+        'berth: there is no pod "default/big-00"; did you mean "default/big-0"?\n',
+    )
+
+
+def test_an_answer_reflects_what_was_applied_just_before(platform):
+    position = platform.client.status().snapshot.position
+    for number in range(3):
+        platform.client.apply([pod_json(f"fresh-{number}", 99)])
+        answer = platform.client.why(f"fresh-{number}")
+        assert answer.snapshot.position > position
+        position = answer.snapshot.position
+        platform.client.delete("Pod", answer.pod)
+    assert "fresh" not in str(platform.client.status())
+
+
+def test_the_command_loads_neither_the_engine_nor_the_manifests_for_it(platform):
+    done = cli("why", "big-0", "--server", platform.address, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "Insufficient cpu" in done.stdout
+    assert " berth.client" in done.stderr
+    assert not [name for name in ("numpy", "berth.engine", "berth.manifests") if f" {name}" in done.stderr]
 
 
 def test_check_knows_whether_a_template_has_changed_though_the_server_keeps_no_values(platform, tmp_path):

@@ -96,5 +96,7 @@ def berth() -> None:
 def main() -> None:
     # berth does no linear algebra, and NumPy's idle threads would spin in every process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A worker's forks never use gRPC, which would otherwise start its threads again in each.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     gc.set_threshold(50_000, 20, 100)  # every command and service makes many objects that last, and few cycles
     berth(prog_name="berth")

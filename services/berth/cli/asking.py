@@ -7,7 +7,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec.structs import replace
@@ -15,11 +15,13 @@ from msgspec.structs import replace
 from berth.cli.options import Decorator, stacked
 from berth.cli.output import show
 from berth.cli.sources import Sources, source_options
-from berth.manifests.reader import Reader
-from berth.model.config import Config
 from berth.model.errors import BadInput
 from berth.questions.answers import CheckAnswer, EstimateAnswer, SimulateAnswer, StatusAnswer, WhyAnswer
 from berth.questions.question import A, Question, R
+
+if TYPE_CHECKING:
+    from berth.manifests.reader import Reader
+    from berth.model.config import Config
 
 EXIT_FAILED_ON = 1
 
@@ -61,14 +63,31 @@ def prepare(question: Question[R, A], sources: Sources, request: R) -> tuple[Rea
     return reader, config, replace(request, context_namespace=context_namespace, served=bool(sources.server))
 
 
+def _from_the_server(question: Question[R, A], sources: Sources, request: R) -> A | None:
+    """Its workers have the cluster in memory, but know nothing of what a command can bring."""
+    brings_its_own = sources.files or sources.config or request.at or request.call_extenders
+    if not (sources.server and question.can_be_warm) or brings_its_own:
+        return None
+    from berth.cli.remote import ask_server
+
+    return ask_server(question, request, sources.server)
+
+
+def _worked_out_here(question: Question[R, A], sources: Sources, request: R, say: Callable[[str], None]) -> A:
+    reader, config, request = prepare(question, sources, request)
+    say(f"Working on {len(reader):,} objects")
+    answer = question.ask(reader, config, request)
+    _leave_to_the_exit(reader)
+    return answer
+
+
 def ask(question: Question[R, A], flags: dict[str, Any]) -> None:
     output, fail_on, at = flags.pop("output"), flags.pop("fail_on", None), flags.pop("at")
     passing_verdicts = ("pass", "unknown") if flags.pop("allow_unknown", False) else ("pass",)
     sources = Sources.from_flags(flags)
     with progress("Reading") as say:
-        reader, config, request = prepare(question, sources, question.request(at=_seconds(at), **flags))
-        say(f"Working on {len(reader):,} objects")
-        answer = question.ask(reader, config, request)
+        request = question.request(at=_seconds(at), **flags)
+        answer = _from_the_server(question, sources, request) or _worked_out_here(question, sources, request, say)
         if sources.server and isinstance(answer, WhyAnswer) and answer.node:
             from berth.cli.remote import recorded_decision
 
@@ -78,7 +97,7 @@ def ask(question: Question[R, A], flags: dict[str, Any]) -> None:
 
             answer.degraded[:0] = reported_troubles(sources.server)
     show(answer, output)
-    _leave_to_the_exit(reader, answer)
+    _leave_to_the_exit(answer)
     if isinstance(answer, CheckAnswer) and answer.verdict not in passing_verdicts:
         raise SystemExit(EXIT_FAILED_ON)
     if fail_on and isinstance(answer, SimulateAnswer | EstimateAnswer):

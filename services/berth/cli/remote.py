@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import grpc
 import msgspec
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 from google.protobuf.message import Message
 
 from berth.cli.options import Connection
 from berth.client import Client
-from berth.manifests.reader import Reader
-from berth.model.config import Config, parse_config
 from berth.model.errors import BadInput, NotFound
 from berth.questions.answers import Cause, RecordedDecision
-from berth.questions.server_settings import ServerSettings, SettingsOwner, add_served, note_unknown_workloads
+from berth.questions.question import A, Question, R
 from berth.rpc.addresses import is_local
+from berth.v1.worker_pb2 import AskRequest
 
 T = TypeVar("T")
+_FAULTS_OF_THE_QUESTION = {grpc.StatusCode.NOT_FOUND: NotFound, grpc.StatusCode.INVALID_ARGUMENT: BadInput}
 
 
 @contextlib.contextmanager
@@ -44,33 +43,21 @@ def from_message(message: Message, kind: type[T]) -> T:
     return msgspec.convert(as_json(message), kind)
 
 
-def read_server(reader: Reader, connection: Connection, *, with_workloads: bool) -> Config:
-    config = Config()
-    with calling(connection) as client:
-        listing = client.workloads() if with_workloads else iter(())  # it runs while the snapshot is read
-        for part in client.snapshot():
-            reader.read(part.document.encode(), connection.server, existing=True)
-            config = parse_config(json.loads(part.config)) if part.config else config
-        try:
-            add_served(reader, [part.document for part in listing])
-        except grpc.RpcError as error:
-            note_unknown_workloads(reader, _why_not(error))
-    return config
-
-
-def read_server_settings(connection: Connection, owner: SettingsOwner) -> ServerSettings:
+def ask_server(question: Question[R, A], request: R, connection: Connection) -> A | None:
+    """None if the server cannot answer or may not: an older one, a busy one, or with a token that may only read."""
+    scope = {name: getattr(request, name) for name in ("namespace", "all_namespaces", "selector")}
+    asked = getattr(AskRequest(), question.name).DESCRIPTOR
+    fields = {name: getattr(request, name) for name in asked.fields_by_name if name != "subject"}
     with calling(connection) as client:
         try:
-            told = client.estimator_settings() if owner == "estimator" else client.rebalancer_settings()
+            answered = client.ask(ParseDict({question.name: {"subject": scope, **fields}}, AskRequest()))
+        except ParseError:  # a name that is no Unicode
+            return None
         except grpc.RpcError as error:
-            return ServerSettings.unknown(owner, _why_not(error))
-    return from_message(told, ServerSettings)
-
-
-def _why_not(error: grpc.RpcError) -> str:
-    if error.code() is grpc.StatusCode.UNIMPLEMENTED:
-        return "the server is of an older version; upgrade it, or give them with -f"
-    return error.details() or error.code().name
+            if fault := _FAULTS_OF_THE_QUESTION.get(error.code()):
+                raise fault(error.details() or "") from None
+            return None
+    return msgspec.json.decode(answered.json, type=question.answer)
 
 
 def reported_troubles(connection: Connection) -> list[Cause]:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import gc
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from berth.cli.options import Connection, Decorator, connection_options, default_kubeconfig, stacked
-from berth.manifests.reader import Reader
-from berth.manifests.settings_files import read_config
-from berth.model.config import Config
 from berth.model.errors import BadInput
-from berth.questions.server_settings import ServerSettings, SettingsOwner
+
+if TYPE_CHECKING:
+    from berth.manifests.reader import Reader
+    from berth.model.config import Config
+    from berth.questions.server_settings import ServerSettings, SettingsOwner
 
 source_options: Decorator = stacked(
     click.option(
@@ -73,6 +74,9 @@ class Sources(NamedTuple):
         self, namespace: str = "", *, needs_workloads: bool = True, settings_from: SettingsOwner | None = None
     ) -> Gathered:
         """The cluster or the server, or else the first file, is what there is. The other files are the change."""
+        from berth.manifests.reader import Reader  # a question that the server answers does without
+        from berth.manifests.settings_files import read_config
+
         gc.disable()  # nearly all that is made from here on lives until the end
         reader, config = Reader(namespace), read_config(self.config)
         context_namespace, server_settings = "", None
@@ -82,7 +86,7 @@ class Sources(NamedTuple):
             context_namespace = read_cluster(reader, self.cluster.kubeconfig, context=self.cluster.context)
             reader.namespace = namespace or context_namespace or reader.namespace
         elif self.server:
-            from berth.cli.remote import read_server, read_server_settings
+            from berth.cli.served_cluster import read_server, read_server_settings
 
             served = read_server(reader, self.server, with_workloads=needs_workloads or bool(self.files))
             config = config if self.config else served

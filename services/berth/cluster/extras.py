@@ -27,6 +27,7 @@ class ExtraResource(NamedTuple):
     name: str  # in EXTRAS: the kind, and its group if another has the same kind
     api_version: str
     plural: str
+    namespace: str = ""  # the one to list; empty for all
 
     @property
     def kind(self) -> str:
@@ -45,8 +46,12 @@ class ExtraResource(NamedTuple):
         return Outage(name=self.resource, kind=self.name, why=why)
 
 
-def extra_resources() -> list[ExtraResource]:
-    return [ExtraResource(name, extra.api_version, extra.plural) for name, extra in EXTRAS.items() if extra.plural]
+def extra_resources(namespace: str = "") -> list[ExtraResource]:
+    return [
+        ExtraResource(name, extra.api_version, extra.plural, namespace if extra.namespaced else "")
+        for name, extra in EXTRAS.items()
+        if extra.plural
+    ]
 
 
 async def list_version(api: ApiClient, api_version: str, plural: str) -> Listed:
@@ -74,7 +79,7 @@ async def pages_of_extra(
     for version in sorted(versions, key=lambda version: version != extra.api_version):
         has_begun = False
         try:
-            async for page in pages(api, resource_path(version, extra.plural), query, size):
+            async for page in pages(api, resource_path(version, extra.plural, extra.namespace), query, size):
                 has_begun = True
                 yield Listed(page.items, version)
             return

@@ -23,8 +23,10 @@ class BadInput(ValueError):
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """`; did you mean "x"?` for the known word nearest to this one, or nothing if none is near."""
     by_lowercase = {word.lower(): word for word in known}
-    near = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=cutoff)
-    return f'; did you mean "{by_lowercase[near[0]]}"?' if near else ""
+    for least in (max(cutoff, 0.9), cutoff):  # a high cutoff rules out most words cheaply, and a typo passes it
+        if near := difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=least):
+            return f'; did you mean "{by_lowercase[near[0]]}"?'
+    return ""
 
 
 class NotFound(BadInput):

@@ -62,12 +62,15 @@ class Defragmenter:
         nodes: Mask,
         ask_extenders: AskExtenders,
         steps: float = STEPS_FOR_A_PLAN,
+        sources: Mask | None = None,
     ) -> None:
-        """Pods are moved only between the `nodes`."""
+        """Pods are moved only between the `nodes`, and only off the `sources`."""
+        self._sources = nodes if sources is None else nodes & sources
         self._engine, self._cluster, self._now = engine, engine.cluster, now
         self._permissions, self._nodes, self._ask_extenders = permissions, nodes, ask_extenders
         self._only_on = engine.cluster.nodes.all
         self._effort = Effort(steps)
+        self.has_searched = False
         self._cut_short: list[str] = []  # the keys of the pods whose search ran out of effort
         self._failures: dict[Hashable, str] = {}  # by the kind of pod or gang, until the next move
 
@@ -127,9 +130,9 @@ class Defragmenter:
     def _left_after_scheduling(self, pods: Sequence[Pod]) -> list[Pod]:
         """Those that lack a node, and would even after the terminating pods have gone. The others are placed."""
         pods = self._refused(pods)
-        if pods and self._terminating:
+        if pods and self._cluster.terminating:
             with self._cluster.what_if():
-                for uid in self._terminating:
+                for uid in sorted(self._cluster.terminating):
                     self._cluster.remove_pod(uid)
                 pods = self._refused(pods)
         return pods
@@ -146,13 +149,9 @@ class Defragmenter:
         return [pod for pod in pods if pod.uid in refused]
 
     @cached_property
-    def _terminating(self) -> list[str]:
-        return [uid for uid, resident in self._cluster.residents.items() if resident.pod.terminating]
-
-    @cached_property
     def _context(self) -> SearchContext:
         """They take a walk over all pods, so they are made only if a search is needed."""
-        movable = MovablePods(self._cluster, self._permissions, self._cluster.nodes.names_of(self._nodes), self._now)
+        movable = MovablePods(self._cluster, self._permissions, self._cluster.nodes.names_of(self._sources), self._now)
         return SearchContext(self._engine, self._now, movable, Needs(self._engine, movable, self._now), self._effort)
 
     def _help(self, group: Sequence[Pod], only_on: Mask) -> Helped | Unhelped:
@@ -174,6 +173,7 @@ class Defragmenter:
         if self._effort.is_spent:
             self._cut_short.append(pods[0].key)
             return Unhelped(pods, "the search for moves reached its limit before this pod's turn")
+        self.has_searched = True
         most_moves = self._permissions.rules.args.max_moves * len(pods)
         search = Search(self._context, self._permissions, pods, self._nodes, self._ask_extenders)
         self._effort.begin_search(_STEPS_FOR_A_SEARCH + _STEPS_FOR_A_MEMBER * len(pods))

@@ -1,4 +1,7 @@
-"""Questions over gRPC. Each gets a process of its own, at low priority, so that it cannot delay a bind or overrun."""
+"""Questions over gRPC. Each gets a process of its own, at low priority, so that it cannot delay a bind or overrun.
+
+The process gives back an *outcome*: a line `CODE [REASON]`, then the response or the error's text.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,13 @@ import contextlib
 import os
 import pickle
 import sys
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
+from berth.model.errors import BadInput, Unavailable, status_of
 from berth.model.limits import WHAT_IF_SECONDS, WHAT_IFS_AT_ONCE
 from berth.questions.question import Question
 from berth.questions.server_settings import ServerSettings
@@ -24,15 +29,43 @@ _CHILD = "berth.questions.answer_call"
 
 class Job(NamedTuple):
     question: Question[Any, Any]
-    request: Message
+    request: Any  # a message that has a subject
     response: type[Message]
     settings: Settings
     server_settings: ServerSettings | None  # None if they are another service's
 
+    @property
+    def is_served(self) -> bool:
+        return not self.request.subject.isolated
+
+    @property
+    def brings_objects(self) -> bool:
+        subject = self.request.subject
+        return any(part.items or part.manifests for part in (subject.objects, subject.change))
+
+
+def failure(error: BadInput | Unavailable) -> bytes:
+    reason = error.reason if isinstance(error, BadInput) else ""
+    return f"{status_of(error)} {reason}\n{error}".encode()
+
+
+async def in_a_new_process(job: Job) -> bytes | None:
+    """The outcome. None if the process crashed."""
+    pipe = asyncio.subprocess.PIPE
+    child = await asyncio.create_subprocess_exec(sys.executable, "-m", _CHILD, stdin=pipe, stdout=pipe)
+    try:
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+        outcome, _ = await child.communicate(pickle.dumps(job))
+    finally:
+        if child.returncode is None:
+            child.kill()
+    return outcome if child.returncode == 0 else None
+
 
 class QuestionCalls:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, answer: Callable[[Job], Awaitable[bytes | None]] = in_a_new_process) -> None:
+        self._settings, self._answer = settings, answer
         self._running = 0
 
     async def ask(
@@ -49,29 +82,13 @@ class QuestionCalls:
         self._running += 1
         try:
             async with asyncio.timeout(WHAT_IF_SECONDS):
-                status, body = await _answered(Job(question, request, response, self._settings, server_settings))
+                outcome = await self._answer(Job(question, request, response, self._settings, server_settings))
         except TimeoutError:
-            status, body = (
-                "DEADLINE_EXCEEDED",
-                f"a question may take {WHAT_IF_SECONDS} s; ask this one with the CLI".encode(),
-            )
+            outcome = f"DEADLINE_EXCEEDED\na question may take {WHAT_IF_SECONDS} s; ask this one with the CLI".encode()
         finally:
             self._running -= 1
-        code, _, reason = status.partition(" ")
+        status, _, body = (outcome or b"INTERNAL\ninternal error; see the service's log").partition(b"\n")
+        code, _, reason = status.decode().partition(" ")
         if code != "OK":
             await abort(context, grpc.StatusCode[code], body.decode(), reason)
         return response.FromString(body)
-
-
-async def _answered(job: Job) -> tuple[str, bytes]:
-    """The child reads the job, and writes a line `CODE [REASON]`, then the response or the error's text."""
-    pipe = asyncio.subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(sys.executable, "-m", _CHILD, stdin=pipe, stdout=pipe)
-    try:
-        with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, child.pid, 19)
-        status, _, body = (await child.communicate(pickle.dumps(job)))[0].partition(b"\n")
-    finally:
-        if child.returncode is None:
-            child.kill()
-    return (status.decode(), body) if child.returncode == 0 else ("INTERNAL", b"internal error; see the service's log")

@@ -35,6 +35,7 @@ from berth.questions.requests import (
     WhatIfRequest,
     WhyRequest,
 )
+from berth.questions.scope import is_namespace
 
 if TYPE_CHECKING:
     from berth.questions.world import World
@@ -64,6 +65,7 @@ EXPLAIN = Question(
     request=ExplainRequest,
     answer=ExplainAnswer,
     answerer=_explain,
+    can_be_warm=True,
     holds_nominations=False,  # here pending pods do not see each other
     needs_workloads=never,
     prepare_call=_prepare_explain,
@@ -138,6 +140,13 @@ def _why_needs_workloads(request: WhyRequest) -> bool:
     return may_name_a_workload(request.pod)
 
 
+def _namespace_of_workload(request: WhyRequest) -> str:
+    parts = request.pod.split("/")
+    if len(parts) == 3:
+        return parts[1] if is_namespace(parts[1]) else request.scope.default_namespace
+    return "" if request.all_namespaces else request.scope.default_namespace
+
+
 WHY = Question(
     name="why",
     help="""Say why a pod or a workload is pending and what would help, or why it is where it is. Without a name, list
@@ -152,7 +161,9 @@ WHY = Question(
     request=WhyRequest,
     answer=WhyAnswer,
     answerer=_why,
+    can_be_warm=True,
     needs_workloads=_why_needs_workloads,
+    workloads_in=_namespace_of_workload,
     settings_from="estimator",
 )
 
@@ -176,6 +187,7 @@ STATUS = Question(
     request=StatusRequest,
     answer=StatusAnswer,
     answerer=_status,
+    can_be_warm=True,
     needs_workloads=never,
     settings_from="estimator",
 )
@@ -198,6 +210,7 @@ NODE = Question(
     request=NodeRequest,
     answer=NodeAnswer,
     answerer=_node,
+    can_be_warm=True,
     needs_workloads=never,
     settings_from="estimator",
 )
@@ -221,6 +234,7 @@ QUEUES = Question(
     request=Request,
     answer=QueuesAnswer,
     answerer=_queues,
+    can_be_warm=True,
     holds_nominations=False,
     needs_workloads=never,
 )
@@ -244,6 +258,7 @@ GANGS = Question(
     request=Request,
     answer=GangsAnswer,
     answerer=_gangs,
+    can_be_warm=True,
     needs_workloads=never,
     settings_from="estimator",
 )

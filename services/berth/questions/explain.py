@@ -83,4 +83,6 @@ def finished_that_would_count(world: World, pod: Pod) -> list[str]:
     selectors = [term.pods for term in (*shape.anti_affinity, *shape.pod_preferences) if term.weight <= 0]
     selectors += [PodSelector(rule.selector, (pod.namespace,)) for rule in shape.spread]
     finished = (world.cluster.finished_matching(PodQuery((selector,)), 0) for selector in selectors)
-    return sorted({resident.pod.key for matching in finished for resident in matching})
+    pods = (resident.pod for matching in finished for resident in matching)
+    # A worker's engine also remembers those that have been deleted.
+    return sorted({pod.key for pod in pods if (there := world.pods.get(pod.key)) and there.uid == pod.uid})

@@ -10,11 +10,13 @@ from berth.manifests.references import SHORT_NAMES
 from berth.model.errors import BadInput, NotFound, suggestion
 from berth.model.outage import Outage
 from berth.model.pod import Pod
+from berth.questions.pod_directory import PodDirectory
 from berth.questions.requests import Request
 from berth.questions.workloads import BUILT_IN_KINDS, WorkloadName, Workloads
 from berth.questions.world import World
 
 _FORMS = "POD, NAMESPACE/POD, KIND/NAME or KIND/NAMESPACE/NAME"
+_REACH = 1000  # names on each side of a misspelt one; comparing with all of a large cluster would take seconds
 
 
 def find(world: World, workloads: Workloads, name: str, request: Request) -> Pod | WorkloadName:
@@ -35,23 +37,25 @@ def _find(world: World, workloads: Workloads, name: str, request: Request) -> Po
         raise BadInput(f'"{name}" is none of {_FORMS}')
     if request.selector:
         raise BadInput("give a name or --selector, not both")
-    pods = {pod.key: pod for pod in workloads.pods}
+    pods = world.pods
+    pod = pods.get(name)
     if len(parts) == 1:
         return _find_pod(pods, workloads, "", name, request)
-    if len(parts) == 2 and name in pods and request.namespace in ("", parts[0]):
+    if len(parts) == 2 and pod and request.namespace in ("", parts[0]):
         if (kind := _kind_named(parts[0], map(str.lower, BUILT_IN_KINDS))) and (
             namesake := WorkloadName(kind, request.scope.default_namespace, parts[1])
-        ) in workloads.names:
+        ) in workloads.in_namespace(namesake.namespace):
             world.warnings.append(f"{name} was taken as NAMESPACE/POD; for the workload, ask about {namesake}")
-        return pods[name]
-    kinds = {"pod", *map(str.lower, BUILT_IN_KINDS), *(workload.kind for workload in workloads.names)}
+        return pod
+    kinds = {"pod", *workloads.kinds()}
     kind = _kind_named(parts[0], kinds)
     if not kind and len(parts) == 3:
         raise NotFound(f'there is no workload of the kind "{parts[0]}"{suggestion(parts[0], kinds)}')
-    if not kind and name in pods:
-        return pods[name]
+    if not kind and pod:
+        return pod
     if not kind:
-        raise NotFound(f'there is no pod "{name}"{_nearest(name, pods) or suggestion(parts[0], kinds, cutoff=0.7)}')
+        hint = _nearest_pod(name, pods) or suggestion(parts[0], kinds, cutoff=0.7)
+        raise NotFound(f'there is no pod "{name}"{hint}')
     namespace = parts[1] if len(parts) == 3 else ""
     if kind == "pod":
         return _find_pod(pods, workloads, namespace, parts[-1], request)
@@ -72,32 +76,34 @@ def _kind_named(word: str, kinds: Iterable[str]) -> str:
     return next((kind for kind in kinds if kind in (word, word.removesuffix("s"), in_full)), "")
 
 
-def _find_pod(pods: dict[str, Pod], workloads: Workloads, namespace: str, name: str, request: Request) -> Pod:
+def _find_pod(pods: PodDirectory, workloads: Workloads, namespace: str, name: str, request: Request) -> Pod:
     key = f"{namespace or request.scope.default_namespace}/{name}"
     everywhere = request.all_namespaces and not namespace
-    if key in pods and not everywhere:
-        return pods[key]
-    namesakes = sorted(pod.key for pod in pods.values() if pod.name == name)
+    if not everywhere and (pod := pods.get(key)):
+        return pod
+    named = {pod.key: pod for pod in pods.named(name)}
+    namesakes = sorted(named)
     if everywhere and namesakes:
-        return pods[_only(namesakes)]
-    namesakes += sorted(str(workload) for workload in workloads.names if workload.name == name)
-    hint = f'; did you mean "{namesakes[0]}"?' if namesakes else _nearest(key, pods)
+        return named[_only(namesakes)]
+    namesakes += [] if namesakes else sorted(map(str, workloads.named(name)))
+    hint = f'; did you mean "{namesakes[0]}"?' if namesakes else _nearest_pod(key, pods)
     raise NotFound(f'there is no pod "{name if everywhere else key}"{hint}')
 
 
 def _find_workload(workloads: Workloads, kind: str, namespace: str, name: str, request: Request) -> WorkloadName:
     wanted = WorkloadName(kind, namespace or request.scope.default_namespace, name)
     everywhere = request.all_namespaces and not namespace
-    if wanted in workloads.names and not everywhere:
+    neighbours = workloads.in_namespace(wanted.namespace)
+    if wanted in neighbours and not everywhere:
         return wanted
-    namesakes = {str(workload): workload for workload in sorted(workloads.names) if workload.name == name}
+    namesakes = {str(workload): workload for workload in workloads.named(name)}
     of_kind = [key for key, workload in namesakes.items() if workload.kind == kind]
     if everywhere and of_kind:
         return namesakes[_only(of_kind)]
     if namesakes:
         hint = f'; did you mean "{(of_kind or list(namesakes))[0]}"?'
     else:
-        others = [workload.name for workload in workloads.names if workload[:2] == wanted[:2]]
+        others = [workload.name for workload in neighbours if workload.kind == kind]
         hint = _nearest(name, others)
     raise NotFound(f'there is no workload "{wanted}" among the objects, and no pod of it{hint}')
 
@@ -109,9 +115,13 @@ def _only(keys: list[str]) -> str:
 
 
 def _nearest(name: str, known: Iterable[str]) -> str:
-    ordered = sorted(known)  # comparing with every pod of a large cluster would take seconds
+    ordered = sorted(known)
     at = bisect.bisect(ordered, name)
-    return suggestion(name, ordered[max(0, at - 1000) : at + 1000])
+    return suggestion(name, ordered[max(0, at - _REACH) : at + _REACH])
+
+
+def _nearest_pod(key: str, pods: PodDirectory) -> str:
+    return suggestion(key, pods.keys_around(key, _REACH))
 
 
 def find_sample(world: World, name: str, request: Request) -> tuple[str, Pod]:

@@ -22,7 +22,7 @@ from berth.questions.world import World
 
 def priorities_of(world: World) -> Mapping[str, int]:
     """By the name of the PriorityClass."""
-    priorities = {pod.priority_class: pod.priority for pod in world.input.pods if pod.priority_class}
+    priorities = {pod.priority_class: pod.priority for pod in world.pods.samples() if pod.priority_class}
     return BUILT_IN_PRIORITIES | priorities | written_priorities(world.reader)
 
 
@@ -40,8 +40,12 @@ class Mover:
     What it finds is carried out in the world's cluster.
     """
 
-    def __init__(self, world: World, *, served: bool, steps: float = STEPS_FOR_A_PLAN) -> None:
-        self._world, self._served, self._steps = world, served, steps
+    def __init__(
+        self, world: World, *, served: bool, steps: float = STEPS_FOR_A_PLAN, sources: Mask | None = None
+    ) -> None:
+        """With `sources`, pods are moved only off those nodes."""
+        self._world, self._served, self._steps, self._sources = world, served, steps, sources
+        self.has_searched = False  # some pod needed moves, and was not plainly beyond help
 
     @property
     def is_enabled(self) -> bool:
@@ -66,13 +70,14 @@ class Mover:
         for rules in all_rules:
             permissions = Permissions(rules, priorities_of(world), self._is_ours, allowance.objection)
             defragmenter = Defragmenter(
-                world.engine, world.now, permissions, policy_nodes, self._ask_extenders, self._steps
+                world.engine, world.now, permissions, policy_nodes, self._ask_extenders, self._steps, self._sources
             )
             for outcome in defragmenter.help_all(pending, only_on):
                 if isinstance(outcome, Helped):
                     allowance.spend(outcome.evictees)
                     yield outcome
             world.warnings += defragmenter.warnings
+            self.has_searched |= defragmenter.has_searched
 
     def _policy(self) -> PolicyJson:
         policies = self._world.reader.policies

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from berth.model.errors import suggestion
 from berth.questions.answers import EstimateAnswer, RebalanceAnswer, SimulateAnswer
 
 if TYPE_CHECKING:
-    from berth.model.pod import Pod
     from berth.questions.world import World
 
 
@@ -61,13 +59,9 @@ def empty_scope_warnings(world: World) -> list[str]:
     return _Selection(world).warnings if world.scope.narrows else []
 
 
-def _known_pods(world: World) -> Iterable[Pod]:
-    return (*world.input.pods, *world.pending, *world.input.rolled_out)
-
-
 class _Selection:
     def __init__(self, world: World) -> None:
-        self._scope, self._pods = world.scope, {pod.key: pod for pod in _known_pods(world)}
+        self._world, self._scope, self._pods = world, world.scope, world.pods
 
     def __contains__(self, key: str) -> bool:
         if pod := self._pods.get(key):
@@ -76,9 +70,9 @@ class _Selection:
 
     @property
     def warnings(self) -> list[str]:
-        if any(map(self._scope.includes, self._pods.values())):
+        if any(self._world.pods_in_scope()):
             return []
-        wanted, namespaces = self._scope.only_namespace, {pod.namespace for pod in self._pods.values()}
+        wanted, namespaces = self._scope.only_namespace, self._pods.by_namespace
         if wanted and wanted not in namespaces:
             return [f'there is no pod in the namespace "{wanted}"{suggestion(wanted, namespaces)}']
         return ["no pod matches the selector"]

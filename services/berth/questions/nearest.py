@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from berth.engine.arrays import Floats
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
+from berth.engine.state.cluster import Cluster
 from berth.model.node import Node
+from berth.model.pod import Pod
 from berth.model.quantity import spell
 from berth.model.selectors import Requirement
 from berth.plugins.devices.reasons import CANNOT_ALLOCATE
@@ -20,10 +23,8 @@ _NEAREST = 5
 def nearest(evaluation: Evaluation, only: str) -> list[NearNode]:
     """The live nodes with the fewest blockers, and of those the ones that lack the least. Dead nodes come last."""
     cycle, blockers = evaluation.cycle, evaluation.blockers()
-    nodes, requests = cycle.nodes, cycle.pod.demand.requests
-    distance = sum((rejection.nodes for _, rejection in blockers), np.zeros(len(nodes)))
-    for name, asked in requests:
-        distance += np.clip(1 - np.subtract(*cycle.cluster.usage.of(name)) / float(asked), 0, 1) / (len(requests) + 1)
+    nodes = cycle.nodes
+    distance = sum((rejection.nodes for _, rejection in blockers), shortage(cycle.pod, cycle.cluster))
     for _, rejection in blockers:
         if rejection.reason == CANNOT_ALLOCATE:  # a node whose devices are only in use is nearer than one without
             distance += (rejection.nodes & np.logical_not(rejection.preemption_helps)) / 2
@@ -40,6 +41,14 @@ def nearest(evaluation: Evaluation, only: str) -> list[NearNode]:
             on_node.append(Blocker("", f"the node is {state}", ""))
         found.append(NearNode(node.name, on_node))
     return found
+
+
+def shortage(pod: Pod, cluster: Cluster) -> Floats:
+    """By node: how much it lacks of what the pod asks for, from 0 to less than 1."""
+    requests, lacking = pod.demand.requests, np.zeros(len(cluster.nodes))
+    for name, asked in requests:
+        lacking += np.clip(1 - np.subtract(*cluster.usage.of(name)) / float(asked), 0, 1) / (len(requests) + 1)
+    return lacking
 
 
 def _detail(cycle: Cycle, node: Node, plugin: str, reason: str) -> str:

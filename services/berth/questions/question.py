@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from berth.manifests.reader import Reader
     from berth.model.config import Config
     from berth.questions.server_settings import ServerSettings, SettingsOwner
-    from berth.questions.world import World
+    from berth.questions.world import Loaded, World
     from berth.rpc.settings import Settings
 
 R = TypeVar("R", bound=Request)
@@ -36,6 +36,10 @@ def never(_: Request) -> bool:
     return False
 
 
+def every_namespace(_: Request) -> str:
+    return ""
+
+
 @dataclass(frozen=True)
 class Question(Generic[R, A]):
     """An entry is pickled for the process that answers a call, so its functions cannot be lambdas."""
@@ -54,12 +58,14 @@ class Question(Generic[R, A]):
     with_settings: Callable[[R, ServerSettings], R] | None = None  # adds that service's other settings
 
     # Only over gRPC.
+    can_be_warm: bool = False  # it can do with a World that is `loaded`, so a worker answers it from its own engine
+    workloads_in: Callable[[R], str] = every_namespace  # the one namespace whose workloads it needs, if that is so
     prepare_call: Callable[[R, Call], R] | None = None  # refuses a call as too large, for example
 
-    def ask(self, reader: Reader, config: Config, request: R) -> A:
+    def ask(self, reader: Reader, config: Config, request: R, loaded: Loaded | None = None) -> A:
         from berth.questions.world import World  # and with it the engine, which is slow to import
 
-        world = World(reader, config, at=request.at, call_extenders=request.call_extenders)
+        world = World(reader, config, at=request.at, call_extenders=request.call_extenders, loaded=loaded)
         world.scope = request.scope
         if self.holds_nominations:
             world.hold_nominations()

@@ -20,8 +20,8 @@ def queues(world: World) -> QueuesAnswer:
 
 def _names_in_scope(world: World) -> set[str]:
     """The queues of the pods that are asked about, that of their namespace, and all above those."""
-    shares, pods = world.cluster.shares, (*world.input.pods, *world.input.made)
-    accounts = {shares.account_of(pod) for pod in pods if world.scope.includes(pod) and not pod.finished}
+    shares = world.cluster.shares
+    accounts = {shares.account_of(pod) for pod in world.pods_in_scope() if not pod.finished}
     for name, queue in shares.queues.items():
         if world.scope.only_namespace in queue.namespaces:
             accounts.add(shares.tree.accounts[name])

@@ -16,9 +16,10 @@ from berth.engine.arrays import Floats, Mask
 from berth.engine.placement.options import Options
 from berth.model.decision import ExtenderResults, Unschedulable
 from berth.model.node import CORDON, Node, Taint
-from berth.model.pod import Pod
+from berth.model.pod import PODS, Pod
 from berth.model.reservation import Reservation
 from berth.questions.answers import PlannedMove, Remedy
+from berth.questions.nearest import shortage
 from berth.questions.node_health import is_condition_taint, live_nodes
 from berth.questions.remedy_changes import Change, asking, cutting, dropped_rules, milder_spread, together, tolerating
 from berth.questions.world import World
@@ -27,6 +28,8 @@ _MOST_TAINT_SETS = 5
 _MOST_NAMED_NODES = 3
 _MOST_TRIED_NODES = 20
 _MOST_NAMED_MOVES = 4
+_MOST_PODS_TO_SEARCH_ALL = 5000
+_PODS_IN_A_QUICK_SEARCH, _STEPS_IN_A_QUICK_SEARCH = 600, 200
 
 
 class Remedies:
@@ -56,8 +59,20 @@ class Remedies:
         """Moving other pods, as the rebalancer's MakeRoomForPending would. `pending` is the pod, or its gang."""
         from berth.questions.moving import Mover, planned_moves  # only a pod that fits nowhere needs the search
 
-        with self._world.cluster.what_if():
-            found = Mover(self._world, served=served).moves_for(pending, self._wanted)
+        world = self._world
+        sources = self._nearest_of_many() if served else None
+        mover = (
+            Mover(world, served=served)
+            if sources is None
+            else Mover(world, served=True, steps=_STEPS_IN_A_QUICK_SEARCH, sources=sources)
+        )
+        with world.cluster.what_if():
+            found = mover.moves_for(pending, self._wanted)
+        if sources is not None and mover.has_searched and not found:
+            world.warnings.append(
+                f"moves were looked for only from the {sources.sum()} nearest node(s); "
+                "`berth rebalance` with MakeRoomForPending looks at all"
+            )
         for helped in found:
             if any(placed.pod.uid == self._pod.uid for placed in helped.placed) or len(found) == 1:
                 moves = planned_moves(helped)
@@ -66,6 +81,19 @@ class Remedies:
                 words += [f"{len(moves) - len(words)} more pod(s)"] if len(moves) > len(words) else []
                 return [Remedy(f"moving {' and '.join(words)}", len({placed.node for placed in helped.placed}), moves)]
         return []
+
+    def _nearest_of_many(self) -> Mask | None:
+        """A running berth answers at once, so in a large cluster it does not look at every pod that could move."""
+        cluster = self._world.cluster
+        if len(cluster.residents) <= _MOST_PODS_TO_SEARCH_ALL:
+            return None
+        suitable = self._wanted & self._world.engine.placer(self._world.now).nodes_for_shape(self._pod)
+        rows = np.flatnonzero(suitable)
+        rows = rows[np.argsort(shortage(self._pod, cluster)[rows], kind="stable")]
+        pods = np.cumsum(cluster.usage.of(PODS)[1][rows])
+        sources = ~self._nodes.all
+        sources[rows[: np.searchsorted(pods, _PODS_IN_A_QUICK_SEARCH) + 1]] = True
+        return sources
 
     def _open_to(self, pod: Pod) -> Mask:
         evaluation = self._world.engine.evaluate(pod, self._world.now, self._extender_results.get(pod.uid))

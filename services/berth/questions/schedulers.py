@@ -16,18 +16,18 @@ _NAMES_SHOWN = 5
 
 class Schedulers:
     def __init__(self, world: World) -> None:
-        self._pods = world.input.pods
+        self._world = world
         self.ours = frozenset(world.engine.profiles.by_name)
         self._exists: dict[str, bool] = {}
 
     @cached_property
     def _at_work(self) -> set[str]:
-        return {KUBE_SCHEDULER, *self.ours, *(pod.scheduler_name for pod in self._pods if _was_scheduled_or_tried(pod))}
+        tried = filter(_was_scheduled_or_tried, self._world.pods.samples())
+        return {KUBE_SCHEDULER, *self.ours, *(pod.scheduler_name for pod in tried)}
 
     @cached_property
     def _scheduler_pods(self) -> list[str]:
-        """The names of the running pods that look like schedulers themselves."""
-        return [pod.name for pod in self._pods if "scheduler" in pod.name and pod.phase == "Running"]
+        return [pod.name for pod in self._world.input.pods if may_be_a_scheduler(pod)]
 
     def exists(self, name: str) -> bool:
         if name == KUBE_SCHEDULER or name in self.ours:
@@ -45,6 +45,10 @@ class Schedulers:
         if not hint:
             hint = "; is it installed?" if name in _WELL_KNOWN else suggestion(name, _WELL_KNOWN, cutoff=0.75)
         return f'its schedulerName is "{name}", and no known scheduler has this name (known: {listed}){hint}'
+
+
+def may_be_a_scheduler(pod: Pod) -> bool:
+    return "scheduler" in pod.name and pod.phase == "Running"
 
 
 def _was_scheduled_or_tried(pod: Pod) -> bool:

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
+def is_namespace(name: str) -> bool:
+    return bool(_NAMESPACE.fullmatch(name))
+
+
 class Scope(NamedTuple):
     default_namespace: str = "default"  # of names and objects that lack one
     only_namespace: str = ""  # the one to report on; empty: all
@@ -21,7 +25,7 @@ class Scope(NamedTuple):
 
     @classmethod
     def of(cls, namespace: str, all_namespaces: bool = False, selector: str = "", context_namespace: str = "") -> Scope:
-        if namespace and not _NAMESPACE.fullmatch(namespace):
+        if namespace and not is_namespace(namespace):
             raise BadInput(f'"{namespace}" cannot be the name of a namespace', "--namespace")
         try:
             labels = parse_selector(selector)

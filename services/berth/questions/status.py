@@ -34,7 +34,7 @@ def status(world: World, request: StatusRequest) -> StatusAnswer:
         zones=[capacity.usage(members, zone=zone) for zone, members in _by_zone(nodes)],
         pools=[capacity.usage(members, pool.name, zone) for pool in pools for zone, members in _by_zone(pool.members)],
         largest=largest,
-        bound=sum(1 for pod in world.input.pods if pod.node_name and not pod.finished and scope.includes(pod)),
+        bound=_count_bound(world),
         pending=group_pending(pending, causes, Workloads(world)),
         coming=[
             ComingNodes(pool.name, pool.ordered, [node.name for node in pool.starting])
@@ -45,6 +45,14 @@ def status(world: World, request: StatusRequest) -> StatusAnswer:
         degraded=list(_degraded(world)),
         warnings=world.all_warnings(),
     )
+
+
+def _count_bound(world: World) -> int:
+    scope = world.scope
+    counted = (
+        ((pod, 1) for pod in world.pods_in_scope()) if scope.selector.requirements else world.pods.counted_samples()
+    )
+    return sum(count for pod, count in counted if pod.node_name and not pod.finished and scope.includes(pod))
 
 
 def _by_zone(nodes: Iterable[Node]) -> list[tuple[str, list[Node]]]:

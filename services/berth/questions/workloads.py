@@ -7,8 +7,9 @@ the objects as far as those are there, and beyond that through the names that th
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import msgspec
@@ -24,6 +25,7 @@ BUILT_IN_KINDS = "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Replic
 # The label whose value ends the name of a ReplicaSet, and the kind that makes such ReplicaSets.
 _REVISION_LABELS = {"pod-template-hash": "deployment", "rollouts-pod-template-hash": "rollout"}
 _JOB_OF_A_CRON_JOB = re.compile(r"(.+)-[2-9][0-9]{7}")  # it ends in its scheduled time, in minutes since 1970
+_KEPT_IN_A_PODS_NAME = 47  # letters of a Deployment's name
 
 
 class WorkloadName(NamedTuple):
@@ -72,24 +74,41 @@ class Workloads:
         self._owners: dict[WorkloadName, tuple[WorkloadName, ...]] = {}
 
     @cached_property
-    def pods(self) -> list[Pod]:
-        """Those of the input, and those that its workloads stand for."""
+    def _given(self) -> set[WorkloadName]:
+        """Every workload that is among the input's objects, or that owns one of its pods."""
         given = self._world.input
-        return [*given.pods, *given.made, *given.rolled_out]
-
-    @cached_property
-    def names(self) -> set[WorkloadName]:
-        """Every workload that is among the objects, or that owns a pod."""
-        names = {WorkloadName(*key.split("/", 2)) for key in self._world.input.samples}
+        names = {WorkloadName(*key.split("/", 2)) for key in given.samples}
         for kind in map(str.lower, BUILT_IN_KINDS):
             names |= {WorkloadName(kind, *key.split("/", 1)) for key in self._found.get(kind, ())}
-        one_of_each = {(pod.namespace, pod.owner): pod for pod in self.pods if pod.owner}
-        return names | {owner for pod in one_of_each.values() for owner in self.owners_of(pod)}
+        return names | self._owners_among([*given.pods, *given.made, *given.rolled_out])
+
+    def _owners_among(self, pods: Iterable[Pod]) -> set[WorkloadName]:
+        one_of_each = {(pod.namespace, pod.owner): pod for pod in pods if pod.owner}
+        return {owner for pod in one_of_each.values() for owner in self.owners_of(pod)}
+
+    def kinds(self) -> set[str]:
+        one_of_each = {pod.owner.kind: pod for pod in self._world.pods.samples() if pod.owner}
+        names = self._given | self._owners_among(one_of_each.values())
+        return {*map(str.lower, BUILT_IN_KINDS), *(workload.kind for workload in names)}
+
+    def in_namespace(self, namespace: str) -> set[WorkloadName]:
+        given = {workload for workload in self._given if workload.namespace == namespace}
+        return given | self._owners_among(self._world.pods.in_namespace(namespace))
+
+    def named(self, name: str) -> list[WorkloadName]:
+        """Of any kind, in any namespace, in order. Beyond the input, a pod is taken to be named after its workload."""
+        world = self._world
+        names = self._given | self._owners_among(world.pods.starting_with(name[:_KEPT_IN_A_PODS_NAME]))
+        for kind, namespace in product(BUILT_IN_KINDS, world.pods.by_namespace):
+            if world.has(kind, f"{namespace}/{name}"):
+                names.add(WorkloadName(kind.lower(), namespace, name))
+        return sorted(workload for workload in names if workload.name == name)
 
     def written(self, workload: WorkloadName) -> WorkloadJson | None:
         """None if it is not among the objects, or only as berth stores it."""
+        raw = self._raw(workload)
         try:
-            return msgspec.json.decode(self._raw(workload), type=WorkloadJson)
+            return msgspec.json.decode(raw, type=WorkloadJson) if raw else None
         except msgspec.DecodeError:
             return None
 
@@ -124,12 +143,11 @@ class Workloads:
     def pods_of(self, workload: WorkloadName) -> list[Pod]:
         """Those that it owns, and those that it selects and that lead to no other workload."""
         selects, pods = self._selector(workload), []
-        for pod in self.pods:
-            if pod.namespace == workload.namespace:
-                owners = self.owners_of(pod)
-                adoptable = not owners or (workload.kind == "deployment" and owners[-1].kind == "replicaset")
-                if workload in owners or (adoptable and selects.matches(pod.labels)):
-                    pods.append(pod)
+        for pod in self._world.pods_in(workload.namespace):
+            owners = self.owners_of(pod)
+            adoptable = not owners or (workload.kind == "deployment" and owners[-1].kind == "replicaset")
+            if workload in owners or (adoptable and selects.matches(pod.labels)):
+                pods.append(pod)
         return pods
 
     def _selector(self, workload: WorkloadName) -> Selector:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from berth.engine.engine import Engine
 from berth.engine.placement.options import Options
 from berth.engine.placement.unfenced import hold_capacity
 from berth.engine.state.queue_status import queue_warnings
@@ -21,9 +24,18 @@ from berth.model.reservation import Reservation
 from berth.model.resource_claims import ResourceClaim
 from berth.plugins.catalogue import plugin_class
 from berth.plugins.registry import Lookup, build_engine
+from berth.questions.pod_directory import PodDirectory
 from berth.questions.scope import Scope
 
 _MOST_NAMED = 3
+
+
+class Loaded(NamedTuple):
+    """A cluster that is in an engine already. `berth.questions.warm` says what the reader has of it."""
+
+    engine: Engine
+    bound: PodDirectory
+    keys: Mapping[str, Collection[str]]  # by kind
 
 
 class World:
@@ -35,12 +47,15 @@ class World:
         at: float = 0.0,
         call_extenders: bool = False,
         lookup: Lookup = plugin_class,
+        loaded: Loaded | None = None,
     ) -> None:
+        """With `loaded`, `input` has only part of the cluster. The whole is in `cluster`, `pods` and `has`."""
+        self._loaded = loaded
         self.reader, self.config, self.call_extenders = reader, config, call_extenders
         self.scope = Scope()  # what the answer reports on
         self.now = at or reader.taken_at or time.time()
         self.input = given = assemble(reader)
-        self.engine = build_engine(config, lookup)
+        self.engine = loaded.engine if loaded else build_engine(config, lookup)
         self.cluster = self.engine.cluster.load(given.objects)
         # Where no pod names berth, the question is what berth would do as the cluster's only scheduler.
         adoption, our_names = self.engine.adoption, self.engine.profiles.by_name
@@ -52,7 +67,7 @@ class World:
         for pod in given.pods:
             (self.written_pending if pod.pending else others).append(pod)
         self.pending = self.written_pending + given.made
-        self.cluster.load_pods(others)
+        self.cluster.load_pods(self._not_loaded(others))
         places = kept_places(others, self.now, self.cluster.objects(ResourceClaim))
         self.cluster.load(place for place in places if place.key not in self.cluster.reservations)
         self.warnings = [*self.engine.profiles.warnings, *given.warnings, *adoption.failures.values()]
@@ -81,6 +96,35 @@ class World:
                 if extender.filter_verb or extender.prioritize_verb or extender.preempt_verb
             ]
             self.warnings += [f"{len(asked)} extender(s) were not asked: use --call-extenders"] if asked else []
+
+    def _not_loaded(self, pods: list[Pod]) -> list[Pod]:
+        loaded = self._loaded
+        return [pod for pod in pods if loaded.bound.get(pod.key) is not pod] if loaded else pods
+
+    @cached_property
+    def pods(self) -> PodDirectory:
+        """Those of the input, and those that its workloads stand for."""
+        directory = self._loaded.bound if self._loaded else PodDirectory()
+        for pod in self._not_loaded(self._given_pods()):
+            directory.add(pod)
+        return directory
+
+    def pods_in(self, namespace: str) -> list[Pod]:
+        """Of `pods`, in the order of the input."""
+        if self._loaded:
+            return sorted(self.pods.in_namespace(namespace), key=attrgetter("created", "name"))
+        return [pod for pod in self._given_pods() if pod.namespace == namespace]
+
+    def pods_in_scope(self) -> Iterator[Pod]:
+        pods = self.pods.in_namespace(self.scope.only_namespace) if self._loaded else self._given_pods()
+        return filter(self.scope.includes, pods)
+
+    def _given_pods(self) -> list[Pod]:
+        return [*self.input.pods, *self.input.made, *self.input.rolled_out]
+
+    def has(self, kind: str, key: str) -> bool:
+        """Whether such an object was given."""
+        return key in self.reader.found.get(kind, ()) or bool(self._loaded and key in self._loaded.keys.get(kind, ()))
 
     def _lacks_a_claim(self, pod: Pod) -> bool:
         claims = self.cluster.objects(ResourceClaim)

@@ -29,6 +29,7 @@ class EngineView(Listener):
         self._new_engine, self.clock = new_engine, clock
         self.engine = new_engine()
         self.follower = LogFollower(store, self)
+        self.observer = Listener()  # also hears of resets, and of changes to pods and objects
         self._unadopted = Trouble(stops_scheduling=False)
         self.gangs: dict[GangKey | None, dict[str, None]] = {}  # the UIDs of each gang's pending members
         self._unfenced: dict[str, Pod] = {}
@@ -76,6 +77,7 @@ class EngineView(Listener):
     def reset(self, replica: Replica) -> None:
         self.engine, self.gangs, self._unfenced = self._new_engine(), {}, {}
         self._unadopted.clear()
+        self.observer.reset(replica)
         cluster = self.engine.cluster
         for kind, table in replica.tables.items():
             cluster.load(table[key] for key in sorted(table) if kind != "Pod")
@@ -87,6 +89,7 @@ class EngineView(Listener):
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._enrol(old, new)
+        self.observer.pod_changed(old, new)
         if new:
             self.engine.cluster.apply(new, self.clock())
         elif old:
@@ -102,6 +105,7 @@ class EngineView(Listener):
             self.engine.cluster.nodes.start_afresh()
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
+        self.observer.object_changed(old, new)
         if self._unfenced and isinstance(new, Node):
             self._unfenced_are_held = False
         if new:

@@ -96,7 +96,11 @@ class Replica:
         """Every object, with each assumed pod shown on its node."""
         for kind, table in self.tables.items():
             yield from table.values() if kind != "Pod" else ()
-        for pod in sorted(self.pods.values(), key=lambda pod: (pod.created, pod.namespace, pod.name)):
+        yield from self.as_assumed(self.pods.values())
+
+    def as_assumed(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+        """The oldest first, with each assumed one shown on its node."""
+        for pod in sorted(pods, key=lambda pod: (pod.created, pod.namespace, pod.name)):
             assumption = self.assumptions.get(pod.uid)
             yield replace(pod, node_name=assumption.node, allocations=assumption.allocations) if assumption else pod
 

@@ -26,7 +26,7 @@ from berth.v1 import access_pb2 as berth_dot_v1_dot_access__pb2
 from berth.v1 import questions_pb2 as berth_dot_v1_dot_questions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x62\x65rth/v1/cluster.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\x1a\x18\x62\x65rth/v1/questions.proto\"\x14\n\x12GetSnapshotRequest\"`\n\x13GetSnapshotResponse\x12\x10\n\x08\x64ocument\x18\x01 \x01(\t\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\t\x12\'\n\x08snapshot\x18\x03 \x01(\x0b\x32\x15.berth.v1.SnapshotAge\"\x15\n\x13GetWorkloadsRequest\"(\n\x14GetWorkloadsResponse\x12\x10\n\x08\x64ocument\x18\x01 \x01(\t\"2\n\x0c\x41pplyRequest\x12\"\n\x07objects\x18\x01 \x01(\x0b\x32\x11.berth.v1.Objects\"2\n\rApplyResponse\x12\x0f\n\x07\x61pplied\x18\x01 \x01(\x05\x12\x10\n\x08warnings\x18\x02 \x03(\t\"5\n\rDeleteRequest\x12$\n\x07objects\x18\x01 \x03(\x0b\x32\x13.berth.v1.Reference\"&\n\tReference\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\"!\n\x0e\x44\x65leteResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x05\"-\n\x0cPauseRequest\x12\r\n\x05pause\x18\x01 \x03(\t\x12\x0e\n\x06resume\x18\x02 \x03(\t\"\x1f\n\rPauseResponse\x12\x0e\n\x06paused\x18\x01 \x03(\t\"/\n\x0cWriteRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08requests\x18\x02 \x01(\x0c\"\"\n\rWriteResponse\x12\x11\n\tresponses\x18\x01 \x01(\x0c\x32\xbe\x03\n\x0e\x43lusterService\x12R\n\x0bGetSnapshot\x12\x1c.berth.v1.GetSnapshotRequest\x1a\x1d.berth.v1.GetSnapshotResponse\"\x04\xa8\x9f\x19\x01\x30\x01\x12U\n\x0cGetWorkloads\x12\x1d.berth.v1.GetWorkloadsRequest\x1a\x1e.berth.v1.GetWorkloadsResponse\"\x04\xa8\x9f\x19\x01\x30\x01\x12>\n\x05\x41pply\x12\x16.berth.v1.ApplyRequest\x1a\x17.berth.v1.ApplyResponse\"\x04\xa8\x9f\x19\x03\x12\x41\n\x06\x44\x65lete\x12\x17.berth.v1.DeleteRequest\x1a\x18.berth.v1.DeleteResponse\"\x04\xa8\x9f\x19\x03\x12>\n\x05Pause\x12\x16.berth.v1.PauseRequest\x1a\x17.berth.v1.PauseResponse\"\x04\xa8\x9f\x19\x03\x12>\n\x05Write\x12\x16.berth.v1.WriteRequest\x1a\x17.berth.v1.WriteResponse\"\x04\xa8\x9f\x19\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x62\x65rth/v1/cluster.proto\x12\x08\x62\x65rth.v1\x1a\x15\x62\x65rth/v1/access.proto\x1a\x18\x62\x65rth/v1/questions.proto\"\x14\n\x12GetSnapshotRequest\"`\n\x13GetSnapshotResponse\x12\x10\n\x08\x64ocument\x18\x01 \x01(\t\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\t\x12\'\n\x08snapshot\x18\x03 \x01(\x0b\x32\x15.berth.v1.SnapshotAge\"(\n\x13GetWorkloadsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\"(\n\x14GetWorkloadsResponse\x12\x10\n\x08\x64ocument\x18\x01 \x01(\t\"2\n\x0c\x41pplyRequest\x12\"\n\x07objects\x18\x01 \x01(\x0b\x32\x11.berth.v1.Objects\"2\n\rApplyResponse\x12\x0f\n\x07\x61pplied\x18\x01 \x01(\x05\x12\x10\n\x08warnings\x18\x02 \x03(\t\"5\n\rDeleteRequest\x12$\n\x07objects\x18\x01 \x03(\x0b\x32\x13.berth.v1.Reference\"&\n\tReference\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\"!\n\x0e\x44\x65leteResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x05\"-\n\x0cPauseRequest\x12\r\n\x05pause\x18\x01 \x03(\t\x12\x0e\n\x06resume\x18\x02 \x03(\t\"\x1f\n\rPauseResponse\x12\x0e\n\x06paused\x18\x01 \x03(\t\"/\n\x0cWriteRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08requests\x18\x02 \x01(\x0c\"\"\n\rWriteResponse\x12\x11\n\tresponses\x18\x01 \x01(\x0c\x32\xbe\x03\n\x0e\x43lusterService\x12R\n\x0bGetSnapshot\x12\x1c.berth.v1.GetSnapshotRequest\x1a\x1d.berth.v1.GetSnapshotResponse\"\x04\xa8\x9f\x19\x01\x30\x01\x12U\n\x0cGetWorkloads\x12\x1d.berth.v1.GetWorkloadsRequest\x1a\x1e.berth.v1.GetWorkloadsResponse\"\x04\xa8\x9f\x19\x01\x30\x01\x12>\n\x05\x41pply\x12\x16.berth.v1.ApplyRequest\x1a\x17.berth.v1.ApplyResponse\"\x04\xa8\x9f\x19\x03\x12\x41\n\x06\x44\x65lete\x12\x17.berth.v1.DeleteRequest\x1a\x18.berth.v1.DeleteResponse\"\x04\xa8\x9f\x19\x03\x12>\n\x05Pause\x12\x16.berth.v1.PauseRequest\x1a\x17.berth.v1.PauseResponse\"\x04\xa8\x9f\x19\x03\x12>\n\x05Write\x12\x16.berth.v1.WriteRequest\x1a\x17.berth.v1.WriteResponse\"\x04\xa8\x9f\x19\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,27 +50,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETSNAPSHOTRESPONSE']._serialized_start=107
   _globals['_GETSNAPSHOTRESPONSE']._serialized_end=203
   _globals['_GETWORKLOADSREQUEST']._serialized_start=205
-  _globals['_GETWORKLOADSREQUEST']._serialized_end=226
-  _globals['_GETWORKLOADSRESPONSE']._serialized_start=228
-  _globals['_GETWORKLOADSRESPONSE']._serialized_end=268
-  _globals['_APPLYREQUEST']._serialized_start=270
-  _globals['_APPLYREQUEST']._serialized_end=320
-  _globals['_APPLYRESPONSE']._serialized_start=322
-  _globals['_APPLYRESPONSE']._serialized_end=372
-  _globals['_DELETEREQUEST']._serialized_start=374
-  _globals['_DELETEREQUEST']._serialized_end=427
-  _globals['_REFERENCE']._serialized_start=429
-  _globals['_REFERENCE']._serialized_end=467
-  _globals['_DELETERESPONSE']._serialized_start=469
-  _globals['_DELETERESPONSE']._serialized_end=502
-  _globals['_PAUSEREQUEST']._serialized_start=504
-  _globals['_PAUSEREQUEST']._serialized_end=549
-  _globals['_PAUSERESPONSE']._serialized_start=551
-  _globals['_PAUSERESPONSE']._serialized_end=582
-  _globals['_WRITEREQUEST']._serialized_start=584
-  _globals['_WRITEREQUEST']._serialized_end=631
-  _globals['_WRITERESPONSE']._serialized_start=633
-  _globals['_WRITERESPONSE']._serialized_end=667
-  _globals['_CLUSTERSERVICE']._serialized_start=670
-  _globals['_CLUSTERSERVICE']._serialized_end=1116
+  _globals['_GETWORKLOADSREQUEST']._serialized_end=245
+  _globals['_GETWORKLOADSRESPONSE']._serialized_start=247
+  _globals['_GETWORKLOADSRESPONSE']._serialized_end=287
+  _globals['_APPLYREQUEST']._serialized_start=289
+  _globals['_APPLYREQUEST']._serialized_end=339
+  _globals['_APPLYRESPONSE']._serialized_start=341
+  _globals['_APPLYRESPONSE']._serialized_end=391
+  _globals['_DELETEREQUEST']._serialized_start=393
+  _globals['_DELETEREQUEST']._serialized_end=446
+  _globals['_REFERENCE']._serialized_start=448
+  _globals['_REFERENCE']._serialized_end=486
+  _globals['_DELETERESPONSE']._serialized_start=488
+  _globals['_DELETERESPONSE']._serialized_end=521
+  _globals['_PAUSEREQUEST']._serialized_start=523
+  _globals['_PAUSEREQUEST']._serialized_end=568
+  _globals['_PAUSERESPONSE']._serialized_start=570
+  _globals['_PAUSERESPONSE']._serialized_end=601
+  _globals['_WRITEREQUEST']._serialized_start=603
+  _globals['_WRITEREQUEST']._serialized_end=650
+  _globals['_WRITERESPONSE']._serialized_start=652
+  _globals['_WRITERESPONSE']._serialized_end=686
+  _globals['_CLUSTERSERVICE']._serialized_start=689
+  _globals['_CLUSTERSERVICE']._serialized_end=1135
 # @@protoc_insertion_point(module_scope)

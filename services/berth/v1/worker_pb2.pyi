@@ -2080,6 +2080,72 @@ class Finding(_message.Message):
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
+class AskRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPLAIN_FIELD_NUMBER: _builtins.int
+    WHY_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    QUEUES_FIELD_NUMBER: _builtins.int
+    GANGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def explain(self) -> Global___ExplainRequest: ...
+    @_builtins.property
+    def why(self) -> Global___WhyRequest: ...
+    @_builtins.property
+    def status(self) -> Global___StatusRequest: ...
+    @_builtins.property
+    def node(self) -> Global___NodeRequest: ...
+    @_builtins.property
+    def queues(self) -> Global___QueuesRequest: ...
+    @_builtins.property
+    def gangs(self) -> Global___GangsRequest: ...
+    def __init__(
+        self,
+        *,
+        explain: Global___ExplainRequest | None = ...,
+        why: Global___WhyRequest | None = ...,
+        status: Global___StatusRequest | None = ...,
+        node: Global___NodeRequest | None = ...,
+        queues: Global___QueuesRequest | None = ...,
+        gangs: Global___GangsRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["explain", b"explain", "gangs", b"gangs", "node", b"node", "question", b"question", "queues", b"queues", "status", b"status", "why", b"why"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explain", b"explain", "gangs", b"gangs", "node", b"node", "question", b"question", "queues", b"queues", "status", b"status", "why", b"why"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_question: _TypeAlias = _typing.Literal["explain", "why", "status", "node", "queues", "gangs"]  # noqa: Y015
+    _WhichOneofArgType_question: _TypeAlias = _typing.Literal["question", b"question"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_question) -> _WhichOneofReturnType_question | None: ...
+
+Global___AskRequest: _TypeAlias = AskRequest  # noqa: Y015
+
+@_typing.final
+class AskResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JSON_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
+    json: _builtins.str
+    """Without what GetDecision and GetTroubles add to Why and Status."""
+    @_builtins.property
+    def snapshot(self) -> _questions_pb2.SnapshotAge: ...
+    def __init__(
+        self,
+        *,
+        json: _builtins.str = ...,
+        snapshot: _questions_pb2.SnapshotAge | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json", "snapshot", b"snapshot"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskResponse: _TypeAlias = AskResponse  # noqa: Y015
+
+@_typing.final
 class GetTroublesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

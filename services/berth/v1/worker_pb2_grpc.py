@@ -90,6 +90,11 @@ class WorkerServiceStub:
                 request_serializer=berth_dot_v1_dot_worker__pb2.DoctorRequest.SerializeToString,
                 response_deserializer=berth_dot_v1_dot_worker__pb2.DoctorResponse.FromString,
                 _registered_method=True)
+        self.Ask = channel.unary_unary(
+                '/berth.v1.WorkerService/Ask',
+                request_serializer=berth_dot_v1_dot_worker__pb2.AskRequest.SerializeToString,
+                response_deserializer=berth_dot_v1_dot_worker__pb2.AskResponse.FromString,
+                _registered_method=True)
         self.GetTroubles = channel.unary_unary(
                 '/berth.v1.WorkerService/GetTroubles',
                 request_serializer=berth_dot_v1_dot_worker__pb2.GetTroublesRequest.SerializeToString,
@@ -190,6 +195,13 @@ class WorkerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Ask(self, request, context):
+        """One of the questions that a worker answers from memory, with the answer as its command prints it with -o json.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetTroubles(self, request, context):
         """What the services report of themselves; Status has this too. The gateway answers it, also with no worker.
         """
@@ -268,6 +280,11 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.Doctor,
                     request_deserializer=berth_dot_v1_dot_worker__pb2.DoctorRequest.FromString,
                     response_serializer=berth_dot_v1_dot_worker__pb2.DoctorResponse.SerializeToString,
+            ),
+            'Ask': grpc.unary_unary_rpc_method_handler(
+                    servicer.Ask,
+                    request_deserializer=berth_dot_v1_dot_worker__pb2.AskRequest.FromString,
+                    response_serializer=berth_dot_v1_dot_worker__pb2.AskResponse.SerializeToString,
             ),
             'GetTroubles': grpc.unary_unary_rpc_method_handler(
                     servicer.GetTroubles,
@@ -583,6 +600,33 @@ class WorkerService:
             '/berth.v1.WorkerService/Doctor',
             berth_dot_v1_dot_worker__pb2.DoctorRequest.SerializeToString,
             berth_dot_v1_dot_worker__pb2.DoctorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Ask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/berth.v1.WorkerService/Ask',
+            berth_dot_v1_dot_worker__pb2.AskRequest.SerializeToString,
+            berth_dot_v1_dot_worker__pb2.AskResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -59,6 +59,8 @@ class WorkerServiceStub:
     """Places the running pods afresh under two scheduler configurations, and measures both results and today's."""
     Doctor: _grpc.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]
     """Lists what berth does not support in the cluster and its configuration."""
+    Ask: _grpc.UnaryUnaryMultiCallable[_worker_pb2.AskRequest, _worker_pb2.AskResponse]
+    """One of the questions that a worker answers from memory, with the answer as its command prints it with -o json."""
     GetTroubles: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetTroublesRequest, _worker_pb2.GetTroublesResponse]
     """What the services report of themselves; Status has this too. The gateway answers it, also with no worker."""
     GetDecision: _grpc.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]
@@ -97,6 +99,8 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """Places the running pods afresh under two scheduler configurations, and measures both results and today's."""
     Doctor: _aio.UnaryUnaryMultiCallable[_worker_pb2.DoctorRequest, _worker_pb2.DoctorResponse]  # type: ignore[assignment]
     """Lists what berth does not support in the cluster and its configuration."""
+    Ask: _aio.UnaryUnaryMultiCallable[_worker_pb2.AskRequest, _worker_pb2.AskResponse]  # type: ignore[assignment]
+    """One of the questions that a worker answers from memory, with the answer as its command prints it with -o json."""
     GetTroubles: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetTroublesRequest, _worker_pb2.GetTroublesResponse]  # type: ignore[assignment]
     """What the services report of themselves; Status has this too. The gateway answers it, also with no worker."""
     GetDecision: _aio.UnaryUnaryMultiCallable[_worker_pb2.GetDecisionRequest, _worker_pb2.GetDecisionResponse]  # type: ignore[assignment]
@@ -198,6 +202,14 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_worker_pb2.DoctorResponse, _abc.Awaitable[_worker_pb2.DoctorResponse]]:
         """Lists what berth does not support in the cluster and its configuration."""
+
+    @_abc_1.abstractmethod
+    def Ask(
+        self,
+        request: _worker_pb2.AskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_pb2.AskResponse, _abc.Awaitable[_worker_pb2.AskResponse]]:
+        """One of the questions that a worker answers from memory, with the answer as its command prints it with -o json."""
 
     @_abc_1.abstractmethod
     def GetTroubles(

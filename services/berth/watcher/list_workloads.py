@@ -1,6 +1,6 @@
 """Lists a cluster's workloads for a question. `berth.watcher.workloads` runs it as a process of its own.
 
-It reads the credentials from standard input, and writes one Snapshot document on each line.
+It reads the credentials and a namespace from standard input, and writes one Snapshot document on each line.
 """
 
 from __future__ import annotations
@@ -27,9 +27,9 @@ _PATIENCE_SECONDS = 20.0  # for one page
 _QUERIES = {"ReplicaSet": {"labelSelector": "!pod-template-hash"}}
 
 
-async def documents_of_cluster(api: ApiClient, patience: float = _PATIENCE_SECONDS) -> list[bytes]:
+async def documents_of_cluster(api: ApiClient, patience: float = _PATIENCE_SECONDS, namespace: str = "") -> list[bytes]:
     discovery = Discovery(api)
-    listings = asyncio.gather(*(_documents_of(api, discovery, extra, patience) for extra in extra_resources()))
+    listings = asyncio.gather(*(_documents_of(api, discovery, extra, patience) for extra in extra_resources(namespace)))
     version, by_kind = await asyncio.gather(read_server_version(api), listings)
     return [write_snapshot([], time.time(), server_version=version), *chain.from_iterable(by_kind)]
 
@@ -50,9 +50,10 @@ async def _documents_of(api: ApiClient, discovery: Discovery, extra: ExtraResour
 
 
 async def _main() -> None:
-    credentials: Credentials = pickle.load(sys.stdin.buffer)
+    credentials: Credentials
+    credentials, namespace = pickle.load(sys.stdin.buffer)
     async with ApiClient(lambda: credentials, read_only=True) as api:
-        for document in await documents_of_cluster(api):
+        for document in await documents_of_cluster(api, namespace=namespace):
             sys.stdout.buffer.write(document + b"\n")
 
 

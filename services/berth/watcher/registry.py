@@ -66,7 +66,7 @@ class Registry:
             await self.mirror.flush()
             await until_epoch_ends(self.mirror)
         finally:
-            self.mirror = None
+            self.mirror, self.workloads.leads = None, False
 
     async def pause(self, mirror: Mirror, paused: tuple[str, ...]) -> None:
         await mirror.set_paused(paused)

@@ -18,6 +18,7 @@ from berth.cluster.standalone import decode_requests
 from berth.manifests.snapshot import write_snapshot
 from berth.model.controls import ACTIONS, Controls
 from berth.model.errors import BadInput, Unavailable, suggestion
+from berth.questions.scope import Scope
 from berth.rpc.errors import Context
 from berth.rpc.objects import documents_of
 from berth.rpc.runtime import Runtime
@@ -84,7 +85,8 @@ class Servicer(ClusterServiceServicer):
     async def GetWorkloads(
         self, request: pb.GetWorkloadsRequest, context: Context
     ) -> AsyncIterator[pb.GetWorkloadsResponse]:
-        async for document in self._workloads.documents():
+        Scope.of(request.namespace)  # refuses what cannot be a namespace
+        async for document in self._workloads.documents(request.namespace):
             yield pb.GetWorkloadsResponse(document=document.decode())
 
     async def Apply(self, request: pb.ApplyRequest, context: Context) -> pb.ApplyResponse:

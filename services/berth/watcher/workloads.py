@@ -31,6 +31,8 @@ _ADMISSION_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange")
 # Apart, since every apply reads the first again, and would make the pods of any workload in it.
 _ADMISSION_NOTE, _WORKLOADS_NOTE = "admission", "workloads"
 
+_Notes = dict[str, dict[tuple[str, str], bytes]]  # by note, and by `_reference`
+
 
 class ListedWorkloads:
     """Each listing is a process of its own, at low priority, so that decoding it cannot delay a bind."""
@@ -38,13 +40,13 @@ class ListedWorkloads:
     def __init__(self, api: ApiClient) -> None:
         self._api, self._turns = api, asyncio.Semaphore(_LISTINGS_AT_ONCE)
 
-    async def documents(self) -> AsyncIterator[bytes]:
+    async def documents(self, namespace: str = "") -> AsyncIterator[bytes]:
         async with self._turns:
-            output = await self._list()
+            output = await self._list(namespace)
         for document in output.splitlines():
             yield document
 
-    async def _list(self) -> bytes:
+    async def _list(self, namespace: str) -> bytes:
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "berth.watcher.list_workloads", stdin=pipe, stdout=pipe
@@ -52,7 +54,7 @@ class ListedWorkloads:
         try:
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, child.pid, _NICENESS)
-            output, _ = await child.communicate(pickle.dumps(self._api.credentials))
+            output, _ = await child.communicate(pickle.dumps((self._api.credentials, namespace)))
         finally:
             if child.returncode is None:
                 child.kill()
@@ -77,18 +79,27 @@ class AppliedWorkloads:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._notes: dict[str, dict[tuple[str, str], bytes]] = {_ADMISSION_NOTE: {}, _WORKLOADS_NOTE: {}}
+        self.leads = False  # and so has the notes in memory
+        self._notes: _Notes = {_ADMISSION_NOTE: {}, _WORKLOADS_NOTE: {}}
         self._unsaved: set[str] = set()
         self._saving = asyncio.Lock()
 
-    async def documents(self) -> AsyncIterator[bytes]:
-        items = [item for note in self._notes for item in await self._stored(note)]
+    async def documents(self, namespace: str = "") -> AsyncIterator[bytes]:
+        notes = self._notes if self.leads else await self._read()
+        items = [
+            msgspec.Raw(item)
+            for note in notes.values()
+            for (_, key), item in note.items()
+            if not namespace or key.startswith(f"{namespace}/") or "/" not in key
+        ]
         for start in range(0, len(items), ITEMS_IN_A_PART):
             yield write_snapshot([], time.time(), items[start : start + ITEMS_IN_A_PART])
 
     async def load(self) -> None:
-        for note in self._notes:
-            self._notes[note] = {_reference(item): item for item in map(bytes, await self._stored(note))}
+        self._notes, self.leads = await self._read(), True
+
+    async def _read(self) -> _Notes:
+        return {note: {_reference(item): item for item in map(bytes, await self._stored(note))} for note in self._notes}
 
     @property
     def admission(self) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from functools import partial
+from typing import Any
 
 import grpc
 import msgspec
@@ -13,7 +14,7 @@ from berth.cluster.client import ApiClient, connect
 from berth.cluster.kubernetes import pod_path
 from berth.extenders.extenders import Extenders
 from berth.extenders.payloads import pod_json
-from berth.model.errors import NotFound
+from berth.model.errors import BadInput, NotFound
 from berth.model.pod import Pod
 from berth.plugins.registry import build_engine
 from berth.questions.calls import QuestionCalls
@@ -30,6 +31,7 @@ from berth.questions.catalogue import (
     STATUS,
     WHY,
 )
+from berth.questions.question import Question
 from berth.rpc.errors import Context
 from berth.rpc.runtime import Runtime
 from berth.store.decisions import decision_json
@@ -38,9 +40,12 @@ from berth.store.opening import open_store
 from berth.v1 import worker_pb2 as pb
 from berth.v1.queue_pb2_grpc import QueueServiceStub
 from berth.v1.worker_pb2_grpc import WorkerServiceServicer, add_WorkerServiceServicer_to_server
+from berth.worker.answering import Answering
 from berth.worker.leasing import Leasing
 from berth.worker.planner import Planner
 from berth.worker.shadow import Shadow
+
+_ASKED: dict[str, Question[Any, Any]] = {entry.name: entry for entry in (EXPLAIN, WHY, STATUS, NODE, QUEUES, GANGS)}
 
 
 class Servicer(WorkerServiceServicer):
@@ -57,7 +62,11 @@ class Servicer(WorkerServiceServicer):
         return await self._ask(CHECK, request, pb.CheckResponse, context)
 
     async def Why(self, request: pb.WhyRequest, context: Context) -> pb.WhyResponse:
-        return await self._ask(WHY, request, pb.WhyResponse, context)
+        response = await self._ask(WHY, request, pb.WhyResponse, context)
+        is_placed = response.node and not request.subject.isolated
+        if is_placed and (record := await decision_json(self._view.follower.store, response.uid)):
+            ParseDict(record, response.recorded)
+        return response
 
     async def Status(self, request: pb.StatusRequest, context: Context) -> pb.StatusResponse:
         return await self._ask(STATUS, request, pb.StatusResponse, context)
@@ -79,6 +88,11 @@ class Servicer(WorkerServiceServicer):
 
     async def Doctor(self, request: pb.DoctorRequest, context: Context) -> pb.DoctorResponse:
         return await self._ask(DOCTOR, request, pb.DoctorResponse, context)
+
+    async def Ask(self, request: pb.AskRequest, context: Context) -> pb.AskResponse:
+        if not (name := request.WhichOneof("question")):
+            raise BadInput(f"give one of {', '.join(_ASKED)}")
+        return await self._ask(_ASKED[name], getattr(request, name), pb.AskResponse, context)
 
     async def GetTroubles(self, request: pb.GetTroublesRequest, context: Context) -> pb.GetTroublesResponse:
         await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "only the gateway knows of every service")
@@ -105,9 +119,10 @@ async def run(runtime: Runtime) -> None:
     async with contextlib.AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings))
         view = (Shadow if settings.shadow else EngineView)(store, partial(build_engine, settings.config))
-        add_WorkerServiceServicer_to_server(Servicer(QuestionCalls(settings), view), runtime.server)
+        answering = Answering(view)
+        add_WorkerServiceServicer_to_server(Servicer(QuestionCalls(settings, answering.answer), view), runtime.server)
         await runtime.start()
-        loops = [view.follower.run(runtime.set_ready)]
+        loops = [view.follower.run(runtime.set_ready), answering.run()]
         if not settings.shadow:
             extenders = await stack.enter_async_context(Extenders(settings.config.extenders))
             needs_api = extenders and not settings.standalone

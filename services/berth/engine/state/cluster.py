@@ -66,6 +66,7 @@ class Cluster:
         self.holds = self.allocations  # the earlier name, which plugins may use
         self.gangs: dict[GangKey | None, dict[str, Resident]] = {}  # the members that have a node, and are not leaving
         self.unfenced: dict[str, list[Resident]] = {}  # by UID: see `placement.unfenced`
+        self.terminating: set[str] = set()  # the keys of those residents
         self.reserved = 0  # how many residents are only reserved places
         self.revision = 0  # names this state: no other ever has the same, and taking a trial back restores it
         self.object_changes = 0  # how often an object other than a pod has changed
@@ -200,6 +201,8 @@ class Cluster:
         self.revision = self._changes = self._changes + 1
         self.usage.charge(resident, row, sign)
         self.pod_counts.count(resident, row, sign)
+        if pod.terminating:
+            (self.terminating.add if sign > 0 else self.terminating.discard)(resident.key)
         if resident.reserved:
             self.reserved += sign
         else:
@@ -219,6 +222,12 @@ class Cluster:
             tracker.resident_moved(resident, sign)
         if self._undo is not None:
             self._undo.append((self.move, (resident, -sign)))
+
+    def catch_up(self) -> None:
+        """Do now what is put off until someone looks. Each copy of the process would otherwise do it anew."""
+        self.pod_counts.residents.by_namespace()
+        self.usage.loads.filed()
+        self.usage.refresh()
 
     def what_if(self) -> Trial:
         """Use in a `with`: every change made inside is taken back at the end, unless `keep` was called."""

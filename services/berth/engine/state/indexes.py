@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from berth.engine.state.resident import Resident
@@ -130,50 +131,60 @@ class Shelves:
 
 
 class PodIndex:
-    """Residents by key, and by namespace and the value of each label that a selector has asked about."""
+    """Residents by key, by namespace, and there by the value of each label that a selector has asked about."""
 
     def __init__(self) -> None:
         self.all: dict[str, Resident] = {}
-        # By a label's key, or None for no label, and by whether namespaces have shelves of their own.
-        self._shelves: dict[tuple[str | None, bool], Shelves] = {}
+        self._by_namespace: Shelves | None = None
+        self._by_label: dict[str, dict[str, Shelves]] = {}  # by namespace, or `_ANY_NAMESPACE`, and by the label's key
 
     def add(self, resident: Resident) -> None:
         self.all[resident.key] = resident
-        if self._shelves:
-            labels = resident.pod.labels
-            for (key, _), shelves in self._shelves.items():
-                if key is None or key in labels:
-                    shelves.unfiled.append(resident)
+        if self._by_namespace:
+            self._by_namespace.unfiled.append(resident)
+            for shelves in self._label_shelves_of(resident.pod) if self._by_label else ():
+                shelves.unfiled.append(resident)
 
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
-        for (key, _), shelves in self._shelves.items():
-            if key is None or key in resident.pod.labels:
+        if self._by_namespace:
+            self._by_namespace.remove(resident)
+            for shelves in self._label_shelves_of(resident.pod) if self._by_label else ():
                 shelves.remove(resident)
+            if resident.pod.namespace not in self._by_namespace.filed():
+                self._by_label.pop(resident.pod.namespace, None)
+
+    def _label_shelves_of(self, pod: Pod) -> Iterator[Shelves]:
+        for scope in (pod.namespace, _ANY_NAMESPACE):
+            if scope in self._by_label:
+                for key, shelves in self._by_label[scope].items():
+                    if key in pod.labels:
+                        yield shelves
+
+    def by_namespace(self) -> dict[str, dict[str, Resident]]:
+        if self._by_namespace is None:
+            self._by_namespace = Shelves(attrgetter("pod.namespace"), self.all.values())
+        return self._by_namespace.filed()
 
     def candidates(self, selector: PodSelector) -> list[Resident]:
         """Every resident that the selector matches, and perhaps others."""
+        by_namespace = self.by_namespace()
+        in_scopes = {scope: by_namespace.get(scope) if scope else self.all for scope in _scopes(selector)}
+        scopes = {scope: residents for scope, residents in in_scopes.items() if residents}
         choices = []
         for anchor in _anchors(selector):
-            choices.append(self._shelves_for(selector, anchor.key, dict.fromkeys(anchor.values)))
+            filed = [self._by_value(scope, anchor.key, residents) for scope, residents in scopes.items()]
+            choices.append([by_value.get(value, {}) for by_value in filed for value in dict.fromkeys(anchor.values)])
             if sum(map(len, choices[-1])) <= _FEW_CANDIDATES:
                 break
-        fewest = min(choices or [self._shelves_for(selector, None, [None])], key=lambda some: sum(map(len, some)))
+        fewest = min(choices or [list(scopes.values())], key=lambda some: sum(map(len, some)))
         return [resident for shelf in fewest for resident in shelf.values()]
 
-    def _shelves_for(
-        self, selector: PodSelector, key: str | None, values: Iterable[str | None]
-    ) -> list[dict[str, Resident]]:
-        scoped = selector.namespace_selector is None
-        if (key, scoped) not in self._shelves:
-            if len(self._shelves) >= _MOST_SHELVES:
-                self._shelves.clear()
-
-            def shelf_of(resident: Resident) -> Hashable:
-                pod = resident.pod
-                return pod.namespace if scoped else _ANY_NAMESPACE, None if key is None else pod.labels[key]
-
-            labelled = (resident for resident in self.all.values() if key is None or key in resident.pod.labels)
-            self._shelves[key, scoped] = Shelves(shelf_of, labelled)
-        filed = self._shelves[key, scoped].filed()
-        return [filed.get((scope, value), {}) for scope in _scopes(selector) for value in values]
+    def _by_value(self, scope: str, key: str, residents: dict[str, Resident]) -> dict[str, dict[str, Resident]]:
+        by_key = self._by_label.setdefault(scope, {})
+        if key not in by_key:
+            if len(by_key) >= _MOST_SHELVES:
+                by_key.clear()
+            labelled = (resident for resident in residents.values() if key in resident.pod.labels)
+            by_key[key] = Shelves(lambda resident: resident.pod.labels[key], labelled)
+        return by_key[key].filed()

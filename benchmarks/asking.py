@@ -1,0 +1,185 @@
+"""Questions to a running berth that has 5,000 nodes and 150,000 pods, and what they cost its binds."""
+
+import itertools
+import json
+import multiprocessing
+import statistics
+import time
+import urllib.request
+from functools import partial
+
+import grpc
+
+from benchmarks import production_cluster as production
+from benchmarks.workloads import pods
+from berth.client import Client
+from tests.support.objects import replicas_json
+from tests.support.platform import Platform, cli
+from tests.support.programs import eventually, free_port
+
+_NODES, _PODS, _NAMESPACES = 5000, 150_000, 500
+_REPLICAS_TIMES = 6  # which makes 7,500 releases of 20 pods
+_CALL = 5000  # objects in one Apply
+_WAVE = 10_000  # pods for one bind rate
+
+
+def _running_releases():
+    """Each with its pods, which take the nodes of their pool in turn."""
+    turns = {
+        pool: itertools.cycle([index for index in range(_NODES) if production.pool_of(index) == pool])
+        for pool in ("general", "memory")
+    }
+    left = _PODS
+    for release in production.releases(_PODS, _NAMESPACES, "berth"):
+        release.replicas = min(left, release.replicas * _REPLICAS_TIMES)
+        release.requests = {"cpu": f"{int(release.requests['cpu'][:-1]) // 3}m", "memory": "1Gi"}
+        yield release, [next(turns[release.pool]) for _ in range(release.replicas)]
+        if not (left := left - release.replicas):
+            return
+
+
+def _objects_of(release, homes):
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": release.name, "uid": "-", "controller": True}
+    for obj in release.objects():
+        if obj["kind"] == "ReplicaSet":  # without an owner, it would stand for pods of its own
+            obj["metadata"]["ownerReferences"] = [owner]
+        yield obj
+    for ordinal, index in enumerate(homes):
+        if release.kind == "StatefulSet":
+            volume = production.volume_for(claim := release.claim(ordinal), production.zone_of(index))
+            yield volume
+            yield claim | {part: claim[part] | added for part, added in production.bound_to(volume).items()}
+        pod = release.pod(ordinal)
+        pod["spec"]["nodeName"] = f"node-{index}"
+        yield pod | {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
+
+
+def fill(client):
+    """Gives one Deployment."""
+    client.apply([*production.classes(), *(obj for index in range(_NODES) for obj in production.node_objects(index))])
+    call, deployment = [], None
+    for release, homes in _running_releases():
+        call += _objects_of(release, homes)  # whole, or the platform would make the pods that it lacks
+        deployment = deployment or (release if release.kind == "Deployment" and release.rule == "spread" else None)
+        if len(call) > _CALL:
+            client.apply(call)
+            call = []
+    client.apply(call)
+    return deployment
+
+
+def park(client, backlog):
+    before = client.waiting(limit=1).counts["unschedulable"]
+    client.apply(backlog)
+    eventually(lambda: client.waiting(limit=1).counts["unschedulable"] == before + len(backlog), 120)
+
+
+def too_large(kinds, replicas):
+    """Each kind asks for more CPU than a general node has, and for its own amount."""
+    fields = {"nodeSelector": {"pool": "general"}, "priorityClassName": "standard"}
+    return [
+        pod
+        for kind in range(kinds)
+        for pod in replicas_json(replicas, f"large{kinds}-{kind}", cpu=f"{17_000 + kind}m", **fields)
+    ]
+
+
+def _latency(ask, runs):
+    seconds = []
+    for _ in range(runs):
+        started = time.monotonic()
+        ask()
+        seconds.append(time.monotonic() - started)
+    return {
+        "first_s": round(seconds[0], 3),
+        "median_s": round(statistics.median(seconds), 3),
+        "worst_s": round(max(seconds), 3),
+    }
+
+
+def _not_found(client, name):
+    try:
+        client.why(name)
+    except grpc.RpcError as error:
+        if "did you mean" in error.details():
+            return
+    raise AssertionError(f"expected a suggestion for {name}")
+
+
+def _get(console, path):
+    with urllib.request.urlopen(f"http://{console}/api/v1/{path}") as reply:
+        json.load(reply)
+
+
+def _command(platform, *words):
+    cli(*words, "--server", platform.address).check_returncode()
+
+
+def _latencies(platform, console, deployment):
+    client, pending = platform.client, "default/large1-0-0"
+    running = f"{deployment.namespace}/{deployment.pod(0)['metadata']['name']}"
+    yield {"question": "status, none pending", "over": "gRPC", **_latency(client.status, 9)}
+    park(client, too_large(1, 3))
+    for question, over, ask in (
+        ("why, a pending pod", "gRPC", partial(client.why, pending)),
+        ("why, a pending pod", "HTTP", partial(_get, console, f"why?pod={pending}")),
+        ("why, a pending pod", "CLI", partial(_command, platform, "why", pending)),
+        ("why, a bound pod", "gRPC", partial(client.why, running)),
+        ("why, a workload", "gRPC", partial(client.why, f"deploy/{deployment.namespace}/{deployment.name}")),
+        ("why, a misspelt name", "gRPC", partial(_not_found, client, f"{running}x")),
+        ("status", "gRPC", client.status),
+        ("status", "HTTP", partial(_get, console, "status")),
+        ("status", "CLI", partial(_command, platform, "status")),
+        ("node", "gRPC", partial(client.node, "node-7")),
+    ):
+        yield {"question": question, "over": over, **_latency(ask, 5 if over == "CLI" else 9)}
+
+
+def _ask_for_ever(address, answers):
+    with Client(address) as client:
+        while True:
+            client.why("default/large1-0-0")
+            answers.value += 1
+
+
+def _bind_rate(client, wave):
+    backlog = json.dumps(list(pods("basic", _WAVE, namespace=f"wave-{wave}", cpu="10m", memory="10Mi")))
+    bindings, started = client.bindings(timeout=120), time.monotonic()
+    client.apply(backlog)
+    keys = [binding.pod for binding in itertools.islice(bindings, _WAVE)]
+    rate = _WAVE / (time.monotonic() - started)
+    client.delete("Pod", *keys)
+    client.status()  # once it answers, the worker has caught up
+    return rate
+
+
+def _bind_rates(platform):
+    """The medians of three, in turns."""
+    processes, quiet, asked = multiprocessing.get_context("spawn"), [], []
+    answers = processes.Value("i")
+    for turn in range(3):
+        quiet.append(_bind_rate(platform.client, 2 * turn))
+        asker, before = processes.Process(target=_ask_for_ever, args=(platform.address, answers)), answers.value
+        asker.start()
+        try:
+            eventually(lambda before=before: answers.value > before, 30)
+            asked.append(_bind_rate(platform.client, 2 * turn + 1))
+        finally:
+            asker.kill()
+    rates = {"binds_per_s": round(statistics.median(quiet)), "while_asked": round(statistics.median(asked))}
+    return rates | {"answers": answers.value}
+
+
+def asking(folder):
+    console = f"127.0.0.1:{free_port()}"
+    with Platform(folder, "--console", console) as platform:
+        deployment = fill(platform.client)
+        time.sleep(3)  # for the services to take in the last of it
+        yield from _latencies(platform, console, deployment)
+        yield _bind_rates(platform)
+        park(platform.client, too_large(200, 10))
+        for question, ask in (
+            ("status", platform.client.status),
+            ("why", partial(platform.client.why, "large200-7-0")),
+        ):
+            yield {"question": f"{question}, 2,000 pending of 200 kinds", "over": "gRPC", **_latency(ask, 5)}
