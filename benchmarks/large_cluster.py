@@ -7,6 +7,7 @@ from hashlib import sha256
 from benchmarks import production_cluster
 
 REPLICAS = 25  # of each workload
+_IMAGES = 30  # on each node
 _MOST_WORKLOADS, _NAMESPACES = 20_000, 300
 _WHEN = "2025-01-01T00:00:00Z"
 _TOKEN = {
@@ -26,14 +27,14 @@ _TOLERATIONS = [
 ]
 
 
-def node(number, images=30):
+def node(number):
     """With a cloud's labels, and the images that it has pulled."""
     _, written = production_cluster.node_objects(number)
     written["metadata"]["labels"] |= {f"cloud.example/property-{index}": f"value-{index}" for index in range(20)}
     written["status"]["allocatable"] |= {"cpu": "64", "memory": "256Gi"}
     written["status"]["images"] = [
         {"names": [f"{name}@sha256:{sha256(name.encode()).hexdigest()}", f"{name}:1.1.0"], "sizeBytes": 10**8}
-        for name in (f"registry.example/api-{(31 * number + 197 * index) % 6000}" for index in range(images))
+        for name in (f"registry.example/api-{(31 * number + 197 * index) % 6000}" for index in range(_IMAGES))
     ]
     return json.dumps(written)
 

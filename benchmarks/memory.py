@@ -109,7 +109,7 @@ def large_platform(folder, node_count=25_000, pod_count=500_000):
     with Platform(folder, "--data-dir", folder / "data") as platform, Peaks(platform.children) as peaks:
         client = platform.client
         client.apply(production_cluster.classes())
-        _apply(client, (large_cluster.node(number, images=0) for number in range(node_count)))
+        _apply(client, map(large_cluster.node, range(node_count)))
         bindings, started = client.bindings(timeout=5 * _PATIENCE_SECONDS), time.monotonic()
         threading.Thread(target=_apply, args=(client, map(large_cluster.pod, range(pod_count))), daemon=True).start()
         assert sum(1 for _ in islice(bindings, pod_count)) == pod_count

@@ -5,6 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from berth.engine.state.nodes import Nodes
 from berth.model.node import Node
 from tests.support.asking import NOW, engine_with, feasible, placed, plan
 from tests.support.audit import broken_rules
@@ -117,3 +118,20 @@ def test_a_pod_too_large_for_floats_leaves_no_residue():
         assert engine.cluster.usage.of("cpu")[1].tolist() == [1200]
         assert feasible(engine, exact) == []
     assert (feasible(engine, exact), feasible(engine, more)) == (["a"], [])
+
+
+def test_rare_and_common_images_are_found_on_their_nodes_as_those_come_change_and_go():
+    rng, nodes = random.Random(0), Nodes()
+    shares = {"rare": 0.03, "either": 0.06, "common": 0.6, "nowhere": 0}
+    blank = [node(f"n{index}") for index in range(80)]
+    for _ in range(400):
+        changed = rng.choice(blank)
+        if changed.name in nodes.rows and rng.random() < 0.3:
+            nodes.remove(changed.name)
+        else:
+            images = {image: rng.randrange(100) for image, share in shares.items() if rng.random() < share}
+            nodes.put(replace(changed, images=images))
+        for image in shares:
+            holders, size = nodes.remember(Nodes.holding, image)
+            assert holders.tolist() == [image in held.images for held in nodes]
+            assert size == next((held.images[image] for held in nodes if image in held.images), 0)

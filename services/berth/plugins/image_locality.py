@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from berth.engine.arrays import MAX_SCORE, Floats
+from berth.engine.arrays import MAX_SCORE, Floats, Mask
 from berth.engine.framework.plugin import ShapeScore
 from berth.engine.state.nodes import Nodes
 from berth.model.shape import Shape
@@ -19,17 +19,19 @@ class ImageLocality(ShapeScore):
 
 
 def _scores(nodes: Nodes, images: tuple[str, ...], containers: int) -> Floats | None:
-    held = sum(nodes.remember(_worth, _with_tag(image)) for image in images) + np.zeros(len(nodes))
+    worths = [_worth(nodes, _with_tag(image)) for image in images]
+    if sum(worth for _, worth in worths) <= _WORTHLESS_BYTES:
+        return None
+    held = sum(holders * float(worth) for holders, worth in worths) + np.zeros(len(nodes))
     plenty = _PLENTY_BYTES * containers
     scores = MAX_SCORE * (np.clip(held, _WORTHLESS_BYTES, plenty) - _WORTHLESS_BYTES) // (plenty - _WORTHLESS_BYTES)
     return np.asarray(scores) if scores.any() else None
 
 
-def _worth(nodes: Nodes, image: str) -> Floats:
-    sizes = nodes.image_size(image)
-    holders = sizes.ids != 0
-    size = sizes.values[sizes.ids[holders.argmax()]] if holders.any() else 0  # as the first holder reports it
-    return np.where(holders, float(int(size * (np.count_nonzero(holders) / max(len(nodes), 1)))), 0.0)
+def _worth(nodes: Nodes, image: str) -> tuple[Mask, int]:
+    """The nodes that have the image, and the bytes that it counts for on each."""
+    holders, size = nodes.holding(image)
+    return holders, int(size * (np.count_nonzero(holders) / max(len(nodes), 1)))
 
 
 def _with_tag(image: str) -> str:

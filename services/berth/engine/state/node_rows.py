@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.arrays import Floats, Ids
+from berth.engine.state.indexes import discard
 from berth.engine.state.journal import Journal
 from berth.model.node import Node
 
@@ -81,6 +82,31 @@ class Attribute:
         for row in rows:
             self.ids[row] = self.intern(self._read(nodes.in_rows[row]))
         return self
+
+
+class ImageHolders:
+    """The names of the nodes that have each image. Every rollout brings a new one, which must not visit all nodes."""
+
+    def __init__(self, nodes: NodeRows) -> None:
+        self._nodes = nodes
+        self._by_image: dict[str, dict[str, None]] | None = None  # until someone asks
+
+    def of(self, image: str) -> Collection[str]:
+        if self._by_image is None:
+            self._by_image = {}
+            for node in self._nodes.in_rows:
+                self.node_changed(None, node)
+        return self._by_image.get(image, ())
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        if self._by_image is None or (old and new and old.images == new.images):
+            return
+        if old:
+            for image in old.images:
+                discard(self._by_image, image, old.name)
+        if new:
+            for image in new.images:
+                self._by_image.setdefault(image, {})[new.name] = None
 
 
 class NamedColumn:

@@ -16,7 +16,7 @@ from weakref import WeakSet
 import numpy as np
 
 from berth.engine.arrays import Floats, Ids, Mask
-from berth.engine.state.node_rows import Attribute, NodeRows
+from berth.engine.state.node_rows import Attribute, ImageHolders, NodeRows
 from berth.engine.state.topology import Topology
 from berth.model.node import Node, Taint
 from berth.model.selectors import NodeTerm, Requirement, Selector
@@ -28,6 +28,7 @@ Ts = TypeVarTuple("Ts")
 _MEMO_BYTES = 256 * 2**20
 _ENTRY_BYTES = 2048  # a guess, for results that hold no column of their own
 _MOST_ATTRIBUTES = 4096
+_COMMON_IMAGE_ONE_IN = 16  # an image that more nodes have is worth an attribute
 
 # Aspects are bits. Each label that is read gets one of its own, from the next on.
 _ANYTHING, _TAINTS, _CORDON, _IMAGES, _FIRST_LABEL = 1, 2, 4, 8, 16
@@ -47,6 +48,7 @@ class Nodes(NodeRows):
         self.viewers: WeakSet[Viewer] = WeakSet()  # of this generation's topologies
         self._attributes: dict[Hashable, Attribute] = {}
         self._label_aspects: dict[str, int] = {}
+        self._images = ImageHolders(self)
         self._memo: dict[Hashable, tuple[Any, int]] = {}  # each result, and the aspects that it read
         self._calls_by_aspects: defaultdict[int, list[Hashable]] = defaultdict(list)
         self._memo_bytes = 0
@@ -63,12 +65,14 @@ class Nodes(NodeRows):
     def put(self, node: Node) -> None:
         old = self.in_rows[self.rows[node.name]] if node.name in self.rows else None
         super().put(node)
+        self._images.node_changed(old, node)
         if old:
             self._forget(self._aspects_changed(old, node))
         else:
             self._forget_all()
 
     def remove(self, name: str) -> None:
+        self._images.node_changed(self.in_rows[self.rows[name]], None)
         super().remove(name)
         self._forget_all()
 
@@ -143,8 +147,15 @@ class Nodes(NodeRows):
         aspects = sum(set(map(self._label_aspect, keys)))
         return self._attribute(("labels", keys), aspects, lambda node: tuple(map(node.labels.get, keys)))
 
-    def image_size(self, image: str) -> Attribute:
-        return self._attribute(("image", image), _IMAGES, lambda node: node.images.get(image))
+    def holding(self, image: str) -> tuple[Mask, int]:
+        """The nodes that have the image, and its size as the first of them reports it."""
+        self._read |= _IMAGES
+        names = self._images.of(image)
+        if len(names) > len(self) // _COMMON_IMAGE_ONE_IN:
+            holders = self._attribute(("image", image), _IMAGES, lambda node: image in node.images or None).ids != 0
+        else:
+            holders = self.named(names)
+        return holders, self.in_rows[holders.argmax()].images[image] if names else 0
 
     def _taint_sets(self) -> Attribute:
         return self._attribute("taints", _TAINTS, lambda node: node.taints or None)
