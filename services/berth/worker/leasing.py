@@ -41,6 +41,7 @@ CONFLICTS = Counter("berth_commit_conflicts", "Commits that were refused because
 REPLANNED = Counter("berth_replanned_placements", "Placements whose node no longer held after a conflict.")
 
 BATCH = 256
+_LARGEST_BATCH = 1024  # each batch costs every service a few messages, so it grows while pods are simply placed
 
 
 class Leasing:
@@ -89,6 +90,8 @@ class Leasing:
         else:
             self._request.postponed.extend(result.postponed)
             self._request.costs.update(result.costs)
+            if not (result.postponed or result.costs or result.conflicts):
+                self._request.most = max(BATCH, min(2 * len(uids), _LARGEST_BATCH))
             _observe(result, started)
 
     async def _consult(self, consulting: Consulting, pods: list[Pod]) -> None:
