@@ -85,7 +85,7 @@ class BindSteps:
 
     async def post_binding(self, pod: Pod, assumption: Assumed) -> Reply:
         node, version, record = assumption.node, assumption.version, _record(pod, assumption)
-        said = summary(assumption.score_record) if assumption.score_record else ""
+        said = summary(score_record) if (score_record := assumption.score_record) else ""
         if trace := tracing.trace_id(pod.uid):
             with tracing.span("bind", [pod], {"k8s.node.name": node}):
                 reply = await self._cluster.bind(pod, node, version, f"{said}; trace {trace}", record)

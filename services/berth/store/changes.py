@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from berth.model.decision import ClusterEvent, ScoreRecord
 from berth.model.kinds import for_storing, kind_name
 from berth.model.objects import Object
 from berth.model.pod import Allocation, Pod
+
+_NO_RECORD = msgspec.Raw(msgspec.msgpack.encode(None))
+_decode_score_record = msgspec.msgpack.Decoder(ScoreRecord | None).decode
 
 
 class _Change(Struct, frozen=True, array_like=True, gc=False, tag=str.lower):
@@ -37,10 +41,18 @@ class Assumed(_Change, frozen=True):
     token: str  # tells this assumption from a later one of the same pod
     at: float
     allocations: tuple[Allocation, ...] = ()
-    score_record: ScoreRecord | None = None
+    packed_score_record: msgspec.Raw = _NO_RECORD  # few readers need it, and it would be most of their work
     notes: tuple[str, ...] = ()
     needs_digest: int = 0  # of the pod as it was planned
     replaces: str = ""  # the UID of the evicted pod whose reservation it took, so that that pod's trace can go on
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "packed_score_record", self.packed_score_record.copy())  # or it keeps its whole log entry
+
+    @property
+    def score_record(self) -> ScoreRecord | None:
+        record: ScoreRecord | None = _decode_score_record(self.packed_score_record)
+        return record
 
     @property
     def ticket(self) -> str:

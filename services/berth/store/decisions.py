@@ -12,13 +12,13 @@ from berth.telemetry import tracing
 
 async def decision_json(store: Store, uid: str) -> dict[str, Any] | None:
     assumption = await store.decision(uid)
-    if not (assumption and assumption.score_record):
+    if not (assumption and (score_record := assumption.score_record)):
         return None
     return {
         "time": datetime.fromtimestamp(assumption.at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-        "nodes": assumption.score_record.nodes,
-        "feasible": assumption.score_record.feasible,
-        "leaders": leaders_json(assumption.score_record),
+        "nodes": score_record.nodes,
+        "feasible": score_record.feasible,
+        "leaders": leaders_json(score_record),
         "traceId": tracing.trace_id(uid),
         "notes": list(assumption.notes),
     }

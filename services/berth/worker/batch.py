@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Raw
+
 from berth.engine.framework.timeslice import subject_of
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, ScoreRecord, Unschedulable, Waiting
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
-from berth.store.changes import Assumed, Refused
+from berth.store.changes import Assumed, Refused, encode
 
 _ORDINARY_SECONDS = 0.002  # placing a pod takes less, so what takes more is its owner's cost
 _SILENCE_SECONDS = 5.0  # for which a pod may wait without a word
@@ -64,7 +66,7 @@ class Batch:
                     token=token,
                     at=self.planned_at,
                     allocations=decision.allocations,
-                    score_record=self.score_records.get(pod.uid),
+                    packed_score_record=Raw(encode(self.score_records.get(pod.uid))),
                     notes=extender_results.notes if extender_results else (),
                     needs_digest=pod.requirements_digest,
                     replaces=_replaced_uid(decision, former_reservations) if decision.ends else "",
