@@ -19,7 +19,7 @@ from berth.store.changes import Put
 
 LIKE_NONE = 0
 LIKE_PREVIOUS = 1  # a replica of the pod that was last put in the same entry
-LIKE_PENDING = 2  # the pending pod of the same UID, now bound
+LIKE_PENDING = 2  # the pending pod of the same UID, now bound; nothing else that bears on fit has changed
 
 
 class _Differences(msgspec.Struct, gc=False):

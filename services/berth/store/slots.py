@@ -8,7 +8,7 @@ from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.reservation import Reservation
 from berth.store.changes import put
-from berth.store.store import Write
+from berth.store.runs import Write
 
 NOTE = "slots"
 

@@ -7,8 +7,6 @@ import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from importlib.resources import files
-from itertools import groupby, islice
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -18,18 +16,16 @@ from berth.model.kinds import KINDS
 from berth.model.reservation import Reservation
 from berth.store.changes import Assumed, Change, Entry, Refused, Released, decode_change, encode, put
 from berth.store.link import RUN_ID, Link, Rejected, StoreDown
+from berth.store.runs import Write, in_runs
 from berth.telemetry.trouble import Trouble
 
 _TURN_POLL_SECONDS = 0.002
 _ENTRIES_AT_ONCE = 64  # one may hold 500 pods, and Redis keeps a reply in memory until it is read
-_WRITES_IN_A_RUN = 1000  # Lua gives a call at most 8,000 arguments
 _FULL_SECONDS = 15.0  # after a refused write, Redis counts as full for this long, or until one succeeds
 # A full Redis refuses these. The others free memory or need next to none, and are how berth gets out of that state.
 _SCRIPTS_THAT_GROW = ("commit", "write", "swap_note")
 
 Sleep = Callable[[float], Awaitable[None]]
-# verb, kind, key, change, detail (a pod's node, or an assumption's ticket), wake: see write.lua and commit.lua
-Write = tuple[str, str, str, bytes, str, int]
 
 
 class EpochOver(StoreDown):
@@ -135,7 +131,7 @@ class Store:
     async def write(self, actor: Actor, epoch: str, writes: Iterable[Write]) -> None:
         writes = list(writes)
         script = "delete" if all(write[0] == "gone" for write in writes) else "write"
-        arguments = _in_runs(writes)
+        arguments = in_runs(writes)
         while not await self._run(script, epoch, actor.role, actor.holder, *arguments):
             await self.sleep(_TURN_POLL_SECONDS)
 
@@ -143,7 +139,7 @@ class Store:
         self, actor: Actor, epoch: str, seen: int, proposal: Proposal, turn_seconds: float = 0
     ) -> CommitResult:
         """After a conflict, the actor has the log to itself for `turn_seconds`, or until it commits."""
-        steps = _in_runs(
+        steps = in_runs(
             [("end", "", name, b"", "", 0) for name in proposal.ends]
             + [("reserve", "", held.name, put(held), "", 0) for held in proposal.reservations]
             + [("assume", "", assumed.uid, encode(assumed), assumed.ticket, 0) for assumed in proposal.assumptions]
@@ -241,16 +237,6 @@ class Store:
         elif type(meaning) is StoreDown:
             self._unavailable.report("store_unavailable", str(meaning))
         return meaning
-
-
-def _in_runs(writes: list[Write]) -> list[object]:
-    """As `read_runs` in common.lua takes them."""
-    arguments: list[object] = []
-    for (verb, kind, wake), like_writes in groupby(writes, itemgetter(0, 1, 5)):
-        while run := list(islice(like_writes, _WRITES_IN_A_RUN)):
-            _, _, names, changes, details, _ = zip(*run, strict=True)
-            arguments += verb, kind, wake, len(run), *names, *changes, *details
-    return arguments
 
 
 def _entry(id_: bytes, epoch: bytes, wake: bytes, changes: bytes) -> Entry:

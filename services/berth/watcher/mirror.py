@@ -22,9 +22,10 @@ from berth.model.resource_claims import ResourceClaim
 from berth.model.starting_nodes import once_started
 from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
-from berth.store.likeness import LIKE_NONE, likeness
+from berth.store.likeness import LIKE_NONE, LIKE_PENDING, likeness
 from berth.store.replica import Replica
-from berth.store.store import Actor, EpochOver, Store, Write
+from berth.store.runs import Write
+from berth.store.store import Actor, EpochOver, Store
 from berth.watcher.spans import PodSpans
 
 _PLACES_KEPT = Counter("berth_gang_places_kept", "Places of failed gang members that were kept for their replacements.")
@@ -72,37 +73,38 @@ class Mirror:
         return len(self._unwritten)
 
     def put(self, new: Object) -> None:
-        kind, key = kind_name(new), key_of(new)
-        old = self.known.tables[kind].get(key)
         if isinstance(new, Pod):
-            new = pod = self.as_stored(new)
-            if self.spans:
-                self.spans.pod_changed(old, pod)
-            if self.unfenced and not pod.unfenced:
-                self.unfenced.pop(key, None)
-            if pod.gang and old and not old.finished:
-                self._keep_place_if_failed(pod)
-            verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
-            node, wake = (
-                "" if pod.finished else pod.node_name,
-                _PODS if old and not old.fits_like(pod) else 0,
-            )
-            self.urgent |= not (old and verb == "settled")  # which is most often just the confirmation of our own bind
-        else:
-            verb, node, wake = "put", "", _NODES if isinstance(new, Node) else _OBJECTS
-            self.urgent = True
-            if isinstance(new, Node) and not old:
-                self._joined[key] = new
-            elif isinstance(new, ResourceClaim) and old and is_a_step_of_a_bind(old, new):
-                wake = 0
-            elif isinstance(new, DeviceClass) and new.extended_resource:
-                wake |= _NODES  # to a pod that lacks this resource, it is as if the nodes had more
+            self._put_pod(self.as_stored(new))
+            return
+        kind, key = kind_name(new), new.key
+        old, wake = self.known.tables[kind].get(key), _NODES if isinstance(new, Node) else _OBJECTS
+        self.urgent = True
+        if isinstance(new, Node) and not old:
+            self._joined[key] = new
+        elif isinstance(new, ResourceClaim) and old and is_a_step_of_a_bind(old, new):
+            wake = 0
+        elif isinstance(new, DeviceClass) and new.extended_resource:
+            wake |= _NODES  # to a pod that lacks this resource, it is as if the nodes had more
         if new != old:
             self.known.tables[kind][key] = new
-            like = LIKE_NONE
-            if isinstance(new, Pod):
-                like, self._previous_pod = likeness(new, old, self._previous_pod), new
-            self._unwritten.append((verb, kind, key, new, node, wake, like))
+            self._unwritten.append(("put", kind, key, new, "", wake, LIKE_NONE))
+
+    def _put_pod(self, pod: Pod) -> None:
+        old = self.known.pods.get(pod.uid)
+        if self.spans:
+            self.spans.pod_changed(old, pod)
+        if self.unfenced and not pod.unfenced:
+            self.unfenced.pop(pod.uid, None)
+        if pod.gang and old and not old.finished:
+            self._keep_place_if_failed(pod)
+        verb = "pending" if pod.pending else "settled" if not old or old.pending else "put"
+        self.urgent |= not (old and verb == "settled")  # which is most often just the confirmation of our own bind
+        if pod == old:
+            return
+        like = likeness(pod, old, self._previous_pod)
+        wake = _PODS if old and like != LIKE_PENDING and not old.fits_like(pod) else 0
+        self.known.pods[pod.uid] = self._previous_pod = pod
+        self._unwritten.append((verb, "Pod", pod.uid, pod, "" if pod.finished else pod.node_name, wake, like))
 
     def _keep_place_if_failed(self, member: Pod) -> None:
         """It is logged ahead of the failure, so that no worker ever sees the place free."""

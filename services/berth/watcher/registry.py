@@ -107,19 +107,21 @@ class Registry:
 
     def _admitted(self, pod: Pod, old: Pod | None, now: float) -> Pod:
         """A pod that is applied again keeps its identity, node and allocations. No other scheduler could take it."""
-        if pod.scheduler_name not in self._scheduler_names:
-            pod = replace(pod, scheduler_name=self._scheduler_names[0])
-        if any(entry.awaited for entry in pod.resource_claims):  # no controller would make these claims
+        scheduler_name = pod.scheduler_name if pod.scheduler_name in self._scheduler_names else self._scheduler_names[0]
+        if pod.resource_claims:  # no controller would make those that are awaited
             pod = replace(pod, resource_claims=tuple(replace(entry, awaited=False) for entry in pod.resource_claims))
         serial = next(self._serial)
         if old is None:
             self._uids[pod.key] = serial
-            return share_parts(replace(pod, uid=serial, version=serial, created=pod.created or now))
+            return share_parts(
+                replace(pod, uid=serial, version=serial, created=pod.created or now, scheduler_name=scheduler_name)
+            )
         pod = replace(
             pod, uid=old.uid, version=old.version, created=old.created, node_name=old.node_name or pod.node_name
         )
         pod = replace(
             pod,
+            scheduler_name=scheduler_name,
             condition=old.condition,
             nominated_node=old.nominated_node,
             extended_resource_claim=old.extended_resource_claim,

@@ -33,11 +33,11 @@ for _, run in ipairs(runs) do
     set_all('decisions', run.names, run.changes)
     set_all('tickets', run.names, run.details)
     delete_all('refusals', run.names)
-    log_all(run.changes, ARRIVALS)
+    log(run.joined, ARRIVALS, #run.names)
   elseif run.verb == 'refuse' then
     local uids, changes = still_waiting(run)
     set_all('refusals', uids, changes)
-    log_all(changes, 0)
+    log(table.concat(changes), 0, #changes)
   elseif run.verb == 'reserve' then
     reserve_all(run.names, run.changes)
   else

@@ -59,10 +59,12 @@ local function others_turn(holder)
   return turn and turn ~= holder
 end
 
-local entry = { changes = {}, wake = 0 }
+local entry = { parts = {}, length = 0, wake = 0 }
 
-local function log(change, wake)
-  entry.changes[#entry.changes + 1] = change
+-- `changes` is one change, or `count` of them one after another.
+local function log(changes, wake, count)
+  entry.parts[#entry.parts + 1] = changes
+  entry.length = entry.length + (count or 1)
   entry.wake = bit.bor(entry.wake, wake)
 end
 
@@ -78,8 +80,8 @@ end
 
 -- The changes are MessagePack already, so an array of them is a header and the changes one after another.
 local function append(state)
-  if #entry.changes == 0 or not state.open then return end
-  local body = '\221' .. struct.pack('>I4', #entry.changes) .. table.concat(entry.changes)
+  if entry.length == 0 or not state.open then return end
+  local body = '\221' .. struct.pack('>I4', entry.length) .. table.concat(entry.parts)
   state.position = state.position + 1
   redis.call('XADD', key('log'), string.format('%d-0', state.position), 'epoch', state.epoch, 'wake', entry.wake, 'changes', body)
   redis.call('HSET', meta, 'position', state.position, 'fit', entry.wake ~= 0 and state.position or state.fit)
@@ -98,24 +100,18 @@ local function end_reservation(name)
 end
 
 -- Writes come in runs of one verb, since a command for a whole run costs little more than a command for one pod.
--- A run is its verb, kind, wake and length, and then that many names, that many changes and that many details.
+-- From `at` on, each is two arguments: a `_Run` of runs.py, and its changes joined.
 local function read_runs(at)
   local runs = {}
-  while at <= #ARGV do
-    local length = tonumber(ARGV[at + 3])
-    local function column(number) return { unpack(ARGV, at + 4 + number * length, at + 3 + (number + 1) * length) } end
-    runs[#runs + 1] = {
-      verb = ARGV[at], kind = ARGV[at + 1], wake = tonumber(ARGV[at + 2]),
-      names = column(0), changes = column(1), details = column(2),
-    }
-    at = at + 4 + 3 * length
+  for i = at, #ARGV, 2 do
+    local run, from = cmsgpack.unpack(ARGV[i]), 1
+    run.joined, run.changes = ARGV[i + 1], {}
+    for j, size in ipairs(run.sizes) do
+      run.changes[j], from = string.sub(run.joined, from, from + size - 1), from + size
+    end
+    runs[#runs + 1] = run
   end
   return runs
-end
-
-local function log_all(changes, wake)
-  for i = 1, #changes do entry.changes[#entry.changes + 1] = changes[i] end
-  if #changes > 0 then entry.wake = bit.bor(entry.wake, wake) end
 end
 
 local function set_all(table_name, names, values)

@@ -44,7 +44,7 @@ for _, run in ipairs(read_runs(4)) do
       if next(stop_waiting(run.names)) then wake = bit.bor(wake, DEPARTURES) end
     end
     delete_all('objects:' .. run.kind, run.names)
-    log_all(run.changes, wake)
+    log(run.joined, wake, #run.names)
   else
     if run.verb == 'pending' then
       redis.call('SADD', key('pending'), unpack(run.names))
@@ -52,7 +52,7 @@ for _, run in ipairs(read_runs(4)) do
       wake = bit.bor(wake, settle(run.names, run.details))
     end
     set_all('objects:' .. run.kind, run.names, run.changes)
-    log_all(run.changes, wake)
+    log(run.joined, wake, #run.names)
   end
 end
 append(state)
