@@ -45,10 +45,6 @@ class Timeouts:
 
 
 def workload_of(pod: Pod) -> str:
-    """Such as `Deployment default/web`. A Deployment names each ReplicaSet after itself and the template's hash."""
-    if pod.owner is None:
-        return f"Pod {pod.key}"
-    suffix = f"-{pod.labels.get('pod-template-hash')}"
-    if pod.owner.kind == "ReplicaSet" and pod.owner.name.endswith(suffix):
-        return f"Deployment {pod.namespace}/{pod.owner.name.removesuffix(suffix)}"
-    return f"{pod.owner.kind} {pod.namespace}/{pod.owner.name}"
+    """Such as `Deployment default/web`."""
+    kind, name = pod.workload
+    return f"{kind} {pod.namespace}/{name}"

@@ -18,7 +18,7 @@ from berth.engine.state.ephemeral_claims import renew_ephemeral_claims
 from berth.estimator.binpack import Binpacker
 from berth.estimator.extender_verdicts import ExtenderFilters, nodes_in
 from berth.estimator.holds import pods_to_move
-from berth.model.decision import ExtenderResults, Placed
+from berth.model.decision import ExtenderResults, Placed, without_preemption
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.well_known import OS
@@ -89,7 +89,7 @@ class Drainer:
             results = self._extender_results(pod, allowed)
             options = Options(extender_results=results, preempt=False, take_reservations=False)
             refusal = self._engine.placer(self._now, options).relocate([pod], among).refusal
-        return refusal.message.partition(" preemption: ")[0] if refusal else ""
+        return without_preemption(refusal.message) if refusal else ""
 
     def _extender_results(self, pod: Pod, allowed: Mask) -> dict[str, ExtenderResults]:
         """About the pod's replacement. If an extender or a plugin fails, no node passes, and so the pod stays."""

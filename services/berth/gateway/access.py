@@ -10,6 +10,7 @@ from pathlib import Path
 import grpc
 
 from berth.model.errors import BadInput
+from berth.model.files import read_file
 from berth.v1.access_pb2 import SCOPE_ADMIN, SCOPE_PLAN, SCOPE_READ
 
 log = logging.getLogger(__name__)
@@ -68,10 +69,7 @@ def _digest(token: str) -> bytes:
 
 
 def _read(path: Path) -> dict[bytes, int]:
-    try:
-        lines = path.read_text(errors="replace").splitlines()
-    except OSError as error:
-        raise BadInput(error.strerror or str(error), str(path)) from None
+    lines = read_file(path).decode(errors="replace").splitlines()
     scopes = {}
     for number, words in enumerate(map(str.split, lines), 1):
         if words and not words[0].startswith("#"):

@@ -17,6 +17,7 @@ from berth.v1.worker_pb2 import Cause, GetTroublesResponse, StatusResponse
 
 _PATIENCE_SECONDS = 3
 _REASONS = {"berth_cannot_schedule": "CannotSchedule", "berth_degraded": "Degraded"}
+# Prefixes of causes. The answers work these out from the cluster itself, so they would be said twice.
 _SHOWN_BY_THE_OBJECTS = "paused", "unreadable_", "waiting_gang"
 
 

@@ -88,3 +88,8 @@ class ExtenderResults(Struct, frozen=True):
     scores: dict[str, dict[str, int]] = {}  # extender: node: weighted score
     victims: dict[str, tuple[str, ...]] | None = None  # the only nodes to preempt on, with the UIDs to evict there
     notes: tuple[str, ...] = ()  # about ignorable extenders that failed
+
+
+def without_preemption(message: str) -> str:
+    """Why a pod fits no node, without the part that says why preemption does not help."""
+    return message.partition(" preemption: ")[0]

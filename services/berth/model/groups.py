@@ -6,6 +6,7 @@ from berth.model.devices import ResourceSlice
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.selectors import Selector
+from berth.model.well_known import instance_type_of
 
 # The labels by which providers name a node's pool.
 POOL_LABELS = (
@@ -51,3 +52,8 @@ class NodeGroup(Object, frozen=True, kw_only=True):
 def instance_of(node: Node) -> str:
     """As a provider lists it. Azure spells one ID in several cases."""
     return (node.provider_id or node.name).lower()
+
+
+def pool_by_labels(node: Node) -> str:
+    """For a node of no NodeGroup: its provider's name for its pool, or else its instance type. It may be empty."""
+    return next((node.labels[key] for key in POOL_LABELS if key in node.labels), instance_type_of(node))

@@ -14,6 +14,11 @@ class Taint(Value, frozen=True):
     effect: Effect
     value: str = ""
 
+    @property
+    def is_hard(self) -> bool:
+        """Whether it keeps off the pods that do not tolerate it."""
+        return self.effect != "PreferNoSchedule"
+
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 

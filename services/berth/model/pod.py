@@ -190,6 +190,16 @@ class Pod(Object, frozen=True, kw_only=True):
         return self.mirror or bool(self.owner and self.owner.kind in ("DaemonSet", "Node"))
 
     @property
+    def workload(self) -> tuple[str, str]:
+        """The kind and name of its controller, or its own. A Deployment stands for all of its ReplicaSets."""
+        if self.owner is None:
+            return "Pod", self.name
+        kind, name, revision = self.owner.kind, self.owner.name, self.labels.get("pod-template-hash")
+        if kind == "ReplicaSet" and revision and name.endswith(f"-{revision}"):
+            return "Deployment", name.removesuffix(f"-{revision}")
+        return kind, name
+
+    @property
     def finished(self) -> bool:
         return self.phase in FINISHED_PHASES
 

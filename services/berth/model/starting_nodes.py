@@ -12,7 +12,7 @@ BOOT_SECONDS = 900.0  # for this long after it joined, a node may still be start
 
 
 def is_starting(node: Node, template: Node) -> bool:
-    tainted = any(taint not in template.taints and taint.effect != "PreferNoSchedule" for taint in node.taints)
+    tainted = any(taint not in template.taints and taint.is_hard for taint in node.taints)
     lacking = any(amount and not node.allocatable.get(name) for name, amount in template.allocatable.items())
     unlabelled = not template.labels.keys() - KUBELET_LABELS <= node.labels.keys()
     return not (node.cordoned or is_leaving(node)) and (not node.ready or tainted or lacking or unlabelled)

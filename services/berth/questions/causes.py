@@ -13,10 +13,19 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from berth.controllers.adapters.batch import KUEUE_QUEUE
 from berth.engine.placement.basic_groups import is_independent
 from berth.engine.placement.options import Options
 from berth.model.controls import BINDS, PREEMPTION, SCALING, Controls
-from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
+from berth.model.decision import (
+    ClusterEvent,
+    Decision,
+    ExtenderResults,
+    Placed,
+    Unschedulable,
+    Waiting,
+    without_preemption,
+)
 from berth.model.pod import GangKey, Pod
 from berth.model.reservation import Reservation
 from berth.questions.answers import Cause
@@ -31,7 +40,7 @@ from berth.questions.world import World
 UNSCHEDULABLE, SCHEDULABLE, RESOURCE_QUOTA = "Unschedulable", "Schedulable", "ResourceQuota"
 # Of pending pods and nodes. Beyond that a search for each pod's victims takes seconds, so equivalent pods share one.
 MOST_PAIRS_PREEMPTING_IN_TURN = 2_000_000
-_KUEUE_GATE, _KUEUE_QUEUE = "kueue.x-k8s.io/admission", "kueue.x-k8s.io/queue-name"
+_KUEUE_GATE = "kueue.x-k8s.io/admission"
 _PATIENCE_SECONDS = 60  # a scheduler at work has tried a pod by then
 
 
@@ -159,7 +168,7 @@ class Causes:
             of_pool = f' in the pool "{pool.name}"' if pool.name else ""
             yield Cause("NodesOnTheirWay", f"it fits once the nodes on their way{of_pool} are ready ({coming})")
         if isinstance(alone, Placed):
-            then = queued.message.partition(" preemption: ")[0]
+            then = without_preemption(queued.message)
             ahead = self._first_placed.get(alone.node)
             such_as = f", such as {ahead.key}," if ahead else ""
             yield Cause("BehindInQueue", f"pods ahead of it in the queue{such_as} take what is free. Then: {then}")
@@ -288,7 +297,7 @@ def _may_be_placed_later(alone: Decision) -> bool:
 
 def _held_back(pod: Pod, waiting: Waiting) -> Cause:
     if _KUEUE_GATE in pod.gates:
-        queue = f' from the queue "{pod.labels[_KUEUE_QUEUE]}"' if _KUEUE_QUEUE in pod.labels else ""
+        queue = f' from the queue "{pod.labels[KUEUE_QUEUE]}"' if KUEUE_QUEUE in pod.labels else ""
         return Cause(waiting.reason, f"Kueue has not admitted it{queue}: {waiting.message}")
     return Cause(waiting.reason, waiting.message)
 

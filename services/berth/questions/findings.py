@@ -10,6 +10,7 @@ from berth.controllers.kubelets import FAILED_ATTACH, NODE_NOT_READY
 from berth.controllers.rehearsal import Rehearsal
 from berth.controllers.stuck import EVICTION_BLOCKED, FAILED_CREATE, ROLLOUT_STUCK, STUCK_TERMINATING, Stuck
 from berth.controllers.workload import Workload
+from berth.model.decision import without_preemption
 from berth.questions.answers import GateFinding
 
 # A pod that waits for such a reason may well run: another scheduler, a controller or a later berth decides.
@@ -33,7 +34,7 @@ class Findings:
     def __init__(self) -> None:
         self.all: list[GateFinding] = []
         self.not_understood: list[str] = []
-        self._in_every_outage: set[tuple[str, str, tuple[str, ...]]] = set()
+        self._found_without_an_outage: set[tuple[str, str, tuple[str, ...]]] = set()
 
     def add_refused_changes(self, workloads: Iterable[Workload]) -> None:
         for workload in workloads:
@@ -91,10 +92,10 @@ class Findings:
     def _add(self, kind: str, obj: str, message: str, entries: Sequence[Stuck], loss: str) -> None:
         """An outage does not repeat what is found without it."""
         pods = [entry.pod.key for entry in entries]
-        if (kind, obj, tuple(pods)) in self._in_every_outage:
+        if (kind, obj, tuple(pods)) in self._found_without_an_outage:
             return
         if not loss:
-            self._in_every_outage.add((kind, obj, tuple(pods)))
+            self._found_without_an_outage.add((kind, obj, tuple(pods)))
         self.all.append(GateFinding(kind=kind, object=obj, message=message, pods=pods, lose=loss or None))
 
 
@@ -118,6 +119,6 @@ def _why_it_stalls(rehearsal: Rehearsal, disturbance: Disturbance, entries: list
 
 def _short(message: str) -> str:
     """Without why preemption does not help, and without the nodes that a DaemonSet's pod is not meant for."""
-    message = message.partition(" preemption: ")[0]
+    message = without_preemption(message)
     shorter = _OTHER_NODES.sub("", message).rstrip(", ")
     return message if shorter.endswith(":") else shorter

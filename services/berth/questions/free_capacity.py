@@ -111,7 +111,7 @@ class FreeCapacity:
 
     def _confirmed(self, by: str, most: int, row: int) -> LargestPod | None:
         node = self._cluster.nodes.in_rows[row]
-        taints = [taint for taint in node.taints if taint.effect != "PreferNoSchedule"]
+        taints = [taint for taint in node.taints if taint.is_hard]
         cpu, memory = int(self._cpu.free[row]), int(self._memory.free[row])
         # Free devices may be tainted, be of another class, or overlap.
         amounts = range(min(most, MAX_DEVICES_IN_A_CLAIM), 0, -1) if self._is_device_class(by) else [most]

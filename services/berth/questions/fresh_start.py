@@ -70,7 +70,7 @@ class FreshStart:
         node_names = {node.name for node in self.nodes}
         notes: dict[str, list[str]] = {}
         for pod in pods:
-            if not pod.node_name or pod.finished or pod.terminating:
+            if not pod.runs:
                 continue
             if pod.node_name not in node_names:
                 notes.setdefault("are not counted, since the input lacks their nodes", []).append(pod.key)
@@ -86,7 +86,7 @@ class FreshStart:
     def _why_immovable(self, pod: Pod) -> str:
         if pod.unsupported:
             return f"berth cannot place them ({pod.unsupported[0]})"
-        if any((VolumeClaim, f"{pod.namespace}/{claim.name}") not in self._claims for claim in pod.claims):
+        if any((VolumeClaim, key) not in self._claims for key in pod.volume_claim_keys):
             return "the input lacks their PersistentVolumeClaims"
         if any((ResourceClaim, key) not in self._claims for key in _resource_claims_of(pod)):
             return "the input lacks their ResourceClaims"

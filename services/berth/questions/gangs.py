@@ -18,7 +18,7 @@ SCHEDULED, PARTIAL, PENDING, INCOMPLETE = "Scheduled", "Partial", "Pending", "In
 def gangs(world: World, request: Request) -> GangsAnswer:
     by_gang: defaultdict[GangKey, list[Pod]] = defaultdict(list)
     for pod in (*world.input.pods, *world.input.made):
-        if pod.gang_key and not (pod.finished or pod.terminating):
+        if pod.gang_key and pod.active:
             by_gang[pod.gang_key].append(pod)
     scope = request.scope
     in_scope = [members for members in by_gang.values() if any(map(scope.includes, members))]

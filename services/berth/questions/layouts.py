@@ -9,10 +9,10 @@ from statistics import fmean, median_low
 from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY, PODS, Pod, Requests
 from berth.model.quantity import spell
+from berth.model.selectors import ZONE
 from berth.questions.answers import Layout, ResourceLeft, Spread
 from berth.questions.fresh_start import FreshStart
 
-ZONE = "topology.kubernetes.io/zone"
 _EXAMPLES = 10
 
 
@@ -108,7 +108,8 @@ def _workloads(pods: Sequence[Pod]) -> list[tuple[str, list[Pod]]]:
     members: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for pod in pods:
         if pod.owner:
-            members[_owner_name(pod)].append(pod)
+            kind, name = pod.workload
+            members[f"{kind}/{pod.namespace}/{name}"].append(pod)
         elif pod.labels:
             members[pod.namespace, frozenset(pod.labels.items())].append(pod)
     return [
@@ -116,12 +117,3 @@ def _workloads(pods: Sequence[Pod]) -> list[tuple[str, list[Pod]]]:
         for key, alike in members.items()
         if len(alike) > 1
     ]
-
-
-def _owner_name(pod: Pod) -> str:
-    """A Deployment is one workload, even while it has two ReplicaSets."""
-    assert pod.owner
-    kind, name = pod.owner.kind, pod.owner.name
-    if kind == "ReplicaSet" and (revision := pod.labels.get("pod-template-hash")) and name.endswith(f"-{revision}"):
-        kind, name = "Deployment", name.removesuffix(f"-{revision}")
-    return f"{kind}/{pod.namespace}/{name}"

@@ -50,7 +50,7 @@ def why_unavailable(node: Node) -> str:
         return "cordoned"
     for taint in node.taints:
         # Admission lets every pod that has requests tolerate memory pressure.
-        if is_condition_taint(taint) and taint.effect != "PreferNoSchedule" and "memory-pressure" not in taint.key:
+        if is_condition_taint(taint) and taint.is_hard and "memory-pressure" not in taint.key:
             return "cordoned" if taint.key.endswith("/unschedulable") else f"tainted {taint.key.rpartition('/')[2]}"
     return ""
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from berth.model.groups import POOL_LABELS, NodeGroup
+from berth.model.groups import NodeGroup, pool_by_labels
 from berth.model.machines import of_other_clusters
 from berth.model.node import Node
 from berth.model.node_pools import NODE_POOL, NodePool
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting, once_started
-from berth.model.well_known import instance_type_of
 from berth.questions.daemons import add_missing_daemons, start_daemon_sets, unlisted_daemons
 from berth.questions.node_health import NOT_READY, is_startup_taint, why_dead
 from berth.questions.node_templates import Template, template_of
@@ -44,7 +43,7 @@ def find_pools(world: World) -> list[Pool]:
         pools.append(Pool(group.name, members, template_of(group, members, world.now), ordered))
     by_label: dict[str, Pool] = {}
     for node in unclaimed.values():
-        name = next((node.labels[key] for key in POOL_LABELS if key in node.labels), instance_type_of(node))
+        name = pool_by_labels(node)
         by_label.setdefault(name, Pool(name)).members.append(node)
     pools += by_label.values()
     for pool in pools:

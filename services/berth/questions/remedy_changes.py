@@ -13,8 +13,8 @@ from berth.model.pod import Pod
 from berth.model.quantity import spell
 from berth.model.selectors import Requirement, Selector
 from berth.model.shape import SpreadRule, Toleration
+from berth.model.well_known import OS
 
-_OS = "kubernetes.io/os"  # the pod's image would not run on another
 _MOST_ADDED_SKEW = 5
 
 
@@ -76,7 +76,7 @@ def dropped_rules(pod: Pod) -> Iterator[Change]:
     """One change for each hard rule, which takes it away."""
     shape = pod.shape
     for requirement in shape.node_selector.requirements:
-        if requirement.key != _OS:
+        if requirement.key != OS:  # the pod's image would not run on another
             words = f"dropping the nodeSelector {requirement.key}={requirement.values[0]}"
             yield Change(words, partial(_without_requirement, requirement))
     if shape.node_terms is not None and not pod.belongs_to_its_node:  # a DaemonSet pins each pod by this rule

@@ -24,6 +24,12 @@ class Argument(NamedTuple):
     names_an_object: bool = False  # so `deploy web` may stand for `deploy/web`
 
 
+_Limits = Annotated[
+    dict[str, Quantity], Flag("The most that the whole cluster may have.", "RESOURCE=AMOUNT", name="--limit")
+]
+_Price = Annotated[str, Flag("Hourly rates for nodes with no listed price.", "cpu=X,memory=X,gpu=X")]
+
+
 class Request(Strict, frozen=True):
     at: float = 0.0  # the time to answer for; 0: now
     call_extenders: bool = False
@@ -82,21 +88,17 @@ class CheckRequest(WhatIfRequest, frozen=True):
 
 class EstimateRequest(WhatIfRequest, frozen=True):
     scale_down: Annotated[bool, Flag("Also list the nodes that can be drained.")] = False
-    limits: Annotated[
-        dict[str, Quantity], Flag("The most that the whole cluster may have.", "RESOURCE=AMOUNT", name="--limit")
-    ] = {}
+    limits: _Limits = {}
     prefer_priority: Annotated[bool, Flag("Use groups of higher spec.priority first, whatever they cost.")] = False
     solver_seconds: Annotated[float, Flag("The time budget; by default it grows with the backlog.")] = 0.0
-    price: Annotated[str, Flag("Hourly rates for nodes with no listed price.", "cpu=X,memory=X,gpu=X")] = ""
+    price: _Price = ""
 
 
 class SavingsRequest(Request, frozen=True):
     max_moves: Annotated[int | None, Flag("Move at most so many pods.", "N")] = None
     headroom: Annotated[str, Flag("The CPU and memory to leave free on a node that gets pods.", "PERCENT")] = ""
-    price: Annotated[str, Flag("Hourly rates for nodes with no listed price.", "cpu=X,memory=X,gpu=X")] = ""
-    limits: Annotated[
-        dict[str, Quantity], Flag("The most that the whole cluster may have.", "RESOURCE=AMOUNT", name="--limit")
-    ] = {}
+    price: _Price = ""
+    limits: _Limits = {}
 
 
 class RebalanceRequest(Request, frozen=True):

@@ -152,12 +152,12 @@ def stuck_before(world: World, *, with_controllers: bool) -> list[Stuck]:
 def under_each_disturbance(world: World, request: WhatIfRequest, answer: Callable[[Disturbance], Plan]) -> Plan:
     """With --lose-each, `answer` is asked again for each value of the label."""
     cases = list(disturbances(world, request))
-    changes_nothing = len(cases) == 1 and not needs_controllers(world, cases[0][1])
-    if changes_nothing and len(_pending_before(world)) in (0, len(world.pending)):
-        main = answer(cases[0][1])  # with no record for taking it back, which would only cost time
-        are_new = bool(main.unschedulable) and not _pending_before(world)
+    (_, first), old_pods = cases[0], len(_pending_before(world))
+    all_are_new, all_are_old = old_pods == 0, old_pods == len(world.pending)
+    if len(cases) == 1 and not needs_controllers(world, first) and (all_are_new or all_are_old):
+        main = answer(first)  # no second plan is needed, so this one need not be taken back
         for entry in main.unschedulable:
-            entry.new = are_new
+            entry.new = all_are_new
     else:
         plans = [_on_trial(world, request, loss, disturbance, answer) for loss, disturbance in cases]
         main = plans[0]

@@ -27,7 +27,7 @@ from berth.questions.why_workload import summarise
 from berth.questions.workloads import WorkloadName, Workloads
 from berth.questions.world import World
 
-# Other fields of the answer tell of these, so they are not what the pod is `waiting` for.
+# The answer's `waiting` is the first cause that is none of these. Its other fields tell of them.
 _NOT_WAITS = UNSCHEDULABLE, SCHEDULABLE, "NeedsPreemption", *queue_causes.REASONS
 
 
@@ -78,10 +78,10 @@ def _of_workload(world: World, workloads: Workloads, workload: WorkloadName, req
 
 def _most_troubled(pods: list[Pod], causes: Causes) -> Pod | None:
     """A pod that has a node and does not run well; or, if no pod is left, the latest to have failed."""
-    active = [pod for pod in pods if not pod.finished]
-    if troubled := [pod for pod in active if any(causes.of(pod))]:
+    unfinished = [pod for pod in pods if not pod.finished]
+    if troubled := [pod for pod in unfinished if any(causes.of(pod))]:
         return min(troubled, key=lambda pod: pod.terminating)
-    latest = None if active else max(pods, key=lambda pod: (pod.created, pod.phase != "Failed"), default=None)
+    latest = None if unfinished else max(pods, key=lambda pod: (pod.created, pod.phase != "Failed"), default=None)
     return latest if latest and latest.phase == "Failed" else None
 
 
@@ -149,7 +149,7 @@ def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, 
         answer.nearest = nearest(evaluation, shown if shown in nodes.rows else "")
         if any(rejection.reason == CANNOT_ALLOCATE for _, rejection in evaluation.blockers()):
             answer.device_requests = device_requests(anew, world.cluster)
-    if pod.finished or pod.terminating:
+    if not pod.active:
         return answer  # no change would make this pod run
     if pod.pending and not best and (cause := _waits_for_a_dead_node(world, anew, causes)):
         answer.causes = [*(answer.causes or ()), cause]

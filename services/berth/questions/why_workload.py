@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from berth.controllers.adapters.batch import KUEUE_QUEUE
 from berth.manifests.assembly import sample_key
 from berth.model.pod import Pod
 from berth.questions.answers import Cause, WorkloadSummary
@@ -12,7 +13,6 @@ from berth.questions.quota_refusals import refused_by_quotas
 from berth.questions.workloads import WorkloadJson, WorkloadName, Workloads
 from berth.questions.world import World
 
-_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _WITHOUT_PODS = {
     "cronjob": "no Job of it has a pod at present",
     "daemonset": "no node suits it, or its controller has not run; `berth check` tries it on each node",
@@ -21,7 +21,7 @@ _WITHOUT_PODS = {
 
 def summarise(world: World, workload: WorkloadName, pods: list[Pod], workloads: Workloads) -> WorkloadSummary:
     written = workloads.written(workload)
-    active = [pod for pod in pods if not (pod.finished or pod.terminating)]
+    active = [pod for pod in pods if pod.active]
     bound = [pod for pod in active if pod.node_name]
     starting = sum(is_starting(pod) for pod in bound)
     causes = list(_causes(workload, written, workloads)) if written else []
@@ -72,7 +72,7 @@ def _causes(workload: WorkloadName, written: WorkloadJson, workloads: Workloads)
         elif condition.type == "Progressing" and condition.status == "False":
             yield Cause(condition.reason or "NotProgressing", condition.message)
     if written.spec.suspend:
-        queue = written.metadata.labels.get(_KUEUE_QUEUE)
+        queue = written.metadata.labels.get(KUEUE_QUEUE)
         until = f'Kueue admits it from the queue "{queue}"' if queue else "spec.suspend is false"
         yield Cause("Suspended", f"it makes no pods until {until}")
     if written.spec.paused:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from berth.cli.screen import Screen, few
+from berth.model.decision import without_preemption
 from berth.questions.answers import (
     EstimateAnswer,
     Explanation,
@@ -48,7 +49,7 @@ def show_placements(screen: Screen, placements: Iterable[Placement]) -> None:
 def show_unschedulable(screen: Screen, entries: Iterable[UnschedulablePod]) -> None:
     by_message: dict[str, list[UnschedulablePod]] = defaultdict(list)
     for entry in entries:
-        by_message[entry.message.partition(" preemption: ")[0]].append(entry)
+        by_message[without_preemption(entry.message)].append(entry)
     for message, alike in list(by_message.items())[:_REASONS_SHOWN]:
         screen.line(f"{few([entry.pod for entry in alike])}: {message}", "red")
         for group, reason in list((alike[0].groups or {}).items())[:_REASONS_SHOWN]:

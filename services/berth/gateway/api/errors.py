@@ -29,7 +29,7 @@ HTTP_STATUS = {
     "UNAVAILABLE": 503,
     "DEADLINE_EXCEEDED": 504,
 }
-_UNVERSIONED_STATUSES = 400, 401, 403, 404, 429  # the first routes give 503 for all else
+_UNVERSIONED_STATUSES = 400, 401, 403, 404, 429  # routes such as /api/Why give 503 for all else
 
 
 class _Failure(NamedTuple):

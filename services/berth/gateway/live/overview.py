@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from itertools import chain
 from typing import Any
 
 from msgspec import Struct
 
 from berth.gateway.live.gpus import PublishedGpus
 from berth.model.controls import ACTIONS
+from berth.model.decision import without_preemption
 from berth.model.devices import ResourceSlice
-from berth.model.groups import POOL_LABELS, NodeGroup
+from berth.model.groups import NodeGroup, pool_by_labels
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import CPU, MEMORY, PODS, Pod
 from berth.model.resource_claims import ResourceClaim
-from berth.model.well_known import instance_type_of, zone_of
+from berth.model.well_known import zone_of
 from berth.questions.gpus import is_gpu
 from berth.questions.node_health import why_unavailable
 from berth.store.replica import Listener, Replica
@@ -128,8 +128,7 @@ class Overview(Listener):
     def _pool_of(self, node: Node) -> str:
         if node.name not in self._pools:
             groups = (group.name for _, group in sorted(self.replica.of(NodeGroup).items()) if group.owns(node))
-            labelled = (node.labels[key] for key in POOL_LABELS if key in node.labels)
-            self._pools[node.name] = next(chain(groups, labelled), instance_type_of(node))
+            self._pools[node.name] = next(groups, pool_by_labels(node))
         return self._pools[node.name]
 
     def pending(self, *, most_reasons: int, most_pods: int, search: str = "") -> PendingList:
@@ -147,4 +146,4 @@ class Overview(Listener):
     def _reason(self, pod: Pod) -> str:
         refusal = self.replica.refusals.get(pod.uid)
         message = refusal.message if refusal else pod.condition[1] if pod.condition else ""
-        return "Scheduling gates" if pod.gates else message.partition(" preemption: ")[0] or "Not tried yet"
+        return "Scheduling gates" if pod.gates else without_preemption(message) or "Not tried yet"
