@@ -109,7 +109,7 @@ def test_a_long_queue_has_the_causes_of_a_short_one_and_warns_of_shared_victims(
     objects = [NODE, *pods]
     short = ask("why", objects)
     assert len({group["reason"] for group in short["pending"]}) == 5
-    monkeypatch.setattr("berth.questions.causes.MOST_PAIRS_PREEMPTING_IN_TURN", 0)
+    monkeypatch.setattr("berth.questions.forecast.MOST_PAIRS_PREEMPTING_IN_TURN", 0)
     long = ask("why", objects)
     assert [(group["reason"], group["pods"]) for group in long["pending"]] == [
         (group["reason"], group["pods"]) for group in short["pending"]

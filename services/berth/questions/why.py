@@ -117,9 +117,9 @@ def _of_pod(world: World, pod: Pod, node: str, causes: Causes) -> WhyAnswer:
 
 def _add_decision(answer: WhyAnswer, world: World, pod: Pod, causes: Causes) -> None:
     """What the scheduler would do with the pod, if it were next in the queue."""
-    options = Options(extender_results=causes.extender_results, victims_leave=True)
+    options = Options(extender_results=causes.forecast.extender_results, victims_leave=True)
     with world.cluster.what_if():
-        decisions = world.engine.plan(causes.decided_with(pod), world.now, options)
+        decisions = world.engine.plan(causes.forecast.decided_with(pod), world.now, options)
     decision = next(decision for decision in decisions if decision.pod.uid == pod.uid)
     if isinstance(decision, Waiting):
         answer.waiting = answers.Waiting(decision.reason, decision.message)
@@ -134,7 +134,7 @@ def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, 
     anew, shown, nodes = pod.replacement(), only or pod.node_name, world.cluster.nodes
     if pod.pending:  # its claims have been made already
         anew = msgspec.structs.replace(anew, resource_claims=pod.resource_claims)
-    extender_results = causes.extender_results if pod.pending else world.extender_results([anew])
+    extender_results = causes.forecast.extender_results if pod.pending else world.extender_results([anew])
     evaluation = world.engine.evaluate(anew, world.now, extender_results.get(pod.uid))
     left, funnel = nodes.all, []
     for plugin, rejection in evaluation.funnel():
@@ -153,7 +153,7 @@ def _with_evaluation(unevaluated: WhyAnswer, world: World, pod: Pod, only: str, 
         return answer  # no change would make this pod run
     if pod.pending and not best and (cause := _waits_for_a_dead_node(world, anew, causes)):
         answer.causes = [*(answer.causes or ()), cause]
-    gang = causes.decided_with(pod) if pod.pending else []
+    gang = causes.forecast.decided_with(pod) if pod.pending else []
     remedies = Remedies(world, anew, gang, only, extender_results)
     answer.remedies = remedies.find()
     is_reserved = any(cause.reason == "Reserved" for cause in answer.causes or ())
@@ -166,7 +166,7 @@ def _waits_for_a_dead_node(world: World, pod: Pod, causes: Causes) -> Cause | No
     """As when its volume is there, or its node selector allows no other."""
     nodes = world.cluster.nodes
     tolerant = tolerating(filter(is_condition_taint, nodes.taints)).apply(pod)
-    starting = nodes.named(node.name for pool in causes.pools for node in pool.starting)
+    starting = nodes.named(node.name for pool in causes.forecast.pools for node in pool.starting)
     names = nodes.names_of(world.engine.evaluate(tolerant, world.now).feasible & ~live_nodes(nodes) & ~starting)
     if not names or not (node := nodes.get(names[0])):
         return None
