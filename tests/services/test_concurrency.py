@@ -121,6 +121,17 @@ def test_the_limit_falls_when_fewer_will_do(change):
     assert server.in_flight < 2 * FEW
 
 
+def test_a_lone_request_after_a_long_rest_leaves_the_limit_whole():
+    async def main():
+        await asyncio.sleep(60)
+        add(queue, a=1)
+        await asyncio.sleep(1)
+
+    queue = Server(lambda _: 0.1).client(a=300)
+    run(main(), queue.run())
+    assert queue.limit.value == FEW
+
+
 def test_a_server_that_stops_answering_gets_no_flood():
     server = Server(lambda _: 0.1 if now() < 2 else 1000)
     work(2.9, queue := server.client(a=2000))

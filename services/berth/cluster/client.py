@@ -39,7 +39,7 @@ QueryParameters = Mapping[str, str]
 
 _SILENCE_SECONDS = 30.0  # without a byte: the connection is half-open
 _RENEW_AGAIN_SECONDS = 10.0  # after a failure
-_SPREAD_SECONDS = 1.0  # of the requests that one 429 has held back, or together they would cause the next
+_SPREAD_SECONDS = 1.0  # of the writes that one 429 has held back, or together they would cause the next
 _NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -156,7 +156,8 @@ class ApiClient:
         if self.read_only and method != "GET":
             raise ReadOnly(f"{method} {path}")
         if wait := self.throttle.wait_for(method, path):
-            await asyncio.sleep(wait.until - time.monotonic() + random.uniform(0, _SPREAD_SECONDS))
+            spread = 0 if method == "GET" else random.uniform(0, _SPREAD_SECONDS)
+            await asyncio.sleep(wait.until - time.monotonic() + spread)
         if time.monotonic() > self._renew_at:
             await self._renew()
 

@@ -71,6 +71,8 @@ class ConcurrencyLimit:
         """Places that stand empty prove nothing, and a burst would fill them all in one instant."""
         if self._exact > in_flight + self.least:
             self._set(in_flight + self.least)
+        if not in_flight:
+            self.value = self.least  # there is no queue left to drain
 
     def _move_to(self, distance: float) -> None:
         on_their_way = self._exact - self.least
