@@ -86,6 +86,18 @@ def test_a_kind_that_cannot_be_listed_is_an_outage_and_the_others_arrive(cluster
     assert "LimitRange" in {json.loads(bytes(item))["kind"] for part in parts for item in part.items}
 
 
+def test_a_listing_for_one_namespace_leaves_out_the_others(cluster):
+    cluster.create(*(workload_json("Deployment", name, namespace=name) for name in ("default", "kube-public")))
+
+    async def listed():
+        async with connect(cluster.kubeconfig) as api:
+            return map(read_snapshot, await documents_of_cluster(api, namespace="kube-public"))
+
+    items = [json.loads(bytes(item)) for part in asyncio.run(listed()) for item in part.items]
+    assert [item["metadata"]["name"] for item in items if item["kind"] == "Deployment"] == ["kube-public"]
+    assert "PriorityClass" in {item["kind"] for item in items}
+
+
 def test_capacity_reads_a_live_quota(cluster):
     quota = resource("v1", "ResourceQuota", "none", "default", spec={"hard": {"pods": "0"}})
     cluster.create(node_json("a"), quota, workload_json("Deployment", "blocked", replicas=3))

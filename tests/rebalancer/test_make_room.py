@@ -292,6 +292,22 @@ def test_why_offers_the_same_moves_without_a_policy_and_for_a_chosen_node():
     assert [move["from"] for move in remedy["moves"]] == ["a", "a"]
 
 
+def test_in_a_large_served_cluster_why_moves_pods_only_off_the_nearest_nodes_and_says_so(monkeypatch):
+    monkeypatch.setattr("berth.questions.remedies._MOST_PODS_TO_SEARCH_ALL", 0)
+    monkeypatch.setattr("berth.questions.remedies._PODS_IN_A_QUICK_SEARCH", 1)
+
+    def why(on_b, **request):
+        objects = [*hosts("abc"), *notebooks("aaccc", schedulerName="berth"), on_b, train(schedulerName="berth")]
+        answer = ask("why", objects, pod="default/train", **request)
+        return [move["from"] for move in answer["remedies"][-1].get("moves", ())], answer["warnings"]
+
+    (movable,), unowned = notebooks("b", "other", schedulerName="berth"), pod_json("own", on="b", extra={GPU: 1})
+    assert why(movable, served=True) == (["b"], [])
+    assert why(unowned) == (["a", "a"], [])
+    sources, (warning,) = why(unowned, served=True)
+    assert (sources, "only from the 1 nearest node(s)" in warning) == ([], True)
+
+
 def test_estimate_says_what_moves_would_spare():
     cluster = [*hosts("ab"), *notebooks("ab"), group_json("gpu", 64, extra={GPU: 8}, price=30)]
     spared = ask("estimate", [*cluster, train()])["withMoves"]

@@ -10,8 +10,8 @@ import grpc
 import pytest
 
 from berth.manifests.snapshot import write_snapshot
-from berth.v1.cluster_pb2 import GetSnapshotResponse
-from berth.v1.cluster_pb2_grpc import ClusterServiceServicer, add_ClusterServiceServicer_to_server
+from berth.v1.cluster_pb2 import GetSnapshotResponse, GetWorkloadsRequest
+from berth.v1.cluster_pb2_grpc import ClusterServiceServicer, ClusterServiceStub, add_ClusterServiceServicer_to_server
 from tests.support.agreement import agreed, answered, run_here, through_cli, through_console
 from tests.support.asking import config_json
 from tests.support.objects import (
@@ -145,6 +145,19 @@ def test_check_knows_whether_a_template_has_changed_though_the_server_keeps_no_v
     rotated, change = checked("another")
     answer = agreed(platform.client.check([*change, pod_json("filler", 4, on="a")]), rotated)
     assert [finding["object"] for finding in answer["findings"]] == ["Deployment/shop/web"]
+
+
+def test_the_workloads_of_one_namespace_come_with_those_of_none(platform):
+    def kept(namespace):
+        request = GetWorkloadsRequest(namespace=namespace)
+        return str(list(ClusterServiceStub(platform.client.channel).GetWorkloads(request)))
+
+    assert [("Deployment" in text, "PriorityClass" in text) for text in map(kept, ("shop", "sho"))] == [
+        (True, True),
+        (False, True),
+    ]
+    with pytest.raises(grpc.RpcError, match="cannot be the name of a namespace"):
+        kept("..")
 
 
 def test_no_secret_leaves_the_server(platform):

@@ -147,6 +147,8 @@ class Causes:
             yield Cause("Paused", "scaling is paused, so no node is ordered for it; `berth resume scaling` ends that")
 
     def _reserved_for_a_gang(self, pod: Pod) -> list[Cause]:
+        if not self._world.cluster.reservations:
+            return []
         key = self._world.engine.equivalence_key(pod), pod.gang_key
         if key not in self._gang_causes:
             self._gang_causes[key] = list(reserved_for_a_gang(self._world, pod))

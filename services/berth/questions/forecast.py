@@ -32,6 +32,7 @@ class Forecast:
         self._world, self._schedulers = world, schedulers
         active = (workload for workload in world.input.inventory.workloads if workload.active)
         self.refused = refused_by_quotas(world, active)
+        self._alone_by_uid: dict[str, Decision] = {}
         self._alone_by_key: dict[Hashable, dict[str, Decision]] = {}
         self._gangs: defaultdict[GangKey | None, list[Pod]] = defaultdict(list)
         for pod in world.pending:
@@ -62,9 +63,11 @@ class Forecast:
 
     def alone(self, pod: Pod) -> Decision:
         """Without preemption."""
-        engine = self._world.engine
-        waiting = engine.placer(self._world.now).blocking_reason(pod, engine.profiles.of(pod))
-        return waiting or self._shared_plan(pod, self._alone_by_key, preempt=False)
+        if pod.uid not in self._alone_by_uid:
+            engine = self._world.engine
+            waiting = engine.placer(self._world.now).blocking_reason(pod, engine.profiles.of(pod))
+            self._alone_by_uid[pod.uid] = waiting or self._shared_plan(pod, self._alone_by_key, preempt=False)
+        return self._alone_by_uid[pod.uid]
 
     def _shared_plan(self, pod: Pod, by_key: dict[Hashable, dict[str, Decision]], *, preempt: bool) -> Decision:
         """Equivalent pods share a decision, which is kept in `by_key`. So its `pod` may be another."""

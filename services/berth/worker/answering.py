@@ -38,6 +38,11 @@ def _prepare_for_all_forks() -> None:
         decode_strictly(b"{}", EXTRAS[kind].schema)
 
 
+def rest_seconds(fork_seconds: float, since: float, worked: float) -> float:
+    """Before the next fork. The last one was so long ago, and the worker has had so much CPU time since."""
+    return max(0.0, _REST_PER_FORK * fork_seconds - since) if worked > _BUSY_SHARE * since else 0.0
+
+
 class Answering:
     def __init__(self, view: EngineView) -> None:
         self._view = view
@@ -79,7 +84,8 @@ class Answering:
 
     async def _fork(self, job: Job, told: FromPeers) -> Fork | None:
         async with self._turn:
-            await asyncio.sleep(self._rest_seconds())
+            since, worked = time.monotonic() - self._forked_at, time.thread_time() - self._cpu_at_fork
+            await asyncio.sleep(rest_seconds(self._fork_seconds, since, worked))
             async with self._view.follower.lock:  # so no plan is on trial
                 if not self._view.follower.current:
                     return None
@@ -92,11 +98,6 @@ class Answering:
                 finally:
                     self._forked_at, self._cpu_at_fork = time.monotonic(), time.thread_time()
                     self._fork_seconds = self._cpu_at_fork - started
-
-    def _rest_seconds(self) -> float:
-        since = time.monotonic() - self._forked_at
-        is_busy = time.thread_time() - self._cpu_at_fork > _BUSY_SHARE * since
-        return max(0.0, _REST_PER_FORK * self._fork_seconds - since) if is_busy else 0.0
 
     def outcome(self, job: Job, told: FromPeers, taken_at: float) -> bytes:
         """Only in a fork."""
