@@ -2,17 +2,17 @@
 
 import itertools
 import json
-import multiprocessing
 import statistics
+import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import grpc
 
 from benchmarks import production_cluster as production
 from benchmarks.workloads import pods
-from berth.client import Client
 from tests.support.objects import replicas_json
 from tests.support.platform import Platform, cli
 from tests.support.programs import eventually, free_port
@@ -21,6 +21,8 @@ _NODES, _PODS, _NAMESPACES = 5000, 150_000, 500
 _REPLICAS_TIMES = 6  # which makes 7,500 releases of 20 pods
 _CALL = 5000  # objects in one Apply
 _WAVE = 10_000  # pods for one bind rate
+_PENDING = "default/large1-0-0"
+_ON_GENERAL_NODES = {"nodeSelector": {"pool": "general"}, "priorityClassName": "standard"}
 
 
 def _running_releases():
@@ -76,11 +78,10 @@ def park(client, backlog):
 
 def too_large(kinds, replicas):
     """Each kind asks for more CPU than a general node has, and for its own amount."""
-    fields = {"nodeSelector": {"pool": "general"}, "priorityClassName": "standard"}
     return [
         pod
         for kind in range(kinds)
-        for pod in replicas_json(replicas, f"large{kinds}-{kind}", cpu=f"{17_000 + kind}m", **fields)
+        for pod in replicas_json(replicas, f"large{kinds}-{kind}", cpu=f"{17_000 + kind}m", **_ON_GENERAL_NODES)
     ]
 
 
@@ -116,14 +117,16 @@ def _command(platform, *words):
 
 
 def _latencies(platform, console, deployment):
-    client, pending = platform.client, "default/large1-0-0"
+    client = platform.client
     running = f"{deployment.namespace}/{deployment.pod(0)['metadata']['name']}"
     yield {"question": "status, none pending", "over": "gRPC", **_latency(client.status, 9)}
     park(client, too_large(1, 3))
+    park(client, replicas_json(1, "blocked", cpu=12, **_ON_GENERAL_NODES))  # too few pods there have a lower priority
     for question, over, ask in (
-        ("why, a pending pod", "gRPC", partial(client.why, pending)),
-        ("why, a pending pod", "HTTP", partial(_get, console, f"why?pod={pending}")),
-        ("why, a pending pod", "CLI", partial(_command, platform, "why", pending)),
+        ("why, a pending pod", "gRPC", partial(client.why, _PENDING)),
+        ("why, a pending pod", "HTTP", partial(_get, console, f"why?pod={_PENDING}")),
+        ("why, a pending pod", "CLI", partial(_command, platform, "why", _PENDING)),
+        ("why, with preemption and moves", "gRPC", partial(client.why, "default/blocked-0")),
         ("why, a bound pod", "gRPC", partial(client.why, running)),
         ("why, a workload", "gRPC", partial(client.why, f"deploy/{deployment.namespace}/{deployment.name}")),
         ("why, a misspelt name", "gRPC", partial(_not_found, client, f"{running}x")),
@@ -135,11 +138,13 @@ def _latencies(platform, console, deployment):
         yield {"question": question, "over": over, **_latency(ask, 5 if over == "CLI" else 9)}
 
 
-def _ask_for_ever(address, answers):
-    with Client(address) as client:
-        while True:
-            client.why("default/large1-0-0")
-            answers.value += 1
+def _keep_asking(client, stop):
+    """Gives the number of answers."""
+    answers = 0
+    while not stop.is_set():
+        client.why(_PENDING)
+        answers += 1
+    return answers
 
 
 def _bind_rate(client, wave):
@@ -153,21 +158,20 @@ def _bind_rate(client, wave):
     return rate
 
 
-def _bind_rates(platform):
+def _bind_rates(client):
     """The medians of three, in turns."""
-    processes, quiet, asked = multiprocessing.get_context("spawn"), [], []
-    answers = processes.Value("i")
+    quiet, asked, answers = [], [], 0
     for turn in range(3):
-        quiet.append(_bind_rate(platform.client, 2 * turn))
-        asker, before = processes.Process(target=_ask_for_ever, args=(platform.address, answers)), answers.value
-        asker.start()
-        try:
-            eventually(lambda before=before: answers.value > before, 30)
-            asked.append(_bind_rate(platform.client, 2 * turn + 1))
-        finally:
-            asker.kill()
+        quiet.append(_bind_rate(client, 2 * turn))
+        with ThreadPoolExecutor(1) as thread:
+            asker = thread.submit(_keep_asking, client, stop := threading.Event())
+            try:
+                asked.append(_bind_rate(client, 2 * turn + 1))
+            finally:
+                stop.set()
+        answers += asker.result()
     rates = {"binds_per_s": round(statistics.median(quiet)), "while_asked": round(statistics.median(asked))}
-    return rates | {"answers": answers.value}
+    return rates | {"answers": answers}
 
 
 def asking(folder):
@@ -176,7 +180,7 @@ def asking(folder):
         deployment = fill(platform.client)
         time.sleep(3)  # for the services to take in the last of it
         yield from _latencies(platform, console, deployment)
-        yield _bind_rates(platform)
+        yield _bind_rates(platform.client)
         park(platform.client, too_large(200, 10))
         for question, ask in (
             ("status", platform.client.status),

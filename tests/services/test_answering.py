@@ -92,6 +92,6 @@ def test_what_the_workers_engine_cannot_answer_goes_to_a_new_process(redis):
 
 
 def test_only_a_busy_worker_rests_between_forks():
-    assert rest_seconds(fork_seconds=0.01, since=0.05, worked=0.04) == pytest.approx(0.15)
-    assert rest_seconds(fork_seconds=0.01, since=0.05, worked=0.005) == 0
-    assert rest_seconds(fork_seconds=0.01, since=0.5, worked=0.5) == 0
+    assert rest_seconds(fork_seconds=0.01, since=0.05, pod_changes=500) == pytest.approx(0.95)
+    assert rest_seconds(fork_seconds=0.01, since=0.05, pod_changes=5) == 0
+    assert rest_seconds(fork_seconds=0.01, since=1.5, pod_changes=50_000) == 0

@@ -35,6 +35,7 @@ def _is_notable(obj: Object) -> bool:
 
 class WarmCluster(Listener):
     def __init__(self) -> None:
+        self.pod_changes = 0  # so far
         self.reset(Replica())
 
     def reset(self, replica: Replica) -> None:
@@ -48,6 +49,7 @@ class WarmCluster(Listener):
                 changed(None, obj)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.pod_changes += 1
         if old:
             self._notable_pods.pop(old.uid, None)
             if old.node_name:

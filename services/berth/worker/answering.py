@@ -24,8 +24,8 @@ from berth.questions.warm import WarmCluster
 from berth.store.engine_view import EngineView
 
 _CATCH_UP_SECONDS = 2.0
-_BUSY_SHARE = 0.2  # of a core
-_REST_PER_FORK = 20  # times as long as the fork took
+_BUSY_CHANGES_PER_SECOND = 1000
+_REST_PER_FORK = 100  # times as long as it took. With the faults that follow, it costs about five times as much.
 _TIDY_SECONDS = 1.0
 _ANSWERERS = "explain", "gangs", "moving", "node", "queues", "status", "why"
 
@@ -38,9 +38,10 @@ def _prepare_for_all_forks() -> None:
         decode_strictly(b"{}", EXTRAS[kind].schema)
 
 
-def rest_seconds(fork_seconds: float, since: float, worked: float) -> float:
-    """Before the next fork. The last one was so long ago, and the worker has had so much CPU time since."""
-    return max(0.0, _REST_PER_FORK * fork_seconds - since) if worked > _BUSY_SHARE * since else 0.0
+def rest_seconds(fork_seconds: float, since: float, pod_changes: int) -> float:
+    """Before the next fork. The last one was so long ago, and so many pods have changed since."""
+    is_busy = pod_changes > _BUSY_CHANGES_PER_SECOND * since
+    return max(0.0, _REST_PER_FORK * fork_seconds - since) if is_busy else 0.0
 
 
 class Answering:
@@ -48,7 +49,7 @@ class Answering:
         self._view = view
         view.observer = self._cluster = WarmCluster()
         self._turn = asyncio.Lock()
-        self._forked_at = self._cpu_at_fork = self._fork_seconds = 0.0
+        self._forked_at, self._fork_seconds, self._changes_at_fork = 0.0, 0.0, 0
 
     async def run(self) -> None:
         """Keeps the engine's put-off work small, so that neither a question nor the next placement meets all of it."""
@@ -84,8 +85,8 @@ class Answering:
 
     async def _fork(self, job: Job, told: FromPeers) -> Fork | None:
         async with self._turn:
-            since, worked = time.monotonic() - self._forked_at, time.thread_time() - self._cpu_at_fork
-            await asyncio.sleep(rest_seconds(self._fork_seconds, since, worked))
+            since, changes = time.monotonic() - self._forked_at, self._cluster.pod_changes - self._changes_at_fork
+            await asyncio.sleep(rest_seconds(self._fork_seconds, since, changes))
             async with self._view.follower.lock:  # so no plan is on trial
                 if not self._view.follower.current:
                     return None
@@ -96,8 +97,8 @@ class Answering:
                 except OSError:
                     return None
                 finally:
-                    self._forked_at, self._cpu_at_fork = time.monotonic(), time.thread_time()
-                    self._fork_seconds = self._cpu_at_fork - started
+                    self._forked_at, self._fork_seconds = time.monotonic(), time.thread_time() - started
+                    self._changes_at_fork = self._cluster.pod_changes
 
     def outcome(self, job: Job, told: FromPeers, taken_at: float) -> bytes:
         """Only in a fork."""
