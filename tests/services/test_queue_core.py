@@ -58,6 +58,12 @@ def test_priority_then_age_and_only_our_pods(queue):
     assert (queue.lease(), queue.lease()) == (["vip", "old", "young"], [])
 
 
+def test_pods_that_come_in_order_and_pods_that_come_late_are_leased_by_age(queue):
+    queue.put(*(replace(pod(f"p{created}", **OURS), created=created) for created in (1, 3, 5, 2, 7, 6, 4)))
+    queue.put(pod("p3", on="a"), pod("p6", on="a"))
+    assert queue.lease() == ["p1", "p2", "p4", "p5", "p7"]
+
+
 def test_a_gated_pod_is_left_alone_until_its_gate_goes(queue):
     queue.put(pod("p", schedulingGates=[{"name": "kueue"}], **OURS))
     assert queue.lease(1000) == []
