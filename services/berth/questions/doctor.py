@@ -12,6 +12,7 @@ from berth.model.telemetry import POLICY_LABEL, TelemetryPolicy
 from berth.model.versions import newer_server_warning
 from berth.model.workloads import PodGroup
 from berth.questions.answers import DoctorAnswer, Finding
+from berth.questions.schedulers import KUBE_SCHEDULER
 from berth.questions.world import World
 
 _EXAMPLES = 20
@@ -33,7 +34,7 @@ def _findings(world: World) -> Iterator[tuple[str, str, str]]:
     if warning := newer_server_warning(world.reader.server_version):
         yield "version", warning, ""
     yield from _about_objects(world)
-    if "default-scheduler" in world.config.scheduler_names:
+    if KUBE_SCHEDULER in world.config.scheduler_names:
         yield "configuration", "a profile is named default-scheduler: stop kube-scheduler, and give --take-over", ""
     if any(extender.bind_verb for extender in world.config.extenders):
         yield "configuration", "an extender binds, and berth cannot fence its binds", ""

@@ -12,9 +12,10 @@ from berth.model.outage import Outage
 from berth.model.pod import PODS, Pod
 from berth.model.selectors import HOSTNAME
 from berth.questions.requests import CheckRequest
+from berth.questions.schedulers import KUBE_SCHEDULER
 from berth.questions.world import World
 
-_ALWAYS_THERE = "default-scheduler", "berth"
+_ALWAYS_THERE = KUBE_SCHEDULER, "berth"
 _BUILT_IN_OWNERS = "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob"
 
 

@@ -8,7 +8,7 @@ from berth.engine.arrays import Floats
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
 from berth.engine.state.cluster import Cluster
-from berth.model.node import Node
+from berth.model.node import Node, Taint
 from berth.model.pod import Pod
 from berth.model.quantity import spell
 from berth.model.selectors import Requirement
@@ -51,14 +51,17 @@ def shortage(pod: Pod, cluster: Cluster) -> Floats:
     return lacking
 
 
+def untolerated(pod: Pod, node: Node) -> list[Taint]:
+    return [taint for taint in node.taints if taint.is_hard and not pod.shape.tolerates(taint)]
+
+
 def _detail(cycle: Cycle, node: Node, plugin: str, reason: str) -> str:
     shape, demand = cycle.pod.shape, cycle.pod.demand
     if asked := demand.of(resource := reason.removeprefix("Insufficient ")):
         allocatable, used = (column[cycle.nodes.rows[node.name]] for column in cycle.cluster.usage.of(resource))
         return f"asks for {spell(resource, asked)}, and {spell(resource, max(0, int(allocatable - used)))} is free"
     if plugin == "TaintToleration":
-        hard = [taint for taint in node.taints if taint.effect != "PreferNoSchedule"]
-        return ", ".join(dict.fromkeys(taint.key for taint in hard if not shape.tolerates(taint)))
+        return ", ".join(dict.fromkeys(taint.key for taint in untolerated(cycle.pod, node)))
     if plugin == "NodeAffinity":
         only_term = shape.node_terms[0].labels if shape.node_terms and len(shape.node_terms) == 1 else ()
         required = (*shape.node_selector.requirements, *only_term)

@@ -19,7 +19,7 @@ from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import PODS, Pod
 from berth.model.reservation import Reservation
 from berth.questions.answers import PlannedMove, Remedy
-from berth.questions.nearest import shortage
+from berth.questions.nearest import shortage, untolerated
 from berth.questions.node_health import is_condition_taint, live_nodes
 from berth.questions.remedy_changes import Change, asking, cutting, dropped_rules, milder_spread, together, tolerating
 from berth.questions.world import World
@@ -147,8 +147,8 @@ class Remedies:
         return [cut for cut in cuts if cut]
 
     def _untolerated(self, node: Node) -> tuple[Taint, ...]:
-        hard = (taint for taint in node.taints if taint.effect != "PreferNoSchedule")
-        return tuple(sorted({taint for taint in hard if not self._pod.shape.tolerates(taint)}, key=repr))
+        """Equal for nodes that have the same ones in any order."""
+        return tuple(sorted(set(untolerated(self._pod, node)), key=repr))
 
     def _tolerating_all(self) -> Change:
         """But for the taints that tell of a node's condition."""
@@ -201,9 +201,9 @@ class Remedies:
     def _several_changes(self) -> list[Remedy]:
         """Of the nodes that would take the pod without any rule or request, the one that needs the fewest changes."""
         resources, rules = [name for name, _ in self._pod.demand.requests], list(dropped_rules(self._pod))
-        unbound = together([*rules, self._tolerating_all()]).apply(asking(dict.fromkeys(resources, 0), self._pod))
+        undemanding = together([*rules, self._tolerating_all()]).apply(asking(dict.fromkeys(resources, 0), self._pod))
         best: tuple[int, Remedy] | None = None
-        for row in self._nearest_rows(self._open_to(unbound), resources):
+        for row in self._nearest_rows(self._open_to(undemanding), resources):
             taints = self._untolerated(self._nodes.in_rows[row])
             needed = [*self._cuts_for(row, resources), *([tolerating(taints)] if taints else []), *rules]
             for change in reversed(needed.copy()):

@@ -23,6 +23,9 @@ export const share = (part, total) => (total ? part / total : 0);
 export const sentence = (text) =>
   text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()) + (/[.?]$/.test(text) ? "" : ".");
 
+/** Why a pod fits no node, without the part that says why preemption does not help. */
+export const withoutPreemption = (message) => message.split(" preemption: ")[0];
+
 /** Only what is full is 100%. */
 export const percent = (fraction) =>
   `${fraction < 1 ? Math.min(99, Math.round(100 * fraction)) : Math.round(100 * fraction)}%`;

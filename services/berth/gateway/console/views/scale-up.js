@@ -1,7 +1,7 @@
 // The question `estimate`: the nodes to add, and the pods that no node would help.
 
 import { h } from "../core/dom.js";
-import { number, plural, price, sum } from "../core/format.js";
+import { number, plural, price, sum, withoutPreemption } from "../core/format.js";
 import { answer } from "../parts/answer.js";
 import { firstOf, inline } from "../parts/more.js";
 import { column, numeric, table } from "../parts/table.js";
@@ -37,7 +37,8 @@ function plan(said) {
 
 function noGroups() {
   const how = [
-    "Describe the nodes that can be added, as NodeGroups or as NodePools with InstanceTypes. Create them in the cluster, or give them to the estimator with ",
+    "Describe the nodes that can be added, as NodeGroups or as NodePools with InstanceTypes. ",
+    "Create them in the cluster, or give them to the estimator with ",
   ];
   return empty("berth has been given no node groups", how, h("code", "--node-groups"), ".");
 }
@@ -68,7 +69,7 @@ function instead({ moves, scaleUp: increases, pricePerHour }) {
 
 function leftOut(pods) {
   const reasonsOf = ({ message, groups }) => [
-    message.split(" preemption: ")[0],
+    withoutPreemption(message),
     ...Object.entries(groups)
       .map((entry) => entry.join(": "))
       .sort(),

@@ -1,7 +1,7 @@
 // The cluster on one screen. A read token sees all but the last part, which is the question `status`.
 
 import { h } from "../core/dom.js";
-import { bytes, number, percent, plural, share, sum } from "../core/format.js";
+import { bytes, number, percent, plural, share, sum, withoutPreemption } from "../core/format.js";
 import { href, hrefWith, route } from "../core/route.js";
 import { session } from "../core/session.js";
 import { list } from "../core/sources.js";
@@ -108,7 +108,7 @@ function pendingTable(groups) {
   const columns = [
     column("Owner", ({ owner }) => podLink(owner)),
     numeric("Pods", ({ pods }) => pods.length),
-    column("Reason", ({ reason, message }) => [h("b", reason), h("div.quiet", message.split(" preemption: ")[0])]),
+    column("Reason", ({ reason, message }) => [h("b", reason), h("div.quiet", withoutPreemption(message))]),
   ];
   return table("pending", groups, columns, 5) ?? h("p.quiet", "No pod is pending.");
 }
