@@ -1,6 +1,7 @@
 """What each kind of workload does with a change."""
 
 import copy
+import re
 
 import pytest
 
@@ -238,6 +239,14 @@ def test_a_scaled_objects_minimum_counts():
     spec = {"scaleTargetRef": {"name": "web"}, "minReplicaCount": 5}
     scaled = resource("keda.sh/v1alpha1", "ScaledObject", "web", spec=spec)
     assert verdict([*nodes("a"), *running("Deployment", "web", "aa")], [scaled]) == "fail"
+
+
+@pytest.mark.parametrize(("most", "warnings"), [(4, []), (5, ["to 5, but 4 fit"]), (9, ["to 9, but 4 fit"])])
+def test_a_workload_that_is_scaled_to_zero_needs_room_for_its_whole_maximum(most, warnings):
+    spec = {"scaleTargetRef": {"name": "web"}, "minReplicaCount": 0, "maxReplicaCount": most}
+    scaled = resource("keda.sh/v1alpha1", "ScaledObject", "web", spec=spec)
+    answer = check([*nodes("a"), *running("Deployment", "web", "")], [scaled])
+    assert re.findall(r"to \d+, but \d+ fit", " ".join(answer["warnings"])) == warnings
 
 
 def hook(name, cpu, steps, kind="Job"):

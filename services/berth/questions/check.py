@@ -93,8 +93,9 @@ class _Check:
         world, bounds = self._world, workload.bounds
         if not (bounds and workload.templates):
             return
-        template, replicas = workload.templates[-1], workload.written.spec.replicas or 1
-        pods_in_a_replica = max(1, workload.wanted // replicas)
+        template, spec = workload.templates[-1], workload.written.spec
+        replicas = 1 if spec.replicas is None else spec.replicas
+        pods_in_a_replica = max(1, workload.wanted // replicas) if replicas else 1
         more = min((bounds.most - replicas) * pods_in_a_replica, _MOST_TRIED_REPLICAS)
         pods = (template.pod(f"{workload.name}-more-{number}") for number in range(more))
         with world.cluster.what_if():
