@@ -128,7 +128,7 @@ def words(text):
 def test_a_pod_has_all_that_berth_why_prints(platform, page, tmp_path, pod, reason):
     page.get_by_label("Why? A pod or workload").fill(pod)
     page.get_by_label("Why? A pod or workload").press("Enter")
-    (tmp_path / "token").write_text(TOKENS["read"])
+    (tmp_path / "token").write_text(TOKENS["plan"])  # so that a worker answers both, and breaks ties alike
     flags = "--server", platform.address, "--ca-file", platform.authority, "--token-file", tmp_path / "token"
     printed = run_here("why", pod, *flags).stdout
     assert reason in printed

@@ -14,7 +14,6 @@ from berth.questions.answers import Cause
 from berth.questions.forecast import Forecast
 from berth.questions.gang_causes import reserved_for_a_gang
 from berth.questions.node_health import why_dead
-from berth.questions.node_pools import Pool
 from berth.questions.queue_causes import QueueCauses, how_it_preempts
 from berth.questions.schedulers import KUBE_SCHEDULER, Schedulers
 from berth.questions.world import World
@@ -35,10 +34,6 @@ class Causes:
         self._schedulers, self._paused = Schedulers(world), paused_actions(world)
         self.forecast = Forecast(world, self._schedulers, asked_about)
         self._gang_causes: dict[Hashable, list[Cause]] = {}
-
-    @property
-    def pools(self) -> list[Pool]:
-        return self.forecast.pools
 
     def of(self, pod: Pod) -> Iterator[Cause]:
         """The most decisive first. A pending pod has at least one, and a pod that runs well has none."""

@@ -23,7 +23,7 @@ def status(world: World, request: StatusRequest) -> StatusAnswer:
     scope, nodes, capacity = request.scope, list(world.cluster.nodes), FreeCapacity(world)
     pending = list(filter(scope.includes, world.pending))
     causes = Causes(world, served=request.served, asked_about=pending)
-    pools = sorted(causes.pools, key=lambda pool: pool.name)
+    pools = sorted(causes.forecast.pools, key=lambda pool: pool.name)
     try:
         largest = list(capacity.largest_pods())
     except PluginFailed as failure:
