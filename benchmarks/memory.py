@@ -10,6 +10,7 @@ from pathlib import Path
 
 import grpc
 import psutil
+import urllib3
 
 from benchmarks import large_cluster, production_cluster
 from benchmarks.large_api_server import LargeApiServer
@@ -17,7 +18,7 @@ from benchmarks.workloads import nodes
 from tests.support.kubeconfigs import write_kubeconfig
 from tests.support.objects import apart, group_json, pod_json, policy_json, replicas_json
 from tests.support.platform import Platform, written
-from tests.support.programs import Redis, eventually
+from tests.support.programs import Redis, eventually, free_port
 
 _CALL = 1000  # objects in one Apply
 _PATIENCE_SECONDS = 600
@@ -64,6 +65,7 @@ def memory(folder, node_count=5000, pod_count=150_000):
         flags = "--redis", redis.url, "--kubeconfig", write_kubeconfig(folder / "kubeconfig", {"server": api.url})
         flags += "--policy", written(folder / "policy.json", policy_json({"RemoveDuplicates": {}}))
         flags += "--node-groups", written(folder / "groups.json", group_json("spare"))
+        flags += "--console", (console := f"127.0.0.1:{free_port()}")
 
         def after(step, cause=lambda: None):
             api.add_pod_unseen(step.replace(" ", "-").lower())
@@ -79,6 +81,7 @@ def memory(folder, node_count=5000, pod_count=150_000):
             stack.push(platform)  # without waiting for it, since that is the first step
             peaks = stack.enter_context(Peaks(lambda: platform.children() | {"redis": psutil.Process(redis.child.pid)}))
             yield after("the first list")
+            urllib3.request("GET", f"http://{console}/api/console/summary")  # from now on, the gateway has a replica
             yield after("a list after a 410", api.expire_watch)
             yield after("a new epoch", redis.client.flushall)
             platform.stop()

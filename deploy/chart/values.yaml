@@ -31,7 +31,7 @@ rebalancer:
   metricsSource: ""  # a Prometheus URL, or kubernetes
 
 # The watcher, the estimator and the rebalancer run once, under a lease; a second replica would only stand by.
-# These sizes are for thousands of nodes. values-small.yaml has a preset for a trial or a small cluster.
+# These sizes hold 5,000 nodes and 150,000 pods. values-small.yaml has a preset for a trial or a small cluster.
 services:
   watcher: {replicas: 1, cpu: 250m, memory: 1Gi}
   queue: {replicas: 1, cpu: 100m, memory: 1Gi}

@@ -7,8 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from berth.model.pod import Pod, PodResourceClaim
-from berth.store.changes import Put, decode_changes
+from berth.store.changes import Put, decode_change, decode_changes, put
 from berth.store.likeness import LIKE_NONE, LIKE_PENDING, LIKE_PREVIOUS
+from berth.store.pod_rows import PodRows
 from berth.store.replica import Listener, Replica
 from tests.support.objects import node, pod
 from tests.support.stores import open_mirror
@@ -75,3 +76,11 @@ def test_a_reader_that_knows_no_hints_gets_the_whole_pod(redis):
         assert [put.body for put in msgspec.msgpack.decode(entry.changes, type=list[ReleasedPut])] == pods
 
     asyncio.run(main())
+
+
+def test_the_rows_of_a_table_are_read_as_they_were_written_in_any_order():
+    rng, rows = random.Random(0), PodRows()
+    changes = [*CHANGES.items(), ("created", 1.5), ("started", 2.5), ("ready", True)]
+    for number in range(500):
+        written = replace(rng.choice(SAMPLES), name=f"p{number}", uid=f"u{number}", **dict(rng.sample(changes, 3)))
+        assert rows.read(decode_change(put(written))) == written

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.store.changes import Assumed, Change, Entry, Gone, Put, Refused, Released, decode_changes, key_of
 from berth.store.likeness import read_pod
+from berth.store.pod_rows import PodRows
 from berth.store.store import EpochOver, Store
 
 K = TypeVar("K", bound=Object)
@@ -64,10 +65,13 @@ class Replica:
         if not (before.open or closed):
             raise EpochOver("the store is not open yet")
         replica = cls(before.epoch, before.position, kinds)
-        logged: list[Entry] = []
+        logged, pod_rows = list[Entry](), PodRows()
         for table in (*(f"objects:{kind}" for kind in replica.tables), "refusals", "assumed"):
             async for rows in store.scan(table):
-                replica.apply(rows, _DEAF)
+                if table == "objects:Pod":
+                    replica.pods.update((pod.uid, pod) for pod in map(pod_rows.read, cast("list[Put]", rows)))
+                else:
+                    replica.apply(rows, _DEAF)
                 if rows:
                     logged += await store.entries_after(logged[-1].position if logged else before.position)
         after = await store.status()
