@@ -95,7 +95,7 @@ def test_a_busy_server_gives_that_as_the_reason_and_says_when_to_ask_again(platf
             stack.enter_context(contextlib.closing(HTTPConnection(*address))) for _ in range(WHAT_IFS_AT_ONCE + 1)
         ]
         for caller in callers:
-            caller.request("GET", "/api/v1/status")
+            caller.request("GET", "/api/v1/simulate")  # which starts a new process, and so takes a while
         first, *_ = select.select([caller.sock for caller in callers], [], [], 60)[0]
         reply = next(caller for caller in callers if caller.sock is first).getresponse()
         assert (reply.status, reply.getheader("Retry-After"), json.load(reply)["reason"]) == (429, "1", "Busy")
