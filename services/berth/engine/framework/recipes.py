@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from functools import partial
-from operator import attrgetter
 
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.profile import Profile, Profiles
@@ -23,10 +22,7 @@ from berth.engine.state.pod_counts import Involvement
 from berth.model.pod import Pod
 
 _MOST_KEPT = 8192
-_likeness = attrgetter("scheduler_name", "shape", "namespace", "owner")
-# With any of these, a pod takes more to place or to assume than its filters and scores.
-_SPECIAL = "gang", "gates", "unsupported", "nominated_node", "unfenced", "terminating", "count_finished"
-_WITH_DEVICES = "resource_claims", "extended_resource_claim"
+_SEEN_TO_BE_EMPTY = {"claims", "disks", "node_name", "resource_claims"}  # those of `only_for` that `_key` checks
 
 
 class Kept:
@@ -48,18 +44,17 @@ class Recipes:
             for profile in profiles.by_name.values()
             for plugin in (*profile.filter, *profile.score, *profile.reserve)
         ]
-        only_for = [name for plugin in self._plugins for name in plugin.only_for]
-        self._special = attrgetter(*{*_SPECIAL, *_WITH_DEVICES, *only_for})
+        self._may_have_any = all(_SEEN_TO_BE_EMPTY.issuperset(plugin.only_for) for plugin in self._plugins)
         self._kept: dict[Hashable, Kept] = {}
         self._label_keys: set[str] = set()
         self._basis: Hashable = None
 
     def prepare(self, pod: Pod, now: float) -> bool:
         """Whether the pod has a recipe. Many pods are the only one of their kind, so it is written for the second."""
-        if any(self._special(pod)):
-            return False
         self._drop_if_outdated()
-        kept = self._kept.get(key := self._key(pod))
+        if not (self._may_have_any and (key := self._key(pod))):
+            return False
+        kept = self._kept.get(key)
         if kept is None:
             self._kept[key] = Kept()
             return False
@@ -80,20 +75,28 @@ class Recipes:
         """For the pods before the first that has no recipe ready. Call `prepare` first."""
         found, cluster = [], self._cluster
         edition, extended = cluster.pod_counts.edition, cluster.extended_resources
-        special, key, look_up = self._special, self._key, self._kept.get
         for pod in pods:
-            if any(special(pod)) or (extended.classes and extended.among(pod.demand)):
-                break
-            kept = look_up(key(pod))
+            kept = self._kept.get(self._key(pod))
             if not (kept and kept.recipe and (kept.edition == edition or self._holds(kept, pod))):
+                break
+            if extended.classes and extended.among(pod.demand):
                 break
             found.append(kept)
         return found
 
     def _key(self, pod: Pod) -> Hashable:
-        if not (self._label_keys and pod.labels):
-            return _likeness(pod)
-        return _likeness(pod) + tuple([label for label in pod.labels.items() if label[0] in self._label_keys])
+        """Like pods have the same. None for a pod that takes more to place or to assume than filters and scores."""
+        if pod.gang or pod.gates or pod.unsupported or pod.nominated_node or pod.unfenced or pod.terminating:
+            return None
+        if pod.claims or pod.disks or pod.resource_claims or pod.extended_resource_claim:
+            return None
+        if pod.node_name or pod.count_finished:
+            return None
+        key: tuple[Hashable, ...] = pod.scheduler_name, pod.shape, pod.namespace, pod.owner
+        for name in pod.labels:
+            if name in self._label_keys:
+                key += name, pod.labels[name]
+        return key
 
     def _holds(self, kept: Kept, pod: Pod) -> bool:
         pod_counts = self._cluster.pod_counts

@@ -8,10 +8,11 @@ if TYPE_CHECKING:
 else:
     try:
         from berth.engine.kernels import compiled as kernels
-        from berth.engine.kernels.compiled import place_run
     except ImportError:
         from berth.engine.kernels import plain as kernels
         from berth.engine.kernels.plain_runs import place_run
+    else:
+        from berth.engine.kernels.compiled import place_run
 
 COMPILED = kernels.__name__.endswith("compiled")
 

@@ -67,25 +67,32 @@ KERNEL(highest) {
     return among ? PyFloat_FromDouble(range_of(raw, among, nodes).high) : NULL;
 }
 
-/* The sum is a function of its own, or GCC would unroll the loop over the columns and no longer vectorise it. The first
- * row with the top total is sought as a minimum, with the others pushed past the block, since that vectorises too. */
-#define BEST_ROW(name, Total)                                                                                \
-    VECTORISED void add_for_##name(Total *restrict total, const uint8_t *column, Total weight, Size n) {     \
-        EACH(i, n) total[i] += (Total)(column[i] * weight);                                                  \
-    }                                                                                                        \
-    VECTORISED Size name(const uint8_t *among, Size nodes, const Weighted *scores, Size count) {             \
-        Size row = -1;                                                                                       \
-        Total record = 0, total[BLOCK];                                                                      \
-        EACH_BLOCK(at, n, nodes) {                                                                           \
-            Total top = 0, first = BLOCK;                                                                    \
-            EACH(i, n) total[i] = 1;                                                                         \
-            EACH(c, count) add_for_##name(total, scores[c].column + at, scores[c].weight, n);                \
-            EACH(i, n) total[i] *= among[at + i], top = MAX(top, total[i]);                                  \
-            if (top <= record) continue;                                                                     \
-            for (Total i = 0; i < (Total)n; i++) first = MIN(first, (Total)(i + (total[i] != top) * BLOCK)); \
-            record = top, row = at + first;                                                                  \
-        }                                                                                                    \
-        return row;                                                                                          \
+/* The sum is a function of its own, or GCC would unroll the loop over the columns and no longer vectorise it. Most pods
+ * have only the last two columns, and those are added on the way to the top total. The first row with that total is
+ * sought as a minimum, with the others pushed past the block, since that vectorises too. */
+#define BEST_ROW(name, Total)                                                                                        \
+    VECTORISED void add_for_##name(Total *restrict total, const uint8_t *column, Total weight, Size n) {             \
+        EACH(i, n) total[i] += (Total)(column[i] * weight);                                                          \
+    }                                                                                                                \
+    VECTORISED Size name(const uint8_t *among, Size nodes, const Weighted *scores, Size count) {                     \
+        const Weighted none = {among, 0}, a = count > 0 ? scores[count - 1] : none,                                  \
+                       b = count > 1 ? scores[count - 2] : none;                                                     \
+        Size row = -1;                                                                                               \
+        Total record = 0, rest[BLOCK], total[BLOCK];                                                                 \
+        EACH_BLOCK(at, n, nodes) {                                                                                   \
+            Total top = 0, first = BLOCK;                                                                            \
+            if (!at || count > 2)                                                                                    \
+                EACH(i, n) rest[i] = 1;                                                                              \
+            EACH(c, count - 2) add_for_##name(rest, scores[c].column + at, scores[c].weight, n);                     \
+            EACH(i, n) {                                                                                             \
+                const Total sum = rest[i] + a.column[at + i] * (Total)a.weight + b.column[at + i] * (Total)b.weight; \
+                total[i] = sum * among[at + i], top = MAX(top, total[i]);                                            \
+            }                                                                                                        \
+            if (top <= record) continue;                                                                             \
+            for (Total i = 0; i < (Total)n; i++) first = MIN(first, (Total)(i + (total[i] != top) * BLOCK));         \
+            record = top, row = at + first;                                                                          \
+        }                                                                                                            \
+        return row;                                                                                                  \
     }
 
 BEST_ROW(small_totals, uint16_t) /* twice as many to a vector */

@@ -68,7 +68,9 @@ bool add_at(Counts *counts, Size row, Size pods) {
     const Size domain = counted_domain(counts, row);
     if (domain <= 0 || !pods) return domain >= 0;
     const Size place = place_of(counts, domain);
-    if (place == counts->length || counts->entries[place].domain != domain) {
+    const bool is_new = place == counts->length || counts->entries[place].domain != domain;
+    if (counts->within) counts->within[domain - 1] = (is_new ? 0 : counts->entries[place].pods) + pods <= counts->limit;
+    if (is_new) {
         if (counts->length == counts->capacity) {
             Entry *larger = PyMem_Realloc(counts->entries, (2 * counts->capacity + 4) * sizeof(Entry));
             if (!larger) return PyErr_NoMemory();
@@ -107,8 +109,8 @@ static KERNEL(load) {
     Entry *entries = PyMem_New(Entry, most + 1);
     const bool summed = sums && entries ? sum_by_domain(sums, counts, args[0], args[1]) : !!PyErr_NoMemory();
     if (summed) {
-        PyMem_Free(counts->entries);
-        counts->entries = entries, counts->capacity = most + 1, counts->length = 0;
+        PyMem_Free(counts->entries), PyMem_Free(counts->within);
+        counts->within = NULL, counts->entries = entries, counts->capacity = most + 1, counts->length = 0;
         EACH(domain, counts->layout.width)
             if (sums[domain] && counts->length < most) entries[counts->length++] = (Entry){domain, sums[domain]};
     } else PyMem_Free(entries);
@@ -142,13 +144,21 @@ Size fewest_of(const Counts *counts) {
 
 static KERNEL(fewest) { return PyLong_FromSsize_t(fewest_of((Counts *)self)); }
 
-bool mark_at_most(uint8_t *restrict out, const Counts *counts, Size limit) {
-    const Layout *layout = &counts->layout;
-    if (one_each(layout)) {
-        memset(out, limit >= 0, layout->nodes);
-        EACH_ENTRY(host, counts) out[host->domain - 1] = host->pods <= limit;
-        return true;
+static void mark_hosts(uint8_t *restrict out, Counts *counts, Size limit) {
+    const Size nodes = counts->layout.nodes;
+    if (counts->within && counts->limit == limit) {
+        memcpy(out, counts->within, nodes);
+        return;
     }
+    memset(out, limit >= 0, nodes);
+    EACH_ENTRY(host, counts) out[host->domain - 1] = host->pods <= limit;
+    if (!counts->within && counts->length > nodes / 16) counts->within = PyMem_Malloc(nodes);
+    if (counts->within) memcpy(counts->within, out, nodes), counts->limit = limit;
+}
+
+bool mark_at_most(uint8_t *restrict out, Counts *counts, Size limit) {
+    const Layout *layout = &counts->layout;
+    if (one_each(layout)) return mark_hosts(out, counts, limit), true;
     uint8_t *restrict within = PyMem_Malloc(layout->width);
     if (!within) return PyErr_NoMemory();
     memset(within, limit >= 0, layout->width);
@@ -160,7 +170,7 @@ bool mark_at_most(uint8_t *restrict out, const Counts *counts, Size limit) {
 
 static KERNEL(at_most) {
     TAKES(1);
-    const Counts *counts = (Counts *)self;
+    Counts *counts = (Counts *)self;
     const Size limit = PyLong_AsSsize_t(args[0]);
     PyObject *column = PyErr_Occurred() ? NULL : new_column(counts->layout.nodes, NPY_BOOL);
     if (column && !mark_at_most(bytes_of(column), counts, limit)) Py_CLEAR(column);
@@ -236,7 +246,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 static void destroy(PyObject *self) {
     Counts *counts = (Counts *)self;
     Py_DECREF(counts->topology), Py_XDECREF(counts->written_layout);
-    PyMem_Free(counts->entries);
+    PyMem_Free(counts->entries), PyMem_Free(counts->within);
     Py_TYPE(self)->tp_free(self);
 }
 

@@ -136,6 +136,8 @@ typedef struct {
     Layout layout;
     const uint32_t *counted; /* each node's domain, or 0 if its pods do not count */
     Size domains;            /* in which pods can count */
+    uint8_t *within;         /* if each node is a domain and many have pods: the last answer of `mark_at_most`, */
+    Size limit;              /* for this limit, kept up to date */
     PyObject *topology, *written_layout;
 } Counts;
 
@@ -155,7 +157,7 @@ Size mark_domains(uint8_t *marks, const Layout *layout, const uint8_t *among); /
 Counts *counts_from(PyObject *given, Size nodes);
 bool add_at(Counts *counts, Size row, Size pods);
 Size fewest_of(const Counts *counts);
-bool mark_at_most(uint8_t *out, const Counts *counts, Size limit);
+bool mark_at_most(uint8_t *out, Counts *counts, Size limit);
 Size count_domains(const Counts *counts, const uint8_t *among); /* -1 after an error */
 
 /* ---- weighted_counts.c ---- */

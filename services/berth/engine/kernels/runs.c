@@ -33,7 +33,7 @@ static bool keep_mask(Run *run, PyObject *given) {
 
 static bool keep_within(Run *run, PyObject *limit) {
     PyObject *const *parts = parts_of(limit, 4);
-    const Counts *counts = parts ? counts_from(parts[0], run->nodes) : NULL;
+    Counts *counts = parts ? counts_from(parts[0], run->nodes) : NULL;
     if (!counts) return false;
     const Size pods = PyLong_AsSsize_t(parts[1]) + (parts[2] == Py_True ? fewest_of(counts) : 0), nodes = run->nodes;
     uint8_t *within = run->scratch;

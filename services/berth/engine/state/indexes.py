@@ -145,6 +145,11 @@ class PodIndex:
             for shelves in self._label_shelves_of(resident.pod) if self._by_label else ():
                 shelves.unfiled.append(resident)
 
+    def add_all(self, residents: list[Resident]) -> None:
+        self.all.update({resident.key: resident for resident in residents})
+        for (key, _), shelves in self._shelves.items():
+            shelves.unfiled += [resident for resident in residents if key is None or key in resident.pod.labels]
+
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
         if self._by_namespace:

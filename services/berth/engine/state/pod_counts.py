@@ -180,8 +180,8 @@ class PodCounts:
 
     def add_counted(self, residents: list[Resident], involvements: list[Involvement]) -> None:
         """Residents that have been counted by domain, but not yet by node."""
+        self.residents.add_all(residents)
         for resident, involvement in zip(residents, involvements, strict=False):
-            self.residents.add(resident)
             for counts in involvement.counted_in:
                 counts.add(resident, None, 1, 0)
 
