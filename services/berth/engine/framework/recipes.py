@@ -4,36 +4,39 @@ Pods are *alike* if they have one scheduler name, shape, namespace and owner, an
 reads. That is all that a formula may depend on. Their sizes and priorities may differ, and so may the label that
 numbers a StatefulSet's pods.
 
-A formula also rests on the nodes and the other objects, so any change to one of those drops all recipes. And it rests
-on which counts there are for the pod. That changes whenever a workload comes or goes, so each recipe is checked then.
+A formula also rests on the nodes and the other objects, and on which counts of pods there are. So all recipes are
+dropped when an object changes or a count goes. A new count drops only the recipes of the pods that it may select.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from functools import partial
+from itertools import chain
 
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.profile import Profile, Profiles
 from berth.engine.framework.shape_view import ShapeView, scaled
-from berth.engine.kernels.recipe import FilterFormula, Recipe, ScoreFormula
+from berth.engine.kernels.recipe import FilterFormula, Recipe, Scorer
 from berth.engine.state.cluster import Cluster
-from berth.engine.state.pod_counts import Involvement
+from berth.engine.state.indexes import anchors
+from berth.engine.state.pod_counts import NodeCounts
 from berth.model.pod import Pod
+from berth.model.selectors import PodSelector
 
-_MOST_KEPT = 8192
+_MOST_KNOWN = 8192
 _SEEN_TO_BE_EMPTY = {"claims", "disks", "node_name", "resource_claims"}  # those of `only_for` that `_key` checks
 
 
-class Kept:
+class Alike:
     """What is known of like pods."""
 
-    __slots__ = "edition", "involvement", "recipe"
+    __slots__ = "counted_in", "is_worked_out", "recipe"
 
     def __init__(self) -> None:
+        self.is_worked_out = False
         self.recipe: Recipe | None = None
-        self.involvement = Involvement([], [])
-        self.edition = -1  # of the pod counts, when the involvement was right
+        self.counted_in: tuple[NodeCounts, ...] = ()
 
 
 class Recipes:
@@ -45,43 +48,34 @@ class Recipes:
             for plugin in (*profile.filter, *profile.score, *profile.reserve)
         ]
         self._may_have_any = all(_SEEN_TO_BE_EMPTY.issuperset(plugin.only_for) for plugin in self._plugins)
-        self._kept: dict[Hashable, Kept] = {}
-        self._label_keys: set[str] = set()
-        self._basis: Hashable = None
+        self._known: dict[Hashable, Alike] = {}
+        self._by_label: dict[tuple[str, str], list[Alike]] = {}
+        self._label_keys: set[str] = set()  # those that something reads
+        self._basis = -1, -1
 
     def prepare(self, pod: Pod, now: float) -> bool:
         """Whether the pod has a recipe. Many pods are the only one of their kind, so it is written for the second."""
-        self._drop_if_outdated()
-        if not (self._may_have_any and (key := self._key(pod))):
+        if not (self._may_have_any and self._key(pod)):
             return False
-        kept = self._kept.get(key)
-        if kept is None:
-            self._kept[key] = Kept()
-            return False
-        if not self._holds(kept, pod):
-            pod_counts = self._cluster.pod_counts
-            try:
-                recipe = _write(Cycle(pod, self._cluster, now), self._profiles.of(pod))
-            except Exception:
-                return False  # the placer can name the plugin
-            kept.involvement, kept.edition = pod_counts.involvement(pod), pod_counts.edition
-            counted_in = tuple([counts.views(self._cluster.nodes) for counts in kept.involvement.counted_in])
-            is_complete = pod_counts.counts_terms_of(pod)
-            kept.recipe = recipe._replace(counted_in=counted_in) if recipe and is_complete else None
-            self._drop_if_outdated()  # writing may have made new counts, and dropped others
-        return kept.recipe is not None and bool(self._kept)
+        self._catch_up()
+        alike = self._known.get(key := self._key(pod))
+        if alike is None:
+            alike = self._known[key] = Alike()
+            for label in pod.labels.items():
+                if label[0] in self._label_keys:
+                    self._by_label.setdefault(label, []).append(alike)
+        elif not alike.is_worked_out and self._cluster.pod_counts.counts_terms_of(pod):
+            self._work_out(alike, Cycle(pod, self._cluster, now))
+        return alike.recipe is not None
 
-    def leading(self, pods: Iterable[Pod]) -> list[Kept]:
-        """For the pods before the first that has no recipe ready. Call `prepare` first."""
-        found, cluster = [], self._cluster
-        edition, extended = cluster.pod_counts.edition, cluster.extended_resources
+    def leading(self, pods: Iterable[Pod]) -> list[Alike]:
+        """For the pods before the first that has no recipe ready. Call `prepare` for the first of them."""
+        found, extended = [], self._cluster.extended_resources
         for pod in pods:
-            kept = self._kept.get(self._key(pod))
-            if not (kept and kept.recipe and (kept.edition == edition or self._holds(kept, pod))):
+            alike = self._known.get(self._key(pod))
+            if not (alike and alike.recipe) or (extended.classes and extended.among(pod.demand)):
                 break
-            if extended.classes and extended.among(pod.demand):
-                break
-            found.append(kept)
+            found.append(alike)
         return found
 
     def _key(self, pod: Pod) -> Hashable:
@@ -98,23 +92,41 @@ class Recipes:
                 key += name, pod.labels[name]
         return key
 
-    def _holds(self, kept: Kept, pod: Pod) -> bool:
-        pod_counts = self._cluster.pod_counts
-        if kept.edition not in (-1, pod_counts.edition) and kept.involvement == pod_counts.involvement(pod):
-            kept.edition = pod_counts.edition
-        return kept.edition == pod_counts.edition
+    def _work_out(self, alike: Alike, cycle: Cycle) -> None:
+        try:
+            formulas = _formulas(cycle, self._profiles.of(cycle.pod))
+        except Exception:
+            return  # the placer can name the plugin that fails
+        self._catch_up()  # the plugins may have made counts
+        alike.is_worked_out = True
+        if formulas and self._known:
+            alike.counted_in = cycle.cluster.pod_counts.counting(cycle.pod)
+            alike.recipe = Recipe(*formulas, tuple([counts.views(cycle.nodes) for counts in alike.counted_in]))
 
-    def _drop_if_outdated(self) -> None:
-        cluster, selected_by = self._cluster, self._cluster.pod_counts.label_keys.keys()
-        basis = cluster.object_changes, cluster.nodes.generation, cluster.pod_counts.forgotten
-        if basis != self._basis or not selected_by <= self._label_keys or len(self._kept) > _MOST_KEPT:
-            self._basis, self._kept, self._label_keys = basis, {}, set(selected_by)
+    def _catch_up(self) -> None:
+        cluster = self._cluster
+        basis, selectors = (cluster.object_changes, cluster.nodes.generation), cluster.pod_counts.take_new_selectors()
+        is_outdated = basis != self._basis or len(self._known) > _MOST_KNOWN
+        reads_more = any(key not in self._label_keys for selector in selectors or () for key in selector.labels.keys)
+        if is_outdated or reads_more or selectors is None:
+            self._basis, self._known, self._by_label = basis, {}, {}
+            self._label_keys = set(cluster.pod_counts.label_keys)
             for plugin in self._plugins:
                 self._label_keys.update(plugin.only_for_labels, plugin.labels_in_formulas(cluster))
+            return
+        for selector in selectors:
+            for alike in self._perhaps_selected(selector):
+                alike.is_worked_out, alike.recipe = False, None
+
+    def _perhaps_selected(self, selector: PodSelector) -> Iterable[Alike]:
+        choices = [
+            [self._by_label.get((anchor.key, value), ()) for value in anchor.values] for anchor in anchors(selector)
+        ]
+        return chain(*min(choices, key=lambda shelves: sum(map(len, shelves)))) if choices else self._known.values()
 
 
-def _write(cycle: Cycle, profile: Profile) -> Recipe | None:
-    """What an Evaluation would do, but for the counts that the pod adds to. None if some plugin must be called."""
+def _formulas(cycle: Cycle, profile: Profile) -> tuple[tuple[FilterFormula, ...], tuple[Scorer, ...]] | None:
+    """What an Evaluation would do, in its order. None if some plugin must be called for each pod."""
     if profile.pre_filter or profile.pre_score or profile.permit or not profile.gates_only_by_scheduling_gates:
         return None
     if not profile.is_plain(cycle.pod):
@@ -128,7 +140,7 @@ def _write(cycle: Cycle, profile: Profile) -> Recipe | None:
             return None
         filters += tests
     weights = profile.weights
-    scorers: list[tuple[ScoreFormula, int, str]] = [(score, weights[name], name) for name, score in view.fixed_scores]
+    scorers: list[Scorer] = [(score, weights[name], name) for name, score in view.fixed_scores]
     for scorer, weight in view.scorers:
         if (formulas := scorer.score_formulas(cycle)) is None:
             return None
@@ -136,4 +148,4 @@ def _write(cycle: Cycle, profile: Profile) -> Recipe | None:
     for shape_scorer, raw in view.raw_scores:
         name = shape_scorer.name
         scorers.append((partial(scaled, cycle.nodes, shape_scorer, raw), weights[name], name))
-    return Recipe(tuple(filters), tuple(scorers), ())
+    return tuple(filters), tuple(scorers)

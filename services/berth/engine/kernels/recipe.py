@@ -39,9 +39,10 @@ class Attraction(NamedTuple):
 FilterFormula = Mask | RequestColumns | Limit
 # The last two: one score for all nodes, and a function of the feasible nodes.
 ScoreFormula = RequestColumns | Spreading | Attraction | int | Callable[[Mask], Scores]
+Scorer = tuple[ScoreFormula, int, str]  # with its weight and its plugin's name
 
 
 class Recipe(NamedTuple):
     filters: tuple[FilterFormula, ...]
-    scorers: tuple[tuple[ScoreFormula, int, str], ...]  # each with its weight and its plugin's name
+    scorers: tuple[Scorer, ...]
     counted_in: tuple[Mapping[Any, Counts], ...]  # the counts that the pod adds to, as the values of live dicts

@@ -17,7 +17,7 @@ from contextlib import suppress
 from itertools import starmap
 from typing import Any
 
-from berth.engine.framework.recipes import Kept, Recipes
+from berth.engine.framework.recipes import Alike, Recipes
 from berth.engine.kernels import place_run
 from berth.engine.placement.placer import Placer
 from berth.engine.state.resident import Resident
@@ -63,20 +63,20 @@ def _may_have_runs(placer: Placer, pods: Sequence[Pod]) -> bool:
     return len(uids) == len(pods) and cluster.residents.keys().isdisjoint(uids)  # or one would take another's place
 
 
-def _place(placer: Placer, pods: Sequence[Pod], run: list[Kept]) -> list[Placed]:
+def _place(placer: Placer, pods: Sequence[Pod], run: list[Alike]) -> list[Placed]:
     """The first of the pods, as far as they fit."""
     cluster, timeslice = placer.cluster, placer.options.timeslice
     if timeslice:
         timeslice.begin_decision(pods[0])
     cluster.usage.refresh()
     records: list[Any] | None = [] if placer.options.score_records else None
-    recipes: list[Any] = [kept.recipe for kept in run]
+    recipes: list[Any] = [alike.recipe for alike in run]
     nodes: list[str] = []
     with suppress(Exception):  # the pod that it failed at goes to the placer, which can name the plugin
         place_run(recipes, [pod.demand for pod in pods], cluster.usage.ledger, cluster.nodes.names, nodes, records)
     pods = pods[: len(nodes)]
     residents = list(map(Resident, [pod.uid for pod in pods], pods, nodes))
-    cluster.assume_run(residents, [kept.involvement for kept in run])
+    cluster.assume_run(residents, [alike.counted_in for alike in run])
     if timeslice:
         timeslice.end_run(pods)
     if records is None:

@@ -12,7 +12,7 @@ from berth.engine.state.extended_resources import ExtendedResources
 from berth.engine.state.finished import Finished
 from berth.engine.state.indexes import discard
 from berth.engine.state.nodes import Nodes
-from berth.engine.state.pod_counts import Involvement, PodCounts, PodQuery
+from berth.engine.state.pod_counts import NodeCounts, PodCounts, PodQuery
 from berth.engine.state.resident import Resident, reserved_key
 from berth.engine.state.shares import Shares
 from berth.engine.state.succeeded import SucceededMembers
@@ -165,13 +165,13 @@ class Cluster:
             self.remove_pod(pod.uid)
         self.move(Resident(pod.uid, pod, node, False, allocations), 1)
 
-    def assume_run(self, residents: list[Resident], involvements: list[Involvement]) -> None:
+    def assume_run(self, residents: list[Resident], counted_in: list[tuple[NodeCounts, ...]]) -> None:
         """What is left of `move` after `place_run`, for pods that have no gang, queue, claim or allocation."""
         if not residents:
             return
         self.revision = self._changes = self._changes + len(residents)
         self.usage.add_charged(residents)
-        self.pod_counts.add_counted(residents, involvements)
+        self.pod_counts.add_counted(residents, counted_in)
         for resident in residents:
             self.priorities[resident.pod.priority] += 1
         for tracker in self._pod_trackers:

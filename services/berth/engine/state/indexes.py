@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -42,7 +43,7 @@ def selects(selector: PodSelector, pod: Pod, namespace_labels: NamespaceLabels) 
     return selector.labels.matches(pod.labels)
 
 
-def _anchors(selector: PodSelector) -> list[Requirement]:
+def anchors(selector: PodSelector) -> list[Requirement]:
     """The requirements that only pods with certain label values can meet."""
     return [requirement for requirement in selector.labels.requirements if requirement.operator == "In"]
 
@@ -65,8 +66,8 @@ class SelectorIndex(Generic[T]):
     def add(self, selector: PodSelector, item: T) -> None:
         if (selector, item) in self._anchor_of:
             return
-        anchors, scopes = _anchors(selector), _scopes(selector)
-        anchor = min(anchors, key=lambda one: self._filed_under(one, scopes)) if anchors else None
+        choices, scopes = anchors(selector), _scopes(selector)
+        anchor = min(choices, key=lambda one: self._filed_under(one, scopes)) if choices else None
         self._anchor_of[selector, item] = anchor
         self._spans_namespaces |= selector.namespace_selector is not None
         is_simple = len(selector.labels.requirements) == 1 and selector.namespace_selector is None
@@ -147,8 +148,14 @@ class PodIndex:
 
     def add_all(self, residents: list[Resident]) -> None:
         self.all.update({resident.key: resident for resident in residents})
-        for (key, _), shelves in self._shelves.items():
-            shelves.unfiled += [resident for resident in residents if key is None or key in resident.pod.labels]
+        if not self._by_namespace:
+            return
+        self._by_namespace.unfiled += residents
+        for namespace, group in groupby(residents, attrgetter("pod.namespace")):
+            of_namespace = list(group)
+            for scope in (namespace, _ANY_NAMESPACE):
+                for key, shelves in self._by_label.get(scope, {}).items():
+                    shelves.unfiled += [resident for resident in of_namespace if key in resident.pod.labels]
 
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
@@ -177,7 +184,7 @@ class PodIndex:
         in_scopes = {scope: by_namespace.get(scope) if scope else self.all for scope in _scopes(selector)}
         scopes = {scope: residents for scope, residents in in_scopes.items() if residents}
         choices = []
-        for anchor in _anchors(selector):
+        for anchor in anchors(selector):
             filed = [self._by_value(scope, anchor.key, residents) for scope, residents in scopes.items()]
             choices.append([by_value.get(value, {}) for by_value in filed for value in dict.fromkeys(anchor.values)])
             if sum(map(len, choices[-1])) <= _FEW_CANDIDATES:

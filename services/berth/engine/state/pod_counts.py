@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -112,13 +111,6 @@ class AffinityTermCount(NodeCounts):
         return self._by_domain
 
 
-class Involvement(NamedTuple):
-    """The counts that have to do with a pod that is not terminating."""
-
-    counted_in: list[NodeCounts]  # those that it would add to
-    selected_by: list[AffinityTermCount]
-
-
 class KeyedCounts:
     """For a plugin's tracker: the pods on each node that use something, such as a port, by a key for that."""
 
@@ -151,8 +143,7 @@ class PodCounts:
         self.residents = PodIndex()
         self.repelling_label_keys: Counter[str] = Counter()  # those that the residents' required anti-affinity reads
         self.label_keys: Counter[str] = Counter()  # those that any count's selector reads
-        self.edition = 0  # grows whenever a count is made or dropped
-        self.forgotten = 0  # how many selectors' counts have been dropped
+        self._new_selectors: list[PodSelector] | None = None
         self._nodes = nodes
         self._namespace_labels = namespace_labels
         self._terms: dict[tuple[str, PodTerm], AffinityTermCount] = {}
@@ -170,29 +161,30 @@ class PodCounts:
             self.residents.remove(resident)
         if self._queries:
             for counts in self._queries_by_selector.matching(pod):
-                is_plain = len(counts.query.selectors) == 1 and not (pod.terminating or resident.reserved)
-                if is_plain or self.answers(counts.query, resident):
+                if self._is_in(counts.query, resident):
                     counts.add(resident, row, sign, generation)
         shape = pod.shape
         if shape.anti_affinity or shape.pod_preferences or shape.affinity:
             for kind, term in _terms_of(shape):
                 self._count_term(kind, term, resident, row, sign)
 
-    def add_counted(self, residents: list[Resident], involvements: list[Involvement]) -> None:
+    def add_counted(self, residents: list[Resident], counted_in: list[tuple[NodeCounts, ...]]) -> None:
         """Residents that have been counted by domain, but not yet by node."""
         self.residents.add_all(residents)
-        for resident, involvement in zip(residents, involvements, strict=False):
-            for counts in involvement.counted_in:
+        for resident, its_counts in zip(residents, counted_in, strict=False):
+            for counts in its_counts:
                 counts.add(resident, None, 1, 0)
 
-    def involvement(self, pod: Pod) -> Involvement:
-        counted_in: list[NodeCounts] = [
-            counts
-            for counts in self._queries_by_selector.matching(pod)
-            if len(counts.query.selectors) == 1 or self.answers(counts.query, Resident(pod.uid, pod, ""))
-        ]
-        counted_in += filter(None, map(self._terms.get, _terms_of(pod.shape)))
-        return Involvement(counted_in, self.terms_selecting(pod))
+    def counting(self, pod: Pod) -> tuple[NodeCounts, ...]:
+        """Those of the present counts that the pod would add to."""
+        resident, candidates = Resident(pod.uid, pod, ""), self._queries_by_selector.matching(pod)
+        of_queries = [counts for counts in candidates if self._is_in(counts.query, resident)]
+        return *of_queries, *filter(None, map(self._terms.get, _terms_of(pod.shape)))
+
+    def _is_in(self, query: PodQuery, resident: Resident) -> bool:
+        """For a resident that the first selector is known to match."""
+        is_plain = len(query.selectors) == 1 and not (resident.pod.terminating or resident.reserved)
+        return is_plain or self.answers(query, resident)
 
     def counts_terms_of(self, pod: Pod) -> bool:
         """Whether each of its affinity terms has a count, as it does while a resident has the term."""
@@ -215,9 +207,17 @@ class PodCounts:
 
     def _note_selectors(self, selectors: tuple[PodSelector, ...], sign: int) -> None:
         """Those of a count that was made (1) or dropped (-1)."""
-        self.edition += 1
+        if sign < 0:
+            self._new_selectors = None
+        elif self._new_selectors is not None:
+            self._new_selectors += selectors
         for selector in selectors:
             tally(self.label_keys, selector.labels.keys, sign)
+
+    def take_new_selectors(self) -> list[PodSelector] | None:
+        """Those of the counts that were made since the last call. None if a count was dropped meanwhile."""
+        selectors, self._new_selectors = self._new_selectors, []
+        return selectors
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTermCount]:
         """The residents' terms that select the pod."""
@@ -261,7 +261,6 @@ class PodCounts:
         self._queries_by_selector.remove(query.selectors[0], self._queries.pop(query))
         self._across_namespaces.discard(query)
         self._note_selectors(query.selectors, -1)
-        self.forgotten += 1
 
 
 def _terms_of(shape: Shape) -> Iterator[tuple[str, PodTerm]]:
