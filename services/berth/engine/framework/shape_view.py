@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
 from berth.engine.framework.plugin import Filter, Plugin, Score, ShapeFilter, ShapeScore
@@ -49,13 +50,12 @@ class PerPodPlugins:
         self.reservers = needed(profile.reserve)
 
 
-class ShapeView:
-    __slots__ = "filters", "fixed_scores", "passes", "raw_scores", "scorers", "steps", "verdicts"
+class _ShapeAnswers:
+    """What the ShapeFilters and ShapeScores say."""
 
-    def __init__(self, nodes: Nodes, profile: Profile, shape: Shape, plain: bool) -> None:
-        self.steps = nodes.remember(PerPodPlugins, profile, plain)
-        self.filters = [plugin for plugin in self.steps.filters if plugin.filters_shape(shape)]
-        self.scorers = [(plugin, weight) for plugin, weight in self.steps.scorers if plugin.scores_shape(shape)]
+    __slots__ = "fixed_scores", "passes", "raw_scores", "verdicts"
+
+    def __init__(self, nodes: Nodes, profile: Profile, shape: Shape) -> None:
         filters, scorers = nodes.remember(_shape_plugins, profile)
         self.verdicts: list[tuple[Plugin, Verdict]] = [(plugin, plugin.filter(shape, nodes)) for plugin in filters]
         masks = [_Same(verdict.passes) for _, verdict in self.verdicts if verdict.passes is not None]
@@ -63,6 +63,20 @@ class ShapeView:
         given = [(scorer, scorer.score(shape, nodes)) for scorer in scorers]
         self.fixed_scores = [(plugin.name, raw) for plugin, raw in given if isinstance(raw, int)]
         self.raw_scores = tuple([(plugin, raw) for plugin, raw in given if isinstance(raw, np.ndarray)])
+
+
+class ShapeView:
+    __slots__ = "filters", "fixed_scores", "passes", "raw_scores", "scorers", "steps", "verdicts"
+
+    def __init__(self, nodes: Nodes, profile: Profile, shape: Shape, plain: bool) -> None:
+        self.steps = nodes.remember(PerPodPlugins, profile, plain)
+        self.filters = [plugin for plugin in self.steps.filters if plugin.filters_shape(shape)]
+        self.scorers = [(plugin, weight) for plugin, weight in self.steps.scorers if plugin.scores_shape(shape)]
+        # Each workload has rules of its own about other pods. Those that look only at nodes do not read them.
+        about_nodes = replace(shape, spread=(), affinity=(), anti_affinity=(), pod_preferences=())
+        answers = nodes.remember(_ShapeAnswers, profile, about_nodes)
+        self.verdicts, self.passes = answers.verdicts, answers.passes
+        self.fixed_scores, self.raw_scores = answers.fixed_scores, answers.raw_scores
 
 
 def _shape_plugins(nodes: Nodes, profile: Profile) -> tuple[list[ShapeFilter], list[ShapeScore]]:
