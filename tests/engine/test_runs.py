@@ -92,7 +92,7 @@ def any_rules(rng):
 
 def any_template(rng):
     app = rng.choice(APPS)
-    fields = {"labels": {"app": app, "tier": rng.choice("12")}, "owner": rng.choice([None, app])}
+    fields = {"labels": {"app": app, "tier": rng.choice("12")}, "owner": rng.choice([None, app, app, f"Job/{app}"])}
     fields |= rng.choice(
         [
             *[{}] * 20,
@@ -108,12 +108,12 @@ def any_template(rng):
 
 
 def any_backlog(rng, templates, numbers):
-    """Replicas in a row and in turns. They differ in a label, which is seldom read, and some in size or priority."""
+    """Replicas in a row and in turns. They differ in a label, which is seldom read, and some in more."""
     backlog = []
     for _ in range(rng.choice([3, 20])):
-        template = rng.choice(templates)
+        template, other = rng.choices(templates, k=2)
         for number in itertools.islice(numbers, rng.choice([1, 1, 2, 8])):
-            odd = rng.choice([*[{}] * 9, {"demand": rng.choice(templates).demand}, {"priority": 5}])
+            odd = rng.choice([*[{}] * 9, {"demand": other.demand}, {"owner": other.owner}, {"priority": 5}])
             labels = {**template.labels, "index": str(number % 3)}
             backlog.append(replace(template, name=f"p{number}", uid=f"p{number}", labels=labels, **odd))
     return backlog

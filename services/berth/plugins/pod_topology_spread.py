@@ -57,6 +57,7 @@ class PodTopologySpread(Filter, Score):
     Args = SpreadArgs
     wakes_on = ClusterEvent.ANYTHING
     reads = "shape", "namespace", "owner", "count_finished"
+    owners_in_formulas = tuple(_CONTROLLERS)
 
     def __init__(self, args: SpreadArgs) -> None:
         super().__init__(args)

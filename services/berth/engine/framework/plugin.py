@@ -67,6 +67,7 @@ class Plugin(ABC):  # noqa: B024 - the extension points have the abstract method
     reads: ClassVar[tuple[str, ...] | None] = None  # the fields of the pod that its verdict depends on; None: any
     only_for: ClassVar[tuple[str, ...]] = ()  # it has no say on a pod with all of these fields empty,
     only_for_labels: ClassVar[tuple[str, ...]] = ()  # and none of these labels
+    owners_in_formulas: ClassVar[tuple[str, ...]] = ()  # the kinds of owner that its formulas tell apart
     checks_capacity: ClassVar[bool] = (
         False  # its filter asks only whether the node has enough left, whatever its labels
     )

@@ -1,8 +1,8 @@
 """The recipe for each kind of pod, kept for as long as it is true.
 
-Pods are *alike* if they have one scheduler name, shape, namespace and owner, and agree in the labels that something
-reads. That is all that a formula may depend on. Their sizes and priorities may differ, and so may the label that
-numbers a StatefulSet's pods.
+Pods are *alike* if they have one scheduler name, shape and namespace, and agree in the labels and the owner as far as
+something reads those. That is all that a formula may depend on. Their sizes and priorities may differ, and so may the
+label that numbers a StatefulSet's pods, or the Job that each belongs to.
 
 A formula also rests on the nodes and the other objects, and on which counts of pods there are. So all recipes are
 dropped when an object changes or a count goes. A new count drops only the recipes of the pods that it may select.
@@ -48,6 +48,7 @@ class Recipes:
             for plugin in (*profile.filter, *profile.score, *profile.reserve)
         ]
         self._may_have_any = all(_SEEN_TO_BE_EMPTY.issuperset(plugin.only_for) for plugin in self._plugins)
+        self._owner_kinds = {kind for plugin in self._plugins for kind in plugin.owners_in_formulas}
         self._known: dict[Hashable, Alike] = {}
         self._by_label: dict[tuple[str, str], list[Alike]] = {}
         self._label_keys: set[str] = set()  # those that something reads
@@ -86,7 +87,8 @@ class Recipes:
             return None
         if pod.node_name or pod.count_finished:
             return None
-        key: tuple[Hashable, ...] = pod.scheduler_name, pod.shape, pod.namespace, pod.owner
+        owner = pod.owner if pod.owner and pod.owner.kind in self._owner_kinds else None
+        key: tuple[Hashable, ...] = pod.scheduler_name, pod.shape, pod.namespace, owner
         for name in pod.labels:
             if name in self._label_keys:
                 key += name, pod.labels[name]

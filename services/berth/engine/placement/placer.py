@@ -1,5 +1,7 @@
 """The one way to put a pod on a node. The scheduler, the estimator and the rebalancer all come through `place`.
 
+Only `runs` takes a short cut, for the pods to which nothing but the filters and the scores applies.
+
 1. Something may hold the pod back before any node is looked at: a gate, a quota, a kind that cannot be read.
    If it is a quota that other queues have borrowed, the pod goes on, to take that back (`quota_reclaim`).
 2. What is reserved for the pod itself is lifted, so that it is not in its own way.

@@ -17,6 +17,7 @@ from berth.engine.state.resident import Resident, reserved_key
 from berth.engine.state.shares import Shares
 from berth.engine.state.succeeded import SucceededMembers
 from berth.engine.state.topology import Counts, Topology
+from berth.engine.state.trial import Step, Trial
 from berth.engine.state.usage import Usage
 from berth.model.devices import DeviceClass
 from berth.model.node import Node
@@ -29,7 +30,6 @@ from berth.model.selectors import Labels
 K = TypeVar("K", bound=Object)
 T = TypeVar("T", bound="Tracker")
 Adopt = Callable[[Pod, "Cluster"], tuple[Allocation, ...]]
-_Step = tuple[Callable[..., object], tuple[Any, ...]]
 
 
 class Tracker:
@@ -76,7 +76,7 @@ class Cluster:
         self._trackers: dict[type, Any] = {}
         self._trackers_of: defaultdict[type, list[Tracker]] = defaultdict(list)
         self._pod_trackers = self._trackers_of[Pod]
-        self._undo: list[_Step] | None = None
+        self.undo: list[Step] | None = None  # during a trial: what takes back each change so far
         self.reservations = self.objects(Reservation)
         self.claims = Claims(self.objects(ResourceClaim))
         self.extended_resources = ExtendedResources()
@@ -177,8 +177,8 @@ class Cluster:
         for tracker in self._pod_trackers:
             for resident in residents:
                 tracker.resident_moved(resident, 1)
-        if self._undo is not None:
-            self._undo.append((self._take_back, (residents,)))
+        if self.undo is not None:
+            self.undo.append((self._take_back, (residents,)))
 
     def _take_back(self, residents: list[Resident]) -> None:
         for resident in reversed(residents):
@@ -220,8 +220,8 @@ class Cluster:
             self.claims.resident_moved(resident, sign)
         for tracker in self._pod_trackers:
             tracker.resident_moved(resident, sign)
-        if self._undo is not None:
-            self._undo.append((self.move, (resident, -sign)))
+        if self.undo is not None:
+            self.undo.append((self.move, (resident, -sign)))
 
     def catch_up(self) -> None:
         """Do now what is put off until someone looks. Each copy of the process would otherwise do it anew."""
@@ -237,14 +237,14 @@ class Cluster:
         if resident.key not in self.finished:
             self.revision = self._changes = self._changes + 1
             self.finished.add(resident, when)
-            if self._undo is not None:
-                self._undo.append((self.finished.remove, (resident.key,)))
+            if self.undo is not None:
+                self.undo.append((self.finished.remove, (resident.key,)))
 
     def _file_succeeded(self, member: Pod, sign: int) -> None:
         self.revision = self._changes = self._changes + 1
         (self.succeeded.add if sign > 0 else self.succeeded.remove)(member)
-        if self._undo is not None:
-            self._undo.append((self._file_succeeded, (member, -sign)))
+        if self.undo is not None:
+            self.undo.append((self._file_succeeded, (member, -sign)))
 
     def _set(self, kind: type[Object], key: str, new: Object | None) -> None:
         old = self._objects[kind].get(key)
@@ -256,11 +256,11 @@ class Cluster:
             self._objects[kind][key] = new
         self.revision = self._changes = self._changes + 1
         self.object_changes += 1
-        undo, self._undo = self._undo, None  # setting the old object again takes back what follows from it, too
+        undo, self.undo = self.undo, None  # setting the old object again takes back what follows from it, too
         self._follow(kind, key, old, new)
         for tracker in self._trackers_of[kind]:
             tracker.object_changed(old, new)
-        self._undo = undo
+        self.undo = undo
         if undo is not None:
             undo.append((self._set, (kind, key, old)))
 
@@ -290,38 +290,3 @@ def _file(groups: dict[Any, dict[str, Resident]], group: object, resident: Resid
         groups.setdefault(group, {})[resident.key] = resident
     else:
         discard(groups, group, resident.key)
-
-
-class Trial:
-    """Trials nest: what an inner one keeps, the outer one can still take back."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._kept = False
-
-    def __enter__(self) -> Self:
-        self._steps: list[_Step] = []
-        self._revision = self._cluster.revision
-        self._outer, self._cluster._undo = self._cluster._undo, self._steps
-        return self
-
-    def keep(self) -> None:
-        self._kept = True
-
-    def replaced(self, kind: type[K]) -> dict[str, K | None]:
-        """The objects of the kind that now differ from what they were before the trial, as they were then."""
-        before: dict[str, Any] = {}
-        for _, arguments in self._steps:
-            if arguments[0] is kind:
-                before.setdefault(arguments[1], arguments[2])
-        return {key: old for key, old in before.items() if old != self._cluster.objects(kind).get(key)}
-
-    def __exit__(self, *_: object) -> None:
-        self._cluster._undo = None
-        if not self._kept:
-            for step, arguments in reversed(self._steps):
-                step(*arguments)
-            self._cluster.revision = self._revision
-        elif self._outer is not None:
-            self._outer += self._steps
-        self._cluster._undo = self._outer
