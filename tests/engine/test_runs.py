@@ -200,6 +200,50 @@ def test_runs_give_what_one_by_one_gives(seeds, run_lengths, monkeypatch):
     assert sum(run_lengths) > 200
 
 
+def three(name, app="web", **fields):
+    return [pod(f"{name}{index}", labels={"app": app}, **fields) for index in range(3)]
+
+
+DB = Selector.of({"app": "db"})
+DB_SERVICE = Service(name="db", namespace="default", selector=DB)
+SHY_OF_DB = apart("db", ZONE, 9)
+SHY = pod("shy", on="a0", affinity=SHY_OF_DB)
+# A list of pods is planned, a UID leaves, and any other object is applied.
+HISTORIES = {
+    "a label that only a Service reads": [DB_SERVICE, three("a"), three("b", "db")],
+    "an owner": [
+        ReplicaSet(name="db", namespace="default", selector=DB),
+        three("a", "db"),
+        three("b", "db", owner="db"),
+    ],
+    "a new Service": [DB_SERVICE, three("a"), replace(DB_SERVICE, selector=Selector.of({"app": "web"})), three("b")],
+    "a label that has come to be read": [three("a", "db"), SHY, three("b", "db")],
+    "a new term": [pod("other", on="b0", affinity=apart("log")), three("a", "db"), SHY, three("b", "db")],
+    "a term that has gone": [SHY, three("a", "db"), SHY.uid, three("b", "db")],
+    "a term of their own that nobody had": [
+        pod("other", on="b0", affinity=apart("log")),
+        three("a", cpu=99, affinity=SHY_OF_DB),
+        three("b", affinity=SHY_OF_DB),
+        three("c", "db"),
+    ],
+}
+
+
+@pytest.mark.parametrize("history", HISTORIES.values(), ids=HISTORIES)
+def test_a_recipe_is_not_used_for_pods_that_differ_by(history):
+    def decisions(hints):
+        engine = engine_with(*zones("a", "b", nodes_each=2))
+        for event in history:
+            if isinstance(event, list):
+                yield engine.plan(event, NOW, Options(hints=hints, score_records=True))
+            elif isinstance(event, str):
+                engine.cluster.remove_pod(event)
+            else:
+                engine.cluster.apply(event)
+
+    assert list(decisions({})) == list(decisions(ONE_BY_ONE))
+
+
 WITHOUT_COMPILED = """import contextlib, sys
 sys.modules["berth.engine.kernels.compiled"] = None
 from tests.engine.test_runs import check, runs
