@@ -42,7 +42,8 @@ def any_node(rng):
     labels = {"disk": rng.choice(["ssd", "hdd"])} if rng.random() < 0.8 else {}
     taints = [taint("special", effect=rng.choice(["NoSchedule", "PreferNoSchedule"]))] if rng.random() < 0.2 else []
     zone, cordoned = rng.choice(["a", "b", "c", None]), rng.random() < 0.1
-    return node(rng.choice(NAMES), rng.choice([2, 4]), zone=zone, labels=labels, taints=taints, unschedulable=cordoned)
+    made = node(rng.choice(NAMES), rng.choice([2, 4]), zone=zone, labels=labels, taints=taints, unschedulable=cordoned)
+    return replace(made, images={container()["image"]: 2**30}) if rng.random() < 0.15 else made
 
 
 def any_pod(rng, name, **fields):

@@ -134,6 +134,20 @@ def counted(topology, pods, rng):
     return pair
 
 
+@pytest.mark.parametrize("limit", [-1, 0, 1])
+def test_the_hosts_within_a_limit_follow_the_pods(limit):
+    rng, names = random.Random(limit), [f"n{row}" for row in range(40)]
+    pair = counted(Topology.of(names), 30, rng)
+    for turn in range(200):
+        row = rng.randrange(len(names))
+        pods = -1 if pair[1].at(row) and rng.random() < 0.6 else 1
+        for counts in pair:
+            counts.add(row, pods)
+            if turn == 150:
+                counts.load({"n0": 2}, {"n0": 0})
+        agree(*(counts.at_most(limit) for counts in pair))
+
+
 def test_loading_counts_replaces_them_and_skips_unknown_nodes():
     for twin in TWINS:
         counts = twin.Counts(Topology.of(["a", "a", "b", None]))
