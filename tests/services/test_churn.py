@@ -11,6 +11,8 @@ import pytest
 from berth.cluster.standalone import Request
 from berth.engine.state import finished, journal, pod_counts
 from berth.gateway.live.overview import Overview
+from berth.manifests.assembly import assemble
+from berth.manifests.reader import IN_A_CALL, Reader
 from berth.model.config import Config
 from berth.model.selectors import HOSTNAME
 from berth.plugins.registry import build_engine, build_profiles
@@ -138,3 +140,12 @@ def test_workloads_that_stay_keep_no_columns_for_nodes_as_they_were():
         assert len({decision.node for decision in decisions}) == 2
         topologies.add(engine.cluster.nodes.topology(HOSTNAME))
     assert len(topologies) == 1
+
+
+def test_what_an_apply_has_read_is_freed_without_a_collection():
+    reader = Reader()
+    reader.read(json.dumps(pods_of(0)).encode(), IN_A_CALL)
+    assert len(assemble(reader).pods) == 10
+    still_there = weakref.ref(reader)
+    del reader
+    assert still_there() is None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 from msgspec.structs import replace
@@ -152,7 +152,7 @@ class _Assembly:
             new_claims=self._new_claims(),
             changed_nodes=[name for name, found in self._of("Node").items() if found.in_change],
             is_ready=Readiness(result.pods, found_pods),
-            written_spec=self._written_spec,
+            written_spec=partial(_written_spec, self._reader, self._admission, self._of("Pod")),
         )
         result.warnings += finder.not_understood
         result.not_understood += finder.not_understood
@@ -172,15 +172,6 @@ class _Assembly:
     def _new_claims(self) -> dict[str, VolumeClaim]:
         new = {key: found.written for key, found in self._of("VolumeClaim").items() if _is_new(found)}
         return {key: new_claim(claim.metadata.name, claim.metadata.namespace, claim.spec) for key, claim in new.items()}
-
-    def _written_spec(self, pod: Pod) -> PodSpec | None:
-        found = self._of("Pod").get(pod.key)
-        if found is None or not len(found.raw) or isinstance(found.written, Pod):
-            return None
-        try:
-            return self._admission.admit((found.written or self._reader.decode_pod(found)).spec, pod.namespace)
-        except BadInput:  # a live pod that was read only in part
-            return None
 
     def _add_workload(self, workload: Workload, found: Found) -> None:
         result = self.result
@@ -235,3 +226,14 @@ class _Assembly:
 def _is_new(found: Found) -> bool:
     """One with a UID is from a cluster's dump."""
     return found.in_change and not (found.existing or found.earlier or found.written.metadata.uid)
+
+
+def _written_spec(reader: Reader, admission: Admission, pods: dict[str, Found], pod: Pod) -> PodSpec | None:
+    """Not a method: the result keeps it, and that cycle would keep all that a service was sent until it collects."""
+    found = pods.get(pod.key)
+    if found is None or not len(found.raw) or isinstance(found.written, Pod):
+        return None
+    try:
+        return admission.admit((found.written or reader.decode_pod(found)).spec, pod.namespace)
+    except BadInput:  # a live pod that was read only in part
+        return None
