@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import socket
 import ssl
+from types import SimpleNamespace
 
 import pytest
 import uvloop
+from aiohappyeyeballs import start_connection
 
 from berth.cluster.poster import NeverSent, Poster
 from tests.support.programs import certificate
@@ -52,6 +54,28 @@ def test_a_request_keeps_the_servers_path_and_the_connection():
     start, host, *rest = seen[0][1].decode().split("\r\n")
     assert (start, host.rpartition(":")[0]) == ("POST /clusters/a%7e/pods HTTP/1.1", "Host: 127.0.0.1")
     assert rest == ["Authorization: Bearer x", "Content-Type: application/json", "Content-Length: 2", "", "{}"]
+
+
+@pytest.mark.parametrize(
+    ("handshake", "rest", "reused"), [(0, 10, True), (0, 40, False), (1, 40, True), (1, 50, False)]
+)
+def test_an_idle_connection_is_kept_longer_if_it_was_slow_to_open(monkeypatch, handshake, rest, reused):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+
+    def connect(*args, **options):
+        clock.now += handshake
+        return start_connection(*args, **options)
+
+    async def main():
+        async with answering([CREATED], [CREATED]) as (poster, seen):
+            await post(poster)
+            clock.now += rest
+            await post(poster)
+            return [connection for connection, _ in seen]
+
+    monkeypatch.setattr("berth.cluster.poster.time", clock)
+    monkeypatch.setattr("berth.cluster.poster.start_connection", connect)
+    assert uvloop.run(main()) == [0, 0 if reused else 1]
 
 
 OTHER = b"HTTP/1.1 409 Conflict\r\nContent-Length: 0\r\n\r\n"

@@ -21,6 +21,7 @@ from yarl import URL
 CONNECT_SECONDS = 5
 _NEXT_ADDRESS_SECONDS = 0.25  # one of the addresses of a name may be silent
 _IDLE_SECONDS = 15  # a load balancer may forget a connection without a word
+_SLOW_HANDSHAKE_SECONDS, _IDLE_SECONDS_IF_SLOW = 0.1, 45  # worth more of that risk; many close theirs after 50 or 60
 
 
 class NeverSent(OSError):
@@ -44,6 +45,7 @@ class Poster:
         self._prefix = URL(url, encoded=True).raw_path.rstrip("/")
         self._headers = _lines({"Host": server.host_port_subcomponent or "", **headers})
         self._idle: deque[_Connection] = deque()
+        self._idle_seconds = _IDLE_SECONDS
         self._closed = False
 
     async def post(self, path: str, body: bytes, headers: Mapping[str, str], seconds: float) -> Answer:
@@ -75,7 +77,7 @@ class Poster:
             self._idle.pop().close()
 
     def _rested(self) -> _Connection | None:
-        while self._idle and time.monotonic() > self._idle[0].answered_at + _IDLE_SECONDS:
+        while self._idle and time.monotonic() > self._idle[0].answered_at + self._idle_seconds:
             self._idle.popleft().close()
         while self._idle:
             if (connection := self._idle.pop()).open:
@@ -84,6 +86,7 @@ class Poster:
 
     async def _connect(self, seconds: float) -> _Connection:
         host, port, loop = self._host, self._port, asyncio.get_running_loop()
+        began = time.monotonic()
         try:
             async with asyncio.timeout(seconds):
                 addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
@@ -95,6 +98,8 @@ class Poster:
             raise NeverSent(f"cannot connect to {host}:{port}: {str(error) or 'timed out'}") from None
         if not connection.open:
             raise NeverSent(f"{host}:{port} closed the connection at once")
+        is_slow = time.monotonic() - began > _SLOW_HANDSHAKE_SECONDS
+        self._idle_seconds = _IDLE_SECONDS_IF_SLOW if is_slow else _IDLE_SECONDS
         return connection
 
 
