@@ -46,7 +46,7 @@ def test_a_429_is_repeated_when_retry_after_allows(kubeconfig):
     times = []
     with serving(lambda *_: times.append(time.monotonic()) or (429 if len(times) == 1 else {})) as url:
         reply = using(kubeconfig(url), lambda api: api.send("POST", "/x", b"{}"))
-    assert (reply.ok, reply.met_overload) == (True, True)
+    assert (reply.ok, reply.met_overload, reply.held_back) == (True, True, True)
     assert times[1] - times[0] >= 0.99
 
 
@@ -56,7 +56,7 @@ def test_a_reply_says_how_long_its_round_trip_took(kubeconfig, method):
     with serving(lambda *_: time.sleep(0.05) or {}) as url:
         reply = using(kubeconfig(url), lambda api: api.send(method, "/x", b"{}"))
     assert 0.05 <= reply.seconds < time.monotonic() - began
-    assert not reply.met_overload
+    assert (reply.met_overload, reply.held_back) == (False, False)
 
 
 def test_a_429_in_one_namespace_defers_only_that_namespace(kubeconfig):

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from berth.cluster.replies import Reply
+from berth.cluster.throttle import SPREAD_SECONDS
 from berth.cluster.work_queue import WorkQueue
 from tests.support.virtual_time import now, run
 
@@ -29,12 +30,13 @@ class Server:
         return queue
 
     async def handle(self, key):
-        met_overload = False
+        met_overload = held_back = False
         while True:  # as ApiClient does it
             if now() < self._retry_at:
-                await asyncio.sleep(self._retry_at - now() + self.chance.uniform(0, 1))
+                held_back = True
+                await asyncio.sleep(self._retry_at - now() + self.chance.uniform(0, SPREAD_SECONDS))
             if self.in_flight < self.seats:
-                return (await self._serve(key[0]))._replace(met_overload=met_overload)
+                return (await self._serve(key[0]))._replace(met_overload=met_overload, held_back=held_back)
             self._retry_at, met_overload = now() + 1, True
             self.turned_away += 1
 
@@ -163,12 +165,30 @@ def test_a_slow_webhook_does_not_let_others_crowd_a_local_server(webhook_seconds
     assert server.most_at_server < WATCHES_CLOSE_AT
 
 
-@pytest.mark.parametrize("seats", [32, 48])
-def test_a_server_that_turns_requests_away_is_seldom_made_to(seats):
-    server = Server(lambda _: 0.1, seats=seats)
-    work(20, server.client(a=5000))
-    assert 0 < server.turned_away < 20
-    assert server.rate(2, 20) > 0.8 * FEW / 0.1
+@pytest.mark.parametrize(("seats", "safe"), [(FEW, FEW), (20, FEW), (24, 18), (48, 36)])
+def test_a_server_that_turns_requests_away_is_made_to_only_once(seats, safe):
+    server = Server(lambda _: 0.15, seats=seats)
+    work(12, server.client(a=3000))
+    assert server.turned_away == 1
+    assert server.rate(4, 12) > 0.9 * safe / 0.15
+
+
+def test_the_level_of_a_429_outlasts_a_rest_and_is_outgrown_after_a_minute():
+    async def limit_in_a_burst_at(time):
+        await asyncio.sleep(time - now())
+        add(queue, a=300)
+        await asyncio.sleep(1)
+        return queue.limit.value
+
+    async def main():
+        await asyncio.sleep(5)
+        server.seats = 1000
+        return [await limit_in_a_burst_at(time) for time in (50, 65, 90)]
+
+    server = Server(lambda _: 0.15, seats=24)
+    queue = server.client(a=300)
+    cautious, probing, free = run(main(), queue.run())
+    assert cautious == 18 < probing < 24 < 3 * FEW < free
 
 
 @pytest.mark.parametrize("reply", [None, Reply.of(201, b""), Reply.of(409, b"", 0.1), Reply.of(504, b"", 0.1)])

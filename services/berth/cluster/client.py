@@ -24,7 +24,7 @@ from berth.cluster.poster import CONNECT_SECONDS, Answer, NeverSent, Poster
 from berth.cluster.proxies import SOCKS_SCHEMES, proxy_for
 from berth.cluster.replies import Reply, RequestOutcome, read_error
 from berth.cluster.sessions import Sessions
-from berth.cluster.throttle import Throttle
+from berth.cluster.throttle import SPREAD_SECONDS, Throttle
 from berth.model.errors import BadInput
 from berth.telemetry.metrics import API_REQUESTS, labelled
 from berth.telemetry.trouble import Trouble
@@ -39,7 +39,6 @@ QueryParameters = Mapping[str, str]
 
 _SILENCE_SECONDS = 30.0  # without a byte: the connection is half-open
 _RENEW_AGAIN_SECONDS = 10.0  # after a failure
-_SPREAD_SECONDS = 1.0  # of the writes that one 429 has held back, or together they would cause the next
 _NEVER_SENT = (NeverSent, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -110,10 +109,11 @@ class ApiClient:
         """
         give_up = time.monotonic() + seconds
         headers = {"Content-Type": content_type, **(headers or {})}
-        met_overload = False
+        met_overload = held_back = False
         while True:
             if (wait := self.throttle.wait_for(method, path)) and wait.until > give_up:
                 return wait.reply._replace(met_overload=met_overload)
+            held_back |= wait is not None
             await self._prepare(method, path)
             used = self._credentials
             try:
@@ -127,7 +127,7 @@ class ApiClient:
                 return await self._no_answer(method, error)
             reply = await self._heed(method, path, answer)
             if reply.outcome is not RequestOutcome.DEFERRED or (reply.status == 401 and self._credentials == used):
-                return reply._replace(met_overload=True) if met_overload else reply
+                return reply._replace(met_overload=met_overload, held_back=True) if held_back else reply
             met_overload |= reply.is_from_flow_control
 
     async def get(self, path: str, query: QueryParameters | None = None, *, seconds: float = 60) -> bytes:
@@ -156,7 +156,7 @@ class ApiClient:
         if self.read_only and method != "GET":
             raise ReadOnly(f"{method} {path}")
         if wait := self.throttle.wait_for(method, path):
-            spread = 0 if method == "GET" else random.uniform(0, _SPREAD_SECONDS)
+            spread = 0 if method == "GET" else random.uniform(0, SPREAD_SECONDS)
             await asyncio.sleep(wait.until - time.monotonic() + spread)
         if time.monotonic() > self._renew_at:
             await self._renew()

@@ -21,7 +21,9 @@ _JITTER_PART, _MOST_JITTER_SECONDS = 0.15, 0.015  # a little more than the dista
 _LONGEST_DISTANCE = 0.75  # no network takes longer: that is a webhook, or a server in trouble
 _REMEASURE_SECONDS = 5.0
 _REMEASURE_ROUND_TRIPS = 100  # if those take longer, since a measurement costs a few
-_RECOVERY_SECONDS = 2.0  # after a 429, the limit may have grown by n * n when n of these have passed
+_SAFE_PART = 0.75  # of the number in flight that brought a 429
+_CAUTION_SECONDS = 60.0  # for which the limit then stays that low, since each 429 stops the writes for a second or two
+_PROBE_SECONDS = 2.0  # after that, it may have grown by n * n when n of these have passed
 
 
 class ConcurrencyLimit:
@@ -35,7 +37,7 @@ class ConcurrencyLimit:
         self._quickest = math.inf  # of the round trips since `_measured_at`
         self._measured_at = -math.inf
         self._remeasuring_since: float | None = -math.inf
-        self._overloaded_at = -math.inf
+        self._safe, self._probe_at = math.inf, -math.inf
 
     def measure(self, seconds: float, now: float) -> None:
         """Take note of the round trip of a request that succeeded."""
@@ -55,16 +57,16 @@ class ConcurrencyLimit:
         wanted_part = self.least / self.replicas / self._exact
         jitter = min(_JITTER_PART * self.distance, _MOST_JITTER_SECONDS)
         actual_part = 1 - (self.distance + jitter) / seconds
-        ceiling = self.least + ((now - self._overloaded_at) / _RECOVERY_SECONDS) ** 2
-        self._set(min(self._exact + wanted_part - actual_part, ceiling))
+        self._set(min(self._exact + wanted_part - actual_part, self._ceiling(now)))
 
     def overdue(self) -> None:
         """A request is so late that its answer will not be waited for."""
         self._set(self._exact - 1)
 
-    def overloaded(self, now: float) -> None:
-        """A 429 stops everything for a second or more, so the way back to where it came is slow."""
-        self._overloaded_at = now
+    def overloaded(self, in_flight: int, now: float) -> None:
+        """Flow control turned away a request that began as one of so many."""
+        self._safe = min(_SAFE_PART * in_flight, self._ceiling(now))
+        self._probe_at = now + _CAUTION_SECONDS
         self._set(self.least)
 
     def give_up_unused(self, in_flight: int) -> None:
@@ -73,6 +75,9 @@ class ConcurrencyLimit:
             self._set(in_flight + self.least)
         if not in_flight:
             self.value = self.least  # there is no queue left to drain
+
+    def _ceiling(self, now: float) -> float:
+        return max(self._safe, self.least) + (max(0.0, now - self._probe_at) / _PROBE_SECONDS) ** 2
 
     def _move_to(self, distance: float) -> None:
         on_their_way = self._exact - self.least

@@ -39,6 +39,7 @@ class Reply(NamedTuple):
     body: bytes
     seconds: float = 0.0  # the round trip of a request that succeeded, if it was timed
     met_overload: bool = False  # the server's flow control turned this request away, at least once
+    held_back: bool = False  # it waited for the Retry-After of a 429, which may have been another request's
 
     @classmethod
     def of(cls, status: int, body: bytes, seconds: float = 0.0) -> Reply:

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from berth.cluster.replies import Reply
 
+SPREAD_SECONDS = 1.0  # of the writes that one 429 has held back, or together they would cause the next
+
 _SHORTEST_WAIT, _DEFAULT_WAIT, _LONGEST_WAIT = 0.1, 1.0, 60.0
 _SCOPES_THAT_MEAN_OVERLOAD = 3
 _FORGET_SECONDS = 60.0

@@ -21,6 +21,7 @@ from typing import Generic, TypeVar
 
 from berth.cluster.concurrency import ConcurrencyLimit
 from berth.cluster.replies import Reply
+from berth.cluster.throttle import SPREAD_SECONDS
 from berth.model.pod import Pod
 
 K = TypeVar("K", bound=Hashable)
@@ -44,13 +45,14 @@ class _Workload(Generic[K]):
 
 
 class _Tenant(Generic[K]):
-    __slots__ = ("name", "prompt", "slow", "turns", "workloads")
+    __slots__ = ("name", "prompt", "resting", "slow", "turns", "workloads")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.workloads: dict[str, _Workload[K]] = {}
         self.turns: OrderedDict[_Workload[K], None] = OrderedDict()  # the workloads that have keys waiting
         self.prompt = self.slow = 0
+        self.resting = False
 
 
 class WorkQueue(Generic[K]):
@@ -136,10 +138,13 @@ class WorkQueue(Generic[K]):
     async def _lane(self, key: K) -> None:
         """It goes on to further keys, since a task for each would cost more than a standalone bind."""
         while True:
+            tenant, in_flight = self._workloads[key].tenant, len(self._prompt)
             result, limit_before = await self._handle(key), self.limit.value
             was_slow = self._finish(key)
             if isinstance(result, Reply):
-                self._learn_from(result, was_slow)
+                self._learn_from(result, in_flight, was_slow)
+                if result.held_back:
+                    self._rest(tenant)
             self.limit.give_up_unused(len(self._prompt))
             if was_slow:
                 self._start_lanes()
@@ -150,15 +155,26 @@ class WorkQueue(Generic[K]):
             if self.limit.value > limit_before:
                 self._start_lanes()
 
-    def _learn_from(self, reply: Reply, was_slow: bool) -> None:
+    def _learn_from(self, reply: Reply, in_flight: int, was_slow: bool) -> None:
         """A refusal may come early, and a slow key has left its place long ago, so neither moves the limit."""
         now = self._now()
         if reply.met_overload:
-            self.limit.overloaded(now)
+            self.limit.overloaded(in_flight, now)
         elif reply.seconds and reply.ok:
             self.limit.measure(reply.seconds, now)
             if not was_slow:
                 self.limit.adjust(reply.seconds, now)
+
+    def _rest(self, tenant: _Tenant[K]) -> None:
+        """The keys that a 429 held back have turned slow, and are being sent now. More would cause the next 429."""
+
+        def resume() -> None:
+            tenant.resting = False
+            self._start_lanes()
+
+        if not tenant.resting:
+            tenant.resting = True
+            asyncio.get_running_loop().call_later(SPREAD_SECONDS, resume)
 
     def _whose_turn(self) -> _Workload[K] | None:
         """Of the next few in turn, the one with the fewest prompt keys, or the slowest would hold most places."""
@@ -180,7 +196,7 @@ class WorkQueue(Generic[K]):
         if tenant.prompt and len(self._slow) >= self._most_slow / 2:
             return None  # it may be about to turn slow too, and would take many of the places that are left
         if tenant.slow:
-            if tenant.slow >= self._most_slow / 4 or len(self._slow) >= self._most_slow / 2:
+            if tenant.resting or tenant.slow >= self._most_slow / 4 or len(self._slow) >= self._most_slow / 2:
                 return None
             if tenant.slow >= self._most_slow / 8 or len(self._slow) >= self._most_slow / 4:
                 candidates = (workload for workload in tenant.turns if not workload.slow)
