@@ -8,7 +8,6 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
-from berth.binder import binding
 from berth.cluster import events
 from berth.cluster.port import PodEvent
 from berth.cluster.replies import Reply
@@ -153,7 +152,7 @@ def test_a_pod_that_can_be_neither_bound_nor_fenced_keeps_its_room_and_is_bound_
 
 @pytest.mark.parametrize("verdict", [DENIED, Reply.of(500, b"failed calling webhook")])
 def test_only_so_many_refused_binds_keep_being_retried(verdict, caplog, monkeypatch):
-    monkeypatch.setattr(binding, "_RETRIED_IN_A_NAMESPACE", 20)
+    monkeypatch.setattr("berth.binder.setbacks._RETRIED_IN_A_NAMESPACE", 20)
     rig = Rig(in_slow(["bind"], verdict))
 
     async def main():

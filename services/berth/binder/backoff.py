@@ -1,8 +1,10 @@
-"""How long a pod waits before a write that failed is tried again."""
+"""How long a pod waits before a write is tried again."""
 
 from __future__ import annotations
 
 import asyncio
+
+LOG_LAG_SECONDS = 30.0  # for the log to show what a write made, or ran into. After that the write is tried again
 
 _LONGEST_SECONDS = 30.0
 _RETRIES_A_SECOND = 20

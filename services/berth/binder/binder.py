@@ -17,8 +17,8 @@ from berth.binder.conditions import Conditions
 from berth.binder.health import Write, WriteHealth
 from berth.binder.preemptions import Preemptions
 from berth.binder.steps import BindSteps
+from berth.binder.subscribers import Subscribers
 from berth.binder.waiting import Waiting
-from berth.binder.watchers import Watchers
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort
 from berth.cluster.work_queue import WorkQueue
@@ -50,7 +50,7 @@ class Binder(Listener):
         self._members: list[str] = []
         watched_by_plugins = [kind for step in PRE_BIND_STEPS.values() for kind in step.watches]
         self.follower = LogFollower(store, self, (Reservation, ResourceClaim, *watched_by_plugins))
-        self.watchers = Watchers()
+        self.subscribers = Subscribers()
         self._waiting = Waiting()
         ASSUMPTIONS.set_function(lambda: len(self.follower.replica.assumptions))
 
@@ -125,7 +125,7 @@ class Binder(Listener):
             self._preemptions.offer(uid)
 
     def reset(self, replica: Replica) -> None:
-        self.watchers.abort()
+        self.subscribers.abort()
         self._waiting.wake_all()
         self._claim_upkeep.reset()
         self._preemptions.gangs.reset()
@@ -137,7 +137,7 @@ class Binder(Listener):
         if (new and new.gang) or (old and old.gang):
             self._preemptions.gangs.member_changed(old, new)
         if new and new.node_name and not (old and old.node_name):
-            self.watchers.tell(new)
+            self.subscribers.tell(new)
         elif new and new.uid in self.follower.replica.refusals:
             self._offer_refused(new.uid)
 

@@ -8,19 +8,18 @@ Standalone, a whole batch of first binds is one request.
 from __future__ import annotations
 
 import asyncio
-import collections
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from prometheus_client import Counter
 
-from berth.binder.backoff import backoff_seconds, now
+from berth.binder.backoff import LOG_LAG_SECONDS, now
 from berth.binder.batches import Batch, Batches
-from berth.binder.settling import BOUND, RELEASED, SUPERSEDED, UNFENCED, Patience, Settlement
+from berth.binder.setbacks import Setbacks
+from berth.binder.settling import BOUND, RELEASED, SUPERSEDED, UNFENCED, Settlement
 from berth.binder.steps import BindSteps
 from berth.binder.turns import NOT_SENT, Call, Turns
 from berth.cluster.events import EventQueue
@@ -28,7 +27,6 @@ from berth.cluster.port import BatchPort, ClusterPort, PodEvent
 from berth.cluster.replies import Reply
 from berth.cluster.work_queue import WorkQueue, workload_of
 from berth.model.controls import BINDS
-from berth.model.decision import ClusterEvent
 from berth.model.pod import Pod
 from berth.store.changes import Assumed
 from berth.store.follower import LogFollower
@@ -38,19 +36,6 @@ from berth.telemetry.metrics import labelled
 log = logging.getLogger(__name__)
 
 SETTLED = Counter("berth_assumptions_settled", "Assumptions that a binder saw through.", ["outcome"])
-
-_CONFIRMATION_SECONDS = 30.0  # after which a bind that the watcher has not shown is looked at again
-_RETRIED_IN_A_NAMESPACE = 500  # further pods whose binds keep failing wait for the queue's longest timer
-
-
-@dataclass(slots=True)
-class _Setbacks:
-    """Of a pending pod, over all its assumptions."""
-
-    namespace: str
-    rank: int  # how many others of its namespace had setbacks before it
-    failures: int = 0
-    told: bool = False
 
 
 class Binding:
@@ -73,8 +58,7 @@ class Binding:
         self._taken: dict[tuple[str, str], float] = {}  # by UID and token: until when it needs no new attention
         self._first_replies: dict[str, tuple[str, Reply]] = {}  # by UID, with the ticket that was sent
         self._callers: dict[str, list[asyncio.Future[str | None]]] = {}  # of `bind_now`, by UID
-        self._setbacks: dict[str, _Setbacks] = {}
-        self._pods_with_setbacks: collections.Counter[str] = collections.Counter()  # by namespace
+        self._setbacks = Setbacks()
 
     def offer(self, uid: str) -> None:
         replica = self._follower.replica
@@ -118,12 +102,7 @@ class Binding:
                 self._taken[key] = until
             else:
                 left.append(uid)
-        for uid in [uid for uid in self._setbacks if not (uid in replica.pods and replica.pods[uid].pending)]:
-            del self._setbacks[uid]
-        self._pods_with_setbacks = collections.Counter()
-        for setbacks in self._setbacks.values():
-            setbacks.rank = self._pods_with_setbacks[setbacks.namespace]
-            self._pods_with_setbacks[setbacks.namespace] += 1
+        self._setbacks.keep_only_pending(replica.pods)
         if not replica.paused(BINDS):
             for uid in left:
                 self.offer(uid)
@@ -136,39 +115,43 @@ class Binding:
             with self._batches.take(key) as uids:
                 await self._bind_together(uids)
             return None
-        if (assumption := self._to_settle(key)) is None:
-            self._answer_callers(key, None)
+        if (bind := self._plain_bind(key)) is None:
             return None
-        pod, reply = self._follower.replica.pods[key], None
-        if self._steps.are_plain(pod, assumption):
-            reply = await self._steps.post_binding(pod, assumption)
-            if reply.ok:
-                self._finish(pod, assumption, BOUND)
-                return reply
-            self._first_replies[key] = assumption.ticket, reply
-        self.settlements.add(key, pod.namespace, workload_of(pod))
+        pod, assumption = bind
+        reply = await self._steps.post_binding(pod, assumption)
+        if reply.ok:
+            self._finish(pod, assumption, BOUND)
+        else:
+            self._settle_after(reply, pod, assumption)
         return reply
 
     async def _bind_together(self, uids: list[str]) -> None:
         assert self._batch_port
-        pods, plain = self._follower.replica.pods, []
-        for uid in uids:
-            if (assumption := self._to_settle(uid)) is None:
-                self._answer_callers(uid, None)
-            elif self._steps.are_plain(pod := pods[uid], assumption):
-                plain.append((pod, assumption))
-            else:
-                self.settlements.add(uid, pod.namespace, workload_of(pod))
+        plain = [bind for uid in uids if (bind := self._plain_bind(uid))]
         replies = await self._steps.post_bindings(self._batch_port, plain) if plain else []
-        confirmed_by = now() + _CONFIRMATION_SECONDS
+        confirmed_by = now() + LOG_LAG_SECONDS
         for (pod, assumption), reply in zip(plain, replies, strict=True):
             if reply.ok:
                 self._taken[pod.uid, assumption.token] = confirmed_by
                 self._answer_callers(pod.uid, BOUND)
             else:
-                self._first_replies[pod.uid] = assumption.ticket, reply
-                self.settlements.add(pod.uid, pod.namespace, workload_of(pod))
+                self._settle_after(reply, pod, assumption)
         labelled(SETTLED, BOUND).inc(sum(reply.ok for reply in replies))
+
+    def _plain_bind(self, uid: str) -> tuple[Pod, Assumed] | None:
+        """If one request is all that the pod needs. Otherwise it is passed on to a settlement, or needs nothing."""
+        if (assumption := self._to_settle(uid)) is None:
+            self._answer_callers(uid, None)
+            return None
+        pod = self._follower.replica.pods[uid]
+        if self._steps.are_plain(pod, assumption):
+            return pod, assumption
+        self.settlements.add(uid, pod.namespace, workload_of(pod))
+        return None
+
+    def _settle_after(self, first_reply: Reply, pod: Pod, assumption: Assumed) -> None:
+        self._first_replies[pod.uid] = assumption.ticket, first_reply
+        self.settlements.add(pod.uid, pod.namespace, workload_of(pod))
 
     async def _settle(self, uid: str) -> None:
         ticket, first = self._first_replies.pop(uid, ("", None))
@@ -191,7 +174,7 @@ class Binding:
             return await self._turns.call(pod, partial(send_if_wanted, pod, assumption))
 
         store, tell = self._follower.store, partial(self._tell, pod)
-        settlement = Settlement(pod, assumption, epoch, self._turns, store, wanted, tell, self._patience(uid))
+        settlement = Settlement(pod, assumption, epoch, self._turns, store, wanted, tell, self._setbacks.patience(uid))
         try:
             problem = None if first else await self._steps.before(pod, assumption, self._turns)
             outcome = await (settlement.release(problem) if problem else settlement.bind(send, first))
@@ -209,23 +192,10 @@ class Binding:
             return None
         return assumption
 
-    def _patience(self, uid: str) -> Patience:
-        setbacks = self._setbacks.get(uid)
-        if setbacks is None or not setbacks.failures:
-            return Patience()
-        parked = setbacks.failures > 1 and setbacks.rank >= _RETRIED_IN_A_NAMESPACE
-        return Patience(tries_with_unknown_outcome=1, wake=ClusterEvent(0) if parked else ClusterEvent.TIME)
-
-    def _setbacks_of(self, pod: Pod) -> _Setbacks:
-        if pod.uid not in self._setbacks:
-            self._setbacks[pod.uid] = _Setbacks(pod.namespace, self._pods_with_setbacks[pod.namespace])
-            self._pods_with_setbacks[pod.namespace] += 1
-        return self._setbacks[pod.uid]
-
     def _tell(self, pod: Pod, why: str) -> None:
-        setbacks = self._setbacks_of(pod)
-        if not setbacks.told:
-            setbacks.told = True
+        history = self._setbacks.of(pod)
+        if not history.told:
+            history.told = True
             log.debug("%s", why, extra={"pod": pod.key, "uid": pod.uid})
             self._events.add(PodEvent(pod, "FailedScheduling", "Binding", why, warning=True))
 
@@ -233,16 +203,16 @@ class Binding:
         labelled(SETTLED, outcome).inc()
         self._answer_callers(pod.uid, outcome)
         if outcome == BOUND:
-            self._taken[pod.uid, assumption.token] = now() + _CONFIRMATION_SECONDS
+            self._taken[pod.uid, assumption.token] = now() + LOG_LAG_SECONDS
             said = f"Successfully assigned {pod.key} to {assumption.node}"
             self._events.add(PodEvent(pod, "Scheduled", "Binding", said))
             return
         rest_seconds, level = 1.0, logging.INFO
         if outcome in (RELEASED, UNFENCED):
-            setbacks = self._setbacks_of(pod)
-            setbacks.failures += 1
-            rest_seconds = backoff_seconds(setbacks.failures, self._pods_with_setbacks[pod.namespace])
-            if setbacks.failures > 1 or setbacks.rank >= 10:  # WriteHealth tells of the namespace as a whole
+            history = self._setbacks.of(pod)
+            history.failures += 1
+            rest_seconds = self._setbacks.backoff_seconds(history)
+            if not history.is_worth_logging:
                 level = logging.DEBUG
         self._taken[pod.uid, assumption.token] = now() + rest_seconds
         log.log(level, "assumption %s", outcome, extra={"pod": pod.key, "uid": pod.uid, "node": assumption.node})

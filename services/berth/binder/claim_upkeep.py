@@ -15,7 +15,7 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from berth.binder.backoff import backoff_seconds, now
+from berth.binder.backoff import LOG_LAG_SECONDS, backoff_seconds, now
 from berth.cluster.port import ClusterPort
 from berth.cluster.work_queue import WorkQueue
 from berth.model.pod import Pod
@@ -25,7 +25,6 @@ from berth.store.follower import LogFollower
 from berth.telemetry.trouble import Trouble
 
 _AT_ONCE = 8
-_LOG_SECONDS = 30.0  # for the log to show the version that a write made, or ran into
 _OTHER_SCHEDULER_SECONDS = 30.0  # for another installation of berth to carry out what it has announced
 _FAILURES_BEFORE_TELLING = 3
 
@@ -145,7 +144,7 @@ class ClaimUpkeep:
             return
         reply = await self._cluster.write_claim(job.write)
         if reply.ok or reply.status in (404, 409):
-            job.due, job.failures = now() + _LOG_SECONDS, 0
+            job.due, job.failures = now() + LOG_LAG_SECONDS, 0
         else:
             job.failures, job.problem = job.failures + 1, reply.message
             job.due = now() + backoff_seconds(job.failures, len(self._jobs))

@@ -20,7 +20,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from berth.binder.backoff import backoff_seconds, now
+from berth.binder.backoff import LOG_LAG_SECONDS, backoff_seconds, now
 from berth.binder.health import Write, WriteHealth
 from berth.cluster.events import EventQueue
 from berth.cluster.port import ClusterPort, PodEvent
@@ -35,7 +35,6 @@ _AT_ONCE = 8
 _BRIEF_REASONS = "WaitingForGang", WAITING_FOR_CLAIM
 _BRIEF_SECONDS = 1.0
 _EVENT_SECONDS = 5.0
-_LOG_SECONDS = 30.0  # for the log to show the pod that a write made, or ran into
 
 
 @dataclass(slots=True)
@@ -67,7 +66,7 @@ def _is_outdated(pod: Pod, refusal: Refused) -> bool:
 def _write_at(pod: Pod, refusal: Refused, history: _History) -> float:
     """The earliest time for the next write."""
     if history.replaced_version == pod.version:
-        return max(history.retry_at, history.replaced_at + _LOG_SECONDS)
+        return max(history.retry_at, history.replaced_at + LOG_LAG_SECONDS)
     if pod.nominated_node != refusal.nominated:
         wanted_at = -math.inf
     elif pod.condition is None and refusal.reason in _BRIEF_REASONS:

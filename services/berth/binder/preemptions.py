@@ -16,7 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from berth.binder.backoff import backoff_seconds, now
+from berth.binder.backoff import LOG_LAG_SECONDS, backoff_seconds, now
 from berth.binder.health import Write, WriteHealth
 from berth.binder.whole_gangs import WholeGangs
 from berth.cluster.events import EventQueue
@@ -32,8 +32,7 @@ from berth.store.replica import Replica
 from berth.telemetry.metrics import PREEMPTION_VICTIMS
 
 _AT_ONCE = 16
-_LOG_SECONDS = 30.0  # for the log to show a delete
-_MARK_SECONDS = 2.0  # and a mark
+_MARK_SECONDS = 2.0  # for the log to show a mark
 _CONFLICTS_BEFORE_TELLING = 4
 _BY_ITS_MARK = ""  # in place of a preemptor's UID
 
@@ -154,7 +153,7 @@ class Preemptions:
         if reply.ok:
             how = f"by pod {preemptor.uid}{_on_node(preemptor)}" if preemptor else "with the rest of its gang"
             self._events.add(PodEvent(victim, "Preempted", "Preempting", f"Preempted {how}"))
-        self._note(reply, victim, preemptor, tries, _LOG_SECONDS)
+        self._note(reply, victim, preemptor, tries, LOG_LAG_SECONDS)
         return reply
 
     def _note(self, reply: Reply, victim: Pod, preemptor: Pod | None, tries: _Tries, seconds_to_show: float) -> None:

@@ -74,18 +74,18 @@ class Servicer(BinderServiceServicer):
         self, request: pb.WatchBindingsRequest, context: Context
     ) -> AsyncIterator[pb.WatchBindingsResponse]:
         await self._binder.follower.loaded()
-        with self._binder.watchers.watching() as watcher:
+        with self._binder.subscribers.subscribe() as subscriber:
             if request.send_existing:
-                watcher.unsent = [pod for pod in self._binder.follower.replica.pods.values() if pod.node_name]
-            while not watcher.missed_some:
+                subscriber.unsent = [pod for pod in self._binder.follower.replica.pods.values() if pod.node_name]
+            while not subscriber.missed_some:
                 response = pb.WatchBindingsResponse()
-                for pod in watcher.unsent[:_BINDINGS_IN_A_MESSAGE]:
+                for pod in subscriber.unsent[:_BINDINGS_IN_A_MESSAGE]:
                     response.bindings.add(pod=pod.key, node=pod.node_name)
-                del watcher.unsent[:_BINDINGS_IN_A_MESSAGE]
-                watcher.changed.clear()
+                del subscriber.unsent[:_BINDINGS_IN_A_MESSAGE]
+                subscriber.changed.clear()
                 yield response
-                if not watcher.unsent:
-                    await watcher.changed.wait()
+                if not subscriber.unsent:
+                    await subscriber.changed.wait()
         await context.abort(grpc.StatusCode.ABORTED, "bindings may have been missed; call again with send_existing")
 
 

@@ -101,8 +101,9 @@ class BindSteps:
         )
         for (pod, _), reply in zip(binds, replies, strict=True):
             self._health.note(Write.BINDS, pod, reply)
-        for pod, assumption in binds if tracing.enabled() else ():
-            tracing.record("bind", [pod], started, attributes={"k8s.node.name": assumption.node})
+        if tracing.enabled():
+            for pod, assumption in binds:
+                tracing.record("bind", [pod], started, attributes={"k8s.node.name": assumption.node})
         return replies
 
     async def after(self, pod: Pod, node: str) -> None:

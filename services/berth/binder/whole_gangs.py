@@ -43,8 +43,9 @@ class WholeGangs:
 
     def review(self) -> None:
         self.nominations_changed()
-        for members in self._nominated_members().values() if self.marked else ():
-            self.marked |= dict.fromkeys(members.keys() & self.marked.keys(), now())
+        if self.marked:
+            for members in self._nominated_members().values():
+                self.marked |= dict.fromkeys(members.keys() & self.marked.keys(), now())
 
     def nominations_changed(self) -> None:
         self._members = None
