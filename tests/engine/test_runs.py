@@ -8,17 +8,21 @@ import sys
 import pytest
 from msgspec.structs import replace
 
+from berth.engine.framework.plugin import NodeFilter
 from berth.engine.framework.timeslice import Timeslice
 from berth.engine.placement import runs
 from berth.engine.placement.options import Options
 from berth.engine.state import pod_counts
+from berth.model.config import parse_config
 from berth.model.decision import Placed
 from berth.model.node import Node
 from berth.model.objects import Namespace
 from berth.model.reservation import Reservation
 from berth.model.selectors import HOSTNAME, ZONE, Requirement, Selector
 from berth.model.workloads import ReplicaSet, Service
+from berth.plugins.catalogue import plugin_class
 from berth.plugins.inter_pod_affinity import InterPodAffinity
+from berth.plugins.registry import build_engine
 from tests.support.asking import NOW, config_json, engine_with
 from tests.support.objects import (
     GPU,
@@ -286,6 +290,18 @@ def test_a_plugin_that_fails_is_named_for_each_pod(monkeypatch):
     monkeypatch.setattr(InterPodAffinity, "_attraction", lambda *_: 1 / 0)
     decisions = engine_with(node("a")).plan(replicas(3), NOW)
     assert {decision.message.partition(":")[0] for decision in decisions} == {"plugin InterPodAffinity failed"}
+
+
+def test_replicas_are_refused_each_for_itself_by_a_plugin_that_may_read_anything():
+    class ByName(NodeFilter):
+        def filter(self, pod, node, cycle):
+            return None if pod.name == "web-1" else f"not {pod.name}"
+
+    config = parse_config(config_json({"plugins": {"filter": {"enabled": [{"name": "ByName"}]}}}))
+    engine = build_engine(config, lambda name: ByName if name == "ByName" else plugin_class(name))
+    engine.cluster.apply(node("a"))
+    _, *refusals = engine.plan(replicas(5), NOW)
+    assert [f"not {refusal.pod.name}." in refusal.message for refusal in refusals] == [True] * 4
 
 
 def test_the_pods_of_a_run_share_its_time_and_no_run_begins_when_time_is_up():

@@ -21,7 +21,7 @@ from berth.engine.placement.gangs import GangPlacer
 from berth.engine.placement.options import Options
 from berth.engine.placement.placer import Placer
 from berth.engine.placement.reservations import Reservations
-from berth.engine.placement.runs import in_runs
+from berth.engine.placement.runs import Turn, in_runs
 from berth.engine.state.cluster import Cluster
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
 from berth.model.pod import GangKey, Pod
@@ -105,7 +105,7 @@ class Engine:
                 basic_groups[key] = BasicGroupPlacer(placer, spec, gangs.pop(key))
         # The rest of a partly bound gang goes first, since its members are idle until then.
         partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
-        turns: Iterable[list[Placed] | Pod] = itertools.chain(partly_bound, self._in_order(placer, pods))
+        turns: Iterable[Turn] = itertools.chain(partly_bound, self._in_order(placer, pods))
         for turn in turns:
             if isinstance(turn, list):
                 yield from turn
@@ -122,8 +122,8 @@ class Engine:
             else:
                 yield basic_groups[pod.gang_key].place(pod)
 
-    def _in_order(self, placer: Placer, pods: Sequence[Pod]) -> Iterable[list[Placed] | Pod]:
-        """Each pod to place, or a run that has been placed. Among queues, each placement decides who is next."""
+    def _in_order(self, placer: Placer, pods: Sequence[Pod]) -> Iterable[Turn]:
+        """Among queues there are no runs, since each placement decides who is next."""
         sort_key = self.profiles.first.sort_key
         if not self.cluster.shares.queues:
             return in_runs(placer, self._recipes, self.profiles.first.in_queue_order(pods))

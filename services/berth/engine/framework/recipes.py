@@ -79,6 +79,11 @@ class Recipes:
             found.append(alike)
         return found
 
+    def replica_key(self, pod: Pod) -> Hashable:
+        """Pods with the same are alike, and also agree in all else that a refusal rests on. None as for `_key`."""
+        key = self._key(pod)
+        return key and (key, pod.demand, pod.priority, pod.preempts, *pod.labels.items())
+
     def _key(self, pod: Pod) -> Hashable:
         """Like pods have the same. None for a pod that takes more to place or to assume than filters and scores."""
         if pod.gang or pod.gates or pod.unsupported or pod.nominated_node or pod.unfenced or pod.terminating:

@@ -207,6 +207,14 @@ class Placer:
             self._remember(key, decision)
         return decision
 
+    def known_refusal(
+        self, pod: Pod, among: Among | None = None, own: Reservation | None = None
+    ) -> Unschedulable | Waiting | None:
+        """That of an equivalent pod, if nothing has changed since."""
+        if self._refused_at != self.cluster.revision or not self._is_ordinary(pod, among, own):
+            return None
+        return self._refusals.get(equivalence_key(pod, self.profiles.of(pod), self.cluster))
+
     def _remember(self, key: Hashable, refusal: Unschedulable | Waiting) -> None:
         if self._refused_at != self.cluster.revision:
             self._refusals, self._refused_at = {}, self.cluster.revision
@@ -217,10 +225,8 @@ class Placer:
     ) -> Decision:
         options = self.options
         wished = own.node if own else options.hints.get(pod.uid) or pod.nominated_node
-        if self._refused_at == self.cluster.revision and self._is_ordinary(pod, among, own):
-            refusal = self._refusals.get(equivalence_key(pod, profile, self.cluster))
-            if refusal:
-                return Unschedulable(pod, refusal.message, refusal.wake)
+        if refusal := self.known_refusal(pod, among, own):
+            return Unschedulable(pod, refusal.message, refusal.wake)
         evaluation = self._evaluate(pod, profile, among)
         if wished and not choose and evaluation.allows(wished):
             # After a conflict a pod is hinted the node that it had, whose scores have been recorded. A gang's members

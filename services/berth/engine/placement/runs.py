@@ -12,7 +12,7 @@ with an affinity term that no resident has yet, since that makes a new count. Su
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import Any
@@ -21,18 +21,16 @@ from berth.engine.framework.recipes import Alike, Recipes
 from berth.engine.kernels import place_run
 from berth.engine.placement.placer import Placer
 from berth.engine.state.resident import Resident
-from berth.model.decision import Placed, ScoreRecord
+from berth.model.decision import Decision, Placed, ScoreRecord, Unschedulable, Waiting
 from berth.model.outage import Outage
 from berth.model.pod import Pod
 
+Turn = list[Decision] | Pod  # what has been decided, or a pod for the caller to place
 _SHORTEST, _LONGEST = 4, 256  # a run is not cut short when time is up, so it must take only milliseconds
 
 
-def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[list[Placed] | Pod]:
-    """Goes through the pods in order. It gives each run once it is placed, and each other pod for the caller to place.
-
-    Raises OutOfTime.
-    """
+def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[Turn]:
+    """Goes through the pods in order. Raises OutOfTime."""
     if not _may_have_runs(placer, pods):
         yield from pods
         return
@@ -48,11 +46,27 @@ def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[l
                 continue
             length = _SHORTEST  # the rest of the run was looked up in vain
         revision = cluster.revision
-        while (
-            at < len(pods) and cluster.revision == revision
-        ):  # refusals come in numbers, and the placer remembers them
-            yield pods[at]
+        yield pods[at]
+        at += 1
+        refusals: dict[Hashable, Unschedulable | Waiting | None] = {}
+        while at < len(pods) and cluster.revision == revision:  # refusals come in numbers
+            yield _refused_as_a_replica(placer, recipes, pods[at], refusals) or pods[at]
             at += 1
+
+
+def _refused_as_a_replica(
+    placer: Placer, recipes: Recipes, pod: Pod, refusals: dict[Hashable, Unschedulable | Waiting | None]
+) -> list[Decision]:
+    """The placer remembers refusals too, but its key takes several times as long to make."""
+    if placer.cluster.reserved or not (key := recipes.replica_key(pod)):
+        return []
+    if not (refusal := refusals.get(key)):
+        profile = placer.profiles.of(pod)
+        if profile.read_fields and profile.gates_only_by_scheduling_gates:  # or else a plugin may read anything
+            refusal = refusals[key] = placer.known_refusal(pod)
+    if refusal and placer.options.timeslice:
+        placer.options.timeslice.begin_decision(pod)
+    return [Unschedulable(pod, refusal.message, refusal.wake)] if refusal else []
 
 
 def _may_have_runs(placer: Placer, pods: Sequence[Pod]) -> bool:
@@ -63,7 +77,7 @@ def _may_have_runs(placer: Placer, pods: Sequence[Pod]) -> bool:
     return len(uids) == len(pods) and cluster.residents.keys().isdisjoint(uids)  # or one would take another's place
 
 
-def _place(placer: Placer, pods: Sequence[Pod], run: list[Alike]) -> list[Placed]:
+def _place(placer: Placer, pods: Sequence[Pod], run: list[Alike]) -> list[Decision]:
     """The first of the pods, as far as they fit."""
     cluster, timeslice = placer.cluster, placer.options.timeslice
     if timeslice:
