@@ -59,6 +59,26 @@ def test_hints_change_no_pod_for_a_follower_or_for_one_that_loads_meanwhile(redi
     asyncio.run(main())
 
 
+def test_a_table_that_is_ahead_of_the_log_misleads_no_hint(redis):
+    """A pod is bound and then pending again when etcd has been restored from a backup."""
+
+    async def main():
+        first, second = (replace(SAMPLES[0], name=name, uid=name) for name in "ab")
+        async with open_mirror(redis) as mirror:
+            mirror.put(first)
+            await mirror.flush()
+            position = (await mirror.store.status()).position
+            for written in replace(first, node_name="a"), replace(second, node_name="a"), replace(first, labels={}):
+                mirror.put(written)
+            await mirror.flush()
+            loaded = await Replica.load(mirror.store)
+            loaded.position = position
+            loaded.absorb(await mirror.store.entries_after(position), Listener())
+            assert loaded.pods == mirror.known.pods
+
+    asyncio.run(main())
+
+
 def test_a_reader_that_knows_no_hints_gets_the_whole_pod(redis):
     class ReleasedPut(msgspec.Struct, array_like=True, tag="put"):
         kind: str

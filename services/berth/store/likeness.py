@@ -2,6 +2,9 @@
 
 The reader then decodes only what differs, and the two pods share the rest. The body is always whole, so a reader may
 ignore the hint: older releases do, and so does whoever reads a table, whose rows are in no order.
+
+A replica that is being loaded replays the log over tables that are ahead of it. It may then take a later version of a
+pending pod for the one that was bound, until the log comes to that version. So no hint rests on a bound pod.
 """
 
 from __future__ import annotations
@@ -18,7 +21,7 @@ from berth.model.pod import Pod
 from berth.store.changes import Put
 
 LIKE_NONE = 0
-LIKE_PREVIOUS = 1  # a replica of the pod that was last put in the same entry
+LIKE_PREVIOUS = 1  # a replica of the pod that was last put in the same entry; neither has a node
 LIKE_PENDING = 2  # the pending pod of the same UID, now bound; nothing else that bears on fit has changed
 
 
@@ -39,14 +42,14 @@ _decode_differences = msgspec.msgpack.Decoder(_Differences).decode
 
 def likeness(pod: Pod, before: Pod | None, previous: Pod | None) -> int:
     """`before` is the same pod as the store had it until now."""
-    if pod.node_name and before and before.pending:
-        is_like = pod == _bound(before, pod.node_name, pod.annotations, pod.conditions)
+    if pod.node_name:
+        is_like = before and before.pending and pod == _bound(before, pod.node_name, pod.annotations, pod.conditions)
         return LIKE_PENDING if is_like else LIKE_NONE
     return LIKE_PREVIOUS if previous and pod == _replica(previous, pod) else LIKE_NONE
 
 
 def read_pod(put: Put, pods: Mapping[str, Pod], previous: Pod | None) -> Pod:
-    """While a replica is being loaded, `pods` may be ahead of the log, and lack the pending pod."""
+    """Where the reader lacks the pod that the hint names, it decodes the whole body."""
     if put.like == LIKE_PREVIOUS and previous:
         return _replica(previous, _decode_differences(put.body))
     if put.like == LIKE_PENDING:
