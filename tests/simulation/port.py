@@ -92,6 +92,15 @@ class Port:
         return await self._write(event.pod.namespace, lambda: 201)
 
 
+class BatchingPort(Port):
+    """As standalone: each bind of a batch lands or fails by itself, and one lost answer hides what became of all."""
+
+    async def bind_all(self, binds):
+        replies = await asyncio.gather(*(self.bind(pod, node, version, "") for pod, node, version, _ in binds))
+        self._world.mixed_batches += len({reply.ok for reply in replies}) > 1
+        return [Reply.of(503, b"no answer")] * len(replies) if self._network.chance(0.2) else replies
+
+
 class Origin:
     """One watcher's view of the API server."""
 

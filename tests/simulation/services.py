@@ -22,7 +22,7 @@ from berth.watcher.fencing import keep_fencing
 from berth.worker import service as worker_service
 from tests.simulation.checks import check_engine
 from tests.simulation.loop import Process, current_process
-from tests.simulation.port import Origin, Port
+from tests.simulation.port import BatchingPort, Origin, Port
 from tests.simulation.redis_server import CLUSTER, Link
 from tests.simulation.streams import Switchboard
 from tests.simulation.workloads import planning_seconds
@@ -91,7 +91,7 @@ class Services:
         world, evaluate = self._world, Evaluation.__init__
 
         def open_cluster(*_):
-            return contextlib.nullcontext(Port(world))
+            return contextlib.nullcontext(BatchingPort(world) if world.binds_in_batches else Port(world))
 
         def checked_view(store, new_engine):
             view = EngineView(store, new_engine, world.loop.time)

@@ -15,12 +15,13 @@ def test_no_schedule_of_faults_breaks_a_promise(redis):
         covered += world.log_checks.reservations_seen
         covered += Counter(
             victims=len(world.cluster_checks.preemptions),
+            mixed_batches=world.mixed_batches,
             bound_gangs=sum(bool(pod.gang) for pod in pods),
             bound_volumes=sum(bool(pod.claims) for pod in pods),
             bound_devices=sum(bool(pod.resource_claims) for pod in pods),
         )
     reservations = {"preemption", "gang", "scale-up", "rebalance"}
-    assert set(covered) == {*reservations, "victims", "bound_gangs", "bound_volumes", "bound_devices"}
+    assert set(covered) == {*reservations, "victims", "mixed_batches", "bound_gangs", "bound_volumes", "bound_devices"}
 
 
 def test_a_seed_always_gives_the_same_run(redis):

@@ -26,7 +26,10 @@ from tests.simulation.workloads import NODES, STORAGE, Workloads
 
 class World:
     def __init__(self, seed, client, tenant=None):
+        """Without a tenant, the seeds go through all of them with single binds, and then again with batches."""
         self.tenant = tenant or TENANTS[seed % len(TENANTS)]
+        self.binds_in_batches = tenant is None and seed // len(TENANTS) % 2 == 1
+        self.mixed_batches = 0  # those in which some binds failed, and some did not
         self.story = []
         self._serial = itertools.count()
         self.loop = Loop()
