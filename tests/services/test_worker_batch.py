@@ -8,6 +8,8 @@ from berth.model.decision import Placed, ScoreRecord, Unschedulable
 from berth.store.changes import decode_change, encode
 from berth.telemetry.metrics import BulkHistogram
 from berth.worker.batch import Batch
+from berth.worker.leasing import next_batch_size
+from berth.worker.planner import Result
 from tests.support.objects import pod
 
 
@@ -23,6 +25,12 @@ def test_a_workload_is_costly_only_beyond_what_all_its_placed_pods_may_take():
     others = [Placed(pod("db", owner="db"), "a"), Unschedulable(pod("refused", owner="web"), "")]
     batch = decided([*replicas, *others], {"web-3": 0.015, "db": 0.015, "refused": 0.001})
     assert batch.costs(commit_seconds=0.012) == pytest.approx({"default/db": 0.013, "default/refused": 0.002})
+
+
+def test_batches_grow_only_while_they_are_full_and_their_pods_are_simply_placed():
+    assert [next_batch_size(size, Result()) for size in (1, 256, 512, 1024)] == [256, 512, 1024, 1024]
+    for troubled in Result(postponed=["uid"]), Result(costs={"uid": 0.001}), Result(conflicts=1):
+        assert next_batch_size(1024, troubled) == 256
 
 
 def test_an_assumption_holds_its_score_record_as_the_release_stored_it():

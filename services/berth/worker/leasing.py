@@ -40,8 +40,7 @@ COMMITS = Counter("berth_commits", "Plans that were committed.")
 CONFLICTS = Counter("berth_commit_conflicts", "Commits that were refused because the log had moved on.")
 REPLANNED = Counter("berth_replanned_placements", "Placements whose node no longer held after a conflict.")
 
-BATCH = 256
-_LARGEST_BATCH = 1024  # each batch costs every service a few messages, so it grows while pods are simply placed
+BATCH, _LARGEST_BATCH = 256, 1024
 
 
 class Leasing:
@@ -90,8 +89,7 @@ class Leasing:
         else:
             self._request.postponed.extend(result.postponed)
             self._request.costs.update(result.costs)
-            if not (result.postponed or result.costs or result.conflicts):
-                self._request.most = max(BATCH, min(2 * len(uids), _LARGEST_BATCH))
+            self._request.most = next_batch_size(len(uids), result)
             _observe(result, started)
 
     async def _consult(self, consulting: Consulting, pods: list[Pod]) -> None:
@@ -100,6 +98,16 @@ class Leasing:
             _observe(await consulting.decide(pods), started)
         except StoreDown:
             self._request.undecided.extend(pod.uid for pod in pods)
+
+
+def next_batch_size(last_size: int, result: Result) -> int:
+    """Each batch costs every service a few messages, so it grows while pods are simply placed.
+
+    A pod that arrives behind a large one waits for one time slice at most, as it does behind a small one.
+    """
+    if result.postponed or result.costs or result.conflicts:
+        return BATCH
+    return max(BATCH, min(2 * last_size, _LARGEST_BATCH))
 
 
 def _observe(result: Result, started: float) -> None:
