@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from typing import Any
 
 from berth.model.record import leaders_json
+from berth.model.timestamps import spell_micro_time
 from berth.store.store import Store
 from berth.telemetry import tracing
 
@@ -15,7 +15,7 @@ async def decision_json(store: Store, uid: str) -> dict[str, Any] | None:
     if not (assumption and (score_record := assumption.score_record)):
         return None
     return {
-        "time": datetime.fromtimestamp(assumption.at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "time": spell_micro_time(assumption.at),
         "nodes": score_record.nodes,
         "feasible": score_record.feasible,
         "leaders": leaders_json(score_record),

@@ -15,6 +15,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from berth.model.errors import BadInput, Unavailable
+from berth.model.files import file_error
 
 _PATIENCE_SECONDS = 5
 _CONNECTIONS = 16
@@ -62,7 +63,7 @@ class RedisLink:
             else:
                 self._redis = Redis.from_pool(ConnectionPool(**{**options, **parse_url(url), **secret}))
         except OSError as error:
-            raise BadInput(error.strerror or str(error), str(password_file)) from None
+            raise file_error(error, str(password_file)) from None
         except ValueError:
             raise BadInput("expected a redis://, rediss://, unix:// or redis+sentinel:// URL", "--redis") from None
 

@@ -99,7 +99,8 @@ class Replica:
     def contents(self) -> Iterator[Object]:
         """Every object, with each assumed pod shown on its node."""
         for kind, table in self.tables.items():
-            yield from table.values() if kind != "Pod" else ()
+            if kind != "Pod":
+                yield from table.values()
         yield from self.as_assumed(self.pods.values())
 
     def as_assumed(self, pods: Iterable[Pod]) -> Iterator[Pod]:
@@ -122,10 +123,10 @@ class Replica:
 
     def _apply_entry(self, changes: list[Change], listener: Listener) -> None:
         """Like `apply`, but it takes the hints, which hold only in the log."""
-        pods, pod = self.pods, None
+        pods, previous = self.pods, None
         for change in changes:
             if type(change) is Put and change.kind == "Pod":
-                pod = read_pod(change, pods, previous=pod)
+                previous = pod = read_pod(change, pods, previous)
                 self._put_pod(pod, listener)
             elif type(change) is Assumed:
                 self._assume(change, listener)
@@ -134,10 +135,13 @@ class Replica:
 
     def apply(self, changes: Iterable[Change], listener: Listener) -> None:
         for change in changes:
-            if isinstance(change, Put | Gone):
+            if isinstance(change, Put):
                 if change.kind in self.tables:
-                    new = decode(change.kind, change.body) if isinstance(change, Put) else None
-                    self.set(change.kind, key_of(new) if new else change.key, new, listener)  # type: ignore[union-attr]
+                    new = decode(change.kind, change.body)
+                    self.set(change.kind, key_of(new), new, listener)
+            elif isinstance(change, Gone):
+                if change.kind in self.tables:
+                    self.set(change.kind, change.key, None, listener)
             elif isinstance(change, Assumed):
                 self._assume(change, listener)
             elif isinstance(change, Released):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import msgspec
 
 from berth.model.groups import NodeGroup
 from berth.model.node import Node
 from berth.model.reservation import Reservation
+from berth.model.starting_nodes import once_started
 from berth.store.changes import put
 from berth.store.runs import Write
+from berth.store.store import Actor, Store
 
 NOTE = "slots"
 
@@ -25,6 +29,19 @@ def encode_slots(slots: list[Slots]) -> bytes:
 
 def decode_slots(note: bytes) -> list[Slots]:
     return msgspec.msgpack.decode(note, type=list[Slots]) if note else []
+
+
+async def take(store: Store, actor: Actor, joined: Collection[Node]) -> tuple[list[Node], dict[str, list[str]]]:
+    """The nodes that a plan was waiting for, as they will be once they have started, and the UIDs for each."""
+    while note := await store.note(NOTE):
+        groups, nodes, uids_on = decode_slots(note), [], {}
+        for node in joined:
+            if waiting := next((waiting for waiting in groups if waiting.nodes and waiting.group.owns(node)), None):
+                nodes.append(once_started(node, waiting.template) if waiting.template else node)
+                uids_on[node.name] = waiting.nodes.pop(0)
+        if await store.swap_note(actor, NOTE, note, encode_slots(groups)):
+            return nodes, uids_on
+    return [], {}
 
 
 def reserving(reservation: Reservation) -> Write:

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from berth.model.errors import BadInput
-from berth.model.kinds import KINDS
+from berth.model.kinds import KINDS, decode
+from berth.model.objects import Object
 from berth.model.reservation import Reservation
-from berth.store.changes import Assumed, Change, Entry, Refused, Released, decode_change, encode, put
+from berth.store.changes import Assumed, Change, Entry, Put, Refused, Released, decode_change, encode, key_of, put
 from berth.store.link import RUN_ID, Link, Rejected, StoreDown
 from berth.store.runs import Write, in_runs
 from berth.telemetry.trouble import Trouble
@@ -178,6 +179,12 @@ class Store:
             yield list(map(decode_change, rows.values()))
             if not cursor:
                 return
+
+    async def scan_objects(self, kind: str) -> AsyncIterator[dict[str, Object]]:
+        """Like `scan`, but decoded, and by key."""
+        async for rows in self.scan(f"objects:{kind}"):
+            objects = (decode(kind, row.body) for row in rows if isinstance(row, Put))
+            yield {key_of(obj): obj for obj in objects}
 
     async def decision(self, uid: str) -> Assumed | None:
         found = await self._call("HGET", f"{self._prefix}decisions", uid)

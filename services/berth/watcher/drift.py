@@ -12,7 +12,6 @@ from berth.cluster.reading import finish_in_time
 from berth.cluster.replies import ApiError
 from berth.model.objects import Object
 from berth.store.changes import key_of
-from berth.store.replica import Listener, Replica
 from berth.store.store import EpochOver, Store
 from berth.watcher.feed import Feed, State, Timing, list_objects
 from berth.watcher.intake import Intake
@@ -83,9 +82,7 @@ async def _list_again(api: ApiClient, mirror: Mirror, feeds: list[Feed], timing:
 async def _differing_keys(store: Store, kind: str, truth: dict[str, Object]) -> set[str]:
     """It holds only a few stored objects at a time."""
     differing, unseen = set[str](), set(truth)
-    async for rows in store.scan(f"objects:{kind}"):
-        stored = Replica()
-        stored.apply(rows, Listener())
-        differing.update(key for key, obj in stored.tables[kind].items() if truth.get(key) != obj)
-        unseen.difference_update(stored.tables[kind])
+    async for stored in store.scan_objects(kind):
+        differing.update(key for key, obj in stored.items() if truth.get(key) != obj)
+        unseen.difference_update(stored)
     return differing | unseen

@@ -23,7 +23,6 @@ from berth.model.outage import Outage
 from berth.model.wire.base import Resource
 from berth.store.changes import key_of
 from berth.store.leadership import first_to_end
-from berth.store.replica import Listener, Replica
 from berth.store.store import Store
 from berth.watcher import lenient_decode
 from berth.watcher.feed import Compact, Feed, Timing
@@ -60,8 +59,8 @@ class Intake:
         outages = self._outages()
         by_kind: dict[str, dict[str, Object]] = {feed.kind: {} for feed in self.feeds}
         for feed in unread:
-            stored = await self._stored(feed.kind)
-            by_kind[feed.kind] |= {key: obj for key, obj in stored.items() if _may_be_from(feed.source, key)}
+            async for stored in self._store.scan_objects(feed.kind):  # what an earlier watcher read
+                by_kind[feed.kind] |= {key: obj for key, obj in stored.items() if _may_be_from(feed.source, key)}
         for feed, objects in listed.items():
             by_kind[feed.kind].update((key_of(obj), obj) for obj in objects)
         return {**{kind: table.values() for kind, table in by_kind.items()}, "Outage": outages}
@@ -151,13 +150,6 @@ class Intake:
     async def _until_a_feed_fails(self) -> None:
         done, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
-
-    async def _stored(self, kind: str) -> dict[str, Object]:
-        """What an earlier watcher read."""
-        replica = Replica()
-        async for rows in self._store.scan(f"objects:{kind}"):
-            replica.apply(rows, Listener())
-        return replica.tables[kind]
 
     async def _flush_now_and_then(self, mirror: Mirror) -> None:
         while True:

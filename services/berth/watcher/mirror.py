@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 from prometheus_client import Counter
@@ -19,7 +19,6 @@ from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import Pod
 from berth.model.resource_claims import ResourceClaim
-from berth.model.starting_nodes import once_started
 from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
 from berth.store.likeness import LIKE_NONE, LIKE_PENDING, likeness
@@ -181,7 +180,7 @@ class Mirror:
 
     async def _planned_reservations(self, joined: dict[str, Node]) -> dict[str, list[Write]]:
         """By node: reservations for the pods that a scale-up has planned for it, as far as it does take them."""
-        nodes, uids_on = await self._take_slots(joined.values())
+        nodes, uids_on = await slots.take(self.store, self.actor, joined.values())
         if not nodes:
             return {}
         from berth.store.planned_reservations import reservations_on_arrival  # most watchers never need the engine
@@ -190,15 +189,3 @@ class Mirror:
         for reservation in reservations_on_arrival(self._config, self.known, nodes, uids_on, self._clock()):
             writes.setdefault(reservation.node, []).append(slots.reserving(reservation))
         return writes
-
-    async def _take_slots(self, joined: Collection[Node]) -> tuple[list[Node], dict[str, list[str]]]:
-        """The nodes that a plan was waiting for, as they will be once they have started, and the UIDs for each."""
-        while note := await self.store.note(slots.NOTE):
-            groups, nodes, uids_on = slots.decode_slots(note), [], {}
-            for node in joined:
-                if waiting := next((waiting for waiting in groups if waiting.nodes and waiting.group.owns(node)), None):
-                    nodes.append(once_started(node, waiting.template) if waiting.template else node)
-                    uids_on[node.name] = waiting.nodes.pop(0)
-            if await self.store.swap_note(self.actor, slots.NOTE, note, slots.encode_slots(groups)):
-                return nodes, uids_on
-        return [], {}

@@ -21,6 +21,7 @@ from berth.cluster.client import ApiClient
 from berth.manifests.extras import EXTRAS
 from berth.manifests.snapshot import write_snapshot
 from berth.model.errors import Unavailable
+from berth.model.objects import group_of
 from berth.store.store import Store
 
 ITEMS_IN_A_PART = 500
@@ -143,7 +144,7 @@ def _note_for(kind: str) -> str:
 def _reference(item: bytes) -> tuple[str, str]:
     """The kind, as EXTRAS names it, and the key."""
     head = msgspec.json.decode(item, type=_Head)
-    with_group = f"{head.kind}.{head.api_version.rpartition('/')[0]}"
+    with_group = f"{head.kind}.{group_of(head.api_version)}"
     kind, metadata = with_group if with_group in EXTRAS else head.kind, head.metadata
     if kind in EXTRAS and not EXTRAS[kind].namespaced:
         return kind, metadata.name
