@@ -71,16 +71,17 @@ class Forecast:
 
     def _shared_plan(self, pod: Pod, by_key: dict[Hashable, dict[str, Decision]], *, preempt: bool) -> Decision:
         """Equivalent pods share a decision, which is kept in `by_key`. So its `pod` may be another."""
-        engine, cluster = self._world.engine, self._world.cluster
-        key: Hashable = pod.uid
-        if pod.uid in self._in_a_gang:
-            key = pod.gang_key
-        elif not (pod.uid in cluster.reservations or pod.uid in self.extender_results or pod.unfenced):
-            key = engine.equivalence_key(pod), pod.priority, pod.preempts, pod.active_deadline
-        if key not in by_key:
-            by_key[key] = self._plan(self.decided_with(pod), preempt=preempt)
-        decisions = by_key[key]
+        key = self._key_of(pod)
+        if not (decisions := by_key.get(key)):
+            decisions = by_key[key] = self._plan(self.decided_with(pod), preempt=preempt)
         return decisions.get(pod.uid) or next(iter(decisions.values()))
+
+    def _key_of(self, pod: Pod) -> Hashable:
+        if pod.uid in self._in_a_gang:
+            return pod.gang_key
+        if pod.uid in self._world.cluster.reservations or pod.uid in self.extender_results or pod.unfenced:
+            return pod.uid
+        return self._world.engine.equivalence_key(pod), pod.priority, pod.preempts, pod.active_deadline
 
     @cached_property
     def queue(self) -> list[Pod]:
@@ -99,7 +100,7 @@ class Forecast:
         with world.cluster.what_if():
             options = Options(extender_results=self.extender_results, preempt=False, victims_leave=True)
             decisions |= {decision.pod.uid: decision for decision in world.engine.plan(hopeful, world.now, options)}
-            left_out = [decision.pod for decision in decisions.values() if isinstance(decision, Unschedulable)]
+            left_out = [decision.pod for decision in decisions.values() if _may_preempt(decision)]
             if preempting := self._preempting_alone(left_out):
                 world.warnings.append(
                     "the queue is long, so pods that need to preempt may be counting on the same victims"
@@ -142,6 +143,12 @@ class Forecast:
         # A new node can also open an old one, to the rest of a gang or under a spread rule.
         helping = next((pool_of[placed.node] for placed in later if placed.node in pool_of), growing[0])
         return {placed.pod.uid: pool_of.get(placed.node, helping) for placed in later}
+
+
+def _may_preempt(decision: Decision) -> bool:
+    """Not if no pod is in its way, as when it is larger than any node."""
+    pods_matter = ClusterEvent.DEPARTURES | ClusterEvent.ARRIVALS
+    return isinstance(decision, Unschedulable) and bool(decision.pod.gang or decision.wake & pods_matter)
 
 
 def _may_be_placed_later(alone: Decision) -> bool:
