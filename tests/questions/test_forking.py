@@ -1,10 +1,13 @@
 """A fork's work cannot harm the process that it was copied from."""
 
 import asyncio
+import contextlib
+import gc
 import os
 import signal
 import socket
 import sys
+import threading
 import time
 
 import psutil
@@ -34,6 +37,29 @@ def test_it_runs_at_the_lowest_priority_and_holds_no_socket():
 
     with socket.create_server(("127.0.0.1", 0)):
         assert output_of(work) == b"19 0"
+
+
+def test_no_garbage_is_collected_in_it_from_its_first_moment(monkeypatch):
+    fork, collects = os.fork, []
+    monkeypatch.setattr("os.fork", lambda: collects.append(gc.isenabled()) or fork())
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    gc.enable()
+    assert (output_of(lambda: b"%d" % gc.isenabled()), collects, gc.isenabled()) == (b"0", [False], True)
+
+
+def test_it_can_print_though_another_thread_was_printing(monkeypatch, capfd):
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    reading, writing = os.pipe()
+    with open(reading, "rb", buffering=0) as drain, open(writing, "w") as stream, contextlib.redirect_stderr(stream):
+        printing = threading.Thread(target=stream.write, args=["x" * 1_000_000], daemon=True)
+        printing.start()
+        drain.read(1)  # so the thread has the stream's lock, and waits for room in the pipe
+        output = output_of(lambda: print("said", file=sys.stderr, flush=True) or b"done", seconds=10)
+        left = 999_999
+        while left:
+            left -= len(drain.read(left))
+        printing.join()
+    assert (output, capfd.readouterr().err) == (b"done", "said\n")
 
 
 @pytest.mark.parametrize("work", [lambda: 1 / 0, lambda: os.kill(os.getpid(), signal.SIGKILL)], ids=["raises", "dies"])

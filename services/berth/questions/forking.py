@@ -33,7 +33,9 @@ class Fork:
         Raises OSError.
         """
         self._reading, writing = os.pipe()
+        collects = gc.isenabled()
         try:
+            gc.disable()  # already here, since libraries' hooks run first in the copy, and might set off a collection
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # that there are threads
                 self._pid = os.fork()
             if not self._pid:
@@ -43,6 +45,8 @@ class Fork:
             raise
         finally:
             os.close(writing)
+            if collects:
+                gc.enable()
 
     async def output(self) -> bytes | None:
         """None if the work failed. Await it once, and at once: it is what ends the copy, also when cancelled."""
@@ -62,14 +66,16 @@ class Fork:
 
 def _live_as_the_copy(work: Callable[[], bytes], writing: int, seconds: int) -> NoReturn:
     try:
-        gc.disable()
         os.nice(19)
         signal.set_wakeup_fd(-1)  # or a signal to the copy would reach the original's event loop
         for number in (signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
         signal.alarm(seconds)
         os.dup2(writing, _OUTPUT)
-        os.closerange(_OUTPUT + 1, os.sysconf("SC_OPEN_MAX"))  # or a port or a connection would outlive its owner
+        # Or a port or a connection would outlive its owner. The limit can be a billion: too many to try each.
+        os.closerange(_OUTPUT + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+        # Another thread may have held the lock of a stream at the fork.
+        sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, the copy goes first
         body = work()
