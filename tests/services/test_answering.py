@@ -2,22 +2,28 @@
 
 import asyncio
 import contextlib
+import errno
 import sys
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
 from berth.model.config import Config
+from berth.model.kinds import kind_name
+from berth.plugins.node_volume_limits import Limits
 from berth.plugins.registry import build_engine
 from berth.questions.calls import Job
 from berth.questions.catalogue import NODE, SIMULATE
 from berth.rpc.settings import Settings
+from berth.store.changes import key_of
 from berth.store.engine_view import EngineView
 from berth.store.link import RedisLink
 from berth.store.store import Store
 from berth.v1 import worker_pb2 as pb
-from berth.worker.answering import Answering, rest_seconds
-from tests.support.objects import node, pod
+from berth.worker.answering import Answering
+from berth.worker.fork_pace import ForkPace
+from tests.support.objects import claim_json, claim_volumes, local_volume_json, node, parse, pod, resource
 from tests.support.stores import open_mirror
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -91,7 +97,59 @@ def test_what_the_workers_engine_cannot_answer_goes_to_a_new_process(redis):
     assert asyncio.run(run()) == {COLD}
 
 
-def test_only_a_busy_worker_rests_between_forks():
-    assert rest_seconds(fork_seconds=0.01, since=0.05, pod_changes=500) == pytest.approx(0.95)
-    assert rest_seconds(fork_seconds=0.01, since=0.05, pod_changes=5) == 0
-    assert rest_seconds(fork_seconds=0.01, since=1.5, pod_changes=50_000) == 0
+def test_when_a_fork_fails_a_new_process_answers_and_the_log_says_why(redis, monkeypatch, caplog):
+    async def run():
+        async with worker(redis) as (_, view, answer):
+            await view.follower.step()
+            monkeypatch.setattr("os.fork", Mock(side_effect=OSError(errno.ENOMEM, "Cannot allocate memory")))
+            return await answer(about_the_node())
+
+    assert asyncio.run(run()) == COLD
+    assert "Cannot allocate memory" in caplog.text
+
+
+def test_a_quiet_worker_indexes_the_volumes_for_its_forks(monkeypatch):
+    view, indexed = EngineView(None, partial(build_engine, Config())), []
+    monkeypatch.setattr(Limits, "object_changed", lambda *_: indexed.append(view.engine))
+    monkeypatch.setattr("berth.worker.fork_pace._MOST_CHANGES_WHEN_QUIET", 0)
+    answering = Answering(view)
+    view.reset(view.replica)
+    claim = claim_json("data", "local")
+    claim["spec"]["volumeName"] = "disk"
+    limits = resource("storage.k8s.io/v1", "CSINode", "a", spec={"drivers": []})
+    stored = map(parse, (claim, local_volume_json("disk", "local", "a"), limits))
+    for obj in (node("a"), *stored, pod("db", on="a", volumes=claim_volumes("data"))):
+        view.replica.set(kind_name(obj), key_of(obj), obj, view)
+    for _ in range(2):
+        answering.tidy()
+    assert not indexed  # it has just been busy
+    answering.tidy()
+    assert indexed == [view.engine]
+    assert [resident.name for resident in view.engine.cluster.pods_on("a")] == ["db"]
+
+
+def waits(pace, pod_changes, questions):
+    """Of a client that asks without a pause."""
+    now = 100.0
+    for _ in range(questions):
+        yield (wait := pace.wait_seconds(now, pod_changes))
+        pace.forked(now := now + wait, seconds=0.01)
+
+
+def test_a_busy_worker_answers_a_few_questions_at_once_and_then_rests_between_forks():
+    assert list(waits(ForkPace(), 5000, 5)) == pytest.approx([0, 0, 0, 1.5, 1.5])
+
+
+def test_a_worker_rests_no_more_once_a_burst_is_over():
+    pace = ForkPace()
+    pace.tick(5000)
+    assert any(waits(pace, 5000, 5))
+    pace.tick(5000)
+    assert not any(waits(pace, 5100, 5))
+
+
+def test_however_many_ask_nobody_waits_for_more_than_one_rest():
+    pace = ForkPace()
+    for _ in range(20):
+        pace.forked(100, seconds=0.01)
+    assert pace.wait_seconds(100, 5000) == pytest.approx(1.5)

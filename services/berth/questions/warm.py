@@ -41,6 +41,7 @@ class WarmCluster(Listener):
     def reset(self, replica: Replica) -> None:
         self._replica = replica
         self._bound = PodDirectory()
+        self.user_of_volumes: Pod | None = None  # any one that runs
         self._notable_pods: dict[str, Pod] = {}  # by UID
         self._notable: dict[str, dict[str, Object]] = {kind: {} for kind in KINDS}  # by kind and key
         for kind, table in replica.tables.items():
@@ -54,11 +55,15 @@ class WarmCluster(Listener):
             self._notable_pods.pop(old.uid, None)
             if old.node_name:
                 self._bound.remove(old)
+            if self.user_of_volumes and self.user_of_volumes.uid == old.uid:
+                self.user_of_volumes = None
         if new:
             if _is_notable_pod(new):
                 self._notable_pods[new.uid] = new
             if new.node_name:
                 self._bound.add(new)
+            if new.claims and new.runs:
+                self.user_of_volumes = new
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if old:
