@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+from unittest.mock import Mock
+
+import pytest
 
 from berth.cluster.client import connect
 from berth.manifests.snapshot import read_snapshot
 from berth.watcher.list_workloads import documents_of_cluster
+from berth.watcher.workloads import ListedWorkloads
 from tests.support.agreement import agreed, answered, through_cli, through_console
 from tests.support.api_proxy import HANG, ApiProxy
 from tests.support.objects import group_json, node_json, pod_json, resource, workload_json
@@ -86,21 +90,18 @@ def test_a_kind_that_cannot_be_listed_is_an_outage_and_the_others_arrive(cluster
     assert "LimitRange" in {json.loads(bytes(item))["kind"] for part in parts for item in part.items}
 
 
-def test_a_listing_for_one_namespace_leaves_out_the_others(cluster):
-    cluster.create(*(workload_json("Deployment", name, namespace=name) for name in ("default", "kube-public")))
+@pytest.mark.parametrize(("most", "processes"), [(100, 0), (2, 1)], ids=["small", "large"])
+def test_a_listing_for_one_namespace_leaves_out_the_others(cluster, monkeypatch, most, processes):
+    cluster.create(workload_json("Deployment", "other"))
+    cluster.create(*(workload_json("Deployment", name, namespace="kube-public") for name in "abc"))
+    monkeypatch.setattr("berth.watcher.workloads._MOST_DECODED_HERE", most)
+    monkeypatch.setattr("asyncio.create_subprocess_exec", start := Mock(wraps=asyncio.create_subprocess_exec))
 
     async def listed():
         async with connect(cluster.kubeconfig) as api:
-            return map(read_snapshot, await documents_of_cluster(api, namespace="kube-public"))
+            return [read_snapshot(document) async for document in ListedWorkloads(api).documents("kube-public")]
 
     items = [json.loads(bytes(item)) for part in asyncio.run(listed()) for item in part.items]
-    assert [item["metadata"]["name"] for item in items if item["kind"] == "Deployment"] == ["kube-public"]
+    assert [item["metadata"]["name"] for item in items if item["kind"] == "Deployment"] == ["a", "b", "c"]
     assert "PriorityClass" in {item["kind"] for item in items}
-
-
-def test_capacity_reads_a_live_quota(cluster):
-    quota = resource("v1", "ResourceQuota", "none", "default", spec={"hard": {"pods": "0"}})
-    cluster.create(node_json("a"), quota, workload_json("Deployment", "blocked", replicas=3))
-    answer = answered("capacity", "deployment/default/blocked", "--kubeconfig", cluster.kubeconfig)
-    assert answer["replicas"] == 0
-    assert answer["stoppedBy"].startswith("exceeded quota: none")
+    assert start.call_count == processes

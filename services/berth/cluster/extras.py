@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from berth.cluster.client import ApiClient, QueryParameters, resource_path
+from berth.cluster.client import ApiClient, resource_path
 from berth.cluster.discovery import Discovery
 from berth.cluster.reading import PAGE_SIZE, list_all, pages
 from berth.cluster.replies import ApiError
@@ -65,11 +65,7 @@ async def list_extra(api: ApiClient, discovery: Discovery, extra: ExtraResource)
 
 
 async def pages_of_extra(
-    api: ApiClient,
-    discovery: Discovery,
-    extra: ExtraResource,
-    query: QueryParameters | None = None,
-    size: int = PAGE_SIZE,
+    api: ApiClient, discovery: Discovery, extra: ExtraResource, size: int = PAGE_SIZE
 ) -> AsyncGenerator[Listed]:
     """In the version that berth knows, or else in another. No page if the cluster lacks the kind. Raises ApiError."""
     served = await discovery.versions(extra.group) if extra.group else None
@@ -79,7 +75,7 @@ async def pages_of_extra(
     for version in sorted(versions, key=lambda version: version != extra.api_version):
         has_begun = False
         try:
-            async for page in pages(api, resource_path(version, extra.plural, extra.namespace), query, size):
+            async for page in pages(api, resource_path(version, extra.plural, extra.namespace), size=size):
                 has_begun = True
                 yield Listed(page.items, version)
             return

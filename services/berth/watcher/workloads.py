@@ -23,10 +23,10 @@ from berth.manifests.snapshot import write_snapshot
 from berth.model.errors import Unavailable
 from berth.model.objects import group_of
 from berth.store.store import Store
-
-ITEMS_IN_A_PART = 500
+from berth.watcher.list_workloads import ITEMS_IN_A_PART, TooMany, documents_of_cluster
 
 _LISTINGS_AT_ONCE = 2
+_MOST_DECODED_HERE = 100  # of each kind
 _NICENESS = 10  # any lower a priority, and a busy machine would make it give up on kinds that are fine
 _ADMISSION_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange")
 # Apart, since every apply reads the first again, and would make the pods of any workload in it.
@@ -36,18 +36,29 @@ _Notes = dict[str, dict[tuple[str, str], bytes]]  # by note, and by `_reference`
 
 
 class ListedWorkloads:
-    """Each listing is a process of its own, at low priority, so that decoding it cannot delay a bind."""
+    """A listing is a process of its own, at low priority, so that decoding it cannot delay a bind.
+
+    But a small namespace is listed here, in less time than a process takes to start.
+    """
 
     def __init__(self, api: ApiClient) -> None:
         self._api, self._turns = api, asyncio.Semaphore(_LISTINGS_AT_ONCE)
 
     async def documents(self, namespace: str = "") -> AsyncIterator[bytes]:
         async with self._turns:
-            output = await self._list(namespace)
-        for document in output.splitlines():
+            documents = await self._list_here(namespace) or await self._list_in_a_process(namespace)
+        for document in documents:
             yield document
 
-    async def _list(self, namespace: str) -> bytes:
+    async def _list_here(self, namespace: str) -> list[bytes] | None:
+        try:
+            if namespace:
+                return await documents_of_cluster(self._api, namespace=namespace, most=_MOST_DECODED_HERE)
+        except* TooMany:
+            pass
+        return None
+
+    async def _list_in_a_process(self, namespace: str) -> list[bytes]:
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "berth.watcher.list_workloads", stdin=pipe, stdout=pipe
@@ -61,7 +72,7 @@ class ListedWorkloads:
                 child.kill()
         if child.returncode:
             raise Unavailable("listing them failed; see the watcher's log")
-        return output
+        return output.splitlines()
 
 
 class _Metadata(msgspec.Struct):
