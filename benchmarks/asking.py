@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import grpc
+import msgspec
 
 from benchmarks import production_cluster as production
 from benchmarks.workloads import pods
@@ -56,18 +57,28 @@ def _objects_of(release, homes):
         yield pod | {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
 
 
-def fill(client):
-    """Gives one Deployment."""
-    client.apply([*production.classes(), *(obj for index in range(_NODES) for obj in production.node_objects(index))])
-    call, deployment = [], None
+def _calls():
+    yield [*production.classes(), *(obj for index in range(_NODES) for obj in production.node_objects(index))]
+    call = []
     for release, homes in _running_releases():
         call += _objects_of(release, homes)  # whole, or the platform would make the pods that it lacks
-        deployment = deployment or (release if release.kind == "Deployment" and release.rule == "spread" else None)
         if len(call) > _CALL:
-            client.apply(call)
+            yield call
             call = []
-    client.apply(call)
-    return deployment
+    yield call
+
+
+def fill(client):
+    """Gives one Deployment. Each call is made ready while the platform takes in the one before."""
+    with ThreadPoolExecutor(1) as thread:
+        applying = None
+        for text in map(msgspec.json.encode, _calls()):
+            if applying:
+                applying.result()
+            applying = thread.submit(client.apply, text.decode())
+        applying.result()
+    releases = (release for release, _ in _running_releases())
+    return next(release for release in releases if release.kind == "Deployment" and release.rule == "spread")
 
 
 def park(client, backlog):
