@@ -74,5 +74,12 @@ def test_one_that_nobody_waits_for_is_ended_and_leaves_no_zombie():
     eventually(lambda: set(psutil.Process().children()) <= before, 10)
 
 
+def test_an_orphan_ends_without_a_word(monkeypatch, capfd):
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    fork = Fork(lambda: b"x" * 1_000_000, 60)
+    os.close(fork._reading)  # as the original's death does
+    assert (os.waitpid(fork._pid, 0)[1], capfd.readouterr().err) == (0, "")
+
+
 def test_a_runaway_ends_by_itself():
     assert output_of(lambda: time.sleep(60) or b"done", seconds=1) is None

@@ -79,7 +79,7 @@ def _live_as_the_copy(work: Callable[[], bytes], writing: int, seconds: int) -> 
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, the copy goes first
         body = work()
-        with open(_OUTPUT, "wb") as output:
+        with contextlib.suppress(BrokenPipeError), open(_OUTPUT, "wb") as output:  # nobody reads an orphan's
             output.writelines([b"%d\n" % len(body), body])
     except BaseException:
         traceback.print_exc()
