@@ -9,9 +9,11 @@ import socket
 import sys
 import threading
 import time
+from unittest.mock import Mock, call
 
 import psutil
 import pytest
+import uvloop
 
 from berth.questions.forking import Fork
 from tests.support.programs import eventually
@@ -23,7 +25,7 @@ def output_of(work, seconds=60, patience=60):
     async def run():
         return await asyncio.wait_for(Fork(work, seconds).output(), patience)
 
-    return asyncio.run(run())
+    return uvloop.run(run())
 
 
 def test_it_sees_the_state_and_cannot_change_it():
@@ -62,9 +64,23 @@ def test_it_can_print_though_another_thread_was_printing(monkeypatch, capfd):
     assert (output, capfd.readouterr().err) == (b"done", "said\n")
 
 
-@pytest.mark.parametrize("work", [lambda: 1 / 0, lambda: os.kill(os.getpid(), signal.SIGKILL)], ids=["raises", "dies"])
-def test_a_crash_gives_no_output(work):
+def test_its_pipe_is_closed_once_and_not_left_to_a_transport(monkeypatch):
+    """uvloop's would close it twice, and the second time the number may be another thread's connection."""
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    fork = Fork(lambda: b"done", 60)
+    monkeypatch.setattr("os.close", close := Mock(wraps=os.close))
+    assert uvloop.run(fork.output()) == b"done"
+    assert close.call_args_list.count(call(fork._reading)) == 1
+
+
+@pytest.mark.parametrize(
+    ("work", "status"),
+    [(lambda: 1 / 0, 1), (lambda: os.kill(os.getpid(), signal.SIGKILL), -9)],
+    ids=["raises", "dies"],
+)
+def test_a_crash_gives_no_output_and_is_logged(work, status, caplog):
     assert output_of(work) is None
+    assert caplog.messages == [f"a fork ended with {status} before its work was done"]
 
 
 def test_one_that_nobody_waits_for_is_ended_and_leaves_no_zombie():

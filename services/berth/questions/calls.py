@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import os
 import pickle
 import sys
@@ -22,6 +23,8 @@ from berth.questions.question import Question
 from berth.questions.server_settings import ServerSettings
 from berth.rpc.errors import Context, abort
 from berth.rpc.settings import Settings
+
+log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 _CHILD = "berth.questions.answer_call"
@@ -60,7 +63,10 @@ async def in_a_new_process(job: Job) -> bytes | None:
     finally:
         if child.returncode is None:
             child.kill()
-    return outcome if child.returncode == 0 else None
+    if child.returncode:
+        log.error("the process for a question ended with %d", child.returncode)
+        return None
+    return outcome
 
 
 class QuestionCalls:
