@@ -1,5 +1,6 @@
 """A running `berth up`."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -68,10 +69,13 @@ class Platform(Process):
         super().__exit__(failure)
 
     def children(self):
-        """By name: redis, watcher, binder, worker, worker-1 and so on."""
+        """Those that run now, by name: redis, watcher, binder, worker, worker-1 and so on."""
         started = (json.loads(line) for line in self.log.read_text().splitlines() if '"pid"' in line)
-        latest = {line["child"]: line["pid"] for line in started}
-        return {name: psutil.Process(pid) for name, pid in latest.items()}
+        running = {}
+        for name, pid in {record["child"]: record["pid"] for record in started}.items():
+            with contextlib.suppress(psutil.NoSuchProcess):  # it was killed, and has not been started again yet
+                running[name] = psutil.Process(pid)
+        return running
 
     def readiness(self):
         """The status of /readyz, and the lines after its first."""
