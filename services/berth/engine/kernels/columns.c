@@ -45,7 +45,8 @@ static void add_ask(Question *question, const Ledger *ledger, Size line, int wei
     /* A scored line is mostly the same as its resource's. Reading that leaves less to hold in the processor's cache. */
     const Size alike = line == SCORED_CPU ? CPU : line == SCORED_MEMORY ? MEMORY : line;
     *ask = (Ask){ledger->line[alike], ledger->amounts[line], weight};
-    if (ledger->scored_apart) ask->line.used = ledger->line[line].used;
+    if (ledger->scored_apart)
+        ask->line.used = ledger->line[line].used, ask->line.rough_used = ledger->line[line].rough_used;
 }
 
 /* -1 after an error. Resources that no node offers share one line, so only the requests themselves can tell those

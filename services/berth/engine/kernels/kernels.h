@@ -65,6 +65,7 @@ typedef struct {
     double *percent; /* 100 / allocatable */
     double *spare;   /* for each block, the least that a node has left; NaN if that is not known */
     uint8_t *odd;    /* UNSURE for a node that has none of the resource, or too much for an estimate; or else 0 */
+    float *rough_used, *rough_percent; /* in single precision, which takes half the time to go through */
 } Line;
 
 typedef struct {

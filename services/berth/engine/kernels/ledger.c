@@ -69,6 +69,7 @@ void charge_row(Ledger *ledger, Size row, int sign) {
         if (!amounts[line]) continue;
         const Line *of = &ledger->line[line];
         const double after = of->used[row] += sign * amounts[line];
+        of->rough_used[row] = after;
         double *spare = &of->spare[row / BLOCK];
         *spare = sign > 0 ? MIN(of->allocatable[row] - after, *spare) : NAN;
     }
@@ -106,12 +107,16 @@ static bool named(PyObject **field, const char *name) { return *field || (*field
 static bool prepare_line(Ledger *ledger, Size index) {
     const Size nodes = ledger->nodes, blocks = nodes / BLOCK + 1;
     Line *line = &ledger->line[index];
-    if (!(line->percent = PyMem_Malloc((nodes + blocks) * sizeof(double) + nodes))) return false;
-    line->spare = line->percent + nodes, line->odd = (uint8_t *)(line->spare + blocks);
+    if (!(line->percent = PyMem_Malloc((nodes + blocks) * sizeof(double) + 2 * nodes * sizeof(float) + nodes)))
+        return false;
+    line->spare = line->percent + nodes;
+    line->rough_used = (float *)(line->spare + blocks), line->rough_percent = line->rough_used + nodes;
+    line->odd = (uint8_t *)(line->rough_percent + nodes);
     line->allocatable = (double *)bytes_of(ledger->allocatable_matrix) + index * nodes;
     line->used = (double *)bytes_of(ledger->used_matrix) + index * nodes;
     EACH(b, blocks) line->spare[b] = NAN;
     EACH(i, nodes) line->percent[i] = 100 / MAX(line->allocatable[i], 1);
+    EACH(i, nodes) line->rough_used[i] = line->used[i], line->rough_percent[i] = line->percent[i];
     EACH(i, nodes) line->odd[i] = line->allocatable[i] > 0 && line->allocatable[i] < ESTIMABLE_BELOW ? 0 : UNSURE;
     return true;
 }

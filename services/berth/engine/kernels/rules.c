@@ -70,14 +70,17 @@ VECTORISED void estimate_fit(const Question *question, uint8_t *restrict out, Si
         }
 }
 
-/* A percentage from `percent_taken` is off by less than this. The true one is a multiple of 1 / allocatable, so if it
+/* A percentage in `whole_percent` is off by less than this. The true one is a multiple of 1 / allocatable, so if it
  * is not a whole number it is more than twice this away from one. Add it, and rounding down gives what dividing would.
  */
 #define NUDGE 5e-14
 
-INLINED double percent_taken(Ask ask, Size row) {
-    const double percent = (ask.line.used[row] + ask.amount) * ask.line.percent[row];
-    return MIN(percent, 100);
+/* Were this a constant, GCC would turn each minimum with it into a comparison, shuffles and a blend. */
+static volatile const double FULL = 100;
+
+INLINED int32_t whole_percent(Ask ask, Size row, double full, bool of_free) {
+    const double asked = (ask.line.used[row] + ask.amount) * ask.line.percent[row], percent = MIN(asked, full);
+    return of_free ? 100 + NUDGE - percent : percent + NUDGE;
 }
 
 INLINED void leave_out_the_odd(const Question *question, uint8_t *restrict out, Size nodes) {
@@ -85,7 +88,15 @@ INLINED void leave_out_the_odd(const Question *question, uint8_t *restrict out, 
         EACH(i, nodes) out[i] |= ask->line.odd[i];
 }
 
-INLINED void estimate_mean(const Question *question, uint8_t *restrict out, Size nodes, bool of_free) {
+/* As by default: two resources of one weight. */
+INLINED void estimate_midpoint(const Question *question, uint8_t *restrict out, Size nodes, bool of_free) {
+    const Ask one = question->asks[0], other = question->asks[1];
+    const double full = FULL;
+    EACH(i, nodes) out[i] = (whole_percent(one, i, full, of_free) + whole_percent(other, i, full, of_free)) >> 1;
+}
+
+INLINED void estimate_weighted_mean(const Question *question, uint8_t *restrict out, Size nodes, bool of_free) {
+    const double full = FULL;
     int weights = 0;
     EACH_ASK(ask, question) weights += ask->weight;
     const float per_weight = 1.0f / MAX(weights, 1);
@@ -94,13 +105,17 @@ INLINED void estimate_mean(const Question *question, uint8_t *restrict out, Size
         EACH(i, n) total[i] = 0;
         EACH_ASK(each, question) {
             const Ask ask = *each;
-            EACH(i, n) {
-                const double full = percent_taken(ask, at + i);
-                total[i] += (int32_t)(of_free ? 100 + NUDGE - full : full + NUDGE) * ask.weight;
-            }
+            EACH(i, n) total[i] += whole_percent(ask, at + i, full, of_free) * ask.weight;
         }
         EACH(i, n) out[at + i] = (int32_t)((total[i] + 0.5f) * per_weight);
     }
+}
+
+INLINED void estimate_mean(const Question *question, uint8_t *restrict out, Size nodes, bool of_free) {
+    const Ask *asks = question->asks;
+    if (question->count == 2 && asks[0].weight == asks[1].weight && asks[0].weight)
+        estimate_midpoint(question, out, nodes, of_free);
+    else estimate_weighted_mean(question, out, nodes, of_free);
     leave_out_the_odd(question, out, nodes);
 }
 
@@ -114,20 +129,25 @@ VECTORISED void estimate_most(const Question *question, uint8_t *restrict out, S
 
 static void no_estimate(const Question *question, uint8_t *restrict out, Size nodes) { memset(out, UNSURE, nodes); }
 
+/* Four roundings leave `roughly_taken` off by at most 2.4e-5, and a score by less than half of this. */
+#define ROUGHNESS 1e-4f
+
+INLINED float roughly_taken(Ask ask, Size row, float full) {
+    const float percent = (ask.line.rough_used[row] + (float)ask.amount) * ask.line.rough_percent[row];
+    return MIN(percent, full);
+}
+
 VECTORISED void estimate_balance(const Question *question, uint8_t *restrict out, Size nodes) {
     if (question->count != 2) {
         no_estimate(question, out, nodes);
         return;
     }
     const Ask one = question->asks[0], other = question->asks[1];
-    EACH_BLOCK(at, n, nodes) {
-        float gaps[BLOCK];
-        EACH(i, n) gaps[i] = percent_taken(one, at + i) - percent_taken(other, at + i);
-        EACH(i, n) {
-            /* Rounding to single precision may move a score onto a whole number, but never past one. */
-            const float score = 100 - fabsf(gaps[i]) / 2;
-            out[at + i] = (int32_t)score | (score == (int32_t)score ? UNSURE : 0);
-        }
+    const float full = FULL;
+    EACH(i, nodes) {
+        const float score = 100 - fabsf(roughly_taken(one, i, full) - roughly_taken(other, i, full)) / 2;
+        const int32_t low = score - ROUGHNESS, high = score + ROUGHNESS;
+        out[i] = low == high ? low : UNSURE;
     }
     leave_out_the_odd(question, out, nodes);
 }
