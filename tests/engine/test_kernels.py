@@ -77,6 +77,16 @@ def test_columns_follow_pods_that_come_and_go(nodes, unit, steps, defaults):
                 agree(*(twin.get(demand, ledger) for twin, ledger in zip(pair, books, strict=True)))
 
 
+def test_a_balance_that_is_nearly_a_whole_number_rounds_as_in_double_precision():
+    rng, nodes = np.random.default_rng(0), 20_000
+    allocatable = rng.integers(2**30, 2**40, (len(LINES), nodes)).astype(float)
+    shares = np.zeros_like(allocatable) + rng.uniform(0, 0.5, nodes)
+    shares[LINES[CPU]] += rng.integers(0, 26, nodes) / 50 + rng.uniform(0, 4e-6, nodes) - 2e-6
+    used, demand = np.abs(shares * allocatable).round(), Requests(((CPU, 1), (MEMORY, 1)), 1, 1)
+    rule = "balance", ((CPU, 1, True), (MEMORY, 1, True))
+    agree(*(twin.RequestColumns(*rule).get(demand, twin.Ledger(LINES, allocatable, used)) for twin in TWINS))
+
+
 @pytest.mark.parametrize("twin", TWINS)
 def test_a_block_of_roomy_nodes_is_looked_at_again_when_one_fills(twin):
     allocatable = np.full((len(LINES), 600), 100.0)
@@ -233,6 +243,13 @@ main()"""
 def ask_without_compiled(verb, objects):
     command = [sys.executable, "-c", WITHOUT_COMPILED, verb, "-f", "-", "-o", "json"]
     return json.loads(subprocess.check_output(command, input=json.dumps(objects).encode()))
+
+
+def test_a_stale_build_is_not_used_and_the_warning_says_what_to_do():
+    script = WITHOUT_COMPILED.replace("= None", "= type(sys)('compiled')").removesuffix("main()")
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert "were built from other sources" in said
+    assert "Install berth again" in said
 
 
 def test_an_installation_without_a_compiler_gives_the_same_answers_and_says_that_it_is_slow():

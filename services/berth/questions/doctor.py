@@ -28,7 +28,8 @@ def doctor(world: World) -> DoctorAnswer:
 
 def _findings(world: World) -> Iterator[tuple[str, str, str]]:
     if not COMPILED:
-        yield "installation", "berth was installed without a C compiler, so it places pods many times more slowly", ""
+        cause = "berth was installed without a C compiler, or its kernels are out of date"
+        yield "installation", f"{cause}, so it places pods many times more slowly", ""
     for warning in world.engine.profiles.warnings:
         yield "configuration", warning, ""
     if warning := newer_server_warning(world.reader.server_version):

@@ -1,6 +1,8 @@
 #define IMPORTS_NUMPY
 #include "kernels.h"
 
+#define VERSION 1 /* see __init__.py */
+
 static PyMethodDef kernels[] = {
     METHOD(normalize),
     METHOD(normalize_reversed),
@@ -23,5 +25,6 @@ PyMODINIT_FUNC PyInit_compiled(void) {
     PyTypeObject *types[] = {&LedgerType, &RequestColumnsType, &CountsType};
     EACH(t, 3)
         if (module && PyModule_AddType(module, types[t])) Py_CLEAR(module);
+    if (module && PyModule_AddIntMacro(module, VERSION)) Py_CLEAR(module);
     return module;
 }
