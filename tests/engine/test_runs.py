@@ -42,6 +42,7 @@ from tests.support.objects import (
 
 ONE_BY_ONE = {"nobody": "nowhere"}  # a plan with any hint has no runs
 APPS, NAMESPACES = ("web", "db", "cache", "log"), ("default", "default", "other")
+NOT_WEB = {"labelSelector": {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["web"]}]}}
 CURVE = {"shape": [{"utilization": 0, "score": 0}, {"utilization": 60, "score": 10}]}
 PLUGIN_ARGS = [
     ("NodeResourcesFit", {"scoringStrategy": {"type": "MostAllocated"}}),
@@ -75,7 +76,7 @@ def any_node(rng):
 
 def any_rules(rng):
     def term(weights):
-        fields = rng.choice([{}, {}, {"namespaceSelector": {"matchLabels": {"open": "yes"}}}])
+        fields = rng.choice([{}, {}, {}, {"namespaceSelector": {"matchLabels": {"open": "yes"}}}, NOT_WEB])
         return rng.choice(APPS), rng.choice([HOSTNAME, ZONE, "rack"]), rng.choice(weights), fields
 
     affinity, constraints = {}, {}
@@ -224,6 +225,11 @@ HISTORIES = {
     "a label that has come to be read": [three("a", "db"), SHY, three("b", "db")],
     "a new term": [pod("other", on="b0", affinity=apart("log")), three("a", "db"), SHY, three("b", "db")],
     "a term that has gone": [SHY, three("a", "db"), SHY.uid, three("b", "db")],
+    "a term of a later pod in the same run": [
+        pod("other", on="b0", affinity=apart("log")),
+        [*three("a", "db"), *three("b", affinity=SHY_OF_DB)],
+    ],
+    "a term that was only expected": [three("a", cpu=99, affinity=SHY_OF_DB), three("b", "db")],
     "a term of their own that nobody had": [
         pod("other", on="b0", affinity=apart("log")),
         three("a", cpu=99, affinity=SHY_OF_DB),
@@ -271,6 +277,30 @@ def test_replicas_that_take_turns_and_differ_in_an_unread_label_are_one_run(run_
     assert run_lengths == [36]
 
 
+def test_the_first_pods_of_their_kinds_are_in_a_run_too(run_lengths):
+    engine = engine_with(*zones("a", "b", nodes_each=2))
+    backlog = [pod(app, labels={"app": app}, affinity=apart(app)) for app in APPS]
+    engine.plan(backlog[:1], NOW)  # from which on the label is read
+    engine.plan(backlog[1:], NOW)
+    assert run_lengths == [3]
+
+
+def test_the_terms_of_pods_that_never_got_a_node_are_forgotten(monkeypatch):
+    monkeypatch.setattr(pod_counts, "_FEWEST_TO_SWEEP", 8)
+    engine = engine_with(node("a"))
+    for number in range(50):
+        engine.plan([pod(f"p{number}", cpu=99, affinity=apart("db", weight=number + 1))], NOW)
+    assert 0 < len(engine.cluster.pod_counts.terms_selecting(pod("db", labels={"app": "db"}))) <= 8
+
+
+def test_a_label_tells_pods_apart_only_once_a_resident_shuns_it():
+    engine, (web, db) = engine_with(node("a")), (pod(app, labels={"app": app}) for app in ("web", "db"))
+    engine.plan(three("huge", cpu=99, affinity=apart("db")), NOW)
+    assert engine.equivalence_key(web) == engine.equivalence_key(db)
+    engine.plan(three("small", affinity=apart("db")), NOW)
+    assert engine.equivalence_key(web) != engine.equivalence_key(db)
+
+
 def test_a_pod_that_is_there_already_takes_its_own_place():
     engine, web = engine_with(node("a")), replicas(4, cpu=1)
     for backlog in ([*web[:3], web[2]], web[:3]):
@@ -308,5 +338,5 @@ def test_the_pods_of_a_run_share_its_time_and_no_run_begins_when_time_is_up():
     engine, web = engine_with(*zones("a", nodes_each=9)), replicas(600, cpu="1m", memory="1Mi")
     timeslice = Timeslice(itertools.count().__next__, 5, {}, 0)
     decisions = engine.plan(web, NOW, Options(timeslice=timeslice))
-    assert [decision.pod for decision in decisions] == web[: len(engine.cluster.residents)] == web[:513]
-    assert [timeslice.spent[member.uid] for member in web[:513]] == [1, *[1 / 256] * 512]
+    assert [decision.pod for decision in decisions] == web[: len(engine.cluster.residents)] == web[:512]
+    assert [timeslice.spent[member.uid] for member in web[:512]] == [1 / 256] * 512

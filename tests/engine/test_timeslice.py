@@ -44,7 +44,7 @@ def outcome(decision):
 
 
 def test_a_slice_ends_between_pods_but_always_decides_one():
-    pods = [pod(f"web-{index}", owner=f"web-{index}") for index in range(10)]  # no two are alike, so there is no run
+    pods = [pod(f"web-{index}", owner=f"web-{index}") for index in range(10)]  # each needs a recipe of its own
     assert list(placed(Slices(engine_with(node("a"))).plan(pods, seconds=0))) == ["web-0"]
     assert list(placed(Slices(engine_with(node("a"))).plan(pods, seconds=4))) == ["web-0", "web-1", "web-2"]
 

@@ -47,7 +47,8 @@ class InterPodAffinity(Filter, Score):
 
     def labels_read(self, pod: Pod, cluster: Cluster) -> list[str]:
         own = [key for term in pod.shape.affinity for key in term.pods.labels.keys]
-        return [*own, *(key for key in pod.labels if key in cluster.pod_counts.repelling_label_keys)]
+        repelling = cluster.pod_counts.repelling_label_keys()
+        return [*own, *(key for key in pod.labels if key in repelling)]
 
     def beyond_preemption(self, cycle: Cycle, below: int) -> Mask:
         """A node is, if its domain has more of the pods that keep this one away than could be removed from it."""
@@ -81,7 +82,7 @@ class InterPodAffinity(Filter, Score):
     def score(self, cycle: Cycle, feasible: Mask) -> Scores | None:
         if (attraction := self._attraction(cycle)) is None:
             return None
-        weighted_counts = [*[(counts, weight) for counts, weight in attraction.own if counts], *attraction.others]
+        weighted_counts = [(counts, weight) for counts, weight in attraction.weighted_counts if counts]
         return kernels.normalize(weighted_counts, 0.0, feasible) if weighted_counts else None
 
     def score_formulas(self, cycle: Cycle) -> list[ScoreFormula]:
@@ -94,14 +95,14 @@ class InterPodAffinity(Filter, Score):
             term_counts = cluster.pod_counts.terms_selecting(cycle.pod)
         if not preferences and (not term_counts or self.args.ignore_preferred_terms_of_existing_pods):
             return None
-        own, others = [], []
+        weighted = []
         for pods, topology, weight in cycle.nodes.remember(_counted, preferences) if preferences else ():
-            own.append((cluster.count(pods, topology, cycle.finished_since if weight < 0 else None), weight))
+            weighted.append((cluster.count(pods, topology, cycle.finished_since if weight < 0 else None), weight))
         for term_count in term_counts:
             if term_count.kind != ANTI_AFFINITY:
                 weight = term_count.term.weight if term_count.kind == PREFERRED else self.args.hard_pod_affinity_weight
-                others.append((term_count.by_domain(cycle.nodes), weight))
-        return Attraction(tuple(own), tuple(others)) if own or others else None
+                weighted.append((term_count.by_domain(cycle.nodes), weight))
+        return Attraction(tuple(weighted)) if weighted else None
 
 
 def _wanted(cycle: Cycle) -> list[Counts]:

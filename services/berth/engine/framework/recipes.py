@@ -12,11 +12,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
+from operator import attrgetter
 
 from berth.engine.framework.plugin import Cycle
 from berth.engine.framework.profile import Profile, Profiles
 from berth.engine.framework.shape_view import ShapeView, scaled
+from berth.engine.framework.timeslice import Timeslice
 from berth.engine.kernels.recipe import FilterFormula, Recipe, Scorer
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.indexes import anchors
@@ -54,30 +56,29 @@ class Recipes:
         self._label_keys: set[str] = set()  # those that something reads
         self._basis = -1, -1
 
-    def prepare(self, pod: Pod, now: float) -> bool:
-        """Whether the pod has a recipe. Many pods are the only one of their kind, so it is written for the second."""
-        if not (self._may_have_any and self._key(pod)):
-            return False
-        self._catch_up()
-        alike = self._known.get(key := self._key(pod))
-        if alike is None:
-            alike = self._known[key] = Alike()
-            for label in pod.labels.items():
-                if label[0] in self._label_keys:
-                    self._by_label.setdefault(label, []).append(alike)
-        elif not alike.is_worked_out and self._cluster.pod_counts.counts_terms_of(pod):
-            self._work_out(alike, Cycle(pod, self._cluster, now))
-        return alike.recipe is not None
+    def may_have_one(self, pod: Pod) -> bool:
+        return self._may_have_any and self._key(pod) is not None
 
-    def leading(self, pods: Iterable[Pod]) -> list[Alike]:
-        """For the pods before the first that has no recipe ready. Call `prepare` for the first of them."""
-        found, extended = [], self._cluster.extended_resources
+    def leading(self, pods: Iterable[Pod], now: float, timeslice: Timeslice | None) -> list[Alike]:
+        """For the pods before the first that has no recipe. Making a count may take long, so it heeds the time."""
+        self._catch_up()
+        found: list[Alike] = []
+        known, extended = self._known, self._cluster.extended_resources
         for pod in pods:
-            alike = self._known.get(self._key(pod))
-            if not (alike and alike.recipe) or (extended.classes and extended.among(pod.demand)):
+            key = self._key(pod)
+            if key is None or (extended.classes and extended.among(pod.demand)):
+                break
+            alike = known.get(key) or self._add(key, pod)
+            if not alike.is_worked_out:
+                if found and timeslice and timeslice.is_over():
+                    break
+                self._work_out(alike, Cycle(pod, self._cluster, now))
+                if self._known is not known:
+                    return []  # all recipes have been dropped
+            if alike.recipe is None:
                 break
             found.append(alike)
-        return found
+        return list(takewhile(attrgetter("recipe"), found))  # a later pod's count may have dropped a recipe
 
     def replica_key(self, pod: Pod) -> Hashable:
         """Pods with the same are alike, and also agree in all else that a refusal rests on. None as for `_key`."""
@@ -99,29 +100,38 @@ class Recipes:
                 key += name, pod.labels[name]
         return key
 
+    def _add(self, key: Hashable, pod: Pod) -> Alike:
+        alike = self._known[key] = Alike()
+        for label in pod.labels.items():
+            if label[0] in self._label_keys:
+                self._by_label.setdefault(label, []).append(alike)
+        return alike
+
     def _work_out(self, alike: Alike, cycle: Cycle) -> None:
+        pod_counts = self._cluster.pod_counts
+        pod_counts.expect_terms_of(cycle.pod)
         try:
             formulas = _formulas(cycle, self._profiles.of(cycle.pod))
         except Exception:
-            return  # the placer can name the plugin that fails
+            formulas = None  # the placer can name the plugin that fails
         self._catch_up()  # the plugins may have made counts
         alike.is_worked_out = True
-        if formulas and self._known:
-            alike.counted_in = cycle.cluster.pod_counts.counting(cycle.pod)
+        if formulas:
+            alike.counted_in = pod_counts.counting(cycle.pod)
             alike.recipe = Recipe(*formulas, tuple([counts.views(cycle.nodes) for counts in alike.counted_in]))
 
     def _catch_up(self) -> None:
         cluster = self._cluster
         basis, selectors = (cluster.object_changes, cluster.nodes.generation), cluster.pod_counts.take_new_selectors()
         is_outdated = basis != self._basis or len(self._known) > _MOST_KNOWN
-        reads_more = any(key not in self._label_keys for selector in selectors or () for key in selector.labels.keys)
+        reads_more = selectors and not all(self._label_keys.issuperset(one.labels.keys) for one in selectors)
         if is_outdated or reads_more or selectors is None:
             self._basis, self._known, self._by_label = basis, {}, {}
             self._label_keys = set(cluster.pod_counts.label_keys)
             for plugin in self._plugins:
                 self._label_keys.update(plugin.only_for_labels, plugin.labels_in_formulas(cluster))
             return
-        for selector in selectors:
+        for selector in set(selectors):
             for alike in self._perhaps_selected(selector):
                 alike.is_worked_out, alike.recipe = False, None
 

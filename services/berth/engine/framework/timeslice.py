@@ -68,6 +68,9 @@ class Timeslice:
             self.spent[self._deciding] += now - self._began
         self._began, self._deciding = now, ""
 
+    def is_over(self) -> bool:
+        return self._clock() >= self._slice_ends
+
     def end_run(self, pods: Sequence[Pod]) -> None:
         """In place of `end_decision`, if it was for all these pods. They share its time."""
         now = self._clock()

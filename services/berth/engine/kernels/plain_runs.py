@@ -62,7 +62,7 @@ def _scores(formula: ScoreFormula, demand: Requests, ledger: plain.Ledger, feasi
         weighted = [(counts, plain.spread_weight(counts.domains_among(scored))) for counts in formula.counts]
         return plain.normalize_reversed(weighted, formula.base, scored)
     if isinstance(formula, Attraction):
-        weighted = [*((counts, weight) for counts, weight in formula.own if counts), *formula.others]
+        weighted = [(counts, weight) for counts, weight in formula.weighted_counts if counts]
         return plain.normalize(weighted, 0.0, feasible) if weighted else None
     return formula(feasible) if callable(formula) else formula.get(demand, ledger)
 

@@ -30,10 +30,9 @@ class Spreading(NamedTuple):
 
 
 class Attraction(NamedTuple):
-    """Scores a node by the weighted counts of its domains. With none to weigh, it has no opinion."""
+    """Scores a node by the weighted counts of its domains. While all are empty, it has no opinion."""
 
-    own: tuple[WeightedCounts, ...]  # each is weighed only once it has counted a pod
-    others: tuple[WeightedCounts, ...]
+    weighted_counts: tuple[WeightedCounts, ...]
 
 
 FilterFormula = Mask | RequestColumns | Limit

@@ -82,13 +82,11 @@ static PyObject *spreading(Run *run, PyObject *all_counts, PyObject *base, PyObj
     return column;
 }
 
-static PyObject *attraction(Run *run, PyObject *own, PyObject *others) {
-    if (!is_tuple(own) || !is_tuple(others)) return NULL;
-    WeightedCounts *weighted_counts = PyMem_New(WeightedCounts, Py_SIZE(own) + Py_SIZE(others)),
-                   *next = weighted_counts;
+static PyObject *attraction(Run *run, PyObject *pairs) {
+    if (!is_tuple(pairs)) return NULL;
+    WeightedCounts *weighted_counts = PyMem_New(WeightedCounts, Py_SIZE(pairs)), *next = weighted_counts;
     if (!weighted_counts) return PyErr_NoMemory();
-    EACH_ITEM(pair, own) next += read_weighted_counts(next, *pair, run->nodes) && next->counts->length;
-    EACH_ITEM(pair, others) next += read_weighted_counts(next, *pair, run->nodes);
+    EACH_ITEM(pair, pairs) next += read_weighted_counts(next, *pair, run->nodes) && next->counts->length;
     PyObject *column = next == weighted_counts && !PyErr_Occurred()
                            ? Py_NewRef(Py_None)
                            : normalized(run, weighted_counts, next - weighted_counts, NULL, run->feasible);
@@ -102,7 +100,7 @@ static PyObject *scores_by(Run *run, PyObject *formula) {
     if (!PyTuple_Check(formula)) return PyObject_CallOneArg(formula, run->feasible_column);
     PyObject *const *parts = PySequence_Fast_ITEMS(formula);
     if (Py_SIZE(formula) == 3) return spreading(run, parts[0], parts[1], parts[2]);
-    return parts_of(formula, 2) ? attraction(run, parts[0], parts[1]) : NULL;
+    return parts_of(formula, 1) ? attraction(run, parts[0]) : NULL;
 }
 
 static bool add_scorer(Run *run, PyObject *scorer) {

@@ -6,8 +6,8 @@ that fits nowhere.
 
 The results are those of placing the pods one by one. A formula reads the same ledger and the same counts as its plugin,
 through the same kernels, and each pod is charged and counted there before the next is looked at. All else that
-assuming a pod changes is read by no formula, so it can wait for the end of the run. The one exception would be a pod
-with an affinity term that no resident has yet, since that makes a new count. Such a pod has no recipe.
+assuming a pod changes is read by no formula, so it can wait for the end of the run. No pod makes a new count
+meanwhile: those for its affinity terms are made with its recipe, and an empty count bears on no filter or score.
 """
 
 from __future__ import annotations
@@ -36,15 +36,16 @@ def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[T
         return
     cluster, at, length = placer.cluster, 0, _LONGEST
     while at < len(pods):
-        if not cluster.reserved and recipes.prepare(pods[at], placer.now):
-            run = recipes.leading(pods[at : at + length])
-            placed = _place(placer, pods[at : at + len(run)], run) if run else []
+        if not cluster.reserved and recipes.may_have_one(pods[at]):
+            placed = _run(placer, recipes, pods[at : at + length])
             yield placed
             at += len(placed)
-            if run and len(placed) == len(run):
+            if len(placed) == length:
                 length = min(2 * length, _LONGEST)
                 continue
-            length = _SHORTEST  # the rest of the run was looked up in vain
+            if at == len(pods):
+                return
+            length = _SHORTEST  # the rest were looked up in vain
         revision = cluster.revision
         yield pods[at]
         at += 1
@@ -62,7 +63,8 @@ def _refused_as_a_replica(
         return []
     if not (refusal := refusals.get(key)):
         profile = placer.profiles.of(pod)
-        if profile.read_fields and profile.gates_only_by_scheduling_gates:  # or else a plugin may read anything
+        reads_only_the_key = profile.only_own_filters and profile.read_fields and profile.gates_only_by_scheduling_gates
+        if reads_only_the_key:
             refusal = refusals[key] = placer.known_refusal(pod)
     if refusal and placer.options.timeslice:
         placer.options.timeslice.begin_decision(pod)
@@ -77,11 +79,20 @@ def _may_have_runs(placer: Placer, pods: Sequence[Pod]) -> bool:
     return len(uids) == len(pods) and cluster.residents.keys().isdisjoint(uids)  # or one would take another's place
 
 
-def _place(placer: Placer, pods: Sequence[Pod], run: list[Alike]) -> list[Decision]:
-    """The first of the pods, as far as they fit."""
-    cluster, timeslice = placer.cluster, placer.options.timeslice
+def _run(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> list[Decision]:
+    """The first of the pods, as far as they have recipes and fit."""
+    timeslice = placer.options.timeslice
     if timeslice:
         timeslice.begin_decision(pods[0])
+    run = recipes.leading(pods, placer.now, timeslice)
+    placed = _place(placer, pods[: len(run)], run) if run else []
+    if timeslice:
+        timeslice.end_run(pods[: len(placed)])
+    return placed
+
+
+def _place(placer: Placer, pods: Sequence[Pod], run: list[Alike]) -> list[Decision]:
+    cluster = placer.cluster
     cluster.usage.refresh()
     records: list[Any] | None = [] if placer.options.score_records else None
     recipes: list[Any] = [alike.recipe for alike in run]
@@ -91,8 +102,6 @@ def _place(placer: Placer, pods: Sequence[Pod], run: list[Alike]) -> list[Decisi
     pods = pods[: len(nodes)]
     residents = list(map(Resident, [pod.uid for pod in pods], pods, nodes))
     cluster.assume_run(residents, [alike.counted_in for alike in run])
-    if timeslice:
-        timeslice.end_run(pods)
     if records is None:
         return list(map(Placed, pods, nodes))
     recorded = zip(pods, nodes, starmap(ScoreRecord, records), strict=True)

@@ -225,6 +225,7 @@ class Cluster:
 
     def catch_up(self) -> None:
         """Do now what is put off until someone looks. Each copy of the process would otherwise do it anew."""
+        self.pod_counts.catch_up()
         self.pod_counts.residents.by_namespace()
         self.usage.loads.filed()
         self.usage.refresh()

@@ -136,34 +136,27 @@ class PodIndex:
 
     def __init__(self) -> None:
         self.all: dict[str, Resident] = {}
-        self._by_namespace: Shelves | None = None
+        self._by_namespace: dict[str, dict[str, Resident]] | None = None  # until someone looks
+        self._unfiled: list[Resident] = []  # those that have come since someone last looked
         self._by_label: dict[str, dict[str, Shelves]] = {}  # by namespace, or `_ANY_NAMESPACE`, and by the label's key
 
     def add(self, resident: Resident) -> None:
         self.all[resident.key] = resident
-        if self._by_namespace:
-            self._by_namespace.unfiled.append(resident)
-            for shelves in self._label_shelves_of(resident.pod) if self._by_label else ():
-                shelves.unfiled.append(resident)
+        if self._by_namespace is not None:
+            self._unfiled.append(resident)
 
     def add_all(self, residents: list[Resident]) -> None:
-        self.all.update({resident.key: resident for resident in residents})
-        if not self._by_namespace:
-            return
-        self._by_namespace.unfiled += residents
-        for namespace, group in groupby(residents, attrgetter("pod.namespace")):
-            of_namespace = list(group)
-            for scope in (namespace, _ANY_NAMESPACE):
-                for key, shelves in self._by_label.get(scope, {}).items():
-                    shelves.unfiled += [resident for resident in of_namespace if key in resident.pod.labels]
+        self.all.update(zip(map(attrgetter("key"), residents), residents, strict=True))
+        if self._by_namespace is not None:
+            self._unfiled += residents
 
     def remove(self, resident: Resident) -> None:
         del self.all[resident.key]
-        if self._by_namespace:
-            self._by_namespace.remove(resident)
+        if self._by_namespace is not None:
+            discard(self.by_namespace(), resident.pod.namespace, resident.key)
             for shelves in self._label_shelves_of(resident.pod) if self._by_label else ():
                 shelves.remove(resident)
-            if resident.pod.namespace not in self._by_namespace.filed():
+            if resident.pod.namespace not in self._by_namespace:
                 self._by_label.pop(resident.pod.namespace, None)
 
     def _label_shelves_of(self, pod: Pod) -> Iterator[Shelves]:
@@ -175,8 +168,15 @@ class PodIndex:
 
     def by_namespace(self) -> dict[str, dict[str, Resident]]:
         if self._by_namespace is None:
-            self._by_namespace = Shelves(attrgetter("pod.namespace"), self.all.values())
-        return self._by_namespace.filed()
+            self._by_namespace, self._unfiled = {}, list(self.all.values())
+        for namespace, group in groupby(self._unfiled, attrgetter("pod.namespace")) if self._unfiled else ():
+            residents = list(group)
+            self._by_namespace.setdefault(namespace, {}).update({resident.key: resident for resident in residents})
+            for scope in (namespace, _ANY_NAMESPACE):
+                for key, shelves in self._by_label.get(scope, {}).items():
+                    shelves.unfiled += [resident for resident in residents if key in resident.pod.labels]
+        self._unfiled.clear()
+        return self._by_namespace
 
     def candidates(self, selector: PodSelector) -> list[Resident]:
         """Every resident that the selector matches, and perhaps others."""

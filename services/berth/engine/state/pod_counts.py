@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 
 import numpy as np
 
@@ -137,12 +137,12 @@ class KeyedCounts:
 
 
 class PodCounts:
-    """A count for each selector that has been asked about, and for each affinity term that a resident has."""
+    """A count for each selector that has been asked about, and for each affinity term that is had or expected."""
 
     def __init__(self, nodes: Nodes, namespace_labels: NamespaceLabels) -> None:
         self.residents = PodIndex()
-        self.repelling_label_keys: Counter[str] = Counter()  # those that the residents' required anti-affinity reads
         self.label_keys: Counter[str] = Counter()  # those that any count's selector reads
+        self._repelling_label_keys: Counter[str] = Counter()
         self._new_selectors: list[PodSelector] | None = None
         self._nodes = nodes
         self._namespace_labels = namespace_labels
@@ -152,8 +152,11 @@ class PodCounts:
         self._queries_by_selector: SelectorIndex[SelectorCount] = SelectorIndex(namespace_labels)
         self._across_namespaces: set[PodQuery] = set()  # the queries that read namespaces' labels
         self._sweep_at = _FEWEST_TO_SWEEP
+        self._runs: list[tuple[list[Resident], list[tuple[NodeCounts, ...]]]] = []  # not yet counted by node
 
     def count(self, resident: Resident, row: int | None, sign: int) -> None:
+        if self._runs:
+            self.catch_up()
         pod, generation = resident.pod, self._nodes.generation
         if sign > 0:
             self.residents.add(resident)
@@ -169,11 +172,29 @@ class PodCounts:
                 self._count_term(kind, term, resident, row, sign)
 
     def add_counted(self, residents: list[Resident], counted_in: list[tuple[NodeCounts, ...]]) -> None:
-        """Residents that have been counted by domain, but not yet by node."""
+        """Residents that have been counted by domain. Counting them by node waits until a count is next given out."""
         self.residents.add_all(residents)
-        for resident, its_counts in zip(residents, counted_in, strict=False):
-            for counts in its_counts:
-                counts.add(resident, None, 1, 0)
+        if any(counted_in):
+            self._runs.append((residents, counted_in))
+
+    def catch_up(self) -> None:
+        for residents, counted_in in self._runs:
+            for resident, its_counts in zip(residents, counted_in, strict=False):
+                for counts in its_counts:
+                    if not counts.by_node:
+                        self._note_if_repelling(counts, 1)
+                    counts.add(resident, None, 1, 0)
+        self._runs.clear()
+
+    def repelling_label_keys(self) -> Container[str]:
+        """Those that the residents' required anti-affinity reads."""
+        self.catch_up()
+        return self._repelling_label_keys
+
+    def _note_if_repelling(self, counts: NodeCounts, sign: int) -> None:
+        """It gets its first resident (1) or has lost its last (-1)."""
+        if isinstance(counts, AffinityTermCount) and counts.kind == ANTI_AFFINITY:
+            tally(self._repelling_label_keys, counts.term.pods.labels.keys, sign)
 
     def counting(self, pod: Pod) -> tuple[NodeCounts, ...]:
         """Those of the present counts that the pod would add to."""
@@ -186,24 +207,33 @@ class PodCounts:
         is_plain = len(query.selectors) == 1 and not (resident.pod.terminating or resident.reserved)
         return is_plain or self.answers(query, resident)
 
-    def counts_terms_of(self, pod: Pod) -> bool:
-        """Whether each of its affinity terms has a count, as it does while a resident has the term."""
-        return all(map(self._terms.__contains__, _terms_of(pod.shape)))
+    def expect_terms_of(self, pod: Pod) -> None:
+        """Make a count for each of its affinity terms, which stays empty until a resident has the term."""
+        for kind, term in _terms_of(pod.shape):
+            if (kind, term) not in self._terms:
+                self._sweep_if_due()
+                self._add_term(kind, term)
 
     def _count_term(self, kind: str, term: PodTerm, resident: Resident, row: int | None, sign: int) -> None:
-        if (counts := self._terms.get((kind, term))) is None:
-            counts = self._terms[kind, term] = AffinityTermCount(kind, term)
-            self._terms_by_selector.add(term.pods, counts)
-            self._note_selectors((term.pods,), 1)
-            if kind == ANTI_AFFINITY:
-                tally(self.repelling_label_keys, term.pods.labels.keys, 1)
+        counts = self._terms.get((kind, term)) or self._add_term(kind, term)
+        if not counts.by_node:
+            self._note_if_repelling(counts, 1)
         counts.add(resident, row, sign, self._nodes.generation)
         if not counts.by_node:
-            del self._terms[kind, term]
-            self._terms_by_selector.remove(term.pods, counts)
-            self._note_selectors((term.pods,), -1)
-            if kind == ANTI_AFFINITY:
-                tally(self.repelling_label_keys, term.pods.labels.keys, -1)
+            self._note_if_repelling(counts, -1)
+            self._forget_term(counts)
+
+    def _add_term(self, kind: str, term: PodTerm) -> AffinityTermCount:
+        counts = self._terms[kind, term] = AffinityTermCount(kind, term)
+        self._terms_by_selector.add(term.pods, counts)
+        self._note_selectors((term.pods,), 1)
+        return counts
+
+    def _forget_term(self, counts: AffinityTermCount) -> None:
+        term = counts.term
+        del self._terms[counts.kind, term]
+        self._terms_by_selector.remove(term.pods, counts)
+        self._note_selectors((term.pods,), -1)
 
     def _note_selectors(self, selectors: tuple[PodSelector, ...], sign: int) -> None:
         """Those of a count that was made (1) or dropped (-1)."""
@@ -220,7 +250,9 @@ class PodCounts:
         return selectors
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTermCount]:
-        """The residents' terms that select the pod."""
+        """The terms that select the pod. One that is only expected has no residents."""
+        if self._runs:
+            self.catch_up()
         return self._terms_by_selector.matching(pod) if self._terms else []
 
     def answers(self, query: PodQuery, resident: Resident) -> bool:
@@ -232,10 +264,11 @@ class PodCounts:
         )
 
     def selector_count(self, query: PodQuery) -> SelectorCount:
+        if self._runs:
+            self.catch_up()
         counts = self._queries.get(query)
         if counts is None:
-            if len(self._queries) >= self._sweep_at:
-                self._sweep()
+            self._sweep_if_due()
             counts = self._queries[query] = SelectorCount(query)
             self._queries_by_selector.add(query.selectors[0], counts)
             self._note_selectors(query.selectors, 1)
@@ -250,12 +283,17 @@ class PodCounts:
         for query in list(self._across_namespaces):
             self._forget(query)
 
-    def _sweep(self) -> None:
-        """Stop counting for workloads that have gone."""
+    def _sweep_if_due(self) -> None:
+        """Stop counting for workloads that have gone, or that never came."""
+        if max(len(self._queries), len(self._terms)) < self._sweep_at:
+            return
+        self.catch_up()
+        for unused in [counts for counts in self._terms.values() if not counts.by_node]:
+            self._forget_term(unused)
         too_many = sum(bool(counts.by_node) for counts in self._queries.values()) >= _MOST_QUERIES
         for query in [query for query, counts in self._queries.items() if too_many or not counts.by_node]:
             self._forget(query)
-        self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._queries))
+        self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._queries), 2 * len(self._terms))
 
     def _forget(self, query: PodQuery) -> None:
         self._queries_by_selector.remove(query.selectors[0], self._queries.pop(query))

@@ -60,9 +60,8 @@ class _Conflicts(Penalty):
     def cost(self, pod: Pod) -> Floats | None:
         cluster, nodes = self._cluster, self._cluster.nodes
         counts = [cluster.count(pods, topology) for pods, topology in nodes.remember(_repelled, pod.shape)]
-        counts += [
-            term.by_domain(nodes) for term in cluster.pod_counts.terms_selecting(pod) if term.kind == ANTI_AFFINITY
-        ]
+        terms = cluster.pod_counts.terms_selecting(pod)
+        counts += [term.by_domain(nodes) for term in terms if term.kind == ANTI_AFFINITY and term.by_node]
         return np.asarray(sum(count.by_node() for count in counts)) if counts else None
 
 
