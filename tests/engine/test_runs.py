@@ -200,6 +200,8 @@ def run_lengths(monkeypatch):
 def test_runs_give_what_one_by_one_gives(seeds, run_lengths, monkeypatch):
     if seeds.start:
         monkeypatch.setattr(pod_counts, "_FEWEST_TO_SWEEP", 2)
+    else:
+        monkeypatch.setattr(runs, "_LONGEST", 8)  # so that recipes are worked out ahead
     for seed in seeds:
         check(seed)
     assert sum(run_lengths) > 200

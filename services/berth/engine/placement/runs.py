@@ -27,6 +27,7 @@ from berth.model.pod import Pod
 
 Turn = list[Decision] | Pod  # what has been decided, or a pod for the caller to place
 _SHORTEST, _LONGEST = 4, 256  # a run is not cut short when time is up, so it must take only milliseconds
+_MOST_AHEAD = 2048  # or their counts, being empty, might be swept away
 
 
 def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[Turn]:
@@ -35,6 +36,8 @@ def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[T
         yield from pods
         return
     cluster, at, length = placer.cluster, 0, _LONGEST
+    if len(pods) > _LONGEST and not (placer.options.timeslice or cluster.reserved):
+        _work_out_ahead(recipes, pods, placer.now)
     while at < len(pods):
         if not cluster.reserved and recipes.may_have_one(pods[at]):
             placed = _run(placer, recipes, pods[at : at + length])
@@ -53,6 +56,14 @@ def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[T
         while at < len(pods) and cluster.revision == revision:  # refusals come in numbers
             yield _refused_as_a_replica(placer, recipes, pods[at], refusals) or pods[at]
             at += 1
+
+
+def _work_out_ahead(recipes: Recipes, pods: Sequence[Pod], now: float) -> None:
+    """A count is quickest to make before its pods are placed. Replicas mostly share one dict of labels."""
+    examples = list({id(pod.labels): pod for pod in pods}.values())
+    for pod in examples if len(examples) <= _MOST_AHEAD else ():
+        if recipes.may_have_one(pod):
+            recipes.leading([pod], now, None)
 
 
 def _refused_as_a_replica(
