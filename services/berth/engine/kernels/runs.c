@@ -171,16 +171,16 @@ static Size place(Run *run, PyObject *recipe, PyObject *records) {
     if (!parts || !is_tuple(parts[0]) || !is_tuple(parts[1]) || !is_tuple(parts[2])) return -1;
     memset(run->feasible, true, run->nodes);
     EACH_ITEM(formula, parts[0])
-    if (!apply_filter(run, *formula)) return -1;
+        if (!apply_filter(run, *formula)) return -1;
     if (!memchr(run->feasible, true, run->nodes)) return -1;
     EACH_ITEM(scorer, parts[1])
-    if (!add_scorer(run, *scorer)) return -1;
+        if (!add_scorer(run, *scorer)) return -1;
     const Size row = best_feasible(run);
     if (!amounts_of(ledger, run->requests) || !stays_exact(ledger, row, 1)) return -1;
     if (records != Py_None && !add_record(run, row, records)) return -1;
     charge_row(ledger, row, 1);
     EACH_ITEM(by_topology, parts[2])
-    if (!count_in(run, *by_topology, row)) return -1;
+        if (!count_in(run, *by_topology, row)) return -1;
     return row;
 }
 
