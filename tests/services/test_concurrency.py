@@ -1,7 +1,9 @@
 """The work queue's limit against simulated API servers, in virtual time."""
 
 import asyncio
+import itertools
 import random
+import statistics
 
 import pytest
 
@@ -17,8 +19,8 @@ WATCHES_CLOSE_AT = 64  # requests at the server
 class Server:
     """It works on one request at a time. `travel(namespace)` gives the seconds that one takes to get there."""
 
-    def __init__(self, travel, per_second=400, seats=1000):
-        self.travel, self.per_second, self.seats, self.chance = travel, per_second, seats, random.Random(0)
+    def __init__(self, travel, per_second=400, seats=1000, seed=0):
+        self.travel, self.per_second, self.seats, self.chance = travel, per_second, seats, random.Random(seed)
         self.answers = []  # when, and for which namespace
         self.at_server = self.most_at_server = self.in_flight = self.turned_away = 0
         self._free_at = self._retry_at = 0
@@ -69,10 +71,30 @@ def work(seconds, *queues):
 
 @pytest.mark.parametrize(("distance", "seconds"), [(0.03, 0.3), (0.1, 0.6), (0.3, 4)])
 def test_a_distant_server_is_soon_kept_busy_but_never_crowded(distance, seconds):
-    server = Server(lambda _: distance)
-    work(seconds + 2, server.client(a=3000))
-    assert server.rate(seconds, seconds + 2) > 360
-    assert server.most_at_server < WATCHES_CLOSE_AT
+    peaks = []
+    for seed in range(3):
+        server = Server(lambda _: distance, seed=seed)
+        work(seconds + 2, server.client(a=3000))
+        assert server.rate(seconds, seconds + 2) > 360
+        peaks.append(server.most_at_server)
+    # A server that happens to stall also gets all that was on its way, which no limit can call back.
+    assert statistics.median(peaks) < WATCHES_CLOSE_AT
+    assert max(peaks) < WATCHES_CLOSE_AT + FEW
+
+
+def test_answers_that_come_in_clumps_do_not_make_requests_go_in_clumps():
+    starts = []
+
+    async def handle(key):
+        starts.append(began := now())
+        await asyncio.sleep(0.1 + -(began + 0.1) % 0.02)  # the server answers every 20 ms
+        return Reply.of(201, b"", now() - began)
+
+    add(queue := WorkQueue(handle, FEW), a=3000)
+    work(2, queue)
+    gaps = [later - earlier for earlier, later in itertools.pairwise(starts) if earlier > 1]
+    assert len(gaps) > 1000
+    assert min(gaps) > 0.0003
 
 
 def test_the_limit_has_a_ceiling():

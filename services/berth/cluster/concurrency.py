@@ -18,6 +18,8 @@ import math
 _MOST_TIMES_LEAST = 12  # bounds the connections, and what a webhook that begins to hang can catch
 _SERVICE_SECONDS = 0.005  # an idle server works this long on a write, which is not distance
 _JITTER_PART, _MOST_JITTER_SECONDS = 0.15, 0.015  # a little more than the distance is no sign of a queue
+_NEAR_SECONDS = 0.02  # a nearer server has most of the requests in flight at any time, so they need no pacing
+_PACE_GAIN = 1.15  # a little faster than answers come, so that the limit is what holds requests back
 _LONGEST_DISTANCE = 0.75  # no network takes longer: that is a webhook, or a server in trouble
 _REMEASURE_SECONDS = 5.0
 _REMEASURE_ROUND_TRIPS = 100  # if those take longer, since a measurement costs a few
@@ -38,6 +40,16 @@ class ConcurrencyLimit:
         self._measured_at = -math.inf
         self._remeasuring_since: float | None = -math.inf
         self._safe, self._probe_at = math.inf, -math.inf
+        self._round_trip = 0.0  # a moving average
+        self._next_start = -math.inf
+
+    def pause_before_start(self, now: float) -> float:
+        """Spreads requests over the round trip. In clumps, they would queue at a server that is idle between them."""
+        if self.distance < _NEAR_SECONDS or self.value <= self.least:
+            return 0.0
+        start = max(self._next_start, now)
+        self._next_start = start + self._round_trip / self.value / _PACE_GAIN
+        return start - now
 
     def measure(self, seconds: float, now: float) -> None:
         """Take note of the round trip of a request that succeeded."""
@@ -49,11 +61,12 @@ class ConcurrencyLimit:
         good_for = max(_REMEASURE_SECONDS, _REMEASURE_ROUND_TRIPS * self.distance)
         if self._remeasuring_since is None and now - self._measured_at > good_for:
             # The distance may have grown. Our own queue must drain first, or it would pass for distance, ever more so.
-            self._remeasuring_since = now
+            self._remeasuring_since = max(now, self._next_start)
             self.value = max(self.value // 4, math.ceil(self.least / 2))
 
     def adjust(self, seconds: float, now: float) -> None:
         """Over a limit's worth of answers, these steps add up to the wanted number at the server less the actual."""
+        self._round_trip += (seconds - self._round_trip) / self.least
         wanted_part = self.least / self.replicas / self._exact
         jitter = min(_JITTER_PART * self.distance, _MOST_JITTER_SECONDS)
         actual_part = 1 - (self.distance + jitter) / seconds

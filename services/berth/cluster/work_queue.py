@@ -69,6 +69,7 @@ class WorkQueue(Generic[K]):
         self._turns: OrderedDict[_Tenant[K], None] = OrderedDict()  # the tenants that have keys waiting
         self._workloads: dict[K, _Workload[K]] = {}  # of every key in the queue
         self._prompt: dict[K, float] = {}  # when each started, the oldest first
+        self._pausing = 0  # of those, how many have yet to send their request
         self._slow: dict[K, float] = {}
         self._again: set[K] = set()  # added while they were being handled
         self._tasks: asyncio.TaskGroup | None = None
@@ -138,14 +139,18 @@ class WorkQueue(Generic[K]):
     async def _lane(self, key: K) -> None:
         """It goes on to further keys, since a task for each would cost more than a standalone bind."""
         while True:
-            tenant, in_flight = self._workloads[key].tenant, len(self._prompt)
+            if pause := self.limit.pause_before_start(self._now()):
+                self._pausing += 1
+                await asyncio.sleep(pause)
+                self._pausing -= 1
+            tenant, in_flight = self._workloads[key].tenant, len(self._prompt) - self._pausing
             result, limit_before = await self._handle(key), self.limit.value
             was_slow = self._finish(key)
             if isinstance(result, Reply):
                 self._learn_from(result, in_flight, was_slow)
                 if result.held_back:
                     self._rest(tenant)
-            self.limit.give_up_unused(len(self._prompt))
+            self.limit.give_up_unused(len(self._prompt) - self._pausing)
             if was_slow:
                 self._start_lanes()
                 return
