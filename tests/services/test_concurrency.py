@@ -93,7 +93,7 @@ def test_answers_that_come_in_clumps_do_not_make_requests_go_in_clumps():
     add(queue := WorkQueue(handle, FEW), a=3000)
     work(2, queue)
     gaps = [later - earlier for earlier, later in itertools.pairwise(starts) if earlier > 1]
-    assert len(gaps) > 1000
+    assert len(gaps) > 5 * FEW / 0.1  # five times what a fixed limit gives
     assert min(gaps) > 0.0003
 
 
