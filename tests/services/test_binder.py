@@ -91,16 +91,16 @@ def test_writes_keep_up_with_a_distant_server(verb, write):
     rig, limits = Rig(lambda *_: 0.1), []
 
     async def main():
-        for subject in pods("ours", 600):
+        for subject in pods("ours", 1200):  # enough to outlast a beat, at which the metric is set
             rig.refuse(subject, "no room") if verb == "report" else rig.assume(subject)
-        for _ in range(6):
+        for _ in range(10):
             await sleep(0.5)
             limits.append(REGISTRY.get_sample_value("berth_concurrency_limit", {"write": write}))
 
     rig.run(main())
     sent = rig.sent(verb)
-    assert len(sent) == 600
-    assert sent[-1].at - sent[0].at < 1.5  # sixteen at a time would take 3.7 s
+    assert len(sent) == 1200
+    assert sent[-1].at - sent[0].at < 2.5  # sixteen at a time would take 7.5 s
     assert max(limits) > 32 > limits[-1]
 
 
