@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from enum import Enum
 
-from msgspec.structs import replace
-
 from berth.model.node import Node, Taint
 from berth.model.pod import Pod
 
@@ -38,10 +36,6 @@ def mark_of(node: Node) -> Mark | None:
     if not node.taints:
         return None
     return next((mark for mark in Mark if mark.taint in node.taints), None)
-
-
-def unmarked(node: Node) -> Node:
-    return replace(node, taints=tuple(taint for taint in node.taints if taint.key != TAINT_KEY))
 
 
 def is_leaving(node: Node) -> bool:

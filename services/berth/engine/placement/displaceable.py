@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from berth.engine.arrays import Floats
@@ -11,6 +13,7 @@ from berth.engine.framework.victim_policy import VictimPolicy
 from berth.engine.state.cluster import Cluster, Tracker
 from berth.engine.state.usage import StaleRows
 from berth.model.pod import PODS
+from berth.model.recently_used import RecentlyUsed
 
 NO_POD = VictimPolicy(-(2**63))  # only reservations
 _TABLES_KEPT = 8
@@ -30,27 +33,29 @@ def free_capacity(cluster: Cluster, resources: tuple[str, ...], displaced: Victi
     return free
 
 
+@dataclass
+class _Table:
+    stale: StaleRows
+    amounts: Floats  # a line for each resource
+
+
 class _Displaceable(Tracker):
     """What each node would get back without its reservations and a policy's victims. Only changed rows are redone."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        self._tables: dict[tuple[VictimPolicy, tuple[str, ...]], tuple[StaleRows, Floats]] = {}
+        self._tables = RecentlyUsed[_Table](_TABLES_KEPT)
 
     def usage(self, policy: VictimPolicy, resources: tuple[str, ...]) -> Floats:
         cluster, size = self.cluster, (len(resources), len(self.cluster.nodes))
-        known = self._tables.pop((policy, resources), None)
-        stale, table = known or (cluster.usage.stale_rows(), np.zeros(size))
-        rows = stale.take()
-        if rows is None or table.shape != size:
-            rows, table = set(range(size[1])), np.zeros(size)
+        table = self._tables.get((policy, resources), lambda: _Table(cluster.usage.stale_rows(), np.zeros(size)))
+        rows = table.stale.take()
+        if rows is None or table.amounts.shape != size:
+            rows, table.amounts = set(range(size[1])), np.zeros(size)
         for row in rows:
             residents = cluster.residents_on(cluster.nodes.names[row])
             going = [other.pod.demand for other in residents if other.reserved or policy.allows(other.pod)]
-            table[:, row] = [
+            table.amounts[:, row] = [
                 len(going) if name == PODS else sum(demand.of(name) for demand in going) for name in resources
             ]
-        self._tables[policy, resources] = stale, table
-        if len(self._tables) > _TABLES_KEPT:
-            del self._tables[next(iter(self._tables))]
-        return table
+        return table.amounts

@@ -46,9 +46,8 @@ def scopes_of(spec: GangSpec, members: Members, placer: Placer, *, with_preferen
     for pod_set, levels in asked.items():
         if (levels := levels if with_preferences else Levels(levels.required)).keys:
             pods = [pod for pod in members.all if pod_set in (None, pod_set_of(pod))]
-            bound = [
-                one.node for one in cluster.gangs.get(spec.key, {}).values() if pod_set in (None, pod_set_of(one.pod))
-            ]
+            residents = cluster.gangs.get(spec.key, {}).values()
+            bound = [resident.node for resident in residents if pod_set in (None, pod_set_of(resident.pod))]
             hinted = [hints[pod.uid] for pod in pods if pod.uid in hints]
             bound_rows, hinted_rows = ([rows[name] for name in names if name in rows] for names in (bound, hinted))
             scopes.append(Scope(pod_set, levels, pods, bound_rows, hinted_rows))
@@ -159,8 +158,9 @@ class Domains:
         outsiders = len(self._members.all) - len(scope.members)
         for domain, at_most in self._of_scope(scope, within, quorum.missing - outsiders, room):
             # Pod sets that were given the same nodes must fit there together.
-            rivals = [one for one in chosen.domains if one.scope.pod_set and not (one.nodes & ~domain.nodes).any()]
-            together = [pod for one in (domain, *rivals) for pod in one.scope.members]
+            of_pod_sets = [earlier for earlier in chosen.domains if earlier.scope.pod_set]
+            rivals = [earlier for earlier in of_pod_sets if not (earlier.nodes & ~domain.nodes).any()]
+            together = [pod for sharer in (domain, *rivals) for pod in sharer.scope.members]
             at_most = self._at_most(together, domain.nodes) if rivals else at_most
             at_most += len(self._members.all) - len(together)
             if at_most >= quorum.missing:

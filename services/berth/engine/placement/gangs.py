@@ -72,9 +72,8 @@ class GangPlacer:
         members = [pod for pod in self._pending if pod.uid not in blocked]
         if not members or not self._spec.size or not self._quorum.less(members).is_met:
             self._release("preemption", "gang")
-            return (
-                [*blocked.values(), *_for_each(self._incomplete(members), members)] if members else [*blocked.values()]
-            )
+            incomplete = _for_each(self._incomplete(members), members) if members else []
+            return [*blocked.values(), *incomplete]
         return [*blocked.values(), *self._place_complete(members)]
 
     def _over_quota(self, members: list[Pod]) -> Waiting | None:
@@ -149,7 +148,7 @@ class GangPlacer:
         return [Unschedulable(member, why, _ANY_TIME) for member in members]
 
     def _preempt(self, members: list[Pod], trials: GangTrials, why: str) -> list[Decision]:
-        """None, unless that makes it whole."""
+        """No decisions, unless preemption makes the gang whole."""
         placer, options = self._placer, self._placer.options
         if not (options.preempt and self._spec.preempts):
             return []
