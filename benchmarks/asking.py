@@ -28,10 +28,7 @@ _ON_GENERAL_NODES = {"nodeSelector": {"pool": "general"}, "priorityClassName": "
 
 def _running_releases():
     """Each with its pods, which take the nodes of their pool in turn."""
-    turns = {
-        pool: itertools.cycle([index for index in range(_NODES) if production.pool_of(index) == pool])
-        for pool in ("general", "memory")
-    }
+    turns = production.turns_by_pool(_NODES)
     left = _PODS
     for release in production.releases(_PODS, _NAMESPACES, "berth"):
         release.replicas = min(left, release.replicas * _REPLICAS_TIMES)
@@ -49,9 +46,7 @@ def _objects_of(release, homes):
         yield obj
     for ordinal, index in enumerate(homes):
         if release.kind == "StatefulSet":
-            volume = production.volume_for(claim := release.claim(ordinal), production.zone_of(index))
-            yield volume
-            yield claim | {part: claim[part] | added for part, added in production.bound_to(volume).items()}
+            yield from production.provisioned(release.claim(ordinal), production.zone_of(index))
         pod = release.pod(ordinal)
         pod["spec"]["nodeName"] = f"node-{index}"
         yield pod | {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}

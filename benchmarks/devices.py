@@ -4,12 +4,10 @@ import contextlib
 import re
 import time
 
-from benchmarks.race import binds, cost_of, loaded
+from benchmarks.race import binds, cost_of, loaded, start
 from tests.support.control_plane import PODS
 from tests.support.live_devices import CLAIMS, DRIVER, gpu_claim, gpu_class, gpus, overbooked, pod_using, results_of
 from tests.support.objects import node_json
-from tests.support.platform import BERTH
-from tests.support.programs import Process, free_port
 
 _MODELS = "A100", "H100"
 _WRITES = re.compile(
@@ -48,11 +46,7 @@ def _run(folder, contender, nodes, pods):
     with loaded(folder, objects) as cluster, contextlib.ExitStack() as stack:
         writes_before, (server_cpu_before, _) = _writes(cluster), cost_of(cluster.server)
         next_time, started = binds(cluster), time.monotonic()
-        if contender == "berth":
-            command = [*BERTH, "up", "--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}"]
-            process = stack.enter_context(Process(command, cluster.folder / "berth.log", {"TMPDIR": str(folder)}))
-        else:
-            process = stack.enter_context(cluster.kube_scheduler())
+        process = stack.enter_context(start(contender, cluster, folder))
         times = [next_time() for _ in range(pods)]
         (cpu, memory), (server_cpu, _) = cost_of(process), cost_of(cluster.server)
         figures = {

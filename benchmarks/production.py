@@ -14,14 +14,12 @@ import time
 from collections import defaultdict
 
 from benchmarks import production_cluster as objects
-from benchmarks.race import cost_of, loaded
+from benchmarks.race import cost_of, loaded, start
 from berth.cluster.client import MERGE_PATCH, connect
 from berth.model.selectors import ZONE
 from tests.support.audit import broken_rules
 from tests.support.control_plane import collection
 from tests.support.objects import parse, resource
-from tests.support.platform import BERTH
-from tests.support.programs import Process, free_port
 
 _PATIENCE_SECONDS = 120
 _SECONDS_BETWEEN_CHANGES = 0.125  # on average: a rollout, a scale-up or a scale-down
@@ -48,10 +46,7 @@ class Workload:
 
 def _running(workloads, node_count):
     """The workloads' pods, dealt to the nodes of their pools in turn, with their claims and volumes."""
-    turns = {
-        pool: itertools.cycle([index for index in range(node_count) if objects.pool_of(index) == pool])
-        for pool in ("general", "memory")
-    }
+    turns = objects.turns_by_pool(node_count)
     zones = map(objects.zone_of, itertools.count())
     for workload in workloads:
         for ordinal, pod in workload.pods.items():
@@ -59,9 +54,7 @@ def _running(workloads, node_count):
             index = next(index for index in turns[workload.release.pool] if objects.zone_of(index) == zone)
             pod["spec"]["nodeName"] = f"node-{index}"
             if workload.release.kind == "StatefulSet":
-                claim = workload.release.claim(ordinal)
-                yield (volume := objects.volume_for(claim, zone))
-                yield claim | {part: claim[part] | more for part, more in objects.bound_to(volume).items()}
+                yield from objects.provisioned(workload.release.claim(ordinal), zone)
             yield pod
 
 
@@ -233,11 +226,7 @@ def _run(folder, contender, node_count, release_count, namespaces, seconds):
         loaded(folder, [*first, *charts, *_running(workloads, node_count)]) as cluster,
         contextlib.ExitStack() as stack,
     ):
-        if contender == "berth":
-            command = [*BERTH, "up", "--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}"]
-            process = stack.enter_context(Process(command, cluster.folder / "berth.log", {"TMPDIR": str(folder)}))
-        else:
-            process = stack.enter_context(cluster.kube_scheduler())
+        process = stack.enter_context(start(contender, cluster, folder))
         waits, cpu = asyncio.run(_play(cluster, process, workloads, node_count, seconds))
         _check(cluster)
         return {

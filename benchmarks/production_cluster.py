@@ -1,6 +1,7 @@
 """The objects of a cluster that is shaped like production: Helm releases in many namespaces, on pools of nodes."""
 
 import hashlib
+import itertools
 import random
 from dataclasses import dataclass
 
@@ -21,6 +22,14 @@ def pool_of(index):
 
 def zone_of(index):
     return _ZONES[index % len(_ZONES)]
+
+
+def turns_by_pool(node_count):
+    """The indexes of each pool's nodes, round and round."""
+    return {
+        pool: itertools.cycle([index for index in range(node_count) if pool_of(index) == pool])
+        for pool in _SIZE_OF_POOL
+    }
 
 
 def node_objects(index):
@@ -60,6 +69,12 @@ def bound_to(volume):
     """What the volume controller adds to the claim."""
     annotations = {"pv.kubernetes.io/bind-completed": "yes"}
     return {"metadata": {"annotations": annotations}, "spec": {"volumeName": volume["metadata"]["name"]}}
+
+
+def provisioned(claim, zone):
+    """A volume, and the claim as it is once bound to that."""
+    volume = volume_for(claim, zone)
+    return [volume, claim | {part: claim[part] | added for part, added in bound_to(volume).items()}]
 
 
 @dataclass

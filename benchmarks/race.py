@@ -81,6 +81,14 @@ def _closed_watches(cluster):
     return sum(int(line.split()[-1]) for line in lines if line.startswith("apiserver_terminated_watchers_total"))
 
 
+def start(contender, cluster, folder):
+    """berth or kube-scheduler, without waiting until it is up."""
+    if contender != "berth":
+        return cluster.kube_scheduler()
+    command = [*BERTH, "up", "--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}"]
+    return Process(command, cluster.folder / "berth.log", {"TMPDIR": str(folder)})
+
+
 def cost_of(process):
     tree = [root := psutil.Process(process.child.pid), *root.children(recursive=True)]
     return sum(sum(each.cpu_times()[:2]) for each in tree), sum(each.memory_full_info().pss for each in tree) / 2**20
@@ -128,11 +136,8 @@ def _run(folder, workload, contender, node_count=_COUNT, pod_count=_COUNT, round
         churning = threads.submit(_come_and_go, cluster, node_churn, done) if node_churn else None
         if contender == "ceiling":
             _post_all(cluster, (_binding(f"pod-{i}", f"node-{i % node_count}") for i in range(pod_count)))
-        elif contender == "berth":
-            command = [*BERTH, "up", "--kubeconfig", cluster.kubeconfig, "--listen", f"127.0.0.1:{free_port()}"]
-            process = stack.enter_context(Process(command, cluster.folder / "berth.log", {"TMPDIR": str(folder)}))
         else:
-            process = stack.enter_context(cluster.kube_scheduler())
+            process = stack.enter_context(start(contender, cluster, folder))
         times = watching.result()
         done.set()
         if churning:
