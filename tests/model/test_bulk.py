@@ -1,31 +1,31 @@
 """Equal parts are one object, for as long as someone holds them."""
 
-from berth.model.bulk import Pool, intern_labels
+from berth.model.bulk import InternTable, intern_labels
 from berth.model.kinds import decode
 from berth.store.changes import encode
 from tests.support.objects import apart, replicas
 
 
-def test_a_pool_keeps_what_is_held_and_forgets_the_rest():
-    pool = Pool()
-    held = [pool[f"held-{number}"] for number in range(3000)]
-    aliased = pool.add("alias", pool["".join(["aliased", "-value"])])
+def test_a_table_keeps_what_is_held_and_forgets_the_rest():
+    table = InternTable()
+    held = [table[f"held-{number}"] for number in range(3000)]
+    aliased = table.add("alias", table["".join(["aliased", "-value"])])
     for number in range(50_000):
-        pool.add(number, pool[f"gone-{number}"])
-        assert len(pool) <= 2 * (len(held) + 4)
-    assert all(pool[f"held-{number}"] is text for number, text in enumerate(held))
-    assert pool.get("alias") is aliased
-    pool.sweep()
-    assert len(pool) == len(held) + 2
+        table.add(number, table[f"gone-{number}"])
+        assert len(table) <= 2 * (len(held) + 4)
+    assert all(table[f"held-{number}"] is text for number, text in enumerate(held))
+    assert table.get("alias") is aliased
+    table.sweep()
+    assert len(table) == len(held) + 2
 
 
 def test_a_value_that_stays_does_not_gather_keys_without_end():
-    pool = Pool()
-    held = pool[frozenset("held")]
+    table = InternTable()
+    held = table[frozenset("held")]
     for number in range(10_000):
-        pool.add(number, held)
-    assert len(pool) <= 1024
-    assert pool[frozenset("held")] is held
+        table.add(number, held)
+    assert len(table) <= 1024
+    assert table[frozenset("held")] is held
 
 
 def test_replicas_from_the_store_share_their_parts():

@@ -16,8 +16,8 @@ _FEWEST_TO_SWEEP = 1024
 _MOST_KEYS = 64  # for one value
 
 
-class Pool(dict[Hashable, V]):
-    """`pool[value]` is the one object that stands for all equal values. `add` files a value under another key.
+class InternTable(dict[Hashable, V]):
+    """`table[value]` is the one object that stands for all equal values. `add` files a value under another key.
 
     Each time it has doubled, it drops the values that nobody else holds. So its size follows what is in use, where a
     cache of a fixed size would be too small for a large cluster, and fill with dead values in a small one. Weak
@@ -48,13 +48,13 @@ class Pool(dict[Hashable, V]):
 
 def interner(kind: type[V]) -> Callable[[V], V]:
     """A function that gives one object for all equal values."""
-    return Pool[V]().__getitem__
+    return InternTable[V]().__getitem__
 
 
 intern_text = interner(str)  # `sys.intern` never frees a string in Python 3.12
 
 _NO_LABELS: dict[str, str] = {}
-_labels = Pool[dict[str, str]]()
+_labels = InternTable[dict[str, str]]()
 _encode = msgpack.Encoder().encode
 
 

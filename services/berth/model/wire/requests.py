@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from msgspec import json
 
-from berth.model.bulk import Pool
+from berth.model.bulk import InternTable
 from berth.model.errors import BadInput, suggestion
 from berth.model.pod import CPU, EPHEMERAL_STORAGE, MEMORY, Requests
 from berth.model.quantity import Quantity, from_millis, millis
@@ -21,7 +21,7 @@ Millis = dict[str, int]
 _SCORED_IF_MISSING = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 _STANDARD = (CPU, MEMORY, EPHEMERAL_STORAGE)
 
-_known = Pool[Requests]()  # each under itself, and under its spellings
+_known = InternTable[Requests]()  # each under itself, and under its spellings
 intern_requests = _known.__getitem__
 _encode = json.Encoder().encode
 

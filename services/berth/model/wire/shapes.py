@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from berth.model.bulk import Pool
+from berth.model.bulk import InternTable
 from berth.model.selectors import Labels, Selector
 from berth.model.shape import HostPort, Shape
 from berth.model.wire.features import required_features
@@ -12,7 +12,7 @@ from berth.model.wire.pod_schema import PodSpec
 from berth.model.wire.rules import Affinity, PodAffinity
 from berth.model.wire.selectors import NodeAffinity
 
-_shapes = Pool[Shape]()  # each under itself, and under its spellings
+_shapes = InternTable[Shape]()  # each under itself, and under its spellings
 intern_shape = _shapes.__getitem__
 _encode = msgspec.msgpack.Encoder().encode
 
