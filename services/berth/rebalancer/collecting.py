@@ -18,8 +18,8 @@ from berth.rebalancer.labelling import Labelling
 from berth.rebalancer.sources import MetricSource
 from berth.store.changes import Gone, encode, put
 from berth.store.follower import LogFollower
-from berth.store.runs import Write
 from berth.store.store import Actor
+from berth.store.writes import Write
 from berth.telemetry.trouble import Trouble
 
 log = logging.getLogger(__name__)

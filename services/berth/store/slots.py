@@ -11,8 +11,8 @@ from berth.model.node import Node
 from berth.model.reservation import Reservation
 from berth.model.starting_nodes import once_started
 from berth.store.changes import put
-from berth.store.runs import Write
 from berth.store.store import Actor, Store
+from berth.store.writes import Write
 
 NOTE = "slots"
 

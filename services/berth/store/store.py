@@ -17,7 +17,7 @@ from berth.model.objects import Object
 from berth.model.reservation import Reservation
 from berth.store.changes import Assumed, Change, Entry, Put, Refused, Released, decode_change, encode, key_of, put
 from berth.store.link import RUN_ID, Link, Rejected, StoreDown
-from berth.store.runs import Write, in_runs
+from berth.store.writes import Write, in_chunks
 from berth.telemetry.trouble import Trouble
 
 _TURN_POLL_SECONDS = 0.002
@@ -132,7 +132,7 @@ class Store:
     async def write(self, actor: Actor, epoch: str, writes: Iterable[Write]) -> None:
         writes = list(writes)
         script = "delete" if all(write[0] == "gone" for write in writes) else "write"
-        arguments = in_runs(writes)
+        arguments = in_chunks(writes)
         while not await self._run(script, epoch, actor.role, actor.holder, *arguments):
             await self.sleep(_TURN_POLL_SECONDS)
 
@@ -140,7 +140,7 @@ class Store:
         self, actor: Actor, epoch: str, seen: int, proposal: Proposal, turn_seconds: float = 0
     ) -> CommitResult:
         """After a conflict, the actor has the log to itself for `turn_seconds`, or until it commits."""
-        steps = in_runs(
+        steps = in_chunks(
             [("end", "", name, b"", "", 0) for name in proposal.ends]
             + [("reserve", "", held.name, put(held), "", 0) for held in proposal.reservations]
             + [("assume", "", assumed.uid, encode(assumed), assumed.ticket, 0) for assumed in proposal.assumptions]

@@ -23,8 +23,8 @@ from berth.store import slots
 from berth.store.changes import Gone, encode, key_of, put
 from berth.store.likeness import LIKE_NONE, LIKE_PENDING, likeness
 from berth.store.replica import Replica
-from berth.store.runs import Write
 from berth.store.store import Actor, EpochOver, Store
+from berth.store.writes import Write
 from berth.watcher.spans import PodSpans
 
 _PLACES_KEPT = Counter("berth_gang_places_kept", "Places of failed gang members that were kept for their replacements.")

@@ -12,12 +12,12 @@ if others_turn(holder) then return { 'busy', {} } end
 
 local function since_seen() return redis.call('XRANGE', key('log'), string.format('%d-0', seen + 1), '+') end
 
-local runs = read_runs(6)
+local chunks = read_chunks(6)
 
 local function conflicts()
   if state.fit > seen then return true end
-  for _, run in ipairs(runs) do
-    if run.verb == 'assume' and #still_waiting(run) < #run.names then return true end
+  for _, chunk in ipairs(chunks) do
+    if chunk.verb == 'assume' and #still_waiting(chunk) < #chunk.names then return true end
   end
   return false
 end
@@ -27,21 +27,21 @@ if conflicts() then
   return { 'conflict', since_seen() }
 end
 
-for _, run in ipairs(runs) do
-  if run.verb == 'assume' then
-    set_all('assumed', run.names, run.changes)
-    set_all('decisions', run.names, run.changes)
-    set_all('tickets', run.names, run.details)
-    delete_all('refusals', run.names)
-    log(run.joined, ARRIVALS, #run.names)
-  elseif run.verb == 'refuse' then
-    local uids, changes = still_waiting(run)
+for _, chunk in ipairs(chunks) do
+  if chunk.verb == 'assume' then
+    set_all('assumed', chunk.names, chunk.changes)
+    set_all('decisions', chunk.names, chunk.changes)
+    set_all('tickets', chunk.names, chunk.details)
+    delete_all('refusals', chunk.names)
+    log(chunk.joined, ARRIVALS, #chunk.names)
+  elseif chunk.verb == 'refuse' then
+    local uids, changes = still_waiting(chunk)
     set_all('refusals', uids, changes)
     log(table.concat(changes), 0, #changes)
-  elseif run.verb == 'reserve' then
-    reserve_all(run.names, run.changes)
+  elseif chunk.verb == 'reserve' then
+    reserve_all(chunk.names, chunk.changes)
   else
-    for _, name in ipairs(run.names) do end_reservation(name) end
+    for _, name in ipairs(chunk.names) do end_reservation(name) end
   end
 end
 append(state)

@@ -99,19 +99,19 @@ local function end_reservation(name)
   end
 end
 
--- Writes come in runs of one verb, since a command for a whole run costs little more than a command for one pod.
--- From `at` on, each is two arguments: a `_Run` of runs.py, and its changes joined.
-local function read_runs(at)
-  local runs = {}
+-- Writes come in chunks of one verb, since a command for a whole chunk costs little more than a command for one pod.
+-- From `at` on, each is two arguments: a `_Chunk` of writes.py, and its changes joined.
+local function read_chunks(at)
+  local chunks = {}
   for i = at, #ARGV, 2 do
-    local run, from = cmsgpack.unpack(ARGV[i]), 1
-    run.joined, run.changes = ARGV[i + 1], {}
-    for j, size in ipairs(run.sizes) do
-      run.changes[j], from = string.sub(run.joined, from, from + size - 1), from + size
+    local chunk, from = cmsgpack.unpack(ARGV[i]), 1
+    chunk.joined, chunk.changes = ARGV[i + 1], {}
+    for j, size in ipairs(chunk.sizes) do
+      chunk.changes[j], from = string.sub(chunk.joined, from, from + size - 1), from + size
     end
-    runs[#runs + 1] = run
+    chunks[#chunks + 1] = chunk
   end
-  return runs
+  return chunks
 end
 
 local function set_all(table_name, names, values)
@@ -124,13 +124,13 @@ local function delete_all(table_name, names)
   if #names > 0 then redis.call('HDEL', key(table_name), unpack(names)) end
 end
 
--- The UIDs and the changes of those of the run's pods that are pending, and not assumed.
-local function still_waiting(run)
-  local pending = redis.call('SMISMEMBER', key('pending'), unpack(run.names))
-  local tickets = redis.call('HMGET', key('tickets'), unpack(run.names))
+-- The UIDs and the changes of those of the chunk's pods that are pending, and not assumed.
+local function still_waiting(chunk)
+  local pending = redis.call('SMISMEMBER', key('pending'), unpack(chunk.names))
+  local tickets = redis.call('HMGET', key('tickets'), unpack(chunk.names))
   local uids, changes = {}, {}
   for i = 1, #pending do
-    if pending[i] == 1 and not tickets[i] then uids[#uids + 1], changes[#changes + 1] = run.names[i], run.changes[i] end
+    if pending[i] == 1 and not tickets[i] then uids[#uids + 1], changes[#changes + 1] = chunk.names[i], chunk.changes[i] end
   end
   return uids, changes
 end

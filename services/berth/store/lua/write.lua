@@ -34,25 +34,25 @@ local function settle(uids, nodes)
   return wake
 end
 
-for _, run in ipairs(read_runs(4)) do
-  local wake = run.wake
-  if run.verb == 'reserve' then
-    reserve_all(still_waiting(run))
-  elseif run.verb == 'gone' then
-    if run.kind == 'Pod' then
-      delete_all('decisions', run.names)
-      if next(stop_waiting(run.names)) then wake = bit.bor(wake, DEPARTURES) end
+for _, chunk in ipairs(read_chunks(4)) do
+  local wake = chunk.wake
+  if chunk.verb == 'reserve' then
+    reserve_all(still_waiting(chunk))
+  elseif chunk.verb == 'gone' then
+    if chunk.kind == 'Pod' then
+      delete_all('decisions', chunk.names)
+      if next(stop_waiting(chunk.names)) then wake = bit.bor(wake, DEPARTURES) end
     end
-    delete_all('objects:' .. run.kind, run.names)
-    log(run.joined, wake, #run.names)
+    delete_all('objects:' .. chunk.kind, chunk.names)
+    log(chunk.joined, wake, #chunk.names)
   else
-    if run.verb == 'pending' then
-      redis.call('SADD', key('pending'), unpack(run.names))
-    elseif run.verb == 'settled' then
-      wake = bit.bor(wake, settle(run.names, run.details))
+    if chunk.verb == 'pending' then
+      redis.call('SADD', key('pending'), unpack(chunk.names))
+    elseif chunk.verb == 'settled' then
+      wake = bit.bor(wake, settle(chunk.names, chunk.details))
     end
-    set_all('objects:' .. run.kind, run.names, run.changes)
-    log(run.joined, wake, #run.names)
+    set_all('objects:' .. chunk.kind, chunk.names, chunk.changes)
+    log(chunk.joined, wake, #chunk.names)
   end
 end
 append(state)

@@ -1,4 +1,4 @@
-"""Writes as the scripts take them: see `read_runs` in lua/common.lua."""
+"""Writes as the scripts take them: see `read_chunks` in lua/common.lua."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Write = tuple[str, str, str, bytes, str, int]
 _LONGEST = 1000  # Lua gives a call at most 8,000 arguments
 
 
-class _Run(msgspec.Struct):
+class _Chunk(msgspec.Struct):
     """Consecutive writes that are alike."""
 
     verb: str
@@ -26,10 +26,10 @@ class _Run(msgspec.Struct):
     sizes: list[int]  # of the changes, in bytes
 
 
-def in_runs(writes: list[Write]) -> list[bytes]:
+def in_chunks(writes: list[Write]) -> list[bytes]:
     arguments: list[bytes] = []
     for (verb, kind, wake), like_writes in groupby(writes, itemgetter(0, 1, 5)):
-        while run := list(islice(like_writes, _LONGEST)):
-            _, _, names, changes, details, _ = zip(*run, strict=True)
-            arguments += encode(_Run(verb, kind, wake, names, details, list(map(len, changes)))), b"".join(changes)
+        while chunk := list(islice(like_writes, _LONGEST)):
+            _, _, names, changes, details, _ = zip(*chunk, strict=True)
+            arguments += encode(_Chunk(verb, kind, wake, names, details, list(map(len, changes)))), b"".join(changes)
     return arguments
