@@ -4,11 +4,12 @@ import asyncio
 import random
 
 import msgspec
-from msgspec.structs import replace
+import pytest
+from msgspec.structs import fields, replace
 
-from berth.model.pod import Pod, PodResourceClaim
+from berth.model.pod import FIT_FIELDS, Pod, PodResourceClaim
 from berth.store.changes import Put, decode_change, decode_changes, put
-from berth.store.likeness import LIKE_NONE, LIKE_PENDING, LIKE_PREVIOUS
+from berth.store.likeness import LIKE_NONE, LIKE_PENDING, LIKE_PREVIOUS, Differences, likeness
 from berth.store.pod_rows import PodRows
 from berth.store.replica import Listener, Replica
 from tests.support.objects import node, pod
@@ -104,3 +105,42 @@ def test_the_rows_of_a_table_are_read_as_they_were_written_in_any_order():
     for number in range(500):
         written = replace(rng.choice(SAMPLES), name=f"p{number}", uid=f"u{number}", **dict(rng.sample(changes, 3)))
         assert rows.read(decode_change(put(written))) == written
+
+
+OWN = {"name": "b", "uid": "b", "created": 1.5, "started": 2.5} | {
+    name: CHANGES[name] for name in ("version", "node_name", "annotations", "conditions")
+}
+# Replicas that run and are well agree in these, but for a few, which are then decoded in full.
+COMMON = {
+    *FIT_FIELDS,
+    *("scheduler_name", "priority_class", "unknown_fields", "extended_resource_claim", "allocations"),
+    *("nominated_node", "phase", "preempted", "condition", "finished_at", "ready", "mirror"),
+    *("local_storage", "local_storage_in_memory", "restarts", "init_restarts", "exit_codes", "init_exit_codes"),
+    *("reasons", "init_reasons", "ephemeral_reasons"),
+}
+
+
+def test_each_field_of_a_pod_is_either_common_to_replicas_or_among_their_differences():
+    """If a field that differs were left out, every row of the table would be decoded in full, and kept twice."""
+    assert set(Pod.__struct_fields__) - COMMON == set(Differences.__struct_fields__) == OWN.keys()
+    defaults = {field.name: (field.default, field.default_factory) for field in fields(Pod)}
+    assert all(defaults[field.name] == (field.default, field.default_factory) for field in fields(Differences))
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_replicas_in_a_table_keep_their_differences_and_share_the_rest(name, monkeypatch):
+    rows, other = PodRows(), replace(SAMPLES[0], **{name: OWN[name]})
+    rows.read(decode_change(put(SAMPLES[0])))
+    monkeypatch.delattr("berth.store.pod_rows.decode")
+    assert rows.read(decode_change(put(other))) == other
+
+
+def test_a_hint_lets_differ_only_what_older_readers_take_from_the_body():
+    def may_differ(hint, pending, pod):
+        hints = {name: likeness(replace(pod, **{name: value}), pending, pending) for name, value in OWN.items()}
+        return {name for name in hints if hints[name] == hint}
+
+    pending = SAMPLES[0]
+    assert may_differ(LIKE_PREVIOUS, pending, pending) == {"name", "uid", "version", "created"}
+    bound = replace(pending, node_name="c", version="")
+    assert may_differ(LIKE_PENDING, pending, bound) == {"node_name", "annotations", "conditions"}

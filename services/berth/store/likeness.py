@@ -20,24 +20,26 @@ from berth.model.kinds import decode
 from berth.model.pod import Pod
 from berth.store.changes import Put
 
+# Each hint lets only some of the `Differences` differ. Older readers take just those, so a hint can never gain one.
 LIKE_NONE = 0
 LIKE_PREVIOUS = 1  # a replica of the pod that was last put in the same entry; neither has a node
 LIKE_PENDING = 2  # the pending pod of the same UID, now bound; nothing else that bears on fit has changed
 
 
-class _Differences(msgspec.Struct, gc=False):
-    """The fields of a Pod that may differ, with the same defaults."""
+class Differences(msgspec.Struct, gc=False):
+    """The fields of a Pod in which healthy replicas differ, with the same defaults."""
 
     name: str
     uid: str
     version: str = ""
     created: float = 0.0
+    started: float = 0.0
     node_name: str = ""
     annotations: dict[str, str] = {}
     conditions: bytes = b""
 
 
-_decode_differences = msgspec.msgpack.Decoder(_Differences).decode
+decode_differences = msgspec.msgpack.Decoder(Differences).decode
 
 
 def likeness(pod: Pod, before: Pod | None, previous: Pod | None) -> int:
@@ -51,15 +53,15 @@ def likeness(pod: Pod, before: Pod | None, previous: Pod | None) -> int:
 def read_pod(put: Put, pods: Mapping[str, Pod], previous: Pod | None) -> Pod:
     """Where the reader lacks the pod that the hint names, it decodes the whole body."""
     if put.like == LIKE_PREVIOUS and previous:
-        return _replica(previous, _decode_differences(put.body))
+        return _replica(previous, decode_differences(put.body))
     if put.like == LIKE_PENDING:
-        own = _decode_differences(put.body)
+        own = decode_differences(put.body)
         if (before := pods.get(own.uid)) and before.pending:
             return _bound(before, intern_text(own.node_name), intern_labels(own.annotations), own.conditions)
     return cast("Pod", decode("Pod", put.body))
 
 
-def _replica(pod: Pod, own: Pod | _Differences) -> Pod:
+def _replica(pod: Pod, own: Pod | Differences) -> Pod:
     return replace(pod, name=own.name, uid=own.uid, version=own.version, created=own.created)
 
 
