@@ -1,6 +1,7 @@
 """What `check` says of other projects' workloads, on two nodes of 4 CPUs."""
 
 import json
+import re
 
 import pytest
 
@@ -19,6 +20,7 @@ from tests.support.adapted import (
 )
 from tests.support.agreement import run_here
 from tests.support.asking import ask
+from tests.support.checking import about
 from tests.support.objects import HOSTNAME, node_json, pod_json, resource, storage_class_json, workload_json
 
 NODES = [node_json("a", zone="a"), node_json("b", zone="b")]
@@ -197,3 +199,41 @@ def test_a_gang_that_does_not_fit_gets_no_node():
 def test_an_absurd_size_is_bad_input(check, written):
     with pytest.raises(AssertionError, match="more than"):
         check([], written)
+
+
+def scaling(written, kind, **spec):
+    """What `check` warns of, with an autoscaler of this kind for the workload."""
+    version = "keda.sh/v1alpha1" if kind == "ScaledObject" else "autoscaling/v2"
+    target = {"kind": written["kind"], "name": written["metadata"]["name"]}
+    change = [written, resource(version, kind, "scaler", spec={"scaleTargetRef": target, **spec})]
+    return re.findall(r"may scale \S+ to (\d+), but (\d+) fit", str(about("check", NODES, change)["warnings"]))
+
+
+def exclusive(replicas):
+    annotations = {"leaderworkerset.sigs.k8s.io/exclusive-topology": HOSTNAME}
+    return leader_worker_set(replicas, 1, metadata={"annotations": annotations})
+
+
+@pytest.mark.parametrize("replicas", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("sized", "fitting"),
+    [
+        (lambda replicas: leader_worker_set(replicas, 2), "4"),
+        (lambda replicas: leader_worker_set(replicas, 2, group={"leaderTemplate": template(3)}), "2"),
+        (exclusive, "2"),
+        (lambda replicas: rollout(replicas, {"canary": {}}), "8"),
+        (lambda replicas: workload_json("ReplicaSet", "web", pod_json("", 1), replicas=replicas), "8"),
+        (lambda replicas: workload_json("Deployment", "web", pod_json("", 1), replicas=replicas), "8"),
+    ],
+    ids=["groups", "large leaders", "exclusive groups", "Rollout", "ReplicaSet", "Deployment"],
+)
+def test_an_autoscalers_maximum_is_tried_with_whole_replicas_from_any_size(sized, fitting, replicas):
+    assert scaling(sized(replicas), "ScaledObject", maxReplicaCount=9) == [("9", fitting)]
+    assert scaling(sized(replicas), "HorizontalPodAutoscaler", minReplicas=0, maxReplicas=9) == [("9", fitting)]
+    unless_switched_off = [("9", fitting)] if replicas else []
+    assert scaling(sized(replicas), "HorizontalPodAutoscaler", maxReplicas=9) == unless_switched_off
+
+
+def test_trying_a_maximum_is_not_hindered_by_a_strategy_that_is_invalid_at_another_size():
+    strategy = {"rollingUpdateConfiguration": {"maxUnavailable": "25%"}}
+    assert scaling(leader_worker_set(4, 1, rolloutStrategy=strategy), "ScaledObject") == [("100", "8")]

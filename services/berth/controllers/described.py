@@ -56,6 +56,7 @@ class _Unclaimed:
 class DescribedWorkload(Workload):
     def __init__(self, adapter: Adapter, written: Any, admission: Admission, names: Names) -> None:
         super().__init__(written, admission, names)
+        self._adapter = adapter
         self._described = described = adapter.describe(written)
         self.selector = Selector.of(described.selector)
         self.not_understood += described.not_understood
@@ -86,6 +87,14 @@ class DescribedWorkload(Workload):
         sizes = tuple((pod_set.name, pod_set.count) for pod_set in self._pod_sets)
         gangs = tuple((replica.min_members, replica.topology_key) for replica in self.description.replicas)
         return sizes, gangs, repr(self.description.update)
+
+    def templates_of_replicas(self, numbers: range) -> Iterator[Template]:
+        """A LeaderWorkerSet's groups each have a leader, and labels and claims of their own."""
+        written = self._adapter.resized(self.written, numbers.stop)
+        resized = DescribedWorkload(self._adapter, written, self.admission, self.names)
+        resized.pods, resized.rolls = self.pods, self.rolls
+        pod_sets = [pod_set for pod_set in resized._pod_sets for _ in range(pod_set.count)]
+        return map(resized._template, pod_sets[len(pod_sets) * numbers.start // numbers.stop :])
 
     def may_own(self, pod: Pod) -> bool:
         """Its pods may belong to Jobs or StatefulSets of its own, so only their labels tell."""

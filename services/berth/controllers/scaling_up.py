@@ -18,11 +18,11 @@ class MoreReplicas(NamedTuple):
 
 
 def try_replicas(
-    api: ApiServer, pods: Iterable[Pod], template: Template | None, place: Callable[[Pod], Decision]
+    api: ApiServer, pods: Iterable[tuple[Pod, Template | None]], place: Callable[[Pod], Decision]
 ) -> MoreReplicas:
     """Until the first that is refused. The quotas are left as they were, and the cluster is not."""
     on_nodes, stopped_by, admitted = Counter[str](), "", []
-    for pod in pods:
+    for pod, template in pods:
         if stopped_by := api.admit(pod, template):
             break
         admitted.append(pod)

@@ -41,6 +41,10 @@ class Bounds(NamedTuple):
     most: int
     is_new: bool  # the change brings the autoscaler
 
+    def leaves_alone(self, replicas: int) -> bool:
+        """Scaling to zero switches a HorizontalPodAutoscaler off, unless its own minimum is zero."""
+        return replicas == 0 and self.least > 0 and self.autoscaler.startswith("HorizontalPodAutoscaler")
+
 
 class Names:
     """Hands out pods' names. A workload gets the same ones each time that it asks, and never another's."""
@@ -102,6 +106,10 @@ class Workload(ABC):
     @abstractmethod
     def controller(self, api: Api, pods: Sequence[Pod]) -> Controller:
         """For these live pods."""
+
+    def templates_of_replicas(self, numbers: range) -> Iterator[Template]:
+        """One for each pod that these replicas would have, also beyond its size. Only for a kind that is scalable."""
+        return itertools.repeat(self.templates[-1], len(numbers))
 
     def may_own(self, pod: Pod) -> bool:
         """Of a pod that its selector matches."""

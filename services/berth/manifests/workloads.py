@@ -6,8 +6,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
+from berth.controllers.adapters.description import with_replicas
 from berth.controllers.admission import Admission
 from berth.controllers.deployment import Deployment
 from berth.controllers.workload import Bounds, Names, Timing, Workload
@@ -193,8 +192,7 @@ def _makes_its_own_pods(extra: Extra, found: Found, present: set[_Key]) -> bool:
 
 
 def _scaled(written: Any, bounds: Bounds) -> Any:
-    """A HorizontalPodAutoscaler leaves alone a workload that has been scaled to zero."""
     replicas = 1 if written.spec.replicas is None else written.spec.replicas
-    if replicas == 0 and bounds.autoscaler.startswith("HorizontalPodAutoscaler"):
+    if bounds.leaves_alone(replicas):
         return written
-    return replace(written, spec=replace(written.spec, replicas=min(max(replicas, bounds.least), bounds.most)))
+    return with_replicas(written, min(max(replicas, bounds.least), bounds.most))

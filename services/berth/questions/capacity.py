@@ -39,7 +39,8 @@ def capacity(world: World, request: CapacityRequest) -> CapacityAnswer:
             extender_results[pod.uid] = extender_results[sample.uid]
         return placer.place(replace(pod, gang=None, gates=()) if pod.gang or pod.gates else pod)
 
-    replicas_on, stopped_by = try_replicas(api, _replicas(world, sample, template), template, place)
+    replicas = ((pod, template) for pod in _replicas(world, sample, template))
+    replicas_on, stopped_by = try_replicas(api, replicas, place)
     if not stopped_by:
         stopped_by = "berth counts no further"
         world.warnings.append(f"berth counts at most {MAX_COUNTED_REPLICAS:,} replicas, so more may fit")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 from berth.controllers.disturbance import Disturbance
@@ -18,7 +19,7 @@ from berth.questions.requests import CheckRequest
 from berth.questions.what_if import disturbances, rehearse, stuck_before
 from berth.questions.world import World
 
-_MOST_TRIED_REPLICAS = 20_000  # of an autoscaler's maximum
+_MOST_TRIED_PODS = 20_000  # on the way to an autoscaler's maximum
 
 
 def check(world: World, request: CheckRequest) -> CheckAnswer:
@@ -90,17 +91,18 @@ class _Check:
         self._not_understood += unknown_schedulers(world, made)
 
     def _try_its_maximum(self, rehearsal: Rehearsal, workload: Workload) -> None:
-        world, bounds = self._world, workload.bounds
-        if not (bounds and workload.templates):
-            return
-        template, spec = workload.templates[-1], workload.written.spec
+        world, bounds, spec = self._world, workload.bounds, workload.written.spec
         replicas = 1 if spec.replicas is None else spec.replicas
-        pods_in_a_replica = max(1, workload.wanted // replicas) if replicas else 1
-        more = min((bounds.most - replicas) * pods_in_a_replica, _MOST_TRIED_REPLICAS)
-        pods = (template.pod(f"{workload.name}-more-{number}") for number in range(more))
+        if not bounds or bounds.leaves_alone(replicas) or replicas >= bounds.most:
+            return
+        if not (pods_in_a_replica := len(list(workload.templates_of_replicas(range(1))))):
+            return  # its template is in an object that the input lacks
+        more = min(bounds.most - replicas, math.ceil(_MOST_TRIED_PODS / pods_in_a_replica))
+        templates = workload.templates_of_replicas(range(replicas, replicas + more))
+        pods = ((template.pod(f"{workload.name}-more-{number}"), template) for number, template in enumerate(templates))
         with world.cluster.what_if():
             place = world.engine.placer(world.now, Options(preempt=False)).place
-            placed, stopped_by = try_replicas(rehearsal.api, pods, template, place)
+            placed, stopped_by = try_replicas(rehearsal.api, pods, place)
         if stopped_by:
             fitting = replicas + placed.total() // pods_in_a_replica
             world.warnings.append(

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.model.counts import count_of
 from berth.model.wire.pod_schema import PodTemplate
@@ -99,6 +100,10 @@ class Description(Struct, frozen=True):
     template_from: Reference | None = None  # then there are no replicas, until `Adapter.with_template` supplies it
 
 
+def with_replicas(written: Any, replicas: int) -> Any:
+    return replace(written, spec=replace(written.spec, replicas=replicas))
+
+
 class Adapter(NamedTuple):
     api_version: str  # any version of the group is read with the same schema
     kind: str
@@ -107,3 +112,4 @@ class Adapter(NamedTuple):
     describe: Callable[[Any], Description]  # raises BadInput
     scalable: bool = False  # an autoscaler may set its `spec.replicas`, which is None where a manifest omits it
     with_template: Callable[[Any, PodTemplate], Any] | None = None
+    resized: Callable[[Any, int], Any] = with_replicas  # only to see which pods it would have at another size

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import field
+from msgspec.structs import replace
 
 from berth.controllers.adapters.batch import check_size, other_controllers, wants_gang
 from berth.controllers.adapters.description import Adapter, Description, PodSet, Replica, RollingUpdate
@@ -97,6 +98,11 @@ def describe(written: LeaderWorkerSetJson) -> Description:
     )
 
 
+def _resized(written: LeaderWorkerSetJson, replicas: int) -> LeaderWorkerSetJson:
+    """Without its strategy, whose percentages may both come to 0 at that size."""
+    return replace(written, spec=replace(written.spec, replicas=replicas, rollout_strategy=RolloutStrategy()))
+
+
 def _rolling_update(spec: LeaderWorkerSetSpec) -> RollingUpdate:
     settings = spec.rollout_strategy.rolling_update_configuration
     surge = min(spec.groups, count_of(settings.max_surge, spec.groups, round_up=True))
@@ -152,5 +158,11 @@ def _claims(written: LeaderWorkerSetJson, replicas: list[Replica]) -> Iterator[C
 
 
 LEADER_WORKER_SET = Adapter(
-    "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets", LeaderWorkerSetJson, describe, scalable=True
+    "leaderworkerset.x-k8s.io/v1",
+    "LeaderWorkerSet",
+    "leaderworkersets",
+    LeaderWorkerSetJson,
+    describe,
+    scalable=True,
+    resized=_resized,
 )
