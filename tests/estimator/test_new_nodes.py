@@ -1,18 +1,23 @@
 """A new node is like a real one."""
 
 import pytest
+from msgspec.structs import replace
 
+from berth.estimator.catalog.prices import Prices, Rates
 from berth.model.instance_types import INSTANCE_TYPE
 from berth.model.selectors import HOSTNAME
 from berth.model.well_known import ARCH, OS
-from tests.support.asking import ask
+from tests.support.asking import ask, engine_with
 from tests.support.objects import (
     GPU,
     apart,
     claim_json,
     claim_volumes,
     group_json,
+    machine_deployment_json,
+    machine_json,
     node_json,
+    parse,
     pod_json,
     replicas_json,
     resource,
@@ -49,22 +54,6 @@ def test_a_starting_member_has_each_static_pod_once(cpu, expected, has_its_own):
     assert ("NodesOnTheirWay" in {cause["reason"] for cause in why["causes"]}) == (not expected)
 
 
-def machines(name="md", replicas=0, cluster="", namespace="default", ready=0, **capacity):
-    size = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-{}-size"
-    notes = {f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in capacity.items()}
-    notes |= {size.format("min"): "0", size.format("max"): "10"}
-    body = {"spec": {"replicas": replicas, "clusterName": cluster}, "status": {"readyReplicas": ready}}
-    return resource(
-        "cluster.x-k8s.io/v1beta2", "MachineDeployment", name, namespace, None, {"annotations": notes}, **body
-    )
-
-
-def machine(name, cpu=4, cluster=None, **fields):
-    notes = {"cluster.x-k8s.io/cluster-namespace": "default", "cluster.x-k8s.io/owner-name": "md-abcde"}
-    notes |= {"cluster.x-k8s.io/cluster-name": cluster} if cluster else {}
-    return node_json(name, cpu, metadata={"annotations": notes}, **fields)
-
-
 @pytest.mark.parametrize("names", ["xy", "yx"])
 def test_a_pool_of_mixed_types_whatever_its_nodes_are_called(names):
     def members(labels):
@@ -78,7 +67,7 @@ def test_a_pool_of_mixed_types_whatever_its_nodes_are_called(names):
     assert "a new one counts as the smallest" in declared["warnings"][0]
 
 
-@pytest.mark.parametrize("group", [group_json("md"), machines(cpu="4", memory="16Gi")])
+@pytest.mark.parametrize("group", [group_json("md"), machine_deployment_json(cpu="4", memory="16Gi")])
 def test_every_node_has_an_operating_system_and_an_architecture(group):
     assert growth(group, pod_json("p", nodeSelector={OS: "linux", "beta.kubernetes.io/arch": "amd64"})) == {"md": 1}
     assert growth(group, pod_json("p", nodeSelector={OS: "windows"})) == {}
@@ -106,7 +95,10 @@ def test_one_odd_member_does_not_shape_the_template(odd):
 
 
 def test_members_show_how_much_of_the_capacity_is_allocatable():
-    described = [machines(replicas=1, cpu="4", memory="16Gi"), machine("m0", "3800m", labels={"role": "web"})]
+    described = [
+        machine_deployment_json(replicas=1, cpu="4", memory="16Gi"),
+        machine_json("m0", "3800m", labels={"role": "web"}),
+    ]
     assert growth(*described, pod_json("p", "3900m")) == {}
     assert growth(*described, *replicas_json(2, cpu=3, nodeSelector={"role": "web"})) == {"md": 1}
     answer = ask("estimate", [group_json("a"), *full("m0", "3800m"), pod_json("p", "3900m")])
@@ -115,7 +107,9 @@ def test_members_show_how_much_of_the_capacity_is_allocatable():
 
 
 def test_a_template_for_a_larger_machine_than_the_members_is_believed():
-    assert growth(machines(replicas=1, cpu="16", memory="64Gi"), machine("m0"), pod_json("p", 12)) == {"md": 1}
+    assert growth(
+        machine_deployment_json(replicas=1, cpu="16", memory="64Gi"), machine_json("m0"), pod_json("p", 12)
+    ) == {"md": 1}
 
 
 @pytest.mark.parametrize("key", [HOSTNAME, DISK_HOST])
@@ -145,8 +139,8 @@ def test_a_startup_taint_passes(key):
 @pytest.mark.parametrize(
     ("nodes", "ready", "expected"),
     [
-        ([machine("m0", cluster="here")], 0, {"md": 2}),
-        ([machine("m0")], 0, {"md": 2}),
+        ([machine_json("m0", cluster="here")], 0, {"md": 2}),
+        ([machine_json("m0")], 0, {"md": 2}),
         ([], 1, {"md": 2}),  # one of its own is on its way
         ([], 0, {}),
     ],
@@ -154,7 +148,10 @@ def test_a_startup_taint_passes(key):
 )
 def test_another_clusters_machines_are_neither_bought_nor_awaited(nodes, ready, expected):
     size = {"cpu": "4", "memory": "16Gi"}
-    groups = [machines("md", 1, "here", **size), machines("theirs", 1, "tenant", "tenant", ready, **size)]
+    groups = [
+        machine_deployment_json("md", 1, "here", **size),
+        machine_deployment_json("theirs", 1, "tenant", "tenant", ready, **size),
+    ]
     objects = [*groups, *nodes, *replicas_json(3, cpu=3)]
     assert growth(*objects) == expected
     assert "is left out" in ask("estimate", objects)["warnings"][0]
@@ -162,5 +159,24 @@ def test_another_clusters_machines_are_neither_bought_nor_awaited(nodes, ready, 
 
 @pytest.mark.parametrize(("cluster", "is_awaited"), [("here", True), ("tenant", False)])
 def test_why_awaits_only_this_clusters_machines(cluster, is_awaited):
-    objects = [machines("coming", 1, cluster, cpu="4", memory="16Gi"), machine("m0", 1, "here"), pod_json("p", 3)]
+    objects = [
+        machine_deployment_json("coming", 1, cluster, cpu="4", memory="16Gi"),
+        machine_json("m0", 1, "here"),
+        pod_json("p", 3),
+    ]
     assert ("coming" in str(ask("why", objects, pod="p"))) == is_awaited
+
+
+@pytest.mark.parametrize(("cluster", "reasons"), [("here", ["ScaleUpFailed"]), ("tenant", [])])
+def test_only_this_clusters_failed_machines_degrade_it(cluster, reasons):
+    failed = machine_deployment_json(cluster=cluster) | {"status": {"phase": "Failed"}}
+    assert [cause["reason"] for cause in ask("status", [failed, machine_json("m0", 4, "here")])["degraded"]] == reasons
+
+
+@pytest.mark.parametrize(("cluster", "price"), [("here", 7), ("tenant", 4)])
+def test_only_this_clusters_machines_price_its_nodes(cluster, price):
+    group, node = (
+        replace(parse(machine_deployment_json(cluster=cluster)), price=7),
+        parse(machine_json("m0", 4, "here")),
+    )
+    assert Prices(engine_with(group, node).cluster, Rates(cpu=1, memory=0)).of(node) == price

@@ -11,8 +11,18 @@ from berth.gateway.live.overview import KINDS, Overview
 from berth.store.changes import key_of
 from berth.store.heartbeat import Heartbeat, write_heartbeat
 from berth.store.replica import Replica
+from tests.support.asking import ask
 from tests.support.device_objects import allocated, gpus, partitioned, resource_claim_json, slice_json
-from tests.support.objects import GPU, group_json, node_json, parse, pod_json, replicas_json
+from tests.support.objects import (
+    GPU,
+    group_json,
+    machine_deployment_json,
+    machine_json,
+    node_json,
+    parse,
+    pod_json,
+    replicas_json,
+)
 from tests.support.stores import open_mirror
 
 
@@ -36,6 +46,8 @@ def any_object(chance):
         [
             node_json(node, labels={"pool": name}, extra={GPU: chance.randrange(3)}),
             group_json(name),
+            machine_json(node, cluster=chance.choice(["here", "tenant"])),
+            machine_deployment_json(cluster=chance.choice(["here", "tenant"])),
             pod_json(name, chance.randrange(1, 4), on=node, extra={GPU: 1}, status=phase),
             pod_json(name),
             slice_json(node, gpus(chance.randrange(4)), generation=chance.randrange(2)),
@@ -59,6 +71,13 @@ def test_a_node_has_its_group_both_its_states_and_a_partitioned_gpu_once():
     halves = allocated(resource_claim_json("halves"), "a", "gpu-0-a", "gpu-0-b")
     (row,) = overview_of(node, group_json("large"), slice_json("a", **partitioned(2)), halves).nodes()
     assert (row.pool, row.states, row.gpus) == ("large", ["not ready", "cordoned"], (1, 2))
+
+
+@pytest.mark.parametrize(("cluster", "pool"), [("here", "md"), ("tenant", "by-label")])
+def test_a_node_is_in_the_pool_that_status_names(cluster, pool):
+    objects = machine_deployment_json(cluster=cluster), machine_json("a", 4, "here", labels={"agentpool": "by-label"})
+    assert [row.pool for row in overview_of(*objects).nodes()] == [pool]
+    assert [found["pool"] for found in ask("status", objects)["pools"]] == [pool]
 
 
 def test_pending_pods_that_are_left_out_are_counted_and_can_be_found():

@@ -223,3 +223,19 @@ def telemetry_policy_json(name, **strategies):
 
 def metric_json(name, values, sampled=None):
     return resource("berth.dev/v1", "Metric", name, values=values, sampledAt=sampled)
+
+
+def machine_deployment_json(name="md", replicas=0, cluster="", namespace="default", ready=0, **capacity):
+    size = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-{}-size"
+    notes = {f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in capacity.items()}
+    notes |= {size.format("min"): "0", size.format("max"): "10"}
+    body = {"spec": {"replicas": replicas, "clusterName": cluster}, "status": {"readyReplicas": ready}}
+    return resource(
+        "cluster.x-k8s.io/v1beta2", "MachineDeployment", name, namespace, None, {"annotations": notes}, **body
+    )
+
+
+def machine_json(name, cpu=4, cluster=None, **fields):
+    notes = {"cluster.x-k8s.io/cluster-namespace": "default", "cluster.x-k8s.io/owner-name": "md-abcde"}
+    notes |= {"cluster.x-k8s.io/cluster-name": cluster} if cluster else {}
+    return node_json(name, cpu, metadata={"annotations": notes}, **fields)

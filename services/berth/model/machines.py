@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from berth.model.groups import CLUSTER_NAME, MACHINE_NAMESPACE, NodeGroup
 from berth.model.node import Node
+
+
+def of_this_cluster(groups: Mapping[str, NodeGroup], nodes: Collection[Node]) -> list[NodeGroup]:
+    """All but the MachineDeployments of other clusters, in the order of their keys."""
+    foreign = of_other_clusters(groups.values(), nodes)
+    return [group for key, group in sorted(groups.items()) if key not in foreign]
 
 
 def of_other_clusters(groups: Iterable[NodeGroup], nodes: Collection[Node]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from berth.model.groups import NodeGroup, pool_by_labels
-from berth.model.machines import of_other_clusters
+from berth.model.machines import of_this_cluster
 from berth.model.node import Node
 from berth.model.node_pools import NODE_POOL, NodePool
 from berth.model.starting_nodes import BOOT_SECONDS, is_starting, once_started
@@ -31,9 +31,8 @@ def find_pools(world: World) -> list[Pool]:
     nodes = world.cluster.nodes
     unclaimed = {node.name: node for node in nodes}
     pools: list[Pool] = []
-    groups = [group for _, group in sorted(world.cluster.objects(NodeGroup).items())]
-    foreign, node_pools = of_other_clusters(groups, unclaimed.values()), world.cluster.objects(NodePool)
-    for group in (group for group in groups if group.key not in foreign):
+    node_pools = world.cluster.objects(NodePool)
+    for group in of_this_cluster(world.cluster.objects(NodeGroup), unclaimed.values()):
         if group.selector is None:
             owned = [node for node in nodes if node.annotations and group.owns(node)]
         else:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from berth.engine.framework.plugin import PluginFailed
 from berth.model.groups import NodeGroup
+from berth.model.machines import of_this_cluster
 from berth.model.node import Node
 from berth.model.outage import Outage
 from berth.model.well_known import zone_of
@@ -67,6 +68,6 @@ def _degraded(world: World) -> Iterator[Cause]:
         yield Cause("Unfenced", f"{len(unfenced)} pod(s), such as {unfenced[0].key}, are not fenced")
     for _, outage in sorted(world.cluster.objects(Outage).items()):
         yield Cause("Outage", outage.warning)
-    for _, group in sorted(world.cluster.objects(NodeGroup).items()):
+    for group in of_this_cluster(world.cluster.objects(NodeGroup), list(world.cluster.nodes)):
         if group.failure:
             yield Cause("ScaleUpFailed", f"the node group {group.name} cannot grow: {group.failure}")

@@ -12,6 +12,7 @@ from berth.model.devices import ResourceSlice
 from berth.model.errors import BadInput, suggestion
 from berth.model.groups import NodeGroup
 from berth.model.instance_types import INSTANCE_TYPE, InstanceType
+from berth.model.machines import of_this_cluster
 from berth.model.node import Node
 from berth.model.pod import CPU, MEMORY
 from berth.model.well_known import capacity_type_of, instance_type_of, is_virtual, zone_of
@@ -61,7 +62,8 @@ def types_by_label(cluster: Cluster) -> Mapping[str, InstanceType]:
 class Prices:
     def __init__(self, cluster: Cluster, rates: Rates | None = None) -> None:
         self._cluster, self._rates, self._types = cluster, rates or Rates(), types_by_label(cluster)
-        self._groups = [group for _, group in sorted(cluster.objects(NodeGroup).items()) if group.price is not None]
+        groups = of_this_cluster(cluster.objects(NodeGroup), list(cluster.nodes))
+        self._groups = [group for group in groups if group.price is not None]
         self._by_rates: set[str] = set()  # instance types
         self._by_other_offerings: set[str] = set()
 

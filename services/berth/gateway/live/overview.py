@@ -13,6 +13,7 @@ from berth.model.controls import ACTIONS
 from berth.model.decision import without_preemption
 from berth.model.devices import ResourceSlice
 from berth.model.groups import NodeGroup, pool_by_labels
+from berth.model.machines import of_this_cluster
 from berth.model.node import Node
 from berth.model.objects import Object
 from berth.model.pod import CPU, MEMORY, PODS, Pod
@@ -59,7 +60,8 @@ class Overview(Listener):
     def reset(self, replica: Replica) -> None:
         self.replica = replica
         self._counting_since = time.monotonic()
-        self._pools: dict[str, str] = {}  # by node, once worked out
+        self._groups: list[NodeGroup] = []
+        self._pools: dict[str, str] = {}  # by node, once worked out from those groups
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._pending: dict[str, Pod] = {}
         self._gpus = PublishedGpus(replica.of(ResourceSlice).values())
@@ -69,8 +71,6 @@ class Overview(Listener):
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old, ResourceSlice | None) and isinstance(new, ResourceSlice | None):
             self._gpus.slice_changed(old, new)
-        elif isinstance(old or new, NodeGroup):
-            self._pools.clear()
         elif isinstance(old, Node):
             self._pools.pop(old.name, None)
 
@@ -105,6 +105,9 @@ class Overview(Listener):
         }
 
     def nodes(self) -> list[NodeRow]:
+        groups = of_this_cluster(self.replica.of(NodeGroup), self.replica.of(Node).values())
+        if groups != self._groups:
+            self._groups, self._pools = groups, {}
         published, held = self._gpus.by_node(self.replica.of(ResourceClaim).values())
         return [self._row(node, published[name], held[name]) for name, node in sorted(self.replica.of(Node).items())]
 
@@ -127,7 +130,7 @@ class Overview(Listener):
 
     def _pool_of(self, node: Node) -> str:
         if node.name not in self._pools:
-            groups = (group.name for _, group in sorted(self.replica.of(NodeGroup).items()) if group.owns(node))
+            groups = (group.name for group in self._groups if group.owns(node))
             self._pools[node.name] = next(groups, pool_by_labels(node))
         return self._pools[node.name]
 
