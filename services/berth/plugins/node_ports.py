@@ -8,7 +8,7 @@ from berth.engine.arrays import Mask
 from berth.engine.framework.plugin import Cycle, Filter
 from berth.engine.framework.verdict import Verdict
 from berth.engine.state.cluster import Cluster, Tracker
-from berth.engine.state.pod_counts import KeyedCounts
+from berth.engine.state.node_counts import KeyedCounts
 from berth.engine.state.resident import Resident
 from berth.model.decision import ClusterEvent
 from berth.model.pod import Pod

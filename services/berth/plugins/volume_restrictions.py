@@ -6,7 +6,7 @@ from berth.engine.arrays import Mask
 from berth.engine.framework.plugin import Cycle, Filter
 from berth.engine.framework.verdict import EVERYWHERE, Rejection, Verdict, first_only
 from berth.engine.state.cluster import Cluster, Tracker
-from berth.engine.state.pod_counts import KeyedCounts, NodeCounts
+from berth.engine.state.node_counts import KeyedCounts, NodeCounts
 from berth.engine.state.resident import Resident
 from berth.model.decision import ClusterEvent
 from berth.model.pod import Pod

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from berth.engine.placement.queue_victims import claims_of, running_since
+from berth.engine.placement.queue_victims import entitlements_of, running_since
 from berth.engine.state.queue_status import overcommitments
 from berth.engine.state.queue_tree import Account
 from berth.model.decision import Decision, Placed
@@ -39,7 +39,7 @@ class QueueCauses:
             yield cause
         elif beyond := list(self._beyond_guarantee(party, "its gang" if len(party) > 1 else "the pod")):
             yield from beyond
-        elif claims := claims_of(pod, self._world.cluster):
+        elif claims := entitlements_of(pod, self._world.cluster):
             why = (
                 "no node would fit it without the pods that other queues can spare above their own guarantees"
                 if pod.preempts
@@ -102,7 +102,7 @@ class QueueCauses:
 def how_it_preempts(placed: Placed, world: World) -> str:
     shares = world.cluster.shares
     theirs = {shares.queue_of(victim) for victim in placed.victims} - {shares.queue_of(placed.pod)}
-    if not (theirs and shares.has_guarantees and (claims := claims_of(placed.pod, world.cluster))):
+    if not (theirs and shares.has_guarantees and (claims := entitlements_of(placed.pod, world.cluster))):
         return "it fits only in the place of pods of lower priority"
     borrowers = ", ".join(f'"{name}"' for name in sorted(theirs))
     return f'it takes back what Queue "{next(iter(claims)).name}" is guaranteed, from {borrowers}'

@@ -22,7 +22,7 @@ from berth.engine.framework.timeslice import Timeslice
 from berth.engine.kernels.recipe import FilterFormula, Recipe, Scorer
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.indexes import anchors
-from berth.engine.state.pod_counts import NodeCounts
+from berth.engine.state.node_counts import NodeCounts
 from berth.model.pod import Pod
 from berth.model.selectors import PodSelector
 

@@ -45,10 +45,10 @@ class Capacity:
     def __init__(self, members: Members, placer: Placer, displaced: VictimPolicy | None) -> None:
         """With `displaced`, what those pods use and all that is reserved counts as free."""
         cluster = placer.cluster
-        sizes = _by_size([kind.sample for kind in members.kinds], placer)
+        sizes = _by_size([variant.sample for variant in members.variants], placer)
         self.is_exact = all(pod.demand == samples[0].demand for samples in sizes for pod in samples)
         line_of_sample = {pod.uid: line for line, samples in enumerate(sizes) for pod in samples}
-        self.line_of = {uid: line_of_sample[kind.sample.uid] for uid, kind in members.kind_of.items()}
+        self.line_of = {uid: line_of_sample[variant.sample.uid] for uid, variant in members.variant_of.items()}
 
         requests = [_least_requests(samples, placer) for samples in sizes]
         resources = tuple(sorted({resource for checked in requests for resource in checked}))
@@ -58,7 +58,7 @@ class Capacity:
         self.ceilings = np.zeros((len(sizes), len(cluster.nodes)))  # from all but resources
         for line, samples in enumerate(sizes):
             is_alone = all(_repels_its_like(pod, cluster) for pod in samples)
-            may_open = displaced or any(members.kind_of[pod.uid].follows_others for pod in samples)
+            may_open = displaced or any(members.variant_of[pod.uid].follows_others for pod in samples)
             self.ceilings[line, _open_nodes(samples, placer, may_open=bool(may_open))] = 1 if is_alone else _PLENTY
             if not displaced:
                 most = sum(_most_on_each_node(pod, placer) for pod in samples)
@@ -110,7 +110,7 @@ def fewest_places_lost(free: Floats, placed: Size, count: int, other: Size) -> f
 
 
 def _by_size(samples: list[Pod], placer: Placer) -> list[list[Pod]]:
-    """Of one member of each kind, the largest first. Where there are very many sizes, neighbours are joined."""
+    """Of one member of each variant, the largest first. Where there are very many sizes, neighbours are joined."""
     ranks = {demand: rank for rank, demand in enumerate(dict.fromkeys(pod.demand for pod in samples))}
     joined = math.ceil(len(ranks) / _MOST_SIZES)
     by_size: dict[Hashable, list[Pod]] = {}

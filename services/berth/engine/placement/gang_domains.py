@@ -40,7 +40,7 @@ def scopes_of(spec: GangSpec, members: Members, placer: Placer, *, with_preferen
     """The gang first, and then its pod sets, the largest first. Those that ask for nothing are left out."""
     cluster, hints, rows = placer.cluster, placer.options.hints, placer.cluster.nodes.rows
     asked: dict[PodSet | None, Levels] = {None: Levels.of(spec.required_topology, spec.preferred_topology, cluster)}
-    for own in filter(None, dict.fromkeys(pod_set_of(kind.sample) for kind in members.kinds)):
+    for own in filter(None, dict.fromkeys(pod_set_of(variant.sample) for variant in members.variants)):
         asked[own] = Levels.of(own.required, [own.preferred], cluster)
     scopes = []
     for pod_set, levels in asked.items():

@@ -1,4 +1,4 @@
-"""A gang's pending members, sorted into kinds, and put in an order that owes nothing to the one they came in."""
+"""A gang's pending members, sorted into variants, and put in an order that owes nothing to the one they came in."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from berth.engine.framework.equivalence import equivalence_key
 from berth.engine.placement.gang_spec import Quorum
 from berth.engine.placement.placer import Placer
+from berth.engine.state.shares import is_device
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME
 
 
-class Kind:
+class Variant:
     """Members that the filters cannot tell apart, with one role and one pod set."""
 
     def __init__(self, members: list[Pod], placer: Placer) -> None:
@@ -46,27 +47,27 @@ class Members:
             shared = frozenset(key for key in pod.resource_claim_keys if sharers[key] > 1) if sharers else None
             own = pod.gang, pod.shape, pod.demand, pod.active_deadline, shared, is_special and pod.uid
             by_key.setdefault((key, own), []).append(pod)
-        self.kinds = sorted((Kind(alike, placer) for alike in by_key.values()), key=_hardest_first)
-        self.kind_of = {pod.uid: kind for kind in self.kinds for pod in kind.members}
-        self.all = [pod for kind in self.kinds for pod in kind.members]
+        self.variants = sorted((Variant(alike, placer) for alike in by_key.values()), key=_hardest_first)
+        self.variant_of = {pod.uid: variant for variant in self.variants for pod in variant.members}
+        self.all = [pod for variant in self.variants for pod in variant.members]
 
     @property
     def pack_in_any_order(self) -> bool:
-        return len(self.kinds) == 1 and self.kinds[0].packs_in_any_order and not self.all[0].shape.affinity
+        return len(self.variants) == 1 and self.variants[0].packs_in_any_order and not self.all[0].shape.affinity
 
     def essential_first(self, quorum: Quorum) -> list[Pod]:
         """Where not all are needed, a leader comes before one more of many workers."""
-        if len(self.kinds) == 1 or quorum.missing >= len(self.all):
+        if len(self.variants) == 1 or quorum.missing >= len(self.all):
             return self.all
         essential = set()
-        for pod in sorted(self.all, key=self._claim_to_a_place):
+        for pod in sorted(self.all, key=self._precedence):
             if quorum.is_helped_by(pod):
                 quorum = quorum.less([pod])
                 essential.add(pod.uid)
         return sorted(self.all, key=lambda pod: (pod.uid not in essential, -pod.priority))
 
-    def _claim_to_a_place(self, pod: Pod) -> tuple[int, int, int]:
-        return self._turns.get(pod.uid, 0), -pod.priority, len(self.kind_of[pod.uid].members)
+    def _precedence(self, pod: Pod) -> tuple[int, int, int]:
+        return self._turns.get(pod.uid, 0), -pod.priority, len(self.variant_of[pod.uid].members)
 
 
 def _turns(pods: Sequence[Pod], placer: Placer) -> dict[str, int]:
@@ -77,10 +78,10 @@ def _turns(pods: Sequence[Pod], placer: Placer) -> dict[str, int]:
     return {pod.uid: -1 if suitable[pod.shape][rows[hints[pod.uid]]] else 1 for pod in hinted}
 
 
-def _hardest_first(kind: Kind) -> tuple[bool, int, int, int]:
+def _hardest_first(variant: Variant) -> tuple[bool, int, int, int]:
     """The largest, by devices, then CPU, then memory; but those that must be near others come after them."""
-    pod, demand = kind.sample, kind.sample.demand
-    devices = sum(amount for name, amount in demand.requests if "/" in name) + len(pod.resource_claims)
+    pod, demand = variant.sample, variant.sample.demand
+    devices = sum(amount for name, amount in demand.requests if is_device(name)) + len(pod.resource_claims)
     return bool(pod.shape.affinity), -devices, -demand.scored_cpu, -demand.scored_memory
 
 

@@ -13,7 +13,7 @@ from berth.engine.framework.timeslice import Search
 from berth.engine.framework.verdict import Verdict
 from berth.engine.placement.gang_capacity import Indexes
 from berth.engine.placement.gang_domains import Confinement
-from berth.engine.placement.gang_members import Kind, Members
+from berth.engine.placement.gang_members import Members, Variant
 from berth.engine.placement.gang_spec import Quorum
 from berth.engine.placement.options import Among, Choose
 from berth.engine.placement.placer import Placer
@@ -60,14 +60,14 @@ class Packing:
         while True:
             placer = placer.with_options(search=self._search.part(len(self._placed)))
             refused: list[Refusal] = []
-            of_kind: dict[Kind, Unschedulable] = {}
+            of_variant: dict[Variant, Unschedulable] = {}
             may_help = False
             for uid, member in list(waiting.items()):
                 if only_if_needed and not self._missing.is_helped_by(member):
                     continue
-                kind = self._members.kind_of[uid]
-                if kind in of_kind:
-                    refused.append(replace(of_kind[kind], pod=member))
+                variant = self._members.variant_of[uid]
+                if variant in of_variant:
+                    refused.append(replace(of_variant[variant], pod=member))
                     continue
                 decision = self._place(placer, member, self._confinement.among(member), self._choice(member, placer))
                 if isinstance(decision, Placed):
@@ -76,7 +76,7 @@ class Packing:
                 else:
                     refused.append(decision)
                     if isinstance(decision, Unschedulable) and not placer.options.only_hints:
-                        of_kind[kind] = decision
+                        of_variant[variant] = decision
             if not may_help:
                 return refused
 

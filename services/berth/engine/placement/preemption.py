@@ -27,7 +27,7 @@ from berth.engine.placement.assuming import assume
 from berth.engine.placement.backfill import ways_to_backfill
 from berth.engine.placement.nominations import nomination_for
 from berth.engine.placement.options import Options
-from berth.engine.placement.queue_victims import claims_of, heeds_queues, reservations_open_to, victim_policies
+from berth.engine.placement.queue_victims import entitlements_of, heeds_queues, reservations_open_to, victim_policies
 from berth.engine.placement.quota_reclaim import may_reclaim_quota
 from berth.engine.placement.reservations import Reservations
 from berth.engine.placement.victim_gangs import with_their_gangs
@@ -139,7 +139,7 @@ class Preemptor:
         """A pod may become a possible victim by growing older, or because its queue gets more elsewhere."""
         cluster, pod = self._cluster, self._pod
         outranks_some = any(pods and priority < pod.priority for priority, pods in cluster.priorities.items())
-        if not (outranks_some or claims_of(pod, cluster)):
+        if not (outranks_some or entitlements_of(pod, cluster)):
             return ClusterEvent.DEPARTURES  # which may bring its queue below its guarantee
         return ClusterEvent.ANYTHING | (ClusterEvent.TIME if cluster.shares.tree.has_min_runtime else ClusterEvent(0))
 

@@ -4,11 +4,11 @@ Between two pods, only the queues below the nearest one that they share have a s
 Within one queue there are no sides, and priority decides as ever. Across queues:
 
 - A victim goes only if each queue on its side stays at or above its guarantee, and once it has run for `minRuntime`.
-- It goes for a pod of higher priority, or else for a *claim*: a guarantee on the preemptor's side covers the preemptor,
-  and names a resource that the victim has. That is *reclaim*.
+- It goes for a pod of higher priority, or else for an *entitlement*: a guarantee on the preemptor's side covers the
+  preemptor, and names a resource that the victim has. That is *reclaim*.
 
 So no preemption makes a queue's shortfall greater on the victim's side, and each reclaim makes one smaller on the
-other. The victim's replacement has no claim, and priority cannot take what a guarantee covers. That is why it ends.
+other. The victim's replacement has no entitlement, and priority cannot take what a guarantee covers. So it ends.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from berth.engine.state.shares import Shares, is_device
 from berth.model.pod import SYSTEM_CRITICAL, Pod
 from berth.model.reservation import Reservation
 
-Claims = dict[Account, frozenset[str]]  # by the top of the preemptor's side: the resources that it is owed
+Entitlements = dict[Account, frozenset[str]]  # by the top of the preemptor's side: the resources that it is owed
 
 
 class Terms(NamedTuple):
@@ -43,7 +43,7 @@ class QueueVictims(VictimPolicy, frozen=True, kw_only=True):
     """It reads the queues' use as it is at each call, so ask it before any pod is taken away on trial."""
 
     preemptor: Pod
-    claims: Claims
+    entitlements: Entitlements
     by_priority: bool  # False: only borrowers
     lacking: frozenset[str]  # the resources that it is short of
     shares: Shares
@@ -76,8 +76,8 @@ class QueueVictims(VictimPolicy, frozen=True, kw_only=True):
         if not side:
             return Terms(below, math.inf, math.inf)
         own_side = side_of(self.shares.account_of(self.preemptor), leaf)
-        is_claimed = not self.claims.get(own_side[-1], frozenset()).isdisjoint(asked)
-        if is_claimed and not belongs_to_its_node and all(account.reclaimable for account in side):
+        is_owed = not self.entitlements.get(own_side[-1], frozenset()).isdisjoint(asked)
+        if is_owed and not belongs_to_its_node and all(account.reclaimable for account in side):
             below = SYSTEM_CRITICAL
         started_by = self.now - leaf.min_runtime if leaf.min_runtime else math.inf
         return Terms(below, started_by, min(self._times_spared(account, asked) for account in side))
@@ -117,17 +117,17 @@ def heeds_queues(pod: Pod, cluster: Cluster) -> bool:
     return cluster.shares.protects_pods and pod.priority < SYSTEM_CRITICAL
 
 
-def claims_of(pod: Pod, cluster: Cluster, claimants: Claimants = None) -> Claims:
+def entitlements_of(pod: Pod, cluster: Cluster, claimants: Claimants = None) -> Entitlements:
     """For each of its queues whose guarantee covers it, with that queue's nominated pods."""
     shares, promised = cluster.shares, cluster.tracker(Turnover).promised(besides=[pod])
-    claims: Claims = {}
+    entitlements: Entitlements = {}
     for account in shares.account_of(pod).lineage:
         if claimants is not None and account not in claimants:
             continue
         asked = shares.asked(pod, account)
         if shares.guarantee_covers(account, {name: asked[name] + promised[account][name] for name in asked}):
-            claims[account] = frozenset(account.guaranteed.keys() & asked.keys())
-    return claims
+            entitlements[account] = frozenset(account.guaranteed.keys() & asked.keys())
+    return entitlements
 
 
 def claimants_for_gang(members: Sequence[Pod], needed: int, cluster: Cluster) -> Claimants:
@@ -148,13 +148,13 @@ def claimants_for_gang(members: Sequence[Pod], needed: int, cluster: Cluster) ->
     )
 
 
-def passed_up(claims: Claims, leaf: Account) -> Claims:
-    """With a team's claim also against other departments, although its own department has all that it is owed."""
-    owed, all_claims = frozenset[str](), {}
+def passed_up(entitlements: Entitlements, leaf: Account) -> Entitlements:
+    """With a team's entitlement also against other departments, although its own has all that it is owed."""
+    owed, passed = frozenset[str](), {}
     for account in leaf.lineage:
-        if owed := owed | claims.get(account, frozenset()):
-            all_claims[account] = owed
-    return all_claims
+        if owed := owed | entitlements.get(account, frozenset()):
+            passed[account] = owed
+    return passed
 
 
 def victim_policies(pod: Pod, cluster: Cluster, now: float, claimants: Claimants) -> Iterator[VictimPolicy]:
@@ -162,10 +162,12 @@ def victim_policies(pod: Pod, cluster: Cluster, now: float, claimants: Claimants
     if not heeds_queues(pod, cluster):
         yield VictimPolicy.of(pod)
         return
-    claims, lacking = claims_of(pod, cluster, claimants), frozenset(_lacking_on_some_node(pod, cluster))
-    if claims:
-        yield queue_victims(pod, cluster, now, claims, lacking, by_priority=False)
-    yield queue_victims(pod, cluster, now, passed_up(claims, cluster.shares.account_of(pod)), lacking, by_priority=True)
+    entitlements, lacking = entitlements_of(pod, cluster, claimants), frozenset(_lacking_on_some_node(pod, cluster))
+    if entitlements:
+        yield queue_victims(pod, cluster, now, entitlements, lacking, by_priority=False)
+    yield queue_victims(
+        pod, cluster, now, passed_up(entitlements, cluster.shares.account_of(pod)), lacking, by_priority=True
+    )
 
 
 def _lacking_on_some_node(pod: Pod, cluster: Cluster) -> Iterator[str]:
@@ -177,13 +179,13 @@ def _lacking_on_some_node(pod: Pod, cluster: Cluster) -> Iterator[str]:
 
 
 def queue_victims(
-    pod: Pod, cluster: Cluster, now: float, claims: Claims, lacking: frozenset[str], *, by_priority: bool
+    pod: Pod, cluster: Cluster, now: float, entitlements: Entitlements, lacking: frozenset[str], *, by_priority: bool
 ) -> QueueVictims:
     return QueueVictims(
-        SYSTEM_CRITICAL if claims else pod.priority,
+        SYSTEM_CRITICAL if entitlements else pod.priority,
         pod.gang_key,
         preemptor=pod,
-        claims=claims,
+        entitlements=entitlements,
         by_priority=by_priority,
         lacking=lacking,
         shares=cluster.shares,
@@ -198,17 +200,21 @@ def reservations_open_to(pod: Pod, cluster: Cluster, claimants: Claimants = None
     if not (heeds_queues(pod, cluster) and cluster.shares.has_guarantees):
         return outranked
     shares, own = cluster.shares, cluster.shares.account_of(pod)
-    claims = passed_up(claims_of(pod, cluster, claimants), own)
-    if not (claims or outranked):
+    entitlements = passed_up(entitlements_of(pod, cluster, claimants), own)
+    if not (entitlements or outranked):
         return []
     open_to_it, lower = [], {reservation.name for reservation in outranked}
     for reservation, covering in _with_covering_queues(list(cluster.reservations.values()), cluster):
         other = reservation.pod
         leaf = shares.account_of(other)
         side, own_side = side_of(leaf, own), side_of(own, leaf)
-        owed = claims.get(own_side[-1], frozenset()) if own_side and other.priority < SYSTEM_CRITICAL else frozenset()
-        is_claimed = not (owed.isdisjoint(shares.asked(other)) or other.belongs_to_its_node)
-        if covering.isdisjoint(side) and (reservation.name in lower or is_claimed):
+        owed = (
+            entitlements.get(own_side[-1], frozenset())
+            if own_side and other.priority < SYSTEM_CRITICAL
+            else frozenset()
+        )
+        is_owed = not (owed.isdisjoint(shares.asked(other)) or other.belongs_to_its_node)
+        if covering.isdisjoint(side) and (reservation.name in lower or is_owed):
             open_to_it.append(reservation)
     return sorted(open_to_it, key=lambda reservation: (-reservation.pod.priority, reservation.name))
 

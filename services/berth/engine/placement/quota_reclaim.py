@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from berth.engine.placement.nominations import nomination_for
 from berth.engine.placement.queue_victims import (
-    Claims,
+    Entitlements,
     QueueVictims,
-    claims_of,
+    entitlements_of,
     heeds_queues,
     passed_up,
     queue_victims,
@@ -54,8 +54,8 @@ def may_reclaim_quota(pod: Pod, cluster: Cluster, claimants: Claimants = None) -
     shares = cluster.shares
     if not (pod.preempts and heeds_queues(pod, cluster) and shares.has_quota(pod)) or shares.account_of(pod).broken:
         return False
-    claims, exceeded = claims_of(pod, cluster, claimants), _overrun(pod, cluster, with_own_queue=False)
-    return bool(exceeded) and all(any(full in owed.lineage[1:] for owed in claims) for full, _ in exceeded)
+    entitlements, exceeded = entitlements_of(pod, cluster, claimants), _overrun(pod, cluster, with_own_queue=False)
+    return bool(exceeded) and all(any(full in owed.lineage[1:] for owed in entitlements) for full, _ in exceeded)
 
 
 def _overrun(pod: Pod, cluster: Cluster, *, with_own_queue: bool) -> Overrun:
@@ -82,10 +82,10 @@ class QuotaReclaim:
         is_nominated = own and own.purpose == "preemption" and not victims_leave
         if own and is_nominated and (renewed := self._reservations.renewed(own, now)):
             return self._nominate(renewed, ())
-        claims = passed_up(claims_of(pod, cluster, self._claimants), cluster.shares.account_of(pod))
+        entitlements = passed_up(entitlements_of(pod, cluster, self._claimants), cluster.shares.account_of(pod))
         with cluster.what_if() as trial:
             placed = place()
-            for_quota = self._victims(claims, placed) if isinstance(placed, Placed) else None
+            for_quota = self._victims(entitlements, placed) if isinstance(placed, Placed) else None
             if for_quota is None or not isinstance(placed, Placed):
                 in_time = ClusterEvent.TIME if cluster.shares.tree.has_min_runtime else ClusterEvent(0)
                 return replace(self._waiting, wake=ClusterEvent.ANYTHING | in_time)
@@ -103,14 +103,14 @@ class QuotaReclaim:
         message = self._waiting.message + TAKING_BACK
         return Unschedulable(self._pod, message, ClusterEvent.ANYTHING, nomination, ends)
 
-    def _victims(self, claims: Claims, placed: Placed) -> tuple[Pod, ...] | None:
+    def _victims(self, entitlements: Entitlements, placed: Placed) -> tuple[Pod, ...] | None:
         """Those that must go beside the ones on its node, which have gone. None if too few may."""
         cluster = self._cluster
         with cluster.what_if():
             cluster.remove_pod(placed.pod.uid)
             overrun = _overrun(self._pod, cluster, with_own_queue=True)
         lacking = frozenset(resource for _, resource in overrun)
-        policy = queue_victims(self._pod, cluster, self._now, claims, lacking, by_priority=False)
+        policy = queue_victims(self._pod, cluster, self._now, entitlements, lacking, by_priority=False)
         chosen: list[Pod] = []
         left = overrun
         for candidate in self._candidates(policy, overrun) if overrun else ():

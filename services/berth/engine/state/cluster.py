@@ -11,8 +11,9 @@ from berth.engine.state.claims import Claims
 from berth.engine.state.extended_resources import ExtendedResources
 from berth.engine.state.finished import Finished
 from berth.engine.state.indexes import discard
+from berth.engine.state.node_counts import NodeCounts
 from berth.engine.state.nodes import Nodes
-from berth.engine.state.pod_counts import NodeCounts, PodCounts, PodQuery
+from berth.engine.state.pod_counts import PodCounts, PodQuery
 from berth.engine.state.resident import Resident, reserved_key
 from berth.engine.state.shares import Shares
 from berth.engine.state.succeeded import SucceededMembers
