@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from berth.model.selectors import HOSTNAME
+from berth.moves.gangs import domains_for
 from tests.support.asking import ask, engine_with, homes, placed, plan
 from tests.support.device_objects import class_json, from_template, gpu_node, resource_claim_json, template_json, using
 from tests.support.objects import (
@@ -191,3 +192,28 @@ def test_members_that_share_a_claim_need_its_device_once():
     objects += replicas_json(1, "a", **from_template("one"), **gang("g", 4, HOSTNAME))
     objects += replicas_json(3, "b", **using("shared"), **gang("g", 4, HOSTNAME))
     assert len(homes(ask("simulate", objects))) == 4
+
+
+def test_new_nodes_are_not_bought_in_racks_that_only_share_a_name():
+    groups = [
+        group_json(block, labels={"block": block, "rack": "p"}, most=most, price=price)
+        for block, most, price in (("a", 2, 1), ("b", 3, 5))
+    ]
+    answered = ask("estimate", [*groups, topology("block", "rack"), *members(3, {REQUIRED: "rack"})])
+    assert {entry["group"]: entry["add"] for entry in answered["scaleUp"]} == {"b": 3}
+
+
+def test_a_basic_group_keeps_out_of_a_rack_that_only_shares_its_name():
+    spec = {"schedulingPolicy": {"basic": {}}, "schedulingConstraints": {"topology": [{"key": "rack"}]}}
+    group = resource("scheduling.k8s.io/v1beta1", "PodGroup", "g", spec=spec)
+    pods = replicas_json(3, "w", cpu=4, schedulingGroup={"podGroupName": "g"})
+    assert racks_used(racks(Ap=2, Bp=1), [topology("block", "rack"), group], pods) == {"Ap": 2}
+
+
+@pytest.mark.parametrize(
+    ("on", "domains"), [([], [["Ap0"], ["Bp0"]]), (["Bp0"], [["Bp0"]]), (["--"], [["Ap0"], ["Bp0"]])]
+)
+def test_moves_make_way_for_a_gang_in_the_domains_that_the_scheduler_would_try(on, domains):
+    pods = list(map(parse, members(2, {REQUIRED: "rack"}, on=on)))
+    cluster = engine_with(*map(parse, [node_json("--"), *racks(Ap=1, Bp=1), topology("block", "rack")]), *pods).cluster
+    assert list(map(cluster.nodes.names_of, domains_for(pods[len(on) :], cluster))) == domains

@@ -175,8 +175,8 @@ def _hard_rules(shape: Shape, namespace: str) -> list[_Rule]:
     return terms + spreads
 
 
-def _gang_topology_keys(engine: Engine, pod: Pod) -> list[str]:
-    return GangSpec.of([pod], engine.cluster).required_keys if pod.gang else []
+def _gang_topology_keys(engine: Engine, pod: Pod) -> tuple[str, ...]:
+    return GangSpec.of([pod], engine.cluster).all_required_levels(engine.cluster) if pod.gang else ()
 
 
 def _without_host_rules(shape: Shape) -> Shape:

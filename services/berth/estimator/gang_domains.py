@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from berth.engine.arrays import Mask
+from berth.engine.placement.gang_levels import DomainNumbers
 from berth.engine.placement.gang_spec import GangSpec, pod_set_of
 from berth.engine.state.cluster import Cluster
 from berth.model.pod import GangKey, Pod, PodSet
@@ -27,36 +28,27 @@ class GangDomains:
         nodes = self._cluster.nodes.all
         if not pod.gang:
             return nodes
-        keys: dict[PodSet | None, str] = {None: GangSpec.of([pod], self._cluster).required_topology}
-        if pod.gang.pod_set:
-            keys[pod.gang.pod_set] = pod.gang.pod_set.required
-        for pod_set, key in keys.items():
-            if key:
+        spec = GangSpec.of([pod], self._cluster)
+        for pod_set in dict.fromkeys((None, pod.gang.pod_set)):
+            if spec.levels(pod_set, self._cluster).required:
                 if (scope := (pod.gang_key, pod_set)) not in self._chosen:
-                    self._chosen[scope] = self._choose(scope, key, nodes)
+                    self._chosen[scope] = self._choose(scope, spec.required_domains(pod_set, self._cluster) * nodes)
                 nodes = self._chosen[scope]
         return nodes
 
-    def _choose(self, scope: _Scope, key: str, within: Mask) -> Mask:
-        """Where its bound members are; or else the cheapest that takes all its members, or the one that takes most."""
-        cluster, (gang, pod_set) = self._cluster, scope
-        topology, rows = cluster.nodes.topology(key), cluster.nodes.rows
-
-        def domain_of(node: str) -> Mask:
-            in_domain: Mask = topology.ids == topology.ids[rows[node]]
-            return within & in_domain
-
-        for bound in cluster.gangs.get(gang, {}).values():
-            if pod_set in (None, pod_set_of(bound.pod)) and bound.node in rows and topology.labelled[rows[bound.node]]:
-                return domain_of(bound.node)
+    def _choose(self, scope: _Scope, numbers: DomainNumbers) -> Mask:
+        """The cheapest domain that takes all its members, or else the one that takes most."""
+        cluster = self._cluster
         first, *rest = self._members[scope]
-        best = untried = within & topology.labelled
-        most = -1
+        best: Mask = numbers != 0
+        if len(set(numbers[best].tolist())) <= 1:  # as when a member is bound
+            return best
+        untried, most = best, -1
         while most < len(rest):
             with cluster.what_if():
                 if not (node := self._place(first, untried)):
                     break
-                domain = domain_of(node)
+                domain = numbers == numbers[cluster.nodes.rows[node]]
                 taken = next((count for count, pod in enumerate(rest) if not self._place(pod, domain)), len(rest))
             if taken > most:
                 best, most = domain, taken

@@ -39,14 +39,16 @@ class QueueCauses:
             yield cause
         elif beyond := list(self._beyond_guarantee(party, "its gang" if len(party) > 1 else "the pod")):
             yield from beyond
-        elif claims := entitlements_of(pod, self._world.cluster):
+        elif entitled := entitlements_of(pod, self._world.cluster):
             why = (
                 "no node would fit it without the pods that other queues can spare above their own guarantees"
                 if pod.preempts
                 else "its preemptionPolicy is Never, so it takes nothing back"
             )
             why = "; ".join([why, *overcommitments(shares)])
-            yield Cause(NOTHING_TO_RECLAIM, f'the guarantee of Queue "{next(iter(claims)).name}" covers it, but {why}')
+            yield Cause(
+                NOTHING_TO_RECLAIM, f'the guarantee of Queue "{next(iter(entitled)).name}" covers it, but {why}'
+            )
 
     def place_in_line(self, pod: Pod) -> Iterator[Cause]:
         line = self._lines.get(self._shares.account_of(pod), []) if self._shares.queues else []
@@ -102,7 +104,7 @@ class QueueCauses:
 def how_it_preempts(placed: Placed, world: World) -> str:
     shares = world.cluster.shares
     theirs = {shares.queue_of(victim) for victim in placed.victims} - {shares.queue_of(placed.pod)}
-    if not (theirs and shares.has_guarantees and (claims := entitlements_of(placed.pod, world.cluster))):
+    if not (theirs and shares.has_guarantees and (entitled := entitlements_of(placed.pod, world.cluster))):
         return "it fits only in the place of pods of lower priority"
     borrowers = ", ".join(f'"{name}"' for name in sorted(theirs))
-    return f'it takes back what Queue "{next(iter(claims)).name}" is guaranteed, from {borrowers}'
+    return f'it takes back what Queue "{next(iter(entitled)).name}" is guaranteed, from {borrowers}'

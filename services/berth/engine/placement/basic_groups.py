@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from berth.engine.placement.gang_levels import Levels
 from berth.engine.placement.gang_spec import GangSpec, Quorum
 from berth.engine.placement.gang_trials import GangTrials
 from berth.engine.placement.placer import Placer
@@ -34,6 +35,7 @@ class BasicGroupPlacer:
         self._spec, self._pending, self._cluster = spec, pending, placer.cluster
         self._search = placer.search_for(pending[0])
         self._placer = placer.with_options(search=self._search, preempt=placer.options.preempt and spec.preempts)
+        self._levels = Levels(spec.all_required_levels(placer.cluster))
         self._domains: list[int] | None = None  # empty: any
 
     def place(self, pod: Pod) -> Decision:
@@ -43,8 +45,8 @@ class BasicGroupPlacer:
             return self._placer.place(pod)
         if self._domains is None:
             self._domains = self._domains_in_use() or self._domain_that_takes_most()
-        topology = self._cluster.nodes.topology(key)
-        allowed = np.isin(topology.ids, self._domains) if self._domains else topology.labelled
+        numbers = self._levels.domains(self._cluster.nodes)
+        allowed = np.isin(numbers, self._domains) if self._domains else numbers != 0
         decision = self._placer.place(pod, {f"node(s) were outside the PodGroup's {key}": allowed})
         if isinstance(decision, Placed):
             self._domains = self._domains_of([decision.node])
@@ -70,5 +72,5 @@ class BasicGroupPlacer:
 
     def _domains_of(self, node_names: Iterable[str]) -> list[int]:
         nodes = self._cluster.nodes
-        ids = nodes.topology(self._spec.topology_key).ids
-        return sorted({ids.item(nodes.rows[name]) for name in node_names if name in nodes.rows} - {0})
+        numbers = self._levels.domains(nodes)
+        return sorted({numbers.item(nodes.rows[name]) for name in node_names if name in nodes.rows} - {0})

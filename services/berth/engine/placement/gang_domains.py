@@ -17,8 +17,9 @@ import numpy as np
 
 from berth.engine.arrays import Mask
 from berth.engine.placement.gang_capacity import Capacity, Indexes
+from berth.engine.placement.gang_levels import Levels, each_domain
 from berth.engine.placement.gang_members import Members
-from berth.engine.placement.gang_spec import GangSpec, Levels, Quorum, pod_set_of
+from berth.engine.placement.gang_spec import GangSpec, Quorum, pod_set_of
 from berth.engine.placement.options import Among
 from berth.engine.placement.placer import Placer
 from berth.engine.state.cluster import Cluster
@@ -39,18 +40,14 @@ class Scope(NamedTuple):
 def scopes_of(spec: GangSpec, members: Members, placer: Placer, *, with_preferences: bool) -> list[Scope]:
     """The gang first, and then its pod sets, the largest first. Those that ask for nothing are left out."""
     cluster, hints, rows = placer.cluster, placer.options.hints, placer.cluster.nodes.rows
-    asked: dict[PodSet | None, Levels] = {None: Levels.of(spec.required_topology, spec.preferred_topology, cluster)}
-    for own in filter(None, dict.fromkeys(pod_set_of(variant.sample) for variant in members.variants)):
-        asked[own] = Levels.of(own.required, [own.preferred], cluster)
+    own_sets = filter(None, dict.fromkeys(pod_set_of(variant.sample) for variant in members.variants))
     scopes = []
-    for pod_set, levels in asked.items():
-        if (levels := levels if with_preferences else Levels(levels.required)).keys:
+    for pod_set in (None, *own_sets):
+        asked = spec.levels(pod_set, cluster)
+        if (levels := asked if with_preferences else Levels(asked.required)).keys:
             pods = [pod for pod in members.all if pod_set in (None, pod_set_of(pod))]
-            residents = cluster.gangs.get(spec.key, {}).values()
-            bound = [resident.node for resident in residents if pod_set in (None, pod_set_of(resident.pod))]
-            hinted = [hints[pod.uid] for pod in pods if pod.uid in hints]
-            bound_rows, hinted_rows = ([rows[name] for name in names if name in rows] for names in (bound, hinted))
-            scopes.append(Scope(pod_set, levels, pods, bound_rows, hinted_rows))
+            hinted_rows = [rows[hints[pod.uid]] for pod in pods if hints.get(pod.uid) in rows]
+            scopes.append(Scope(pod_set, levels, pods, spec.bound_rows(pod_set, cluster), hinted_rows))
     return sorted(scopes, key=lambda scope: -len(scope.members))
 
 
@@ -175,10 +172,8 @@ class Domains:
         keys, required = scope.levels.keys, len(scope.levels.required)
         counts = self._capacity.counts(scope.members)
         for depth in range(required if room else len(keys), required - 1, -1):
-            ids = self._nodes.remember(_nested, keys[:depth], required)
+            ids = scope.levels.domains(self._nodes, scope.bound_rows, depth)
             rows = np.flatnonzero(within & (ids != 0))
-            if begun := set(ids[scope.bound_rows].tolist()) - {0}:
-                rows = rows[np.isin(ids[rows], list(begun))]
             if not len(rows):
                 continue
             numbers, domains = np.unique(ids[rows], return_inverse=True)
@@ -203,29 +198,12 @@ class Domains:
 def domains_to_move_within(members: Sequence[tuple[Pod, str]], cluster: Cluster) -> Iterator[Mask]:
     """For a gang that moves whole, given with its nodes: where it has what it requires, and what it prefers and has."""
     spec, nodes = GangSpec.of([pod for pod, _ in members], cluster), cluster.nodes
-    asked = [Levels.of(pod_set.required, [pod_set.preferred], cluster) for pod_set in spec.pod_sets]
-    asked.append(Levels.of(spec.required_topology, spec.preferred_topology, cluster))
     rows, keys = [nodes.rows[node] for _, node in members if node in nodes.rows], set[str]()
-    for levels in asked:
+    for pod_set in (None, *spec.pod_sets):
+        levels = spec.levels(pod_set, cluster)
         keys.update(levels.required)
         for key in levels.preferred:
             if len(ids := set(nodes.topology(key).ids[rows].tolist())) != 1 or ids == {0}:
                 break
             keys.add(key)
-    numbers = nodes.remember(_nested, tuple(sorted(keys)), len(keys))
-    for number in np.unique(numbers[numbers != 0]):
-        yield numbers == number
-
-
-def _nested(nodes: Nodes, keys: tuple[str, ...], required: int) -> Indexes:
-    """A number for each node's domain under all the keys, since every block may have its own "rack-1".
-
-    It is 0 for a node that lacks the last label, or one of the first `required`.
-    """
-    ids, labelled = np.zeros(len(nodes), np.intp), nodes.all
-    for depth, key in enumerate(keys, 1):
-        topology = nodes.topology(key)
-        ids = np.unique(ids * (topology.size + 1) + topology.ids, return_inverse=True)[1]
-        if depth <= required or depth == len(keys):
-            labelled = labelled & topology.labelled
-    return np.where(labelled, ids + 1, 0)
+    return each_domain(Levels(tuple(sorted(keys))).domains(nodes))

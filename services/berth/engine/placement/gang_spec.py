@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from berth.engine.placement.gang_levels import DomainNumbers, Levels
 from berth.engine.state.cluster import Cluster
 from berth.model.pod import GangKey, Pod, PodSet
-from berth.model.workloads import KueueTopology, PodGroup
+from berth.model.workloads import PodGroup
 
 
 def role_of(member: Pod) -> str:
@@ -17,28 +18,6 @@ def role_of(member: Pod) -> str:
 
 def pod_set_of(member: Pod) -> PodSet | None:
     return member.gang.pod_set if member.gang else None
-
-
-class Levels(NamedTuple):
-    """Keys of node labels, the widest first. The preferred levels lie within the required ones."""
-
-    required: tuple[str, ...] = ()
-    preferred: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, required: str, preferred: Sequence[str], cluster: Cluster) -> Levels:
-        """A Kueue Topology that has all these keys adds its other levels."""
-        keys = [key for key in dict.fromkeys((required, *preferred)) if key]
-        for _, topology in sorted(cluster.objects(KueueTopology).items()) if keys else ():
-            if set(keys) <= set(topology.levels):
-                keys = list(topology.levels)
-                break
-        split = keys.index(required) + 1 if required else 0
-        return cls(tuple(keys[:split]), tuple(keys[split:]))
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return self.required + self.preferred
 
 
 class Quorum(NamedTuple):
@@ -115,7 +94,7 @@ class GangSpec(NamedTuple):
 
     @property
     def required_keys(self) -> list[str]:
-        """The gang's own first, and then its pod sets'. Members that share a domain of each meet every requirement."""
+        """As they are written: the gang's own first, and then its pod sets'."""
         keys = self.required_topology, *sorted(pod_set.required for pod_set in self.pod_sets)
         return [key for key in dict.fromkeys(keys) if key]
 
@@ -131,6 +110,28 @@ class GangSpec(NamedTuple):
     @property
     def quorum(self) -> Quorum:
         return Quorum(self.size, self.min_per_role)
+
+    def levels(self, pod_set: PodSet | None, cluster: Cluster) -> Levels:
+        """The pod set's own. Here and below, None stands for the whole gang."""
+        if pod_set:
+            return Levels.of(pod_set.required, [pod_set.preferred], cluster)
+        return Levels.of(self.required_topology, self.preferred_topology, cluster)
+
+    def bound_rows(self, pod_set: PodSet | None, cluster: Cluster) -> list[int]:
+        """Of the nodes of those members that have one."""
+        rows, residents = cluster.nodes.rows, cluster.gangs.get(self.key, {}).values()
+        nodes = (resident.node for resident in residents if pod_set in (None, pod_set_of(resident.pod)))
+        return [rows[node] for node in nodes if node in rows]
+
+    def required_domains(self, pod_set: PodSet | None, cluster: Cluster) -> DomainNumbers:
+        """The members must keep to one of these. If nothing is required, all nodes are one domain."""
+        levels = self.levels(pod_set, cluster)
+        return levels.domains(cluster.nodes, self.bound_rows(pod_set, cluster) if levels.required else ())
+
+    def all_required_levels(self, cluster: Cluster) -> tuple[str, ...]:
+        """`required_keys`, with the wider levels that a Kueue Topology adds."""
+        asked = (self.levels(pod_set, cluster) for pod_set in (None, *self.pod_sets))
+        return tuple(sorted({key for levels in asked for key in levels.required}))
 
     def succeeded(self, cluster: Cluster, live_members: Sequence[Pod]) -> list[Pod]:
         """The members that have done their part. Those of an earlier run under the same name do not count."""

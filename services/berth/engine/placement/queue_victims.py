@@ -165,9 +165,8 @@ def victim_policies(pod: Pod, cluster: Cluster, now: float, claimants: Claimants
     entitlements, lacking = entitlements_of(pod, cluster, claimants), frozenset(_lacking_on_some_node(pod, cluster))
     if entitlements:
         yield queue_victims(pod, cluster, now, entitlements, lacking, by_priority=False)
-    yield queue_victims(
-        pod, cluster, now, passed_up(entitlements, cluster.shares.account_of(pod)), lacking, by_priority=True
-    )
+    entitlements = passed_up(entitlements, cluster.shares.account_of(pod))
+    yield queue_victims(pod, cluster, now, entitlements, lacking, by_priority=True)
 
 
 def _lacking_on_some_node(pod: Pod, cluster: Cluster) -> Iterator[str]:
@@ -208,12 +207,9 @@ def reservations_open_to(pod: Pod, cluster: Cluster, claimants: Claimants = None
         other = reservation.pod
         leaf = shares.account_of(other)
         side, own_side = side_of(leaf, own), side_of(own, leaf)
-        owed = (
-            entitlements.get(own_side[-1], frozenset())
-            if own_side and other.priority < SYSTEM_CRITICAL
-            else frozenset()
-        )
-        is_owed = not (owed.isdisjoint(shares.asked(other)) or other.belongs_to_its_node)
+        owed = entitlements.get(own_side[-1], frozenset()) if own_side else frozenset()
+        is_exempt = other.priority >= SYSTEM_CRITICAL or other.belongs_to_its_node
+        is_owed = not (is_exempt or owed.isdisjoint(shares.asked(other)))
         if covering.isdisjoint(side) and (reservation.name in lower or is_owed):
             open_to_it.append(reservation)
     return sorted(open_to_it, key=lambda reservation: (-reservation.pod.priority, reservation.name))
