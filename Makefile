@@ -8,8 +8,12 @@ demo: .venv/installed ## Schedule a sample cluster through the whole platform.
 	@tools/programs.sh redis-server
 	berth demo
 
-test: lint ## Every check, on a real Redis and a real API server.
-	pytest -q -n 2 --dist loadfile
+test: ## Every check, on a real Redis and a real API server.
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+# One worker more than CI has cores, since the live tests wait for about half of their time.
+pytest: .venv/installed-dev programs
+	PYTHONDONTWRITEBYTECODE= pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev programs
 	ruff check .
@@ -59,4 +63,4 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q services
 	@touch $@ .venv/installed
 
-.PHONY: demo test test-containers test-upgrade lint simulation bench protos release-protos manifests programs
+.PHONY: demo test pytest test-containers test-upgrade lint simulation bench protos release-protos manifests programs

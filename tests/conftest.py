@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict
 
 import pytest
 
@@ -22,3 +23,14 @@ def pytest_configure():
     os.environ["KUBECONFIG"] = os.path.join(os.path.dirname(__file__), "no-kubeconfig")
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # as the command sets it, for the tests that fork
+
+
+def pytest_collection_modifyitems(config, items):
+    """For several workers, spread each folder's files over the whole run, so that some compute while others wait."""
+    if not hasattr(config, "workerinput"):
+        return
+    folders = defaultdict(list)
+    for path in sorted({item.path for item in items}):
+        folders[path.parent].append(path)
+    progress = {path: index / len(paths) for paths in folders.values() for index, path in enumerate(paths)}
+    items.sort(key=lambda item: progress[item.path])

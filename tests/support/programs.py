@@ -11,7 +11,6 @@ import time
 
 import redis
 
-_PORTS = itertools.count(12_000 + os.getpid() % 40 * 500)
 _OTHER_NAMES = {"redis-server": ["valkey-server"], "chromium": ["chromium-browser", "google-chrome"]}
 
 
@@ -20,6 +19,16 @@ def program(name):
     found = next(filter(None, map(shutil.which, [name, *_OTHER_NAMES.get(name, ())])), None)
     assert found, f"{name} is not on PATH; `make test` installs it"
     return found
+
+
+def _first_port():
+    """Each process has one of 20 ranges. The workers of one pytest never share theirs, as they might by their pids."""
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    number = os.getppid() + int(worker.removeprefix("gw")) if worker else os.getpid()
+    return 12_000 + number % 20 * 1000
+
+
+_PORTS = itertools.count(_first_port())
 
 
 def free_port():
