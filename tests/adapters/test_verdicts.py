@@ -18,9 +18,9 @@ from tests.support.adapted import (
     template,
     volcano_job,
 )
-from tests.support.agreement import run_here
 from tests.support.asking import ask
 from tests.support.checking import about
+from tests.support.commands import run_here
 from tests.support.objects import HOSTNAME, node_json, pod_json, resource, storage_class_json, workload_json
 
 NODES = [node_json("a", zone="a"), node_json("b", zone="b")]

@@ -4,11 +4,8 @@ import ipaddress
 import json
 import secrets
 import subprocess
-from pathlib import Path
 
 from tests.support.programs import program
-
-ROOT = Path(__file__).parents[2]
 
 
 def run(name, *words, **options):

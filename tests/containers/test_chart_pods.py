@@ -6,9 +6,10 @@ import json
 import pytest
 import urllib3
 
-from tests.containers.engine import ROOT, Network, docker, run
+from tests.containers.engine import Network, docker, run
 from tests.containers.kubelet import NODE, Kubelet
 from tests.support.chart import CHART, HelmFailed, files_of, helm, render
+from tests.support.checkout import ROOT
 from tests.support.control_plane import ControlPlane, Refused
 from tests.support.objects import node_json, pod_json, resource, taint, toleration
 from tests.support.platform import written

@@ -8,7 +8,8 @@ import pytest
 import urllib3
 
 from berth.client import Client
-from tests.containers.engine import ROOT, docker, run
+from tests.containers.engine import docker, run
+from tests.support.checkout import ROOT
 from tests.support.objects import node_json, pod_json
 from tests.support.platform import bound, cli
 from tests.support.programs import eventually

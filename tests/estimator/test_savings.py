@@ -10,6 +10,7 @@ from berth.model.errors import BadInput
 from berth.model.selectors import HOSTNAME, ZONE
 from berth.model.well_known import ARCH, OS
 from tests.support.asking import NOW, ask, engine_with
+from tests.support.commands import printed
 from tests.support.device_objects import (
     DRIVER,
     class_json,
@@ -39,7 +40,6 @@ from tests.support.objects import (
     storage_class_json,
     taint,
 )
-from tests.support.printing import printed
 from tests.support.savings import PINNED, Catalogue, Replay
 
 CATALOGUE = Catalogue("ab", small=(2, 8, 0.12), large=(8, 32, 0.4), old=(8, 32, 0.7))

@@ -8,20 +8,17 @@ from pathlib import Path
 
 import msgspec
 
+from tests.support.commands import answered
 from tests.support.objects import node_json, pod_json, policy_json, taint
 from tests.support.platform import Platform, bound, cli, written
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
-def answer(*words):
-    return json.loads(cli(*words, "-o", "json").stdout)
-
-
 def test_a_snapshot_of_format_1():
     snapshot = SAMPLES / "snapshot-1.json"
-    assert answer("why", "default/db", "-f", snapshot)["node"] == "a"
-    assert [left["pod"] for left in answer("simulate", "-f", snapshot)["unschedulable"]] == ["default/huge"]
+    assert answered("why", "default/db", "-f", snapshot)["node"] == "a"
+    assert [left["pod"] for left in answered("simulate", "-f", snapshot)["unschedulable"]] == ["default/huge"]
 
 
 def test_a_redis_of_layout_1_keeps_its_pods_and_its_budget(redis, tmp_path):
@@ -33,6 +30,6 @@ def test_a_redis_of_layout_1_keeps_its_pods_and_its_budget(redis, tmp_path):
         cli("apply", "-f", written(tmp_path / "more.json", more), *server)
         assert sorted(bound(platform.client, 4).values()) == ["a", "a", "a", "c"]
         policy = written(tmp_path / "policy.json", policy_json({"RemovePodsViolatingNodeTaints": {}}))
-        plan = answer("rebalance", "-f", policy, *server)
+        plan = answered("rebalance", "-f", policy, *server)
     assert plan["evictions"] == []
     assert "PodDisruptionBudget default/web allows no disruption" in json.dumps(plan)

@@ -1,18 +1,15 @@
 import asyncio
-from pathlib import Path
 
 import pytest
-import yaml
 
 from berth.rpc.settings import Settings
 from berth.store.opening import open_store
 from tests.support.api_proxy import ApiProxy
 from tests.support.control_plane import ControlPlane
+from tests.support.crds import Definitions
 from tests.support.live_devices import GATES
-from tests.support.programs import eventually
 from tests.support.relay import Relay
-from tests.support.statuses import path_of
-from tests.support.watcher_bench import CRDS, Bench, Definitions
+from tests.support.watcher_bench import Bench
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +28,7 @@ def cluster(control_plane):
 def crds(cluster):
     definitions = Definitions(cluster)
     yield definitions
-    for name in definitions.names:
-        definitions.remove(name)
+    definitions.remove_all()
 
 
 @pytest.fixture
@@ -47,13 +43,3 @@ def run(cluster, redis, tmp_path, monkeypatch):
                     await scenario(Bench(proxy, relay, store, settings))
 
     return lambda scenario, **settings: asyncio.run(main(scenario, **settings))
-
-
-@pytest.fixture
-def queue_crd(cluster):
-    """The chart's. The chart's own tests leave it behind too."""
-    definition = yaml.safe_load((Path(__file__).parents[2] / "deploy/chart/crds/queues.yaml").read_text())
-    cluster.request("POST", CRDS, definition)
-    eventually(lambda: cluster.request("GET", "/apis/berth.dev/v1/queues").status == 200)
-    yield definition
-    cluster.call("PATCH", path_of(definition), {"spec": definition["spec"]})

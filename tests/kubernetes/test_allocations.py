@@ -5,12 +5,10 @@ import json
 from berth.model.pod import ALLOCATIONS_ANNOTATION
 from tests.support.allocating import install_plugins
 from tests.support.control_plane import PODS
-from tests.support.objects import node_json, pod_json
+from tests.support.objects import OURS, node_json, pod_json
 from tests.support.platform import Platform
 from tests.support.programs import eventually
 from tests.support.web import serving
-
-OURS = {"schedulerName": "berth"}
 
 
 def annotations_of(cluster, name):

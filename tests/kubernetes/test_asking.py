@@ -10,8 +10,9 @@ from berth.cluster.client import connect
 from berth.manifests.snapshot import read_snapshot
 from berth.watcher.list_workloads import documents_of_cluster
 from berth.watcher.workloads import ListedWorkloads
-from tests.support.agreement import agreed, answered, through_cli, through_console
+from tests.support.agreement import agreed, through_cli, through_console
 from tests.support.api_proxy import HANG, ApiProxy
+from tests.support.commands import answered
 from tests.support.objects import group_json, node_json, pod_json, resource, workload_json
 from tests.support.platform import Platform, written
 from tests.support.programs import free_port

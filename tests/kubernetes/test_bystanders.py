@@ -1,11 +1,11 @@
 """One tenant's pods, however awkward, do not hold up another's."""
 
-from tests.support.control_plane import Refused
-from tests.support.objects import gang, group_json, node_json, pod_json, replicas_json, resource
+from tests.support.asking import config_json
+from tests.support.objects import OURS, gang, group_json, node_json, pod_json, replicas_json, resource
 from tests.support.platform import Platform, written
+from tests.support.plugin_packages import install_package
 from tests.support.programs import Redis, eventually
 
-OURS = {"schedulerName": "berth"}
 TENANT = "/api/v1/namespaces/awkward/pods"
 ADMISSION = "admissionregistration.k8s.io/v1"
 
@@ -21,28 +21,8 @@ class Costly(Filter):
 """
 
 
-def ensure(cluster, *objects):
-    for obj in objects:
-        try:
-            cluster.create(obj)
-        except Refused as refusal:
-            if "already exists" not in str(refusal):
-                raise
-
-
-def with_costly_plugin(folder):
-    (folder / "costly.py").write_text(COSTLY_PLUGIN)
-    (package := folder / "costly-1.dist-info").mkdir()
-    (package / "METADATA").write_text("Name: costly\nVersion: 1\n")
-    (package / "entry_points.txt").write_text("[berth.plugins]\nCostly = costly:Costly\n")
-    config = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-    config["profiles"] = [{"plugins": {"filter": {"enabled": [{"name": "Costly"}]}}}]
-    return "--config", written(folder / "config.json", config)
-
-
 def test_costly_pods_of_high_priority_share_the_worker_and_say_why_they_wait(cluster, tmp_path):
-    ensure(
-        cluster,
+    cluster.ensure(
         resource("v1", "Namespace", "awkward"),
         resource("scheduling.k8s.io/v1", "PriorityClass", "top", value=99),
     )
@@ -51,8 +31,9 @@ def test_costly_pods_of_high_priority_share_the_worker_and_say_why_they_wait(clu
     costly = {"namespace": "awkward", "priorityClassName": "top", **OURS}
     membership = gang("g", 10, "rack")
     membership["labels"]["costly"] = "yes"
-    flags = "--kubeconfig", cluster.kubeconfig, *with_costly_plugin(tmp_path)
-    with Platform(tmp_path, *flags, env={"PYTHONPATH": str(tmp_path)}):
+    config = written(tmp_path / "config", config_json({"plugins": {"filter": {"enabled": [{"name": "Costly"}]}}}))
+    env = install_package(tmp_path, COSTLY_PLUGIN, "Costly")
+    with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, "--config", config, env=env):
         cluster.create(*replicas_json(10, "gang", cpu=16, **membership, **costly))
         for number in range(5):
             cluster.create(pod_json(f"ordinary{number}", **OURS))
@@ -69,7 +50,7 @@ def test_costly_pods_of_high_priority_share_the_worker_and_say_why_they_wait(clu
 
 
 def test_a_pod_that_cannot_be_fenced_keeps_only_its_own_room(cluster, tmp_path):
-    ensure(cluster, resource("v1", "Namespace", "awkward"))
+    cluster.ensure(resource("v1", "Namespace", "awkward"))
     cluster.create(node_json("a"), pod_json("frozen", 3, namespace="awkward", nodeSelector={"no": "node"}, **OURS))
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods/status"]}
     scope = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "awkward"}}, "resourceRules": [rule]}

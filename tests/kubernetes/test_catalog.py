@@ -1,31 +1,19 @@
 """InstanceTypes and NodePools in a real API server."""
 
-import json
-from pathlib import Path
-
-import yaml
-from click.testing import CliRunner
-
-from berth.cli import berth
-from tests.support.agreement import agreed, answered, through_cli
+from tests.support.agreement import agreed, through_cli
 from tests.support.catalog import node_pool_json, requirement
+from tests.support.checkout import ROOT
+from tests.support.commands import answered
 from tests.support.objects import pod_json, resource
 from tests.support.platform import Platform
 from tests.support.programs import eventually
 
-ROOT = Path(__file__).parents[2]
-
 
 def test_what_catalog_prints_can_be_applied_and_is_planned_with(cluster, crds, redis, tmp_path):
-    definition = yaml.safe_load((ROOT / "deploy/chart/crds/instancetypes.yaml").read_text())
-    crds.remove(definition["metadata"]["name"])
-    crds.names.add(definition["metadata"]["name"])
-    crds.create(definition)
+    crds.add_from_chart("instancetypes")
     crds.add("karpenter.sh", "NodePool", "v1", scope="Cluster")
     crds.add("karpenter.k8s.aws", "EC2NodeClass", "v1", scope="Cluster")
-    eventually(lambda: cluster.request("GET", "/apis/berth.dev/v1/instancetypes").status == 200)
-    printed = CliRunner().invoke(berth, ["catalog", str(ROOT / "examples/machines.csv"), "--zone", "a", "-o", "json"])
-    for made in json.loads(printed.stdout)["items"]:
+    for made in answered("catalog", ROOT / "examples/machines.csv", "--zone", "a")["items"]:
         assert crds.create(made)["spec"] == made["spec"]
     crds.create(resource("karpenter.k8s.aws/v1", "EC2NodeClass", "c", spec={"instanceStorePolicy": "RAID0"}))
     node_class = {"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "c"}}

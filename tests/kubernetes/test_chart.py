@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import subprocess
 
@@ -12,17 +11,25 @@ from berth.cluster.client import connect
 from berth.cluster.extras import extra_resources
 from berth.cluster.permissions import denied
 from tests.support.chart import CHART, by_name, files_of, helm, new_secrets, objects_in, render
-from tests.support.control_plane import PODS, Refused, collection
+from tests.support.commands import answered
+from tests.support.control_plane import PODS, Refused, path_of
 from tests.support.installing import deployed, install, kubeconfig_of, run_secrets_job
 from tests.support.live_devices import CLAIMS, gpu_class, gpus, results_of, with_own_claims
-from tests.support.objects import GPU, budget_json, node_json, pod_json, resource, telemetry_policy_json, workload_json
-from tests.support.platform import cli, written
+from tests.support.objects import (
+    GPU,
+    OURS,
+    budget_json,
+    node_json,
+    pod_json,
+    resource,
+    telemetry_policy_json,
+    workload_json,
+)
+from tests.support.platform import written
 from tests.support.programs import eventually, free_port
 from tests.support.queues import queue_json
-from tests.support.statuses import KUBERNETES, SCHEDULER_PLUGINS, VOLCANO, conditions_in, member_of, path_of
+from tests.support.statuses import KUBERNETES, SCHEDULER_PLUGINS, VOLCANO, conditions_in, member_of
 from tests.support.web import serving
-
-OURS = {"schedulerName": "berth"}
 
 
 @contextlib.contextmanager
@@ -87,9 +94,8 @@ def test_the_api_server_queues_berths_requests_in_its_own_level(cluster):
     assert not is_matched("neighbour", "GET", "/api/v1/nodes")
 
 
-def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp_path):
-    scale = {"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}}
-    cluster.define("cluster.x-k8s.io", "v1beta1", "MachineDeployment", "machinedeployments", subresources=scale)
+def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, crds, tmp_path):
+    crds.add("cluster.x-k8s.io", "MachineDeployment", "v1beta1")
     annotations = {
         f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": size
         for end, size in (("min", "0"), ("max", "9"))
@@ -104,8 +110,9 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
         metadata={"annotations": annotations},
         spec={"replicas": 0},
     )
+    crds.create(machines)
     # In queue order alone, the small pods would strand a large one.
-    cluster.create(machines, *(pod_json(f"p{i}", cpu, **OURS) for i, cpu in enumerate([3, 3, 3, 7, 7, 7])))
+    cluster.create(*(pod_json(f"p{i}", cpu, **OURS) for i, cpu in enumerate([3, 3, 3, 7, 7, 7])))
     with deployed(cluster, tmp_path, "scaling", estimator={"provider": "cluster-api"}) as client:
         eventually(lambda: len(cluster.events("TriggeredScaleUp")) == 6)
         joining = {
@@ -114,7 +121,7 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
         for count in (1, 2, 3):
             cluster.create(node_json(f"new{count}", 10, metadata=joining))
             assert len(cluster.bound(2 * count)) == 2 * count
-        assert cluster.call("GET", f"{collection(machines)}/md")["spec"]["replicas"] == 3
+        assert cluster.call("GET", path_of(machines))["spec"]["replicas"] == 3
         client.pause("scaling")
         assert list(client.simulate().warnings) == [], "the worker reaches the watcher, which may list every kind"
         cluster.create(
@@ -122,9 +129,7 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
             pod_json("urgent", 3, priorityClassName="urgent", **OURS),
         )
         assert len(eventually(lambda: cluster.events("Preempted"))) == 1
-    found = json.loads(cli("doctor", "--kubeconfig", kubeconfig_of(cluster, "scaling", "binder"), "-o", "json").stdout)[
-        "findings"
-    ]
+    found = answered("doctor", "--kubeconfig", kubeconfig_of(cluster, "scaling", "binder"))["findings"]
     assert [blocker["problem"] for blocker in found] == [
         "the watcher would be denied",
         "the estimator would be denied",
@@ -135,7 +140,8 @@ def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, tmp
         cluster.call("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/scaling-worker")
 
 
-def test_the_charts_accounts_may_write_statuses_and_resource_claims(cluster, queue_crd, crds, tmp_path):
+def test_the_charts_accounts_may_write_statuses_and_resource_claims(cluster, crds, tmp_path):
+    crds.add_from_chart("queues")
     crds.add("scheduling.volcano.sh", "PodGroup", "v1beta1")
     crds.add("scheduling.volcano.sh", "Queue", "v1beta1", scope="Cluster")
     crds.add("scheduling.x-k8s.io", "PodGroup", "v1alpha1", status=True)
@@ -190,14 +196,13 @@ def test_the_charts_accounts_may_write_statuses_and_resource_claims(cluster, que
     }
 
 
-def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(cluster, tmp_path):
+def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(cluster, crds, tmp_path):
     heat = {"a": 10, "b": 20}
-    cluster.define("telemetry.intel.com", "v1alpha1", "TASPolicy", "taspolicies")
-    policy = telemetry_policy_json("cool", deschedule=("heat", "GreaterThan", 50))
+    crds.add("telemetry.intel.com", "TASPolicy", "v1alpha1")
+    crds.create(telemetry_policy_json("cool", deschedule=("heat", "GreaterThan", 50)))
     template = pod_json("", 1, labels={"telemetry-policy": "cool"}, extra={"telemetry/scheduling": 1}, **OURS)
     # Scoring prefers d, of which there is no metric, so only the reservation can bring the replacement to b.
     cluster.create(
-        policy,
         node_json("a", 64, "64Gi"),
         node_json("b"),
         node_json("d", 32, "32Gi"),
@@ -208,7 +213,11 @@ def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(c
         exporter = stack.enter_context(
             serving(lambda *_: "".join(f'heat{{node="{x}"}} {value}\n' for x, value in heat.items()))
         )
-        scrape = {"job_name": "nodes", "scrape_interval": "200ms", "static_configs": [{"targets": [exporter[7:]]}]}
+        scrape = {
+            "job_name": "nodes",
+            "scrape_interval": "200ms",
+            "static_configs": [{"targets": [exporter.removeprefix("http://")]}],
+        }
         source = stack.enter_context(prometheus(cluster, tmp_path, {"scrape_configs": [scrape]}))
         stack.enter_context(cluster.controllers("deployment-controller", "replicaset-controller"))
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("BERTH_PLAN_SECONDS", "0.2")
@@ -223,11 +232,11 @@ def test_a_metric_crosses_its_limit_and_the_replacement_gets_the_reserved_node(c
             f"{PODS}/{first}/status",
             {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}},
         )
-        cluster.call("PATCH", f"{collection(budget)}/web/status", {"status": {"disruptionsAllowed": 1}})
+        cluster.call("PATCH", f"{path_of(budget)}/status", {"status": {"disruptionsAllowed": 1}})
         heat["a"] = 90
         eventually(lambda: cluster.call("GET", "/api/v1/nodes/a")["metadata"]["labels"].get("cool") == "violating", 60)
         assert cluster.homes() == {first: "a"}
 
-        cluster.call("DELETE", f"{collection(budget)}/web")
+        cluster.call("DELETE", path_of(budget))
         assert sorted(cluster.bound(2).values()) == ["a", "b"]
         assert "deletionTimestamp" in cluster.call("GET", f"{PODS}/{first}")["metadata"]

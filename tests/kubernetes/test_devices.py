@@ -1,7 +1,6 @@
 """Dynamic Resource Allocation on a real API server, with Kubernetes' own claim controller."""
 
 import asyncio
-import contextlib
 import json
 
 import pytest
@@ -37,10 +36,8 @@ def claim_controller(control_plane):
         yield
 
 
-@contextlib.contextmanager
 def up(cluster, folder, *flags):
-    with Platform(folder, "--kubeconfig", cluster.kubeconfig, *flags) as platform:
-        yield platform
+    return Platform(folder, "--kubeconfig", cluster.kubeconfig, *flags)
 
 
 def claim(cluster, name):

@@ -1,10 +1,10 @@
 """Gangs on a real API server, with Volcano's and Kueue's objects."""
 
-from tests.support.control_plane import PODS
+from tests.support.control_plane import PODS, path_of
 from tests.support.objects import GPU, node_json, replicas_json, resource
 from tests.support.platform import Platform
 from tests.support.programs import eventually
-from tests.support.statuses import VOLCANO, path_of
+from tests.support.statuses import VOLCANO
 
 
 def test_a_volcano_gang_waits_for_its_queue_takes_one_rack_and_keeps_a_failed_members_place(cluster, crds, tmp_path):

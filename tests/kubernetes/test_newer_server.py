@@ -1,9 +1,9 @@
 """A real API server, behind a proxy that makes it look like a later release."""
 
 import asyncio
-import json
 
 from tests.support.api_proxy import ApiProxy
+from tests.support.commands import answered
 from tests.support.objects import container, node_json, pod_json, workload_json
 from tests.support.platform import Platform, cli
 from tests.support.programs import eventually
@@ -12,8 +12,8 @@ LATER = {b'"gitVersion": "v1.': b'"gitVersion": "v2.', b'"subdomain":': b'"later
 
 
 def findings(*source):
-    answered = json.loads(cli("doctor", *source, "-o", "json").stdout)
-    return {finding["about"]: finding for finding in answered["findings"] if finding["about"] in ("version", "objects")}
+    found = answered("doctor", *source)["findings"]
+    return {finding["about"]: finding for finding in found if finding["about"] in ("version", "objects")}
 
 
 def test_unknown_fields_and_the_version_are_named_from_every_source(cluster, tmp_path):

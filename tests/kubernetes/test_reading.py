@@ -1,7 +1,6 @@
 """How berth reads a real API server of which some part fails, hangs, throttles or changes."""
 
 import asyncio
-import json
 import sys
 
 import pytest
@@ -17,14 +16,14 @@ from berth.telemetry.trouble import stopping_scheduling
 from berth.watcher.drift import DRIFT
 from tests.support.api_proxy import HANG, MUTE
 from tests.support.asking import answer
-from tests.support.objects import gang, node_json, parse, pod_json, resource
-from tests.support.platform import Platform, cli
+from tests.support.commands import answered
+from tests.support.objects import OURS, gang, node_json, parse, pod_json, resource
+from tests.support.platform import Platform
 from tests.support.quick_watcher import QUICK
 from tests.support.watcher_bench import soon
 
 VOLCANO, CLUSTER_API = "scheduling.volcano.sh", "cluster.x-k8s.io"
 POD_GROUPS, VOLCANO_QUEUES = f"podgroups.{VOLCANO}", f"queues.{VOLCANO}"
-OURS = {"schedulerName": "berth"}
 
 
 def pod_group(name, version="v1beta1"):
@@ -238,19 +237,19 @@ def test_a_question_through_a_kubeconfig_needs_only_pods_and_nodes(run, cluster,
     run(scenario)
 
 
-def test_a_gang_waits_for_its_broken_api_and_says_why_while_others_are_bound(cluster, crds, tmp_path, monkeypatch):
-    monkeypatch.setattr("tests.support.platform.BERTH", [sys.executable, "-m", "tests.support.quick_watcher"])
+def test_a_gang_waits_for_its_broken_api_and_says_why_while_others_are_bound(cluster, crds, tmp_path):
     crds.add(VOLCANO, "PodGroup", "v1beta1", "v1", broken_webhook=True)
     crds.create(pod_group("g", "v1"))
     crds.serve_only(POD_GROUPS, "v1beta1")
     member = pod_json("member", annotations={"scheduling.k8s.io/group-name": "g"}, **OURS)
     cluster.create(node_json("a"), member, pod_json("plain", **OURS), pod_json("other-api", **gang("h", 1), **OURS))
-    with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig) as platform:
+    quick = [sys.executable, "-m", "tests.support.quick_watcher"]
+    with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, berth=quick) as platform:
         assert sorted(cluster.bound(2)) == ["other-api", "plain"]
         reason, message = cluster.condition("member")
         assert (reason, message.split(",")[0]) == ("WaitingForKind", f"its gang needs {POD_GROUPS}")
         assert platform.metric('berth_degraded{cause="unreadable_podgroups"') == 1
-        doctor = json.loads(cli("doctor", "--server", platform.address, "-o", "json").stdout)
+        doctor = answered("doctor", "--server", platform.address)
         assert any(warning.startswith(f"{POD_GROUPS} cannot be read") for warning in doctor["warnings"])
         crds.serve_only(POD_GROUPS, "v1")
         assert "member" in cluster.bound(3)

@@ -99,7 +99,7 @@ def test_slow_and_refused_evictions_and_a_missing_replacement_hold_up_no_other_w
 
     cluster.create(node_json("a", taints=[taint("old")]), node_json("b"))
     for namespace in ("slow", "refusing"):
-        cluster.request("POST", "/api/v1/namespaces", resource("v1", "Namespace", namespace))
+        cluster.ensure(resource("v1", "Namespace", namespace))
         cluster.create(on("a", "stuck", namespace))
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(serving(admit, tls))

@@ -9,8 +9,10 @@ from berth.cluster.client import connect
 from berth.cluster.kubernetes import Kubernetes
 from berth.model.selectors import ZONE
 from tests.support.audit import broken_rules
+from tests.support.commands import answered, run_here
 from tests.support.control_plane import PODS, collection
 from tests.support.objects import (
+    OURS,
     apart,
     claim_json,
     claim_volumes,
@@ -23,10 +25,8 @@ from tests.support.objects import (
     spread,
     storage_class_json,
 )
-from tests.support.platform import Platform, cli
+from tests.support.platform import Platform
 from tests.support.programs import Redis, eventually
-
-OURS = {"schedulerName": "berth"}
 
 
 def up(cluster, tmp_path, *flags):
@@ -61,7 +61,7 @@ def test_pods_are_bound_or_told_why_not(cluster, tmp_path):
     with up(cluster, tmp_path):
         assert cluster.condition("large")[1].startswith("0/1 nodes are available: 1 Insufficient cpu.")
         assert cluster.condition("dra") == ("WaitingForClaim", 'could not find ResourceClaim "default/x"')
-        why = json.loads(cli("why", "large", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
+        why = answered("why", "large", "--kubeconfig", cluster.kubeconfig)
         assert why["remedies"] == [{"change": "2 less CPU", "fits": 1}]
         cluster.create(node_json("b"))
         assert cluster.bound(3) == {"theirs": "a", "small": "a", "large": "b"}
@@ -75,14 +75,12 @@ def test_pods_are_bound_or_told_why_not(cluster, tmp_path):
     )
 
 
-def test_odd_objects_stop_nothing(cluster, tmp_path, request):
-    cluster.define("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups")
+def test_odd_objects_stop_nothing(cluster, crds, tmp_path):
+    crds.add("scheduling.x-k8s.io", "PodGroup", "v1alpha1")
     deep = resource("scheduling.x-k8s.io/v1alpha1", "PodGroup", "deep", spec={"minMember": "many", "x": "DEEP"})
     cluster.call(
         "POST", collection(deep), json.dumps(deep).replace('"DEEP"', "[" * 3000 + "]" * 3000).encode(), parse=False
     )
-    # The next test's clean-up could not decode it.
-    request.addfinalizer(lambda: cluster.call("DELETE", f"{collection(deep)}/deep", parse=False))
     cluster.create(
         node_json("a"), pod_json("p", **OURS), pod_json("odd", annotations={"berth.dev/count-finished": "soon"}, **OURS)
     )
@@ -208,8 +206,8 @@ def test_shadowing_kube_scheduler_finds_only_the_bind_that_broke_a_rule(cluster,
         cluster.call("POST", f"{PODS}/forced/binding", {"metadata": {"name": "forced"}, "target": {"name": "n0"}})
         cluster.bound(73)
         eventually(lambda: platform.client.shadow_report().judged == 73)
-        report = json.loads(cli("shadow", "report", "--server", platform.address, "-o", "json").stdout)
-        assert "1 that berth would refuse" in cli("shadow", "report", "--server", platform.address).stdout
+        report = answered("shadow", "report", "--server", platform.address)
+        assert "1 that berth would refuse" in run_here("shadow", "report", "--server", platform.address).stdout
     assert report["disagreements"] == [
         {"pod": "default/forced", "node": "n0", "reason": "node(s) didn't match Pod's node affinity/selector"}
     ]

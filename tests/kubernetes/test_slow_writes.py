@@ -1,31 +1,17 @@
 """Admission webhooks that delay or refuse berth's writes, on a real API server."""
 
 import asyncio
-import contextlib
 
 import pytest
 from msgspec.structs import replace
 
 from berth.cluster.client import connect
 from berth.cluster.kubernetes import Kubernetes
-from tests.support.control_plane import PODS, Refused
-from tests.support.objects import node_json, parse, pod_json, replicas_json, resource
+from tests.support.control_plane import PODS
+from tests.support.objects import OURS, node_json, parse, pod_json, replicas_json, resource
 from tests.support.platform import Platform
 from tests.support.programs import eventually
 from tests.support.webhook import Webhook
-
-OURS = {"schedulerName": "berth"}
-
-
-def ensure(cluster, *objects):
-    """For those that outlast a test."""
-    for obj in objects:
-        with contextlib.suppress(Refused):
-            cluster.create(obj)
-
-
-def namespaces(*names):
-    return [resource("v1", "Namespace", name) for name in names]
 
 
 def pods_in(cluster, namespace):
@@ -53,8 +39,8 @@ def test_slow_and_refusing_webhooks_delay_only_their_own_namespaces(cluster, tmp
         ("no-status", "status"): "no status",
         ("guarded", "delete"): "no deletes",
     }
-    ensure(cluster, *namespaces(*(namespace for namespace, _ in verdicts)))
-    ensure(cluster, resource("scheduling.k8s.io/v1", "PriorityClass", "above-the-guarded", value=9))
+    cluster.ensure(*(resource("v1", "Namespace", namespace) for namespace, _ in verdicts))
+    cluster.ensure(resource("scheduling.k8s.io/v1", "PriorityClass", "above-the-guarded", value=9))
     cluster.create(node_json("a", pods=200), node_json("b", 8, pods=1))
     cluster.create(pod_json("low", 8, on="b", namespace="guarded"))
     with (

@@ -7,8 +7,8 @@ from prometheus_client import REGISTRY
 
 from berth.store.replica import Replica
 from tests.support.api_proxy import HANG
-from tests.support.control_plane import PODS
-from tests.support.objects import GPU, node_json, pod_json, resource
+from tests.support.control_plane import PODS, path_of
+from tests.support.objects import GPU, OURS, node_json, pod_json, resource
 from tests.support.programs import eventually
 from tests.support.queues import queue_json
 from tests.support.statuses import (
@@ -17,13 +17,11 @@ from tests.support.statuses import (
     VOLCANO,
     conditions_in,
     member_of,
-    path_of,
     volcano_job,
 )
 from tests.support.watcher_bench import soon
 
 TIMING = {"status": 0.03, "status_counts": 0.1, "status_patience": 0.3}
-OURS = {"schedulerName": "berth"}
 
 
 async def status_of(cluster, obj, **wanted):
@@ -139,7 +137,8 @@ def test_the_other_apis_get_their_own_terms_through_the_subresource(cluster, crd
     run(scenario)
 
 
-def test_a_queue_shows_its_use_and_its_faults_and_the_writes_wake_nothing(cluster, queue_crd, crds, run):
+def test_a_queue_shows_its_use_and_its_faults_and_the_writes_wake_nothing(cluster, crds, run):
+    crds.add_from_chart("queues")
     research = crds.create(queue_json("research", guaranteed={GPU: 8}))
     vision = crds.create(queue_json("vision", parent="research", guaranteed={GPU: 2}, minRuntime="5m"))
     orphan = crds.create(queue_json("orphan", parent="nobody"))
@@ -178,7 +177,8 @@ def test_a_queue_shows_its_use_and_its_faults_and_the_writes_wake_nothing(cluste
     run(scenario)
 
 
-def test_an_old_crd_and_a_missing_permission_are_told_of_and_outlived(cluster, queue_crd, crds, run, caplog):
+def test_an_old_crd_and_a_missing_permission_are_told_of_and_outlived(cluster, crds, run, caplog):
+    queue_crd = crds.add_from_chart("queues")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     old = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
     cluster.call("PATCH", path_of(queue_crd), {"spec": {"versions": old}})
@@ -203,7 +203,8 @@ def test_an_old_crd_and_a_missing_permission_are_told_of_and_outlived(cluster, q
     run(scenario)
 
 
-def test_shadow_mode_writes_no_status(cluster, queue_crd, crds, run):
+def test_shadow_mode_writes_no_status(cluster, crds, run):
+    crds.add_from_chart("queues")
     crds.create(queue_json("team"))
 
     async def scenario(bench):

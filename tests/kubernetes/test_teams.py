@@ -14,11 +14,14 @@ def terminating(cluster):
     return sorted(pod["metadata"]["name"] for pod in cluster.items(PODS) if "deletionTimestamp" in pod["metadata"])
 
 
-def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster, queue_crd, tmp_path):
+def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster, crds, tmp_path):
     """The first victim frees enough, so that only their marks have the others deleted."""
+    crds.add_from_chart("queues")
     priority = resource("scheduling.k8s.io/v1", "PriorityClass", "borrowers", value=9)
     lent = jobs("x", 3, 8, on="abc", **in_gang("lent", 3), **BORROWERS)
-    cluster.create(priority, *hosts("abcd"), queue_json("x"), queue_json("y", 8), queue_json("z", 8), *lent)
+    for queue in queue_json("x"), queue_json("y", 8), queue_json("z", 8):
+        crds.create(queue)
+    cluster.create(priority, *hosts("abcd"), *lent)
     cluster.create(*jobs("z", 1, 8, on="d", app="kept", **OURS), *jobs("y", 2, 4, **in_gang("owed", 2), **OURS))
     try:
         with Platform(tmp_path, "--kubeconfig", cluster.kubeconfig, "--workers", 2) as berth:
@@ -37,4 +40,3 @@ def test_a_gang_takes_its_guarantee_back_from_a_whole_gang_across_a_kill(cluster
             assert terminating(cluster) == []
     finally:
         cluster.call("DELETE", "/apis/scheduling.k8s.io/v1/priorityclasses/borrowers")
-        cluster.clear()

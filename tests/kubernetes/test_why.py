@@ -1,9 +1,7 @@
 """`why` reads what Kubernetes' own controllers write."""
 
-import json
-
+from tests.support.commands import answered
 from tests.support.objects import node_json, pod_json, resource, workload_json
-from tests.support.platform import cli
 from tests.support.programs import eventually
 
 
@@ -16,8 +14,7 @@ def test_a_deployment_that_a_quota_holds_back(cluster):
     with cluster.controllers("deployment-controller", "replicaset-controller"):
         cluster.create(workload_json("Deployment", "web", pod_json("", 5), replicas=3))
         eventually(lambda: "ReplicaFailure" in str(cluster.items("/apis/apps/v1/replicasets")), 60)
-        done = cli("why", "deploy/web", "--kubeconfig", cluster.kubeconfig, "-o", "json")
-    answer = json.loads(done.stdout)
+        answer = answered("why", "deploy/web", "--kubeconfig", cluster.kubeconfig)
     (cause,) = answer["workload"]["causes"]
     assert (cause["reason"], answer["workload"]["pending"]) == ("ReplicaFailure", 1)
     assert "exceeded quota: one-pod" in cause["message"]

@@ -14,6 +14,7 @@ from berth.model.versions import newer_server_warning
 from berth.model.wire.decoding import spell, unknown_fields
 from berth.watcher import lenient_decode
 from tests.support.asking import answer, ask, homes, read
+from tests.support.commands import run_here
 from tests.support.objects import (
     container,
     node_json,
@@ -25,7 +26,6 @@ from tests.support.objects import (
     spread,
     workload_json,
 )
-from tests.support.platform import cli
 
 
 def from_a_cluster(*objects):
@@ -36,7 +36,7 @@ def from_a_cluster(*objects):
 
 
 def from_a_snapshot(*objects):
-    return read(cli("snapshot", "-f", "-", input=json.dumps(objects)).stdout.encode())
+    return read(run_here("snapshot", "-f", "-", input=json.dumps(objects)).stdout.encode())
 
 
 def pod_group(**spec):

@@ -4,14 +4,12 @@ import contextlib
 import json
 import os
 import subprocess
-from pathlib import Path
 
 from berth.client import Client
+from tests.support.checkout import ROOT
 from tests.support.objects import node_json, replicas_json
 from tests.support.platform import BERTH, bound, wait_until_up
 from tests.support.programs import Process, Redis, free_port, program
-
-ROOT = Path(__file__).parents[2]
 
 
 def services(*more, **env):

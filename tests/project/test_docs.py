@@ -13,18 +13,14 @@ import yaml
 
 from berth.manifests.assembly import assemble
 from tests.support.asking import read
+from tests.support.checkout import ROOT, blocks
 from tests.support.platform import Platform
 from tests.support.programs import eventually, free_port
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
 GATES = re.compile(r"--fail-on|check")
 ASKS_THE_SERVER = re.compile(r"berth (status|why) .*--server")
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.project.test_docs import ROOT, blocks
+from tests.support.checkout import ROOT, blocks
 from tests.support.objects import node_json, pod_json
 
 UV = [sys.executable, "-m", "uv"]

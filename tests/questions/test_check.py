@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from tests.support.agreement import run_here
 from tests.support.asking import config_json
 from tests.support.checking import check, findings, nodes, resized, revised, running, snapshot_of, verdict
+from tests.support.commands import run_here, snapshot_json
 from tests.support.objects import pod_json, resource, workload_json
 from tests.support.platform import written
-from tests.support.printing import snapshot_json
 
 TEMPLATE = workload_json("Job", "j")["spec"]["template"]
 

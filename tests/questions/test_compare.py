@@ -7,8 +7,8 @@ import pytest
 
 from berth.model.errors import BadInput
 from berth.questions.requests import ConfigFile
-from tests.support.agreement import run_here
 from tests.support.asking import ask, config_json
+from tests.support.commands import run_here
 from tests.support.objects import (
     apart,
     claim_json,

@@ -5,9 +5,9 @@ import pytest
 from berth.model.errors import NotFound
 from berth.model.reservation import Reservation
 from tests.support.asking import NOW, ask
+from tests.support.commands import printed, snapshot_json
 from tests.support.device_objects import class_json, device, gpus, partitioned, running_with, shareable, slice_json
 from tests.support.objects import GPU, gang, node_json, pod, pod_json, taint
-from tests.support.printing import printed, snapshot_json
 
 
 def consuming(name, *counter_sets):

@@ -4,8 +4,8 @@ import pytest
 
 from berth.model.errors import BadInput, NotFound
 from berth.model.selectors import ZONE
-from tests.support.agreement import run_here
 from tests.support.asking import ask, homes
+from tests.support.commands import run_here
 from tests.support.objects import (
     apart,
     budget_json,

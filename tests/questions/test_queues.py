@@ -1,8 +1,8 @@
 """`berth queues`, and what other answers say of queues."""
 
 from tests.support.asking import ask
+from tests.support.commands import printed
 from tests.support.objects import GPU
-from tests.support.printing import printed
 from tests.support.queues import hosts, jobs, queue_json
 
 DEPARTMENTS = [

@@ -12,9 +12,9 @@ from berth.manifests.snapshot import write_snapshot
 from berth.model.config import Config
 from berth.model.errors import BadInput, NotFound
 from berth.model.outage import Outage
-from tests.support.agreement import run_here
 from tests.support.asking import answer as answer_from
 from tests.support.asking import ask, read
+from tests.support.commands import run_here
 from tests.support.objects import group_json, node_json, pod_json, policy_json, taint, workload_json
 from tests.support.platform import written
 

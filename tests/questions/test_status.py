@@ -9,8 +9,8 @@ from berth.model.controls import Controls
 from berth.model.outage import Outage
 from berth.model.reservation import Reservation
 from tests.support.asking import NOW, ask
+from tests.support.commands import printed, snapshot_json
 from tests.support.objects import GPU, group_json, node_json, pod, pod_json, replicas_json, resource, taint
-from tests.support.printing import printed, snapshot_json
 
 GI = 2**30
 DRA = "resource.k8s.io/v1"

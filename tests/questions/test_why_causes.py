@@ -5,6 +5,7 @@ import pytest
 from berth.model.controls import Controls
 from berth.model.selectors import ZONE
 from tests.support.asking import ask
+from tests.support.commands import printed, snapshot_json
 from tests.support.objects import (
     gang,
     group_json,
@@ -16,7 +17,6 @@ from tests.support.objects import (
     taint,
     workload_json,
 )
-from tests.support.printing import printed, snapshot_json
 
 NODE = node_json("a")
 JUST_NOW, LONG_AGO = {"creationTimestamp": "2027-01-15T07:59:30Z"}, {"creationTimestamp": "2027-01-01T00:00:00Z"}

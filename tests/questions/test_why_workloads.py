@@ -4,8 +4,8 @@ import pytest
 
 from berth.model.errors import BadInput, NotFound
 from tests.support.asking import ask
+from tests.support.commands import printed
 from tests.support.objects import node_json, pod_json, replicas_json, resource, workload_json
-from tests.support.printing import printed
 
 NODE = node_json("a")
 QUOTA = 'pods "web-5f-x" is forbidden: exceeded quota: small, requested: cpu=1, used: cpu=2, limited: cpu=2'

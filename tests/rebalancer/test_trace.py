@@ -1,40 +1,9 @@
 """An evicted pod's trace, from a running platform."""
 
-import contextlib
-from concurrent.futures import ThreadPoolExecutor
-
-import grpc
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
-
+from tests.support.collector import collecting
 from tests.support.objects import node_json, pod_json, policy_json, taint
 from tests.support.platform import Platform, bound, written
 from tests.support.programs import eventually
-
-
-@contextlib.contextmanager
-def collecting():
-    """The environment that sends spans here, and the spans."""
-    spans = []
-
-    class Collector(trace_service_pb2_grpc.TraceServiceServicer):
-        def Export(self, request, context):
-            spans.extend(
-                span for batch in request.resource_spans for scope in batch.scope_spans for span in scope.spans
-            )
-            return trace_service_pb2.ExportTraceServiceResponse()
-
-    server = grpc.server(ThreadPoolExecutor(2))
-    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Collector(), server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        yield {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}", "OTEL_BSP_SCHEDULE_DELAY": "50"}, spans
-    finally:
-        server.stop(0)
-
-
-def attribute(span, key):
-    return next((found.value.string_value for found in span.attributes if found.key == key), None)
 
 
 def test_an_evicted_pods_trace_runs_to_the_bind_of_its_replacement(tmp_path):
@@ -44,7 +13,7 @@ def test_an_evicted_pods_trace_runs_to_the_bind_of_its_replacement(tmp_path):
 
         def span_of(pod, name):
             def look():
-                return [span for span in spans if (span.name, attribute(span, "k8s.pod.name")) == (name, pod)]
+                return [span for span in spans if (span.name, span.attributes.get("k8s.pod.name")) == (name, pod)]
 
             return eventually(look)[0]
 
@@ -58,11 +27,11 @@ def test_an_evicted_pods_trace_runs_to_the_bind_of_its_replacement(tmp_path):
         last, root = span_of("new", "schedule replacement"), span_of("new", "schedule pod")
         bind = span_of("new", "bind")
 
-    trace = sorted((span for span in spans if span.trace_id == eviction.trace_id), key=lambda s: s.start_time_unix_nano)
+    trace = sorted((span for span in spans if span.trace_id == eviction.trace_id), key=lambda span: span.start)
     steps = ["plan rebalance", "reserve for replacement", "evict", "schedule replacement"]
     assert [span.name for span in trace if span.name in steps] == steps
-    assert (attribute(eviction, "k8s.node.name"), attribute(eviction, "berth.target")) == ("a", "b")
-    assert last.end_time_unix_nano > bind.start_time_unix_nano
-    assert attribute(last, "berth.replacement.trace_id") == root.trace_id.hex() != eviction.trace_id.hex()
-    assert attribute(root, "berth.replaces.trace_id") == eviction.trace_id.hex()
-    assert attribute(stranger, "berth.replaces.trace_id") is None
+    assert (eviction.attributes.get("k8s.node.name"), eviction.attributes.get("berth.target")) == ("a", "b")
+    assert last.end > bind.start
+    assert last.attributes.get("berth.replacement.trace_id") == root.trace_id != eviction.trace_id
+    assert root.attributes.get("berth.replaces.trace_id") == eviction.trace_id
+    assert stranger.attributes.get("berth.replaces.trace_id") is None

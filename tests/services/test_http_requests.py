@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -11,6 +10,7 @@ from berth.gateway.api.openapi import description
 from berth.gateway.api.questions import parse_request, question_methods
 from berth.model.errors import BadInput
 from tests.support.asking import QUESTIONS
+from tests.support.checkout import ROOT
 
 
 def parsed(question, *query, body=b""):
@@ -23,7 +23,7 @@ def test_every_question_has_a_route_and_a_description():
 
 
 def test_the_manual_lists_the_fields_that_every_question_takes():
-    manual = (Path(__file__).parents[2] / "docs/http-api.md").read_text()
+    manual = (ROOT / "docs/http-api.md").read_text()
     taken = [{parameter["name"] for parameter in path["parameters"]} for path in description()["paths"].values()]
     assert [name for name in set.intersection(*taken) if f"`{name}`" not in manual] == []
 

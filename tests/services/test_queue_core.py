@@ -19,10 +19,8 @@ from berth.queue.upkeep import watch_the_others
 from berth.store.changes import Assumed, Refused, Released, key_of
 from berth.telemetry import trouble
 from tests.support import virtual_time
-from tests.support.objects import GPU, gang, node, parse, pod, replicas, resource
+from tests.support.objects import GPU, OURS, gang, node, parse, pod, replicas, resource
 from tests.support.queues import jobs, queue_json
-
-OURS = {"schedulerName": "berth"}
 
 
 class Queue:

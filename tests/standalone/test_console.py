@@ -7,8 +7,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.agreement import run_here
 from tests.support.browser import REVOCABLE, TOKENS, column, expect_soon, opened_console, sign_in, skip_ahead, visit
+from tests.support.commands import run_here
 from tests.support.device_objects import class_json, gpu_node, running_with
 from tests.support.objects import GPU, gang, group_json, node_json, pod_json, replicas_json
 from tests.support.platform import pods_of

@@ -27,6 +27,7 @@ from tests.support.objects import (
     taint,
 )
 from tests.support.platform import Platform, bound, cli, pods_of, wait_until_up, written
+from tests.support.plugin_packages import install_package
 from tests.support.programs import eventually
 from tests.support.web import serving
 
@@ -175,11 +176,8 @@ class Badge(Reserve, PreBind, PostBind):
 
 
 def test_a_plugins_steps_run_in_the_binder_and_a_failure_frees_the_room(tmp_path):
-    (tmp_path / "badge.py").write_text(BINDING_PLUGIN)
-    (tmp_path / "badge-1.dist-info").mkdir()
-    (tmp_path / "badge-1.dist-info/entry_points.txt").write_text("[berth.plugins]\nBadge = badge:Badge\n")
     config = written(tmp_path / "config", config_json({"plugins": {"multiPoint": {"enabled": [{"name": "Badge"}]}}}))
-    with Platform(tmp_path, "--config", config, env={"PYTHONPATH": str(tmp_path)}) as platform:
+    with Platform(tmp_path, "--config", config, env=install_package(tmp_path, BINDING_PLUGIN, "Badge")) as platform:
         platform.client.apply([node_json("a"), pod_json("bad", 3)])
         assert refusal(platform.client, "bad") == ("SchedulerError", "plugin Badge failed: OSError: no badge for a")
         platform.client.apply([pod_json("good", 3)])

@@ -12,8 +12,9 @@ import pytest
 from berth.manifests.snapshot import write_snapshot
 from berth.v1.cluster_pb2 import GetSnapshotResponse, GetWorkloadsRequest
 from berth.v1.cluster_pb2_grpc import ClusterServiceServicer, ClusterServiceStub, add_ClusterServiceServicer_to_server
-from tests.support.agreement import agreed, answered, run_here, through_cli, through_console
+from tests.support.agreement import agreed, through_cli, through_console
 from tests.support.asking import config_json
+from tests.support.commands import answered, run_here
 from tests.support.objects import (
     group_json,
     node,

@@ -2,30 +2,16 @@
 
 import json
 import urllib.request
-from unittest import mock
 
-from click.testing import CliRunner
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from berth.cli import berth
+from tests.support.commands import answered
 
 
 def as_json(response):
     fields = MessageToDict(response, always_print_fields_with_no_presence=True)
     fields.pop("snapshot", None)
     return fields
-
-
-def run_here(*words, **options):
-    """A command in this process, which is much quicker than in its own. It must leave the garbage collector alone."""
-    with mock.patch("gc.disable"), mock.patch("gc.freeze"):
-        return CliRunner().invoke(berth, list(map(str, words)), catch_exceptions=False, **options)
-
-
-def answered(*words, **options):
-    done = run_here(*words, "-o", "json", **options)
-    assert done.stdout, done.stderr
-    return json.loads(done.stdout)
 
 
 def through_cli(platform, *words):

@@ -4,6 +4,7 @@ import json
 
 from tests.support.asking import config_json
 from tests.support.platform import written
+from tests.support.plugin_packages import install_package
 
 _PLUGINS = """
 import json, os, ssl, urllib.request
@@ -37,14 +38,10 @@ class OwnBinding(Bind):
 
 def install_plugins(folder, *names, cluster=None, **config):
     """Returns a configuration file that enables them, and the environment in which berth finds them."""
-    (folder / "allocating.py").write_text(_PLUGINS)
-    (package := folder / "allocating-1.dist-info").mkdir()
-    entry_points = "".join(f"{name} = allocating:{name}\n" for name in names)
-    (package / "entry_points.txt").write_text(f"[berth.plugins]\n{entry_points}")
     plugins = {"multiPoint": {"enabled": [{"name": name} for name in names]}}
     if "OwnBinding" in names:
         plugins["bind"] = {"enabled": [{"name": "OwnBinding"}]}
-    env = {"PYTHONPATH": str(folder)}
+    env = install_package(folder, _PLUGINS, *names)
     if cluster:
         env["API_SERVER"] = json.dumps([cluster.url, cluster.token, str(cluster.folder / "api-tls/ca.crt")])
     return written(folder / "config.json", config_json({"plugins": plugins}, **config)), env

@@ -3,13 +3,13 @@
 import base64
 import json
 import subprocess
-from pathlib import Path
 
 import yaml
 
+from tests.support.checkout import ROOT
 from tests.support.programs import program
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "chart"
 
 

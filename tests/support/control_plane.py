@@ -12,7 +12,7 @@ from tests.support.kubeconfigs import write_kubeconfig
 from tests.support.programs import Process, certificate, eventually, free_port, host_port, program
 
 PODS = "/api/v1/namespaces/default/pods"
-_PLURALS = {"TASPolicy": "taspolicies", "NetworkPolicy": "networkpolicies"}
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _CLUSTER_WIDE = ["Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "Queue", "NodeGroup"]
 _CLUSTER_WIDE += ["FlowSchema", "PriorityLevelConfiguration", "DeviceClass", "DeviceTaintRule", "ResourceSlice"]
 _CLUSTER_WIDE += ["InstanceType", "NodePool", "EC2NodeClass", "CSINode"]
@@ -22,12 +22,21 @@ class Refused(Exception):
     pass
 
 
+def plural_of(kind):
+    if kind.endswith("Policy"):
+        return kind.lower().removesuffix("y") + "ies"
+    return kind.lower() + ("es" if kind.endswith("s") else "s")
+
+
 def collection(obj):
     version, kind = obj["apiVersion"], obj["kind"]
     wide = kind in _CLUSTER_WIDE or kind.startswith(("Cluster", "CustomResource"))
     scope = "" if wide else f"/namespaces/{obj['metadata'].get('namespace', 'default')}"
-    plural = _PLURALS.get(kind, kind.lower() + ("es" if kind.endswith("s") else "s"))
-    return f"/{'api' if version == 'v1' else 'apis'}/{version}{scope}/{plural}"
+    return f"/{'api' if version == 'v1' else 'apis'}/{version}{scope}/{plural_of(kind)}"
+
+
+def path_of(obj):
+    return f"{collection(obj)}/{obj['metadata']['name']}"
 
 
 class ControlPlane(contextlib.ExitStack):
@@ -38,11 +47,8 @@ class ControlPlane(contextlib.ExitStack):
         self.url, self._tls = f"https://{host_port(address, port)}", certificate(folder / "api-tls", address)
         self._http = urllib3.PoolManager(maxsize=8, ca_certs=str(self._tls / "ca.crt"), retries=False)
         self.kubeconfig = self.kubeconfig_for("admin", {"token": self.token})
-        client, peer, key = (
-            f"http://127.0.0.1:{free_port()}",
-            f"http://127.0.0.1:{free_port()}",
-            folder / "accounts.key",
-        )
+        client, peer = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
+        key = folder / "accounts.key"
         subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
         (folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self._etcd = {"data-dir": folder / "etcd", "listen-client-urls": client, "advertise-client-urls": client}
@@ -52,19 +58,14 @@ class ControlPlane(contextlib.ExitStack):
             "bind-address": address,
             "advertise-address": address,
             "secure-port": port,
-        }
-        self._server |= {"tls-cert-file": self._tls / "tls.crt", "tls-private-key-file": self._tls / "tls.key"}
-        self._server |= {
+            "tls-cert-file": self._tls / "tls.crt",
+            "tls-private-key-file": self._tls / "tls.key",
             "token-auth-file": folder / "tokens.csv",
             "authorization-mode": "RBAC",
             "endpoint-reconciler-type": "none",
-        }
-        self._server |= {
             "service-account-key-file": key,
             "service-account-signing-key-file": key,
             "service-account-issuer": self.url,
-        }
-        self._server |= {
             "service-cluster-ip-range": "fd00:96::/112" if ":" in address else "10.96.0.0/16",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
         }
@@ -134,21 +135,11 @@ class ControlPlane(contextlib.ExitStack):
         with ThreadPoolExecutor(1 if len(objects) < 100 else 8) as pool:
             return list(pool.map(lambda obj: self.call("POST", collection(obj), obj), objects))
 
-    def define(self, group, version, kind, plural, **more):
-        """A namespaced CRD that takes any fields."""
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        versions = [{"name": version, "served": True, "storage": True, "schema": schema, **more}]
-        spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions}
-        metadata = {"name": f"{plural}.{group}"}
-        self.create(
-            {
-                "apiVersion": "apiextensions.k8s.io/v1",
-                "kind": "CustomResourceDefinition",
-                "metadata": metadata,
-                "spec": spec,
-            }
-        )
-        eventually(lambda: self.call("GET", f"/apis/{group}/{version}/{plural}"), ignoring=Refused)
+    def ensure(self, *objects):
+        """Create those that an earlier test has not left behind: namespaces, say, which no controller removes here."""
+        for obj in objects:
+            reply = self.request("POST", collection(obj), obj)
+            assert reply.status in (201, 409), reply.data
 
     def items(self, path):
         return self.call("GET", path)["items"]
@@ -186,7 +177,7 @@ class ControlPlane(contextlib.ExitStack):
 
     def clear(self):
         """Remove what tests make. A MachineDeployment that stayed, say, would be the next test's node group."""
-        for definition in self.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions"):
+        for definition in self.items(CRDS):
             spec = definition["spec"]
             stored = next(version["name"] for version in spec["versions"] if version["storage"])
             self._delete_all(f"/apis/{spec['group']}/{stored}", spec["names"]["plural"])

@@ -12,6 +12,7 @@ from berth.model.kinds import source_for
 from berth.model.selectors import HOSTNAME, ZONE
 
 GPU = "example.com/gpu"
+OURS = {"schedulerName": "berth"}  # keywords for a pod that berth is to schedule
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 

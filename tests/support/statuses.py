@@ -1,6 +1,5 @@
 """Queues, PodGroups and their members, for tests of statuses."""
 
-from tests.support.control_plane import collection
 from tests.support.objects import pod_json, resource
 
 VOLCANO = "scheduling.volcano.sh/v1beta1"
@@ -26,7 +25,3 @@ def volcano_job(name, scheduler):
 
 def conditions_in(status):
     return {condition["type"]: condition["status"] for condition in status.get("conditions", ())}
-
-
-def path_of(obj):
-    return f"{collection(obj)}/{obj['metadata']['name']}"

@@ -1,10 +1,26 @@
-"""Commands run in this process, for what they print."""
+"""Commands run in this process."""
 
 import json
+from unittest import mock
 
+from click.testing import CliRunner
+
+from berth.cli import berth
 from berth.manifests.snapshot import write_snapshot
-from tests.support.agreement import run_here
 from tests.support.asking import NOW
+
+
+def run_here(*words, **options):
+    """A command in this process, which is much quicker than in its own. It must leave the garbage collector alone."""
+    with mock.patch("gc.disable"), mock.patch("gc.freeze"):
+        return CliRunner().invoke(berth, list(map(str, words)), catch_exceptions=False, **options)
+
+
+def answered(*words, **options):
+    """What it prints with `-o json`."""
+    done = run_here(*words, "-o", "json", **options)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
 
 
 def printed(objects, *words):
