@@ -6,7 +6,16 @@ import time
 
 from benchmarks.race import binds, cost_of, loaded, start
 from tests.support.control_plane import PODS
-from tests.support.live_devices import CLAIMS, DRIVER, gpu_claim, gpu_class, gpus, overbooked, pod_using, results_of
+from tests.support.live_devices import (
+    CLAIMS,
+    DRIVER,
+    gpu_claim,
+    gpu_class,
+    gpu_slice,
+    overbooked,
+    pod_using,
+    results_of,
+)
 from tests.support.objects import node_json
 
 _MODELS = "A100", "H100"
@@ -21,7 +30,7 @@ def _objects(nodes, pods, scheduler_name):
     for index in range(nodes):
         device = {"attributes": {"model": {"string": _MODELS[index % 2]}}, "capacity": {"memory": {"value": "80Gi"}}}
         yield node_json(f"node-{index}", 64, "512Gi")
-        yield gpus(f"node-{index}", 8, **device)
+        yield gpu_slice(f"node-{index}", 8, **device)
     of_a_model = [{"cel": {"expression": f'device.attributes["{DRIVER}"].model == "{_MODELS[1]}"'}}]
     for index in range(pods):
         yield gpu_claim(f"pod-{index}", selectors=[] if index % 4 else of_a_model)

@@ -26,6 +26,7 @@ from tests.support.device_objects import (
 )
 from tests.support.objects import (
     group_json,
+    machine_deployment_json,
     node_json,
     parse,
     pod,
@@ -162,13 +163,7 @@ def test_a_daemon_set_takes_its_device_on_each_new_node():
 
 def test_cluster_api_describes_an_empty_groups_devices():
     capacity = {"cpu": "8", "memory": "32Gi", "gpu-count": "2", "dra-driver": DRIVER}
-    annotations = {f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in capacity.items()}
-    sizes = {
-        f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": n for end, n in (("min", "0"), ("max", "9"))
-    }
-    group = resource(
-        "cluster.x-k8s.io/v1beta2", "MachineDeployment", "md", metadata={"annotations": annotations | sizes}
-    )
+    group = machine_deployment_json(**capacity)
     assert added([group, *pods_asking(5, "a", exactly())]) == {"md": 3}
 
 

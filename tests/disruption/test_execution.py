@@ -130,7 +130,8 @@ def test_without_a_provider_the_empty_node_is_left_tainted_for_a_while_and_then_
     world.run(execution, until=lambda: not execution.is_under_way)
     assert mark_of(world.nodes["old"])
     assert world.run(execution).failure == "after 20 s, no autoscaler has removed old"
-    assert (world.nodes["old"], "Remove" in world.kinds()) == (OLD, False)
+    assert world.nodes["old"] == OLD
+    assert "Remove" not in world.kinds()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The live estimator's loops with a real Redis and an externalgrpc provider. The API server is played here."""
 
 import asyncio
-import contextlib
 import itertools
 import math
 import time
@@ -35,25 +34,23 @@ from berth.rpc.settings import Settings
 from berth.rpc.transport import provider_channel
 from berth.store.engine_view import EngineView
 from berth.store.leadership import first_to_end
-from berth.store.link import RedisLink
-from berth.store.replica import Replica
-from berth.store.store import Actor, Store
-from berth.watcher.mirror import Mirror
+from berth.store.store import Actor
 from berth.worker.planner import Planner as Worker
 from tests.support.cloud import CREATING, DELETING, OUT_OF_STOCK, Cloud, Group
 from tests.support.fragments import MAKE_ROOM
 from tests.support.objects import group_json, node_json, parse, pod, replicas
 from tests.support.platform import written
+from tests.support.stores import open_mirror, write
 
-WATCHER, OK = Actor("w", "watcher"), Reply.of(200, b"")
+OK = Reply.of(200, b"")
 ours = partial(replicas, schedulerName="berth")
 
 
 class Bench:
-    def __init__(self, store, cloud, channel, settings):
+    def __init__(self, mirror, cloud, channel, settings):
         self.cloud, self.settings, self.evicted, self.reasons = cloud, settings, [], []
-        self.mirror = Mirror(store, WATCHER, Replica("e"), time.time, config=settings.config)
-        self.view, self._numbers = EngineView(store, partial(build_engine, settings.config)), itertools.count()
+        self.mirror = mirror
+        self.view, self._numbers = EngineView(mirror.store, partial(build_engine, settings.config)), itertools.count()
         loop, actor = asyncio.get_running_loop(), Actor("estimator")
         cloud.join = lambda node: loop.call_soon_threadsafe(self.mirror.put, replace(parse(node), created=time.time()))
         cloud.leave = lambda name: loop.call_soon_threadsafe(self.mirror.remove, "Node", name)
@@ -92,9 +89,7 @@ class Bench:
 
     async def add(self, *objects):
         await asyncio.sleep(0)
-        for obj in objects:
-            self.mirror.put(obj)
-        await self.mirror.flush()
+        await write(self.mirror, *objects)
         await self.view.follower.step()
 
     async def refuse(self, *pods):
@@ -142,15 +137,13 @@ def run(redis, monkeypatch):
 
     async def main(test, groups, cloud_class=Cloud, **settings):
         defaults = {"provider": "externalgrpc", "plan_seconds": 0.01, "scale_down_after_seconds": 0.05}
+        settings = Settings(**defaults | settings)
         with cloud_class(groups) as cloud:
             async with (
-                contextlib.aclosing(Store(RedisLink(redis.url), "test")) as store,
+                open_mirror(redis, config=settings.config) as mirror,
                 provider_channel(cloud.address, None) as channel,
             ):
-                await store.lead(WATCHER, 0)
-                await store.begin_epoch(WATCHER, "e", keep_objects=False)
-                await store.set_open(WATCHER, "e", True)
-                await test(Bench(store, cloud, channel, Settings(**defaults | settings)))
+                await test(Bench(mirror, cloud, channel, settings))
 
     return lambda *arguments, **settings: asyncio.run(main(*arguments, **settings))
 
@@ -232,7 +225,9 @@ def test_the_provider_is_not_asked_in_a_pause_or_while_the_api_server_has_a_pod_
     run(test, {"a": Group()})
 
 
-@pytest.mark.parametrize(("has_the_strategy", "paused", "waits"), [(1, (), 1), (0, (), 0), (1, ("evictions",), 0)])
+@pytest.mark.parametrize(
+    ("has_the_strategy", "paused", "waits"), [(True, (), True), (False, (), False), (True, ("evictions",), False)]
+)
 def test_the_rebalancer_gets_a_head_start_for_a_pod_that_moves_would_help(
     run, tmp_path, monkeypatch, has_the_strategy, paused, waits
 ):

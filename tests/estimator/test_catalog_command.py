@@ -80,7 +80,8 @@ def test_an_ec2_name_gets_the_labels_that_its_row_shows(run):
 
 def test_types_without_a_price(run):
     table = "name,cpu,memory,price\na,2,4,0.5\nb,2,4,\n"
-    assert (list(types(run(table))), "such as b, have no price" in run(table).stderr) == (["a"], True)
+    assert list(types(run(table))) == ["a"]
+    assert "such as b, have no price" in run(table).stderr
     assert types(run(table, flags=["--price", "cpu=1,memory=0.5", "--zone", "z"]))["b"].offerings == (Offering(4, "z"),)
     assert "the default rates" in run("name,cpu,memory\na,2,4\n").stderr
 

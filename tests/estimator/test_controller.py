@@ -20,11 +20,8 @@ from berth.model.reservation import Reservation
 from berth.plugins.registry import build_engine
 from berth.rpc.settings import Settings
 from berth.store.engine_view import EngineView
-from berth.store.link import RedisLink
-from berth.store.replica import Replica
-from berth.store.store import Actor, Store
+from berth.store.store import Actor
 from berth.telemetry import tracing
-from berth.watcher.mirror import Mirror
 from berth.worker.planner import Planner
 from tests.support.asking import config_json
 from tests.support.objects import (
@@ -40,9 +37,9 @@ from tests.support.objects import (
     storage_class_json,
     taint,
 )
+from tests.support.stores import open_mirror, write
 from tests.support.web import serving
 
-WATCHER = Actor("w", "watcher")
 GROUP = parse(group_json("a"))
 ours = partial(pod, schedulerName="berth")
 
@@ -57,9 +54,9 @@ def starting(name, **fields):
 
 
 class Live:
-    def __init__(self, store, config):
-        self.mirror = Mirror(store, WATCHER, Replica("e"), time.time, config=config)
-        self.view, self.events = EngineView(store, partial(build_engine, config)), []
+    def __init__(self, mirror, config):
+        self.mirror = mirror
+        self.view, self.events = EngineView(mirror.store, partial(build_engine, config)), []
         self.settings = Settings(config=config)
         self.controller = self.new_controller()
 
@@ -68,9 +65,7 @@ class Live:
         return controller.ScaleUpController(planner, self.view, Actor("estimator"), events, resizer)
 
     async def add(self, *objects):
-        for obj in objects:
-            self.mirror.put(obj)
-        await self.mirror.flush()
+        await write(self.mirror, *objects)
         await self.view.follower.step()
 
     async def refuse(self, *pods):
@@ -89,20 +84,12 @@ class Live:
 
 @pytest.fixture
 def run(redis):
-    def run(test, **config):
-        async def main():
-            store = Store(RedisLink(redis.url), "test")
-            try:
-                await store.lead(WATCHER, 0)
-                await store.begin_epoch(WATCHER, "e", keep_objects=False)
-                await store.set_open(WATCHER, "e", True)
-                await test(Live(store, parse_config(config_json({"schedulerName": "berth"}, **config))))
-            finally:
-                await store.aclose()
+    async def main(test, **fields):
+        config = parse_config(config_json({"schedulerName": "berth"}, **fields))
+        async with open_mirror(redis, config=config) as mirror:
+            await test(Live(mirror, config))
 
-        asyncio.run(main())
-
-    return run
+    return lambda test, **fields: asyncio.run(main(test, **fields))
 
 
 def test_a_node_that_joins_is_reserved_for_as_many_of_its_pods_as_it_really_takes(run):

@@ -15,12 +15,12 @@ from tests.support.objects import (
     claim_volumes,
     gang,
     group_json,
+    machine_deployment_json,
     near,
     node_json,
     parse,
     pod_json,
     replicas_json,
-    resource,
     spread,
     storage_class_json,
     taint,
@@ -38,7 +38,7 @@ def member(pool, index=0, **fields):
 def growth(objects, left=0, **question):
     answer = ask("estimate", objects, **question)
     assert len(answer["unschedulable"]) == left
-    return {each["group"]: each["add"] for each in answer["scaleUp"]}
+    return {increase["group"]: increase["add"] for increase in answer["scaleUp"]}
 
 
 def test_a_zone_spread_adds_one_node_to_each_zone():
@@ -149,7 +149,8 @@ def test_within_a_limit_higher_priority_goes_first():
     answer = ask(
         "estimate", [group_json("a"), *replicas_json(3, cpu=2), pod_json("vip", 4, priority=9)], limits={"cpu": 8}
     )
-    assert (answer["scaleUp"][0]["add"], "vip" in homes(answer)) == (2, True)
+    assert answer["scaleUp"][0]["add"] == 2
+    assert "vip" in homes(answer)
     assert answer["unschedulable"][0]["groups"] == {"a": "it would take the cluster above its limit of cpu"}
 
 
@@ -181,21 +182,7 @@ def test_a_lost_zone_gets_no_new_node():
 def test_groups_from_pool_labels_and_from_cluster_api():
     full = [node_json("n", labels={"agentpool": "work"}, zone="1"), pod_json("agent", 3, on="n", owner="DaemonSet/x")]
     assert growth([*full, *replicas_json(3, cpu=1)]) == {"work-1": 2}
-    annotations = {
-        f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": size
-        for end, size in (("min", "0"), ("max", "5"))
-    }
-    annotations |= {
-        f"capacity.cluster-autoscaler.kubernetes.io/{key}": value
-        for key, value in (("cpu", "2"), ("memory", "8G"), ("labels", "x=y"))
-    }
-    machines = resource(
-        "cluster.x-k8s.io/v1beta1",
-        "MachineDeployment",
-        "md",
-        metadata={"annotations": annotations},
-        spec={"replicas": 1},
-    )
+    machines = machine_deployment_json("md", 1, version="v1beta1", most=5, cpu="2", memory="8G", labels="x=y")
     assert growth([machines, *replicas_json(3, cpu=2, nodeSelector={"x": "y"})]) == {"md": 2}
 
 
@@ -217,7 +204,7 @@ def test_bad_groups(groups, message):
 
 def drained(*objects, **group):
     answer = ask("estimate", [group_json("a", **group), *(member("a", i) for i in range(3)), *objects], scale_down=True)
-    return [(each["node"], [move["to"] for move in each["moves"]]) for each in answer["scaleDown"]]
+    return [(drain["node"], [move["to"] for move in drain["moves"]]) for drain in answer["scaleDown"]]
 
 
 def test_scale_down():
@@ -256,7 +243,7 @@ def random_case(seed):
 
 def joined(groups, answer):
     templates = {group["metadata"]["name"]: group["spec"]["template"] for group in groups}
-    made = ((each["name"], each["group"], templates[each["group"]]) for each in answer["newNodes"])
+    made = ((new["name"], new["group"], templates[new["group"]]) for new in answer["newNodes"])
     return [
         node_json(name, extra=like["allocatable"], labels=like["labels"] | {"pool": group})
         for name, group, like in made
@@ -272,16 +259,17 @@ def test_a_plan_replays_has_no_node_to_spare_and_is_enough(seed):
     assert list(broken_rules([*map(parse, nodes + new)], at_home)) == []
 
     for node in new:
-        others = [each for each in new if each is not node]
+        others = [other for other in new if other is not node]
         stay = {name: home for name, home in placed.items() if home != node["metadata"]["name"]}
         moving = [pod for pod in pods if pod["metadata"]["name"] in placed.keys() - stay]
         moved = homes(ask("simulate", [*nodes, *others, *running(pods, stay), *moving]))
         at_home = [(pod, (stay | moved)[pod.name]) for pod in map(parse, pods) if pod.name in stay | moved]
         assert len(moved) < len(moving) or list(broken_rules([*map(parse, nodes + others)], at_home))
 
-    ordered = Counter(each["group"] for each in answer["newNodes"])
+    ordered = Counter(node["group"] for node in answer["newNodes"])
     again = ask(
         "estimate",
         [*(group | {"status": {"targetSize": ordered[group["metadata"]["name"]]}} for group in groups), *nodes, *pods],
     )
-    assert (again["scaleUp"], len(again["placements"]) >= len(placed)) == ([], True)
+    assert again["scaleUp"] == []
+    assert len(again["placements"]) >= len(placed)

@@ -133,7 +133,8 @@ def test_a_limit_is_shared_among_the_zones_of_a_spread(limit):
 def test_min_values_keeps_each_node_within_what_enough_families_hold():
     objects = [*TYPES, node_pool_json("general", requirement(FAMILY, operator="Exists", minValues=2))]
     on_each_node = Counter(homes(ask("estimate", [*objects, *replicas_json(8, cpu=1)])).values())
-    assert (on_each_node.total(), max(on_each_node.values()) <= 4) == (8, True)
+    assert on_each_node.total() == 8
+    assert max(on_each_node.values()) <= 4
     assert bought([*objects, pod_json("only the large one holds it", 6)], left=1) == {}
     assert why_left_out([*objects, pod_json("p", nodeSelector={FAMILY: "m"})]) == {
         "general": f"minValues asks for 2 values of {FAMILY}, and there is 1 for this pod"

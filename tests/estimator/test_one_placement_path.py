@@ -1,16 +1,14 @@
 """The estimator is bound by all that binds the scheduler: Reserve, Permit, quotas, extenders and outages."""
 
-import json
-
 import pytest
 
 from berth import plugin as api
-from berth.manifests.snapshot import write_snapshot
 from berth.model.outage import Outage
 from berth.model.pod import Allocation
 from berth.model.selectors import HOSTNAME
 from berth.plugins import catalogue
 from tests.support.asking import ask, config_json, homes
+from tests.support.commands import snapshot_json
 from tests.support.objects import (
     apart,
     claim_json,
@@ -126,11 +124,7 @@ def test_a_node_stays_while_its_pods_need_a_kind_that_cannot_be_read():
     pods = [*replicas_json(1, on=["x"], volumes=claim_volumes("data")), pod_json("bare", on="y")]
     cluster, outage = [*map(member, "xy"), *storage, *pods], Outage(name="csinodes", kind="AttachLimits", why="403")
     assert drains(cluster) == {"x": ["y"]}
-    assert drains([*cluster, snapshot_of(outage)]) == {}
-
-
-def snapshot_of(*objects):
-    return json.loads(write_snapshot(objects, 0.0))
+    assert drains([*cluster, snapshot_json(outage)]) == {}
 
 
 @pytest.mark.parametrize("guard", [pod_json("guard", on="x", affinity=apart("shunned", "pool")), None])

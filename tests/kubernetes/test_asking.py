@@ -73,7 +73,8 @@ def test_the_cli_the_rpc_and_the_console_agree_on_workloads_that_redis_never_hol
         assert "few" in finding["message"]
         assert "hunter2" not in str(list(client.workloads()))
         hashes = [redis.client.hgetall(key) for key in redis.client.scan_iter(_type="hash")]
-        assert ("big" in str(hashes), "storefront" in str(hashes)) == (True, False)
+        assert "big" in str(hashes)
+        assert "storefront" not in str(hashes)
 
 
 def test_a_kind_that_cannot_be_listed_is_an_outage_and_the_others_arrive(cluster, tmp_path):

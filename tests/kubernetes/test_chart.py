@@ -14,11 +14,13 @@ from tests.support.chart import CHART, by_name, files_of, helm, new_secrets, obj
 from tests.support.commands import answered
 from tests.support.control_plane import PODS, Refused, path_of
 from tests.support.installing import deployed, install, kubeconfig_of, run_secrets_job
-from tests.support.live_devices import CLAIMS, gpu_class, gpus, results_of, with_own_claims
+from tests.support.live_devices import CLAIMS, gpu_class, gpu_slice, results_of, with_own_claims
 from tests.support.objects import (
     GPU,
     OURS,
     budget_json,
+    machine_deployment_json,
+    machine_json,
     node_json,
     pod_json,
     resource,
@@ -96,30 +98,13 @@ def test_the_api_server_queues_berths_requests_in_its_own_level(cluster):
 
 def test_a_scale_up_through_cluster_api_then_preemption_and_fencing(cluster, crds, tmp_path):
     crds.add("cluster.x-k8s.io", "MachineDeployment", "v1beta1")
-    annotations = {
-        f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": size
-        for end, size in (("min", "0"), ("max", "9"))
-    }
-    annotations |= {
-        f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in (("cpu", "10"), ("memory", "16Gi"))
-    }
-    machines = resource(
-        "cluster.x-k8s.io/v1beta1",
-        "MachineDeployment",
-        "md",
-        metadata={"annotations": annotations},
-        spec={"replicas": 0},
-    )
-    crds.create(machines)
+    machines = crds.create(machine_deployment_json(version="v1beta1", cpu="10", memory="16Gi"))
     # In queue order alone, the small pods would strand a large one.
     cluster.create(*(pod_json(f"p{i}", cpu, **OURS) for i, cpu in enumerate([3, 3, 3, 7, 7, 7])))
     with deployed(cluster, tmp_path, "scaling", estimator={"provider": "cluster-api"}) as client:
         eventually(lambda: len(cluster.events("TriggeredScaleUp")) == 6)
-        joining = {
-            "annotations": {"cluster.x-k8s.io/cluster-namespace": "default", "cluster.x-k8s.io/owner-name": "md-x7k2"}
-        }
         for count in (1, 2, 3):
-            cluster.create(node_json(f"new{count}", 10, metadata=joining))
+            cluster.create(machine_json(f"new{count}", 10))
             assert len(cluster.bound(2 * count)) == 2 * count
         assert cluster.call("GET", path_of(machines))["spec"]["replicas"] == 3
         client.pause("scaling")
@@ -155,10 +140,10 @@ def test_the_charts_accounts_may_write_statuses_and_resource_claims(cluster, crd
         pod_json("plugins", **member_of("plugins", SCHEDULER_PLUGINS)),
         pod_json("queued", labels={"berth.dev/queue": "team"}, **OURS),
         gpu_class(),
-        gpus("a"),
+        gpu_slice("a"),
         *with_own_claims("claiming"),
         gpu_class("extended", extendedResourceName="example.com/card"),
-        gpus("b"),
+        gpu_slice("b"),
         node_json("b"),
         pod_json("extended", extra={"example.com/card": 1}, **OURS),
     )

@@ -17,10 +17,10 @@ from tests.support.live_devices import (
     audited,
     gpu_claim,
     gpu_class,
-    gpus,
+    gpu_slice,
     pod_using,
     results_of,
-    shareable,
+    shared_memory,
     with_own_claims,
 )
 from tests.support.objects import GPU, container, node_json, parse, pod_json, resource
@@ -66,11 +66,11 @@ def opaque(mode):
 def a_share_gets_all_that_the_kubelet_and_the_driver_need(cluster):
     taint = {"key": "old", "effect": "NoExecute"}
     tolerations = [{"key": "old", "operator": "Exists", "tolerationSeconds": 0}]
-    device = shareable("16Gi", default="4Gi", validRange={"min": "4Gi", "step": "4Gi"})
+    device = shared_memory("16Gi", default="4Gi", validRange={"min": "4Gi", "step": "4Gi"})
     asked = {"deviceClassName": "configured", "capacity": {"requests": {"memory": "5Gi"}}, "tolerations": tolerations}
     cluster.create(gpu_claim("share", config=[opaque("of the claim")], **asked), pod_using("share"))
     assert "device class configured does not exist" in cluster.condition("share")[1]
-    cluster.create(gpu_class("configured", config=[opaque("of the class")]), gpus("a", taints=[taint], **device))
+    cluster.create(gpu_class("configured", config=[opaque("of the class")]), gpu_slice("a", taints=[taint], **device))
     assert node_of(cluster, "share") == "a"
 
     written, uid = claim(cluster, "share"), cluster.call("GET", f"{PODS}/share")["metadata"]["uid"]
@@ -87,7 +87,7 @@ def a_share_gets_all_that_the_kubelet_and_the_driver_need(cluster):
 
 def pods_share_a_claim_and_its_device_comes_free_with_the_last(cluster):
     template = resource(API, "ResourceClaimTemplate", "one", spec={"spec": gpu_claim("one")["spec"]})
-    cluster.create(gpus("b"), gpu_claim("common"), *(pod_using("common", f"user-{index}") for index in range(5)))
+    cluster.create(gpu_slice("b"), gpu_claim("common"), *(pod_using("common", f"user-{index}") for index in range(5)))
     assert {node_of(cluster, f"user-{index}") for index in range(5)} == {"b"}
     assert len(claim(cluster, "common")["status"]["reservedFor"]) == 5
     cluster.create(template, pod_using("one", "next", "resourceClaimTemplateName"))
@@ -98,11 +98,11 @@ def pods_share_a_claim_and_its_device_comes_free_with_the_last(cluster):
 
 
 def a_claim_on_a_node_of_no_use_is_allocated_again(cluster):
-    cluster.create(gpus("small"), gpu_claim("stranded"))
+    cluster.create(gpu_slice("small"), gpu_claim("stranded"))
     results = [{"request": "gpu", "driver": DRIVER, "pool": "small", "device": "gpu-0"}]
     allocation = {"devices": {"results": results}, "nodeSelector": pin_to("small")}
     cluster.call("PATCH", f"{CLAIMS}/stranded/status", {"status": {"allocation": allocation}})
-    cluster.create(gpus("c"), pod_using("stranded", cpu=3))
+    cluster.create(gpu_slice("c"), pod_using("stranded", cpu=3))
     assert node_of(cluster, "stranded") == "c"
     cluster.call("DELETE", f"/apis/{API}/resourceslices/small")
 
@@ -111,7 +111,7 @@ def extended_resources_get_a_claim_that_is_shared_out_among_the_containers(clust
     def asking(name, count):
         return container(name, {GPU: str(count)}, {GPU: str(count)})
 
-    cluster.create(gpus("d", 3))
+    cluster.create(gpu_slice("d", 3))
     spec = {"initContainers": [asking("init", 2)], "containers": [asking("main", 2), asking("helper", 1)]}
     cluster.create(pod_json("legacy", schedulerName="berth", **spec))
     assert f"Insufficient {GPU}" in cluster.condition("legacy")[1]
@@ -128,7 +128,7 @@ def extended_resources_get_a_claim_that_is_shared_out_among_the_containers(clust
 
 
 def a_pod_waits_for_its_binding_conditions_and_holds_up_no_other(cluster):
-    cluster.create(gpus("e", bindingConditions=["Attached"], bindingFailureConditions=["Broken"]))
+    cluster.create(gpu_slice("e", bindingConditions=["Attached"], bindingFailureConditions=["Broken"]))
     cluster.create(*with_own_claims("slow"))
     eventually(lambda: cluster.events("BindingConditionsPending") == ["slow"])
     cluster.create(pod_json("plain", schedulerName="berth"))
@@ -155,8 +155,8 @@ def test_no_device_is_given_twice_through_a_kill_and_the_loss_of_redis(cluster, 
     cluster.create(
         gpu_class(),
         *map(node_json, "abcd"),
-        *(gpus(node, 8) for node in "abc"),
-        gpus("d", **shareable("8Gi", default="1Gi")),
+        *(gpu_slice(node, 8) for node in "abc"),
+        gpu_slice("d", **shared_memory("8Gi", default="1Gi")),
     )
     with audited(cluster, "8Gi"), up(cluster, tmp_path, "--workers", 2, "--redis", redis.url) as platform:
         cluster.create(*with_own_claims(*(f"first-{index}" for index in range(12))))
@@ -203,7 +203,11 @@ def test_consumers_come_and_go_in_an_allocation_whose_parameters_no_patch_would_
 def test_an_announcement_that_nobody_carries_out_is_withdrawn_which_fences_its_allocation(cluster, tmp_path):
     """As if a binder had died with the allocation on its way, and Redis had been lost, and the pod deleted."""
     cluster.create(
-        gpu_class(), node_json("a"), gpus("a"), gpu_claim("orphan", config=[opaque("any")]), *with_own_claims("next")
+        gpu_class(),
+        node_json("a"),
+        gpu_slice("a"),
+        gpu_claim("orphan", config=[opaque("any")]),
+        *with_own_claims("next"),
     )
     result = AllocationResult((DeviceResult("gpu", DRIVER, "a", "gpu-0"),))
     announced = parse(

@@ -10,7 +10,7 @@ import grpc
 from berth.model.selectors import HOSTNAME, ZONE
 from tests.support.asking import ask
 from tests.support.control_plane import PODS, collection
-from tests.support.live_devices import API, audited, gpu_claim, gpu_class, gpus, pod_using
+from tests.support.live_devices import API, audited, gpu_claim, gpu_class, gpu_slice, pod_using
 from tests.support.objects import (
     GPU,
     gang,
@@ -158,7 +158,8 @@ def test_the_room_that_moves_free_is_kept_for_the_gang_through_a_kill(cluster, t
         cluster.call("DELETE", f"{PODS}/{second}", {"gracePeriodSeconds": 0})
         after = cluster.bound(6)
         assert {after.get("worker-0"), after.get("worker-1")} == {before[first], before[second]}
-        assert ("latecomer" in after, terminating()) == (False, [])
+        assert "latecomer" not in after
+        assert terminating() == []
 
 
 def test_a_pod_goes_when_only_its_conditions_have_changed(cluster, tmp_path):
@@ -176,7 +177,7 @@ def test_devices_that_moves_free_by_a_swap_go_to_the_pending_pod(cluster, tmp_pa
     def asking_for(count, name="", **fields):
         return pod_using(f"of-{count}", name, "resourceClaimTemplateName", **fields)
 
-    cluster.create(gpu_class(), *(made for name in "ab" for made in (node_json(name), gpus(name, 8))))
+    cluster.create(gpu_class(), *(made for name in "ab" for made in (node_json(name), gpu_slice(name, 8))))
     for count in (2, 4, 6):
         claim = {"spec": gpu_claim("", count=count)["spec"]}
         cluster.create(resource(API, "ResourceClaimTemplate", f"of-{count}", "default", spec=claim))

@@ -44,7 +44,7 @@ def contended(**fields):
 
 def assert_no_rule_is_broken(cluster):
     nodes = [parse(node | {"apiVersion": "v1", "kind": "Node"}) for node in cluster.items("/api/v1/nodes")]
-    pods = [parse(each | {"apiVersion": "v1", "kind": "Pod"}) for each in cluster.items(PODS)]
+    pods = [parse(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in cluster.items(PODS)]
     assert list(broken_rules(nodes, [(pod, pod.node_name) for pod in pods])) == []
 
 
@@ -156,7 +156,9 @@ def test_it_rides_out_a_sentinel_failover_and_a_restart_of_the_api_server(cluste
         config = f"sentinel monitor main 127.0.0.1 {primary.port} 2\n"
         config += "sentinel down-after-milliseconds main 500\nsentinel failover-timeout main 2000\n"
         with Redis(tmp_path, "--sentinel", config=config) as one, Redis(tmp_path, "--sentinel", config=config) as two:
-            eventually(lambda: all(each.client.sentinel_master("main")["num-other-sentinels"] for each in (one, two)))
+            eventually(
+                lambda: all(sentinel.client.sentinel_master("main")["num-other-sentinels"] for sentinel in (one, two))
+            )
             url = f"redis+sentinel://127.0.0.1:{one.port},127.0.0.1:{two.port}/main"
             with up(cluster, tmp_path, "--redis", url, "--workers", 2) as platform:
                 cluster.create(*pods[0::3])

@@ -162,7 +162,9 @@ def test_a_queue_shows_its_use_and_its_faults_and_the_writes_wake_nothing(cluste
             await status_of(cluster, research, runningPods=1)
             for queue, reason, cause in (orphan, "MissingParent", "nobody"), (garbled, "InvalidSpec", "spec.quota"):
                 (valid,) = (await status_of(cluster, queue))["conditions"]
-                assert (valid["status"], valid["reason"], cause in valid["message"]) == ("False", reason, True)
+                assert valid["status"] == "False"
+                assert valid["reason"] == reason
+                assert cause in valid["message"]
             await asyncio.sleep(0.4)
             assert len(status_writes(bench)) == 4
             assert (await Replica.load(bench.store)).position == position

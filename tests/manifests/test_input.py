@@ -161,7 +161,8 @@ def test_a_pod_that_comes_again_with_another_containers_name_is_still_one_pod(na
 def test_a_field_that_is_nested_too_deeply_is_bad_input(depth):
     text = json.dumps([pod_json("p", nodeSelector="DEEP")]).replace('"DEEP"', "[" * depth + "]" * depth)
     refused = cli("simulate", "-f", "-", input=text)
-    assert (refused.returncode, "nested too deeply" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert "nested too deeply" in refused.stderr
 
 
 def test_a_misspelling_in_a_file_is_found_even_if_a_clusters_pod_has_it_too():

@@ -162,7 +162,9 @@ def test_a_clusters_pods_with_an_unknown_operator_keep_their_capacity_and_give_o
     newer = replicas_json(5, cpu=1, on=["a"] * 4, tolerations=[{"key": "k", "operator": "SemverGt", "value": "1.2"}])
     answered = answer("simulate", from_a_cluster(node_json("a"), *newer, pod_json("new", 1)), Config())
     [warning] = answered["warnings"]
-    assert (homes(answered), warning.startswith("5 pods, such as"), "SemverGt" in warning) == ({}, True, True)
+    assert homes(answered) == {}
+    assert warning.startswith("5 pods, such as")
+    assert "SemverGt" in warning
     with pytest.raises(BadInput, match="SemverGt"):
         ask("simulate", newer)
 

@@ -42,7 +42,7 @@ def test_a_spelt_amount_reads_back_the_same():
 
 
 def test_durations():
-    assert [parse_duration(each) for each in ("1h30m", "250ms", "0")] == [5400, 0.25, 0]
+    assert [parse_duration(text) for text in ("1h30m", "250ms", "0")] == [5400, 0.25, 0]
     with pytest.raises(BadInput):
         parse_duration("10")
 

@@ -13,7 +13,7 @@ from tests.support.programs import Process, Redis, free_port, program
 
 
 def services(*more, **env):
-    files = [f"--file={ROOT / each}" for each in ("docker-compose.yml", *more)]
+    files = [f"--file={ROOT / name}" for name in ("docker-compose.yml", *more)]
     command = [program("docker-compose"), *files, "config", "--format=json"]
     return json.loads(subprocess.run(command, capture_output=True, check=True, env=os.environ | env).stdout)["services"]
 

@@ -21,6 +21,12 @@ from tests.support.programs import eventually
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
 
+@pytest.fixture(autouse=True)
+def at_normal_priority(monkeypatch):
+    """Or on a busy machine a fork would hardly run."""
+    monkeypatch.setattr("os.nice", lambda _: 0)
+
+
 def output_of(work, seconds=60, patience=60):
     async def run():
         return await asyncio.wait_for(Fork(work, seconds).output(), patience)
@@ -33,7 +39,9 @@ def test_it_sees_the_state_and_cannot_change_it():
     assert output_of(state.pop) == state[0]
 
 
-def test_it_runs_at_the_lowest_priority_and_holds_no_socket():
+def test_it_runs_at_the_lowest_priority_and_holds_no_socket(monkeypatch):
+    monkeypatch.undo()
+
     def work():
         return b"%d %d" % (os.nice(0), len(psutil.Process().net_connections("all")))
 
@@ -44,13 +52,11 @@ def test_it_runs_at_the_lowest_priority_and_holds_no_socket():
 def test_no_garbage_is_collected_in_it_from_its_first_moment(monkeypatch):
     fork, collects = os.fork, []
     monkeypatch.setattr("os.fork", lambda: collects.append(gc.isenabled()) or fork())
-    monkeypatch.setattr("os.nice", lambda _: 0)
     gc.enable()
     assert (output_of(lambda: b"%d" % gc.isenabled()), collects, gc.isenabled()) == (b"0", [False], True)
 
 
-def test_it_can_print_though_another_thread_was_printing(monkeypatch, capfd):
-    monkeypatch.setattr("os.nice", lambda _: 0)
+def test_it_can_print_though_another_thread_was_printing(capfd):
     reading, writing = os.pipe()
     with open(reading, "rb", buffering=0) as drain, open(writing, "w") as stream, contextlib.redirect_stderr(stream):
         printing = threading.Thread(target=stream.write, args=["x" * 1_000_000], daemon=True)
@@ -66,7 +72,6 @@ def test_it_can_print_though_another_thread_was_printing(monkeypatch, capfd):
 
 def test_its_pipe_is_closed_once_and_not_left_to_a_transport(monkeypatch):
     """uvloop's would close it twice, and the second time the number may be another thread's connection."""
-    monkeypatch.setattr("os.nice", lambda _: 0)
     fork = Fork(lambda: b"done", 60)
     monkeypatch.setattr("os.close", close := Mock(wraps=os.close))
     assert uvloop.run(fork.output()) == b"done"
@@ -90,8 +95,7 @@ def test_one_that_nobody_waits_for_is_ended_and_leaves_no_zombie():
     eventually(lambda: set(psutil.Process().children()) <= before, 10)
 
 
-def test_an_orphan_ends_without_a_word(monkeypatch, capfd):
-    monkeypatch.setattr("os.nice", lambda _: 0)
+def test_an_orphan_ends_without_a_word(capfd):
     fork = Fork(lambda: b"x" * 1_000_000, 60)
     os.close(fork._reading)  # as the original's death does
     assert (os.waitpid(fork._pid, 0)[1], capfd.readouterr().err) == (0, "")

@@ -13,25 +13,23 @@ from berth.model.selectors import HOSTNAME, ZONE
 from berth.questions import capacity, size
 from berth.v1.questions_pb2 import WhatIf
 from tests.support.asking import NOW, answer, ask
-from tests.support.objects import group_json, node_json, parse, pod_json, replicas_json, resource, workload_json
+from tests.support.objects import (
+    group_json,
+    machine_deployment_json,
+    node_json,
+    parse,
+    pod_json,
+    replicas_json,
+    workload_json,
+)
 from tests.support.platform import Platform
 
 HUGE = 2_000_000_000
+HUGE_DEPLOYMENT = machine_deployment_json("odd", HUGE, namespace="team", cpu="4", memory="16Gi")
 
 
 def ordered(name, nodes, **fields):
     return group_json(name, most=HUGE, status={"targetSize": nodes}, **fields)
-
-
-def machines(replicas):
-    annotations = {
-        "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size": "0",
-        "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size": "10",
-        "capacity.cluster-autoscaler.kubernetes.io/cpu": "4",
-        "capacity.cluster-autoscaler.kubernetes.io/memory": "16Gi",
-    }
-    metadata, spec = {"annotations": annotations}, {"replicas": replicas}
-    return resource("cluster.x-k8s.io/v1beta1", "MachineDeployment", "odd", "team", metadata=metadata, spec=spec)
 
 
 def estimate_for_a_cluster(objects):
@@ -44,7 +42,7 @@ def estimate_for_a_cluster(objects):
     ("groups", "message"),
     [
         ([ordered("a", HUGE)], "NodeGroup a: status.targetSize: with 2000000000, .* is 20,000"),
-        ([machines(HUGE)], "MachineDeployment team/odd: spec.replicas: .* is 20,000"),
+        ([HUGE_DEPLOYMENT], "MachineDeployment team/odd: spec.replicas: .* is 20,000"),
         ([ordered(name, 9000) for name in "abc"], "27,000 nodes are on their way"),
     ],
 )
@@ -57,7 +55,7 @@ def test_too_many_nodes_on_their_way_are_bad_input_in_a_file(groups, message):
     ("odd", "warning"),
     [
         (ordered("odd", HUGE, price=0.1), "NodeGroup odd is left out: status.targetSize"),
-        (machines(HUGE), "MachineDeployment team/odd is left out: spec.replicas"),
+        (HUGE_DEPLOYMENT, "MachineDeployment team/odd is left out: spec.replicas"),
         (group_json("odd", template=None), "NodeGroup odd is left out: it has no template"),
         (group_json("odd", price=0.1, nodeSelector={ZONE: "a"}), "NodeGroup odd is left out: a new node"),
     ],
@@ -78,7 +76,8 @@ def test_too_many_groups(monkeypatch):
     with pytest.raises(BadInput, match="there are 3 node groups, and the limit is 2"):
         ask("estimate", objects)
     found = estimate_for_a_cluster(objects)
-    assert (len(found["placements"]), "such as NodeGroup c" in found["warnings"][0]) == (1, True)
+    assert len(found["placements"]) == 1
+    assert "such as NodeGroup c" in found["warnings"][0]
 
 
 def test_explain_has_a_limit_in_the_cli_too(monkeypatch):

@@ -43,7 +43,10 @@ def test_why_gives_the_funnel_every_blocker_and_the_smallest_changes():
         {"change": "tolerating x:NoSchedule", "fits": 1},
     ]
     assert answer["nearest"][-1]["node"] == "tiny"
-    assert [each["detail"] for each in answer["nearest"][-1]["blockers"]] == ["x", "asks for 2200m, and 1 is free"]
+    assert [blocker["detail"] for blocker in answer["nearest"][-1]["blockers"]] == [
+        "x",
+        "asks for 2200m, and 1 is free",
+    ]
 
 
 def test_why_about_one_node():
@@ -74,7 +77,7 @@ def test_why_names_what_a_pod_waits_for_and_simulate_leaves_it(fields, reason):
 
 def test_why_for_a_running_pod_scores_its_node_first():
     answer = why([node_json("roomy", 64, "64Gi"), node_json("tight"), pod_json("p", 4, on="tight")])
-    assert [each["node"] for each in answer["leaders"]] == ["tight", "roomy"]
+    assert [leader["node"] for leader in answer["leaders"]] == ["tight", "roomy"]
 
 
 def test_why_suggests_the_pod_that_was_meant():
@@ -114,7 +117,9 @@ def test_a_drained_node_is_tainted_as_a_real_one_is():
 def test_a_lost_zone_is_still_a_domain_so_a_hard_spread_strands_its_pods():
     pods = replicas_json(3, on="abc", topologySpreadConstraints=[spread()])
     answer = ask("simulate", [*ZONES, *pods, *replicas_json(2, "db", on="aa")], lose_each=ZONE)
-    assert [(each["lose"][-1], len(each["placements"]), len(each["unschedulable"])) for each in answer["outages"]] == [
+    assert [
+        (outage["lose"][-1], len(outage["placements"]), len(outage["unschedulable"])) for outage in answer["outages"]
+    ] == [
         ("a", 2, 1),
         ("b", 0, 1),
         ("c", 0, 1),
@@ -122,10 +127,16 @@ def test_a_lost_zone_is_still_a_domain_so_a_hard_spread_strands_its_pods():
 
 
 @pytest.mark.parametrize(
-    "question", [{"drain": ("z",)}, {"lose": ("rack=1",)}, {"lose": ("rack",)}, {"lose_each": "rack"}]
+    ("question", "message"),
+    [
+        ({"drain": ("z",)}, '--drain: there is no node "z"'),
+        ({"lose": ("rack=1",)}, "--lose: no node has the label rack=1"),
+        ({"lose": ("rack",)}, "--lose: expected LABEL=VALUE"),
+        ({"lose_each": "rack"}, '--lose-each: no node has the label "rack"'),
+    ],
 )
-def test_a_what_if_about_nothing_is_an_error(question):
-    with pytest.raises(BadInput):
+def test_a_what_if_about_nothing_is_an_error(question, message):
+    with pytest.raises(BadInput, match=message):
         ask("simulate", ZONES, **question)
 
 

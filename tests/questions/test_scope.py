@@ -145,7 +145,8 @@ def test_every_file_but_the_first_is_the_change(run, tmp_path, monkeypatch):
 )
 def test_what_cannot_be_obeyed_is_refused(run, line, message):
     done = run(line)
-    assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
+    assert done.exit_code == 2, done.stderr
+    assert message in done.stderr
 
 
 @pytest.mark.parametrize("content", [b"read one-token\nadmin another\n", "token".encode("utf-16")])

@@ -305,7 +305,8 @@ def test_in_a_large_served_cluster_why_moves_pods_only_off_the_nearest_nodes_and
     assert why(movable, served=True) == (["b"], [])
     assert why(unowned) == (["a", "a"], [])
     sources, (warning,) = why(unowned, served=True)
-    assert (sources, "only from the 1 nearest node(s)" in warning) == ([], True)
+    assert sources == []
+    assert "only from the 1 nearest node(s)" in warning
 
 
 def test_estimate_says_what_moves_would_spare():

@@ -1,7 +1,6 @@
 """A replacement is placed as the scheduler would place it: in a plan, and again when its node is reserved."""
 
 import asyncio
-import time
 from collections import deque
 
 import pytest
@@ -23,12 +22,9 @@ from berth.rebalancer.evictor import Evictor
 from berth.rebalancer.history import History
 from berth.rebalancer.in_flight import InFlight
 from berth.rebalancer.plan import Move
-from berth.rpc.settings import Settings
 from berth.store.engine_view import EngineView
-from berth.store.opening import open_store
 from berth.store.replica import Replica
 from berth.store.store import Actor
-from berth.watcher.mirror import Mirror
 from tests.support.asking import NOW, config_json, engine_with, read
 from tests.support.objects import (
     budget_json,
@@ -46,6 +42,7 @@ from tests.support.objects import (
     taint,
 )
 from tests.support.rebalancing import with_local_scratch
+from tests.support.stores import open_mirror, write
 
 TAINTS = {"RemovePodsViolatingNodeTaints": {}}
 OLD = [taint("old")]
@@ -200,15 +197,9 @@ def test_a_committed_reservation_keeps_its_device_from_the_next_move(plugin, red
             return Reply.of(201, b"")
 
     async def carry_out():
-        async with open_store(Settings(redis_url=redis.url)) as store:
-            watcher, cluster = Actor("me", "watcher"), Cluster()
-            await store.lead(watcher, 30)
-            await store.begin_epoch(watcher, "e", keep_objects=False)
-            mirror = Mirror(store, watcher, Replica("e"), time.time)
-            for obj in (*map(node, "abcxy"), *pods):
-                mirror.put(obj)
-            await mirror.flush()
-            await store.set_open(watcher, "e", True)
+        async with open_mirror(redis) as mirror:
+            store, cluster = mirror.store, Cluster()
+            await write(mirror, *map(node, "abcxy"), *pods)
             view = EngineView(store, lambda: build_engine(*with_plugin(plugin)))
             await view.follower.step()
             evictor = Evictor(view, Actor("me"), cluster, EventQueue(cluster), History(store, 60), InFlight(1))

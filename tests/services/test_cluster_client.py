@@ -106,7 +106,7 @@ def test_what_may_still_land_is_told_from_what_cannot(kubeconfig):
     with serving(lambda *_: time.sleep(0.5)) as url:
         assert using(kubeconfig(url), lambda api: api.send("POST", "/x", seconds=0.1)).outcome is RequestOutcome.UNKNOWN
     budget = b'{"details": {"causes": [{"reason": "DisruptionBudget"}]}}'
-    assert [Reply.of(*each).outcome.value for each in ((500, b""), (403, b""), (429, b""), (429, budget))] == [
+    assert [Reply.of(*reply).outcome.value for reply in ((500, b""), (403, b""), (429, b""), (429, budget))] == [
         "unknown",
         "refused",
         "deferred",

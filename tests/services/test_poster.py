@@ -147,7 +147,7 @@ def test_nothing_is_sent_to_a_server_whose_certificate_does_not_do(tmp_path):
 def test_a_silent_address_does_not_keep_the_next_from_being_tried():
     async def main(*addresses):
         async def resolve(*_, **__):
-            return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", each) for each in addresses]
+            return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", address) for address in addresses]
 
         asyncio.get_running_loop().getaddrinfo = resolve
         with contextlib.closing(Poster("http://api.invalid", None, "", {})) as poster:

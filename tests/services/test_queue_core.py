@@ -38,7 +38,7 @@ class Queue:
     def lease(self, after=0, most=100):
         self.now += after
         self.core.tick()
-        return [each.name for each, _ in self.core.lease("worker", most)]
+        return [pod.name for pod, _ in self.core.lease("worker", most)]
 
 
 @pytest.fixture
@@ -142,10 +142,10 @@ def flood(queue, pods, seconds_each=0.1):
     costly = {pod.uid for pod in pods}
     queue.put(*pods)
     while True:
-        leased = [each for each, _ in queue.core.lease("worker", 10)]
-        yield [each.name for each in leased]
-        queue.log(*(Assumed(each.uid, "n", "1", "t", 0) for each in leased if each.uid not in costly))
-        postponed = [each.uid for each in leased if each.uid in costly]
+        leased = [pod for pod, _ in queue.core.lease("worker", 10)]
+        yield [pod.name for pod in leased]
+        queue.log(*(Assumed(pod.uid, "n", "1", "t", 0) for pod in leased if pod.uid not in costly))
+        postponed = [pod.uid for pod in leased if pod.uid in costly]
         queue.now += seconds_each
         queue.core.acknowledge("worker", postponed, dict.fromkeys(postponed[:1], seconds_each))
 

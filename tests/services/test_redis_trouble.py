@@ -16,8 +16,8 @@ from berth.watcher.mirror import Mirror
 from tests.support.objects import node, pod
 from tests.support.programs import Redis, eventually
 from tests.support.relay import Relay
+from tests.support.stores import WATCHER, begin, write
 
-WATCHER = Actor("w1", "watcher")
 BULKY = {f"label-{i}": "v" * 60 for i in range(100)}
 
 
@@ -33,19 +33,6 @@ def run(port, test, user=""):
             await test(store)
 
     asyncio.run(main())
-
-
-async def begin(store, epoch):
-    await store.lead(WATCHER, 60)
-    await store.begin_epoch(WATCHER, epoch, keep_objects=False)
-    await store.set_open(WATCHER, epoch, True)
-    return Mirror(store, WATCHER, Replica(epoch), time.time)
-
-
-async def write(mirror, *objects):
-    for obj in objects:
-        mirror.put(obj)
-    await mirror.flush()
 
 
 def causes():

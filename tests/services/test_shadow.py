@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from berth.model.resource_claims import AllocationResult, Consumer, DeviceResult
 from berth.plugins.registry import build_engine
 from berth.worker.shadow import Shadow
-from tests.support.live_devices import DRIVER, gpu_claim, gpu_class, gpus
+from tests.support.live_devices import DRIVER, gpu_claim, gpu_class, gpu_slice
 from tests.support.objects import GPU, near, node, parse, pod
 
 
@@ -21,7 +21,7 @@ def test_a_bind_that_overtook_the_one_it_relied_on_is_no_disagreement():
     bind(pod("follower", affinity=near("leader")), "a")
     bind(pod("leader", labels={"app": "leader"}), "a")
     clock[0] += 60
-    assert [shadow.report()[each] for each in ("judged", "reordered", "infeasible")] == [2, 1, 0]
+    assert [shadow.report()[count] for count in ("judged", "reordered", "infeasible")] == [2, 1, 0]
 
 
 def test_disagreements_take_bounded_memory_even_if_no_one_asks_for_a_report():
@@ -37,7 +37,7 @@ def test_disagreements_take_bounded_memory_even_if_no_one_asks_for_a_report():
 
 
 def test_a_pod_is_not_in_its_own_way_through_the_claim_that_was_allocated_for_it():
-    shadow, clock, bind = shadow_of(node("a"), parse(gpu_class(extendedResourceName=GPU)), parse(gpus("a")))
+    shadow, clock, bind = shadow_of(node("a"), parse(gpu_class(extendedResourceName=GPU)), parse(gpu_slice("a")))
     result = AllocationResult((DeviceResult("gpu", DRIVER, "a", "gpu-0"),))
     for name in ("first", "second"):  # which is given the same device
         pending = replace(pod(name, extra={GPU: 1}), extended_resource_claim=name)

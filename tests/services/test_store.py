@@ -29,6 +29,7 @@ from tests.support.objects import (
     replicas,
     storage_class_json,
 )
+from tests.support.stores import write
 
 WATCHER, WORKER = Actor("w1", "watcher"), Actor("worker")
 P = pod("p", schedulerName="berth")
@@ -56,12 +57,6 @@ def run(redis):
         asyncio.run(main())
 
     return run
-
-
-async def write(mirror, *objects):
-    for obj in objects:
-        mirror.put(obj)
-    await mirror.flush()
 
 
 async def commit(store, seen, *assumptions):
@@ -238,7 +233,9 @@ def test_two_workers_that_saw_the_same_state_do_not_both_get_it(run, rivals):
         views = [EngineView(store, build_engine) for _ in rivals]
         for view in views:
             await view.follower.step()
-        results = [await Planner(view, each.name).decide([each.uid]) for view, each in zip(views, rivals, strict=True)]
+        results = [
+            await Planner(view, rival.name).decide([rival.uid]) for view, rival in zip(views, rivals, strict=True)
+        ]
         replica = await Replica.load(store)
         assert (list(replica.assumptions), list(replica.refusals)) == (["default/x"], ["default/y"])
         assert (results[1].conflicts, results[1].replanned) == (1, 1)

@@ -9,7 +9,7 @@ from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 from berth.model.resource_claims import CLAIM_FINALIZER, DEVICES, ResourceClaim, claim_use
 from tests.simulation.checks import require_none
-from tests.support.live_devices import gpu_claim, gpu_class, gpus, shareable
+from tests.support.live_devices import gpu_claim, gpu_class, gpu_slice, shared_memory
 from tests.support.objects import parse
 
 _SHARED_NODE, _SHARES = "n2", 2  # its one device takes so many claims
@@ -17,7 +17,7 @@ _DEVICES_ON = {"n0": 2, "n1": 1, _SHARED_NODE: 1}
 PUBLISHED = [
     parse(gpu_class()),
     *(
-        parse(gpus(node, count, **shareable(str(_SHARES), default="1") if node == _SHARED_NODE else {}))
+        parse(gpu_slice(node, count, **shared_memory(str(_SHARES), default="1") if node == _SHARED_NODE else {}))
         for node, count in _DEVICES_ON.items()
     ),
 ]

@@ -5,10 +5,9 @@ import pytest
 
 from berth.manifests.snapshot import read_snapshot
 from berth.model.resource_claims import ResourceClaim
-from tests.support.live_devices import API, gpu_claim, gpu_class, gpus, pod_using, with_own_claims
+from tests.support.live_devices import API, gpu_claim, gpu_class, gpu_slice, pod_using, with_own_claims
 from tests.support.objects import GPU, node_json, pod_json, resource
-from tests.support.platform import Platform, bound, pods_of
-from tests.support.programs import eventually
+from tests.support.platform import Platform, bound, pods_of, refusal
 
 
 def claims_of(client):
@@ -24,14 +23,14 @@ def test_a_device_goes_from_a_claim_to_a_template_to_an_extended_resource_and_ou
             name = pod["metadata"]["name"]
             platform.children()["worker"].kill()
             client.apply([pod])
-            _, message = eventually(lambda: pods_of(client)[name].condition, ignoring=grpc.RpcError)
+            _, message = refusal(client, name)
             assert "cannot allocate all claims" in message
             client.delete("Pod", f"default/{before}")
             assert bound(client, 1) == {name: "a"}
 
         template = resource(API, "ResourceClaimTemplate", "one", spec={"spec": gpu_claim("one")["spec"]})
         client.apply(
-            [node_json("a"), gpus("a"), gpu_class(extendedResourceName=GPU), template, *with_own_claims("first")]
+            [node_json("a"), gpu_slice("a"), gpu_class(extendedResourceName=GPU), template, *with_own_claims("first")]
         )
         bound(client, 1)
         client.apply(with_own_claims("first"))

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.device_objects import class_json, from_template, gpu_node, template_json
 from tests.support.objects import gang, node_json, pod_json, replicas_json, resource
-from tests.support.platform import Platform, bound, pods_of
+from tests.support.platform import Platform, bound, pods_of, refusal
 from tests.support.programs import eventually
 
 
@@ -24,7 +24,7 @@ def home_of(client, name):
 
 
 def reasons(client, name):
-    eventually(lambda: pods_of(client)[name].condition)
+    refusal(client, name)
     return [cause.reason for cause in client.why(f"default/{name}").causes]
 
 

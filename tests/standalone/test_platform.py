@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import threading
 
 import grpc
 import psutil
@@ -10,8 +9,6 @@ import pytest
 
 from berth.client import WhatIf
 from berth.v1 import cluster_pb2, cluster_pb2_grpc
-from tests.support.asking import config_json
-from tests.support.collector import collecting
 from tests.support.objects import (
     claim_json,
     claim_volumes,
@@ -26,10 +23,8 @@ from tests.support.objects import (
     storage_class_json,
     taint,
 )
-from tests.support.platform import Platform, bound, cli, pods_of, wait_until_up, written
-from tests.support.plugin_packages import install_package
+from tests.support.platform import Platform, bound, cli, pods_of, refusal, wait_until_up
 from tests.support.programs import eventually
-from tests.support.web import serving
 
 
 @pytest.fixture(scope="module")
@@ -40,14 +35,10 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def client(shared):
-    shared.client.delete("Pod", *(each.key for each in pods_of(shared.client).values()))
+    shared.client.delete("Pod", *(pod.key for pod in pods_of(shared.client).values()))
     shared.client.delete("Node", "a", "b")
     shared.client.apply([node_json("a"), node_json("b")])
     return shared.client
-
-
-def refusal(client, name):
-    return eventually(lambda: pods_of(client)[name].condition)
 
 
 def test_a_tool_applies_pods_and_watches_their_bindings(client, shared):
@@ -57,7 +48,7 @@ def test_a_tool_applies_pods_and_watches_their_bindings(client, shared):
     (waiting,) = eventually(lambda: [pod for pod in client.waiting().pods if pod.state == "unschedulable"])
     assert waiting.message.startswith("0/2 nodes are available: 2 Insufficient cpu.")
     assert shared.metric('scheduler_schedule_attempts_total{process="worker') >= before + 9
-    client.delete("Pod", next(each.key for each in pods_of(client).values() if each.node_name))
+    client.delete("Pod", next(pod.key for pod in pods_of(client).values() if pod.node_name))
     assert next(bindings).pod == waiting.pod
 
 
@@ -95,7 +86,8 @@ def test_every_question_is_an_rpc_that_says_how_old_its_snapshot_is(client, shar
     asked = client.why("default/p")
     assert (asked.recorded.leaders[0].node, len(asked.recorded.leaders)) == (home, 2)
     assert asked.recorded.leaders[0].scores["TaintToleration"] == 300
-    assert (asked.snapshot.position > 0, 0 < asked.snapshot.age_seconds < 100) == (True, True)
+    assert asked.snapshot.position > 0
+    assert 0 < asked.snapshot.age_seconds < 100
     assert client.explain([pod_json("extra", 2)]).pods[-1].rejected[home].reasons == ["Insufficient cpu"]
     assert client.simulate(what_if=WhatIf(drain=[home])).placements[0].node != home
     assert client.capacity("default/p").replicas == 1
@@ -156,84 +148,3 @@ def test_each_child_is_restarted_and_all_stop_on_sigterm(tmp_path):
         children = list(platform.children().values())
         assert platform.stop() == 0
         assert psutil.wait_procs(children, 5)[1] == []
-
-
-BINDING_PLUGIN = """
-import pathlib
-from berth.plugin import Hold, PostBind, PreBind, Reserve
-
-class Badge(Reserve, PreBind, PostBind):
-    def reserve(self, cycle, node):
-        return [Hold(self.name, "badge", node)]
-
-    async def pre_bind(self, pod, node, holds):
-        if pod.name == "bad":
-            raise OSError(f"no badge for {holds[0].value}")
-
-    async def post_bind(self, pod, node):
-        pathlib.Path(__file__).with_name(pod.name).write_text(node)
-"""
-
-
-def test_a_plugins_steps_run_in_the_binder_and_a_failure_frees_the_room(tmp_path):
-    config = written(tmp_path / "config", config_json({"plugins": {"multiPoint": {"enabled": [{"name": "Badge"}]}}}))
-    with Platform(tmp_path, "--config", config, env=install_package(tmp_path, BINDING_PLUGIN, "Badge")) as platform:
-        platform.client.apply([node_json("a"), pod_json("bad", 3)])
-        assert refusal(platform.client, "bad") == ("SchedulerError", "plugin Badge failed: OSError: no badge for a")
-        platform.client.apply([pod_json("good", 3)])
-        assert eventually((tmp_path / "good").read_text, ignoring=OSError) == "a"
-
-
-def test_a_pod_has_one_trace_with_its_extender_in_it_and_a_binding_extender_decides(tmp_path):
-    with (
-        collecting() as (env, spans),
-        serving(lambda verb, _: {"Error": "disk is full"} if verb == "bind" else 500) as url,
-    ):
-        binder = {
-            "urlPrefix": url,
-            "bindVerb": "bind",
-            "managedResources": [{"name": "x/y", "ignoredByScheduler": True}],
-        }
-        config = written(
-            tmp_path / "config",
-            config_json(extenders=[{"urlPrefix": url, "filterVerb": "f", "ignorable": True}, binder]),
-        )
-        with Platform(tmp_path, "--config", config, env=env) as platform:
-            platform.client.apply([node_json("a"), pod_json("p"), pod_json("disk", extra={"x/y": 1})])
-            bound(platform.client, 1)
-            record = platform.client.why("p").recorded
-            assert record.notes == [f"extender {url} failed: HTTP status 500, and was passed over"]
-            assert "disk is full" in refusal(platform.client, "disk")[1]
-    trace = [span for span in spans if span.trace_id == record.trace_id]
-    assert min(trace, key=lambda span: span.start).name == "observe pod"
-    assert {(span.attributes["service.name"].removeprefix("berth-"), span.name) for span in trace} == {
-        ("watcher", "observe pod"),
-        ("watcher", "confirm bind"),
-        ("queue", "schedule pod"),
-        ("queue", "wait in queue"),
-        ("worker", "extender f"),
-        ("worker", "plan"),
-        ("worker", "redis commit"),
-        ("binder", "bind"),
-    }
-
-
-def test_a_slow_extender_delays_only_its_own_pods_and_their_gangs(tmp_path):
-    may_answer = threading.Event()
-
-    def answer(verb, asked):
-        if verb == "slow":
-            may_answer.wait(60)
-        return {"NodeNames": asked["NodeNames"]}
-
-    with serving(answer) as url:
-        common = {"urlPrefix": url, "nodeCacheCapable": True, "httpTimeout": "60s"}
-        extenders = [{**common, "filterVerb": x, "managedResources": [{"name": f"x/{x}"}]} for x in ("slow", "quick")]
-        with Platform(tmp_path, "--config", written(tmp_path / "config", config_json(extenders=extenders))) as platform:
-            slow = replicas_json(70, "slow", cpu="1m", extra={"x/slow": 1})  # more than may be asked about at once
-            pair = [pod_json("lead", extra={"x/slow": 1}, **gang("pair", 2)), pod_json("mate", **gang("pair", 2))]
-            platform.client.apply([node_json("a", extra={"x/slow": 99, "x/quick": 1}), *pair, *slow])
-            platform.client.apply([pod_json("quick", extra={"x/quick": 1}), pod_json("plain")])
-            assert sorted(bound(platform.client, 2)) == ["plain", "quick"]
-            may_answer.set()
-            assert len(bound(platform.client, 74)) == 74

@@ -25,10 +25,12 @@ def code(call):
 
 def test_every_method_declares_a_scope():
     scopes = {
-        each.name: each.GetOptions().Extensions[scope] for service in DESCRIPTORS.values() for each in service.methods
+        method.name: method.GetOptions().Extensions[scope]
+        for service in DESCRIPTORS.values()
+        for method in service.methods
     }
     assert all(scopes.values())
-    assert {name for name, each in scopes.items() if each == SCOPE_INTERNAL} == {"Lease", "Bind", "Write"}
+    assert {name for name, declared in scopes.items() if declared == SCOPE_INTERNAL} == {"Lease", "Bind", "Write"}
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,8 @@ def test_every_method_declares_a_scope():
 )
 def test_unsafe_starts_are_refused(words, message):
     refused = cli(*words, timeout=60)
-    assert (refused.returncode, message in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert message in refused.stderr
 
 
 def test_serving_default_scheduler_needs_take_over(tmp_path):
@@ -104,7 +107,8 @@ def test_redis_over_tls_with_an_acl_user_and_no_secret_in_it_or_in_the_logs(tmp_
                 [node_json("a"), pod_json("secretive", containers=[secretive], annotations={"note": "hunter2"})]
             )
             bound(platform.client, 1)
-        everything = b"".join(each.read_bytes() for each in (platform.log, *redis.log.parent.glob("appendonlydir/*")))
+        everything = b"".join(path.read_bytes() for path in (platform.log, *redis.log.parent.glob("appendonlydir/*")))
         assert [word in everything for word in (b"secretive", b"hunter2", b"redis-password")] == [True, False, False]
         refused = cli("up", "--listen", f"127.0.0.1:{free_port()}", *flags, timeout=60)
-        assert (refused.returncode, "Redis refused the user" in refused.stderr) == (2, True)
+        assert refused.returncode == 2
+        assert "Redis refused the user" in refused.stderr

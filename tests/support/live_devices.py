@@ -17,7 +17,7 @@ def gpu_class(name="gpu", **spec):
     return resource(API, "DeviceClass", name, spec=spec)
 
 
-def gpus(node, count=1, **device):
+def gpu_slice(node, count=1, **device):
     pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
     devices = [{"name": f"gpu-{index}", **device} for index in range(count)]
     return resource(
@@ -25,7 +25,7 @@ def gpus(node, count=1, **device):
     )
 
 
-def shareable(memory, **policy):
+def shared_memory(memory, **policy):
     """The fields of a device."""
     capacity = {"value": memory, **({"requestPolicy": policy} if policy else {})}
     return {"allowMultipleAllocations": True, "capacity": {"memory": capacity}}

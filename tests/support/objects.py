@@ -226,17 +226,22 @@ def metric_json(name, values, sampled=None):
     return resource("berth.dev/v1", "Metric", name, values=values, sampledAt=sampled)
 
 
-def machine_deployment_json(name="md", replicas=0, cluster="", namespace="default", ready=0, **capacity):
-    size = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-{}-size"
-    notes = {f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in capacity.items()}
-    notes |= {size.format("min"): "0", size.format("max"): "10"}
+def machine_deployment_json(
+    name="md", replicas=0, cluster="", namespace="default", ready=0, *, version="v1beta2", least=0, most=10, **capacity
+):
+    """One that may be autoscaled. `capacity` describes its nodes, for when it has none."""
+    annotations = {
+        "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size": str(least),
+        "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size": str(most),
+        **{f"capacity.cluster-autoscaler.kubernetes.io/{key}": value for key, value in capacity.items()},
+    }
     body = {"spec": {"replicas": replicas, "clusterName": cluster}, "status": {"readyReplicas": ready}}
-    return resource(
-        "cluster.x-k8s.io/v1beta2", "MachineDeployment", name, namespace, None, {"annotations": notes}, **body
-    )
+    metadata = {"annotations": annotations}
+    return resource(f"cluster.x-k8s.io/{version}", "MachineDeployment", name, namespace, metadata=metadata, **body)
 
 
 def machine_json(name, cpu=4, cluster=None, **fields):
+    """A Node of the MachineDeployment `md`."""
     notes = {"cluster.x-k8s.io/cluster-namespace": "default", "cluster.x-k8s.io/owner-name": "md-abcde"}
     notes |= {"cluster.x-k8s.io/cluster-name": cluster} if cluster else {}
     return node_json(name, cpu, metadata={"annotations": notes}, **fields)

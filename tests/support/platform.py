@@ -37,6 +37,11 @@ def pods_of(client):
     return {obj.name: obj for obj in objects if isinstance(obj, Pod)}
 
 
+def refusal(client, name):
+    """The reason and message of a pod's false PodScheduled condition, once it has one."""
+    return eventually(lambda: pods_of(client)[name].condition, ignoring=grpc.RpcError)
+
+
 def bound(client, count, seconds=40):
     """The pods' homes, once so many are bound."""
 

@@ -9,7 +9,7 @@ import urllib3
 
 from berth.client import Client
 from tests.support.control_plane import ControlPlane
-from tests.support.live_devices import CLAIMS, gpu_class, gpus, results_of, with_own_claims
+from tests.support.live_devices import CLAIMS, gpu_class, gpu_slice, results_of, with_own_claims
 from tests.support.objects import node_json
 from tests.support.platform import BERTH
 from tests.support.programs import Process, Redis, eventually, free_port
@@ -96,7 +96,7 @@ def test_no_pod_is_lost_and_nothing_is_overbooked(order, gracefully, released, c
 
 
 def test_with_binds_paused_a_pod_with_a_claim_waits_for_the_new_binders(released, cluster, tmp_path):
-    cluster.create(node_json("a"), gpu_class(), gpus("a"), *with_own_claims("training"))
+    cluster.create(node_json("a"), gpu_class(), gpu_slice("a"), *with_own_claims("training"))
     with (
         Redis(tmp_path) as redis,
         Services(tmp_path, "--kubeconfig", cluster.kubeconfig, "--redis", redis.url) as services,
