@@ -9,6 +9,7 @@ from berth.engine.state.nodes import Nodes
 from berth.model.node import Node
 from tests.support.asking import NOW, engine_with, feasible, placed, plan
 from tests.support.audit import broken_rules
+from tests.support.device_objects import running_with
 from tests.support.objects import apart, node, parse, pod, replicas, resource, spread, zones
 from tests.support.worlds import random_nodes, random_pods
 
@@ -135,3 +136,11 @@ def test_rare_and_common_images_are_found_on_their_nodes_as_those_come_change_an
             holders, size = nodes.remember(Nodes.holding, image)
             assert holders.tolist() == [image in held.images for held in nodes]
             assert size == next((held.images[image] for held in nodes if image in held.images), 0)
+
+
+def test_a_bound_pod_that_came_only_on_trial_does_not_release_its_claim():
+    user, claim = map(parse, running_with("p", "a", "gpu-0"))
+    cluster = engine_with(node("a"), claim).cluster
+    with cluster.what_if():
+        cluster.apply(user)
+    assert cluster.claims.is_held(claim.key)

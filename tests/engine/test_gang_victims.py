@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from berth.binder.preemptions import removable_victims
+from berth.engine.placement.victim_gangs import with_their_gangs
 from berth.model.decision import Placed
 from berth.model.gang_mark import GangMark
 from berth.model.reservation import Reservation
@@ -228,3 +229,12 @@ def test_a_victims_replacement_cannot_take_the_nomination_of_the_gangs_least_imp
     engine.cluster.remove_pod("default/victim")
     assert not placed(plan(engine, [pod("replacement", 4, priority=10)]))
     assert len(placed(plan(engine, members))) == 2
+
+
+def test_a_member_counts_again_once_a_nomination_ends_that_had_stopped_waiting_for_it():
+    first, *_ = members = running("g", 2, "abc")
+    engine = engine_with(*map(node, "abc"), *members)
+    engine.cluster.apply(replace(Reservation.of("preemption", URGENT, "d", 0), victim_nodes={first.uid: "d"}))
+    assert len(with_their_gangs(members[1:2], engine.cluster)) == 3
+    engine.cluster.delete(Reservation, URGENT.uid)
+    assert len(with_their_gangs(members[1:2], engine.cluster)) == 1

@@ -6,12 +6,15 @@ import pytest
 from msgspec.structs import replace
 
 from berth.binder.preemptions import removable_victims
+from berth.engine.placement.turnover import Turnover
 from berth.model.decision import ClusterEvent, Placed
 from berth.model.pod import SYSTEM_CRITICAL
 from berth.model.reservation import Reservation
+from berth.model.resource_claims import QUOTA_SUFFIX
 from berth.store.replica import Replica
 from tests.support.asking import NOW, placed, plan
-from tests.support.objects import GPU, budget_json, parse, resource
+from tests.support.device_objects import exactly, from_template, template_json
+from tests.support.objects import GPU, budget_json, gang, parse, pod_json, resource
 from tests.support.queues import hosts, in_gang, jobs, load, queue_json
 
 HALVES = [*hosts("a"), queue_json("x", 4), queue_json("y", 4)]
@@ -311,3 +314,31 @@ def test_memory_is_taken_back_from_a_queue_that_borrows_no_cpus():
     queues = [queue_json(name, guaranteed={"cpu": 32, "memory": "256Gi"}) for name in "xy"]
     borrows_memory = jobs("x", 2, 0, memory="256Gi", on="aa")
     assert outcome(*hosts("a"), *queues, *borrows_memory, *jobs("y", 1, 0, memory="256Gi")) == ({"y": 1}, {"x": 1})
+
+
+# ---- what is remembered ----
+
+
+def test_a_quota_that_is_promised_holds_back_no_like_pod_of_another_queue():
+    queues = queue_json("x", quota={GPU: 1}), queue_json("y")
+    waiting = *jobs("x", 2, priority=5, owner=None), *jobs("y", 1, priority=5, owner=None)
+    engine, pending = load(*hosts("a"), *queues, *jobs("y", 8, app="low", on="a" * 8), *waiting)
+    assert sorted(name for name, refusal in plan(engine, pending).items() if refusal.reservation) == ["x-0", "y-0"]
+
+
+def test_what_is_promised_follows_a_nominated_pods_template_and_pod_group():
+    def pod_group(queue):
+        return resource("scheduling.volcano.sh/v1beta1", "PodGroup", "g", "default", spec={"queue": queue})
+
+    def promised():
+        amounts = engine.cluster.tracker(Turnover).promised(besides=[])
+        return {account.name: asked["gpu" + QUOTA_SUFFIX] for account, asked in amounts.items()}
+
+    member = pod_json("p", **gang("g", 1), **from_template("t"))
+    engine, (member,) = load(*HALVES, template_json("t"), pod_group("x"), member)
+    engine.cluster.apply(Reservation.of("preemption", member, "a", NOW))
+    assert promised() == {"x": 1}
+    engine.cluster.apply(parse(template_json("t", exactly(count=2))))
+    assert promised() == {"x": 2}
+    engine.cluster.apply(parse(pod_group("y")))
+    assert promised() == {"y": 2}

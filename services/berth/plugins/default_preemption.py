@@ -67,7 +67,7 @@ class DefaultPreemption(PostFilter):
         extenders = evaluation.extender_results
         if extenders and extenders.victims is not None:
             candidates = _agreed_by_extenders(extenders.victims, policy, cluster)
-        elif resolvable.any() and _has_pods_below(policy.below, cluster):
+        elif resolvable.any() and cluster.has_pods_below(policy.below):
             table = cluster.tracker(VictimTables).table(policy, tuple(dict(resource_needs(evaluation))))
             has_victims = table.occupied
             candidates = self._search(
@@ -140,10 +140,6 @@ class VictimTables(Tracker):
         if isinstance(policy, QueueVictims):
             return QueueVictimTable(self.cluster, policy, resources)
         return VictimTable(self.cluster, policy, resources)
-
-
-def _has_pods_below(bound: int, cluster: Cluster) -> bool:
-    return any(count and priority < bound for priority, count in cluster.priorities.items())
 
 
 def _agreed_by_extenders(uids: dict[str, tuple[str, ...]], policy: VictimPolicy, cluster: Cluster) -> list[Candidate]:

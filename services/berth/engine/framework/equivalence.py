@@ -26,5 +26,7 @@ def equivalence_key(pod: Pod, profile: Profile, cluster: Cluster, also_labels: I
     for plugin in profile.label_readers if pod.labels else ():
         label_keys.update(plugin.labels_read(pod, cluster))
     labels = frozenset([label for label in pod.labels.items() if label[0] in label_keys])
-    queue = cluster.shares.protects_pods and cluster.shares.queue_of(pod)  # which decides whom it may preempt
+    shares, queue = cluster.shares, ""
+    if shares.queues and (shares.protects_pods or shares.has_quota(pod)):
+        queue = shares.queue_of(pod)  # which decides whether it may preempt, and whom
     return profile, labels, queue, read_fields(pod), pod.resource_claims and claims_key(pod, cluster)

@@ -14,13 +14,12 @@ from berth.engine.arrays import Mask
 from berth.engine.framework.evaluation import Evaluation
 from berth.engine.placement.displaceable import NO_POD, free_capacity, requests_checked
 from berth.engine.placement.queue_victims import side_of
-from berth.engine.placement.reservations import Reservations
+from berth.engine.placement.reservations import MANY_RESERVATIONS, Reservations
 from berth.engine.state.cluster import Cluster
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
 
 _STOPPING_SECONDS = 30.0  # Kubernetes' default grace period
-_MANY_RESERVATIONS = 32  # fewer are quick to lift all together, which also finds the best of their nodes
 
 
 def ways_to_backfill(evaluation: Evaluation) -> list[list[Reservation]]:
@@ -39,10 +38,10 @@ def ways_to_backfill(evaluation: Evaluation) -> list[list[Reservation]]:
     promised = {held.node for held in cluster.reservations.values() if held.purpose != "gang"}
     if not (usable := [held for held in _open_to(cycle.pod, cluster, cycle.now) if held.node not in promised]):
         return []
-    if len(usable) < _MANY_RESERVATIONS:
+    if len(usable) < MANY_RESERVATIONS:
         return [usable]
     nodes = [held.node for held in usable if held.node in rows and roomy[rows[held.node]]]
-    few = [set(nodes[:1]), set(nodes[:_MANY_RESERVATIONS])] if nodes else []
+    few = [set(nodes[:1]), set(nodes[:MANY_RESERVATIONS])] if nodes else []
     return [*([held for held in usable if held.node in some] for some in few), usable]
 
 

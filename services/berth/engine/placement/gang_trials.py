@@ -77,8 +77,7 @@ class GangTrials:
         victims = placer.options.victims or VictimPolicy(max(pod.priority for pod in self.pods))
         if placer.cluster.shares.has_guarantees and not placer.options.victims:
             victims = _ANY_POD  # a queue takes back what it has lent, whatever the priority
-        outranks_some = any(pods and priority < victims.below for priority, pods in placer.cluster.priorities.items())
-        if not (outranks_some or placer.cluster.reserved):
+        if not (placer.cluster.has_pods_below(victims.below) or placer.cluster.reserved):
             return _FAILED  # it would only repeat the trial on what is free
         displaced = VictimPolicy(victims.below, spares_daemons=victims.spares_daemons)
 

@@ -196,15 +196,14 @@ class Placer:
         self, waiting: Waiting, profile: Profile, among: Among | None, choose: Choose | None, own: Reservation | None
     ) -> Decision:
         pod, cluster = waiting.pod, self.cluster
-        key = self._is_ordinary(pod, among, own) and equivalence_key(pod, profile, cluster)
-        if key and self._refused_at == cluster.revision and (refusal := self._refusals.get(key)):
+        if refusal := self.known_refusal(pod, among, own):
             return replace(refusal, pod=pod)
         place = partial(self.with_options(victims_leave=True)._place, pod, profile, among, choose, own)
         decision = QuotaReclaim(waiting, cluster, self.now, self.options.claimants).make_way(
             own, place, victims_leave=self.options.victims_leave
         )
-        if key and isinstance(decision, Waiting):
-            self._remember(key, decision)
+        if isinstance(decision, Waiting):
+            self._remember(decision, among, own)
         return decision
 
     def known_refusal(
@@ -215,10 +214,13 @@ class Placer:
             return None
         return self._refusals.get(equivalence_key(pod, self.profiles.of(pod), self.cluster))
 
-    def _remember(self, key: Hashable, refusal: Unschedulable | Waiting) -> None:
+    def _remember(self, refusal: Unschedulable | Waiting, among: Among | None, own: Reservation | None) -> None:
+        pod = refusal.pod
+        if not self._is_ordinary(pod, among, own):
+            return
         if self._refused_at != self.cluster.revision:
             self._refusals, self._refused_at = {}, self.cluster.revision
-        self._refusals[key] = refusal
+        self._refusals[equivalence_key(pod, self.profiles.of(pod), self.cluster)] = refusal
 
     def _place(
         self, pod: Pod, profile: Profile, among: Among | None, choose: Choose | None, own: Reservation | None
@@ -248,8 +250,8 @@ class Placer:
             return self._place_after_deallocating(stranded, partial(self._place, pod, profile, among, choose, own))
         evaluate_again = partial(self._evaluate, pod, profile, among)
         decision = Preemptor(evaluation, evaluate_again, options, self.search_for(pod)).make_way(own)
-        if isinstance(decision, Unschedulable) and not decision.reservation and self._is_ordinary(pod, among, own):
-            self._remember(equivalence_key(pod, profile, self.cluster), decision)
+        if isinstance(decision, Unschedulable) and not decision.reservation:
+            self._remember(decision, among, own)
         return decision
 
     def _place_after_deallocating(self, keys: tuple[str, ...], place: Callable[[], Decision]) -> Decision:

@@ -29,7 +29,7 @@ from berth.engine.placement.nominations import nomination_for
 from berth.engine.placement.options import Options
 from berth.engine.placement.queue_victims import entitlements_of, heeds_queues, reservations_open_to, victim_policies
 from berth.engine.placement.quota_reclaim import may_reclaim_quota
-from berth.engine.placement.reservations import Reservations
+from berth.engine.placement.reservations import MANY_RESERVATIONS, Reservations
 from berth.engine.placement.victim_gangs import with_their_gangs
 from berth.engine.state.budgets import budgets_of, unreadable_budgets
 from berth.engine.state.queue_tree import Claimants
@@ -37,7 +37,6 @@ from berth.model.decision import ClusterEvent, Decision, Placed, Preemption, Uns
 from berth.model.outage import Outage
 from berth.model.reservation import Reservation
 
-_MANY_RESERVATIONS = 32  # fewer are quick to lift all together, which also finds the best of their nodes
 _BEST = "the best preemption"  # the name of the search's last step; each of the others has a node's
 _BORROWERS = "among borrowers"  # the part of the search that comes first
 
@@ -138,8 +137,7 @@ class Preemptor:
     def _wake_for_queues(self) -> ClusterEvent:
         """A pod may become a possible victim by growing older, or because its queue gets more elsewhere."""
         cluster, pod = self._cluster, self._pod
-        outranks_some = any(pods and priority < pod.priority for priority, pods in cluster.priorities.items())
-        if not (outranks_some or entitlements_of(pod, cluster)):
+        if not (cluster.has_pods_below(pod.priority) or entitlements_of(pod, cluster)):
             return ClusterEvent.DEPARTURES  # which may bring its queue below its guarantee
         return ClusterEvent.ANYTHING | (ClusterEvent.TIME if cluster.shares.tree.has_min_runtime else ClusterEvent(0))
 
@@ -174,7 +172,7 @@ class Preemptor:
 
     def _enough_on_one_node(self, outranked: list[Reservation]) -> list[Reservation]:
         """A short cut: those on the node of the least important, if the pod fits there without them."""
-        if len(outranked) < _MANY_RESERVATIONS:
+        if len(outranked) < MANY_RESERVATIONS:
             return []
         resolvable, rows = self._evaluation.resolvable(), self._cluster.nodes.rows
         nodes = (reservation.node for reservation in reversed(outranked))

@@ -15,6 +15,7 @@ from berth.model.objects import Object
 from berth.model.pod import GangKey, Owner, Pod
 from berth.model.reservation import LIFETIME_SECONDS, Reservation
 
+MANY_RESERVATIONS = 32  # fewer are quick to lift all together, which also finds the best of their nodes
 _GATHERINGS_REMEMBERED = 64
 
 

@@ -12,6 +12,8 @@ from berth.engine.state.resident import Resident
 from berth.engine.state.shares import Shares
 from berth.model.pod import Pod
 from berth.model.reservation import Reservation
+from berth.model.resource_claims import ResourceClaim, ResourceClaimTemplate
+from berth.model.workloads import PodGroup
 
 Amounts = defaultdict[Account, Counter[str]]
 
@@ -36,7 +38,7 @@ class Leaving(NamedTuple):
 class Turnover(Tracker):
     """Made only where queues have guarantees, at the first need. Its sums are worked out when they are asked for."""
 
-    kinds = Pod, Reservation
+    kinds = Pod, Reservation, PodGroup, ResourceClaim, ResourceClaimTemplate
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
@@ -55,6 +57,8 @@ class Turnover(Tracker):
             self._leaving = None
 
     def object_changed(self, old: object, new: object) -> None:
+        if not isinstance(old or new, Reservation):  # it may say which queue a pod is in, or what it asks for
+            self._leaving = self._promised = None
         if isinstance(old, Reservation) and old.purpose == "preemption":
             del self._nominated[old.name]
             self._named -= Counter(victim.uid for victim in old.victims)

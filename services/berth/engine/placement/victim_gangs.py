@@ -47,8 +47,8 @@ class VictimGangs(Tracker):
             if isinstance(changed, PodGroup):
                 self._known.pop((changed.namespace, changed.name), None)
             elif isinstance(changed, Reservation):
-                for victim in changed.victims:
-                    self._known.pop(victim.gang_key, None)
+                for condemned in filter(None, map(self.cluster.residents.get, changed.victim_nodes)):
+                    self._known.pop(condemned.pod.gang_key, None)
 
     def get(self, key: GangKey | None) -> VictimGang | None:
         """None if each member may go by itself, as in a basic group or a gang of one."""

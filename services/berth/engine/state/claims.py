@@ -77,6 +77,9 @@ class Claims:
         claims = filter(None, map(self._claims.get, pod.resource_claim_keys))
         return any(consumer.uid == pod.uid for claim in claims for consumer in claim.reserved_for)
 
+    def was_taken_off(self, pod: Pod) -> bool:
+        return any(pod.uid in self._removed.get(key, ()) for key in pod.resource_claim_keys)
+
     def is_held(self, key: str) -> bool:
         return key in self._holdings
 

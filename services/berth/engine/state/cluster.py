@@ -109,6 +109,9 @@ class Cluster:
     def pods_on(self, node: str) -> list[Pod]:
         return [resident.pod for resident in self.residents_on(node) if not resident.reserved]
 
+    def has_pods_below(self, priority: int) -> bool:
+        return min(self.priorities, default=priority) < priority
+
     def count(self, query: PodQuery, topology: Topology, finished_since: float | None = None) -> Counts:
         counts = self.pod_counts.selector_count(query).over(topology, self.nodes)
         if finished_since is not None:
@@ -218,6 +221,8 @@ class Cluster:
             for key in {(allocation.plugin, allocation.key) for allocation in resident.allocations}:
                 _file(self.allocations, key, resident, sign)
         if resident.allocations or pod.resource_claims or pod.extended_resource_claim:
+            if self.undo is not None and sign > 0 and pod.node_name and not self.claims.was_taken_off(pod):
+                self.undo.append((self.claims.pod_ended, (pod,)))  # or taking it back would release its claims
             self.claims.resident_moved(resident, sign)
         for tracker in self._pod_trackers:
             tracker.resident_moved(resident, sign)
