@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from berth.engine.state.queue_tree import Account, QueueTree
 from berth.engine.state.shares import Shares
-from berth.model.objects import Object
 from berth.model.pod import PODS, Pod
 from berth.model.quantity import spell
 from berth.model.queues import VolcanoQueue
@@ -31,14 +30,6 @@ class QueueStatus(NamedTuple):
     waiting_pods: int
     error: str
     error_reason: str  # Cycle, MissingParent, ExcessGuarantees or NotFound; empty without an error
-
-
-def queue_statuses(objects: Iterable[Object], placed: Iterable[Pod], waiting: Iterable[Pod]) -> list[QueueStatus]:
-    """`objects` are those of `shares.KINDS`. `placed` are the bound and assumed pods that have not finished."""
-    shares = Shares(lambda: placed)
-    for obj in objects:
-        shares.object_changed(None, obj)
-    return statuses_of(shares, waiting)
 
 
 def statuses_of(shares: Shares, waiting: Iterable[Pod]) -> list[QueueStatus]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from berth.engine.state.device_shares import DeviceShares
 from berth.engine.state.indexes import discard
@@ -40,14 +40,6 @@ _SIZES_KEPT = 4096
 def is_device(resource: str) -> bool:
     """Extended resources and DeviceClasses have a domain in their names. CPU, memory and the like have none."""
     return "/" in resource
-
-
-class Excess(NamedTuple):
-    """A quota that would be exceeded."""
-
-    account: Account
-    resource: str
-    asked: int
 
 
 class Shares:
@@ -263,19 +255,6 @@ class Shares:
     def has_quota(self, pod: Pod) -> bool:
         return bool(self.queues and self.account_of(pod).with_quota)
 
-    def excesses(self, pod: Pod) -> list[Excess]:
-        """The nearest queue's first."""
-        return self._excesses(pod, self.account_of(pod))
-
-    def _excesses(self, pod: Pod, leaf: Account) -> list[Excess]:
-        excesses, size = [], None if pod.resource_claims else self.asked(pod)
-        for account in leaf.with_quota:
-            asked, quota = size or self.asked(pod, account), account.quota
-            for resource in quota:
-                if resource in asked and account.used[resource] + asked[resource] > quota[resource]:
-                    excesses.append(Excess(account, resource, asked[resource]))
-        return excesses
-
     def objection(self, pod: Pod, beside: Sequence[Pod] = ()) -> str:
         """Why the pod's queue holds it back, if it does. `beside` are pods that count as if they were placed."""
         leaf = self.account_of(pod)
@@ -283,13 +262,21 @@ class Shares:
             return leaf.broken
         for other in beside:
             self.charge(other, 1)
-        objection = ""
-        if excesses := self._excesses(pod, leaf):
-            excess = excesses[0]
-            objection = f"{self._in_use(excess, leaf)}, and the pod asks for {spell(excess.resource, excess.asked)}"
+        objection = self._exceeded_quota(pod, leaf)
         for other in beside:
             self.charge(other, -1)
         return objection
+
+    def _exceeded_quota(self, pod: Pod, leaf: Account) -> str:
+        """Of the nearest queue that would be over its own."""
+        size = None if pod.resource_claims else self.asked(pod)
+        for account in leaf.with_quota:
+            asked, quota = size or self.asked(pod, account), account.quota
+            for resource in quota:
+                if resource in asked and account.used[resource] + asked[resource] > quota[resource]:
+                    amount = spell(resource, asked[resource])
+                    return f"{self._in_use(account, resource, leaf)}, and the pod asks for {amount}"
+        return ""
 
     def gang_objection(self, members: Sequence[Pod], needed: int) -> str:
         """The quota that even the smallest `needed` of the members exceed together, if there is one."""
@@ -300,13 +287,12 @@ class Shares:
                 least = sum(sorted(size.get(resource, 0) for size in sizes)[: max(needed, 0)])
                 if least and account.used[resource] + least > most:
                     gang = "/".join(members[0].gang_key or ())
-                    in_use = self._in_use(Excess(account, resource, least), leaf)
+                    in_use = self._in_use(account, resource, leaf)
                     amount = self.tree.spell(resource, least)
                     return f"{in_use}, and the gang {gang} needs {amount} for {needed} member(s)"
         return ""
 
-    def _in_use(self, excess: Excess, leaf: Account) -> str:
-        account, resource = excess.account, excess.resource
+    def _in_use(self, account: Account, resource: str, leaf: Account) -> str:
         queue = f'Queue "{account.name}"' + (f', which "{leaf.name}" is part of,' if account.name != leaf.name else "")
         quota, used = self.tree.spell(resource, account.quota[resource]), account.used[resource]
         in_use = f"{spell(resource, used)} is in use" if used else "none is in use"
