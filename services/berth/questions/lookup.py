@@ -121,7 +121,10 @@ def _nearest(name: str, known: Iterable[str]) -> str:
 
 
 def _nearest_pod(key: str, pods: PodDirectory) -> str:
-    return suggestion(key, pods.keys_around(key, _REACH))
+    """A namespace in common is not enough, though it would make any two short names look alike."""
+    keys = pods.keys_around(key, _REACH)
+    has_a_like_name = suggestion(key.partition("/")[2], (other.partition("/")[2] for other in keys))
+    return suggestion(key, keys) if has_a_like_name else ""
 
 
 def find_sample(world: World, name: str, request: Request) -> tuple[str, Pod]:

@@ -15,13 +15,14 @@ from berth.model.errors import BadInput, Unavailable, status_of
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
-_LONGEST_DETAILS = 2000  # details travel in a header, which clients cap at 8 kB
+_DETAILS_BYTES = 2000  # they travel in a header, which clients cap at 8 kB, and where a byte may take three
 _REASON = "berth-reason"
 
 
 async def abort(context: Context, code: grpc.StatusCode, message: str, reason: str = "") -> NoReturn:
     """The reason is a word for programs, and travels in the trailing metadata."""
-    await context.abort(code, message[:_LONGEST_DETAILS], ((_REASON, reason),) if reason else ())
+    details = message.encode(errors="backslashreplace")[:_DETAILS_BYTES].decode(errors="ignore")
+    await context.abort(code, details, ((_REASON, reason),) if reason else ())
 
 
 def reason_of(error: grpc.aio.AioRpcError) -> str:
