@@ -1,7 +1,9 @@
 """With --server, the CLI gives the answer of the RPC and of the console."""
 
+import contextlib
 import json
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -12,6 +14,7 @@ import pytest
 from berth.manifests.snapshot import write_snapshot
 from berth.v1.cluster_pb2 import GetSnapshotResponse, GetWorkloadsRequest
 from berth.v1.cluster_pb2_grpc import ClusterServiceServicer, ClusterServiceStub, add_ClusterServiceServicer_to_server
+from berth.v1.worker_pb2_grpc import WorkerServiceServicer, add_WorkerServiceServicer_to_server
 from tests.support.agreement import agreed, through_cli, through_console
 from tests.support.asking import config_json
 from tests.support.commands import answered, run_here
@@ -117,6 +120,17 @@ def test_a_name_that_the_server_lacks_is_reported_as_the_command_would(platform)
     )
 
 
+def test_a_name_that_is_like_no_other_gets_no_suggestion(platform):
+    assert run_here("why", "qq", "--server", platform.address).stderr == 'berth: there is no pod "default/qq"\n'
+
+
+def test_a_long_error_keeps_its_code_in_any_script(platform):
+    with pytest.raises(grpc.RpcError) as raised:
+        platform.client.why("名" * 5000)
+    assert raised.value.code() is grpc.StatusCode.NOT_FOUND
+    assert raised.value.details().startswith('there is no pod "default/名')
+
+
 def test_an_answer_reflects_what_was_applied_just_before(platform):
     position = platform.client.status().snapshot.position
     for number in range(3):
@@ -190,19 +204,46 @@ def test_workloads_outlast_the_watcher_until_they_are_deleted(platform):
     assert '"web"' in kept()
 
 
-def test_a_server_that_only_has_snapshots_still_gives_an_answer_with_warnings():
-    class Released(ClusterServiceServicer):
-        def GetSnapshot(self, request, context):
-            yield GetSnapshotResponse(document=write_snapshot([node("a"), pod("p")], 1.0).decode())
+@contextlib.contextmanager
+def serving(*objects, worker=None):
+    """The address of a server that has a snapshot of these, and perhaps a worker."""
 
-    server = grpc.server(ThreadPoolExecutor(2))
-    add_ClusterServiceServicer_to_server(Released(), server)
+    class Snapshots(ClusterServiceServicer):
+        def GetSnapshot(self, request, context):
+            yield GetSnapshotResponse(document=write_snapshot(objects, 1.0).decode())
+
+    server = grpc.server(ThreadPoolExecutor(3))
+    add_ClusterServiceServicer_to_server(Snapshots(), server)
+    if worker:
+        add_WorkerServiceServicer_to_server(worker, server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
-        answer = answered("estimate", "--server", f"127.0.0.1:{port}")
+        yield f"127.0.0.1:{port}"
     finally:
         server.stop(None)
+
+
+def test_the_command_answers_by_itself_when_no_worker_does(monkeypatch):
+    class Stuck(WorkerServiceServicer):
+        def Ask(self, request, context):
+            given_up = threading.Event()
+            if context.add_callback(given_up.set) and not given_up.wait(30):
+                context.abort(grpc.StatusCode.NOT_FOUND, "the command has waited too long")
+
+        def GetDecision(self, request, context):
+            context.abort(grpc.StatusCode.UNAVAILABLE, "the worker does not answer")
+
+    monkeypatch.setattr("berth.cli.remote._PATIENCE_SECONDS", 0.1)
+    with serving(node("a"), pod("p", on="a"), worker=Stuck()) as address:
+        answer = answered("why", "p", "--server", address)
+    assert answer["node"] == "a"
+    assert answer["warnings"][-1] == "the recorded decision is left out: the worker does not answer"
+
+
+def test_a_server_that_only_has_snapshots_still_gives_an_answer_with_warnings():
+    with serving(node("a"), pod("p")) as address:
+        answer = answered("estimate", "--server", address)
     assert answer["placements"] == [{"pod": "default/p", "node": "a"}]
     older = [warning for warning in answer["warnings"] if "older version" in warning]
     assert ["workloads" in older[0], "node groups and limits" in older[1]] == [True, True]

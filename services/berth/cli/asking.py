@@ -89,9 +89,9 @@ def ask(question: Question[R, A], flags: dict[str, Any]) -> None:
         request = question.request(at=_seconds(at), **flags)
         answer = _from_the_server(question, sources, request) or _worked_out_here(question, sources, request, say)
         if sources.server and isinstance(answer, WhyAnswer) and answer.node:
-            from berth.cli.remote import recorded_decision
+            from berth.cli.remote import add_recorded_decision
 
-            answer.recorded = recorded_decision(sources.server, answer.uid)
+            add_recorded_decision(sources.server, answer)
         if sources.server and isinstance(answer, StatusAnswer):
             from berth.cli.remote import reported_troubles
 

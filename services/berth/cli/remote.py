@@ -14,12 +14,14 @@ from google.protobuf.message import Message
 from berth.cli.options import Connection
 from berth.client import Client
 from berth.model.errors import BadInput, NotFound
-from berth.questions.answers import Cause, RecordedDecision
+from berth.model.limits import SETTINGS_SECONDS
+from berth.questions.answers import Cause, RecordedDecision, WhyAnswer
 from berth.questions.question import A, Question, R
 from berth.rpc.addresses import is_local
 from berth.v1.worker_pb2 import AskRequest
 
 T = TypeVar("T")
+_PATIENCE_SECONDS = SETTINGS_SECONDS + 5  # with a worker, which may itself wait for another service
 _FAULTS_OF_THE_QUESTION = {grpc.StatusCode.NOT_FOUND: NotFound, grpc.StatusCode.INVALID_ARGUMENT: BadInput}
 
 
@@ -44,13 +46,14 @@ def from_message(message: Message, kind: type[T]) -> T:
 
 
 def ask_server(question: Question[R, A], request: R, connection: Connection) -> A | None:
-    """None if the server cannot answer or may not: an older one, a busy one, or with a token that may only read."""
+    """None if the server is older, busy or silent, or if the token may only read."""
     scope = {name: getattr(request, name) for name in ("namespace", "all_namespaces", "selector")}
     asked = getattr(AskRequest(), question.name).DESCRIPTOR
     fields = {name: getattr(request, name) for name in asked.fields_by_name if name != "subject"}
     with calling(connection) as client:
         try:
-            answered = client.ask(ParseDict({question.name: {"subject": scope, **fields}}, AskRequest()))
+            message = ParseDict({question.name: {"subject": scope, **fields}}, AskRequest())
+            answered = client.ask(message, timeout=_PATIENCE_SECONDS)
         except ParseError:  # a name that is no Unicode
             return None
         except grpc.RpcError as error:
@@ -68,7 +71,11 @@ def reported_troubles(connection: Connection) -> list[Cause]:
             return [Cause("NotReported", f"the server does not say how its services are: {error.code().name}")]
 
 
-def recorded_decision(connection: Connection, uid: str) -> RecordedDecision | None:
-    with contextlib.suppress(NotFound), calling(connection) as client:
-        return from_message(client.decision(uid), RecordedDecision)
-    return None
+def add_recorded_decision(connection: Connection, answer: WhyAnswer) -> None:
+    """A worker gives it. Without one, the rest of the answer still holds."""
+    with calling(connection) as client:
+        try:
+            answer.recorded = from_message(client.decision(answer.uid), RecordedDecision)
+        except grpc.RpcError as error:
+            if error.code() is not grpc.StatusCode.NOT_FOUND:
+                answer.warnings.append(f"the recorded decision is left out: {error.details() or error.code().name}")
