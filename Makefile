@@ -3,6 +3,8 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/valkey/bin
 KERNELS := $(wildcard services/berth/engine/kernels/*.[ch])
 SOURCES := pyproject.toml setup.py $(KERNELS)
+# Generated code, which would take nearly as long to compile as all the rest.
+NEVER_IMPORTED := /kubernetes/(aio/|client/(api|models)/[^_])
 
 demo: .venv/installed ## Schedule a sample cluster through the whole platform.
 	@tools/programs.sh redis-server
@@ -59,8 +61,8 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-dev: $(SOURCES) | $(BIN)/python
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --reinstall-package berth -e '.[dev]'
-	$(BIN)/python -m compileall -q services
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package berth -e '.[dev]'
+	-$(BIN)/python -m compileall -q -j 0 -x '$(NEVER_IMPORTED)' .venv/lib services
 	@touch $@ .venv/installed
 
 .PHONY: demo test pytest test-containers test-upgrade lint simulation bench protos release-protos manifests programs
