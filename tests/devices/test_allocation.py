@@ -18,11 +18,10 @@ from berth.model.errors import BadInput
 from berth.model.kinds import decode
 from berth.model.outage import Outage
 from berth.model.resource_claims import ResourceClaim, claim_use
-from berth.plugins.catalogue import plugin_class
 from berth.plugins.devices.inventory import inventory_of
 from berth.plugins.registry import build_engine
 from berth.store.changes import decode_change, put
-from tests.support.asking import NOW, ask, config_json, engine_with, feasible, homes, placed, plan
+from tests.support.asking import NOW, ask, config_json, engine_with, feasible, homes, lookup_with, placed, plan
 from tests.support.device_objects import (
     API,
     ATTRIBUTES,
@@ -176,7 +175,7 @@ def test_a_score_plugin_chooses_among_the_devices_that_fit():
             return inventory_of(cycle.cluster).slots_on(node)[::-1]
 
     config = parse_config(config_json({"plugins": {"score": {"enabled": [{"name": "LastFirst"}]}}}))
-    engine = build_engine(config, lambda name: LastFirst if name == "LastFirst" else plugin_class(name))
+    engine = build_engine(config, lookup_with("LastFirst", LastFirst))
     even = template_json("even", exactly(f"{ATTRIBUTES}.numa == 0"))
     engine.cluster.load(map(parse, [class_json(), even, *gpu_node("a", 4)]))
     [allocation] = plan(engine, [pod("p", **from_template("even"))])["p"].allocations

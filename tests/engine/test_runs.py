@@ -20,10 +20,9 @@ from berth.model.objects import Namespace
 from berth.model.reservation import Reservation
 from berth.model.selectors import HOSTNAME, ZONE, Requirement, Selector
 from berth.model.workloads import ReplicaSet, Service
-from berth.plugins.catalogue import plugin_class
 from berth.plugins.inter_pod_affinity import InterPodAffinity
 from berth.plugins.registry import build_engine
-from tests.support.asking import NOW, config_json, engine_with
+from tests.support.asking import NOW, config_json, engine_with, lookup_with
 from tests.support.objects import (
     GPU,
     apart,
@@ -330,7 +329,7 @@ def test_replicas_are_refused_each_for_itself_by_a_plugin_that_may_read_anything
             return None if pod.name == "web-1" else f"not {pod.name}"
 
     config = parse_config(config_json({"plugins": {"filter": {"enabled": [{"name": "ByName"}]}}}))
-    engine = build_engine(config, lambda name: ByName if name == "ByName" else plugin_class(name))
+    engine = build_engine(config, lookup_with("ByName", ByName))
     engine.cluster.apply(node("a"))
     _, *refusals = engine.plan(replicas(5), NOW)
     assert [f"not {refusal.pod.name}." in refusal.message for refusal in refusals] == [True] * 4

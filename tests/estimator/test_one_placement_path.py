@@ -7,7 +7,7 @@ from berth.model.outage import Outage
 from berth.model.pod import Allocation
 from berth.model.selectors import HOSTNAME
 from berth.plugins import catalogue
-from tests.support.asking import ask, config_json, homes
+from tests.support.asking import ask, config_json, enabling, homes
 from tests.support.commands import snapshot_json
 from tests.support.objects import (
     apart,
@@ -57,7 +57,7 @@ class ByAllocations(api.NodeFilter, api.Reserve):
 @pytest.fixture(params=[ByReserve, ByPermit, ByAllocations])
 def one_device_a_node(request, monkeypatch):
     monkeypatch.setattr(catalogue, "_from_entry_point", lambda name: request.param)
-    return config_json({"plugins": {"multiPoint": {"enabled": [{"name": request.param.__name__}]}}})
+    return enabling(request.param.__name__)
 
 
 def member(name, **fields):

@@ -43,7 +43,7 @@ def test_a_spelt_amount_reads_back_the_same():
 
 def test_durations():
     assert [parse_duration(text) for text in ("1h30m", "250ms", "0")] == [5400, 0.25, 0]
-    with pytest.raises(BadInput):
+    with pytest.raises(BadInput, match="not a duration"):
         parse_duration("10")
 
 

@@ -30,9 +30,10 @@ OPTED_IN = {"labels": {"telemetry-policy": "cool"}, "extra": {"telemetry/schedul
 @pytest.mark.parametrize("deleted", [False, True])
 def test_a_pod_that_has_ended_counts_for_a_while_and_takes_no_room(rule, deleted):
     engine = engine_with(node("a"), node("b"), first := pod("first", 4, on="a", **INIT))
-    engine.cluster.remove_pod(first.uid, NOW) if deleted else engine.cluster.apply(
-        replace(first, phase="Succeeded"), NOW
-    )
+    if deleted:
+        engine.cluster.remove_pod(first.uid, NOW)
+    else:
+        engine.cluster.apply(replace(first, phase="Succeeded"), NOW)
     second = pod("second", 4, **INIT, **COUNTS, **rule)
     assert feasible(engine, second, NOW + 599) == ["b"]
     assert feasible(engine, second, NOW + 601) == feasible(engine, pod("plain", 4, **INIT, **rule)) == ["a", "b"]

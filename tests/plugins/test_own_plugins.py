@@ -6,12 +6,11 @@ from msgspec.structs import replace
 
 from berth import plugin as api
 from berth.model.config import parse_config
-from berth.plugins.catalogue import plugin_class
 from berth.plugins.node_number import NodeNumber
 from berth.plugins.registry import build_engine
 from berth.testing import Bench, node, pod
 from tests.support import objects
-from tests.support.asking import config_json, placed, plan
+from tests.support.asking import config_json, enabling, lookup_with, placed, plan
 
 NODES = [node("n1"), node("n2", labels={"fast": "yes"}), node("nx")]
 
@@ -112,7 +111,7 @@ def test_a_pod_that_cannot_be_sorted_fails_alone():
     config = parse_config(
         config_json({"plugins": {"queueSort": {"enabled": [{"name": "Ranked"}], "disabled": [{"name": "*"}]}}})
     )
-    engine = build_engine(config, lambda name: Ranked if name == "Ranked" else plugin_class(name))
+    engine = build_engine(config, lookup_with("Ranked", Ranked))
     engine.cluster.apply(objects.node("a"))
     decisions = plan(engine, [objects.pod("odd"), *(objects.pod(name, 4, labels={"rank": name}) for name in "21")])
     assert (placed(decisions), decisions["odd"].message) == ({"1": "a"}, "plugin Ranked failed: KeyError: 'rank'")
@@ -130,8 +129,8 @@ def test_holds_are_seen_by_the_next_pod():
 
 
 def engine_using(plugin):
-    config = parse_config(config_json({"plugins": {"multiPoint": {"enabled": [{"name": plugin.__name__}]}}}))
-    engine = build_engine(config, lambda name: plugin if name == plugin.__name__ else plugin_class(name))
+    config = parse_config(enabling(plugin.__name__))
+    engine = build_engine(config, lookup_with(plugin.__name__, plugin))
     engine.cluster.load([objects.node("a"), objects.node("b")])
     return engine
 

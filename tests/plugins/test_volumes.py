@@ -65,12 +65,8 @@ def test_and_only_where_there_is_capacity():
 
 
 def test_pods_that_share_a_claim_that_is_being_made_go_to_one_node():
-    assert (
-        len(
-            set(placed(plan(cluster(CSI, claim_json("x", "csi")), [user("x", name="p"), user("x", name="q")])).values())
-        )
-        == 1
-    )
+    nodes = placed(plan(cluster(CSI, claim_json("x", "csi")), [user("x", name="p"), user("x", name="q")]))
+    assert nodes["p"] == nodes["q"]
 
 
 def test_an_attach_limit_counts_volumes_still_to_be_made():

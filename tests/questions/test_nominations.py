@@ -5,9 +5,8 @@ import pytest
 from berth.model.config import parse_config
 from berth.model.pod import Allocation
 from berth.plugin import Permit, Reserve
-from berth.plugins.catalogue import plugin_class
 from berth.questions.world import World
-from tests.support.asking import config_json, read
+from tests.support.asking import enabling, lookup_with, read
 from tests.support.objects import node_json, pod_json
 
 
@@ -22,8 +21,8 @@ class Doorman(Reserve, Permit):
 def with_nominations(**fields):
     nominee = pod_json("p", 3, status={"nominatedNodeName": "a"}, **fields)
     objects = [node_json("a"), node_json("b"), pod_json("resident", 3, on="a", priority=5), nominee]
-    config = parse_config(config_json({"plugins": {"multiPoint": {"enabled": [{"name": "Doorman"}]}}}))
-    world = World(read(objects), config, lookup=lambda name: Doorman if name == "Doorman" else plugin_class(name))
+    config = parse_config(enabling("Doorman"))
+    world = World(read(objects), config, lookup=lookup_with("Doorman", Doorman))
     world.hold_nominations()
     assert [pod.name for pod in world.cluster.pods_on("a")] == ["resident"]
     return list(world.cluster.reservations.values())

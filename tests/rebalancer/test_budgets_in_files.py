@@ -21,7 +21,7 @@ def pods(*statuses, on="old"):
 
 def evicted(*objects):
     plan = ask("rebalance", [*NODES, *objects, policy_json({"RemovePodsViolatingNodeTaints": {}})])
-    return [int(eviction["pod"][-1]) for eviction in plan["evictions"]]
+    return [int(eviction["pod"].removeprefix("default/web-")) for eviction in plan["evictions"]]
 
 
 @pytest.mark.parametrize(

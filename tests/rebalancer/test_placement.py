@@ -25,7 +25,7 @@ from berth.rebalancer.plan import Move
 from berth.store.engine_view import EngineView
 from berth.store.replica import Replica
 from berth.store.store import Actor
-from tests.support.asking import NOW, config_json, engine_with, read
+from tests.support.asking import NOW, config_json, enabling, engine_with, lookup_with, read
 from tests.support.objects import (
     budget_json,
     claim_volumes,
@@ -83,8 +83,8 @@ class ByFilter(Devices, NodeFilter):
 
 def with_plugin(plugin):
     """A configuration, and the lookup that it needs."""
-    config = parse_config(config_json({"plugins": {"multiPoint": {"enabled": [{"name": "OneDevice"}]}}}))
-    return config, lambda name: plugin if name == "OneDevice" else plugin_class(name)
+    config = parse_config(enabling("OneDevice"))
+    return config, lookup_with("OneDevice", plugin)
 
 
 def planned(objects, *models, plugin=None):

@@ -2,7 +2,7 @@
 
 import threading
 
-from tests.support.asking import config_json
+from tests.support.asking import config_json, enabling
 from tests.support.collector import collecting
 from tests.support.objects import (
     gang,
@@ -33,7 +33,7 @@ class Badge(Reserve, PreBind, PostBind):
 
 
 def test_a_plugins_steps_run_in_the_binder_and_a_failure_frees_the_room(tmp_path):
-    config = written(tmp_path / "config", config_json({"plugins": {"multiPoint": {"enabled": [{"name": "Badge"}]}}}))
+    config = written(tmp_path / "config", enabling("Badge"))
     with Platform(tmp_path, "--config", config, env=install_package(tmp_path, BINDING_PLUGIN, "Badge")) as platform:
         platform.client.apply([node_json("a"), pod_json("bad", 3)])
         assert refusal(platform.client, "bad") == ("SchedulerError", "plugin Badge failed: OSError: no badge for a")

@@ -9,6 +9,7 @@ from berth.estimator.question import ESTIMATE, SAVINGS
 from berth.manifests.reader import Reader
 from berth.model.config import API_VERSION, parse_config
 from berth.model.decision import Placed
+from berth.plugins.catalogue import plugin_class
 from berth.plugins.registry import build_engine
 from berth.questions.catalogue import (
     CAPACITY,
@@ -49,6 +50,16 @@ QUESTIONS = {
 
 def config_json(profile=None, **top):
     return {"apiVersion": API_VERSION, "kind": "KubeSchedulerConfiguration", "profiles": [profile or {}], **top}
+
+
+def enabling(*plugins):
+    """A configuration with these plugins, by name, at all their extension points."""
+    return config_json({"plugins": {"multiPoint": {"enabled": [{"name": name} for name in plugins]}}})
+
+
+def lookup_with(name, plugin):
+    """A lookup of plugins that also knows this class by this name."""
+    return lambda wanted: plugin if wanted == name else plugin_class(wanted)
 
 
 def read(*documents):
