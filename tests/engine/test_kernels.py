@@ -212,7 +212,8 @@ def test_the_choice(nodes, share):
     agree(*(twin.highest(raw, among) for twin in TWINS))
     for top in (2, 101):  # with ties, and with hardly any
         weighted = [(rng.integers(0, top, nodes, np.uint8), weight, None) for weight in (1, 3, 2, 10_000)]
-        for some in ([], weighted[:3], weighted):
+        unweighted = [(scores, 1, None) for scores, _, _ in weighted]
+        for some in ([], weighted[:2], weighted[:3], weighted, unweighted[:2], unweighted):
             agree(*(twin.best(among, some) for twin in TWINS))
 
 

@@ -98,7 +98,21 @@ KERNEL(highest) {
 BEST_ROW(small_totals, uint16_t) /* twice as many to a vector */
 BEST_ROW(any_totals, uint32_t)
 
+/* The two resource scores have the weight 1 by default. Scores go up to 100, so their sum fits in a byte. */
+VECTORISED Size byte_totals(const uint8_t *among, Size nodes, const uint8_t *one, const uint8_t *other) {
+    Size row = -1;
+    uint8_t record = 0, total[BLOCK];
+    EACH_BLOCK(at, n, nodes) {
+        uint8_t top = 0;
+        EACH(i, n) total[i] = (1 + one[at + i] + other[at + i]) & -among[at + i], top = MAX(top, total[i]);
+        if (top > record) record = top, row = at + ((uint8_t *)memchr(total, top, n) - total);
+    }
+    return row;
+}
+
 Size best_row(const uint8_t *among, Size nodes, const Weighted *scores, Size count) {
+    if (count == 2 && scores[0].weight == 1 && scores[1].weight == 1)
+        return byte_totals(among, nodes, scores[0].column, scores[1].column);
     uint64_t most = 1;
     EACH(c, count) most += (uint64_t)UINT8_MAX * scores[c].weight;
     return (most <= UINT16_MAX ? small_totals : any_totals)(among, nodes, scores, count);

@@ -5,6 +5,8 @@
     for (PyObject **item = ((PyTupleObject *)(tuple))->ob_item, **end = item + Py_SIZE(tuple); item < end; item++)
 
 #define LEADERS 3
+#define RECIPE_DEPTH 6
+#define CACHE_LINE 64
 
 typedef struct {
     PyObject *ledger, *names;
@@ -13,6 +15,7 @@ typedef struct {
     uint8_t *feasible, *scratch;
     /* Of the present pod. */
     PyObject *requests;
+    Size masks;                   /* that have gone into `feasible` */
     Size count;                   /* of the scorers that have an opinion, as are the next three */
     Weighted scores[MAX_COLUMNS]; /* with no column for a score that is the same on all nodes */
     PyObject *given[MAX_COLUMNS]; /* what each gave: a column, or that one score */
@@ -25,9 +28,14 @@ static bool is_tuple(PyObject *given) {
 
 /* ---- Filters ---- */
 
+static void keep(Run *run, const uint8_t *mask) {
+    if (run->masks++) keep_both(run->feasible, mask, run->nodes);
+    else memcpy(run->feasible, mask, run->nodes);
+}
+
 static bool keep_mask(Run *run, PyObject *given) {
     const uint8_t *mask = items_of(given, NPY_BOOL, &run->nodes);
-    if (mask) keep_both(run->feasible, mask, run->nodes);
+    if (mask) keep(run, mask);
     return mask;
 }
 
@@ -40,7 +48,7 @@ static bool keep_within(Run *run, PyObject *limit) {
     if (PyErr_Occurred() || !mark_at_most(within, counts, pods)) return false;
     if (parts[3] == Py_True)
         EACH(i, nodes) within[i] ^= 1;
-    keep_both(run->feasible, within, nodes);
+    keep(run, within);
     return true;
 }
 
@@ -169,9 +177,9 @@ static Size place(Run *run, PyObject *recipe, PyObject *records) {
     Ledger *ledger = (Ledger *)run->ledger;
     PyObject *const *parts = parts_of(recipe, 3);
     if (!parts || !is_tuple(parts[0]) || !is_tuple(parts[1]) || !is_tuple(parts[2])) return -1;
-    memset(run->feasible, true, run->nodes);
     EACH_ITEM(formula, parts[0])
         if (!apply_filter(run, *formula)) return -1;
+    if (!run->masks) memset(run->feasible, true, run->nodes);
     if (!memchr(run->feasible, true, run->nodes)) return -1;
     EACH_ITEM(scorer, parts[1])
         if (!add_scorer(run, *scorer)) return -1;
@@ -182,6 +190,22 @@ static Size place(Run *run, PyObject *recipe, PyObject *records) {
     EACH_ITEM(by_topology, parts[2])
         if (!count_in(run, *by_topology, row)) return -1;
     return row;
+}
+
+/* Asks the processor for the objects that lie so deep in a recipe. */
+static void fetch(PyObject *part, int depth) {
+    if (!depth) __builtin_prefetch(part), __builtin_prefetch((char *)part + CACHE_LINE);
+    else if (PyTuple_Check(part))
+        EACH_ITEM(item, part) fetch(*item, depth - 1);
+    else if (Py_IS_TYPE(part, &CountsType)) __builtin_prefetch(((Counts *)part)->entries);
+}
+
+/* When thousands of workloads take turns, a recipe has left the cache by its next turn, and following its pointers
+ * would wait for memory at each one. So it is fetched one level further with each pod before its own. */
+static void fetch_ahead(PyObject *recipes, Size pod) {
+    PyObject *const *coming = PySequence_Fast_ITEMS(recipes) + pod;
+    for (Size ahead = MIN(RECIPE_DEPTH, PyList_GET_SIZE(recipes) - pod - 1); ahead > 0; ahead--)
+        if (coming[ahead] != coming[ahead - 1]) fetch(coming[ahead], RECIPE_DEPTH - ahead);
 }
 
 KERNEL(place_run) {
@@ -197,7 +221,8 @@ KERNEL(place_run) {
     if (scratch && (run.feasible_column = new_column(run.nodes, NPY_BOOL))) {
         run.feasible = bytes_of(run.feasible_column), run.scratch = bytes_of(scratch);
         EACH(pod, PyList_GET_SIZE(recipes)) {
-            run.requests = PyList_GET_ITEM(demands, pod), run.count = 0;
+            run.requests = PyList_GET_ITEM(demands, pod), run.masks = run.count = 0;
+            fetch_ahead(recipes, pod);
             const Size row = place(&run, PyList_GET_ITEM(recipes, pod), records);
             EACH(c, run.count) Py_DECREF(run.given[c]);
             if (row < 0 || PyList_Append(chosen, PyList_GET_ITEM(run.names, row))) break;
