@@ -341,3 +341,18 @@ def test_the_pods_of_a_run_share_its_time_and_no_run_begins_when_time_is_up():
     decisions = engine.plan(web, NOW, Options(timeslice=timeslice))
     assert [decision.pod for decision in decisions] == web[: len(engine.cluster.residents)] == web[:512]
     assert [timeslice.spent[member.uid] for member in web[:512]] == [1 / 256] * 512
+
+
+def test_replicas_are_refused_in_runs_that_share_their_time_too():
+    engine, huge = engine_with(node("a")), replicas(2000, cpu=100)
+    timeslice = Timeslice(itertools.count().__next__, 12, {}, 0)
+    decisions = engine.plan(huge, NOW, Options(timeslice=timeslice))
+    assert 256 < len(decisions) < len(huge)
+    assert [decision.pod for decision in decisions] == huge[: len(decisions)]
+    assert {timeslice.spent[refusal.pod.uid] for refusal in decisions[1:]} == {1 / 256}
+
+
+def test_the_queue_order_of_many_pods_is_that_of_their_sort_keys():
+    rng, profile = random.Random(0), engine_with().profiles.first
+    pods = [replace(pod, priority=rng.randint(-1, 1), created=rng.choice([0.0, 1.0, 2.5])) for pod in replicas(100)]
+    assert profile.in_queue_order(pods) == sorted(pods, key=profile.sort_key)

@@ -76,8 +76,9 @@ def _from_the_server(question: Question[R, A], sources: Sources, request: R) -> 
 def _worked_out_here(question: Question[R, A], sources: Sources, request: R, say: Callable[[str], None]) -> A:
     reader, config, request = prepare(question, sources, request)
     say(f"Working on {len(reader):,} objects")
-    answer = question.ask(reader, config, request)
-    _leave_to_the_exit(reader)
+    world = question.world_for(reader, config, request)
+    answer = question.answerer(world, request)
+    _leave_to_the_exit(world)
     return answer
 
 

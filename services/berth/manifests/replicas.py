@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 _REMEMBERED = 65_536
 _PATIENCE = 4096  # pods in a row that are like no other, as those in a cluster's dump are, before it stops looking
 
-_around_first_name = re.compile(rb'"name": ?"([a-z0-9.-]+)"').split
+_around_first_name = re.compile(rb'"name": ?+"([a-z0-9.-]++)"').split
 
 
 class Likeness(Struct, eq=False, gc=False):

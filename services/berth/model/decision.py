@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntFlag
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -61,9 +62,7 @@ class Unschedulable(Struct, frozen=True, gc=False):
     ends: tuple[str, ...] = ()
     deallocate: tuple[str, ...] = ()  # keys of claims that only it uses, and that are allocated where it cannot run
 
-    @property
-    def reason(self) -> str:
-        return "Unschedulable"
+    reason: ClassVar[str] = "Unschedulable"
 
 
 class Waiting(Struct, frozen=True, gc=False):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from berth.questions.answers import Answer
 from berth.questions.requests import Request
@@ -40,8 +41,7 @@ def every_namespace(_: Request) -> str:
     return ""
 
 
-@dataclass(frozen=True)
-class Question(Generic[R, A]):
+class Question(Struct, Generic[R, A], frozen=True):
     """An entry is pickled for the process that answers a call, so its functions cannot be lambdas."""
 
     name: str
@@ -63,10 +63,13 @@ class Question(Generic[R, A]):
     prepare_call: Callable[[R, Call], R] | None = None  # refuses a call as too large, for example
 
     def ask(self, reader: Reader, config: Config, request: R, loaded: Loaded | None = None) -> A:
+        return self.answerer(self.world_for(reader, config, request, loaded), request)
+
+    def world_for(self, reader: Reader, config: Config, request: R, loaded: Loaded | None = None) -> World:
         from berth.questions.world import World  # and with it the engine, which is slow to import
 
         world = World(reader, config, at=request.at, call_extenders=request.call_extenders, loaded=loaded)
         world.scope = request.scope
         if self.holds_nominations:
             world.hold_nominations()
-        return self.answerer(world, request)
+        return world

@@ -112,6 +112,9 @@ class QueueSort(Plugin):
     def sort_key(self, pod: Pod) -> Any:
         """Lower goes first."""
 
+    def in_order(self, pods: Sequence[Pod]) -> list[Pod]:
+        return sorted(pods, key=self.sort_key)
+
 
 class PreFilter(Plugin):
     @abstractmethod

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
+
+from msgspec import Struct
 
 from berth.engine.framework import plugin as points
 from berth.engine.framework.allocation_pre_bind import AllocationPreBind
@@ -15,8 +16,7 @@ from berth.model.pod import Pod
 from berth.model.resource_claims import DEVICES
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Profile:
+class Profile(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     name: str
     pre_enqueue: Sequence[points.PreEnqueue] = ()
     queue_sort: Sequence[points.QueueSort] = ()
@@ -27,11 +27,11 @@ class Profile:
     score: Sequence[points.Score | points.ShapeScore] = ()
     reserve: Sequence[points.Reserve] = ()
     permit: Sequence[points.Permit] = ()
-    allocation_pre_bind: Mapping[str, AllocationPreBind] = field(default_factory=dict)  # by the plugin's name
+    allocation_pre_bind: Mapping[str, AllocationPreBind] = {}  # by the plugin's name
     pre_bind: Sequence[points.PreBind] = ()
     bind: Sequence[points.Bind] = ()
     post_bind: Sequence[points.PostBind] = ()
-    weights: Mapping[str, int] = field(default_factory=dict)
+    weights: Mapping[str, int] = {}
     # With none but berth's own filters, preemption knows what removing a pod can change.
     only_own_filters: bool = True
 
@@ -89,7 +89,7 @@ class Profile:
 
     def in_queue_order(self, pods: Sequence[Pod]) -> list[Pod]:
         try:
-            return sorted(pods, key=self.queue_sort[0].sort_key)
+            return self.queue_sort[0].in_order(pods)
         except Exception:
             return sorted(pods, key=self.sort_key)
 

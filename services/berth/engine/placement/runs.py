@@ -26,6 +26,7 @@ from berth.model.outage import Outage
 from berth.model.pod import Pod
 
 Turn = list[Decision] | Pod  # what has been decided, or a pod for the caller to place
+_Refusals = dict[Hashable, Unschedulable | Waiting | None]  # by `replica_key`
 _SHORTEST, _LONGEST = 4, 256  # a run is not cut short when time is up, so it must take only milliseconds
 _MOST_AHEAD = 2048  # or their counts, being empty, might be swept away
 
@@ -52,10 +53,11 @@ def in_runs(placer: Placer, recipes: Recipes, pods: Sequence[Pod]) -> Iterator[T
         revision = cluster.revision
         yield pods[at]
         at += 1
-        refusals: dict[Hashable, Unschedulable | Waiting | None] = {}
+        refusals: _Refusals = {}
         while at < len(pods) and cluster.revision == revision:  # refusals come in numbers
-            yield _refused_as_a_replica(placer, recipes, pods[at], refusals) or pods[at]
-            at += 1
+            refused = _refused_as_replicas(placer, recipes, pods[at : at + _LONGEST], refusals)
+            yield refused or pods[at]
+            at += len(refused) or 1
 
 
 def _work_out_ahead(recipes: Recipes, pods: Sequence[Pod], now: float) -> None:
@@ -66,20 +68,26 @@ def _work_out_ahead(recipes: Recipes, pods: Sequence[Pod], now: float) -> None:
             recipes.leading([pod], now, None)
 
 
-def _refused_as_a_replica(
-    placer: Placer, recipes: Recipes, pod: Pod, refusals: dict[Hashable, Unschedulable | Waiting | None]
-) -> list[Decision]:
-    """The placer remembers refusals too, but its key takes several times as long to make."""
-    if placer.cluster.reserved or not (key := recipes.replica_key(pod)):
-        return []
-    if not (refusal := refusals.get(key)):
-        profile = placer.profiles.of(pod)
-        reads_only_the_key = profile.only_own_filters and profile.read_fields and profile.gates_only_by_scheduling_gates
-        if reads_only_the_key:
-            refusal = refusals[key] = placer.known_refusal(pod)
-    if refusal and placer.options.timeslice:
-        placer.options.timeslice.begin_decision(pod)
-    return [Unschedulable(pod, refusal.message, refusal.wake)] if refusal else []
+def _refused_as_replicas(placer: Placer, recipes: Recipes, pods: Sequence[Pod], refusals: _Refusals) -> list[Decision]:
+    """The first of the pods, as far as a replica of each has just been refused.
+
+    The placer remembers refusals too, but its key takes several times as long to make.
+    """
+    refused: list[Decision] = []
+    for pod in () if placer.cluster.reserved else pods:
+        if not (key := recipes.replica_key(pod)):
+            break
+        if not (refusal := refusals.get(key)):
+            profile = placer.profiles.of(pod)
+            if profile.only_own_filters and profile.read_fields and profile.gates_only_by_scheduling_gates:
+                refusal = refusals[key] = placer.known_refusal(pod)  # which rests on nothing but the key
+            if not refusal:
+                break
+        refused.append(Unschedulable(pod, refusal.message, refusal.wake))
+    if refused and (timeslice := placer.options.timeslice):
+        timeslice.begin_decision(pods[0])
+        timeslice.end_run(pods[: len(refused)])
+    return refused
 
 
 def _may_have_runs(placer: Placer, pods: Sequence[Pod]) -> bool:

@@ -120,7 +120,8 @@ class Usage:
 
     def _sums(self, nodes: list[Node], resources: Iterable[str]) -> tuple[Floats, Floats]:
         totals = [self.totals(node.name) for node in nodes]
-        allocatable = [[node.allocatable.get(_OFFERED_AS.get(name, name), 0) for node in nodes] for name in resources]
+        offered_as = [_OFFERED_AS.get(name, name) for name in resources]
+        allocatable = [[node.allocatable.get(name, 0) for node in nodes] for name in offered_as]
         used = [[total.get(name, 0) for total in totals] for name in resources]
         return np.array(allocatable, np.float64), np.array(used, np.float64)
 

@@ -1,5 +1,6 @@
 """Nodes and namespaces."""
 
+from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta, field
@@ -61,7 +62,7 @@ def build_node(written: NodeJson) -> Node:
     return Node(
         name=metadata.name,
         labels=metadata.labels,
-        allocatable=amounts(status.allocatable or status.capacity, allocatable_path),
+        allocatable=_shared_amounts(allocatable_path, *(status.allocatable or status.capacity).items()),
         taints=tuple(map(TaintJson.taint, written.spec.taints)),
         cordoned=written.spec.unschedulable,
         # Thousands of nodes list the same long names.
@@ -75,6 +76,12 @@ def build_node(written: NodeJson) -> Node:
         unknown_fields=written.spec.unknown_fields,
         capacity=_reserved_in_part(status),
     )
+
+
+@lru_cache(maxsize=1024)
+def _shared_amounts(path: str, *quantities: tuple[str, Quantity]) -> dict[str, int]:
+    """Thousands of nodes are of a few sizes."""
+    return amounts(dict(quantities), path)
 
 
 def _reserved_in_part(status: NodeStatus) -> dict[str, int]:
