@@ -4,6 +4,7 @@ import pytest
 
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
+from berth.model.pod import Pod, Requests
 from berth.model.quantity import MAX_INT64, amount, spell
 from berth.model.selectors import parse_selector
 from berth.store.changes import put
@@ -79,3 +80,7 @@ def test_what_is_stored_of_a_pod_holds_no_secret():
     stored = put(pod("p", containers=[main], annotations=annotations))
     assert b"hunter2" not in stored
     assert b"count-finished" in stored
+
+
+def test_the_digest_of_a_pods_requirements_is_the_one_that_is_stored():
+    assert Pod(name="a", uid="a", demand=Requests((("cpu", 100),))).requirements_digest == 39856029428382586

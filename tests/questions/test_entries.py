@@ -94,4 +94,5 @@ def test_a_plain_simulation_imports_no_library_that_it_does_not_use():
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     unused = "aiohttp asyncio cel_expr_python google grpc highspy kubernetes logging opentelemetry redis rich ssl yaml"
     assert "numpy" in packages
-    assert not packages.intersection(unused.split())
+    assert not packages.intersection([*unused.split(), "hashlib", "json"])
+    assert "berth.engine.placement.gangs" not in done.stderr

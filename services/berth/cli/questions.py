@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import UnionType
 from typing import Any, get_origin, get_type_hints
 
@@ -69,15 +69,13 @@ def _resource_amounts(context: click.Context, _: click.Parameter, pairs: tuple[s
     return {} if context.resilient_parsing else parse_limits(pairs)  # completion must not fail on half a word
 
 
-explain = command_for(EXPLAIN)
-simulate = command_for(SIMULATE)
-check = command_for(CHECK)
-why = command_for(WHY)
-status = command_for(STATUS)
-node = command_for(NODE)
-gangs = command_for(GANGS)
-queues = command_for(QUEUES)
-capacity = command_for(CAPACITY)
-estimate = command_for(ESTIMATE)
-savings = command_for(SAVINGS)
-rebalance = command_for(REBALANCE)
+_ENTRIES: Sequence[Question[Any, Any]]
+_ENTRIES = EXPLAIN, SIMULATE, CHECK, WHY, STATUS, NODE, GANGS, QUEUES, CAPACITY, ESTIMATE, SAVINGS, REBALANCE
+
+
+def __getattr__(name: str) -> click.Command:
+    """Only the command that is run is made."""
+    for question in _ENTRIES:
+        if question.name == name:
+            return command_for(question)
+    raise AttributeError(name)

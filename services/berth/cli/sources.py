@@ -74,10 +74,10 @@ class Sources(NamedTuple):
         self, namespace: str = "", *, needs_workloads: bool = True, settings_from: SettingsOwner | None = None
     ) -> Gathered:
         """The cluster or the server, or else the first file, is what there is. The other files are the change."""
+        gc.disable()  # nearly all that is made from here on lives until the end
         from berth.manifests.reader import Reader  # a question that the server answers does without
         from berth.manifests.settings_files import read_config
 
-        gc.disable()  # nearly all that is made from here on lives until the end
         reader, config = Reader(namespace), read_config(self.config)
         context_namespace, server_settings = "", None
         if self.cluster:

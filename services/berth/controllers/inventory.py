@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from berth.controllers.limit_ranges import Limit, objections, with_defaults
 from berth.controllers.provisioning import Provisioner
@@ -15,8 +16,7 @@ from berth.model.storage import VolumeClaim
 from berth.model.wire.pod_schema import PodSpec
 
 
-@dataclass(eq=False)
-class Inventory:
+class Inventory(Struct, eq=False, dict=True):
     workloads: Sequence[Workload]
     pods: Sequence[Pod]  # those that are written out
     quotas: Sequence[QuotaJson]

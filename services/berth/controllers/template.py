@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from berth.controllers.admission import Admission
@@ -23,18 +23,17 @@ from berth.model.wire.volumes import ClaimJson, build_claim
 DEFAULT_CLASS = "(default)"  # stands for the default StorageClass, until the claim is provisioned
 
 
-@dataclass(eq=False)
-class Template:
+class Template(Struct, eq=False, dict=True):
     written: PodTemplate
     name: str
     namespace: str
     owner: Owner
     admission: Admission
-    labels: Mapping[str, str] = field(default_factory=dict)  # that the controller adds
+    labels: Mapping[str, str] = {}  # that the controller adds
     claim_templates: Sequence[ClaimJson] = ()  # a StatefulSet's
     revision: str = ""  # tells its pods' UIDs from those of another version's pods of the same names
-    injected: Mapping[str, int] = field(default_factory=dict)  # the requests of the sidecars that a webhook adds
-    shared_claims: Mapping[str, ClaimSpec] = field(default_factory=dict)  # by name: made for the first pod to use them
+    injected: Mapping[str, int] = {}  # the requests of the sidecars that a webhook adds
+    shared_claims: Mapping[str, ClaimSpec] = {}  # by name: made for the first pod to use them
 
     @cached_property
     def spec(self) -> PodSpec:

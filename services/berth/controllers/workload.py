@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +15,7 @@ import msgspec
 from berth.controllers.admission import Admission
 from berth.controllers.controller import Api, Controller
 from berth.controllers.template import Template
+from berth.model.digests import short_digest
 from berth.model.errors import BadInput
 from berth.model.objects import Object, group_of
 from berth.model.pod import Owner, Pod
@@ -224,7 +224,7 @@ class AppsWorkload(Workload):
             return self.restored_revision
         if not self.rolls and (revision := self._revision_of_its_pods()) is not None:
             return revision
-        return blake2b(msgspec.json.encode([self.written_template, self.rolls]), digest_size=5).hexdigest()
+        return short_digest(msgspec.json.encode([self.written_template, self.rolls]), 5).hex()
 
     def _revision_of_its_pods(self) -> str | None:
         """None if no pod has the template yet, as when the rollout is paused or a quota refuses its first pod."""

@@ -15,16 +15,13 @@ from berth.engine.framework.recipes import Recipes
 from berth.engine.framework.timeslice import OutOfTime
 from berth.engine.placement.adoption import Adoption
 from berth.engine.placement.backlog import Backlog
-from berth.engine.placement.basic_groups import BasicGroupPlacer
-from berth.engine.placement.gang_spec import GangSpec
-from berth.engine.placement.gangs import GangPlacer
 from berth.engine.placement.options import Options
 from berth.engine.placement.placer import Placer
 from berth.engine.placement.reservations import Reservations
 from berth.engine.placement.runs import Turn, in_runs
 from berth.engine.state.cluster import Cluster
 from berth.model.decision import ClusterEvent, Decision, ExtenderResults, Placed, Unschedulable, Waiting
-from berth.model.pod import GangKey, Pod
+from berth.model.pod import Pod
 
 
 class Engine:
@@ -86,7 +83,7 @@ class Engine:
             if reserving:
                 spare = [uid for uid, refusal in refused.items() if refusal.pod.gang_key in reserving]
                 settled += [refused.pop(uid) for uid in spare]
-            if not any(wake & helpful for wake in {decision.wake for decision in refused.values()}):
+            if not (helpful and any(wake & helpful for wake in {decision.wake for decision in refused.values()})):
                 return [*settled, *refused.values()]
             pods = [decision.pod for decision in refused.values()]
             if timeslice:
@@ -94,33 +91,22 @@ class Engine:
 
     def _pass(self, placer: Placer, pods: Sequence[Pod]) -> Iterator[Decision]:
         """Raises OutOfTime."""
-        timeslice = placer.options.timeslice
-        gangs: dict[GangKey | None, list[Pod]] = {}
-        for pod in pods:
-            if pod.gang:
-                gangs.setdefault(pod.gang_key, []).append(pod)
-        basic_groups: dict[GangKey | None, BasicGroupPlacer] = {}
-        for key, of_group in list(gangs.items()):
-            if (spec := GangSpec.of(of_group, self.cluster)).basic:
-                basic_groups[key] = BasicGroupPlacer(placer, spec, gangs.pop(key))
+        timeslice, groups = placer.options.timeslice, None
+        if members := [pod for pod in pods if pod.gang]:
+            from berth.engine.placement.pending_groups import PendingGroups  # slow to import, and seldom needed
+
+            groups = PendingGroups(placer, members)
         # The rest of a partly bound gang goes first, since its members are idle until then.
-        partly_bound = [members[0] for gang, members in gangs.items() if gang in self.cluster.gangs]
-        turns: Iterable[Turn] = itertools.chain(partly_bound, self._in_order(placer, pods))
+        turns: Iterable[Turn] = itertools.chain(groups.partly_bound() if groups else (), self._in_order(placer, pods))
         for turn in turns:
             if isinstance(turn, list):
                 yield from turn
-                continue
-            pod = turn
-            if pod.gang and pod.gang_key not in gangs and pod.gang_key not in basic_groups:
-                continue  # decided with its gang
-            if timeslice:
-                timeslice.begin_decision(pod)
-            if not pod.gang:
-                yield placer.place(pod)
-            elif pod.gang_key in gangs:
-                yield from GangPlacer(placer, gangs.pop(pod.gang_key)).place()
+            elif groups and turn.gang:
+                yield from groups.place(turn)
             else:
-                yield basic_groups[pod.gang_key].place(pod)
+                if timeslice:
+                    timeslice.begin_decision(turn)
+                yield placer.place(turn)
 
     def _in_order(self, placer: Placer, pods: Sequence[Pod]) -> Iterable[Turn]:
         """Among queues there are no runs, since each placement decides who is next."""

@@ -8,8 +8,9 @@ strategies are replaced whole, as those tools would, and the other fields stay.
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from berth.manifests.pod_templates import is_pod_template, template_hash
 from berth.model.errors import BadInput
@@ -73,8 +74,7 @@ def unchanged_hashes(current: Any) -> set[str]:
     return hashes
 
 
-@dataclass(frozen=True)
-class _Merge:
+class _Merge(Struct, frozen=True):
     has_record: bool  # of the last manifest
     is_strategic: bool  # as for Kubernetes' own kinds. A custom kind's lists are replaced whole.
 

@@ -8,11 +8,11 @@ respells quantities, and that is undone first.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from hashlib import blake2b
 from typing import Any
 
 import msgspec
 
+from berth.model.digests import short_digest
 from berth.model.errors import BadInput
 from berth.model.limits import MAX_NESTING
 from berth.model.quantity import millis
@@ -99,7 +99,7 @@ def template_hash(document: Any, *, without_restart: bool = False) -> str:
             raise BadInput("a pod template's labels and annotations must be maps")
         for name, added in (("labels", labels), ("annotations", {_RESTARTED_AT} if without_restart else set())):
             template[name] = {key: value for key, value in metadata.get(name, {}).items() if key not in added}
-    return blake2b(msgspec.json.encode(templates, order="sorted"), digest_size=12).hexdigest()
+    return short_digest(msgspec.json.encode(templates, order="sorted"), 12).hex()
 
 
 def _plain(value: Any, name: str, depth: int) -> Any:

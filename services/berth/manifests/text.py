@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import json
 import re
 from collections.abc import Iterator
 
@@ -48,6 +47,8 @@ def _as_utf8(data: bytes) -> bytes:
 
 def _several(data: bytes) -> list[Json]:
     """JSON documents one after another, as `kubectl cluster-info dump` prints them."""
+    import json  # only such a dump needs it
+
     text, found, at = data.decode(), list[Json](), 0
     decode = json.JSONDecoder().raw_decode
     try:

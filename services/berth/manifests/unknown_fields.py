@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.node import Node
@@ -15,10 +16,9 @@ from berth.model.workloads import DaemonSet, PodGroup
 _EXAMPLES = 3
 
 
-@dataclass
-class UnknownFieldUse:
+class UnknownFieldUse(Struct):
     path: str
-    users: dict[str, list[str]] = field(default_factory=dict)  # names, by what they are, such as "pod"
+    users: dict[str, list[str]] = {}  # names, by what they are, such as "pod"
 
     @property
     def names(self) -> list[str]:

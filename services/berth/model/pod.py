@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from hashlib import blake2b
 from operator import attrgetter
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from berth.model.digests import short_digest
 from berth.model.objects import Object, Value
 from berth.model.shape import Shape
 
@@ -226,7 +226,7 @@ class Pod(Object, frozen=True, kw_only=True):
         """Changes whenever a node that was chosen for the pod might no longer do."""
         # Claims come last, and only if there are any, so that every release gives other pods the same digest.
         requirements = *_requirements(self), *self.resource_claims
-        return int.from_bytes(blake2b(msgpack.encode(requirements), digest_size=7).digest())
+        return int.from_bytes(short_digest(msgpack.encode(requirements), 7))
 
     def fits_like(self, other: Pod) -> bool:
         """Whether nothing differs, but perhaps the node, that bears on where the pod and others fit."""

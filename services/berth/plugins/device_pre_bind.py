@@ -17,13 +17,12 @@ assumed again, so a claim is ready only at a later version than the one that thi
 
 from __future__ import annotations
 
-from hashlib import blake2b
-
 from msgspec.structs import replace
 
 from berth.engine.framework.allocation_pre_bind import AllocationFailed, AllocationPreBind, ClusterAccess, Conflict
 from berth.model import writes
 from berth.model.devices import DeviceClass
+from berth.model.digests import short_digest
 from berth.model.duration import parse_duration
 from berth.model.errors import BadInput
 from berth.model.pod import Allocation, Pod
@@ -177,7 +176,7 @@ def _extended_resources(use: ClaimUse) -> tuple[writes.ExtendedResource, ...]:
 async def _extended_claim(resources: tuple[writes.ExtendedResource, ...], cluster: ClusterAccess) -> ResourceClaim:
     """Its name follows from the pod and from what it asks for, so a second try finds the claim of the first."""
     pod = cluster.pod
-    digest = blake2b(repr((pod.uid, resources)).encode(), digest_size=5).hexdigest()
+    digest = short_digest(repr((pod.uid, resources)).encode(), 5).hex()
     name = f"{pod.name[:200].rstrip('.-')}-extended-resources-{digest}"
     key = f"{pod.namespace}/{name}"
     if key not in cluster.objects(ResourceClaim):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from hashlib import blake2b
 from typing import cast
 
 import msgspec
 from msgspec.structs import replace
 
 from berth.model.bulk import intern_labels, intern_text
+from berth.model.digests import short_digest
 from berth.model.kinds import decode
 from berth.model.pod import Pod
 from berth.store.changes import Put, encode
@@ -25,7 +25,7 @@ class PodRows:
         common = _split_fields(row.body)
         for name in Differences.__struct_fields__:
             common.pop(name, None)
-        digest = blake2b(encode(common), digest_size=16).digest()
+        digest = short_digest(encode(common), 16)
         if (first := self._first.get(digest)) is None:
             first = self._first[digest] = cast("Pod", decode("Pod", row.body))
             return first

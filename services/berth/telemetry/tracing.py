@@ -11,8 +11,9 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Protocol
+
+from berth.model.digests import short_digest
 
 if TYPE_CHECKING:
     from berth.telemetry.exporter import Exporter
@@ -103,7 +104,7 @@ def _sampled_ids(uid: str) -> tuple[int, int] | None:
     """The trace's id and its root span's."""
     if _exporter is None:
         return None
-    digest = blake2b(uid.encode(), digest_size=24).digest()
+    digest = short_digest(uid.encode(), 24)
     if int.from_bytes(digest[8:16]) >= _exporter.sampling_bound:
         return None
     return int.from_bytes(digest[:16]), int.from_bytes(digest[16:])

@@ -40,6 +40,7 @@ _ANSWERERS = "explain", "gangs", "moving", "node", "queues", "status", "why"
 def _prepare_for_all_forks() -> None:
     for module in _ANSWERERS:
         importlib.import_module(f"berth.questions.{module}")
+    importlib.import_module("berth.engine.placement.pending_groups")
     for kind in ("Deployment", "StatefulSet", "Job"):
         decode_strictly(b"{}", EXTRAS[kind].schema)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -31,6 +30,8 @@ def job_labels(job: str) -> dict[str, str]:
 
 def hashed_name(scope: str, name: str) -> str:
     """The label value by which JobSet and LeaderWorkerSet tell one group of pods from another."""
+    import hashlib  # it loads OpenSSL
+
     return hashlib.sha1(f"{scope}/{name}".encode(), usedforsecurity=False).hexdigest()
 
 

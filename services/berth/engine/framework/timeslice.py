@@ -13,8 +13,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from msgspec import Struct, field
 
 from berth.model.pod import Pod
 
@@ -25,14 +26,13 @@ class OutOfTime(BaseException):
     """Like a cancellation, it is no error, and a plugin's `except Exception` must let it pass."""
 
 
-@dataclass
-class Notes:
+class Notes(Struct):
     """What a search has found out. A part of the search, such as one rack, has notes of its own."""
 
     revision: object = None  # of the cluster, when the search began
     resumed_at: float = 0.0
-    results: dict[Hashable, Any] = field(default_factory=dict)
-    parts: dict[Hashable, Notes] = field(default_factory=dict)
+    results: dict[Hashable, Any] = {}
+    parts: dict[Hashable, Notes] = {}
 
 
 def subject_of(pod: Pod) -> Hashable:
@@ -95,8 +95,7 @@ class Timeslice:
             raise OutOfTime
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(Struct, frozen=True):
     """One decision's steps. Without a timeslice they simply run, and nothing is noted."""
 
     timeslice: Timeslice | None = None

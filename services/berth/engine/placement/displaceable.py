@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from berth.engine.arrays import Floats
 from berth.engine.framework.plugin import Cycle
@@ -33,8 +32,7 @@ def free_capacity(cluster: Cluster, resources: tuple[str, ...], displaced: Victi
     return free
 
 
-@dataclass
-class _Table:
+class _Table(Struct):
     stale: StaleRows
     amounts: Floats  # a line for each resource
 

@@ -16,8 +16,9 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from berth.engine.state.indexes import discard
 from berth.engine.state.resident import Resident
@@ -32,8 +33,7 @@ class _Holding(NamedTuple):
     consumed: Amounts
 
 
-@dataclass(slots=True)
-class DeviceUse:
+class DeviceUse(Struct):
     whole: int = 0  # allocations of the whole device
     shares: int = 0
     consumed: Counter[str] = field(default_factory=Counter)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from hashlib import blake2b
 
+from berth.model.digests import short_digest
 from berth.model.resource_claims import AllocationResult, DeviceResult
 from berth.model.selectors import NodeTerm
 from berth.plugins.devices.inventory import Inventory
@@ -44,5 +44,5 @@ def _node_terms(devices: Sequence[PublishedDevice], node: str) -> tuple[NodeTerm
 
 
 def _uuid_from(text: str) -> str:
-    digits = blake2b(text.encode(), digest_size=16).hexdigest()
+    digits = short_digest(text.encode(), 16).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"

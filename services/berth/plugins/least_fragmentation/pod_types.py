@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from berth.engine.state.extended_resources import IMPLICIT_PREFIX
 from berth.engine.state.indexes import discard
 from berth.engine.state.node_rows import resized
 from berth.engine.state.resident import Resident
+from berth.model.digests import short_digest
 from berth.model.objects import Object, Value
 from berth.model.pod import Pod, Requests
 from berth.model.resource_claims import ClaimSpec, ExactRequest, ResourceClaim, ResourceClaimTemplate
@@ -85,7 +85,7 @@ def _node_rules(shape: Shape) -> Shape:
 @lru_cache(maxsize=4096)
 def _draw(pod_type: PodType) -> float:
     """Like a random number above 0 and up to 1, but the same in every process."""
-    return (int.from_bytes(blake2b(msgpack.encode(pod_type), digest_size=6).digest()) + 1) / 2**48
+    return (int.from_bytes(short_digest(msgpack.encode(pod_type), 6)) + 1) / 2**48
 
 
 class PodTypes(Tracker):
