@@ -17,16 +17,17 @@ from berth.model.wire.pod_schema import PodJson
 class PodBuilder:
     def __init__(self, decode: Callable[[Found], PodJson], admission: Admission) -> None:
         self._decode, self._admission = decode, admission
-        self._first_replicas: dict[Likeness | None, Pod] = {}
+        self._first_replicas: dict[Likeness, Pod] = {}
 
     def build(self, key: str, found: Found) -> Pod:
-        if first := self._first_replicas.get(found.likeness):
-            return replace(first, name=key.rpartition("/")[2], uid=key)
+        likeness = found.likeness
+        if likeness and (first := self._first_replicas.get(likeness)):
+            return replace(first, name=key.removeprefix(likeness.key_prefix), uid=key)
         if isinstance(found.written, Pod):
             return found.written
         pod = self._admitted(found.written or self._decode(found))
-        if found.likeness and not pod.claims:  # a claim may be named after its pod
-            self._first_replicas[found.likeness] = pod
+        if likeness and not pod.claims:  # a claim may be named after its pod
+            self._first_replicas[likeness] = pod
         return pod
 
     def _admitted(self, written: PodJson) -> Pod:

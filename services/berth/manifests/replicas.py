@@ -16,7 +16,7 @@ _around_first_name = re.compile(rb'"name": ?+"([a-z0-9.-]++)"').split
 class Likeness(Struct, eq=False, gc=False):
     """Stands for a text with a gap for the name. Pods that have the same one are replicas."""
 
-    namespace: str
+    key_prefix: str  # the namespace and a slash
 
 
 class Replicas:
@@ -34,7 +34,7 @@ class Replicas:
         before, name, after = parts
         if likeness := self._by_text.get((before, after)):
             self._misses = 0
-            return f"{likeness.namespace}/{name.decode()}", likeness
+            return likeness.key_prefix + name.decode(), likeness
         return None
 
     def remember(self, pod: Raw, namespace: str, name: str) -> Likeness | None:
@@ -48,5 +48,5 @@ class Replicas:
         before, _, after = parts
         if name == "?" or self._name_in(before + b'"name":"?"' + after) != "?":
             return None  # the first name in the text is not the pod's, but perhaps a container's
-        likeness = self._by_text[before, after] = Likeness(namespace)
+        likeness = self._by_text[before, after] = Likeness(f"{namespace}/")
         return likeness

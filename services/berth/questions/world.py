@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -170,7 +171,7 @@ class World:
     def _unsupported(self) -> Iterator[str]:
         """One line for each reason. A bound pod counts too, since what was not read of it may keep others away."""
         keys_by_reason: dict[str, list[str]] = {}
-        for pod in filter(attrgetter("unsupported"), (*self.input.pods, *self.input.made)):
+        for pod in filter(attrgetter("unsupported"), chain(self.input.pods, self.input.made)):
             for reason in () if pod.finished else pod.unsupported:
                 keys_by_reason.setdefault(reason, []).append(pod.key)
         for reason, keys in keys_by_reason.items():
