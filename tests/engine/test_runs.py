@@ -356,3 +356,21 @@ def test_the_queue_order_of_many_pods_is_that_of_their_sort_keys():
     rng, profile = random.Random(0), engine_with().profiles.first
     pods = [replace(pod, priority=rng.randint(-1, 1), created=rng.choice([0.0, 1.0, 2.5])) for pod in replicas(100)]
     assert profile.in_queue_order(pods) == sorted(pods, key=profile.sort_key)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_replicas_in_a_row_fill_many_nodes_as_one_by_one(profile):
+    rng = random.Random(0)
+    sizes = [rng.choice([(1, "8Gi"), (2, "4Gi"), (4, "4Gi")]) if index % 150 else (9, "32Gi") for index in range(320)]
+    nodes = [node(f"n{index}", cpu, memory, pods=rng.choice([2, 9])) for index, (cpu, memory) in enumerate(sizes)]
+    demands = [("100m", "1Gi"), ("900m", "64Mi"), ("10m", "1Mi"), ("1", "1Gi")]
+    backlog = [
+        replace(example, name=f"p{kind}-{index}", uid=f"p{kind}-{index}")
+        for kind, example in enumerate(pod("example", *demand) for demand in demands)
+        for index in range(300)
+    ]
+    in_runs, one_by_one = (
+        engine_with(*nodes, config=config_json(profile)).plan(backlog, NOW, Options(hints=hints))
+        for hints in ({}, ONE_BY_ONE)
+    )
+    assert in_runs == one_by_one

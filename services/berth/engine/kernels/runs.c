@@ -7,6 +7,7 @@
 #define LEADERS 3
 #define RECIPE_DEPTH 6
 #define CACHE_LINE 64
+#define NEARBY 128 /* rows */
 
 typedef struct {
     PyObject *ledger, *names;
@@ -14,12 +15,17 @@ typedef struct {
     PyObject *feasible_column;
     uint8_t *feasible, *scratch;
     /* Of the present pod. */
-    PyObject *requests;
+    PyObject *recipe, *requests;
+    bool by_row;                  /* its formulas so far judge each node by that node's own row of the ledger */
     Size masks;                   /* that have gone into `feasible` */
     Size count;                   /* of the scorers that have an opinion, as are the next three */
     Weighted scores[MAX_COLUMNS]; /* with no column for a score that is the same on all nodes */
     PyObject *given[MAX_COLUMNS]; /* what each gave: a column, or that one score */
     PyObject *plugins[MAX_COLUMNS];
+    /* If the pod before was judged by row, and had the same recipe and requests: its choice. No other row has changed
+     * since, so `feasible` and the totals still hold for all others. Otherwise the row is -1. */
+    Size last_row;
+    long last_total;
 } Run;
 
 static bool is_tuple(PyObject *given) {
@@ -29,7 +35,8 @@ static bool is_tuple(PyObject *given) {
 /* ---- Filters ---- */
 
 static void keep(Run *run, const uint8_t *mask) {
-    if (run->masks++) keep_both(run->feasible, mask, run->nodes);
+    if (run->last_row >= 0) run->feasible[run->last_row] &= mask[run->last_row];
+    else if (run->masks++) keep_both(run->feasible, mask, run->nodes);
     else memcpy(run->feasible, mask, run->nodes);
 }
 
@@ -53,7 +60,7 @@ static bool keep_within(Run *run, PyObject *limit) {
 }
 
 static bool apply_filter(Run *run, PyObject *formula) {
-    if (PyTuple_Check(formula)) return keep_within(run, formula);
+    if (PyTuple_Check(formula)) return run->by_row = false, keep_within(run, formula);
     if (!Py_IS_TYPE(formula, &RequestColumnsType)) return keep_mask(run, formula);
     PyObject *fits = column_for(formula, run->requests, run->ledger);
     const bool kept = fits && keep_mask(run, fits);
@@ -105,6 +112,7 @@ static PyObject *attraction(Run *run, PyObject *pairs) {
 static PyObject *scores_by(Run *run, PyObject *formula) {
     if (PyLong_Check(formula)) return Py_NewRef(formula);
     if (Py_IS_TYPE(formula, &RequestColumnsType)) return column_for(formula, run->requests, run->ledger);
+    run->by_row = false;
     if (!PyTuple_Check(formula)) return PyObject_CallOneArg(formula, run->feasible_column);
     PyObject *const *parts = PySequence_Fast_ITEMS(formula);
     if (Py_SIZE(formula) == 3) return spreading(run, parts[0], parts[1], parts[2]);
@@ -122,12 +130,33 @@ static bool add_scorer(Run *run, PyObject *scorer) {
     return !PyErr_Occurred();
 }
 
-static Size best_feasible(const Run *run) {
+/* ---- The choice ---- */
+
+/* -1 if none of those rows is feasible. */
+static Size best_between(const Run *run, Size from, Size to) {
     Weighted columns[MAX_COLUMNS];
     Size count = 0;
     EACH(c, run->count)
-        if (run->scores[c].column) columns[count++] = run->scores[c];
-    return best_row(run->feasible, run->nodes, columns, count);
+        if (run->scores[c].column) columns[count++] = (Weighted){run->scores[c].column + from, run->scores[c].weight};
+    const Size row = best_row(run->feasible + from, to - from, columns, count);
+    return row < 0 ? -1 : from + row;
+}
+
+static Size best_feasible(const Run *run) { return best_between(run, 0, run->nodes); }
+
+/* Without the scores that are the same on all nodes. */
+static long total_at(const Run *run, Size row) {
+    long total = 0;
+    EACH(c, run->count)
+        if (run->scores[c].column) total += (long)run->scores[c].column[row] * run->scores[c].weight;
+    return total;
+}
+
+/* No row beat the last choice, and none before it was as good. So the first from there on that is as good as it was is
+ * the best. Nodes are of a few sizes, and there is mostly one nearby. */
+static Size best_after_the_last(const Run *run) {
+    const Size row = best_between(run, run->last_row, MIN(run->last_row + NEARBY, run->nodes));
+    return row >= 0 && total_at(run, row) >= run->last_total ? row : best_feasible(run);
 }
 
 /* ---- The record of a choice ---- */
@@ -172,20 +201,26 @@ static bool count_in(const Run *run, PyObject *by_topology, Size row) {
     return true;
 }
 
+static void begin_pod(Run *run, PyObject *recipe, PyObject *requests) {
+    if (!run->by_row || recipe != run->recipe || requests != run->requests) run->last_row = -1;
+    run->recipe = recipe, run->requests = requests, run->by_row = true, run->masks = run->count = 0;
+}
+
 /* The pod's row; -1 if the run ends before it, or after an error. */
-static Size place(Run *run, PyObject *recipe, PyObject *records) {
+static Size place(Run *run, PyObject *records) {
     Ledger *ledger = (Ledger *)run->ledger;
-    PyObject *const *parts = parts_of(recipe, 3);
+    PyObject *const *parts = parts_of(run->recipe, 3);
     if (!parts || !is_tuple(parts[0]) || !is_tuple(parts[1]) || !is_tuple(parts[2])) return -1;
     EACH_ITEM(formula, parts[0])
         if (!apply_filter(run, *formula)) return -1;
-    if (!run->masks) memset(run->feasible, true, run->nodes);
+    if (!run->masks && run->last_row < 0) memset(run->feasible, true, run->nodes);
     if (!memchr(run->feasible, true, run->nodes)) return -1;
     EACH_ITEM(scorer, parts[1])
         if (!add_scorer(run, *scorer)) return -1;
-    const Size row = best_feasible(run);
+    const Size row = run->last_row >= 0 ? best_after_the_last(run) : best_feasible(run);
     if (!amounts_of(ledger, run->requests) || !stays_exact(ledger, row, 1)) return -1;
     if (records != Py_None && !add_record(run, row, records)) return -1;
+    if (records == Py_None) run->last_row = row, run->last_total = total_at(run, row); /* or the mask is used up */
     charge_row(ledger, row, 1);
     EACH_ITEM(by_topology, parts[2])
         if (!count_in(run, *by_topology, row)) return -1;
@@ -212,7 +247,7 @@ KERNEL(place_run) {
     TAKES(6);
     PyObject *recipes = args[0], *demands = args[1], *chosen = args[4], *records = args[5];
     Run run;
-    run.ledger = args[2], run.names = args[3], run.nodes = PyList_Size(run.names);
+    run.by_row = false, run.ledger = args[2], run.names = args[3], run.nodes = PyList_Size(run.names);
     if (!Py_IS_TYPE(run.ledger, &LedgerType) || run.nodes != ((Ledger *)run.ledger)->nodes)
         return PyErr_Format(PyExc_ValueError, "expected a Ledger, and a name for each of its rows");
     if (!PyList_Check(recipes) || !PyList_Check(chosen) || PyList_Size(demands) != PyList_GET_SIZE(recipes))
@@ -221,9 +256,9 @@ KERNEL(place_run) {
     if (scratch && (run.feasible_column = new_column(run.nodes, NPY_BOOL))) {
         run.feasible = bytes_of(run.feasible_column), run.scratch = bytes_of(scratch);
         EACH(pod, PyList_GET_SIZE(recipes)) {
-            run.requests = PyList_GET_ITEM(demands, pod), run.masks = run.count = 0;
+            begin_pod(&run, PyList_GET_ITEM(recipes, pod), PyList_GET_ITEM(demands, pod));
             fetch_ahead(recipes, pod);
-            const Size row = place(&run, PyList_GET_ITEM(recipes, pod), records);
+            const Size row = place(&run, records);
             EACH(c, run.count) Py_DECREF(run.given[c]);
             if (row < 0 || PyList_Append(chosen, PyList_GET_ITEM(run.names, row))) break;
         }
