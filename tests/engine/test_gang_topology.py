@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from berth.model.outage import Outage
 from berth.model.selectors import HOSTNAME
 from berth.moves.gangs import domains_for
 from tests.support.asking import ask, engine_with, homes, placed, plan
@@ -217,3 +218,19 @@ def test_moves_make_way_for_a_gang_in_the_domains_that_the_scheduler_would_try(o
     pods = list(map(parse, members(2, {REQUIRED: "rack"}, on=on)))
     cluster = engine_with(*map(parse, [node_json("--"), *racks(Ap=1, Bp=1), topology("block", "rack")]), *pods).cluster
     assert list(map(cluster.nodes.names_of, domains_for(pods[len(on) :], cluster))) == domains
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_domains_that_tie_the_first_by_name_wins_whichever_was_seen_first(order):
+    names = [block + rack for block in "AB" for rack in "pqr"][::order]
+    cluster = racks(**dict.fromkeys(names, 1))
+    assert racks_used(cluster, members(1, {REQUIRED: "rack"}), [topology("block", "rack")]) == {"Ap": 1}
+    assert racks_used(cluster, members(2, RACK_IN_BLOCK)) == {"Ap": 1, "Aq": 1}
+
+
+def test_while_topologies_are_out_only_a_pod_set_waits_and_a_gang_keeps_to_those_last_read():
+    outage = Outage(name="topologies.kueue.x-k8s.io", kind="KueueTopology", why="500: broken")
+    engine = engine_with(*map(parse, [*racks(Ap=1, Bp=1, Bq=2), topology("block", "rack")]), outage)
+    assert plan(engine, [*map(parse, members(2, {REQUIRED: "rack"}))])["w-0"].reason == "WaitingForKind"
+    decisions = plan(engine, [*map(parse, members(2, {"berth.dev/gang-topology": "rack"}))])
+    assert sorted(placed(decisions).values()) == ["Bq0", "Bq1"]

@@ -17,7 +17,7 @@ import numpy as np
 
 from berth.engine.arrays import Mask
 from berth.engine.placement.gang_capacity import Capacity, Indexes
-from berth.engine.placement.gang_levels import Levels, each_domain
+from berth.engine.placement.gang_levels import Levels, each_domain, ranked_by_value
 from berth.engine.placement.gang_members import Members
 from berth.engine.placement.gang_spec import GangSpec, Quorum, pod_set_of
 from berth.engine.placement.options import Among
@@ -76,7 +76,7 @@ class Domain:
     def _ranks(self, rows: Indexes, keys: Sequence[str], counts: Counter[int], wanted: int) -> Indexes:
         """Of the rows. First come the domains that the gang is in already, and then the largest, but for the last that
         is needed: that is the smallest that takes the rest. Nodes without the label come after all."""
-        ids, domains = np.unique(self._all_nodes.topology(keys[0]).ids[rows], return_inverse=True)
+        ids, domains = np.unique(self._all_nodes.remember(ranked_by_value, keys[0])[rows], return_inverse=True)
         takes = self._capacity.at_most(counts, rows, domains)
         is_begun = np.bincount(domains, np.isin(rows, self.scope.bound_rows)) > 0
         order = np.lexsort((-takes, ~is_begun, ids == 0))

@@ -51,15 +51,25 @@ def each_domain(numbers: DomainNumbers) -> Iterator[Mask]:
     return (numbers == number for number in np.unique(numbers[numbers != 0]))
 
 
+def ranked_by_value(nodes: Nodes, key: str) -> DomainNumbers:
+    """Ties go to the lowest number. A label's own ids would not do: they tell which value this process saw first."""
+    topology = nodes.topology(key)
+    if topology.size == len(nodes):  # each node is a domain, so it is a tie between nodes, which the first wins
+        return topology.ids.astype(np.intp)
+    values = topology.values
+    in_order = sorted(range(1, len(values)), key=lambda domain: values[domain] or "")
+    return np.array([0, *in_order]).argsort()[topology.ids]
+
+
 def _nested(nodes: Nodes, keys: tuple[str, ...], required: int) -> DomainNumbers:
     """A number for each node's domain under all the keys, since every block may have its own "rack-1".
 
-    It is 0 for a node that lacks the last label, or one of the first `required`.
+    It is 0 for a node that lacks the last label, or one of the first `required`. The others follow `ranked_by_value`.
     """
     ids, labelled = np.zeros(len(nodes), np.intp), nodes.all
     for depth, key in enumerate(keys, 1):
-        topology = nodes.topology(key)
-        ids = np.unique(ids * (topology.size + 1) + topology.ids, return_inverse=True)[1]
+        ranks = nodes.remember(ranked_by_value, key)
+        ids = np.unique(ids * (ranks.max(initial=0) + 1) + ranks, return_inverse=True)[1]
         if depth <= required or depth == len(keys):
-            labelled = labelled & topology.labelled
+            labelled = labelled & (ranks != 0)
     return np.where(labelled, ids + 1, 0)
