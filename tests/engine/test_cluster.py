@@ -5,6 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from berth.engine.state import finished
 from berth.engine.state.nodes import Nodes
 from berth.model.node import Node
 from tests.support.asking import NOW, engine_with, feasible, placed, plan
@@ -144,3 +145,15 @@ def test_a_bound_pod_that_came_only_on_trial_does_not_release_its_claim():
     with cluster.what_if():
         cluster.apply(user)
     assert cluster.claims.is_held(claim.key)
+
+
+def test_a_pod_that_finishes_on_trial_pushes_out_none_that_really_did(monkeypatch):
+    monkeypatch.setattr(finished, "REMEMBERED", 1)
+    first, second = replicas(2, on="aa")
+    cluster = engine_with(node("a"), first, second).cluster
+    cluster.remove_pod(first.uid, NOW)
+    with cluster.what_if():
+        cluster.remove_pod(second.uid, NOW)
+    assert (first.uid in cluster.finished, second.uid in cluster.finished) == (True, False)
+    cluster.remove_pod(second.uid, NOW)
+    assert (first.uid in cluster.finished, second.uid in cluster.finished) == (False, True)

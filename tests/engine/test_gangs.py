@@ -147,6 +147,14 @@ def test_hopeless_gangs_take_turns_at_gathering_and_other_pods_get_in_between():
     assert min(seconds for name, seconds in phases[:-1] if name == " ") >= 60
 
 
+def test_no_gang_rests_after_a_gathering_that_was_only_on_trial():
+    engine, large = engine_with(node("a"), pod("on-a", on="a")), members("large", 1)
+    with engine.cluster.what_if():
+        expires = plan(engine, large, NOW + 70)["large-0"].reservation.expires
+    plan(engine, large, expires + 1)
+    assert reserved(engine) == {"large-0": "gang"}
+
+
 def full_nodes(names):
     return engine_with(*map(node, names), *(pod(f"on-{name}", 4, on=name) for name in names))
 

@@ -220,7 +220,7 @@ class GangPlacer:
 
     def _rests_until(self) -> float:
         """A minute after it came, and after the last gathering of any gang. The later its own was, the longer yet."""
-        ends = {gang: end for gang, end in self._reservations.gathered_until.items() if end <= self._placer.now}
+        ends = {gang: end for gang, end in self._cluster.gathered_until.items() if end <= self._placer.now}
         until = max([min(pod.created for pod in self._pending), *ends.values()]) + REST_SECONDS
         if self._spec.key in ends:
             own_and_later = sum(end >= ends[self._spec.key] for end in ends.values())

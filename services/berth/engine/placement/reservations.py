@@ -28,7 +28,6 @@ class Reservations(Tracker):
         self._for_replacements: dict[tuple[str, Owner | None], dict[str, Reservation]] = {}
         self._by_priority: dict[int, dict[str, Reservation]] = {}
         self.gathering: Counter[GangKey | None] = Counter()  # the gangs that have reservations of the purpose "gang"
-        self.gathered_until: dict[GangKey | None, float] = {}  # and when those of the latest were to expire
         self.condemned: dict[str, dict[str, None]] = {}  # by a gang member's UID: the nominations that name it
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
@@ -56,10 +55,16 @@ class Reservations(Tracker):
             discard(self._for_replacements, (pod.namespace, pod.owner), reservation.name)
         elif reservation.purpose == "gang":
             self.gathering -= Counter([pod.gang_key])
-            self.gathered_until.pop(pod.gang_key, None)
-            self.gathered_until[pod.gang_key] = reservation.expires
-            if len(self.gathered_until) > _GATHERINGS_REMEMBERED:
-                del self.gathered_until[next(iter(self.gathered_until))]
+            if self.cluster.gathered_until.get(pod.gang_key) != reservation.expires:
+                self._note_gathering(pod.gang_key, reservation.expires)
+
+    def _note_gathering(self, gang: GangKey | None, expires: float) -> None:
+        """In a copy, since a trial restores the former one."""
+        ends = self.cluster.gathered_until = dict(self.cluster.gathered_until)
+        ends.pop(gang, None)
+        ends[gang] = expires
+        if len(ends) > _GATHERINGS_REMEMBERED:
+            del ends[next(iter(ends))]
 
     def is_condemned(self, member: Pod) -> bool:
         """Whether a nomination names it, or it is marked to go with a member that has gone."""

@@ -70,6 +70,7 @@ class Cluster:
         self.terminating: set[str] = set()  # the keys of those residents
         self.reserved = 0  # how many residents are only reserved places
         self.revision = 0  # names this state: no other ever has the same, and taking a trial back restores it
+        self.gathered_until: Mapping[GangKey | None, float] = {}  # when the latest gatherings were to expire
         self.object_changes = 0  # how often an object other than a pod has changed
         self._changes = 0
         self._adopt, self._adopt_devices = adopt, adopt_devices
@@ -244,7 +245,9 @@ class Cluster:
         if resident.key not in self.finished:
             self.revision = self._changes = self._changes + 1
             self.finished.add(resident, when)
-            if self.undo is not None:
+            if self.undo is None:
+                self.finished.trim()
+            else:
                 self.undo.append((self.finished.remove, (resident.key,)))
 
     def _file_succeeded(self, member: Pod, sign: int) -> None:

@@ -25,7 +25,10 @@ class Finished:
         """With a time of 0, which is unknown, the pod counts for as long as it is remembered."""
         self._index.add(resident)
         self._ended[resident.key] = when or math.inf
-        if len(self._ended) > REMEMBERED:
+
+    def trim(self) -> None:
+        """Forget the oldest. This cannot be taken back, so it is not for a trial."""
+        while len(self._ended) > REMEMBERED:
             self.remove(next(iter(self._ended)))
 
     def remove(self, uid: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, Self, TypeVar
 
 from berth.model.objects import Object
+from berth.model.pod import GangKey
 
 K = TypeVar("K", bound=Object)
 Step = tuple[Callable[..., object], tuple[Any, ...]]  # a function and its arguments
@@ -15,6 +16,7 @@ class Undoable(Protocol):
     """What a trial needs of a Cluster."""
 
     revision: int
+    gathered_until: Mapping[GangKey | None, float]  # history, which no opposite change undoes; never changed in place
     undo: list[Step] | None
 
     def objects(self, kind: type[K]) -> Mapping[str, K]: ...
@@ -29,7 +31,7 @@ class Trial:
 
     def __enter__(self) -> Self:
         self._steps: list[Step] = []
-        self._revision = self._cluster.revision
+        self._revision, self._gathered_until = self._cluster.revision, self._cluster.gathered_until
         self._outer, self._cluster.undo = self._cluster.undo, self._steps
         return self
 
@@ -49,7 +51,7 @@ class Trial:
         if not self._kept:
             for step, arguments in reversed(self._steps):
                 step(*arguments)
-            self._cluster.revision = self._revision
+            self._cluster.revision, self._cluster.gathered_until = self._revision, self._gathered_until
         elif self._outer is not None:
             self._outer += self._steps
         self._cluster.undo = self._outer
