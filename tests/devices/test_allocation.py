@@ -437,3 +437,13 @@ def test_no_device_is_overbooked_and_no_node_that_fits_is_passed_over(seed):
     inventory = inventory_of(cluster)
     free = [slot for slot in inventory.devices if not (inventory.in_use[slot] or inventory.short_of_counters[slot])]
     assert len(free) == sum(len(published.devices) for published in slices)
+
+
+def test_whether_asking_for_all_is_an_error_follows_which_of_two_like_devices_is_taken():
+    wanted = resource_claim_json("c", exactly(allocationMode="All"), constraints=[{"matchAttribute": f"{DRIVER}/numa"}])
+    engine = engine_with(*map(parse, [class_json(), *gpu_node("a", 3), wanted]))
+    reasons = []
+    for taken in "gpu-0", "gpu-2":  # gpu-1, which breaks the constraint, is met only before a taken device
+        engine.cluster.apply(parse(allocated(resource_claim_json("other"), "a", taken)))
+        reasons.append(plan(engine, [parse(pod_json("p", **using("c")))])["p"].reason)
+    assert reasons == ["Unschedulable", "SchedulerError"]

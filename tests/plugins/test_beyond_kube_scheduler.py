@@ -78,6 +78,14 @@ def test_load_aware_follows_real_use_and_allows_for_pods_placed_since():
     assert list(placed(plan(engine, [pod(f"p{i}", 1) for i in range(4)])).values()) == ["idle", "idle", "idle", "busy"]
 
 
+def test_load_aware_sees_a_pod_warm_up_under_metrics_that_have_no_time():
+    use = [parse(metric_json(name, {"a": 0})) for name in ("node_cpu_usage", "node_memory_usage")]
+    config = config_json({"plugins": {"score": {"enabled": [{"name": "LoadAware"}]}}})
+    engine = engine_with(node("a"), replace(pod("new", 2, "8Gi", on="a"), started=NOW), *use, config=config)
+    scores = [engine.evaluate(pod("p", 0, 0), now).scores()["LoadAware"].item() for now in (NOW, NOW + 61, NOW)]
+    assert scores == [50, 100, 50]
+
+
 def test_a_pool_confines_berth_but_the_other_nodes_still_count():
     engine = build_engine(Config().confined_to("pool=ours"))
     ours = [node(f"ours-{zone}", zone=zone, labels={"pool": "ours"}) for zone in "ab"]

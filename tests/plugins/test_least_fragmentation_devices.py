@@ -8,7 +8,7 @@ from berth.engine.framework.evaluation import Evaluation
 from berth.engine.framework.plugin import Cycle
 from berth.model.devices import ResourceSlice
 from berth.model.node import Node
-from berth.model.resource_claims import ResourceClaim
+from berth.model.resource_claims import ResourceClaim, claim_use
 from berth.plugins.least_fragmentation.pod_types import PodTypes
 from tests.support.asking import NOW, ask, config_json, engine_with, homes, plan
 from tests.support.device_objects import (
@@ -257,3 +257,12 @@ def test_scores_depend_on_the_cluster_and_not_on_how_it_came_about(seed):
             fresh.cluster.assume(resident.pod, resident.node, resident.allocations)
         assert scores(engine) == scores(fresh)
     assert len(set(scores(engine)[0])) > 2
+
+
+def test_of_devices_that_tie_the_first_is_given_whatever_was_published_before():
+    objects = [*machine("a", gpus(2)), *machine("b", gpus(2)), class_json(), resource_claim_json("c")]
+    engine = engine_with(*map(parse, objects), config=LEAST_FRAGMENTATION)
+    engine.evaluate(claimant := pod("p", **using("c")), NOW)
+    engine.cluster.load(map(parse, [slice_json("a", gpus(4)), slice_json("b", [])]))
+    (allocation,) = plan(engine, [claimant])["p"].allocations
+    assert [result.device for result in claim_use(allocation).result.devices] == ["gpu-0"]

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Floats, Mask, Scores
@@ -37,18 +39,22 @@ class UnseenRequests(Tracker):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._stale = cluster.usage.stale_rows()
-        self._sample: Metric | None = None
+        self._warm_by = math.inf  # for which `_requests` holds
         self._requests: Floats = np.zeros((2, 0))
 
     def of(self, cycle: Cycle) -> Floats:
         nodes, sample, rows = cycle.nodes, self.cluster.objects(Metric).get(CPU_IN_USE), self._stale.take()
         if self._requests.shape[1] != len(nodes):
             self._requests = resized(self._requests, len(nodes))
-        is_new, self._sample = sample is not self._sample, sample
+        warm_by = (sample.sampled or cycle.now) - _WARM_UP_SECONDS if sample else math.inf
+        before, self._warm_by = self._warm_by, warm_by
         if sample is None:
             return np.zeros_like(self._requests)
-        warm_by = (sample.sampled or cycle.now) - _WARM_UP_SECONDS
-        for row in range(len(nodes)) if rows is None or is_new else rows:
+        if rows is None or warm_by < before:
+            rows = set(range(len(nodes)))
+        elif warm_by > before:  # pods only grow warmer
+            rows.update(np.flatnonzero(self._requests.any(axis=0)).tolist())
+        for row in rows:
             pods = (resident.pod for resident in self.cluster.residents_on(nodes.names[row]))
             unseen = [pod.demand for pod in pods if pod.phase == "Pending" or pod.started > warm_by]
             self._requests[:, row] = (

@@ -197,15 +197,19 @@ class Problem:
     def _fixed_columns(self) -> Iterator[NDArray[Any]]:
         """All that the search can see of a device, apart from its use."""
         inventory = self._inventory
+        may_raise = self._wants_all and bool(self._attributes)  # as one of all the devices breaks a constraint
         yield inventory.shareable
         for exact in self._exact:
             candidates = self._matcher.candidates(exact)
             yield from (candidates.matches, candidates.usable)
             yield from (candidates.consumes[name] for name in sorted(candidates.consumes))
-            if candidates.errors is not None:  # whether the search meets one depends on the order of the devices
-                positions = np.zeros(len(inventory), np.int64)
-                positions[list(inventory.devices)] = [published.rank[-1] for published in inventory.devices.values()]
-                yield from (candidates.errors, positions)
+            if candidates.errors is not None:
+                may_raise = True
+                yield candidates.errors
+        if may_raise:  # whether the search meets the error depends on the order of the devices
+            positions = np.zeros(len(inventory), np.int64)
+            positions[list(inventory.devices)] = [published.rank[-1] for published in inventory.devices.values()]
+            yield positions
         for name in self._attributes:
             yield self._attribute_hashes(name)[inventory.variety]
 

@@ -149,6 +149,7 @@ class Inventory(Tracker):
         changed, self._changed_pools = sorted(self._changed_pools), set()
         for key in changed:
             self._remove_pool(key)
+        self._empty_slots.sort(reverse=True)  # a pool's devices get rising slots, by which ties among them are broken
         for key in changed:
             if key in self._slices:
                 self._add_pool(key, DevicePool(self._slices[key].values()))
@@ -171,7 +172,7 @@ class Inventory(Tracker):
                 self._wide_locations.pop(location, None)
         for column in (*self._columns().values(), *self.capacity.values(), *self.consumed.values()):
             column[slots] = 0
-        self._empty_slots += reversed(slots)
+        self._empty_slots += slots
 
     def _add_pool(self, key: PoolKey, pool: DevicePool) -> None:
         self.pools[key] = pool
