@@ -3,6 +3,7 @@
 import contextlib
 import json
 import select
+import socket
 from http.client import HTTPConnection
 
 import grpc
@@ -63,6 +64,26 @@ def test_an_error_is_json_with_a_code(platform, method, path, headers, status, c
     assert (reply.status, reply.json()["code"]) == (status, code)
     assert message in reply.json()["message"]
     assert ("Allow" in reply.headers) == (status == 405)
+
+
+@pytest.mark.parametrize(
+    "request_text",
+    [
+        f"GET /{'a' * 9000} HTTP/1.1\r\n\r\n",
+        f"GET / HTTP/1.1\r\nAuthorization: Bearer {'a' * 9000}\r\n\r\n",
+        "GET http://[ HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: localhost:99999\r\nConnection: close\r\n\r\n",
+        f"POST /api/v1/why HTTP/1.1\r\nHost: localhost\r\nContent-Type: {JSON}\r\n"
+        "Content-Encoding: gzip\r\nContent-Length: 4\r\n\r\nabcd",
+    ],
+    ids=["long line", "long header", "bad address", "bad host", "bad body"],
+)
+def test_malformed_http_is_refused_and_leaves_no_traceback(platform, request_text):
+    logged = len(platform.log.read_text())
+    with socket.create_connection((platform.http.host, platform.http.port), 30) as connection:
+        connection.sendall(request_text.encode())
+        assert connection.makefile("rb").read().split()[1] == b"400"
+    assert "Traceback" not in platform.log.read_text()[logged:]
 
 
 def test_a_reason_tells_a_missing_policy_from_other_bad_input_over_grpc_too(platform):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from importlib.resources import files
@@ -10,6 +11,7 @@ from importlib.resources.abc import Traversable
 
 import grpc
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
 from berth.gateway.access import Access, Denied
@@ -36,7 +38,11 @@ _HEADERS = {
 
 def _refuse_other_sites(request: web.Request) -> None:
     """Without tokens, a web page elsewhere must not reach us: not directly, nor by a name that it points here."""
-    if not is_local(f"[{request.url.host}]:0"):
+    try:
+        host = request.url.host
+    except ValueError:
+        raise BadInput("expected HOST or HOST:PORT", "Host") from None
+    if not is_local(f"[{host}]:0"):
         raise Denied(grpc.StatusCode.PERMISSION_DENIED, "without tokens, the console answers only as localhost")
     if request.path.startswith("/api/") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         raise Denied(grpc.StatusCode.PERMISSION_DENIED, "without tokens, the API answers no other site's pages")
@@ -57,6 +63,11 @@ def _guard(*, has_tokens: bool) -> Middleware:
         return response
 
     return guard
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp answers malformed HTTP with 400, but also logs a traceback that quotes it, token and all."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 
 def _file_routes(folder: Traversable, prefix: str = "/") -> Iterator[web.RouteDef]:
@@ -88,6 +99,7 @@ async def serving_console(runtime: Runtime, access: Access, routes: dict[str, di
     settings = runtime.settings
     check_exposure("gateway", settings, settings.console)
     tls = _tls_context(settings)
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     async with open_store(settings) as store:
         live, guard = LiveHandlers(runtime, access, store), _guard(has_tokens=settings.tokens is not None)
         app = web.Application(middlewares=[guard], client_max_size=MAX_MESSAGE_BYTES)
