@@ -182,14 +182,14 @@ class Client:
         request = rebalancer_pb2.RebalanceRequest(subject=_subject(objects, isolated, scope))
         return RebalancerServiceStub(self.channel).Rebalance(request, **self._call)
 
-    def ask(self, request: worker_pb2.AskRequest, *, timeout: float | None = None) -> worker_pb2.AskResponse:
-        return self._worker.Ask(request, metadata=self._call["metadata"], timeout=timeout or self._call["timeout"])
+    def ask(self, request: worker_pb2.AskRequest) -> worker_pb2.AskResponse:
+        return self._worker.Ask(request, **self._call)
 
     def troubles(self) -> list[worker_pb2.Cause]:
         return list(self._worker.GetTroubles(worker_pb2.GetTroublesRequest(), **self._call).troubles)
 
     def decision(self, uid: str) -> Decision:
-        return self._worker.GetDecision(worker_pb2.GetDecisionRequest(uid=uid), **self._quick_call).decision
+        return self._worker.GetDecision(worker_pb2.GetDecisionRequest(uid=uid), **self._call).decision
 
     def shadow_report(self) -> worker_pb2.GetShadowReportResponse:
         return self._worker.GetShadowReport(worker_pb2.GetShadowReportRequest(), **self._call)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -224,17 +223,13 @@ def serving(*objects, worker=None):
         server.stop(None)
 
 
-def test_the_command_answers_by_itself_when_no_worker_does(monkeypatch):
+def test_the_command_answers_by_itself_when_no_worker_does():
     class Stuck(WorkerServiceServicer):
         def Ask(self, request, context):
-            given_up = threading.Event()
-            if context.add_callback(given_up.set) and not given_up.wait(30):
-                context.abort(grpc.StatusCode.NOT_FOUND, "the command has waited too long")
-
-        def GetDecision(self, request, context):
             context.abort(grpc.StatusCode.UNAVAILABLE, "the worker does not answer")
 
-    monkeypatch.setattr("berth.cli.remote._PATIENCE_SECONDS", 0.1)
+        GetDecision = Ask
+
     with serving(node("a"), pod("p", on="a"), worker=Stuck()) as address:
         answer = answered("why", "p", "--server", address)
     assert answer["node"] == "a"

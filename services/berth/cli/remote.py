@@ -14,14 +14,12 @@ from google.protobuf.message import Message
 from berth.cli.options import Connection
 from berth.client import Client
 from berth.model.errors import BadInput, NotFound
-from berth.model.limits import SETTINGS_SECONDS
 from berth.questions.answers import Cause, RecordedDecision, WhyAnswer
 from berth.questions.question import A, Question, R
 from berth.rpc.addresses import is_local
 from berth.v1.worker_pb2 import AskRequest
 
 T = TypeVar("T")
-_PATIENCE_SECONDS = SETTINGS_SECONDS + 5  # with a worker, which may itself wait for another service
 _FAULTS_OF_THE_QUESTION = {grpc.StatusCode.NOT_FOUND: NotFound, grpc.StatusCode.INVALID_ARGUMENT: BadInput}
 
 
@@ -46,14 +44,13 @@ def from_message(message: Message, kind: type[T]) -> T:
 
 
 def ask_server(question: Question[R, A], request: R, connection: Connection) -> A | None:
-    """None if the server is older, busy or silent, or if the token may only read."""
+    """None if the server is older or busy, if no worker answers, or if the token may only read."""
     scope = {name: getattr(request, name) for name in ("namespace", "all_namespaces", "selector")}
     asked = getattr(AskRequest(), question.name).DESCRIPTOR
     fields = {name: getattr(request, name) for name in asked.fields_by_name if name != "subject"}
     with calling(connection) as client:
         try:
-            message = ParseDict({question.name: {"subject": scope, **fields}}, AskRequest())
-            answered = client.ask(message, timeout=_PATIENCE_SECONDS)
+            answered = client.ask(ParseDict({question.name: {"subject": scope, **fields}}, AskRequest()))
         except ParseError:  # a name that is no Unicode
             return None
         except grpc.RpcError as error:

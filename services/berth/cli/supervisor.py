@@ -109,7 +109,10 @@ def _services(settings: Settings, workers: int, scratch: Path) -> list[Child]:
         for name in reversed(SERVICES)
         for n in range(workers if name == "worker" else 1)
     }
-    peers = {name: f"unix:{scratch}/{name}" for name in SERVICES}
+    peers = {
+        service: "unix:" + ",".join(f"{scratch}/{label}" for label, name in names.items() if name == service)
+        for service in SERVICES
+    }
     metrics = {name: scratch / f"{name}.metrics" for name in names if name != "gateway"}
     lifeline, held = os.pipe()
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
 import grpc
@@ -12,6 +11,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
 from berth.gateway.access import Access, Denied
 from berth.gateway.troubles import get_troubles, status_with_troubles
+from berth.gateway.upstream import Upstream
 from berth.rpc.errors import Context, abort, reason_of
 from berth.rpc.runtime import Runtime
 from berth.rpc.services import SERVICES
@@ -22,7 +22,7 @@ DESCRIPTORS: dict[str, ServiceDescriptor] = {
     for module in (binder_pb2, cluster_pb2, estimator_pb2, queue_pb2, rebalancer_pb2, worker_pb2)
     for name, service in module.DESCRIPTOR.services_by_name.items()
 }
-_CONNECT_SECONDS = 5
+_CHANGING_NOTHING = access_pb2.SCOPE_READ, access_pb2.SCOPE_PLAN
 _STATUS, _GET_TROUBLES = "/berth.v1.WorkerService/Status", "/berth.v1.WorkerService/GetTroubles"
 
 
@@ -37,20 +37,16 @@ class Route:
     def check_access(self, authorization: str) -> None:
         self._access.check(self._scope, authorization)
 
-    async def _channel(self, authorization: str) -> Any:
-        self.check_access(authorization)
+    def _responses(self, request: bytes) -> AsyncGenerator[bytes]:
         if self._peer not in self._runtime.settings.peers:
             raise Denied(grpc.StatusCode.UNAVAILABLE, f"this berth runs no {self._peer}")
-        channel = self._runtime.channel(self._peer)
-        try:
-            await asyncio.wait_for(channel.channel_ready(), _CONNECT_SECONDS)
-        except TimeoutError:
-            raise Denied(grpc.StatusCode.UNAVAILABLE, f"the {self._peer} does not answer") from None
-        return channel
+        upstream = Upstream(self._peer, self._runtime.channel(self._peer))
+        return upstream.responses(self._path, request, can_repeat=self._scope in _CHANGING_NOTHING)
 
     async def call(self, request: bytes, authorization: str) -> bytes:
         """Raises Denied or AioRpcError."""
-        response: bytes = await (await self._channel(authorization)).unary_unary(self._path)(request)
+        self.check_access(authorization)
+        [response] = [response async for response in self._responses(request)]
         return await self._completed(response)
 
     async def _completed(self, response: bytes) -> bytes:
@@ -58,19 +54,17 @@ class Route:
 
     async def _relay(self, requests: AsyncIterator[bytes], context: Context) -> AsyncIterator[bytes]:
         async with _passing_errors_on(context):
+            self.check_access(_authorization(context))
             if self._path == _GET_TROUBLES:
-                self.check_access(_authorization(context))
                 yield await get_troubles(self._runtime)
                 return
-            channel = await self._channel(_authorization(context))
             # The iterator refers to itself, and would keep the request until the next garbage collection.
             request = await context.read()
-            call = channel.unary_stream(self._path)(request if isinstance(request, bytes) else b"")
-            try:
-                async for response in call:
+            async with contextlib.aclosing(
+                self._responses(request if isinstance(request, bytes) else b"")
+            ) as responses:
+                async for response in responses:
                     yield await self._completed(response)
-            finally:
-                call.cancel()
 
     def handler(self) -> grpc.RpcMethodHandler[Any, Any]:
         """On the wire every call is a stream. Taking it as one lets the token be checked before the body is read."""

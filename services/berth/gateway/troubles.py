@@ -54,9 +54,12 @@ async def _health(service: str, runtime: Runtime) -> list[Cause]:
 
 
 async def _causes(process: str, runtime: Runtime) -> list[Cause]:
-    _, page = await sibling_page(runtime.settings.sibling_metrics[process], "/metrics")
+    siblings, service = runtime.settings.sibling_metrics, process.partition("-")[0]
+    answers, page = await sibling_page(siblings[process], "/metrics")
+    if not answers and f"{service}-1" in siblings:  # another replica may have passed the health check
+        return [Cause(reason="Degraded", message=f'the process "{process}" does not answer')]
     lines = "\n".join(line for line in page.decode().splitlines() if line.startswith(tuple(_REASONS)))
-    service, causes = process.partition("-")[0], []
+    causes = []
     for family in text_string_to_metric_families(lines):
         for sample in family.samples:
             if sample.name in _REASONS and not (cause := sample.labels["cause"]).startswith(_SHOWN_BY_THE_OBJECTS):

@@ -87,6 +87,7 @@ class QuestionCalls:
             await abort(context, grpc.StatusCode.RESOURCE_EXHAUSTED, message, "Busy")
         self._running += 1
         try:
+            await context.send_initial_metadata(())  # tells the gateway that the question is being worked on
             async with asyncio.timeout(WHAT_IF_SECONDS):
                 outcome = await self._answer(Job(question, request, response, self._settings, server_settings))
         except TimeoutError:

@@ -17,8 +17,9 @@ from berth.model.limits import SETTINGS_SECONDS
 from berth.questions.calls import Job
 from berth.questions.requests import Request
 from berth.questions.server_settings import ServerSettings, SettingsOwner, add_served, note_unknown_workloads
+from berth.rpc.errors import is_broken_off
 from berth.rpc.settings import Settings
-from berth.rpc.transport import peer_channel
+from berth.rpc.transport import impatient_channel
 from berth.v1.cluster_pb2 import GetWorkloadsRequest
 from berth.v1.cluster_pb2_grpc import ClusterServiceStub
 from berth.v1.estimator_pb2 import GetEstimatorSettingsRequest
@@ -94,10 +95,12 @@ async def _settings_of(settings: Settings, owner: SettingsOwner) -> ServerSettin
 async def _calling(settings: Settings, peer: str) -> AsyncIterator[grpc.aio.Channel]:
     if peer not in settings.peers:
         raise Unavailable(f"the service that answers has no --peer {peer}=HOST:PORT")
-    async with peer_channel(settings.peers[peer], settings.peer_tls) as channel:
+    async with impatient_channel(settings.peers[peer], settings.peer_tls) as channel:
         try:
             yield channel
         except grpc.aio.AioRpcError as error:
             if error.code() is grpc.StatusCode.UNIMPLEMENTED:
                 raise Unavailable(f"the {peer} is of an older version") from None
+            if is_broken_off(error):
+                raise Unavailable(f"the {peer} does not answer") from None
             raise Unavailable(f"the {peer} gave no answer: {error.details()}") from None

@@ -17,16 +17,26 @@ log = logging.getLogger(__name__)
 Context = grpc.aio.ServicerContext[Any, Any]
 _DETAILS_BYTES = 2000  # they travel in a header, which clients cap at 8 kB, and where a byte may take three
 _REASON = "berth-reason"
+_DELIBERATE = "berth-deliberate"  # marks a service's own UNAVAILABLE, since gRPC gives a lost connection the same code
 
 
 async def abort(context: Context, code: grpc.StatusCode, message: str, reason: str = "") -> NoReturn:
     """The reason is a word for programs, and travels in the trailing metadata."""
     details = message.encode(errors="backslashreplace")[:_DETAILS_BYTES].decode(errors="ignore")
-    await context.abort(code, details, ((_REASON, reason),) if reason else ())
+    trailers = [(_REASON, reason)] if reason else []
+    if code is grpc.StatusCode.UNAVAILABLE:
+        trailers.append((_DELIBERATE, "true"))
+    await context.abort(code, details, tuple(trailers))
 
 
 def reason_of(error: grpc.aio.AioRpcError) -> str:
     return next((str(value) for key, value in error.trailing_metadata() or () if key == _REASON), "")
+
+
+def is_broken_off(error: grpc.aio.AioRpcError) -> bool:
+    """Whether the call ended without a word from the service. Its details are then gRPC's own jargon."""
+    is_deliberate = any(key == _DELIBERATE for key, _ in error.trailing_metadata() or ())
+    return error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) and not is_deliberate
 
 
 class StatusCodes(grpc.aio.ServerInterceptor):

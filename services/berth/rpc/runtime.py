@@ -56,7 +56,8 @@ class Runtime:
         if peer not in self._channels:
             if peer not in self.settings.peers:
                 raise BadInput(f"the {self.name} needs the address of the {peer}: give --peer {peer}=HOST:PORT")
-            self._channels[peer] = transport.peer_channel(self.settings.peers[peer], self.settings.peer_tls)
+            new_channel = transport.impatient_channel if self.name == "gateway" else transport.peer_channel
+            self._channels[peer] = new_channel(self.settings.peers[peer], self.settings.peer_tls)
         return self._channels[peer]
 
     async def start(self) -> None:

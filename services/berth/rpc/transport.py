@@ -22,7 +22,7 @@ _BOTH_ENDS: list[tuple[str, Any]] = [
 _SERVER = [
     *_BOTH_ENDS,
     ("grpc.so_reuseport", 0),  # or two servers would share a port unnoticed
-    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
     ("grpc.max_connection_age_ms", 300_000),  # clients look up DNS again, and so find new replicas
 ]
 CHANNEL_OPTIONS = [
@@ -31,6 +31,8 @@ CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 1_000),
     ("grpc.dns_min_time_between_resolutions_ms", 1_000),
 ]
+_PEER = [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin")]
+_PING_MS, _SILENCE_MS = 2_000, 4_000
 
 
 def new_server(interceptors: Sequence[grpc.aio.ServerInterceptor] = ()) -> grpc.aio.Server:
@@ -48,7 +50,21 @@ def listen(server: grpc.aio.Server, address: str, tls: Path | None, *, mutual: b
 
 def peer_channel(address: str, tls: Path | None) -> grpc.aio.Channel:
     """A channel that spreads its calls over the replicas behind the address."""
-    return _channel(address, tls, [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin")])
+    return _channel(address, tls, _PEER)
+
+
+def impatient_channel(address: str, tls: Path | None) -> grpc.aio.Channel:
+    """A peer channel for calls that a person waits for. It soon gives up on a replica that is frozen or cut off.
+
+    gRPC's own threads answer pings, so a service that is only busy is waited for.
+    """
+    options = dict(_PEER) | {
+        "grpc.keepalive_time_ms": _PING_MS,
+        "grpc.keepalive_timeout_ms": _SILENCE_MS,
+        "grpc.http2.ping_timeout_ms": _SILENCE_MS,  # without it, gRPC waits a minute whatever the line above says
+        "grpc.min_reconnect_backoff_ms": _SILENCE_MS,  # despite its name, how long connecting may take
+    }
+    return _channel(address, tls, list(options.items()))
 
 
 def provider_channel(address: str, tls: Path | None) -> grpc.aio.Channel:
