@@ -1,5 +1,4 @@
 import random
-from dataclasses import replace as with_fields
 
 import pytest
 from msgspec.structs import replace
@@ -107,7 +106,7 @@ def test_the_vectorised_dry_run_agrees_with_the_one_through_the_filters(seed):
         for i in range(26)
     ]
     engine = engine_with(*(node(f"n{i}") for i in range(6)), *residents, parse(budget_json("x", rng.randint(0, 2))))
-    slow = with_fields(engine.profiles.first, only_own_filters=False)
+    slow = replace(engine.profiles.first, only_own_filters=False)
     for priority in (1, 4, 4):
         new = pod("new", rng.choice([2, 3]), rng.choice(["1Gi", "9Gi"]), priority=priority)
         if not engine.evaluate(new, NOW).feasible.any():
