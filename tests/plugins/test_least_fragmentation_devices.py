@@ -10,6 +10,7 @@ from berth.model.devices import ResourceSlice
 from berth.model.node import Node
 from berth.model.resource_claims import ResourceClaim, claim_use
 from berth.plugins.least_fragmentation.pod_types import PodTypes
+from berth.plugins.least_fragmentation.tables import Tables
 from tests.support.asking import NOW, ask, config_json, engine_with, homes, plan
 from tests.support.device_objects import (
     ATTRIBUTES,
@@ -266,3 +267,11 @@ def test_of_devices_that_tie_the_first_is_given_whatever_was_published_before():
     engine.cluster.load(map(parse, [slice_json("a", gpus(4)), slice_json("b", [])]))
     (allocation,) = plan(engine, [claimant])["p"].allocations
     assert [result.device for result in claim_use(allocation).result.devices] == ["gpu-0"]
+
+
+def test_a_request_is_no_longer_for_shares_once_the_shareable_devices_have_gone():
+    objects = [*machine("a", shareable(2)), class_json(), resource_claim_json("c")]
+    cluster, claimant = engine_with(*map(parse, objects)).cluster, pod("p", **using("c"))
+    assert cluster.tracker(Tables).problem_for(claimant).pod.distinct.tolist() == [True]
+    cluster.apply(parse(slice_json("a", gpus(2))))
+    assert cluster.tracker(Tables).problem_for(claimant).pod.distinct.tolist() == [False]

@@ -125,12 +125,13 @@ class Matcher(Tracker):
             lambda varieties: [tolerates(request, device) for _, device in varieties],
         )
         consumes = {name: self._consumed(name, request.capacity) * matches for name in inventory.capacity}
-        of_slot = inventory.variety
+        of_slot = inventory.variety  # some varieties are of devices that have gone
+        by_slot = {name: amounts[of_slot] for name, amounts in consumes.items() if amounts.any()}
         return Candidates(
             matches=matches[of_slot],
             usable=(matches & tolerated)[of_slot],
             errors=errors[of_slot] if errors[of_slot].any() else None,
-            consumes={name: amounts[of_slot] for name, amounts in consumes.items() if amounts.any()},
+            consumes={name: amounts for name, amounts in by_slot.items() if amounts.any()},
         )
 
     def _consumed(self, name: str, requested: Amounts) -> Floats:
