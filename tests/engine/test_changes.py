@@ -10,10 +10,10 @@ from berth.engine.placement.preemption import find_preemption
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import HOSTNAME, ZONE, Requirement, Selector
-from berth.model.storage import Volume
+from berth.model.storage import AttachLimits, Attachment, StorageClass, Volume, VolumeClaim
 from berth.model.workloads import DisruptionBudget
 from berth.plugins.volume_matching import VolumeMatch
-from tests.support.asking import NOW, engine_with
+from tests.support.asking import NOW, engine_with, feasible
 from tests.support.objects import (
     apart,
     budget_json,
@@ -153,3 +153,37 @@ def each_claim_finds_a_volume(claims, volumes, host):
             return False
         left.remove(suitable[0])
     return True
+
+
+def any_storage(rng):
+    volume, claim = f"v{rng.randrange(4)}", rng.choice(CLAIMS)
+    return rng.choice(
+        [
+            Volume(name=volume, driver=rng.choice("de"), handle=volume, claim=claim.key),
+            rng.choice([claim, replace(claim, volume=volume, bound=True)]),
+            StorageClass(name="local", provisioner=rng.choice("de"), waits_for_pod=True),
+            AttachLimits(name=rng.choice("abc"), limits={rng.choice("de"): rng.randrange(3)}),
+            Attachment(name=volume, node=rng.choice("abc"), volume=volume),
+            pod(f"p{rng.randrange(4)}", on=rng.choice("abc"), volumes=claim_volumes(claim.name)),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_attach_limits_follow_any_changes_to_claims_volumes_and_classes(seed):
+    rng, nodes = random.Random(seed), [*map(node, "abc")]
+    kinds = Volume, VolumeClaim, StorageClass, AttachLimits, Attachment
+    engine, probes = engine_with(*nodes, *CLAIMS), [pod("probe", volumes=claim_volumes(claim.name)) for claim in CLAIMS]
+    cluster, some_were_over = engine.cluster, False
+    for _ in range(60):
+        with cluster.what_if() as trial:
+            cluster.load([any_storage(rng), any_storage(rng)])
+            if rng.random() < 0.7:
+                trial.keep()
+        objects = [obj for kind in kinds for obj in cluster.objects(kind).values()]
+        fresh = engine_with(*nodes, *objects, *(resident.pod for resident in cluster.residents.values()))
+        for probe in probes:
+            allowed = feasible(engine, probe)
+            assert allowed == feasible(fresh, probe)
+            some_were_over |= 0 < len(allowed) < len(nodes)
+    assert some_were_over
