@@ -117,7 +117,8 @@ class LogChecks:
             if not claim.bound and key not in chosen:
                 yield f"{pod.name} is placed with no volume for {key}"
             if volume := log.of(Volume).get(claim.volume or chosen.get(key)):
-                if volume.claim not in ("", key) or held.get(volume.name, key) != key:
+                # Once a write has given it away, another's hold is void: that one's write names an old version.
+                if (volume.claim or held.get(volume.name, key)) != key:
                     yield f"volume {volume.name} is given twice"
                 if not reaches(node, volume):
                     yield f"{pod.name} cannot reach {volume.name} from {node.name}"
