@@ -22,7 +22,7 @@ _BOTH_ENDS: list[tuple[str, Any]] = [
 _SERVER = [
     *_BOTH_ENDS,
     ("grpc.so_reuseport", 0),  # or two servers would share a port unnoticed
-    ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     ("grpc.max_connection_age_ms", 300_000),  # clients look up DNS again, and so find new replicas
 ]
 CHANNEL_OPTIONS = [
@@ -32,7 +32,8 @@ CHANNEL_OPTIONS = [
     ("grpc.dns_min_time_between_resolutions_ms", 1_000),
 ]
 _PEER = [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin")]
-_PING_MS, _SILENCE_MS = 2_000, 4_000
+_PING_MS = 6_000  # a server of any release hangs up on a client that pings more often than every 5 s
+_SILENCE_MS = 4_000
 
 
 def new_server(interceptors: Sequence[grpc.aio.ServerInterceptor] = ()) -> grpc.aio.Server:
