@@ -11,8 +11,8 @@ from berth.questions.answers import Answer
 
 def show(answer: Answer, output: str) -> None:
     if output == "json":
-        text = msgspec.json.format(msgspec.json.encode(answer), indent=2 * sys.stdout.isatty())
-        sys.stdout.buffer.writelines((text, b"\n"))
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(answer), indent=2 * sys.stdout.isatty()))
+        sys.stdout.buffer.write(b"\n")
     elif output == "yaml":
         import yaml
 
