@@ -92,7 +92,7 @@ def memory(folder, node_count=5000, pod_count=150_000):
             yield {"after": "a question", "peak_mib": peaks.mib()}
 
 
-def churn(folder, waves=150):
+def churn(folder, waves=450):
     """Pods come and go, 2,000 at a time, in workloads and namespaces that are never seen again."""
     with Platform(folder) as platform:
         client = platform.client
