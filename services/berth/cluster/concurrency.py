@@ -1,7 +1,7 @@
 """How many requests to keep in flight: a fixed few at the API server, plus those that are on their way.
 
 No constant will do. Sixteen binds keep a local server busy, and with four times as many it closes other clients'
-watches as too slow. Across an ocean, sixteen leave it idle.
+watches as too slow; twice as many are enough if it is short of CPU. Across an ocean, sixteen leave it idle.
 
 So the limit moves as the window of FAST TCP does. The quickest recent round trip shows the *distance*. What a request
 takes beyond that, it spends at the server. By Little's law, that part of its time is also the part of all requests that
